@@ -1,0 +1,150 @@
+// Package apiserver runs a real kube-apiserver and etcd on loopback for a test.
+// It stands apart from testenv so that other tests need not link envtest.
+//
+// No controllers run: a namespace gets no default ServiceAccount, and nothing
+// is garbage-collected.
+package apiserver
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/credmint/credmint/internal/testenv"
+)
+
+// patience is far above the usual few seconds, for a small machine that is
+// running other packages' tests under the race detector.
+const patience = 2 * time.Minute
+
+// Server is a running API server.
+type Server struct {
+	// Kubeconfig is the path of the cluster admin's kubeconfig.
+	Kubeconfig string
+	// Config connects as the cluster admin.
+	Config *rest.Config
+
+	kubectl  string
+	cacheDir string
+}
+
+// Start starts an empty cluster that stops when the test ends. It enforces RBAC
+// and, as OpenShift does, the permissions for setting owner references.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+	log.SetLogger(logr.Discard())
+
+	dir := t.TempDir()
+	env := environment(t)
+	output, err := os.Create(filepath.Join(dir, "output.log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer output.Close()
+	env.ControlPlane.Etcd.Err = output
+	env.ControlPlane.APIServer.Err = output
+
+	// Registered first, because a start that fails late leaves both running.
+	t.Cleanup(func() {
+		if err := env.Stop(); err != nil {
+			t.Errorf("stopping the API server: %v", err)
+		}
+	})
+	config, err := env.Start()
+	if err != nil {
+		printed, _ := os.ReadFile(output.Name())
+		t.Fatalf("starting the API server: %v\n%s", err, printed)
+	}
+
+	s := &Server{
+		Kubeconfig: filepath.Join(dir, "kubeconfig"),
+		Config:     config,
+		kubectl:    env.ControlPlane.KubectlPath,
+		cacheDir:   filepath.Join(dir, "cache"),
+	}
+	if err := os.WriteFile(s.Kubeconfig, env.KubeConfig, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func environment(t testing.TB) *envtest.Environment {
+	t.Helper()
+	api := &envtest.APIServer{Path: testenv.Program(t, "kube-apiserver")}
+	api.Configure().
+		Set("authorization-mode", "RBAC").
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
+		// These two let it start on a machine that has no default route.
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none")
+
+	return &envtest.Environment{
+		ControlPlane: envtest.ControlPlane{
+			APIServer:   api,
+			Etcd:        &envtest.Etcd{Path: testenv.Program(t, "etcd")},
+			KubectlPath: testenv.Program(t, "kubectl"),
+		},
+		// Left unset, USE_EXISTING_CLUSTER could aim the tests at a real cluster.
+		UseExistingCluster:       new(false),
+		ControlPlaneStartTimeout: patience,
+		ControlPlaneStopTimeout:  patience,
+	}
+}
+
+// Kubectl is TryKubectl, but fails the test on an error.
+func (s *Server) Kubectl(t testing.TB, stdin string, args ...string) string {
+	t.Helper()
+	stdout, err := s.TryKubectl(t, stdin, args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stdout
+}
+
+// TryKubectl runs kubectl and returns its stdout; an error holds its stderr.
+// It acts as the cluster admin unless args has a --kubeconfig.
+func (s *Server) TryKubectl(t testing.TB, stdin string, args ...string) (string, error) {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.Command(s.kubectl, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.cacheDir, "KUBERC=off")
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args, " "), err, strings.TrimSpace(stderr.String()))
+	}
+	return string(stdout), err
+}
+
+// KubeconfigFor returns the path of a kubeconfig that acts as a ServiceAccount,
+// which must exist.
+func (s *Server) KubeconfigFor(t testing.TB, namespace, serviceAccount string) string {
+	t.Helper()
+	token := s.Kubectl(t, "", "create", "token", serviceAccount, "--namespace", namespace)
+	config, err := clientcmd.LoadFromFile(s.Kubeconfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	current := config.Contexts[config.CurrentContext]
+	current.Namespace = namespace
+	config.AuthInfos[current.AuthInfo] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(token)}
+
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	if err := clientcmd.WriteToFile(*config, path); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}

@@ -1,0 +1,73 @@
+package testenv_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/testenv"
+)
+
+// recorder notes how a test would have ended, without ending the real one.
+type recorder struct {
+	testing.TB
+	outcome string
+}
+
+func (r *recorder) Skipf(format string, args ...any)  { r.end("skip: "+format, args...) }
+func (r *recorder) Fatalf(format string, args ...any) { r.end("fail: "+format, args...) }
+
+func (r *recorder) end(format string, args ...any) {
+	r.outcome = fmt.Sprintf(format, args...)
+	runtime.Goexit()
+}
+
+func outcome(t *testing.T, test func(testing.TB)) string {
+	r := &recorder{TB: t}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		test(r)
+	}()
+	<-done
+	return r.outcome
+}
+
+func TestProgramIsFoundOnPath(t *testing.T) {
+	want := filepath.Join(t.TempDir(), "tool")
+	if err := os.WriteFile(want, nil, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", filepath.Dir(want))
+	if got := testenv.Program(t, "tool"); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestMissingProgramFailsOnlyInCI(t *testing.T) {
+	for ci, want := range map[string]string{"": "skip: absent-tool", "true": "fail: absent-tool"} {
+		t.Setenv("CI", ci)
+		got := outcome(t, func(t testing.TB) { testenv.Program(t, "absent-tool") })
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("CI=%s: got %q, want %q", ci, got, want)
+		}
+	}
+}
+
+func TestMissingSharedPathSkipsEvenInCI(t *testing.T) {
+	t.Setenv("CI", "true")
+	got := outcome(t, func(t testing.TB) { testenv.Shared(t, "absent", "file") })
+	if !strings.HasPrefix(got, "skip: ") {
+		t.Errorf("got %q, want a skip", got)
+	}
+}
+
+func TestRootSurvivesAChangeOfDirectory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if _, err := os.Stat(filepath.Join(testenv.Root(t), "internal", "testenv")); err != nil {
+		t.Error(err)
+	}
+}
