@@ -1,0 +1,148 @@
+package sandbox
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"time"
+)
+
+// Account is everything that the simulator remembers, in order of creation.
+// Its JSON names are those of the saved format, and so cannot change.
+type Account struct {
+	ID         string      `json:"id"`
+	ServiceIDs []ServiceID `json:"serviceIDs,omitempty"`
+	Keys       []Key       `json:"keys,omitempty"`
+	Policies   []Policy    `json:"policies,omitempty"`
+	Groups     []Group     `json:"groups,omitempty"`
+}
+
+// ServiceID is an identity for a program. Keys and policies refer to its IAMID.
+type ServiceID struct {
+	ID          string    `json:"id"`
+	IAMID       string    `json:"iamID"`
+	Name        string    `json:"name"`
+	Description string    `json:"description,omitempty"`
+	Locked      bool      `json:"locked,omitempty"`
+	ETag        string    `json:"etag"`
+	CreatedAt   time.Time `json:"createdAt"`
+}
+
+// Key is an API key of the service ID that IAMID names.
+type Key struct {
+	ID          string `json:"id"`
+	IAMID       string `json:"iamID"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	// Hash is [HashKey] of the value. The value itself is never kept, because
+	// the account is saved in the clear.
+	Hash      string    `json:"hash"`
+	Locked    bool      `json:"locked,omitempty"`
+	Disabled  bool      `json:"disabled,omitempty"`
+	ETag      string    `json:"etag"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// Policy grants roles on a resource to the service ID that IAMID names.
+type Policy struct {
+	ID          string `json:"id"`
+	IAMID       string `json:"iamID"`
+	Description string `json:"description,omitempty"`
+	// Attributes describe the resource, and include accountId.
+	Attributes []Attribute `json:"attributes"`
+	// Roles holds role CRNs.
+	Roles []string `json:"roles"`
+	// V2 marks a policy made through the v2 API, which v1 shows only as a stub
+	// and can neither replace nor delete.
+	V2        bool      `json:"v2,omitempty"`
+	ETag      string    `json:"etag"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// Attribute is one condition on the resource of a [Policy].
+type Attribute struct {
+	Name     string `json:"name"`
+	Value    string `json:"value"`
+	Operator string `json:"operator,omitempty"`
+}
+
+// Group is a resource group.
+type Group struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// HashKey returns the [Key.Hash] of an API key's value: its SHA-256, in hex.
+func HashKey(value string) string {
+	sum := sha256.Sum256([]byte(value))
+	return hex.EncodeToString(sum[:])
+}
+
+func (a Account) clone() Account {
+	a.ServiceIDs = copyOf(a.ServiceIDs)
+	a.Keys = copyOf(a.Keys)
+	a.Groups = copyOf(a.Groups)
+	a.Policies = copyOf(a.Policies)
+	for i := range a.Policies {
+		p := &a.Policies[i]
+		p.Attributes = copyOf(p.Attributes)
+		p.Roles = copyOf(p.Roles)
+	}
+	return a
+}
+
+// copyOf returns nil for an empty list, so that an emptied account compares
+// equal to one that was never filled.
+func copyOf[T any](list []T) []T {
+	return append([]T(nil), list...)
+}
+
+// find returns the first element that matches, or nil. The pointer is good
+// until the list next changes length.
+func find[T any](list []T, match func(*T) bool) *T {
+	for i := range list {
+		if match(&list[i]) {
+			return &list[i]
+		}
+	}
+	return nil
+}
+
+// filter returns the elements that match, without copying them.
+func filter[T any](list []T, match func(*T) bool) []*T {
+	var found []*T
+	for i := range list {
+		if match(&list[i]) {
+			found = append(found, &list[i])
+		}
+	}
+	return found
+}
+
+func (a *Account) identity(iamID string) *ServiceID {
+	return find(a.ServiceIDs, func(id *ServiceID) bool { return id.IAMID == iamID })
+}
+
+func (a *Account) keyWithValue(value string) *Key {
+	hash := HashKey(value)
+	return find(a.Keys, func(k *Key) bool { return k.Hash == hash })
+}
+
+func (a *Account) keysOf(iamID string) []*Key {
+	return filter(a.Keys, func(k *Key) bool { return k.IAMID == iamID })
+}
+
+// removeIdentity deletes a service ID along with its keys and policies.
+func (a *Account) removeIdentity(iamID string) {
+	a.ServiceIDs = slices.DeleteFunc(a.ServiceIDs, func(id ServiceID) bool { return id.IAMID == iamID })
+	a.Keys = slices.DeleteFunc(a.Keys, func(k Key) bool { return k.IAMID == iamID })
+	a.Policies = slices.DeleteFunc(a.Policies, func(p Policy) bool { return p.IAMID == iamID })
+}
+
+// attribute returns the value of the named resource attribute, or "".
+func (p *Policy) attribute(name string) string {
+	if a := find(p.Attributes, func(a *Attribute) bool { return a.Name == name }); a != nil {
+		return a.Value
+	}
+	return ""
+}

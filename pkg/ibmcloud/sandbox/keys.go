@@ -1,0 +1,171 @@
+package sandbox
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"unicode/utf8"
+)
+
+const (
+	maxKeysPerIdentity = 20
+	minKeyLength       = 32
+)
+
+type keyJSON struct {
+	entityJSON
+	Disabled  bool   `json:"disabled"`
+	CreatedBy string `json:"created_by"`
+	Value     string `json:"apikey,omitempty"`
+}
+
+func (s *IAM) showKey(k *Key) keyJSON {
+	return keyJSON{
+		entityJSON: entityJSON{
+			ID: k.ID, IAMID: k.IAMID, AccountID: s.account.ID, EntityTag: k.ETag, CRN: s.identityCRN("apikey", k.ID),
+			Name: k.Name, Description: k.Description, Locked: k.Locked, CreatedAt: k.CreatedAt, ModifiedAt: k.CreatedAt,
+		},
+		Disabled:  k.Disabled,
+		CreatedBy: adminIAMID,
+	}
+}
+
+// keyRequest asks for a key, alone or inside a new service ID.
+type keyRequest struct {
+	Name        string  `json:"name"`
+	Description string  `json:"description"`
+	Value       *string `json:"apikey"`
+	StoreValue  bool    `json:"store_value"`
+	ExpiresAt   string  `json:"expires_at"`
+}
+
+func (s *IAM) checkKey(body keyRequest) *problem {
+	switch {
+	case body.Name == "":
+		return invalid("An API key needs a name.")
+	case body.StoreValue || body.ExpiresAt != "":
+		return invalid("The sandbox does not simulate store_value or expires_at.")
+	case body.Value == nil:
+		return nil
+	case utf8.RuneCountInString(*body.Value) < minKeyLength:
+		return invalid("The value of an API key needs at least %d characters.", minKeyLength)
+	case *body.Value == s.adminKey || s.account.keyWithValue(*body.Value) != nil:
+		return refuse(http.StatusConflict, "An API key with this value already exists.")
+	}
+	return nil
+}
+
+// addKey stores key with the details of a checked request, and returns the only
+// view of it that holds the value.
+func (s *IAM) addKey(body keyRequest, key Key) keyJSON {
+	value := newKeyValue()
+	if body.Value != nil {
+		value = *body.Value
+	}
+	key.Name, key.Description, key.Hash = body.Name, body.Description, HashKey(value)
+	key.complete(s.timestamp())
+	s.account.Keys = append(s.account.Keys, key)
+	s.startLag(key.ID)
+
+	created := s.showKey(&key)
+	created.Value = value
+	return created
+}
+
+type ownedKeyRequest struct {
+	keyRequest
+	IAMID     string `json:"iam_id"`
+	AccountID string `json:"account_id"`
+}
+
+func (s *IAM) createKey(r *request) (reply, *problem) {
+	body, refusal := decode[ownedKeyRequest](r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if refusal := s.checkOwnedKey(body); refusal != nil {
+		return reply{}, refusal
+	}
+	created := s.addKey(body.keyRequest, Key{
+		IAMID:    body.IAMID,
+		Locked:   r.Header.Get("Entity-Lock") == "true",
+		Disabled: r.Header.Get("Entity-Disable") == "true",
+	})
+	return jsonReply(http.StatusCreated, created).tagged(created.EntityTag), nil
+}
+
+func (s *IAM) checkOwnedKey(body ownedKeyRequest) *problem {
+	if refusal := s.requireAccount(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
+		return refusal
+	}
+	if body.IAMID == "" {
+		return invalid("An API key needs an iam_id.")
+	}
+	if refusal := s.checkKey(body.keyRequest); refusal != nil {
+		return refusal
+	}
+	if owner := s.account.identity(body.IAMID); owner == nil || !s.visible(owner.ID) {
+		return refuse(http.StatusNotFound, "Identity %s was not found.", body.IAMID)
+	}
+	if len(s.account.keysOf(body.IAMID)) >= maxKeysPerIdentity {
+		return invalid("%s has reached its limit of %d API keys.", body.IAMID, maxKeysPerIdentity)
+	}
+	return nil
+}
+
+func (s *IAM) listKeys(r *request) (reply, *problem) {
+	query, refusal := r.query("account_id", "iam_id", "scope", "type", "pagesize", "pagetoken")
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if refusal := s.requireAccount(cmp.Or(query.Get("account_id"), s.account.ID)); refusal != nil {
+		return reply{}, refusal
+	}
+
+	// Without an iam_id, IAM lists the caller's own keys unless the scope is the
+	// account. Only service IDs have listed keys here.
+	owner := query.Get("iam_id")
+	everyone := owner == "" && query.Get("scope") == "account"
+	usersOnly := query.Get("type") == "user"
+	found := filter(s.account.Keys, func(k *Key) bool {
+		return !usersOnly && (everyone || k.IAMID == owner) && s.visible(k.ID)
+	})
+	p, refusal := s.pageOf(r, identityPaging, len(found))
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	return jsonReply(http.StatusOK, struct {
+		identityLinks
+		Keys []keyJSON `json:"apikeys"`
+	}{p.identityLinks(), render(p, found, s.showKey)}), nil
+}
+
+func (s *IAM) requestedKey(r *request) (*Key, *problem) {
+	wanted := r.PathValue("id")
+	key := find(s.account.Keys, func(k *Key) bool { return k.ID == wanted })
+	if key == nil || !s.visible(key.ID) {
+		return nil, refuse(http.StatusNotFound, "API key %s was not found.", wanted)
+	}
+	return key, nil
+}
+
+func (s *IAM) getKey(r *request) (reply, *problem) {
+	key, refusal := s.requestedKey(r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	return jsonReply(http.StatusOK, s.showKey(key)).tagged(key.ETag), nil
+}
+
+func (s *IAM) deleteKey(r *request) (reply, *problem) {
+	key, refusal := s.requestedKey(r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if key.Locked {
+		return reply{}, locked(key.ID)
+	}
+	id := key.ID
+	s.account.Keys = slices.DeleteFunc(s.account.Keys, func(k Key) bool { return k.ID == id })
+	return reply{status: http.StatusNoContent}, nil
+}

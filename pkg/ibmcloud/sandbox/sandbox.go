@@ -1,0 +1,112 @@
+// Package sandbox simulates the part of IBM Cloud IAM that credmint uses:
+// tokens, service IDs, API keys, v1 policies and the list of resource groups.
+// An [IAM] is an [http.Handler] for IBM's own SDKs to talk to, standing in for
+// both the IAM host and the resource controller.
+//
+// It was written from IBM's documentation and SDKs, not from observing the
+// service. Where those are silent it prefers the answer that a careless client
+// would trip over. It records policies but does not enforce them: the admin may
+// do everything, and a service ID may only fetch a token.
+package sandbox
+
+import (
+	"crypto/rand"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// adminIAMID is the user who owns [IAM.AdminKey].
+const adminIAMID = "IBMid-sandbox-admin"
+
+// Options shape a simulator. The zero value is a prompt, consistent IAM that
+// lives in memory.
+type Options struct {
+	// PageSize caps every page of every list. Zero leaves IAM's own limits.
+	PageSize int
+
+	// Latency is added to every call. Calls wait concurrently.
+	Latency time.Duration
+
+	// Lag is how long, by the real clock, a fresh service ID, key or policy
+	// seems not to exist. Conflicts and quotas count it all the same.
+	Lag time.Duration
+
+	// AnyGroup makes every resource group name exist, with an ID derived from
+	// the name. Such groups are not part of the [Account].
+	AnyGroup bool
+
+	// Now drives token expiry and creation times. It defaults to [time.Now].
+	Now func() time.Time
+
+	// Save receives the account, in the form that [Load] reads, after each
+	// change and before the reply. If it fails, the change is undone and the
+	// caller gets a 500. It must not call the simulator.
+	Save func(account []byte) error
+}
+
+// IAM is one simulated account. It is safe for concurrent use.
+type IAM struct {
+	opts     Options
+	adminKey string
+	mux      *http.ServeMux
+
+	mu        sync.Mutex
+	account   Account
+	visibleAt map[string]time.Time // by object ID; absent means visible
+	tokenKey  string               // signs access tokens
+	decide    func(Call) Fault
+	calls     int
+}
+
+// New returns a simulator with an empty account, whose ID is random. Nothing is
+// saved until the first change or [IAM.Edit].
+func New(opts Options) *IAM {
+	return start(Account{ID: randomHex()}, opts)
+}
+
+func start(account Account, opts Options) *IAM {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	s := &IAM{
+		opts:      opts,
+		adminKey:  newKeyValue(),
+		account:   account,
+		visibleAt: map[string]time.Time{},
+		tokenKey:  rand.Text(),
+	}
+	s.mux = s.newMux()
+	return s
+}
+
+// AdminKey returns the API key of the account's administrator. Each IAM value
+// has its own, and it is never saved.
+func (s *IAM) AdminKey() string {
+	return s.adminKey
+}
+
+// Account returns a deep copy of the account, including what [Options.Lag]
+// still hides.
+func (s *IAM) Account() Account {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.account.clone()
+}
+
+// timestamp is the current time in a form that survives saving unchanged.
+func (s *IAM) timestamp() time.Time {
+	return s.opts.Now().UTC().Truncate(time.Second)
+}
+
+// startLag hides a fresh object for as long as [Options.Lag] says.
+func (s *IAM) startLag(id string) {
+	if s.opts.Lag > 0 {
+		s.visibleAt[id] = time.Now().Add(s.opts.Lag)
+	}
+}
+
+func (s *IAM) visible(id string) bool {
+	at, lagged := s.visibleAt[id]
+	return !lagged || time.Until(at) <= 0
+}

@@ -1,0 +1,188 @@
+package sandbox
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const maxServiceIDs = 2000
+
+// entityJSON is what service IDs and API keys have in common on the wire.
+type entityJSON struct {
+	ID          string    `json:"id"`
+	IAMID       string    `json:"iam_id"`
+	AccountID   string    `json:"account_id"`
+	EntityTag   string    `json:"entity_tag"`
+	CRN         string    `json:"crn"`
+	Name        string    `json:"name"`
+	Description string    `json:"description,omitempty"`
+	Locked      bool      `json:"locked"`
+	CreatedAt   time.Time `json:"created_at"`
+	// ModifiedAt repeats CreatedAt: clients require it, but credmint never reads it.
+	ModifiedAt time.Time `json:"modified_at"`
+}
+
+type serviceIDJSON struct {
+	entityJSON
+	Key *keyJSON `json:"apikey,omitempty"`
+}
+
+func (s *IAM) identityCRN(kind, id string) string {
+	return "crn:v1:bluemix:public:iam-identity::a/" + s.account.ID + "::" + kind + ":" + id
+}
+
+func (s *IAM) showServiceID(id *ServiceID) serviceIDJSON {
+	return serviceIDJSON{entityJSON: entityJSON{
+		ID: id.ID, IAMID: id.IAMID, AccountID: s.account.ID, EntityTag: id.ETag, CRN: s.identityCRN("serviceid", id.ID),
+		Name: id.Name, Description: id.Description, Locked: id.Locked, CreatedAt: id.CreatedAt, ModifiedAt: id.CreatedAt,
+	}}
+}
+
+type serviceIDRequest struct {
+	AccountID   string      `json:"account_id"`
+	Name        string      `json:"name"`
+	Description string      `json:"description"`
+	Key         *keyRequest `json:"apikey"`
+}
+
+func (s *IAM) createServiceID(r *request) (reply, *problem) {
+	body, refusal := decode[serviceIDRequest](r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if refusal := s.checkServiceID(body); refusal != nil {
+		return reply{}, refusal
+	}
+
+	id := ServiceID{Name: body.Name, Description: body.Description, Locked: r.Header.Get("Entity-Lock") == "true"}
+	id.complete(s.timestamp())
+	s.account.ServiceIDs = append(s.account.ServiceIDs, id)
+	s.startLag(id.ID)
+
+	created := s.showServiceID(&id)
+	if body.Key != nil {
+		created.Key = new(s.addKey(*body.Key, Key{IAMID: id.IAMID}))
+	}
+	return jsonReply(http.StatusCreated, created).tagged(id.ETag), nil
+}
+
+func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
+	if refusal := s.requireAccount(body.AccountID); refusal != nil {
+		return refusal
+	}
+	if body.Name == "" {
+		return invalid("A service ID needs a name.")
+	}
+	if body.Key != nil {
+		if refusal := s.checkKey(*body.Key); refusal != nil {
+			return refusal
+		}
+	}
+	if len(s.account.ServiceIDs) >= maxServiceIDs {
+		return invalid("The account has reached its limit of %d service IDs.", maxServiceIDs)
+	}
+	return nil
+}
+
+func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
+	query, refusal := r.query("account_id", "name", "pagesize", "pagetoken")
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if refusal := s.requireAccount(query.Get("account_id")); refusal != nil {
+		return reply{}, refusal
+	}
+
+	// IBM does not promise an exact match, so clients must compare names again.
+	name := query.Get("name")
+	found := filter(s.account.ServiceIDs, func(id *ServiceID) bool {
+		return strings.Contains(id.Name, name) && s.visible(id.ID)
+	})
+	p, refusal := s.pageOf(r, identityPaging, len(found))
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	return jsonReply(http.StatusOK, struct {
+		identityLinks
+		ServiceIDs []serviceIDJSON `json:"serviceids"`
+	}{p.identityLinks(), render(p, found, s.showServiceID)}), nil
+}
+
+func (s *IAM) requestedServiceID(r *request) (*ServiceID, *problem) {
+	wanted := r.PathValue("id")
+	id := find(s.account.ServiceIDs, func(id *ServiceID) bool { return id.ID == wanted })
+	if id == nil || !s.visible(id.ID) {
+		return nil, refuse(http.StatusNotFound, "Service ID %s was not found.", wanted)
+	}
+	return id, nil
+}
+
+func (s *IAM) unlockedServiceID(r *request) (*ServiceID, *problem) {
+	id, refusal := s.requestedServiceID(r)
+	if refusal == nil && id.Locked {
+		return nil, locked(id.ID)
+	}
+	return id, refusal
+}
+
+// locked is not a 409, which on a delete would invite the client to try again.
+func locked(id string) *problem {
+	return invalid("%s is locked.", id)
+}
+
+func (s *IAM) getServiceID(r *request) (reply, *problem) {
+	id, refusal := s.requestedServiceID(r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	return jsonReply(http.StatusOK, s.showServiceID(id)).tagged(id.ETag), nil
+}
+
+// serviceIDUpdate leaves alone whatever is nil.
+type serviceIDUpdate struct {
+	Name        *string `json:"name"`
+	Description *string `json:"description"`
+}
+
+func (s *IAM) updateServiceID(r *request) (reply, *problem) {
+	id, refusal := s.unlockedServiceID(r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+	if refusal := r.ifMatch(id.ETag, http.StatusConflict); refusal != nil {
+		return reply{}, refusal
+	}
+	body, refusal := decode[serviceIDUpdate](r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+
+	if body.Name != nil {
+		if *body.Name == "" {
+			return reply{}, invalid("A service ID needs a name.")
+		}
+		id.Name = *body.Name
+	}
+	if body.Description != nil {
+		id.Description = *body.Description
+	}
+	id.ETag = nextETag(id.ETag)
+	return jsonReply(http.StatusOK, s.showServiceID(id)).tagged(id.ETag), nil
+}
+
+func (s *IAM) deleteServiceID(r *request) (reply, *problem) {
+	id, refusal := s.unlockedServiceID(r)
+	if refusal != nil {
+		return reply{}, refusal
+	}
+
+	// IAM deletes the keys first, and keeps the ID if any of them is left.
+	s.account.Keys = slices.DeleteFunc(s.account.Keys, func(k Key) bool { return k.IAMID == id.IAMID && !k.Locked })
+	if left := s.account.keysOf(id.IAMID); len(left) > 0 {
+		return reply{}, refuse(http.StatusConflict, "Not every API key of %s could be deleted: %s is locked.", id.ID, left[0].ID)
+	}
+	s.account.removeIdentity(id.IAMID)
+	return reply{status: http.StatusNoContent}, nil
+}
