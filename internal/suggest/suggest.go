@@ -1,0 +1,31 @@
+// Package suggest finds what a mistyped name was meant to be.
+package suggest
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Closest returns the candidate that name is most likely a typo of, or "".
+func Closest(name string, candidates []string) string {
+	best, bestDistance := "", 3
+	for _, candidate := range candidates {
+		if max(len(name)-len(candidate), len(candidate)-len(name)) >= bestDistance {
+			continue
+		}
+		distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
+		if distance < bestDistance || distance == bestDistance && candidate < best {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// Hint asks about the closest candidate, or lists them all when none is close.
+func Hint(name string, candidates []string) string {
+	if closest := Closest(name, candidates); closest != "" {
+		return `did you mean "` + closest + `"?`
+	}
+	return "use one of: " + strings.Join(candidates, ", ")
+}

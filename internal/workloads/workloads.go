@@ -1,0 +1,78 @@
+// Package workloads knows what operators expect of Secrets. Each operator has
+// one file, which turns its resources into ordinary requests and checks.
+package workloads
+
+import (
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Origin is the place in the input that a derived request stands for in messages.
+type Origin struct {
+	Object *manifests.Object
+	Field  string
+}
+
+// Certificate is a cert-manager Certificate that an operator's resource implies.
+type Certificate struct {
+	Origin Origin
+	Ref    manifests.Ref
+	Spec   cmapi.CertificateSpec
+	// Annotated is the object whose credmint.io/extra-trust and namespace-selector apply, or nil.
+	Annotated *manifests.Object
+	// Opaque makes the Secret's type Opaque instead of kubernetes.io/tls.
+	Opaque bool
+	// OmitCA leaves ca.crt out.
+	OmitCA bool
+	// Rename gives other names to entries, tls.crt and tls.key included.
+	Rename map[string]string
+	// CASecret, when set, is a second Secret in the same namespace that holds only the trusted CAs, under CAEntry.
+	CASecret, CAEntry string
+	// Publish, when set, is the spec of a Certificate object to write to after-install/.
+	Publish *cmapi.CertificateSpec
+}
+
+// Issuer is an Issuer that an operator's resource implies.
+type Issuer struct {
+	Origin Origin
+	// Kind is Issuer or ClusterIssuer; Ref.Namespace is empty for the latter.
+	Kind string
+	Ref  manifests.Ref
+	// CA is the Secret that it signs with; nil means self-signed.
+	CA *manifests.Ref
+	// CertificateEntry and KeyEntry, when set, replace tls.crt and tls.key in a CA Secret that the input supplies.
+	CertificateEntry, KeyEntry string
+}
+
+// Skip is a resource that implies no request, and why.
+type Skip struct {
+	Object *manifests.Object
+	Reason string
+}
+
+// Derived is all that the operators' resources ask for. An explicit Certificate,
+// Issuer or Secret of the same name wins over it; the caller sees to that.
+type Derived struct {
+	Certificates []Certificate
+	Issuers      []Issuer
+	Skipped      []Skip
+	Warnings     manifests.Problems
+	Problems     manifests.Problems
+}
+
+// Secret is what consumers can rely on in a Secret that credmint writes or the input holds.
+type Secret struct {
+	// Entries holds every entry by name.
+	Entries map[string][]byte
+	Type    string
+	// Minted is false for a Secret of the input.
+	Minted bool
+}
+
+// Provided is what exists for consumers once the input and credmint's manifests are applied.
+type Provided struct {
+	Secrets map[manifests.Ref]Secret
+	// PullSecrets lists the pull secrets that credmint adds to each ServiceAccount.
+	PullSecrets map[manifests.Ref][]string
+}

@@ -1,0 +1,124 @@
+package tls
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits is what one CA allows beneath it. It answers before any real key
+// exists, so that a request that its issuer cannot sign changes nothing.
+type Limits struct {
+	ca *x509.Certificate
+	// standIn has the CA's name constraints and a throwaway key, so that the
+	// answer comes from crypto/x509's own verifier. It is nil without constraints.
+	standIn *Authority
+}
+
+// LimitsOf reads the limits of an existing CA.
+func LimitsOf(ca *x509.Certificate) (Limits, error) {
+	limits := Limits{ca: ca}
+	if limits.permitted() == "" && limits.excluded() == "" {
+		return limits, nil
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "stand-in"}, IsCA: true, BasicConstraintsValid: true, NotAfter: rehearsal.AddDate(100, 0, 0),
+		PermittedDNSDomains: ca.PermittedDNSDomains, ExcludedDNSDomains: ca.ExcludedDNSDomains,
+		PermittedIPRanges: ca.PermittedIPRanges, ExcludedIPRanges: ca.ExcludedIPRanges,
+		PermittedEmailAddresses: ca.PermittedEmailAddresses, ExcludedEmailAddresses: ca.ExcludedEmailAddresses,
+		PermittedURIDomains: ca.PermittedURIDomains, ExcludedURIDomains: ca.ExcludedURIDomains,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, throwawayKey.Public(), throwawayKey)
+	if err != nil {
+		return limits, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	limits.standIn = &Authority{Chain: Certificates{certificate}, Key: throwawayKey}
+	return limits, err
+}
+
+// Limits are those that a CA of this profile will have.
+func (p Profile) Limits() (Limits, error) {
+	certificate, err := Issue(p, throwawayKey, nil, rehearsal)
+	if err != nil {
+		return Limits{}, err
+	}
+	return LimitsOf(certificate)
+}
+
+// Rehearse reports whether a certificate of this profile can be encoded and read back.
+func (p Profile) Rehearse() error {
+	_, err := Issue(p, throwawayKey, nil, rehearsal)
+	return err
+}
+
+var (
+	throwawayKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	rehearsal    = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+// Violation is one reason why a CA cannot stand above a certificate.
+type Violation struct {
+	// Field is the profile's field, as a Certificate's spec names it: "dnsNames[1]".
+	Field   string
+	Message string
+}
+
+// Check lists what the CA does not allow in the profile. between is the number
+// of intermediates that stand between the two.
+func (l Limits) Check(p Profile, between int) []Violation {
+	var violations []Violation
+	if p.IsCA && (l.ca.MaxPathLen > 0 || l.ca.MaxPathLenZero) && between >= l.ca.MaxPathLen {
+		violations = append(violations, Violation{"isCA",
+			fmt.Sprintf("CA %q has path length %d, which allows no further CA beneath it", l.ca.Subject, l.ca.MaxPathLen)})
+	}
+	if l.standIn == nil || l.allows(Profile{DNSNames: p.DNSNames, IPAddresses: p.IPAddresses, URIs: p.URIs, EmailAddresses: p.EmailAddresses}) {
+		return violations
+	}
+	each := func(field string, names []string, alone func([]string) Profile) {
+		for i, name := range names {
+			if !l.allows(alone([]string{name})) {
+				violations = append(violations, Violation{fmt.Sprintf("%s[%d]", field, i), l.outside(name)})
+			}
+		}
+	}
+	each("dnsNames", p.DNSNames, func(name []string) Profile { return Profile{DNSNames: name} })
+	each("ipAddresses", p.IPAddresses, func(name []string) Profile { return Profile{IPAddresses: name} })
+	each("uris", p.URIs, func(name []string) Profile { return Profile{URIs: name} })
+	each("emailAddresses", p.EmailAddresses, func(name []string) Profile { return Profile{EmailAddresses: name} })
+	return violations
+}
+
+func (l Limits) allows(names Profile) bool {
+	names.CommonName, names.Duration.Duration = "rehearsal", time.Hour
+	_, err := Issue(names, throwawayKey, l.standIn, rehearsal)
+	return err == nil
+}
+
+func (l Limits) outside(name string) string {
+	message := fmt.Sprintf("%s is outside the name constraints of CA %q", name, l.ca.Subject)
+	if permitted := l.permitted(); permitted != "" {
+		message += "; permitted: " + permitted
+	}
+	if excluded := l.excluded(); excluded != "" {
+		message += "; excluded: " + excluded
+	}
+	return message
+}
+
+func (l Limits) permitted() string {
+	return listed(l.ca.PermittedDNSDomains, l.ca.PermittedIPRanges, l.ca.PermittedEmailAddresses, l.ca.PermittedURIDomains)
+}
+
+func (l Limits) excluded() string {
+	return listed(l.ca.ExcludedDNSDomains, l.ca.ExcludedIPRanges, l.ca.ExcludedEmailAddresses, l.ca.ExcludedURIDomains)
+}
+
+func listed[Range fmt.Stringer](domains []string, ranges []Range, emails, uris []string) string {
+	return strings.Join(slices.Concat(domains, mapped(ranges, Range.String), emails, uris), ", ")
+}

@@ -1,0 +1,199 @@
+package tls
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"slices"
+	"time"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmutil "github.com/cert-manager/cert-manager/pkg/util"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
+)
+
+// The entries of a Secret, before any renaming.
+const (
+	CertificateEntry      = "tls.crt"
+	KeyEntry              = "tls.key"
+	CAEntry               = "ca.crt"
+	derEntry              = "key.der"
+	combinedEntry         = "tls-combined.pem"
+	jksKeystoreEntry      = "keystore.jks"
+	jksTruststoreEntry    = "truststore.jks"
+	pkcs12KeystoreEntry   = "keystore.p12"
+	pkcs12TruststoreEntry = "truststore.p12"
+)
+
+// Packaging is the form that a certificate takes in its Secret.
+type Packaging struct {
+	PKCS8       bool `json:"pkcs8,omitempty"`
+	OmitCA      bool `json:"omitCA,omitempty"`
+	DER         bool `json:"der,omitempty"`
+	CombinedPEM bool `json:"combinedPEM,omitempty"`
+	// JKSAlias names the key in keystore.jks; empty means no JKS stores.
+	JKSAlias string `json:"jksAlias,omitempty"`
+	// PKCS12Profile is cert-manager's name for an encoding; empty means no PKCS#12 stores.
+	PKCS12Profile string `json:"pkcs12Profile,omitempty"`
+	// Rename maps an entry's usual name to the one it is written under.
+	Rename map[string]string `json:"rename,omitempty"`
+}
+
+// Passwords protect the stores.
+type Passwords struct {
+	JKS    string `json:"jks,omitempty"`
+	PKCS12 string `json:"pkcs12,omitempty"`
+}
+
+// Contents is what goes into a Secret.
+type Contents struct {
+	Key       crypto.Signer
+	Chain     Certificates
+	Trusted   Certificates
+	Passwords Passwords
+}
+
+// Entries lists the usual names of the entries that Package writes.
+func (p Packaging) Entries() []string {
+	entries := []string{CertificateEntry, KeyEntry}
+	add := func(wanted bool, names ...string) {
+		if wanted {
+			entries = append(entries, names...)
+		}
+	}
+	add(!p.OmitCA, CAEntry)
+	add(p.DER, derEntry)
+	add(p.CombinedPEM, combinedEntry)
+	add(p.JKSAlias != "", jksKeystoreEntry, jksTruststoreEntry)
+	add(p.PKCS12Profile != "", pkcs12KeystoreEntry, pkcs12TruststoreEntry)
+	return entries
+}
+
+// Name is the name that an entry is written under.
+func (p Packaging) Name(entry string) string { return cmp.Or(p.Rename[entry], entry) }
+
+// Package makes a Secret's entries, and reads them back before it returns them.
+func (p Packaging) Package(c Contents) (map[string][]byte, error) {
+	encoding := cmapi.PKCS1
+	if p.PKCS8 {
+		encoding = cmapi.PKCS8
+	}
+	keyPEM, err := pki.EncodePrivateKey(c.Key, encoding)
+	if err != nil {
+		return nil, err
+	}
+	// Peers must already have the root, so it is not served.
+	if len(c.Chain) > 1 && selfSigned(c.Chain.Top()) {
+		c.Chain = c.Chain[:len(c.Chain)-1]
+	}
+	keyBlock, _ := pem.Decode(keyPEM)
+	all := map[string][]byte{
+		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(),
+		derEntry: keyBlock.Bytes, combinedEntry: slices.Concat(keyPEM, []byte("\n"), c.Chain.PEM()),
+	}
+	for _, format := range p.stores(c.Passwords) {
+		if all[format.keystoreEntry], all[format.truststoreEntry], err = format.write(c); err != nil {
+			return nil, fmt.Errorf("writing %s: %w", format.keystoreEntry, err)
+		}
+	}
+	data := map[string][]byte{}
+	for _, entry := range p.Entries() {
+		data[p.Name(entry)] = all[entry]
+	}
+	return data, p.checkStores(data, c)
+}
+
+// Check proves a Secret's entries as a consumer would meet them: the key
+// matches, the chain verifies at that time, and the stores open and agree.
+func (p Packaging) Check(data map[string][]byte, trusted Certificates, passwords Passwords, at time.Time) error {
+	key, err := ParseKey(string(data[p.Name(KeyEntry)]))
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.Name(KeyEntry), err)
+	}
+	chain, err := ParseCertificates(data[p.Name(CertificateEntry)])
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.Name(CertificateEntry), err)
+	}
+	if !Matches(key, chain[0]) {
+		return fmt.Errorf("%s and %s do not match", p.Name(KeyEntry), p.Name(CertificateEntry))
+	}
+	if !p.OmitCA {
+		if trusted, err = ParseCertificates(data[p.Name(CAEntry)]); err != nil {
+			return fmt.Errorf("%s: %w", p.Name(CAEntry), err)
+		}
+	}
+	if err := chain.Verify(trusted, at); err != nil {
+		return fmt.Errorf("the chain does not verify: %w", err)
+	}
+	return p.checkStores(data, Contents{Key: key, Chain: chain, Trusted: trusted, Passwords: passwords})
+}
+
+func (p Packaging) checkStores(data map[string][]byte, c Contents) error {
+	for _, format := range p.stores(c.Passwords) {
+		keystore, truststore := p.Name(format.keystoreEntry), p.Name(format.truststoreEntry)
+		stored, err := format.read(data[keystore], data[truststore])
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s and %s do not open: %w", keystore, truststore, err)
+		case !Matches(stored.Key, c.Chain[0]) || len(stored.Chain) < len(c.Chain) || !stored.Chain[:len(c.Chain)].Equal(c.Chain):
+			return fmt.Errorf("%s holds another key or chain than %s", keystore, p.Name(CertificateEntry))
+		case !stored.Trusted.Equal(c.Trusted):
+			return fmt.Errorf("%s holds other CAs than %s", truststore, p.Name(CAEntry))
+		}
+	}
+	return nil
+}
+
+// Size is an upper estimate of what Package writes, known before there is a key.
+// own bounds the certificate and its chain in DER.
+func (p Packaging) Size(key KeyType, own int, trusted Certificates) int {
+	trust := 0
+	for _, certificate := range trusted {
+		trust += len(certificate.Raw)
+	}
+	keySize, framing := key.Size*5/8+200, 200*(len(trusted)+4)
+	asPEM := func(size int) int { return size*65/48 + framing/3 }
+	sizes := map[string]int{
+		KeyEntry: asPEM(keySize), CertificateEntry: asPEM(own), CAEntry: asPEM(trust), derEntry: keySize, combinedEntry: asPEM(keySize + own),
+		jksKeystoreEntry: keySize + own + trust + framing/4, jksTruststoreEntry: trust + framing/4,
+		pkcs12KeystoreEntry: keySize + own + trust + framing, pkcs12TruststoreEntry: trust + framing,
+	}
+	total := 0
+	for _, entry := range p.Entries() {
+		total += sizes[entry]
+	}
+	return total
+}
+
+// Annotations describes a certificate as cert-manager does on its Secrets.
+func Annotations(certificate *x509.Certificate) map[string]string {
+	annotations := map[string]string{
+		cmapi.CommonNameAnnotationKey: certificate.Subject.CommonName,
+		cmapi.AltNamesAnnotationKey:   "", cmapi.IPSANAnnotationKey: "", cmapi.URISANAnnotationKey: "",
+	}
+	subject := certificate.Subject
+	if subject.SerialNumber != "" {
+		annotations[cmapi.SubjectSerialNumberAnnotationKey] = subject.SerialNumber
+	}
+	for key, values := range map[string][]string{
+		cmapi.AltNamesAnnotationKey:                   certificate.DNSNames,
+		cmapi.IPSANAnnotationKey:                      pki.IPAddressesToString(certificate.IPAddresses),
+		cmapi.URISANAnnotationKey:                     pki.URLsToString(certificate.URIs),
+		cmapi.EmailsAnnotationKey:                     certificate.EmailAddresses,
+		cmapi.SubjectOrganizationsAnnotationKey:       subject.Organization,
+		cmapi.SubjectOrganizationalUnitsAnnotationKey: subject.OrganizationalUnit,
+		cmapi.SubjectCountriesAnnotationKey:           subject.Country,
+		cmapi.SubjectProvincesAnnotationKey:           subject.Province,
+		cmapi.SubjectLocalitiesAnnotationKey:          subject.Locality,
+		cmapi.SubjectPostalCodesAnnotationKey:         subject.PostalCode,
+		cmapi.SubjectStreetAddressesAnnotationKey:     subject.StreetAddress,
+	} {
+		if len(values) > 0 {
+			// It writes to memory, which cannot fail.
+			annotations[key], _ = cmutil.JoinWithEscapeCSV(values)
+		}
+	}
+	return annotations
+}

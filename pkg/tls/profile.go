@@ -1,0 +1,192 @@
+// Package tls makes keys, certificates and keystores with cert-manager's
+// meaning for every field. It touches neither disk nor network.
+package tls
+
+import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Profile is everything that a request says about the certificate itself, with
+// defaults filled in. It is stored in state, so its JSON form is fixed.
+type Profile struct {
+	CommonName      string           `json:"commonName,omitempty"`
+	Subject         Subject          `json:"subject,omitzero"`
+	LiteralSubject  string           `json:"literalSubject,omitempty"`
+	DNSNames        []string         `json:"dnsNames,omitempty"`
+	IPAddresses     []string         `json:"ipAddresses,omitempty"`
+	URIs            []string         `json:"uris,omitempty"`
+	EmailAddresses  []string         `json:"emailAddresses,omitempty"`
+	OtherNames      []OtherName      `json:"otherNames,omitempty"`
+	Duration        metav1.Duration  `json:"duration"`
+	IsCA            bool             `json:"isCA,omitempty"`
+	Usages          []string         `json:"usages,omitempty"`
+	Key             KeyType          `json:"key"`
+	NameConstraints *NameConstraints `json:"nameConstraints,omitempty"`
+	IssuerURLs      IssuerURLs       `json:"issuerURLs,omitzero"`
+}
+
+// Subject holds the subject's attributes other than the common name.
+type Subject struct {
+	Organizations       []string `json:"organizations,omitempty"`
+	Countries           []string `json:"countries,omitempty"`
+	OrganizationalUnits []string `json:"organizationalUnits,omitempty"`
+	Localities          []string `json:"localities,omitempty"`
+	Provinces           []string `json:"provinces,omitempty"`
+	StreetAddresses     []string `json:"streetAddresses,omitempty"`
+	PostalCodes         []string `json:"postalCodes,omitempty"`
+	SerialNumber        string   `json:"serialNumber,omitempty"`
+}
+
+// OtherName is a subject alternative name of any other type.
+type OtherName struct {
+	OID       string `json:"oid"`
+	UTF8Value string `json:"utf8Value"`
+}
+
+// NameConstraints limits the names that a CA may certify.
+type NameConstraints struct {
+	Critical  bool     `json:"critical,omitempty"`
+	Permitted Subtrees `json:"permitted,omitzero"`
+	Excluded  Subtrees `json:"excluded,omitzero"`
+}
+
+// Subtrees is one side of NameConstraints.
+type Subtrees struct {
+	DNSDomains     []string `json:"dnsDomains,omitempty"`
+	IPRanges       []string `json:"ipRanges,omitempty"`
+	EmailAddresses []string `json:"emailAddresses,omitempty"`
+	URIDomains     []string `json:"uriDomains,omitempty"`
+}
+
+// IssuerURLs are the addresses that an issuer puts in what it signs.
+type IssuerURLs struct {
+	CRLs         []string `json:"crls,omitempty"`
+	OCSP         []string `json:"ocsp,omitempty"`
+	Certificates []string `json:"certificates,omitempty"`
+}
+
+// Differences names the ways in which two profiles mean different
+// certificates. Order, repeats and spelling do not count.
+func (p Profile) Differences(other Profile) []string {
+	var differences []string
+	theirs := other.meaning()
+	for i, ours := range p.meaning() {
+		if !slices.Equal(ours.values, theirs[i].values) {
+			differences = append(differences, ours.name)
+		}
+	}
+	return differences
+}
+
+// SameIdentity reports whether a CA of this profile can be renewed as the other
+// with its key kept and its earlier certificates still chaining to it.
+func (p Profile) SameIdentity(other Profile) bool {
+	return p.Key == other.Key && p.IsCA == other.IsCA && p.DistinguishedName() == other.DistinguishedName()
+}
+
+// DistinguishedName is the subject as RFC 2253 text; it is empty for an empty subject.
+func (p Profile) DistinguishedName() string {
+	if p.LiteralSubject != "" {
+		if sequence, err := pki.UnmarshalSubjectStringToRDNSequence(p.LiteralSubject); err == nil {
+			return sequence.String()
+		}
+		return p.LiteralSubject
+	}
+	s := p.Subject
+	// Values of one attribute form a set, which DER sorts.
+	return pkix.Name{
+		CommonName: p.CommonName, SerialNumber: s.SerialNumber, Organization: set(s.Organizations), Country: set(s.Countries),
+		OrganizationalUnit: set(s.OrganizationalUnits), Locality: set(s.Localities), Province: set(s.Provinces),
+		StreetAddress: set(s.StreetAddresses), PostalCode: set(s.PostalCodes),
+	}.String()
+}
+
+type aspect struct {
+	name   string
+	values []string
+}
+
+func (p Profile) meaning() []aspect {
+	keyUsage, extended, _ := pki.KeyUsagesForCertificateOrCertificateRequest(p.usages(), p.IsCA)
+	slices.Sort(extended)
+	var constraints []string
+	if c := p.NameConstraints; c != nil {
+		constraints = []string{fmt.Sprint(c.Critical), c.Permitted.meaning(), c.Excluded.meaning()}
+	}
+	return []aspect{
+		{"subject", []string{p.DistinguishedName()}},
+		{"dnsNames", set(mapped(p.DNSNames, strings.ToLower))},
+		{"ipAddresses", set(mapped(p.IPAddresses, canonicalIP))},
+		{"uris", set(p.URIs)},
+		{"emailAddresses", set(p.EmailAddresses)},
+		{"otherNames", set(mapped(p.OtherNames, func(n OtherName) string { return n.OID + "=" + n.UTF8Value }))},
+		{"duration", []string{p.Duration.Duration.String()}},
+		{"isCA", []string{fmt.Sprint(p.IsCA)}},
+		{"usages", []string{fmt.Sprint(int(keyUsage), slices.Compact(extended))}},
+		{"privateKey", []string{p.Key.String()}},
+		{"nameConstraints", constraints},
+		{"the issuer's URLs", []string{fmt.Sprint(p.IssuerURLs)}},
+	}
+}
+
+func (s Subtrees) meaning() string {
+	return fmt.Sprint(set(s.DNSDomains), set(s.IPRanges), set(s.EmailAddresses), set(s.URIDomains))
+}
+
+func set(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
+
+func mapped[From, To any](values []From, convert func(From) To) []To {
+	converted := make([]To, len(values))
+	for i, value := range values {
+		converted[i] = convert(value)
+	}
+	return converted
+}
+
+func canonicalIP(text string) string {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Unmap().String()
+	}
+	return text
+}
+
+func (p Profile) usages() []cmapi.KeyUsage {
+	return mapped(p.Usages, func(usage string) cmapi.KeyUsage { return cmapi.KeyUsage(usage) })
+}
+
+// template is the certificate that cert-manager would sign, without dates or key.
+func (p Profile) template() (*x509.Certificate, error) {
+	subject := cmapi.X509Subject(p.Subject)
+	spec := cmapi.CertificateSpec{
+		CommonName: p.CommonName, Subject: &subject, LiteralSubject: p.LiteralSubject,
+		DNSNames: p.DNSNames, IPAddresses: p.IPAddresses, URIs: p.URIs, EmailAddresses: p.EmailAddresses,
+		OtherNames: mapped(p.OtherNames, func(n OtherName) cmapi.OtherName { return cmapi.OtherName(n) }),
+		IsCA:       p.IsCA, Usages: p.usages(),
+	}
+	if c := p.NameConstraints; c != nil {
+		permitted, excluded := cmapi.NameConstraintItem(c.Permitted), cmapi.NameConstraintItem(c.Excluded)
+		spec.NameConstraints = &cmapi.NameConstraints{Critical: c.Critical, Permitted: &permitted, Excluded: &excluded}
+	}
+	request, err := pki.GenerateCSR(&cmapi.Certificate{Spec: spec},
+		pki.WithUseLiteralSubject(true), pki.WithOtherNames(true), pki.WithNameConstraints(true))
+	if err != nil {
+		return nil, err
+	}
+	template, err := pki.CertificateTemplateFromCSR(request, pki.CertificateTemplateValidateAndOverrideBasicConstraints(p.IsCA, nil))
+	if err != nil {
+		return nil, err
+	}
+	template.CRLDistributionPoints = p.IssuerURLs.CRLs
+	template.OCSPServer = p.IssuerURLs.OCSP
+	template.IssuingCertificateURL = p.IssuerURLs.Certificates
+	return template, nil
+}

@@ -1,0 +1,144 @@
+package tls
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+var pkcs12Encoders = map[string]*pkcs12.Encoder{
+	"LegacyRC2": pkcs12.LegacyRC2, "LegacyDES": pkcs12.LegacyDES, "Modern2023": pkcs12.Modern2023, "Modern2026": pkcs12.Modern2026,
+}
+
+// PKCS12Profiles lists the values of Packaging.PKCS12Profile.
+func PKCS12Profiles() []string { return slices.Sorted(maps.Keys(pkcs12Encoders)) }
+
+// storeCodec writes and reads one format's keystore and truststore.
+type storeCodec interface {
+	write(Contents) (keystore, truststore []byte, err error)
+	read(keystore, truststore []byte) (Contents, error)
+}
+
+type storeFormat struct {
+	keystoreEntry, truststoreEntry string
+	storeCodec
+}
+
+func (p Packaging) stores(passwords Passwords) []storeFormat {
+	var formats []storeFormat
+	if p.JKSAlias != "" {
+		formats = append(formats, storeFormat{jksKeystoreEntry, jksTruststoreEntry, jksCodec{p.JKSAlias, passwords.JKS}})
+	}
+	if p.PKCS12Profile != "" {
+		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, passwords.PKCS12}})
+	}
+	return formats
+}
+
+// trustAlias gives each CA an alias of its own: during a rollover two share a
+// subject, and Java keeps only one entry per alias.
+func trustAlias(i int) string {
+	if i == 0 {
+		return "ca"
+	}
+	return fmt.Sprintf("ca-%d", i)
+}
+
+type jksCodec struct{ alias, password string }
+
+func jksCertificate(certificate *x509.Certificate) keystore.Certificate {
+	return keystore.Certificate{Type: "X509", Content: certificate.Raw}
+}
+
+func (j jksCodec) write(c Contents) (keys, trust []byte, err error) {
+	store, created := keystore.New(keystore.WithOrderedAliases()), c.Chain[0].NotBefore
+	for i, ca := range c.Trusted {
+		entry := keystore.TrustedCertificateEntry{CreationTime: created, Certificate: jksCertificate(ca)}
+		if err := store.SetTrustedCertificateEntry(trustAlias(i), entry); err != nil {
+			return nil, nil, err
+		}
+	}
+	var withKey, withoutKey bytes.Buffer
+	if err := store.Store(&withoutKey, []byte(j.password)); err != nil {
+		return nil, nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(c.Key)
+	if err != nil {
+		return nil, nil, err
+	}
+	entry := keystore.PrivateKeyEntry{CreationTime: created, PrivateKey: der, CertificateChain: mapped(c.Chain, jksCertificate)}
+	if err := store.SetPrivateKeyEntry(j.alias, entry, []byte(j.password)); err != nil {
+		return nil, nil, err
+	}
+	err = store.Store(&withKey, []byte(j.password))
+	return withKey.Bytes(), withoutKey.Bytes(), err
+}
+
+func (j jksCodec) read(keys, trust []byte) (c Contents, err error) {
+	keyStore, trustStore := keystore.New(), keystore.New()
+	if err := errors.Join(keyStore.Load(bytes.NewReader(keys), []byte(j.password)), trustStore.Load(bytes.NewReader(trust), []byte(j.password))); err != nil {
+		return c, err
+	}
+	entry, err := keyStore.GetPrivateKeyEntry(j.alias, []byte(j.password))
+	if err != nil {
+		return c, err
+	}
+	if c.Key, err = parseKeyBlock("PRIVATE KEY", entry.PrivateKey); err != nil {
+		return c, err
+	}
+	var chain, trusted []byte
+	for _, certificate := range entry.CertificateChain {
+		chain = append(chain, certificate.Content...)
+	}
+	for i := range trustStore.Aliases() {
+		ca, err := trustStore.GetTrustedCertificateEntry(trustAlias(i))
+		if err != nil {
+			return c, err
+		}
+		trusted = append(trusted, ca.Certificate.Content...)
+	}
+	if c.Chain, err = x509.ParseCertificates(chain); err != nil {
+		return c, err
+	}
+	c.Trusted, err = x509.ParseCertificates(trusted)
+	return c, err
+}
+
+type pkcs12Codec struct{ profile, password string }
+
+func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
+	encoder, known := pkcs12Encoders[p.profile]
+	if !known {
+		return nil, nil, fmt.Errorf("unknown PKCS#12 profile %q", p.profile)
+	}
+	if keys, err = encoder.Encode(c.Key, c.Chain[0], c.Chain.With(c.Trusted...)[1:], p.password); err != nil {
+		return nil, nil, err
+	}
+	entries := make([]pkcs12.TrustStoreEntry, len(c.Trusted))
+	for i, ca := range c.Trusted {
+		entries[i] = pkcs12.TrustStoreEntry{Cert: ca, FriendlyName: trustAlias(i)}
+	}
+	trust, err = encoder.EncodeTrustStoreEntries(entries, p.password)
+	return keys, trust, err
+}
+
+func (p pkcs12Codec) read(keys, trust []byte) (c Contents, err error) {
+	key, certificate, rest, err := pkcs12.DecodeChain(keys, p.password)
+	if err != nil {
+		return c, err
+	}
+	signer, ok := key.(crypto.Signer)
+	if !ok {
+		return c, errKeyFormat
+	}
+	c.Key, c.Chain = signer, append(Certificates{certificate}, rest...)
+	c.Trusted, err = pkcs12.DecodeTrustStore(trust, p.password)
+	return c, err
+}
