@@ -29,6 +29,8 @@ type Certificate struct {
 	Rename map[string]string
 	// CASecret, when set, is a second Secret in the same namespace that holds only the trusted CAs, under CAEntry.
 	CASecret, CAEntry string
+	// CAKeyEntry, on a CA, adds its key to CASecret when the user hands CA keys over.
+	CAKeyEntry string
 	// Publish, when set, is the spec of a Certificate object to write to after-install/.
 	Publish *cmapi.CertificateSpec
 }

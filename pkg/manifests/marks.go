@@ -1,0 +1,25 @@
+package manifests
+
+import "strconv"
+
+// AnnotationPrefix starts every annotation that credmint reads or writes.
+const AnnotationPrefix = "credmint.io/"
+
+// The annotations on what credmint writes.
+const (
+	InstallAnnotation    = AnnotationPrefix + "install-id"
+	GenerationAnnotation = AnnotationPrefix + "generation"
+	SandboxAnnotation    = AnnotationPrefix + "sandbox"
+)
+
+// Mark says which install wrote an object, and in which of its runs.
+type Mark struct {
+	Install    string
+	Generation int
+}
+
+// MarkOf reads the mark from an object's annotations. It is zero for what credmint did not write.
+func MarkOf(annotations map[string]string) Mark {
+	generation, _ := strconv.Atoi(annotations[GenerationAnnotation])
+	return Mark{Install: annotations[InstallAnnotation], Generation: generation}
+}
