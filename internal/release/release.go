@@ -1,0 +1,79 @@
+// Package release reads the manifests out of an OpenShift release image, in a
+// registry or on disk. It streams the layers and writes nothing.
+package release
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+// Options adjusts Read. Every field is optional.
+type Options struct {
+	// Keychain supplies the registry login; nil means anonymous access.
+	Keychain authn.Keychain
+	// Progress is told how many bytes of the stored layers have been read.
+	Progress func(done, total int64)
+	// Keep picks the files to hold in memory; nil keeps all. It may be shown a
+	// file that a later layer replaces, or whose layer then fails verification.
+	Keep func(name string, data []byte) bool
+}
+
+// Image is what a release image holds.
+type Image struct {
+	// Digest is that of what the reference names: the index, for a multi-arch
+	// image. A docker-archive has no manifest, so there it is the image ID.
+	Digest string
+	// Version is from release-metadata, and empty when that is unusable.
+	Version string
+	// Files are the YAML and JSON files directly in release-manifests/, by name.
+	Files []File
+}
+
+// File is one file of release-manifests/.
+type File struct {
+	// Name has no folder and no control characters.
+	Name string
+	Data []byte
+}
+
+// InputError marks a failure that trying again will not mend: the reference,
+// the login or the image is wrong. Any other error from Read is a failed
+// transfer or a cancelled context.
+type InputError struct {
+	Err error
+}
+
+func (e *InputError) Error() string { return e.Err.Error() }
+func (e *InputError) Unwrap() error { return e.Err }
+
+func inputErrorf(format string, args ...any) error {
+	return &InputError{Err: fmt.Errorf(format, args...)}
+}
+
+// A source is an image that has been found but not yet read.
+type source struct {
+	digest v1.Hash
+	layers []layer // lowest first
+}
+
+// Read reads the release image that ref names: an OCI layout folder, a
+// docker-archive or oci-archive (compressed or not), or a registry reference
+// with its host and its tag or digest.
+func Read(ctx context.Context, ref string, opts Options) (*Image, error) {
+	read := readRegistry
+	location, onDisk := locate(ref)
+	if onDisk {
+		read = readDisk
+	}
+	image, err := read(ctx, location, opts)
+	if err != nil {
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		return nil, fmt.Errorf("release image %q: %w", ref, err)
+	}
+	return image, nil
+}

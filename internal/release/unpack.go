@@ -1,0 +1,133 @@
+package release
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+var errImageTooLarge = inputErrorf("it unpacks to more than the limit of %d GiB", MaxUnpackedSize>>30)
+
+type layer struct {
+	digest v1.Hash
+	// digestIsUnpacked is set for a docker-archive, which has no other kind.
+	digestIsUnpacked bool
+	size             int64 // as stored
+	open             func(context.Context) (io.ReadCloser, error)
+}
+
+// unpacker counts what has passed through, for progress and for the limits.
+type unpacker struct {
+	folder   *manifestsFolder
+	progress func(done, total int64)
+
+	done, total int64 // bytes as stored
+	unpacked    int64
+	entries     int
+}
+
+func unpack(ctx context.Context, src source, opts Options) (*Image, error) {
+	total, err := storedSize(src.layers)
+	if err != nil {
+		return nil, err
+	}
+	u := &unpacker{folder: newManifestsFolder(opts.Keep), progress: opts.Progress, total: total}
+	for _, l := range src.layers {
+		if err := u.readLayer(ctx, l); err != nil {
+			return nil, fmt.Errorf("layer %.19s: %w", l.digest, err)
+		}
+		u.folder.endLayer()
+	}
+	files, err := u.folder.manifests()
+	if err != nil {
+		return nil, err
+	}
+	return &Image{Digest: src.digest.String(), Version: u.folder.version(), Files: files}, nil
+}
+
+func storedSize(layers []layer) (int64, error) {
+	if len(layers) > MaxLayers {
+		return 0, inputErrorf("it has more than the limit of %d layers", MaxLayers)
+	}
+	var total int64
+	for _, l := range layers {
+		if l.size < 0 || l.size > MaxUnpackedSize-total {
+			return 0, errImageTooLarge
+		}
+		total += l.size
+	}
+	return total, nil
+}
+
+func (u *unpacker) readLayer(ctx context.Context, l layer) error {
+	check, err := newVerifier(l.digest)
+	if err != nil {
+		return &InputError{Err: err}
+	}
+	blob, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+
+	stored := watch(io.LimitReader(blob, l.size), func(n int) error {
+		u.report(n)
+		return ctx.Err()
+	})
+	if !l.digestIsUnpacked {
+		stored = io.TeeReader(stored, check)
+	}
+	content, err := decompress(stored)
+	if err != nil {
+		return err
+	}
+	if l.digestIsUnpacked {
+		content = io.TeeReader(content, check)
+	}
+	if err := u.readTar(watch(content, u.countUnpacked)); err != nil {
+		return err
+	}
+	return check.verify()
+}
+
+func (u *unpacker) report(n int) {
+	u.done += int64(n)
+	if u.progress != nil {
+		u.progress(u.done, u.total)
+	}
+}
+
+func (u *unpacker) countUnpacked(n int) error {
+	if u.unpacked += int64(n); u.unpacked > MaxUnpackedSize {
+		return errImageTooLarge
+	}
+	return nil
+}
+
+func (u *unpacker) readTar(content io.Reader) error {
+	entries := tar.NewReader(content)
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			// The digest covers the padding after the last entry too.
+			_, err := io.Copy(io.Discard, content)
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		if u.entries++; u.entries > MaxEntries {
+			return inputErrorf("it has more than the limit of %d entries", MaxEntries)
+		}
+		if header.Size > MaxUnpackedSize-u.unpacked {
+			return errImageTooLarge
+		}
+		if err := u.folder.apply(header, entries); err != nil {
+			return err
+		}
+	}
+}
