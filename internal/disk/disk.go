@@ -1,0 +1,109 @@
+// Package disk is the one way in which credmint changes files, so that each
+// change is whole or absent, and so that tests can fail every one of them.
+package disk
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/google/renameio/v2"
+)
+
+// Intercept runs before each "write", "rename" and "remove", and may fail it. Only tests set it.
+var Intercept = func(step, path string) error { return nil }
+
+// Write replaces a file atomically. The temporary file goes in scratch, on the
+// same file system, so that a kill leaves nothing stray beside the target.
+func Write(path string, data []byte, mode fs.FileMode, scratch string) error {
+	if err := write(path, data, mode, scratch); err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err // Its path is the temporary file's.
+		}
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
+}
+
+func write(path string, data []byte, mode fs.FileMode, scratch string) error {
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if err := Intercept("write", path); err != nil {
+		return err
+	}
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	if err := Intercept("rename", path); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}
+
+// Holds reports whether a file has exactly this content.
+func Holds(path string, data []byte) bool {
+	existing, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(existing, data)
+}
+
+// Exists reports whether anything is at the path.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Remove deletes a file. One that is already gone is no error.
+func Remove(path string) error {
+	err := Intercept("remove", path)
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("removing %s: %w", path, err)
+	}
+	return nil
+}
+
+// RemoveIfEmpty deletes each folder that holds nothing.
+func RemoveIfEmpty(folders ...string) {
+	for _, folder := range folders {
+		if info, err := os.Lstat(folder); err == nil && info.IsDir() {
+			_ = os.Remove(folder) // It fails on a folder with someone else's files, as it should.
+		}
+	}
+}
+
+// Sync makes the renames in a folder survive a power cut.
+func Sync(folder string) error {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// Digest is a short, stable stand-in for text, to tell two names apart.
+func Digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:5])
+}
+
+// Shorten keeps the stem of a file name within what file systems allow, and distinct.
+func Shorten(stem string) string {
+	const longest = 180
+	if len(stem) <= longest {
+		return stem
+	}
+	return stem[:longest] + "-" + Digest(stem)
+}

@@ -1,0 +1,126 @@
+// Package cluster reads and changes objects in a running cluster. It decides
+// nothing: whether an object may be touched is the caller's question.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const fieldManager = "credmint"
+
+// ID names an object. Its kind must be one whose resource is its name plus "s".
+type ID struct{ APIVersion, Kind, Namespace, Name string }
+
+func (id ID) String() string {
+	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+}
+
+// IDOf names an object.
+func IDOf(object *unstructured.Unstructured) ID {
+	return ID{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()}
+}
+
+// Client talks to one cluster. It is safe for concurrent use.
+type Client struct {
+	dynamic dynamic.Interface
+	// Server is the API server's address.
+	Server string
+}
+
+// Connect reads a kubeconfig, and sends nothing yet. With no file it looks
+// where kubectl does, and then for a pod's ServiceAccount.
+func Connect(kubeconfig, contextName string) (*Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = kubeconfig, nil, false
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig names a cluster")
+	} else if err != nil {
+		return nil, err
+	}
+	config.Timeout, config.QPS, config.UserAgent = 30*time.Second, -1, fieldManager
+	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
+	client, err := dynamic.NewForConfig(config)
+	return &Client{dynamic: client, Server: config.Host}, err
+}
+
+func (c *Client) resource(id ID) dynamic.ResourceInterface {
+	version, _ := schema.ParseGroupVersion(id.APIVersion)
+	return c.dynamic.Resource(version.WithResource(strings.ToLower(id.Kind) + "s")).Namespace(id.Namespace)
+}
+
+// ErrNoKind means that the cluster lacks the CRD for an object's kind.
+var ErrNoKind = errors.New("the cluster does not have this kind's CRD")
+
+// Get returns nil for an object that does not exist.
+func (c *Client) Get(ctx context.Context, id ID) (*unstructured.Unstructured, error) {
+	object, err := c.resource(id).Get(ctx, id.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err):
+		return nil, fmt.Errorf("%s: %w", id, ErrNoKind)
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", id, err)
+	}
+	return object, nil
+}
+
+// Apply writes an object by server-side apply, taking over the fields that it sets.
+// A resourceVersion in it makes the write fail if the object has changed since.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
+	id := IDOf(object)
+	if _, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
+		return fmt.Errorf("applying %s: %w", id, err)
+	}
+	return nil
+}
+
+// Delete deletes an object, unless another has taken its name since it was read.
+func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
+	id := IDOf(object)
+	err := c.resource(id).Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", id, err)
+	}
+	return nil
+}
+
+// Namespaces lists the namespaces that are not being deleted.
+func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
+	list, err := c.resource(ID{APIVersion: "v1", Kind: "Namespace"}).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing namespaces: %w", err)
+	}
+	var namespaces []corev1.Namespace
+	for _, item := range list.Items {
+		if item.GetDeletionTimestamp() == nil {
+			namespaces = append(namespaces, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: item.GetName(), Labels: item.GetLabels()}})
+		}
+	}
+	return namespaces, nil
+}
+
+// As converts an object to its API type.
+func As[T any](object *unstructured.Unstructured) (*T, error) {
+	var typed T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return nil, fmt.Errorf("%s does not fit its API type", IDOf(object))
+	}
+	return &typed, nil
+}

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+)
+
+func mergePatch[T any](ctx context.Context, c *Client, id ID, patch T) error {
+	data, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.resource(id).Patch(ctx, id.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	if err != nil {
+		return fmt.Errorf("changing %s: %w", id, err)
+	}
+	return nil
+}
+
+// EditPullSecrets adds and removes a ServiceAccount's pull secrets, and keeps
+// the others. Server-side apply cannot: it replaces that list whole.
+func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		object, err := c.Get(ctx, id)
+		if object == nil {
+			return err
+		}
+		account, err := As[corev1.ServiceAccount](object)
+		if err != nil {
+			return err
+		}
+		list := slices.DeleteFunc(slices.Clone(account.ImagePullSecrets), func(s corev1.LocalObjectReference) bool { return slices.Contains(remove, s.Name) })
+		for _, name := range add {
+			if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(list, secret) {
+				list = append(list, secret)
+			}
+		}
+		if slices.Equal(list, account.ImagePullSecrets) {
+			return nil
+		}
+		return mergePatch(ctx, c, id, struct {
+			Metadata    metav1.ObjectMeta             `json:"metadata"`
+			PullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
+		}{metav1.ObjectMeta{ResourceVersion: account.ResourceVersion}, list})
+	})
+}
+
+// RemoveEntries deletes entries from a Secret. Server-side apply leaves those
+// that another manager, such as the installer, wrote first.
+func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) error {
+	removed := map[string]*string{}
+	for _, entry := range entries {
+		removed[entry] = nil
+	}
+	return mergePatch(ctx, c, id, map[string]map[string]*string{"data": removed})
+}

@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Workload is a Deployment, StatefulSet or DaemonSet.
+type Workload struct {
+	ID
+	// Secrets lists those that its pods mount or take variables from.
+	Secrets []string
+	// Annotations are its pod template's.
+	Annotations map[string]string
+}
+
+type templated struct {
+	Spec struct {
+		Template corev1.PodTemplateSpec `json:"template"`
+	} `json:"spec"`
+}
+
+// Workloads lists those of a namespace.
+func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
+	var workloads []Workload
+	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
+		list, err := c.resource(ID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace}).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("listing the %ss in %s: %w", kind, namespace, err)
+		}
+		for _, item := range list.Items {
+			typed, err := As[templated](&item)
+			if err != nil {
+				return nil, err
+			}
+			template := typed.Spec.Template
+			workloads = append(workloads, Workload{IDOf(&item), secretsOf(template.Spec), template.Annotations})
+		}
+	}
+	return workloads, nil
+}
+
+func secretsOf(pod corev1.PodSpec) (names []string) {
+	for _, volume := range pod.Volumes {
+		if volume.Secret != nil {
+			names = append(names, volume.Secret.SecretName)
+		}
+		if volume.Projected != nil {
+			for _, source := range volume.Projected.Sources {
+				if source.Secret != nil {
+					names = append(names, source.Secret.Name)
+				}
+			}
+		}
+	}
+	for _, container := range append(pod.InitContainers, pod.Containers...) {
+		for _, source := range container.EnvFrom {
+			if source.SecretRef != nil {
+				names = append(names, source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
+				names = append(names, from.SecretKeyRef.Name)
+			}
+		}
+	}
+	return names
+}
+
+// RestartedAnnotation is where kubectl rollout restart, and Restart, note the time.
+const RestartedAnnotation = "kubectl.kubernetes.io/restartedAt"
+
+// Restart rolls a workload's pods, adding one more annotation to their template.
+func (c *Client) Restart(ctx context.Context, id ID, key, value string, now time.Time) error {
+	type metadata struct {
+		Annotations map[string]string `json:"annotations"`
+	}
+	annotated := metadata{map[string]string{RestartedAnnotation: now.Format(time.RFC3339), key: value}}
+	return mergePatch(ctx, c, id, map[string]map[string]map[string]metadata{"spec": {"template": {"metadata": annotated}}})
+}

@@ -1,0 +1,103 @@
+package ibmcloud
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	"github.com/IBM/go-sdk-core/v5/core"
+	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
+)
+
+const (
+	keyName       = "credmint-key"
+	ccoctlKeyName = "ccoctl-generated-key"
+)
+
+// KeyLimit is the most keys that IAM allows one identity.
+const KeyLimit = 20
+
+// Key is an API key as IAM lists it, without its value.
+type Key struct {
+	ID, Name string
+	// Mark is zero when credmint did not make it.
+	Mark     Mark
+	Disabled bool
+}
+
+// ByCcoctl reports whether the key has the name that ccoctl gives its keys.
+func (k Key) ByCcoctl() bool { return k.Name == ccoctlKeyName }
+
+// NewKey is a key to create. Its value is chosen and saved first, so that no
+// lost reply can leave a live key whose value nobody knows.
+type NewKey struct {
+	Value string
+	Mark  Mark
+}
+
+// NewKeyValue returns 260 random bits as letters and digits, which every consumer can quote.
+func NewKeyValue() string { return rand.Text() + rand.Text() }
+
+// Keys lists an identity's keys.
+func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error) {
+	options := &iamidentityv1.ListAPIKeysOptions{AccountID: &c.account, IamID: &iamID, Pagesize: new(int64(pageSize))}
+	err = eachPage(func(token *string) (*string, error) {
+		options.Pagetoken = token
+		page, err := call(ctx, c, operation{what: "listing API keys", needs: identityAccess},
+			func(ctx context.Context) (*iamidentityv1.APIKeyList, *core.DetailedResponse, error) {
+				return c.identity.ListAPIKeysWithContext(ctx, options)
+			})
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range page.Apikeys {
+			keys = append(keys, Key{ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description), Disabled: value(key.Disabled)})
+		}
+		return core.GetQueryParam(page.Next, "pagetoken")
+	})
+	return keys, err
+}
+
+// CreateKey adds a key and returns its ID. attempted says that it may exist already.
+func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attempted bool) (id string, err error) {
+	find := func() (bool, error) {
+		keys, err := c.Keys(ctx, iamID)
+		i := slices.IndexFunc(keys, func(k Key) bool { return k.Mark == key.Mark })
+		if i >= 0 {
+			id = keys[i].ID
+		}
+		return i >= 0, err
+	}
+	op := operation{what: "creating API key", needs: identityAccess, creates: true, secret: key.Value}
+	send := func() error {
+		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.APIKey, *core.DetailedResponse, error) {
+			reply, response, err := c.identity.CreateAPIKeyWithContext(ctx, &iamidentityv1.CreateAPIKeyOptions{
+				AccountID: &c.account, IamID: &iamID, Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value,
+			})
+			if reply != nil && reply.ID == nil {
+				reply = nil
+			}
+			return reply, response, err
+		})
+		if err == nil {
+			id = *reply.ID
+		}
+		return err
+	}
+	err = c.createOnce(ctx, attempted, find, func() error {
+		created, err := c.whileMissing(ctx, await, send)
+		if !created && err == nil {
+			err = fmt.Errorf("%s: IAM does not know %s", op.what, iamID)
+		}
+		return err
+	})
+	return id, err
+}
+
+// DeleteKey revokes a key. One that is already gone is no error.
+func (c *Client) DeleteKey(ctx context.Context, id string) error {
+	return c.remove(ctx, operation{what: "revoking API key " + id, needs: identityAccess}, func(ctx context.Context) (*core.DetailedResponse, error) {
+		return c.identity.DeleteAPIKeyWithContext(ctx, &iamidentityv1.DeleteAPIKeyOptions{ID: &id})
+	})
+}

@@ -1,0 +1,206 @@
+package ibmcloud
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/IBM/go-sdk-core/v5/core"
+)
+
+// operation describes a call for retries and for messages.
+type operation struct {
+	what string
+	// needs is the permission whose lack a 403 shows.
+	needs string
+	// creates marks a call that must not be sent again while its outcome is unknown.
+	creates   bool
+	anonymous bool
+	// secret is removed from anything that the server says.
+	secret string
+}
+
+// callError is a call that failed.
+type callError struct {
+	operation
+	status      int
+	message     string
+	transaction string
+	// doubtful means that the fault is not IAM's refusal: the call may have been carried out.
+	doubtful bool
+	reply    *core.DetailedResponse
+}
+
+func (e *callError) Error() string {
+	text := e.what + ": "
+	if e.status != 0 {
+		text += fmt.Sprintf("IAM answered %d: ", e.status)
+	}
+	text += e.message
+	if e.status == http.StatusForbidden && e.needs != "" {
+		text += "; the admin's key needs " + e.needs
+	}
+	if e.transaction != "" {
+		text += " (transaction " + e.transaction + ")"
+	}
+	return text
+}
+
+func hasStatus(err error, statuses ...int) bool {
+	failed, ok := errors.AsType[*callError](err)
+	return ok && !failed.doubtful && slices.Contains(statuses, failed.status)
+}
+
+func inDoubt(err error) bool {
+	failed, ok := errors.AsType[*callError](err)
+	return ok && failed.doubtful
+}
+
+// attempt is one HTTP exchange. The SDKs flatten errors to text, so the transport notes the facts here.
+type attempt struct {
+	token    string
+	request  string
+	response *http.Response
+	fault    error
+}
+
+type attemptKey struct{}
+
+func attemptOf(ctx context.Context) *attempt { return ctx.Value(attemptKey{}).(*attempt) }
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// httpClient follows no redirect, which would carry the key elsewhere. A
+// context given here serves the one SDK call that takes none.
+func (c *Client) httpClient(ctx context.Context) *http.Client {
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
+			request = request.WithContext(cmp.Or(ctx, request.Context()))
+			a := attemptOf(request.Context())
+			a.request = request.Method + " " + request.URL.Path
+			a.response, a.fault = c.transport.RoundTrip(request) //nolint:bodyclose // The SDK closes it.
+			return a.response, a.fault
+		}),
+	}
+}
+
+// How often one call may fail in each way before the run gives up on it.
+const (
+	mostFailures   = 6
+	mostTimeouts   = 3
+	mostThrottles  = 12
+	mostRefreshes  = 2
+	longestWait    = 32 // times Config.Backoff
+	longestRequest = time.Minute
+)
+
+// call sends a request, and again while that is safe and may help.
+func call[T any](ctx context.Context, c *Client, op operation, send func(context.Context) (*T, *core.DetailedResponse, error)) (*T, error) {
+	var failures, timeouts, throttles, refreshes int
+	for refused := ""; ; {
+		a := &attempt{}
+		if !op.anonymous {
+			var err error
+			if a.token, err = c.adminToken(ctx, refused); err != nil {
+				return nil, err
+			}
+		}
+		result, failed := try(ctx, c, op, a, send)
+		switch {
+		case failed == nil:
+			return result, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case failed.status == http.StatusUnauthorized && !op.anonymous && refreshes < mostRefreshes:
+			refused, refreshes = a.token, refreshes+1
+		case failed.status == http.StatusTooManyRequests && throttles < mostThrottles:
+			c.pause(max(c.delay(throttles), retryAfter(a.response)))
+			throttles++
+		case failed.doubtful && !op.creates && failures+1 < mostFailures && timeouts+1 < mostTimeouts:
+			if errors.Is(a.fault, context.DeadlineExceeded) {
+				timeouts++
+			}
+			if err := sleep(ctx, c.delay(failures)); err != nil {
+				return nil, err
+			}
+			failures++
+		default:
+			return nil, failed
+		}
+	}
+}
+
+func try[T any](ctx context.Context, c *Client, op operation, a *attempt, send func(context.Context) (*T, *core.DetailedResponse, error)) (*T, *callError) {
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-ctx.Done():
+	}
+	if c.waitOutPause(ctx) != nil {
+		return nil, &callError{}
+	}
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, attemptKey{}, a), c.config.Timeout)
+	defer cancel()
+	started := time.Now()
+	result, reply, err := send(ctx)
+	if err == nil && result == nil {
+		err = errors.New("the reply is empty")
+	}
+	failed := c.judge(op, a, reply, err)
+	if c.config.Log != nil {
+		c.config.Log(logLine(op, a, time.Since(started)))
+	}
+	return result, failed
+}
+
+// judge returns nil for a call that worked.
+func (c *Client) judge(op operation, a *attempt, reply *core.DetailedResponse, err error) *callError {
+	failed := &callError{operation: op, reply: reply}
+	if a.response != nil {
+		failed.status, failed.transaction = a.response.StatusCode, a.response.Header.Get("Transaction-Id")
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](a.fault)
+	switch {
+	case errors.Is(a.fault, context.DeadlineExceeded):
+		failed.message, failed.doubtful = fmt.Sprintf("no answer within %s", c.config.Timeout), true
+	case untrusted:
+		failed.message = a.fault.Error() + "; set SSL_CERT_FILE to the CA of your proxy or endpoint"
+	case a.fault != nil:
+		failed.message, failed.doubtful = a.fault.Error(), true
+	case a.response != nil && strings.Contains(a.response.Header.Get("Content-Type"), "html"):
+		// Whatever its status, such a page is not IAM's verdict.
+		failed.message, failed.doubtful = "an HTML page, not JSON; check the endpoint and any proxy", true
+	case err == nil:
+		return nil
+	default:
+		failed.message = err.Error()
+		failed.doubtful = failed.status >= 500 || failed.status/100 == 2
+	}
+	if op.secret != "" {
+		failed.message = strings.ReplaceAll(failed.message, op.secret, "[secret]")
+	}
+	failed.message = fmt.Sprintf("%.300s", strings.TrimSpace(failed.message))
+	return failed
+}
+
+func logLine(op operation, a *attempt, took time.Duration) string {
+	outcome := "no answer"
+	if a.response != nil {
+		outcome = fmt.Sprintf("%d transaction=%s", a.response.StatusCode, a.response.Header.Get("Transaction-Id"))
+	}
+	return fmt.Sprintf("%s %s in %s (%s)", a.request, outcome, took.Round(time.Millisecond), op.what)
+}
+
+// noResult adapts a call that answers with no body.
+func noResult(reply *core.DetailedResponse, err error) (*struct{}, *core.DetailedResponse, error) {
+	return &struct{}{}, reply, err
+}

@@ -1,0 +1,109 @@
+package ibmcloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/IBM/go-sdk-core/v5/core"
+	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
+	"github.com/IBM/platform-services-go-sdk/iampolicymanagementv1"
+	"github.com/IBM/platform-services-go-sdk/resourcemanagerv2"
+)
+
+// Config says where IAM is and how to treat it.
+type Config struct {
+	Endpoints Endpoints
+	APIKey    string
+	// Concurrency is the most calls in flight; the default is 16.
+	Concurrency int
+	// Timeout is each call's deadline; the default is 30 seconds.
+	Timeout time.Duration
+	// Backoff is the first wait before trying or looking again; the default is 250 ms.
+	Backoff time.Duration
+	// Log, when set, gets a line for each call. No line holds a secret.
+	Log func(line string)
+}
+
+// Client is a session with one account. It is safe for concurrent use.
+type Client struct {
+	config    Config
+	transport *http.Transport
+	identity  *iamidentityv1.IamIdentityV1
+	policies  *iampolicymanagementv1.IamPolicyManagementV1
+	groups    *resourcemanagerv2.ResourceManagerV2
+	account   string
+	slots     chan struct{}
+
+	pauseLock   sync.Mutex
+	pausedUntil time.Time
+
+	tokenLock sync.Mutex
+	token     string
+}
+
+// Connect exchanges the admin's key for a token.
+func Connect(ctx context.Context, config Config) (*Client, error) {
+	if config.Endpoints.IAM == "" || config.Endpoints.ResourceManager == "" {
+		return nil, errors.New("both IBM Cloud endpoints must be given")
+	}
+	config.Concurrency = cmp.Or(config.Concurrency, 16)
+	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
+	config.Backoff = cmp.Or(config.Backoff, 250*time.Millisecond)
+	c := &Client{config: config, slots: make(chan struct{}, config.Concurrency), transport: http.DefaultTransport.(*http.Transport).Clone()}
+	c.transport.MaxIdleConnsPerHost = config.Concurrency
+
+	var errs [3]error
+	c.identity, errs[0] = iamidentityv1.NewIamIdentityV1(&iamidentityv1.IamIdentityV1Options{URL: config.Endpoints.IAM, Authenticator: bearer{}})
+	c.policies, errs[1] = iampolicymanagementv1.NewIamPolicyManagementV1(&iampolicymanagementv1.IamPolicyManagementV1Options{URL: config.Endpoints.IAM, Authenticator: bearer{}})
+	c.groups, errs[2] = resourcemanagerv2.NewResourceManagerV2(&resourcemanagerv2.ResourceManagerV2Options{URL: config.Endpoints.ResourceManager, Authenticator: bearer{}})
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	for _, service := range []*core.BaseService{c.identity.Service, c.policies.Service, c.groups.Service} {
+		service.SetHTTPClient(c.httpClient(nil))
+	}
+
+	token, err := c.adminToken(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	if c.account = claimsOf(token).Account.BSS; c.account == "" {
+		return nil, fmt.Errorf("the token from %s names no account; is that IBM Cloud IAM?", config.Endpoints.IAM)
+	}
+	return c, nil
+}
+
+// Account is the ID of the account that the admin's key belongs to.
+func (c *Client) Account() string { return c.account }
+
+// Close releases the connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// ErrNoGroup means that a resource group's name matched none, or several.
+var ErrNoGroup = errors.New("cannot tell which resource group is meant")
+
+// ResourceGroup returns the ID of the one group with this name.
+func (c *Client) ResourceGroup(ctx context.Context, name string) (string, error) {
+	list, err := call(ctx, c, operation{what: "finding resource group " + name, needs: "Viewer on that resource group"},
+		func(ctx context.Context) (*resourcemanagerv2.ResourceGroupList, *core.DetailedResponse, error) {
+			return c.groups.ListResourceGroupsWithContext(ctx, &resourcemanagerv2.ListResourceGroupsOptions{AccountID: &c.account, Name: &name})
+		})
+	if err != nil {
+		return "", err
+	}
+	var ids []string
+	for _, group := range list.Resources {
+		if value(group.Name) == name && value(group.ID) != "" {
+			ids = append(ids, *group.ID)
+		}
+	}
+	if len(ids) != 1 {
+		return "", fmt.Errorf("%w: this key sees %d groups named %q in account %s", ErrNoGroup, len(ids), name, c.account)
+	}
+	return ids[0], nil
+}

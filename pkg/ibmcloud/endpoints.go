@@ -1,0 +1,46 @@
+package ibmcloud
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// Endpoints are the base URLs that the admin's key and token are sent to.
+type Endpoints struct {
+	IAM             string
+	ResourceManager string
+}
+
+// ResolveEndpoints fills in and checks the URLs. Each argument may be empty;
+// domain is a base domain such as test.cloud.ibm.com.
+func ResolveEndpoints(domain, iam, resourceManager string) (Endpoints, error) {
+	domain = strings.TrimPrefix(cmp.Or(domain, "cloud.ibm.com"), "https://")
+	iamURL, err := parseEndpoint(cmp.Or(iam, "https://iam."+domain))
+	if err != nil {
+		return Endpoints{}, err
+	}
+	// The second endpoint follows the first, so that redirecting IAM alone never sends its token to production.
+	follower := *iamURL
+	follower.Host = strings.Replace("."+iamURL.Host, ".iam.", ".resource-controller.", 1)[1:]
+	managerURL, err := parseEndpoint(cmp.Or(resourceManager, follower.String()))
+	if err != nil {
+		return Endpoints{}, err
+	}
+	return Endpoints{iamURL.String(), managerURL.String()}, nil
+}
+
+func parseEndpoint(text string) (*url.URL, error) {
+	endpoint, err := url.Parse(strings.TrimRight(strings.TrimSpace(text), "/"))
+	if err != nil || endpoint.Host == "" || endpoint.User != nil || endpoint.RawQuery != "" {
+		// The text is not quoted, as it may hold a password.
+		return nil, fmt.Errorf("an IBM Cloud endpoint must be a URL like https://private.iam.cloud.ibm.com, with no login or query")
+	}
+	address, _ := netip.ParseAddr(endpoint.Hostname())
+	if local := address.IsLoopback() || endpoint.Hostname() == "localhost"; endpoint.Scheme != "https" && (endpoint.Scheme != "http" || !local) {
+		return nil, fmt.Errorf("the endpoint %s would carry the API key unencrypted; use https", endpoint)
+	}
+	return endpoint, nil
+}

@@ -1,0 +1,169 @@
+// Package ibmcloud manages service IDs, policies and API keys through IBM's
+// SDKs. Its calls are safe to repeat after a lost reply or a kill.
+package ibmcloud
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// The operators that a v1 policy takes.
+const (
+	Equals  = "stringEquals"
+	Matches = "stringMatch"
+)
+
+// Attribute is one condition on the resources that a grant covers.
+type Attribute struct {
+	Name     string `json:"name"`
+	Value    string `json:"value"`
+	Operator string `json:"operator,omitempty"`
+}
+
+// Target is the resources that a grant covers, within the account.
+type Target []Attribute
+
+// Grant is a set of roles on a target. IAM allows one policy per target and identity.
+type Grant struct {
+	Target Target   `json:"target"`
+	Roles  []string `json:"roles"`
+}
+
+// normal puts a target in the one form that can be compared.
+func (t Target) normal() Target {
+	normal := make(Target, 0, len(t))
+	for _, a := range t {
+		if a.Name != "accountId" {
+			normal = append(normal, Attribute{a.Name, a.Value, cmp.Or(a.Operator, Equals)})
+		}
+	}
+	slices.SortFunc(normal, func(a, b Attribute) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value)) })
+	return slices.Compact(normal)
+}
+
+// Equal reports whether IAM takes the two for the same target.
+func (t Target) Equal(other Target) bool { return slices.Equal(t.normal(), other.normal()) }
+
+func (t Target) value(name string) string {
+	if i := slices.IndexFunc(t, func(a Attribute) bool { return a.Name == name }); i >= 0 {
+		return t[i].Value
+	}
+	return ""
+}
+
+// groupAttribute is how a target names a resource group: a policy on the group
+// itself says "resource", and one on what is in it says "resourceGroupId".
+func (t Target) groupAttribute() string {
+	if t.value("resourceType") == "resource-group" {
+		return "resource"
+	}
+	return "resourceGroupId"
+}
+
+// Group is the ID of the resource group that the target is limited to, or "".
+func (t Target) Group() string { return t.value(t.groupAttribute()) }
+
+// In limits the target to a resource group, unless it already names one or group is "".
+func (t Target) In(group string) Target {
+	if group == "" || t.Group() != "" {
+		return t
+	}
+	return append(slices.Clone(t), Attribute{Name: t.groupAttribute(), Value: group}).normal()
+}
+
+// accountServices manage the account itself, and live in no resource group.
+var accountServices = []string{
+	"iam-identity", "iam-groups", "iam-access-management", "user-management", "billing", "enterprise", "globalcatalog",
+	"globalcatalog-collection", "context-based-restrictions", "cloudshell", "entitlement", "project", "security-compliance", "support",
+}
+
+// ManagesAccount reports whether the target is an account-management service.
+// IAM accepts a policy that limits one to a resource group, but it grants nothing.
+func (t Target) ManagesAccount() bool {
+	return t.value("serviceType") == "platform_service" || t.value("service_group_id") == "IAM" || slices.Contains(accountServices, t.value("serviceName"))
+}
+
+// Complete reports whether the target says enough for IAM to accept it.
+func (t Target) Complete() bool {
+	return t.value("resourceType") == "resource-group" ||
+		cmp.Or(t.value("serviceType"), t.value("serviceName"), t.value("resourceGroupId"), t.value("service_group_id")) != ""
+}
+
+// String names the service and any further conditions, but not the group.
+func (t Target) String() string {
+	service, conditions := t.value("serviceName"), []string{}
+	if service == "" && t.groupAttribute() == "resource" {
+		service = "resource-group"
+	}
+	for _, a := range t.normal() {
+		switch {
+		case a.Operator == Matches:
+			conditions = append(conditions, a.Name+"~"+a.Value)
+		case a.Name != t.groupAttribute() && a.Name != "serviceName" && a.Value != "resource-group":
+			conditions = append(conditions, a.Name+"="+a.Value)
+		}
+	}
+	return strings.TrimSpace(cmp.Or(service, "all services") + " " + strings.Join(conditions, " "))
+}
+
+// Merge joins grants that share a target, and sorts their roles.
+func Merge(grants ...Grant) []Grant {
+	var merged []Grant
+	for _, grant := range grants {
+		i := slices.IndexFunc(merged, func(g Grant) bool { return g.Target.Equal(grant.Target) })
+		if i < 0 {
+			i, merged = len(merged), append(merged, Grant{Target: grant.Target.normal()})
+		}
+		merged[i].Roles = slices.Compact(slices.Sorted(slices.Values(slices.Concat(merged[i].Roles, grant.Roles))))
+	}
+	return merged
+}
+
+// Subtract returns the roles of grants that others do not hold on the same target.
+func Subtract(grants, others []Grant) []Grant {
+	var rest []Grant
+	for _, grant := range grants {
+		roles := grant.Roles
+		for _, other := range others {
+			if other.Target.Equal(grant.Target) {
+				roles = without(roles, other.Roles)
+			}
+		}
+		if len(roles) > 0 {
+			rest = append(rest, Grant{grant.Target, roles})
+		}
+	}
+	return rest
+}
+
+func without(roles, removed []string) []string {
+	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return slices.Contains(removed, role) })
+}
+
+// Scope limits each grant to a resource group, as Target.In does.
+func Scope(grants []Grant, group string) []Grant {
+	scoped := make([]Grant, len(grants))
+	for i, grant := range grants {
+		scoped[i] = Grant{grant.Target.In(group), grant.Roles}
+	}
+	return Merge(scoped...)
+}
+
+// RoleName is the last part of a role's CRN: "Viewer".
+func RoleName(crn string) string { return crn[strings.LastIndex(crn, ":")+1:] }
+
+// AdminAccess is the least access that a key needs to hand out these grants.
+func AdminAccess(grants []Grant) []Grant {
+	const role = "crn:v1:bluemix:public:iam::::role:"
+	var needed []Grant
+	for _, grant := range grants {
+		needed = append(needed, Grant{grant.Target, []string{role + "Administrator"}})
+		if group := grant.Target.Group(); group != "" {
+			// The group's name can be looked up only by one who may view it.
+			needed = append(needed, Grant{Target{{Name: "resourceType", Value: "resource-group"}}.In(group), []string{role + "Viewer"}})
+		}
+	}
+	creator := Grant{Target{{Name: "serviceName", Value: "iam-identity"}}, []string{"crn:v1:bluemix:public:iam-identity::::serviceRole:ServiceIdCreator"}}
+	return Merge(append(needed, creator)...)
+}

@@ -1,0 +1,37 @@
+package ibmcloud
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// Mark is what credmint writes in the description of a service ID or key, as
+// IAM has no labels and its names are not unique.
+type Mark struct {
+	// Name and Install are the install's name and random ID.
+	Name, Install string
+	// Nonce is saved before the create call, and so tells that call's result from any other.
+	Nonce string
+}
+
+func (m Mark) description() string {
+	return fmt.Sprintf("Managed by credmint; keep this text: name=%s install=%s nonce=%s", m.Name, m.Install, m.Nonce)
+}
+
+var markPattern = regexp.MustCompile(`credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)`)
+
+// parseMark gives the zero Mark for a description that is not ours.
+func parseMark(description *string) Mark {
+	if match := markPattern.FindStringSubmatch(value(description)); match != nil {
+		return Mark{match[1], match[2], match[3]}
+	}
+	return Mark{}
+}
+
+// value reads a field of a reply: the SDKs leave even required ones nil.
+func value[T any](pointer *T) (v T) {
+	if pointer != nil {
+		return *pointer
+	}
+	return v
+}

@@ -1,0 +1,104 @@
+package ibmcloud
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// IAM shows a fresh object late, by no stated bound. These are numbers of waits.
+const (
+	// glance, about 4 s, is for something that is probably not there.
+	glance = 4
+	// await, about 40 s, is for something that IAM has said is there.
+	await = 9
+)
+
+func (c *Client) delay(n int) time.Duration {
+	base := c.config.Backoff * time.Duration(min(1<<n, longestWait))
+	return base + rand.N(base/4+1)
+}
+
+// poll asks until the answer is yes, an error comes, or the waits are used up.
+func (c *Client) poll(ctx context.Context, waits int, ask func() (bool, error)) (bool, error) {
+	for n := 0; ; n++ {
+		if yes, err := ask(); yes || err != nil || n == waits {
+			return yes, err
+		}
+		if err := sleep(ctx, c.delay(n)); err != nil {
+			return false, err
+		}
+	}
+}
+
+// whileMissing repeats a call while it answers 404, and reports whether the object was found.
+func (c *Client) whileMissing(ctx context.Context, waits int, send func() error) (bool, error) {
+	return c.poll(ctx, waits, func() (bool, error) {
+		if err := send(); !hasStatus(err, http.StatusNotFound) {
+			return err == nil, err
+		}
+		return false, nil
+	})
+}
+
+// createOnce makes one object although IAM has no idempotency token: whenever
+// an earlier attempt may have worked, it looks before it sends another.
+func (c *Client) createOnce(ctx context.Context, attempted bool, find func() (bool, error), create func() error) error {
+	for tries := 1; ; tries++ {
+		if attempted {
+			if found, err := c.poll(ctx, glance, find); found || err != nil {
+				return err
+			}
+		}
+		err := create()
+		if attempted && hasStatus(err, http.StatusConflict, http.StatusBadRequest) {
+			// The key's value is taken: the earlier attempt did work, and is slow to show.
+			if found, findErr := c.poll(ctx, await, find); found || findErr != nil {
+				return findErr
+			}
+		}
+		if !inDoubt(err) || tries == mostTimeouts {
+			return err
+		}
+		attempted = true
+	}
+}
+
+// pause holds back every call, since IAM's rate limit is the user's and not one call's.
+func (c *Client) pause(d time.Duration) {
+	c.pauseLock.Lock()
+	defer c.pauseLock.Unlock()
+	if until := time.Now().Add(d); until.After(c.pausedUntil) {
+		c.pausedUntil = until
+	}
+}
+
+func (c *Client) waitOutPause(ctx context.Context) error {
+	for {
+		c.pauseLock.Lock()
+		remaining := time.Until(c.pausedUntil)
+		c.pauseLock.Unlock()
+		if remaining <= 0 {
+			return ctx.Err()
+		}
+		if err := sleep(ctx, remaining); err != nil {
+			return err
+		}
+	}
+}
+
+func retryAfter(response *http.Response) time.Duration {
+	seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32)
+	return min(time.Duration(seconds)*time.Second, longestRequest)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,240 @@
+package ibmcloud
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/IBM/go-sdk-core/v5/core"
+	iampolicy "github.com/IBM/platform-services-go-sdk/iampolicymanagementv1"
+)
+
+// Policy is a grant as it stands in the account.
+type Policy struct {
+	ID string
+	Grant
+	// Opaque marks a v2 policy, which credmint never makes and the v1 API cannot show.
+	Opaque bool
+}
+
+// Granted is what the readable policies grant.
+func Granted(policies []Policy) []Grant {
+	var grants []Grant
+	for _, policy := range policies {
+		if !policy.Opaque {
+			grants = append(grants, policy.Grant)
+		}
+	}
+	return Merge(grants...)
+}
+
+func policyOf(p *iampolicy.PolicyTemplateMetaData) Policy {
+	policy := Policy{ID: value(p.ID)}
+	for _, role := range p.Roles {
+		policy.Roles = append(policy.Roles, value(role.RoleID))
+		policy.Opaque = policy.Opaque || RoleName(value(role.RoleID)) == "UnsupportedVersion"
+	}
+	for _, resource := range p.Resources {
+		for _, a := range resource.Attributes {
+			policy.Target = append(policy.Target, Attribute{value(a.Name), value(a.Value), value(a.Operator)})
+		}
+		// Tags narrow a policy, so one that has them is on another target.
+		for _, tag := range resource.Tags {
+			policy.Target = append(policy.Target, Attribute{"tag:" + value(tag.Name), value(tag.Value), value(tag.Operator)})
+		}
+	}
+	policy.Target = policy.Target.normal()
+	return policy
+}
+
+func policyOperation(verb string, target Target) operation {
+	needs := "Administrator on " + target.String()
+	if group := target.Group(); group != "" {
+		needs += " in resource group " + group
+	}
+	return operation{what: verb + " the policy on " + target.String(), needs: needs}
+}
+
+// Policies lists an identity's access policies.
+func (c *Client) Policies(ctx context.Context, iamID string) (policies []Policy, err error) {
+	options := &iampolicy.ListPoliciesOptions{AccountID: &c.account, IamID: &iamID, Type: new("access"), State: new("active")}
+	err = eachPage(func(token *string) (*string, error) {
+		options.Start = token
+		page, err := call(ctx, c, operation{what: "listing policies", needs: "Viewer on the services that they cover"},
+			func(ctx context.Context) (*iampolicy.PolicyCollection, *core.DetailedResponse, error) {
+				return c.policies.ListPoliciesWithContext(ctx, options)
+			})
+		if err != nil {
+			return nil, err
+		}
+		for _, policy := range page.Policies {
+			policies = append(policies, policyOf(&policy))
+		}
+		return page.GetNextStart()
+	})
+	return policies, err
+}
+
+// Grant gives an identity the grant's roles, and returns the ID of the policy
+// that holds them. known is its policies as last seen. Roles are only added, in
+// place, so none is absent for a moment.
+func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []Policy) (string, error) {
+	policyID := policyOn(grant.Target, known)
+	if policyID == "" {
+		var created bool
+		var err error
+		if policyID, created, err = c.createPolicy(ctx, id, grant); created || err != nil {
+			return policyID, err
+		}
+	}
+	found, err := c.changeRoles(ctx, policyID, grant.Target, await, func(roles []string) []string {
+		return append(roles, without(grant.Roles, roles)...)
+	})
+	if !found && err == nil {
+		err = fmt.Errorf("policy %s is in the way of the one on %s, and this key cannot read it", policyID, grant.Target)
+	}
+	return policyID, err
+}
+
+func policyOn(target Target, policies []Policy) string {
+	if i := slices.IndexFunc(policies, func(p Policy) bool { return !p.Opaque && p.Target.Equal(target) }); i >= 0 {
+		return policies[i].ID
+	}
+	return ""
+}
+
+// createPolicy reports created only for a policy known to hold the roles. One
+// that was found, or that a 409 points to, may hold others.
+func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (policyID string, created bool, err error) {
+	find := func() (bool, error) {
+		policies, err := c.Policies(ctx, id.IAMID)
+		policyID = policyOn(grant.Target, policies)
+		return policyID != "", err
+	}
+	op := policyOperation("creating", grant.Target)
+	op.creates = true
+	send := func() error {
+		reply, err := call(ctx, c, op, func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
+			return c.policies.CreatePolicyWithContext(ctx, &iampolicy.CreatePolicyOptions{
+				Type: new("access"), Roles: policyRoles(grant.Roles), Resources: c.policyResources(grant.Target),
+				Subjects: []iampolicy.PolicySubject{{Attributes: []iampolicy.SubjectAttribute{{Name: new("iam_id"), Value: &id.IAMID}}}},
+			})
+		})
+		if err == nil {
+			policyID, created = value(reply.ID), true
+		} else if policyID = conflictingPolicy(err); policyID != "" {
+			return nil
+		}
+		return err
+	}
+	err = c.createOnce(ctx, false, find, send)
+	if hasStatus(err, http.StatusBadRequest, http.StatusNotFound) {
+		// The subject may be too fresh for the policy service to know.
+		if _, _, err := c.fetchServiceID(ctx, id.ID, await); err != nil {
+			return "", false, err
+		}
+		_, pollErr := c.poll(ctx, glance, func() (bool, error) {
+			err = c.createOnce(ctx, false, find, send)
+			return !hasStatus(err, http.StatusBadRequest, http.StatusNotFound), nil
+		})
+		err = errors.Join(pollErr, err)
+	}
+	if hasStatus(err, http.StatusConflict) {
+		if found, findErr := c.poll(ctx, glance, find); found || findErr != nil {
+			err = findErr
+		}
+	}
+	return policyID, created, err
+}
+
+// conflictingPolicy reads the ID that a 409 names. The SDK's model of that reply has the wrong type.
+func conflictingPolicy(err error) string {
+	failed, ok := errors.AsType[*callError](err)
+	if !ok || failed.status != http.StatusConflict || failed.reply == nil {
+		return ""
+	}
+	var body struct {
+		Errors []struct {
+			Details struct {
+				ConflictsWith struct{ Policy struct{ ID string } } `json:"conflicts_with"`
+			}
+		}
+	}
+	if data, err := json.Marshal(failed.reply.Result); err != nil || json.Unmarshal(data, &body) != nil || len(body.Errors) == 0 {
+		return ""
+	}
+	return body.Errors[0].Details.ConflictsWith.Policy.ID
+}
+
+// Revoke takes the grant's roles out of a policy, and deletes it if no other is left.
+func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error {
+	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return without(roles, grant.Roles) })
+	return err
+}
+
+func (c *Client) changeRoles(ctx context.Context, policyID string, target Target, waits int, change func([]string) []string) (found bool, err error) {
+	err = retryStale(func() error {
+		stored, etag, err := c.fetchPolicy(ctx, policyID, target, waits)
+		if found = stored != nil; !found {
+			return err
+		}
+		policy := policyOf(stored)
+		if policy.Opaque || !policy.Target.Equal(target) {
+			return fmt.Errorf("policy %s, which credmint did not make, is in the way of the one on %s; edit or delete it", policyID, target)
+		}
+		switch roles := change(policy.Roles); {
+		case len(roles) == len(policy.Roles):
+			return nil
+		case len(roles) == 0:
+			return c.remove(ctx, policyOperation("deleting", target), func(ctx context.Context) (*core.DetailedResponse, error) {
+				return c.policies.DeletePolicyWithContext(ctx, &iampolicy.DeletePolicyOptions{PolicyID: &policyID})
+			})
+		default:
+			_, err := call(ctx, c, policyOperation("changing", target), func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
+				return c.policies.ReplacePolicyWithContext(ctx, &iampolicy.ReplacePolicyOptions{
+					PolicyID: &policyID, IfMatch: &etag, Type: new("access"), Description: stored.Description,
+					Subjects: stored.Subjects, Resources: stored.Resources, Roles: policyRoles(roles),
+				})
+			})
+			return err
+		}
+	})
+	return found, err
+}
+
+// fetchPolicy returns nil for a policy that is gone.
+func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
+	_, err = c.whileMissing(ctx, waits, func() (err error) {
+		policy, err = call(ctx, c, policyOperation("reading", target), func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
+			policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
+			if reply != nil {
+				etag = reply.Headers.Get("ETag")
+			}
+			return policy, reply, err
+		})
+		return err
+	})
+	if policy != nil && value(policy.State) == "deleted" {
+		policy = nil
+	}
+	return policy, etag, err
+}
+
+func policyRoles(crns []string) []iampolicy.PolicyRole {
+	roles := make([]iampolicy.PolicyRole, len(crns))
+	for i := range crns {
+		roles[i].RoleID = &crns[i]
+	}
+	return roles
+}
+
+func (c *Client) policyResources(target Target) []iampolicy.PolicyResource {
+	attributes := []iampolicy.ResourceAttribute{{Name: new("accountId"), Value: &c.account}}
+	for _, a := range target.normal() {
+		attributes = append(attributes, iampolicy.ResourceAttribute{Name: &a.Name, Value: &a.Value, Operator: &a.Operator})
+	}
+	return []iampolicy.PolicyResource{{Attributes: attributes}}
+}

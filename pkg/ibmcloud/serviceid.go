@@ -1,0 +1,189 @@
+package ibmcloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/IBM/go-sdk-core/v5/core"
+	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
+	"golang.org/x/sync/errgroup"
+)
+
+// ServiceID is an identity for one component.
+type ServiceID struct {
+	ID, IAMID, Name string
+	// Mark is zero when credmint did not make or adopt it.
+	Mark Mark
+
+	etag string
+}
+
+func serviceIDOf(id *iamidentityv1.ServiceID) ServiceID {
+	return ServiceID{ID: value(id.ID), IAMID: value(id.IamID), Name: value(id.Name), Mark: parseMark(id.Description), etag: value(id.EntityTag)}
+}
+
+const (
+	pageSize       = 100
+	identityAccess = "to be the one that made the service ID, or to have Operator on iam-identity"
+)
+
+// ServiceIDs lists the service IDs with exactly these names; with no names, all of them.
+func (c *Client) ServiceIDs(ctx context.Context, names ...string) ([]ServiceID, error) {
+	// A few names take one round trip side by side. Many would meet the limit on list calls.
+	filters := names
+	if len(names) == 0 || len(names) > 16 {
+		filters = []string{""}
+	}
+	lists := make([][]ServiceID, len(filters))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, filter := range filters {
+		group.Go(func() (err error) {
+			lists[i], err = c.listServiceIDs(ctx, filter)
+			// IAM's filter may match a part of the name.
+			lists[i] = slices.DeleteFunc(lists[i], func(id ServiceID) bool {
+				return filter != "" && id.Name != filter || len(names) > 0 && !slices.Contains(names, id.Name)
+			})
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(lists...), err
+}
+
+func (c *Client) listServiceIDs(ctx context.Context, name string) (ids []ServiceID, err error) {
+	options := &iamidentityv1.ListServiceIdsOptions{AccountID: &c.account, Pagesize: new(int64(pageSize))}
+	if name != "" {
+		options.Name = &name
+	}
+	err = eachPage(func(token *string) (*string, error) {
+		options.Pagetoken = token
+		page, err := call(ctx, c, operation{what: "listing service IDs", needs: "Viewer on iam-identity"},
+			func(ctx context.Context) (*iamidentityv1.ServiceIDList, *core.DetailedResponse, error) {
+				return c.identity.ListServiceIdsWithContext(ctx, options)
+			})
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range page.Serviceids {
+			ids = append(ids, serviceIDOf(&id))
+		}
+		return core.GetQueryParam(page.Next, "pagetoken")
+	})
+	return ids, err
+}
+
+// eachPage follows page tokens until there is none.
+func eachPage(fetch func(token *string) (next *string, err error)) error {
+	seen := map[string]bool{}
+	for token := (*string)(nil); ; {
+		next, err := fetch(token)
+		if err != nil || value(next) == "" {
+			return err
+		}
+		if seen[*next] {
+			return errors.New("IAM's pages go round in a circle")
+		}
+		seen[*next], token = true, next
+	}
+}
+
+// ServiceID fetches one by its ID, allowing for one that is too fresh to show.
+func (c *Client) ServiceID(ctx context.Context, id string) (ServiceID, bool, error) {
+	return c.fetchServiceID(ctx, id, glance)
+}
+
+func (c *Client) fetchServiceID(ctx context.Context, id string, waits int) (result ServiceID, found bool, err error) {
+	found, err = c.whileMissing(ctx, waits, func() error {
+		reply, err := call(ctx, c, operation{what: "reading service ID " + id, needs: identityAccess},
+			func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
+				return c.identity.GetServiceIDWithContext(ctx, &iamidentityv1.GetServiceIDOptions{ID: &id})
+			})
+		if err == nil {
+			result = serviceIDOf(reply)
+		}
+		return err
+	})
+	return result, found, err
+}
+
+// CreateServiceID makes a service ID together with its first key, which saves
+// a round trip. attempted says that an earlier run may have sent this call.
+// The key's ID is empty when the reply was lost; CreateKey then finds it.
+func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, key NewKey, attempted bool) (id ServiceID, keyID string, err error) {
+	find := func() (bool, error) {
+		ids, err := c.ServiceIDs(ctx, name)
+		i := slices.IndexFunc(ids, func(id ServiceID) bool { return id.Mark == mark })
+		if i >= 0 {
+			id = ids[i]
+		}
+		return i >= 0, err
+	}
+	op := operation{what: "creating service ID " + name, needs: "Service ID creator on iam-identity", creates: true, secret: key.Value}
+	err = c.createOnce(ctx, attempted, find, func() error {
+		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
+			reply, response, err := c.identity.CreateServiceIDWithContext(ctx, &iamidentityv1.CreateServiceIDOptions{
+				AccountID: &c.account, Name: &name, Description: new(mark.description()),
+				Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value},
+			})
+			if reply != nil && (reply.ID == nil || reply.IamID == nil) {
+				reply = nil
+			}
+			return reply, response, err
+		})
+		if err == nil {
+			id, keyID = serviceIDOf(reply), value(value(reply.Apikey).ID)
+		}
+		return err
+	})
+	return id, keyID, err
+}
+
+// MarkServiceID writes the mark into a service ID's description.
+func (c *Client) MarkServiceID(ctx context.Context, id string, mark Mark) error {
+	return retryStale(func() error {
+		current, found, err := c.ServiceID(ctx, id)
+		switch {
+		case err != nil || current.Mark == mark:
+			return err
+		case !found:
+			return fmt.Errorf("service ID %s is gone", id)
+		}
+		_, err = call(ctx, c, operation{what: "marking service ID " + current.Name, needs: "Editor on iam-identity"},
+			func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
+				return c.identity.UpdateServiceIDWithContext(ctx, &iamidentityv1.UpdateServiceIDOptions{ID: &id, IfMatch: &current.etag, Description: new(mark.description())})
+			})
+		return err
+	})
+}
+
+// retryStale repeats a read-and-write whose version tag went stale, as it does when a reply is lost.
+func retryStale(update func() error) (err error) {
+	for range 3 {
+		if err = update(); !hasStatus(err, http.StatusConflict, http.StatusPreconditionFailed) {
+			break
+		}
+	}
+	return err
+}
+
+// DeleteServiceID deletes a service ID with its keys and policies. One that is already gone is no error.
+func (c *Client) DeleteServiceID(ctx context.Context, id string) error {
+	// A 409 means that some keys were left, and another call goes on with them.
+	return retryStale(func() error {
+		return c.remove(ctx, operation{what: "deleting service ID " + id, needs: identityAccess}, func(ctx context.Context) (*core.DetailedResponse, error) {
+			return c.identity.DeleteServiceIDWithContext(ctx, &iamidentityv1.DeleteServiceIDOptions{ID: &id})
+		})
+	})
+}
+
+// remove believes a 404 only after a while: a fresh object gives one too.
+func (c *Client) remove(ctx context.Context, op operation, send func(context.Context) (*core.DetailedResponse, error)) error {
+	_, err := c.whileMissing(ctx, glance, func() error {
+		_, err := call(ctx, c, op, func(ctx context.Context) (*struct{}, *core.DetailedResponse, error) { return noResult(send(ctx)) })
+		return err
+	})
+	return err
+}

@@ -1,0 +1,87 @@
+package state
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+)
+
+// formatVersion is in every file, and goes up when an older release could misread one.
+const formatVersion = 1
+
+// file is the content of any state file. Its first line holds the version and
+// a checksum of the other lines, so that damage within valid JSON is noticed.
+type file struct {
+	Install *Install        `json:"install,omitempty"`
+	Catalog *Catalog        `json:"catalog,omitempty"`
+	Record  *Record         `json:"record,omitempty"`
+	Private json.RawMessage `json:"private,omitempty"`
+	// Sealed is Private encrypted with age, and SealedFor a digest of the recipients.
+	Sealed    []byte `json:"sealed,omitempty"`
+	SealedFor string `json:"sealedFor,omitempty"`
+}
+
+type checksum [sha256.Size]byte
+
+func (f file) encode() ([]byte, checksum, error) {
+	data, err := json.MarshalIndent(f, "", " ")
+	if err != nil {
+		return nil, checksum{}, err
+	}
+	body := append(bytes.TrimPrefix(data, []byte("{\n")), '\n')
+	sum := sha256.Sum256(body)
+	return fmt.Appendf(nil, "{\"version\": %d, \"sha256\": \"%x\",\n%s", formatVersion, sum, body), sum, nil
+}
+
+// ErrNewer means that a later release of credmint wrote the state.
+var ErrNewer = errors.New("written by a newer credmint; use that release or a later one")
+
+func decodeFile(data []byte) (f file, sum checksum, err error) {
+	// git may have changed the line ends.
+	first, body, _ := bytes.Cut(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\n"))
+	var header struct {
+		Version int    `json:"version"`
+		SHA256  string `json:"sha256"`
+	}
+	if json.Unmarshal(fmt.Appendf(nil, "%s}", bytes.TrimSuffix(first, []byte(","))), &header) != nil {
+		// A later format may be laid out differently.
+		_ = json.Unmarshal(data, &header)
+	}
+	sum = sha256.Sum256(body)
+	switch {
+	case header.Version > formatVersion:
+		return f, sum, fmt.Errorf("format version %d was %w", header.Version, ErrNewer)
+	case header.Version != formatVersion || header.SHA256 != fmt.Sprintf("%x", sum):
+		return f, sum, damaged(errors.New("it is cut short or was edited"))
+	case json.Unmarshal(data, &f) != nil:
+		// The parser's own message may quote a secret.
+		return f, sum, damaged(errors.New("it does not parse"))
+	case f.Record != nil:
+		return f, sum, damaged(f.Record.check())
+	case f.Catalog != nil:
+		return f, sum, damaged(f.Catalog.check())
+	}
+	return f, sum, nil
+}
+
+func damaged(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("the state file is damaged: %w; restore it from a backup or from git", cause)
+}
+
+func readFile(path string) (file, checksum, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return file{}, checksum{}, err
+	}
+	f, sum, err := decodeFile(data)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return f, sum, err
+}

@@ -1,0 +1,60 @@
+// Package state keeps what credmint has made: versioned, locked, written
+// atomically and, on request, encrypted. docs/state.md describes the format.
+package state
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Install is what holds for the whole install.
+type Install struct {
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Sandbox bool   `json:"sandbox,omitempty"`
+	// Endpoint and Account are only compared with a run's own. They never say where a key is sent.
+	Endpoint string `json:"endpoint,omitempty"`
+	Account  string `json:"account,omitempty"`
+	// Recipients are likewise only compared. They never say who receives a secret.
+	Recipients []string `json:"recipients,omitempty"`
+	// Generation counts the runs that changed something.
+	Generation int `json:"generation"`
+	// Unfinished is set while the manifests may lag behind the records.
+	Unfinished Unfinished `json:"unfinished,omitempty"`
+	// Authorities lists the CAs, so that the loss of one's record is noticed.
+	Authorities []manifests.Ref `json:"authorities,omitempty"`
+	Settings    Settings        `json:"settings"`
+	Release     *Release        `json:"release,omitempty"`
+}
+
+// Unfinished says what kind of run was cut short.
+type Unfinished string
+
+// The kinds of run that a later step must not build on until they are finished.
+const (
+	UnfinishedRun    Unfinished = "run"
+	UnfinishedSwitch Unfinished = "switch"
+)
+
+// Settings are the flags that shape the output, as last given.
+type Settings struct {
+	Platform   string `json:"platform,omitempty"`
+	FeatureSet string `json:"featureSet,omitempty"`
+	// Capabilities is nil when requests are not filtered by capability.
+	Capabilities             *[]string        `json:"capabilities,omitempty"`
+	ResourceGroup            string           `json:"resourceGroup,omitempty"`
+	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
+	Namespace                string           `json:"namespace,omitempty"`
+	ClusterResourceNamespace string           `json:"clusterResourceNamespace,omitempty"`
+	IncludeCAKeys            bool             `json:"includeCAKeys,omitempty"`
+	CreateNamespaces         bool             `json:"createNamespaces,omitempty"`
+	RBAC                     bool             `json:"rbac,omitempty"`
+	KeyMaxAge                *metav1.Duration `json:"keyMaxAge,omitempty"`
+}
+
+// Release is the release image that was last minted for.
+type Release struct {
+	Digest  string `json:"digest"`
+	Version string `json:"version,omitempty"`
+}
