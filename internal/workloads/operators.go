@@ -10,13 +10,45 @@ import (
 type handler struct {
 	// derive adds the requests that the resource implies.
 	derive func(*deriver, *manifests.Object)
+	// check adds what would keep the resource from starting.
+	check func(*checker, *manifests.Object)
+	// makes lists the Secrets that its operator writes unaided, as patterns for path.Match.
+	makes func(input, *manifests.Object) []manifests.Ref
 }
 
 // handlers is where a further operator goes: a row here, and a file of its own.
 var handlers = map[schema.GroupKind]handler{
-	nifiClusterKind: {derive: deriveNifiCluster},
-	nifiUserKind:    {derive: deriveNifiUser},
-	postgresKind:    {derive: derivePostgres},
+	nifiClusterKind: {derive: deriveNifiCluster, check: checkNifiCluster, makes: nifiClusterSecrets},
+	nifiUserKind:    {derive: deriveNifiUser, check: checkNifiUser, makes: secretNamedBy("spec.secretName")},
+	roleKind:        {check: checkNifiRole},
+	clusterRoleKind: {check: checkNifiRole},
+	postgresKind:    {derive: derivePostgres, check: checkPostgres, makes: postgresCredentials},
+
+	{Group: "cassandra.rook.io", Kind: "Cluster"}:                  {check: checkRook},
+	{Group: "k8ssandra.io", Kind: "K8ssandraCluster"}:              {check: checkK8ssandra, makes: k8ssandraSecrets},
+	{Group: "cassandra.datastax.com", Kind: "CassandraDatacenter"}: {check: checkDatacenter, makes: datacenterSecrets},
+
+	{Kind: "Pod"}:                        {check: checkPodAt("spec")},
+	{Group: "apps", Kind: "Deployment"}:  {check: checkPodAt(templateSpec)},
+	{Group: "apps", Kind: "StatefulSet"}: {check: checkPodAt(templateSpec)},
+	{Group: "apps", Kind: "DaemonSet"}:   {check: checkPodAt(templateSpec)},
+	{Group: "apps", Kind: "ReplicaSet"}:  {check: checkPodAt(templateSpec)},
+	{Group: "batch", Kind: "Job"}:        {check: checkPodAt(templateSpec)},
+	{Group: "batch", Kind: "CronJob"}:    {check: checkPodAt("spec.jobTemplate." + templateSpec)},
+
+	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: {check: checkPodAt(templateSpec)},
+	// OpenShift 3 had it in the core group, and oc still accepts that.
+	{Kind: "DeploymentConfig"}: {check: checkPodAt(templateSpec)},
+
+	certificateKind:    {makes: secretNamedBy("spec.secretName")},
+	serviceAccountKind: {makes: openShiftAccountSecrets},
+	{Kind: "Service"}:  {makes: servingCertificate},
+
+	{Group: "networking.k8s.io", Kind: "Ingress"}:                       {makes: ingressCertificates},
+	{Group: "trust.cert-manager.io", Kind: "Bundle"}:                    {makes: bundleTarget},
+	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              {makes: secretNamedBy("spec.target.name", "metadata.name")},
+	{Group: "bitnami.com", Kind: "SealedSecret"}:                        {makes: secretNamedBy("metadata.name")},
+	{Group: "cloudcredential.openshift.io", Kind: "CredentialsRequest"}: {makes: cloudCredentials},
 }
 
 // Derive turns the operators' resources into the requests that they imply.
@@ -29,4 +61,21 @@ func Derive(objects []*manifests.Object) Derived {
 	}
 	d.Warnings, d.Problems = d.Warnings.Sorted(), d.Problems.Sorted()
 	return d.Derived
+}
+
+// Check finds what would keep the workloads among objects from using their
+// Secrets. What the input does not settle is not a finding.
+func Check(objects []*manifests.Object, provided Provided) manifests.Problems {
+	c := newChecker(newInput(objects), provided)
+	for _, o := range c.objects {
+		if makes := handlers[kindOf(o)].makes; makes != nil {
+			c.made.add(makes(c.input, o))
+		}
+	}
+	for _, o := range c.objects {
+		if check := handlers[kindOf(o)].check; check != nil {
+			check(c, o)
+		}
+	}
+	return c.findings.Sorted()
 }
