@@ -87,7 +87,7 @@ func (c *checker) pullSecretsOf(p pod) (refs []manifests.Ref, certain bool) {
 		return refs, certain
 	}
 	refs = c.accountPullSecrets(p.account())
-	return refs, !slices.ContainsFunc(refs, func(ref manifests.Ref) bool {
+	return refs, !p.accountHasLogins && !slices.ContainsFunc(refs, func(ref manifests.Ref) bool {
 		_, known := c.contents(ref)
 		return !known && c.made.has(ref)
 	})

@@ -31,7 +31,9 @@ func locate[T any](values []T, field string) []located[T] {
 type pod struct {
 	object         *manifests.Object
 	serviceAccount string
-	pullSecrets    []located[corev1.LocalObjectReference]
+	// accountHasLogins is set when an operator gives that account pull secrets of its own choosing.
+	accountHasLogins bool
+	pullSecrets      []located[corev1.LocalObjectReference]
 	// pullSecretsField is empty when the resource has no such field.
 	pullSecretsField string
 	images           []located[string]

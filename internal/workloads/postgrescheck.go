@@ -63,6 +63,7 @@ func (s postgresPods) pod(in input, o *manifests.Object) pod {
 		runAsUser:      located[*int64]{cmp.Or(s.RunAsUser, in.postgresID("spilo_runasuser")), "spec.spiloRunAsUser"},
 		fsGroup:        located[*int64]{cmp.Or(s.FSGroup, in.postgresID("spilo_fsgroup")), "spec.spiloFSGroup"},
 	}
+	p.accountHasLogins = strings.Contains(in.postgresSetting("pod_service_account_definition"), "imagePullSecrets")
 	for _, volume := range locate(s.Volumes, "spec.additionalVolumes") {
 		p.volumes = append(p.volumes, located[corev1.Volume]{
 			corev1.Volume{Name: volume.value.Name, VolumeSource: volume.value.Source}, volume.field + ".volumeSource"})
