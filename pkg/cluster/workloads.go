@@ -14,8 +14,6 @@ type Workload struct {
 	ID
 	// Secrets lists those that its pods mount or take variables from.
 	Secrets []string
-	// Annotations are its pod template's.
-	Annotations map[string]string
 }
 
 type templated struct {
@@ -37,8 +35,7 @@ func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, e
 			if err != nil {
 				return nil, err
 			}
-			template := typed.Spec.Template
-			workloads = append(workloads, Workload{IDOf(&item), secretsOf(template.Spec), template.Annotations})
+			workloads = append(workloads, Workload{IDOf(&item), secretsOf(typed.Spec.Template.Spec)})
 		}
 	}
 	return workloads, nil
@@ -72,14 +69,15 @@ func secretsOf(pod corev1.PodSpec) (names []string) {
 	return names
 }
 
-// RestartedAnnotation is where kubectl rollout restart, and Restart, note the time.
-const RestartedAnnotation = "kubectl.kubernetes.io/restartedAt"
-
-// Restart rolls a workload's pods, adding one more annotation to their template.
-func (c *Client) Restart(ctx context.Context, id ID, key, value string, now time.Time) error {
-	type metadata struct {
-		Annotations map[string]string `json:"annotations"`
+// Restart rolls a workload's pods, as kubectl rollout restart does.
+func (c *Client) Restart(ctx context.Context, id ID, now time.Time) error {
+	var patch struct {
+		Spec struct {
+			Template struct {
+				Metadata metav1.ObjectMeta `json:"metadata"`
+			} `json:"template"`
+		} `json:"spec"`
 	}
-	annotated := metadata{map[string]string{RestartedAnnotation: now.Format(time.RFC3339), key: value}}
-	return mergePatch(ctx, c, id, map[string]map[string]map[string]metadata{"spec": {"template": {"metadata": annotated}}})
+	patch.Spec.Template.Metadata.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": now.Format(time.RFC3339Nano)}
+	return mergePatch(ctx, c, id, patch)
 }

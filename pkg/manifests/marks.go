@@ -10,6 +10,8 @@ const (
 	InstallAnnotation    = AnnotationPrefix + "install-id"
 	GenerationAnnotation = AnnotationPrefix + "generation"
 	SandboxAnnotation    = AnnotationPrefix + "sandbox"
+	// RestartAnnotation is on a Secret in the cluster until the workloads that use it have been restarted.
+	RestartAnnotation = AnnotationPrefix + "restart-pending"
 )
 
 // Mark says which install wrote an object, and in which of its runs.

@@ -35,12 +35,15 @@ type Unfinished string
 const (
 	UnfinishedRun    Unfinished = "run"
 	UnfinishedSwitch Unfinished = "switch"
+	UnfinishedRetire Unfinished = "retire"
 )
 
 // Settings are the flags that shape the output, as last given.
 type Settings struct {
 	Platform   string `json:"platform,omitempty"`
 	FeatureSet string `json:"featureSet,omitempty"`
+	// SelfManaged filters requests by cluster profile, as an installer does.
+	SelfManaged bool `json:"selfManaged,omitempty"`
 	// Capabilities is nil when requests are not filtered by capability.
 	Capabilities             *[]string        `json:"capabilities,omitempty"`
 	ResourceGroup            string           `json:"resourceGroup,omitempty"`

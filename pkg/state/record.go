@@ -40,6 +40,8 @@ type Record struct {
 	Generation int       `json:"generation,omitempty"`
 	Changed    time.Time `json:"changed,omitzero"`
 	Shape      Shape     `json:"shape,omitzero"`
+	// Dropped lists entries that the Secret once had, which apply may therefore remove.
+	Dropped []string `json:"dropped,omitempty"`
 
 	IBM   *IBM   `json:"ibm,omitempty"`
 	TLS   *TLS   `json:"tls,omitempty"`

@@ -1,0 +1,23 @@
+# The cloud controller manager makes load balancers in the VPC.
+apiVersion: cloudcredential.openshift.io/v1
+kind: CredentialsRequest
+metadata:
+  name: load-balancers
+  namespace: openshift-cloud-credential-operator
+  annotations:
+    include.release.openshift.io/self-managed-high-availability: "true"
+    capability.openshift.io/name: CloudCredential+CloudControllerManager
+spec:
+  secretRef: {namespace: openshift-cloud-controller-manager, name: ibm-cloud-credentials}
+  providerSpec:
+    apiVersion: cloudcredential.openshift.io/v1
+    kind: IBMCloudProviderSpec
+    policies:
+      - attributes: [{name: serviceName, value: is}]
+        roles:
+          - crn:v1:bluemix:public:iam::::role:Viewer
+          - crn:v1:bluemix:public:iam::::role:Operator
+          - crn:v1:bluemix:public:iam::::role:Editor
+      - attributes: [{name: resourceType, value: resource-group}]
+        roles:
+          - crn:v1:bluemix:public:iam::::role:Viewer

@@ -1,0 +1,155 @@
+// Package cli is credmint's command line. Each command parses its flags, calls
+// package mint, and prints the report.
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+// App is all that the commands know of the world outside.
+type App struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	Version        string
+	// Now, Backoff and Timeout may be zero, for the real clock and IAM's usual pace.
+	Now              func() time.Time
+	Backoff, Timeout time.Duration
+}
+
+// The exit codes.
+const (
+	exitDone      = 0
+	exitFailed    = 1
+	exitBadInput  = 2
+	exitAttention = 3
+)
+
+// invocation is one run of the command line.
+type invocation struct {
+	App
+	global   globalFlags
+	progress progress
+	// started means that the command line was understood.
+	started bool
+	// streaming moves the report to standard error, since the manifests have standard output.
+	streaming bool
+	// listed means that the report was printed for confirmation.
+	listed    bool
+	attention bool
+}
+
+// Run runs one command line, and returns its exit code.
+func (a App) Run(ctx context.Context, args []string) int {
+	v := &invocation{App: a}
+	root := v.root()
+	root.SetArgs(append([]string{}, args...))
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !v.started {
+		err = usage(err.Error(), "see "+cmd.CommandPath()+" --help")
+		v.printJSON(cmd, mint.NewReport(), err)
+	}
+	v.printErrors(err)
+	switch {
+	case err == nil && v.attention:
+		return exitAttention
+	case err == nil:
+		return exitDone
+	case isBadInput(err):
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+// Command returns the tree of commands, for generating their documentation.
+func Command() *cobra.Command { return (&invocation{}).root() }
+
+func (v *invocation) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "credmint",
+		Short: "Mint a cluster's IBM Cloud keys and certificates, outside the cluster",
+		Long: `credmint reads credential and TLS requests from manifests, makes least-privilege
+IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
+Every command is safe to run twice, and safe to kill.
+
+mint and rotate only add. retire and destroy alone take away.
+
+The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
+BLUEMIX_API_KEY. A run with no cloud work needs none.
+
+Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
+3 needs attention.`,
+		Version: v.Version, SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+	}
+	root.SetIn(v.Stdin)
+	root.SetOut(v.Stdout)
+	root.SetErr(v.Stderr)
+	v.global.register(root.PersistentFlags())
+	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(), v.ibmcloud(), v.version())
+	return root
+}
+
+// action is a command's one call into package mint.
+type action func(context.Context, mint.Options) (*mint.Report, error)
+
+// view prints a report for a person.
+type view func(*printer, *mint.Report)
+
+// runs makes a command's body out of its action and its view.
+func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Command {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return errors.New("this command takes no arguments, only flags; each input path needs its own -f")
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		v.started = true
+		report := mint.NewReport()
+		options, err := v.options()
+		if err == nil {
+			report, err = act(cmd.Context(), options)
+		}
+		v.progress.finish()
+		if err != nil && cmd.Context().Err() != nil {
+			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
+		}
+		v.attention = v.attention || report.Attention
+		v.printWarnings(report)
+		v.printJSON(cmd, report, err)
+		v.printReport(report, show, err)
+		return err
+	}
+	return cmd
+}
+
+func usage(message, hint string) error { return manifests.Problems{{Message: message, Hint: hint}} }
+
+// isBadInput is true only when every cause is bad input, since it promises that nothing changed.
+func isBadInput(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, cause := range joined.Unwrap() {
+			if !isBadInput(cause) {
+				return false
+			}
+		}
+		return true
+	}
+	_, bad := errors.AsType[manifests.Problems](err)
+	return bad
+}
+
+func isTerminal[Stream any](stream Stream) bool {
+	file, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/mint"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// globalFlags holds the flags that fill mint.Options. Each command registers the groups that it takes.
+type globalFlags struct {
+	mint.Options
+	json, verbose, stdout      bool
+	domain, iamURL, managerURL string
+	recipients, identities     []string
+	passphraseFiles            []string
+	kubeconfig, context        string
+	// alwaysConnect falls back on kubectl's default cluster. Only apply does.
+	alwaysConnect bool
+}
+
+func (g *globalFlags) register(f *pflag.FlagSet) {
+	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/, after-install/ and ca/")
+	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state (default credmint-state in the output folder)")
+	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
+	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered")
+	f.BoolVar(&g.json, "json", false, "print the result as JSON")
+	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID")
+	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
+	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
+	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
+	f.StringVar(&g.managerURL, "resource-manager-url", "", "the resource manager's `URL`; also IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT")
+	f.StringArrayVar(&g.recipients, "age-recipient", nil, "encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
+	f.StringArrayVar(&g.identities, "age-identity", nil, "open the state with this age identity `file`; repeatable; also CREDMINT_AGE_IDENTITY")
+}
+
+func (g *globalFlags) registerCluster(f *pflag.FlagSet, purpose string) {
+	f.StringVar(&g.kubeconfig, "kubeconfig", "", "kubeconfig `file` of the cluster "+purpose)
+	f.StringVar(&g.context, "context", "", "`name` of the kubeconfig's context")
+}
+
+func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
+	f.BoolVar(&g.Force, "force", false, "overwrite objects in the cluster that are someone else's, or newer than the state")
+	f.BoolVar(&g.Restart, "restart", false, "roll the Deployments, StatefulSets and DaemonSets that use a changed Secret")
+}
+
+func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
+	f.BoolVar(&g.DryRun, "dry-run", false, "say what would be done, and change nothing")
+}
+
+func (g *globalFlags) registerProof(f *pflag.FlagSet) {
+	f.BoolVar(&g.AssumeDelivered, "assume-delivered", false, "vouch that the cluster has the last step's Secrets, instead of having it checked")
+}
+
+func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
+	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); mint and rotate remember it")
+}
+
+func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
+	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil, "`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
+}
+
+// registerWriting adds what mint and rotate share.
+func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
+	g.registerCluster(f, "to apply the Secrets to, as the last step")
+	g.registerDelivery(f)
+	g.registerDryRun(f)
+	g.registerKeyMaxAge(f)
+	g.registerPassphrase(f)
+	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
+}
+
+var adminKeyVariables = []string{"IC_API_KEY", "IBMCLOUD_API_KEY", "BM_API_KEY", "BLUEMIX_API_KEY"}
+
+func (v *invocation) env(name string) string { return strings.TrimSpace(v.Getenv(name)) }
+
+// options gathers flags and environment, and reports every fault in them at once.
+func (v *invocation) options() (mint.Options, error) {
+	o := v.global.Options
+	o.Now, o.Progress = v.Now, v.progress.reporter(v)
+	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
+	if g := v.global; g.kubeconfig != "" || g.context != "" || g.alwaysConnect {
+		err = errors.Join(err, v.connect(&o))
+	} else if o.Force || o.Restart {
+		err = errors.Join(err, usage("--force and --restart are about a cluster, and none is named", "pass --kubeconfig FILE"))
+	}
+	return o, err
+}
+
+func (v *invocation) connect(o *mint.Options) (err error) {
+	if o.Cluster, err = cluster.Connect(v.global.kubeconfig, v.global.context); err != nil {
+		return usage("reading the kubeconfig: "+err.Error(), "check --kubeconfig and --context")
+	}
+	return nil
+}
+
+func (v *invocation) iamOptions(o *mint.Options) (err error) {
+	g := v.global
+	for _, name := range adminKeyVariables {
+		o.IAM.APIKey = cmp.Or(o.IAM.APIKey, v.env(name))
+	}
+	o.IAM.Backoff, o.IAM.Timeout = v.Backoff, v.Timeout
+	if g.verbose {
+		o.IAM.Log = func(line string) { v.progress.say(v.Stderr, "iam: "+printable(line)) }
+	}
+	switch {
+	case o.IAM.Concurrency < 1 || o.IAM.Concurrency > 256:
+		return usage("--concurrency must be from 1 to 256", "")
+	case g.Sandbox && cmp.Or(g.domain, g.iamURL, g.managerURL) != "":
+		return usage("--sandbox has its own IAM, so it takes no endpoint", "drop one of the two")
+	case g.domain == "":
+		g.iamURL = cmp.Or(g.iamURL, v.env("IBMCLOUD_IAM_API_ENDPOINT"))
+		g.managerURL = cmp.Or(g.managerURL, v.env("IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT"))
+	}
+	if o.IAM.Endpoints, err = ibmcloud.ResolveEndpoints(g.domain, g.iamURL, g.managerURL); err != nil {
+		return usage(err.Error(), "check --iam-url, --resource-manager-url, --api-endpoint and their variables")
+	}
+	return nil
+}
+
+const ageSecretPrefix = "AGE-SECRET-KEY-"
+
+func (v *invocation) keyOptions(o *mint.Options) (err error) {
+	given, paths := v.global.recipients, v.global.identities
+	if len(given) == 0 {
+		given = []string{v.env("CREDMINT_AGE_RECIPIENTS")}
+	}
+	recipients := strings.Fields(strings.ReplaceAll(strings.Join(given, " "), ",", " "))
+	if len(recipients) == 0 && len(v.global.recipients) > 0 {
+		return usage("--age-recipient is empty, and the state would be written in clear", "give an age public key")
+	}
+	var identities [][]byte
+	if value := v.env("CREDMINT_AGE_IDENTITY"); len(paths) == 0 && strings.Contains(value, ageSecretPrefix) {
+		identities = append(identities, []byte(value))
+	} else if len(paths) == 0 && value != "" {
+		paths = []string{value}
+	}
+	for _, path := range paths {
+		if strings.Contains(strings.ToUpper(path), ageSecretPrefix) {
+			return usage("--age-identity takes a file, not the key itself", "put the key in a file, or in CREDMINT_AGE_IDENTITY")
+		}
+		text, err := manifests.ReadText(path)
+		if err != nil {
+			return usage("reading the age identity: "+err.Error(), "")
+		}
+		identities = append(identities, text)
+	}
+	if o.Keys, err = state.ParseKeys(recipients, identities); err != nil {
+		return usage(err.Error(), "")
+	}
+	return nil
+}
+
+func (v *invocation) passphraseOptions(o *mint.Options) error {
+	texts := []string{v.Getenv("CREDMINT_CA_PASSPHRASE")}
+	for _, path := range v.global.passphraseFiles {
+		text, err := manifests.ReadText(path)
+		if err != nil {
+			return usage("--ca-passphrase-file: "+err.Error(), "")
+		}
+		texts = append(texts, string(text))
+	}
+	for _, text := range texts {
+		// As with openssl, the first line is the passphrase.
+		if line, _, _ := strings.Cut(text, "\n"); strings.TrimSuffix(line, "\r") != "" {
+			o.Passphrases = append(o.Passphrases, strings.TrimSuffix(line, "\r"))
+		}
+	}
+	return nil
+}
+
+func (v *invocation) streamOptions(o *mint.Options) error {
+	switch {
+	case !v.global.stdout:
+		return nil
+	case v.global.json:
+		return usage("--stdout and --json both want standard output", "drop one of the two")
+	case isTerminal(v.Stdout):
+		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -, kubeseal or sops")
+	}
+	o.Stream, v.streaming = v.Stdout, true
+	return nil
+}
+
+// optionalBool is a remembered switch: not giving it differs from --flag=false.
+type optionalBool struct{ value **bool }
+
+func (o optionalBool) String() string { return strconv.FormatBool(*o.value != nil && **o.value) }
+func (optionalBool) Type() string     { return "bool" }
+func (optionalBool) IsBoolFlag() bool { return true }
+func (o optionalBool) Set(text string) error {
+	value, err := strconv.ParseBool(text)
+	if *o.value = &value; err != nil {
+		return fmt.Errorf("%q is not true or false", text)
+	}
+	return nil
+}
+
+func optionalBoolVar(f *pflag.FlagSet, value **bool, name, help string) {
+	f.VarPF(optionalBool{value}, name, "", help+"; remembered, and undone by =false").NoOptDefVal = "true"
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) mint() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mint",
+		Short: "Make what is missing, and write the manifests",
+		Long: `mint makes each requested credential that is missing or no longer matches its
+request, and writes the Secrets to manifests/. It only adds: what is no longer
+requested is reported, and stays until retire --prune. With nothing to do it
+changes no byte.
+
+Next, put the manifests in the installer's folder, or run apply.`,
+		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo`,
+	}
+	return v.runs(cmd, showMint, v.minting(cmd))
+}
+
+// minting registers the flags that mint and plan share, so that one command line serves both.
+func (v *invocation) minting(cmd *cobra.Command) action {
+	var in mint.Input
+	f := cmd.Flags()
+	registerInput(f, &in)
+	registerResourceGroup(f, &in)
+	v.global.registerWriting(f)
+	f.BoolVar(&in.Adopt, "adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
+	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")
+	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
+	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
+	return func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
+		if in.Stdin = v.Stdin; f.Changed("passthrough-key-env") {
+			if in.PassthroughKey, err = v.passthroughKey(*variable); err != nil {
+				return mint.NewReport(), err
+			}
+		}
+		return mint.Mint(ctx, o, in)
+	}
+}
+
+func showMint(p *printer, report *mint.Report) {
+	p.steps("SECRET", report.Credentials)
+	p.steps("OBJECT", report.Objects)
+	p.deliveries(report)
+	p.outcome(report)
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) plan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Print what mint would do, with every permission",
+		Long: `plan takes mint's flags, prints what mint would do and why, and changes nothing.
+Each permission is compared with the account: + would be added, - is no longer
+requested, and ? was granted by someone else. With no API key, plan compares
+with the state alone, and says so.`,
+		Example: `  credmint plan -f examples/release --name demo --resource-group-name demo --output-dir demo
+  credmint plan -f examples/release --name demo --resource-group-name demo --output-dir demo --admin-access`,
+	}
+	act := v.minting(cmd)
+	exitCode := cmd.Flags().Bool("exit-code", false, "exit 3 when mint would change something")
+	adminAccess := cmd.Flags().Bool("admin-access", false, "also print the least IAM access that the admin's key needs for these requests")
+	show := func(p *printer, report *mint.Report) {
+		if *adminAccess {
+			showAdminAccess(p, report)
+		}
+		showMint(p, report)
+	}
+	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		o.DryRun = true
+		report, err := act(ctx, o)
+		v.attention = *exitCode && report.Changes
+		return report, err
+	})
+}
+
+func showAdminAccess(p *printer, report *mint.Report) {
+	if len(report.AdminAccess) == 0 {
+		p.line("These requests need no IAM access.")
+	} else {
+		p.line("The admin's key needs:")
+		for _, permission := range report.AdminAccess {
+			p.line("  " + permission.String())
+		}
+		p.line("ServiceIdCreator matters only where the account restricts who may create service IDs.")
+		p.line("To manage service IDs that another identity made, as with --adopt, add Administrator on iam-identity.")
+	}
+	p.line("")
+}

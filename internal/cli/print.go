@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+// printer is the only way to a person's screen, and lets no control character through.
+type printer struct{ w *bufio.Writer }
+
+func printTo(w io.Writer, write func(*printer)) {
+	p := &printer{bufio.NewWriter(w)}
+	write(p)
+	_ = p.w.Flush()
+}
+
+func printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+func (p *printer) line(text string) { fmt.Fprintln(p.w, printable(text)) }
+
+// table prints nothing when there is only the heading.
+func (p *printer) table(rows [][]string) {
+	if len(rows) < 2 {
+		return
+	}
+	w := tabwriter.NewWriter(p.w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(row[i])
+		}
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	_ = w.Flush()
+	p.line("")
+}
+
+func (p *printer) problem(label, hintLabel string, problem manifests.Problem) {
+	p.line(label + ": " + problem.String())
+	prefix := hintLabel + ": "
+	for line := range strings.Lines(problem.Hint) {
+		p.line(prefix + strings.TrimSuffix(line, "\n"))
+		prefix = strings.Repeat(" ", len(prefix))
+	}
+}
+
+// problemsOf lists an error's causes.
+func problemsOf(err error) (problems manifests.Problems) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, cause := range joined.Unwrap() {
+			problems.Add(problemsOf(cause)...)
+		}
+		return problems
+	}
+	if problems, ok := errors.AsType[manifests.Problems](err); ok || err == nil {
+		return problems
+	}
+	for line := range strings.Lines(err.Error()) {
+		problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
+	}
+	if refusal, ok := errors.AsType[*mint.Refusal](err); ok {
+		problems[len(problems)-1].Hint = refusal.Hint
+	}
+	return problems
+}
+
+func (v *invocation) printErrors(err error) {
+	printTo(v.Stderr, func(p *printer) {
+		for _, problem := range problemsOf(err) {
+			p.problem("error", "hint", problem)
+		}
+	})
+}
+
+// printWarnings gives only the first few of a kind, lest ten thousand alike bury the rest.
+func (v *invocation) printWarnings(report *mint.Report) {
+	const most = 10
+	printTo(v.Stderr, func(p *printer) {
+		seen, more := map[string]int{}, 0
+		for _, warning := range report.Warnings {
+			if seen[warning.Hint]++; seen[warning.Hint] <= most {
+				p.problem("warning", "hint", warning)
+			} else {
+				more++
+			}
+		}
+		if more > 0 {
+			p.line(fmt.Sprintf("warning: %d more like these; --json lists them all", more))
+		}
+	})
+}
+
+func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err error) {
+	if !v.global.json {
+		return
+	}
+	data, _ := json.MarshalIndent(struct {
+		Command string `json:"command"`
+		*mint.Report
+		Errors manifests.Problems `json:"errors"`
+	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, problemsOf(err)...)}, "", "  ")
+	printTo(v.Stdout, func(p *printer) {
+		// encoding/json passes DEL and the C1 controls, which terminals act on.
+		for _, r := range string(data) + "\n" {
+			if r == '\n' || unicode.IsPrint(r) {
+				_, _ = p.w.WriteRune(r)
+				continue
+			}
+			for _, unit := range utf16.AppendRune(nil, r) {
+				fmt.Fprintf(p.w, `\u%04x`, unit)
+			}
+		}
+	})
+}
+
+func (v *invocation) printReport(report *mint.Report, show view, err error) {
+	if v.global.json {
+		return
+	}
+	w := v.Stdout
+	if v.streaming {
+		w = v.Stderr
+	}
+	printTo(w, func(p *printer) {
+		for _, skipped := range report.Skipped {
+			p.line(fmt.Sprintf("skipped %s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
+		}
+		if len(report.Skipped) > 0 && err == nil {
+			p.line("")
+		}
+		switch {
+		case err == nil && v.listed:
+			p.deliveries(report)
+			p.line("Done.")
+		case err == nil:
+			show(p, report)
+		case hasFailure(report):
+			// Some steps were done, and the table says which.
+			p.changedSteps(report)
+			p.deliveries(report)
+		}
+		if err == nil {
+			p.next(report)
+		}
+	})
+}

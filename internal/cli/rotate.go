@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) rotate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate",
+		Short: "Renew what is due, or roll a CA to a new key",
+		Long: `rotate renews credentials from the state alone, and writes the manifests again.
+An old API key keeps working, and a renewed CA keeps its key. Next, run apply,
+and then retire to revoke what was superseded.
+
+A new CA key takes three steps, each delivered before the next: --ca adds the
+new root to all that trusts the old one, --ca with --switch reissues all that
+is beneath it, and retire drops the old root. Repeating a step advances nothing.`,
+		Example: `  credmint rotate --output-dir demo --within 30d
+  credmint rotate --output-dir demo --only shop/web-tls
+  credmint rotate --output-dir demo --ca shop/root
+  credmint rotate --output-dir demo --ca shop/root --switch --assume-delivered`,
+	}
+	var rotation mint.Rotation
+	f := cmd.Flags()
+	f.Var(durationValue{value: &rotation.Within}, "within", "also renew what falls due within this time, like 30d")
+	f.BoolVar(&rotation.All, "all", false, "renew every API key and leaf, due or not")
+	only := f.StringSlice("only", nil, "renew this Secret, as `NS/NAME`, due or not, and nothing else; repeatable")
+	ca := f.String("ca", "", "roll the CA whose Secret is `NS/NAME` to a new key")
+	f.BoolVar(&rotation.Switch, "switch", false, "with --ca: let the new key sign, once the cluster trusts it")
+	v.global.registerWriting(f)
+	v.global.registerProof(f)
+	cmd.MarkFlagsMutuallyExclusive("all", "only", "ca")
+	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")
+	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		var errs []error
+		parse := func(flag, text string) manifests.Ref {
+			ref, err := manifests.ParseRef(text)
+			if err != nil {
+				errs = append(errs, usage(flag+": "+err.Error(), "name the Secret, as credmint status lists it"))
+			}
+			return ref
+		}
+		if f.Changed("only") && len(*only) == 0 {
+			parse("--only", "")
+		}
+		for _, text := range *only {
+			rotation.Only = append(rotation.Only, parse("--only", text))
+		}
+		if f.Changed("ca") {
+			rotation.CA = new(parse("--ca", *ca))
+		} else if rotation.Switch {
+			errs = append(errs, usage("--switch needs --ca", "name the CA that is being rolled"))
+		}
+		if len(errs) > 0 {
+			return mint.NewReport(), errors.Join(errs...)
+		}
+		return mint.Rotate(ctx, o, rotation)
+	})
+}
+
+func showRotation(p *printer, report *mint.Report) {
+	p.changedSteps(report)
+	p.deliveries(report)
+	p.outcome(report)
+}

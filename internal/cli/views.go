@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+var changeSigns = map[mint.Change]string{mint.Added: "+ ", mint.Kept: "  ", mint.Unrequested: "- ", mint.Removed: "- ", mint.Foreign: "? "}
+
+var changeNotes = map[mint.Change]string{mint.Unrequested: ", no longer requested", mint.Foreign: ", not granted by credmint"}
+
+func hasFailure(report *mint.Report) bool {
+	return slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool { return s.Action == mint.Failed })
+}
+
+func (p *printer) steps(heading string, steps []*mint.Step) {
+	rows := [][]string{{heading, "KIND", "ACTION", "DETAIL"}}
+	for _, step := range steps {
+		rows = append(rows, []string{step.Name, step.Kind, string(step.Action), step.Detail})
+		for _, permission := range step.Permissions {
+			rows = append(rows, []string{"", "", "", changeSigns[permission.Change] + permission.String() + changeNotes[permission.Change]})
+		}
+	}
+	p.table(rows)
+}
+
+func without(steps []*mint.Step, dull func(*mint.Step) bool) []*mint.Step {
+	return slices.DeleteFunc(slices.Clone(steps), dull)
+}
+
+func kept(step *mint.Step) bool { return step.Action == mint.Keep }
+
+func (p *printer) changedSteps(report *mint.Report) {
+	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return kept(s) && s.Next == "" }))
+	p.steps("OBJECT", without(report.Objects, kept))
+}
+
+func (p *printer) deliveries(report *mint.Report) {
+	p.steps("IN THE CLUSTER", without(report.Cluster, kept))
+	if len(report.Cluster) > 0 && len(without(report.Cluster, kept)) == 0 {
+		p.line("The cluster is up to date.")
+	}
+}
+
+// outcome is the line that sums up a run that writes manifests.
+func (p *printer) outcome(report *mint.Report) {
+	changed := len(without(report.Credentials, func(s *mint.Step) bool { return !s.SecretChanged }))
+	switch files := plural(len(report.Files), "file"); {
+	case report.DryRun && !report.Changes && len(report.Files) == 0:
+		p.line("Nothing to do.")
+	case report.DryRun:
+		p.line(files + " would be written.")
+	case !report.Changes && len(report.Files) == 0:
+		p.line("Nothing to do: no credential and no file changed.")
+	default:
+		p.line(fmt.Sprintf("%s changed, %s written.", plural(changed, "Secret"), files))
+	}
+	if install := report.Install; install.ReleaseDigest != "" {
+		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
+	}
+}
+
+func (p *printer) next(report *mint.Report) {
+	if len(report.Restarts) > 0 {
+		p.line("These read their key only at start. Restart them once the new Secret is in the cluster, and before the old key is revoked:")
+	}
+	for _, arguments := range report.Restarts {
+		p.line("  oc rollout restart " + arguments)
+	}
+	const most = 10
+	for _, advice := range report.Next[:min(most, len(report.Next))] {
+		p.line("Next: " + advice)
+	}
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// showRemoval is the view of the commands that take away.
+func showRemoval(p *printer, report *mint.Report) {
+	p.steps("SECRET", report.Credentials)
+	p.steps("OBJECT", report.Objects)
+	p.deliveries(report)
+	switch {
+	case !report.Changes:
+		p.line("Nothing to remove.")
+	case report.DryRun:
+		p.line("Nothing was changed, as this is a dry run.")
+	}
+}

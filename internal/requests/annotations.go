@@ -1,0 +1,104 @@
+package requests
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+const (
+	caCrtAnnotation        = manifests.AnnotationPrefix + "ca-crt"
+	includeKeyAnnotation   = manifests.AnnotationPrefix + "include-ca-key"
+	extraTrustAnnotation   = manifests.AnnotationPrefix + "extra-trust"
+	renameAnnotation       = manifests.AnnotationPrefix + "rename-keys"
+	issuerAnnotation       = manifests.AnnotationPrefix + "issuer"
+	registriesAnnotation   = manifests.AnnotationPrefix + "registries"
+	accountsAnnotation     = manifests.AnnotationPrefix + "service-accounts"
+	namespacesAnnotation   = manifests.AnnotationPrefix + "namespace-selector"
+	lastAppliedAnnotation  = "kubectl.kubernetes.io/last-applied-configuration"
+	annotationListSplitter = ", \t\r\n"
+)
+
+// annotationKinds says where each annotation has a meaning.
+var annotationKinds = map[string][]string{
+	caCrtAnnotation:      {"Certificate"},
+	includeKeyAnnotation: {"Certificate"},
+	extraTrustAnnotation: {"Certificate", "NifiCluster", "postgresql"},
+	renameAnnotation:     {"Certificate"},
+	issuerAnnotation:     {"NifiCluster", "postgresql"},
+	registriesAnnotation: {"Secret"},
+	accountsAnnotation:   {"Secret"},
+	namespacesAnnotation: {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
+}
+
+// marks may be on an input that another install wrote.
+var marks = []string{manifests.InstallAnnotation, manifests.GenerationAnnotation, manifests.SandboxAnnotation, manifests.RestartAnnotation}
+
+func annotationField(key string) string { return "metadata.annotations[" + key + "]" }
+
+func (b *builder) checkAnnotations(o *manifests.Object) {
+	c := b.checker(o)
+	for key := range o.Annotations {
+		prefix, _, _ := strings.Cut(key, "/")
+		kinds, known := annotationKinds[key]
+		switch {
+		case slices.Contains(marks, key) || suggest.Closest(prefix+"/", []string{manifests.AnnotationPrefix}) == "":
+		case !known:
+			c.fail(annotationField(key), "unknown annotation", suggest.Hint(key, sortedKeys(annotationKinds)))
+		case !slices.Contains(kinds, o.Kind):
+			c.fail(annotationField(key), "means nothing on a "+o.Kind, "it goes on: "+strings.Join(kinds, ", "))
+		}
+	}
+	for key := range o.Labels {
+		if annotationKinds[key] != nil {
+			c.fail("metadata.labels["+key+"]", "is an annotation, not a label", "move it to metadata.annotations")
+		}
+	}
+}
+
+// annotation returns the annotation of the checker's object, if it has one that says something.
+func (c *checker) annotation(key string) (string, bool) {
+	value, present := c.origin.Object.Annotations[key]
+	if value = strings.TrimSpace(value); present && c.origin.Object.Text(annotationField(key)) == "" || present && value == "" {
+		c.fail(annotationField(key), "is empty", "give it a value, or remove it")
+		return "", false
+	}
+	return value, present
+}
+
+func (c *checker) flag(key string, otherwise bool) bool {
+	value, present := c.annotation(key)
+	if !present {
+		return otherwise
+	}
+	oneOf(c, annotationField(key), value, "true", "false")
+	return value == "true"
+}
+
+func (c *checker) list(key string) []string {
+	value, present := c.annotation(key)
+	items := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(annotationListSplitter, r) })
+	if present && len(items) == 0 {
+		c.fail(annotationField(key), "lists nothing", "give it a value, or remove it")
+	}
+	return items
+}
+
+// selector returns the namespace selector in its normal form, or "".
+func (c *checker) selector() string {
+	value, present := c.annotation(namespacesAnnotation)
+	if !present {
+		return ""
+	}
+	selector, err := labels.Parse(value)
+	if err != nil {
+		c.fail(annotationField(namespacesAnnotation), fmt.Sprintf("%q is not a label selector", shown(value)), "write it as for kubectl -l: team=web,tier in (dev,test)")
+		return ""
+	}
+	return selector.String()
+}

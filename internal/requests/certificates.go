@@ -1,0 +1,297 @@
+package requests
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// maxDepth is the longest chain, far beyond what TLS clients accept.
+const maxDepth = 32
+
+// certificate is a Certificate, explicit or derived, on its way to being a request.
+type certificate struct {
+	workloads.Certificate
+	*checker
+	derived bool
+	// unread means that the spec did not decode, so nothing more can be said of it.
+	unread  bool
+	request *Request
+
+	visiting, resolved bool
+	depth              int
+	// skipped is why it is not ours to issue.
+	skipped string
+}
+
+func (c *certificate) secret() manifests.Ref {
+	return manifests.Ref{Namespace: c.Ref.Namespace, Name: c.Spec.SecretName}
+}
+
+func (c *certificate) issuerKey() issuerKey {
+	ref := c.Spec.IssuerRef
+	if ref.Kind == cmapi.ClusterIssuerKind {
+		return issuerKey{ref.Kind, manifests.Ref{Name: ref.Name}}
+	}
+	return issuerKey{cmp.Or(ref.Kind, cmapi.IssuerKind), manifests.Ref{Namespace: c.Ref.Namespace, Name: ref.Name}}
+}
+
+// hierarchy is every certificate and issuer of the input.
+type hierarchy struct {
+	*builder
+	issuers  map[issuerKey]*issuer
+	bySecret map[manifests.Ref]*certificate
+	ordered  []*certificate
+	// supplied holds the input's CAs that were looked at; nil marks one with a problem.
+	supplied map[manifests.Ref]*Request
+	trusted  map[string]tls.Certificates
+}
+
+func (b *builder) addCertificates(derived workloads.Derived) {
+	h := &hierarchy{
+		builder: b, issuers: b.readIssuers(derived.Issuers),
+		bySecret: map[manifests.Ref]*certificate{}, supplied: map[manifests.Ref]*Request{}, trusted: map[string]tls.Certificates{},
+	}
+	for _, o := range b.current("Certificate") {
+		h.addExplicit(o)
+	}
+	for _, d := range derived.Certificates {
+		h.addDerived(d)
+	}
+	for _, c := range h.ordered {
+		// A derived CA exists only for what it signs, and is resolved from there.
+		if !c.derived || !c.Spec.IsCA {
+			h.resolve(c)
+		}
+	}
+	for _, i := range h.issuers {
+		if !i.derived && i.ca != nil && h.bySecret[*i.ca] != nil {
+			h.signWith(h.bySecret[*i.ca])
+		}
+	}
+	for _, c := range h.ordered {
+		// A CA that has signed stays a signing CA, or a forgotten -f would put its key in a manifest.
+		if known := b.Known[c.secret()]; c.request != nil && known != nil && known.TLS != nil && known.TLS.Request.Signs {
+			h.signWith(c)
+		}
+	}
+	for _, c := range h.ordered {
+		if c.request != nil {
+			h.addPasswords(c)
+			h.addExtraTrust(c)
+			h.publish(c)
+		}
+	}
+	for _, d := range derived.Certificates {
+		h.addTrustSecret(d)
+	}
+}
+
+func (h *hierarchy) addExplicit(o *manifests.Object) {
+	c := &certificate{checker: h.checker(o), Certificate: workloads.Certificate{Ref: o.Ref(), Annotated: o}}
+	spec, problems := manifests.DecodeStrict[cmapi.CertificateSpec](o, "spec")
+	c.add(problems...)
+	c.Spec, c.unread = spec, len(problems) > 0
+	c.metadata()
+	if h.one(certManager, "Certificate", o.Ref()) == o {
+		h.add(c)
+	}
+}
+
+func (h *hierarchy) addDerived(d workloads.Certificate) {
+	c := &certificate{Certificate: d, derived: true, checker: &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}}
+	winner, data := h.builder.secret(c.secret())
+	if len(data) == 1 && data["password"] != nil {
+		winner = nil // NiFiKop's stub, which is there to be replaced.
+	}
+	if explicit := h.bySecret[c.secret()]; explicit != nil && !explicit.derived {
+		winner = explicit.origin.Object
+	}
+	if winner == nil {
+		h.add(c)
+	} else if !d.Spec.IsCA {
+		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))
+	}
+}
+
+func (h *hierarchy) add(c *certificate) {
+	if other := h.bySecret[c.secret()]; other != nil && c.Spec.SecretName != "" {
+		c.add(secondClaim(c.origin, "spec.secretName", c.secret(), other.origin.Object))
+	} else {
+		h.bySecret[c.secret()] = c
+	}
+	h.ordered = append(h.ordered, c)
+}
+
+// resolve makes a certificate's request once everything above it has one.
+func (h *hierarchy) resolve(c *certificate) {
+	if c.resolved || c.unread {
+		return
+	}
+	c.visiting = true
+	defer func() { c.visiting, c.resolved = false, true }()
+	i := h.issuerOf(c)
+	signable := i != nil && (i.ca == nil || h.resolveCA(c, i))
+	if c.skipped != "" {
+		h.skip(c.origin.Object, c.skipped)
+		return
+	}
+	if r := c.toRequest(i); signable && !c.failed && h.claim(r, "spec.secretName") {
+		c.request = r
+	}
+}
+
+func (h *hierarchy) issuerOf(c *certificate) *issuer {
+	ref, key := c.Spec.IssuerRef, c.issuerKey()
+	if ref.Group != "" && ref.Group != certManager {
+		c.skipped = "its issuer is external (" + ref.Group + ")"
+		return nil
+	}
+	if oneOf(c.checker, "spec.issuerRef.kind", ref.Kind, cmapi.IssuerKind, cmapi.ClusterIssuerKind); !c.text("spec.issuerRef.name", ref.Name) {
+		return nil
+	}
+	i := h.issuers[key]
+	switch {
+	case i == nil && (key.kind == cmapi.IssuerKind || key.kind == cmapi.ClusterIssuerKind):
+		c.fail("spec.issuerRef", fmt.Sprintf("names %s %q, which no input defines", key.kind, ref.Name), missingIssuerHint(key, h.issuers))
+	case i == nil || i.broken:
+	case i.foreign != "":
+		c.skipped = fmt.Sprintf("its issuer uses %s, which takes a running cert-manager", i.foreign)
+	default:
+		return i
+	}
+	return nil
+}
+
+// resolveCA reports whether the issuer has a CA that can sign.
+func (h *hierarchy) resolveCA(c *certificate, i *issuer) bool {
+	ca := h.bySecret[*i.ca]
+	if ca != nil && ca.visiting {
+		c.fail("spec.issuerRef", "makes a cycle: "+h.cycleFrom(ca), "let one of them be signed by a selfSigned Issuer")
+		return false
+	}
+	if ca != nil {
+		h.resolve(ca)
+	}
+	source, _ := h.builder.secret(*i.ca)
+	switch {
+	case ca == nil || ca.skipped != "" && source != nil:
+		return h.supply(i)
+	case ca.skipped != "":
+		c.skipped = "its CA " + i.ca.String() + " is skipped"
+		return false
+	case ca.request == nil:
+		return false
+	}
+	if c.depth = ca.depth + 1; c.depth >= maxDepth {
+		c.fail("spec.issuerRef", fmt.Sprintf("makes a chain of more than %d certificates", maxDepth), "sign it nearer to the root")
+	}
+	return h.signWith(ca)
+}
+
+func (h *hierarchy) cycleFrom(start *certificate) string {
+	names := []string{start.Ref.String()}
+	for c := start; len(names) == 1 || c != start; {
+		c = h.bySecret[*h.issuers[c.issuerKey()].ca]
+		names = append(names, c.Ref.String())
+	}
+	return shown(strings.Join(names, " is signed by "))
+}
+
+// signWith makes a certificate a signing CA, whose key stays outside the cluster.
+func (h *hierarchy) signWith(ca *certificate) bool {
+	if h.resolve(ca); ca.request == nil {
+		return false
+	}
+	if !ca.Spec.IsCA {
+		ca.fail("spec.isCA", "is not true, but an Issuer signs, or has signed, with this certificate", "set isCA: true")
+		return false
+	}
+	ca.request.TLS.Signs = true
+	ca.request.Placement.Withheld = !ca.includesKey()
+	return true
+}
+
+func (c *certificate) includesKey() bool {
+	if c.derived {
+		return c.b.Settings.IncludeCAKeys
+	}
+	return c.flag(includeKeyAnnotation, c.b.Settings.IncludeCAKeys)
+}
+
+// publish writes the Certificate that an operator expects to find, unless the input has it.
+func (h *hierarchy) publish(c *certificate) {
+	if c.Publish == nil || h.one(certManager, "Certificate", c.Ref) != nil {
+		return
+	}
+	body, err := json.Marshal(cmapi.Certificate{
+		TypeMeta:   metav1.TypeMeta{APIVersion: certManager + "/v1", Kind: "Certificate"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.Ref.Namespace, Name: c.Ref.Name}, Spec: *c.Publish,
+	})
+	if err != nil {
+		c.fail("spec", err.Error(), "")
+	}
+	h.Rules.AfterInstall = append(h.Rules.AfterInstall, body)
+}
+
+// addTrustSecret makes the Secret that holds a certificate's CAs apart, unless the input has it.
+func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
+	of, ref := manifests.Ref{Namespace: d.Ref.Namespace, Name: d.Spec.SecretName}, manifests.Ref{Namespace: d.Ref.Namespace, Name: d.CASecret}
+	if source, _ := h.builder.secret(ref); d.CASecret == "" || source != nil || h.bySecret[ref] != nil || h.Requests[of] == nil || h.Requests[of].TLS == nil {
+		return
+	}
+	c := &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}
+	c.name("", d.CASecret)
+	c.entryName("", d.CAEntry)
+	r := &Request{Secret: ref, Kind: state.KindTrust, Origin: c.origin, Trust: &state.Trust{Of: of, Entry: d.CAEntry}}
+	r.Placement.Selector = h.Requests[of].Placement.Selector
+	if !h.Requests[of].Placement.Withheld && h.Requests[of].TLS.Supplied == nil {
+		r.Trust.KeyEntry = d.CAKeyEntry
+	}
+	if other := h.Requests[ref]; c.failed || other != nil && other.Trust != nil && other.Trust.Entry == d.CAEntry && sameTrust(h.Requests[other.Trust.Of], h.Requests[of]) {
+		return
+	}
+	h.claim(r, "")
+}
+
+// sameTrust lets two clusters under one CA share a Secret for it.
+func sameTrust(a, b *Request) bool {
+	return a.TLS.Issuer != nil && b.TLS.Issuer != nil && *a.TLS.Issuer == *b.TLS.Issuer &&
+		a.TLS.ExtraTrust.Certificates.Equal(b.TLS.ExtraTrust.Certificates) && slices.Equal(a.TLS.ExtraTrust.Of, b.TLS.ExtraTrust.Of)
+}
+
+// supply reads an issuer's CA from the input, once.
+func (h *hierarchy) supply(i *issuer) bool {
+	if r, seen := h.supplied[*i.ca]; seen {
+		return r != nil
+	}
+	h.supplied[*i.ca] = nil
+	o, data := h.builder.secret(*i.ca)
+	if o == nil {
+		hint := "add a Certificate with isCA: true and that secretName, or the Secret of an existing CA"
+		for _, ref := range slices.SortedFunc(maps.Keys(h.bySecret), manifests.Ref.Compare) {
+			if ref.Name == i.ca.Name {
+				hint = fmt.Sprintf("there is %s; an Issuer looks in its own namespace, and a ClusterIssuer in --cluster-resource-namespace", ref)
+			}
+		}
+		h.Problems.Add(i.origin.Problem("spec.ca.secretName", fmt.Sprintf("names Secret %s, which no input provides", i.ca), hint))
+		return false
+	}
+	r := h.checker(o).suppliedCA(data, i)
+	if r == nil || !h.claim(r, "metadata.name") {
+		return false
+	}
+	h.supplied[*i.ca] = r
+	return true
+}

@@ -1,0 +1,122 @@
+package requests
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// InstallConfig is what credmint takes from an install-config.yaml.
+type InstallConfig struct {
+	Name, Platform, ResourceGroup, FeatureSet, PullSecret string
+	// Capabilities is nil when the file has no such stanza.
+	Capabilities *[]string
+	Warnings     manifests.Problems
+}
+
+// everyCapability stands in a list of capabilities for those that a later release may add.
+const everyCapability = "vCurrent"
+
+// baselines lists what each baseline capability set adds to the one before.
+var baselines = []struct {
+	name string
+	adds []string
+}{
+	{"None", nil},
+	{"v4.11", []string{"baremetal", "marketplace", "openshift-samples", "MachineAPI"}},
+	{"v4.12", []string{"Console", "Insights", "Storage", "CSISnapshot"}},
+	{"v4.13", []string{"NodeTuning"}},
+	{"v4.14", []string{"Build", "DeploymentConfig", "ImageRegistry"}},
+	{"v4.15", []string{"OperatorLifecycleManager", "CloudCredential"}},
+	{"v4.16", []string{"Ingress", "CloudControllerManager"}},
+	{"v4.17", nil},
+	{"v4.18", []string{"OperatorLifecycleManagerV1"}},
+	{everyCapability, []string{"CompatibilityRequirements", "ClusterAPI", everyCapability}},
+}
+
+type installConfigFile struct {
+	Metadata struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
+	CredentialsMode string `json:"credentialsMode"`
+	FeatureSet      string `json:"featureSet"`
+	PullSecret      string `json:"pullSecret"`
+	Platform        map[string]struct {
+		IBMCloudGroup string `json:"resourceGroupName"`
+		PowerVSGroup  string `json:"powervsResourceGroup"`
+	} `json:"platform"`
+}
+
+type capabilitiesStanza struct {
+	Baseline   string   `json:"baselineCapabilitySet"`
+	Additional []string `json:"additionalEnabledCapabilities"`
+}
+
+// ReadInstallConfig reads an install-config.yaml; name stands for it in messages.
+func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Problems) {
+	var in manifests.Input
+	in.Add(name, r)
+	if len(in.Problems) > 0 {
+		return InstallConfig{}, in.Problems
+	}
+	if len(in.Objects) != 1 || in.Objects[0].APIVersion != "v1" || !in.Objects[0].Has("platform") {
+		return InstallConfig{}, manifests.Problems{{File: name, Message: "is not an install-config", Hint: "give the one document with apiVersion: v1 and a platform"}}
+	}
+	o, b := in.Objects[0], &builder{Set: &Set{}}
+	o.Kind, o.Namespace = "install-config", ""
+	c := b.checker(o)
+	file, problems := manifests.Decode[installConfigFile](o, "")
+	c.add(problems...)
+	config := InstallConfig{Name: file.Metadata.Name, FeatureSet: cmp.Or(file.FeatureSet, defaultFeatureSet), PullSecret: file.PullSecret}
+	oneOf(c, "featureSet", config.FeatureSet, FeatureSets...)
+	if len(file.Platform) != 1 {
+		c.fail("platform", "must name exactly one platform", "keep ibmcloud or powervs alone")
+	}
+	for platform, settings := range file.Platform {
+		if config.Platform = platform; slices.Contains(Platforms, platform) {
+			config.ResourceGroup = cmp.Or(settings.IBMCloudGroup, settings.PowerVSGroup)
+		}
+	}
+	if file.CredentialsMode != "Manual" {
+		c.warn("credentialsMode", "is not Manual, the mode in which the cluster uses these Secrets", "set credentialsMode: Manual")
+	}
+	if o.Has("capabilities") {
+		config.Capabilities = new(c.capabilities())
+	}
+	config.Warnings = b.Warnings
+	return config, b.Problems
+}
+
+func (c *checker) capabilities() []string {
+	stanza, problems := manifests.DecodeStrict[capabilitiesStanza](c.origin.Object, "capabilities")
+	c.add(problems...)
+	enabled, known, names := []string{}, []string{}, []string{}
+	for _, baseline := range baselines {
+		known, names = append(known, baseline.adds...), append(names, baseline.name)
+		if baseline.name == stanza.Baseline {
+			enabled = append(enabled, known...)
+		}
+	}
+	if !slices.Contains(names, stanza.Baseline) {
+		c.fail("capabilities.baselineCapabilitySet", "is missing or unknown", suggest.Hint("", names))
+	}
+	for _, name := range stanza.Additional {
+		// A name that is close to none is taken for a later release's.
+		if !slices.Contains(known, name) && suggest.Closest(name, known) != "" {
+			oneOf(c, "capabilities.additionalEnabledCapabilities", name, known...)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(enabled, stanza.Additional...))))
+}
+
+func knownCapability(name string) bool {
+	for _, baseline := range baselines {
+		if slices.Contains(baseline.adds, name) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,206 @@
+// Package requests turns the input's objects into checked requests. It reports
+// every problem that it finds, and leaves out only what a problem touches.
+package requests
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/registryauth"
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Options are what the objects alone do not say.
+type Options struct {
+	Settings state.Settings
+	// Version is the release's, when it is known.
+	Version string
+	// Logins is nil when no registry login was given.
+	Logins *registryauth.Logins
+	// Known holds what is already minted.
+	Known map[manifests.Ref]*state.Record
+	// CloudOnly reads CredentialsRequests and nothing else, as ccoctl does.
+	CloudOnly bool
+	// Unfiltered selects every IBM request, whatever its platform and annotations.
+	Unfiltered bool
+}
+
+// Request is one Secret that the input asks for.
+type Request struct {
+	Secret    manifests.Ref
+	Kind      state.Kind
+	Origin    Origin
+	Placement state.Placement
+
+	Grants []ibmcloud.Grant
+
+	TLS         *state.Request
+	SuppliedKey string
+	Passwords   tls.Passwords
+
+	Trust *state.Trust
+
+	// Shape and Extra are a whole Secret that needs no key, or Extra is added to a certificate's.
+	Shape state.Shape
+	Extra map[string][]byte
+}
+
+// Origin is where in the input a request comes from.
+type Origin struct {
+	Object *manifests.Object
+	// derivedAt stands for every field of a request that an operator's resource implies.
+	derivedAt string
+}
+
+// Problem blames a field of the request.
+func (o Origin) Problem(field, message, hint string) manifests.Problem {
+	if o.derivedAt != "" {
+		field = o.derivedAt
+	}
+	return o.Object.Problem(field, message, hint)
+}
+
+// Skip is a request that is not credmint's to serve.
+type Skip struct {
+	Object *manifests.Object
+	Reason string
+}
+
+// Set is all that the input asks for.
+type Set struct {
+	Requests map[manifests.Ref]*Request
+	Rules    state.Rules
+	// Namespaces are the input's.
+	Namespaces []corev1.Namespace
+	// Platform is the one that was given or, failing that, the only one in the input.
+	Platform string
+	Skipped  []Skip
+	Warnings manifests.Problems
+	Problems manifests.Problems
+}
+
+// Sorted lists the requests by Secret.
+func (s *Set) Sorted() []*Request {
+	return slices.SortedFunc(maps.Values(s.Requests), func(a, b *Request) int { return a.Secret.Compare(b.Secret) })
+}
+
+type builder struct {
+	Options
+	*Set
+	objects []*manifests.Object
+	named   map[objectKey][]*manifests.Object
+	secrets map[*manifests.Object]*corev1.Secret
+}
+
+type objectKey struct {
+	group, kind string
+	ref         manifests.Ref
+}
+
+// Build reads the requests out of the objects.
+func Build(objects []*manifests.Object, options Options) *Set {
+	b := &builder{
+		Options: options, Set: &Set{Requests: map[manifests.Ref]*Request{}},
+		named: map[objectKey][]*manifests.Object{}, secrets: map[*manifests.Object]*corev1.Secret{},
+	}
+	for _, o := range objects {
+		// The same object in two files is one object.
+		if key := (objectKey{o.Group(), o.Kind, o.Ref()}); !slices.ContainsFunc(b.named[key], o.SameAs) {
+			b.named[key], b.objects = append(b.named[key], o), append(b.objects, o)
+			b.checkType(o)
+			b.checkAnnotations(o)
+		}
+	}
+	b.addCredentialsRequests()
+	if !b.CloudOnly {
+		derived := workloads.Derive(b.objects)
+		b.Problems.Add(derived.Problems...)
+		b.Warnings.Add(derived.Warnings...)
+		for _, skip := range derived.Skipped {
+			b.skip(skip.Object, skip.Reason)
+		}
+		b.addCertificates(derived)
+		b.addSecrets()
+		b.addDefinitions()
+		b.addNamespaces()
+		b.addAccounts()
+	}
+	return b.Set
+}
+
+func (b *builder) all(group, kind string) []*manifests.Object {
+	var found []*manifests.Object
+	for _, o := range b.objects {
+		if o.Is(group, kind) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// one returns the object of this name, or nil. Two that differ are a problem.
+func (b *builder) one(group, kind string, ref manifests.Ref) *manifests.Object {
+	found := b.named[objectKey{group, kind, ref}]
+	if len(found) == 0 {
+		return nil
+	}
+	for _, other := range found[1:] {
+		b.Problems.Add(other.Problem("metadata.name", "is defined differently at "+found[0].Position(), "keep one of the two"))
+	}
+	return found[0]
+}
+
+func (b *builder) skip(o *manifests.Object, reason string) {
+	b.Skipped = append(b.Skipped, Skip{o, reason})
+}
+
+// claim adds a request, unless another has its Secret.
+func (b *builder) claim(r *Request, field string) bool {
+	if other := b.Requests[r.Secret]; other != nil {
+		b.Problems.Add(secondClaim(r.Origin, field, r.Secret, other.Origin.Object))
+		return false
+	}
+	b.Requests[r.Secret] = r
+	return true
+}
+
+func secondClaim(origin Origin, field string, secret manifests.Ref, first *manifests.Object) manifests.Problem {
+	return origin.Problem(field, fmt.Sprintf("Secret %s is also claimed by %s (%s)", secret, first, first.Position()),
+		"give one of them another Secret, or remove one")
+}
+
+// secret returns an input Secret that holds data, with that data decoded.
+func (b *builder) secret(ref manifests.Ref) (*manifests.Object, map[string][]byte) {
+	o := b.one("", "Secret", ref)
+	if o == nil {
+		return nil, nil
+	}
+	if data := manifests.SecretData(b.decodeSecret(o)); len(data) > 0 {
+		return o, data
+	}
+	return nil, nil
+}
+
+func (b *builder) decodeSecret(o *manifests.Object) *corev1.Secret {
+	if b.secrets[o] == nil {
+		secret, problems := manifests.Decode[corev1.Secret](o, "")
+		b.Problems.Add(problems...)
+		b.secrets[o] = &secret
+	}
+	return b.secrets[o]
+}
+
+// entryField is where a Secret's entry was written.
+func entryField(o *manifests.Object, key string) string {
+	if field := "stringData[" + key + "]"; o.Has(field) {
+		return field
+	}
+	return "data[" + key + "]"
+}

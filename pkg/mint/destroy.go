@@ -1,0 +1,160 @@
+package mint
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+const serviceIDKind = "service ID"
+
+// Destroy deletes this install's service IDs, found by their marks, and then its files and state.
+func Destroy(ctx context.Context, o Options) (*Report, error) {
+	return command(o, state.Demolish, func(r *run) error {
+		if !r.store.Existed() && r.install.Name == "" {
+			return usage("there is no state in "+r.StateDir, "give the install's --output-dir, or its --name to find its service IDs without state")
+		}
+		if err := r.scanOutput(ctx); err != nil {
+			return err
+		}
+		ids, err := r.findInstall(ctx)
+		if err != nil {
+			return err
+		}
+		paths := r.listDestruction(ids)
+		if r.DryRun {
+			r.report.Files = append(r.report.Files, paths...)
+			return nil
+		}
+		if err := r.confirm(); err != nil {
+			return err
+		}
+		if err := r.deleteServiceIDs(ctx, ids); err != nil {
+			return err
+		}
+		if err := r.removeOutput(paths); err != nil || !r.store.Existed() {
+			return err
+		}
+		return r.store.Destroy()
+	})
+}
+
+// findInstall lists the service IDs that carry this install's ID or, with no state, its exact name.
+func (r *run) findInstall(ctx context.Context) ([]ibmcloud.ServiceID, error) {
+	if r.store.Existed() && r.install.Account == "" && !r.install.Sandbox {
+		return nil, nil // It never signed in.
+	}
+	if err := r.connect(ctx); err != nil {
+		return nil, err
+	}
+	all, err := r.session.ServiceIDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byInstall := map[string][]ibmcloud.ServiceID{}
+	for _, id := range all {
+		if id.Mark.Install == r.install.ID || !r.store.Existed() && id.Mark.Name == r.install.Name {
+			byInstall[id.Mark.Install] = append(byInstall[id.Mark.Install], id)
+		}
+	}
+	installs := slices.Sorted(maps.Keys(byInstall))
+	switch {
+	case r.store.Existed():
+		return r.addUnlisted(ctx, byInstall[r.install.ID])
+	case len(installs) > 1:
+		return nil, usage(fmt.Sprintf("%d installs are named %s (IDs %s), and there is no state to say which is meant", len(installs), r.install.Name, strings.Join(installs, ", ")),
+			"give its --state-dir, or delete its service IDs by the ID in their descriptions")
+	case len(installs) == 1:
+		r.install.ID = installs[0]
+	}
+	return byInstall[r.install.ID], nil
+}
+
+// addUnlisted adds the recorded IDs that are too fresh to be listed, or whose description was edited.
+func (r *run) addUnlisted(ctx context.Context, ids []ibmcloud.ServiceID) ([]ibmcloud.ServiceID, error) {
+	unlisted := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+		return record.IBM == nil || record.IBM.ID == "" || slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID })
+	})
+	err := everyOne(ctx, unlisted, r.iamWorkers(), func(record *state.Record) error {
+		s, err := r.identify(ctx, record.IBM, nil)
+		if s.id != nil {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			ids = append(ids, *s.id)
+		}
+		return err
+	})
+	return ids, err
+}
+
+func (r *run) noteServiceIDs(ids []ibmcloud.ServiceID) {
+	slices.SortFunc(ids, func(a, b ibmcloud.ServiceID) int { return strings.Compare(a.Name, b.Name) })
+	for _, id := range ids {
+		r.report.Objects = append(r.report.Objects, &Step{Name: id.Name, Kind: serviceIDKind, Action: Delete, Detail: id.ID + ", with all its keys and policies"})
+	}
+}
+
+func (r *run) deleteServiceIDs(ctx context.Context, ids []ibmcloud.ServiceID) error {
+	return everyOne(ctx, ids, r.iamWorkers(), func(id ibmcloud.ServiceID) error {
+		err := r.session.DeleteServiceID(ctx, id.ID)
+		if err != nil {
+			r.report.Objects[slices.Index(ids, id)].Action = Failed
+		}
+		return err
+	})
+}
+
+// listDestruction reports what will go, and returns the files.
+func (r *run) listDestruction(ids []ibmcloud.ServiceID) (paths []string) {
+	r.noteServiceIDs(ids)
+	for _, record := range r.store.Sorted() {
+		detail := ""
+		if mintsCA(record) {
+			detail = "its key is erased, and there is no other copy"
+		}
+		r.note(record, Delete, detail)
+	}
+	for path, found := range r.found {
+		// Without its record, nothing shows whose a file in ca/ is.
+		if found.mark.Install == r.install.ID || r.owned[path] && filepath.Dir(path) == caFolder {
+			paths = append(paths, path)
+		} else if filepath.Dir(path) == caFolder && !r.store.Existed() {
+			r.warn(filepath.Join(r.OutputDir, caFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself")
+		}
+	}
+	if r.store.Existed() {
+		r.report.Objects = append(r.report.Objects, &Step{Name: r.StateDir, Kind: "state", Action: Delete, Detail: "with " + count(len(paths), "output file")})
+	} else if len(ids) == 0 {
+		r.warn("found nothing of an install named "+r.install.Name, "")
+	}
+	return paths
+}
+
+func (r *run) removeOutput(paths []string) error {
+	if err := r.removeFiles(paths...); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(filepath.Join(r.OutputDir, scratchFolder)); err != nil {
+		return err
+	}
+	for _, folder := range outputFolders {
+		disk.RemoveIfEmpty(filepath.Join(r.OutputDir, folder))
+	}
+	// A file that holds more than credmint's lines is the user's, and those lines do no harm.
+	ignore := filepath.Join(r.OutputDir, ignoreFile)
+	if text, _ := os.ReadFile(ignore); bytes.Equal(text, []byte(ignoreBlock)) && !r.hasFolder(manifestsFolder) {
+		return disk.Remove(ignore)
+	}
+	return nil
+}
+
+func (r *run) hasFolder(folder string) bool { return disk.Exists(filepath.Join(r.OutputDir, folder)) }

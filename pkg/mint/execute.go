@@ -1,0 +1,126 @@
+package mint
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// plan is the work that a run has checked and may now carry out.
+type plan struct {
+	kind state.Unfinished
+	// certificates has a task for each certificate, issuers before what they sign.
+	certificates []*certificateTask
+	// cloud is the records to look up in IAM, and keys the tasks that came of it.
+	cloud []*state.Record
+	keys  []*keyTask
+	// saveAll is set when records may have changed that no task saves.
+	saveAll bool
+}
+
+// execute carries out a plan, or on a dry run says which files it would write.
+func (r *run) execute(ctx context.Context, p *plan) error {
+	r.describe()
+	if r.DryRun {
+		r.report.Changes = r.install.Unfinished != ""
+		err := r.previewFiles(ctx)
+		r.advise()
+		return err
+	}
+	cloudErr, err := r.change(ctx, p)
+	if err != nil || cloudErr != nil && r.Stream != nil {
+		return errors.Join(cloudErr, err)
+	}
+	// What did work is handed out even when IAM refused the rest.
+	if err := r.publish(ctx); err != nil {
+		return errors.Join(cloudErr, err)
+	}
+	if r.Cluster != nil {
+		err = r.deliver(ctx, r.deliveries())
+	}
+	r.describe()
+	if cloudErr == nil && err == nil {
+		r.advise()
+	}
+	return errors.Join(cloudErr, err)
+}
+
+// change does the work and saves it. After cloudErr alone, memory and disk still agree.
+func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
+	if err := r.begin(p.kind); err != nil {
+		return nil, err
+	}
+	r.report.Changes = r.plansChanges()
+	for _, step := range r.report.Credentials {
+		if step.Action.changes() {
+			r.total.Add(1)
+		}
+	}
+	cloudDone := make(chan error, 1)
+	go func() { cloudDone <- r.changeKeys(ctx, p.keys) }()
+	err = r.changeCertificates(ctx, p.certificates)
+	cloudErr = <-cloudDone
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil || r.unsaved.Load():
+		return nil, errors.Join(cloudErr, err)
+	}
+	if err := r.saveRest(ctx, p.saveAll); err != nil {
+		return cloudErr, err
+	}
+	return cloudErr, r.store.SaveCatalog()
+}
+
+// saveRest fills the Secrets that hold only trust, and saves them and, if all is set, every record that no task has saved.
+func (r *run) saveRest(ctx context.Context, all bool) error {
+	rest := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+		return record.Trust == nil && (!all || record.TLS != nil && record.Generation == r.generation)
+	})
+	if err := inParallel(ctx, rest, func(record *state.Record) error {
+		if record.Trust != nil {
+			r.fillTrust(record)
+		}
+		return r.save(record)
+	}); err != nil {
+		return err
+	}
+	return r.store.Sync()
+}
+
+// advise ends a report with what to do next.
+func (r *run) advise() {
+	changed := slices.ContainsFunc(r.report.Credentials, func(s *Step) bool { return s.SecretChanged })
+	folder := filepath.Join(r.OutputDir, manifestsFolder)
+	switch {
+	case r.DryRun && r.plansChanges():
+		r.next("Nothing was changed. Run the same flags without plan or --dry-run to carry this out.")
+	case r.DryRun || r.Cluster != nil || r.Stream != nil:
+	case r.install.Sandbox && changed && r.holdsKeys():
+		r.next("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
+	case changed && r.generation == 1:
+		r.next("Put the files of " + folder + " in the installer's manifests folder after openshift-install create manifests, or run credmint apply.")
+	case changed || slices.ContainsFunc(r.report.Objects, func(s *Step) bool { return s.Action.changes() }):
+		r.next("Deliver the changes: credmint apply")
+	}
+	if !r.DryRun && !r.store.Existed() && !r.stateless {
+		r.next("Keep " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+	}
+	for _, step := range r.report.Credentials {
+		if step.Next != "" && !r.DryRun {
+			r.next("Then continue: " + step.Next)
+		}
+	}
+}
+
+func (r *run) holdsKeys() bool {
+	for _, record := range r.records {
+		if record.IBM != nil && record.IBM.Key != nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,258 @@
+package mint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// keyPolicy is what a command may do to service IDs.
+type keyPolicy struct {
+	intent
+	// grant adds missing roles to IDs that exist; create makes IDs that do not.
+	grant, create bool
+	adopt         bool
+	// incomplete, when set, says that an ID must get its roles although grant is not set.
+	incomplete func(*state.Record, ibmcloud.ServiceID) bool
+}
+
+// keyTask is what one IBM credential needs in this run.
+type keyTask struct {
+	record *state.Record
+	survey
+	missing []ibmcloud.Grant
+	newKey  bool
+	// blocked is why it cannot be done. It fails this credential and no other.
+	blocked error
+}
+
+// keyCeiling leaves room under IAM's limit for the keys that people and emergencies need.
+const keyCeiling = ibmcloud.KeyLimit - 4
+
+func (r *run) keyMaxAge() time.Duration {
+	if age := r.install.Settings.KeyMaxAge; age != nil {
+		return age.Duration
+	}
+	return defaultKeyMaxAge
+}
+
+func (r *run) passThrough(record *state.Record, key string) {
+	ibm := record.IBM
+	if ibm.Key != nil {
+		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
+	}
+	ibm.Key, ibm.Passthrough, record.Private.APIKey = nil, true, key
+	r.setWholeSecret(record, opaque, apiKeyData(key))
+}
+
+func (r *run) serviceIDName(secret manifests.Ref) string {
+	return r.install.Name + "-" + secret.Namespace + "-" + secret.Name
+}
+
+// nameServiceIDs gives ccoctl's name, with a digest where a-b/c and a/b-c would share it.
+func (r *run) nameServiceIDs() {
+	wanted := map[string]int{}
+	for _, record := range r.records {
+		if record.IBM != nil {
+			wanted[cmp.Or(record.IBM.Name, r.serviceIDName(record.Secret))]++
+		}
+	}
+	for _, record := range r.records {
+		if ibm := record.IBM; ibm != nil && ibm.Name == "" && r.install.Name != "" {
+			if ibm.Name = r.serviceIDName(record.Secret); wanted[ibm.Name] > 1 {
+				ibm.Name += "-" + disk.Digest(record.Secret.String())
+			}
+		}
+	}
+}
+
+func (r *run) wantedGrants(record *state.Record) []ibmcloud.Grant {
+	return ibmcloud.Scope(record.IBM.Requested, r.install.Settings.ResourceGroupID)
+}
+
+// planKeys compares the plan's IBM records with the account. It writes nothing.
+func (r *run) planKeys(ctx context.Context, p *plan, policy keyPolicy) error {
+	if len(p.cloud) == 0 {
+		return nil
+	}
+	r.nameServiceIDs()
+	if r.DryRun && !r.canReachIAM() {
+		r.planKeysUnseen(p, policy)
+		return nil
+	}
+	named, err := r.lookUp(ctx, p.cloud, policy.create)
+	if err != nil {
+		return err
+	}
+	p.keys = make([]*keyTask, len(p.cloud))
+	for i, record := range p.cloud {
+		p.keys[i] = &keyTask{record: record}
+	}
+	if err := everyOne(ctx, p.keys, r.iamWorkers(), func(task *keyTask) (err error) {
+		task.survey, err = r.survey(ctx, task.record, named[task.record.IBM.Name], policy)
+		return err
+	}); err != nil {
+		return err
+	}
+	var problems manifests.Problems
+	var refusals []error
+	for _, task := range p.keys {
+		problems.Add(r.checkOwnership(task, policy)...)
+		refusals = append(refusals, r.checkFresh(task, policy))
+		r.decideKey(task, policy)
+	}
+	if policy.create {
+		problems.Add(r.checkScope(p.cloud)...)
+	}
+	return asError(problems, refusals...)
+}
+
+// lookUp finds the resource group and the service IDs by name, in one round trip.
+func (r *run) lookUp(ctx context.Context, records []*state.Record, withGroup bool) (map[string][]ibmcloud.ServiceID, error) {
+	if err := r.connect(ctx); err != nil {
+		return nil, err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	if settings := &r.install.Settings; withGroup && settings.ResourceGroup != "" {
+		group.Go(func() (err error) {
+			if settings.ResourceGroupID, err = r.session.ResourceGroup(ctx, settings.ResourceGroup); errors.Is(err, ibmcloud.ErrNoGroup) {
+				return usage(err.Error(), "check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account")
+			}
+			return err
+		})
+	}
+	named := map[string][]ibmcloud.ServiceID{}
+	group.Go(func() error {
+		var names []string
+		for _, record := range records {
+			names = append(names, record.IBM.Name)
+		}
+		ids, err := r.session.ServiceIDs(ctx, names...)
+		for _, id := range ids {
+			named[id.Name] = append(named[id.Name], id)
+		}
+		return err
+	})
+	return named, group.Wait()
+}
+
+// planKeysUnseen plans from the state alone.
+func (r *run) planKeysUnseen(p *plan, policy keyPolicy) {
+	r.warn("no API key is set, so credmint did not look at the account; this compares the requests with the state alone", adminKeyHint)
+	settings := &r.install.Settings
+	settings.ResourceGroupID = cmp.Or(settings.ResourceGroupID, settings.ResourceGroup)
+	for _, record := range p.cloud {
+		task := &keyTask{record: record, survey: survey{keyWorks: record.IBM.Key != nil}}
+		if record.IBM.ID != "" {
+			task.id = &ibmcloud.ServiceID{ID: record.IBM.ID}
+		}
+		for _, grant := range record.IBM.Held {
+			task.policies = append(task.policies, ibmcloud.Policy{Grant: grant})
+		}
+		r.decideKey(task, policy)
+	}
+	if policy.create {
+		r.checkScope(p.cloud)
+	}
+}
+
+// checkScope warns of account-wide grants, and refuses one that names another group than the install's.
+func (r *run) checkScope(records []*state.Record) (problems manifests.Problems) {
+	settings := r.install.Settings
+	var all []ibmcloud.Grant
+	for _, record := range records {
+		for _, grant := range r.wantedGrants(record) {
+			if group := grant.Target.Group(); settings.ResourceGroup != "" && group != settings.ResourceGroupID {
+				problems.Add(r.problem(record, "spec.providerSpec.policies", fmt.Sprintf("the policy on %s names resource group %s, and the install is in %s (%s)",
+					grant.Target, group, settings.ResourceGroup, settings.ResourceGroupID), "remove that attribute, as --resource-group-name scopes every policy"))
+			}
+			all = append(all, grant)
+		}
+	}
+	if slices.ContainsFunc(all, func(g ibmcloud.Grant) bool { return g.Target.Group() == "" }) {
+		r.warn("these grants are account-wide: they reach every resource group", "pass --resource-group-name to limit them to the cluster's")
+	}
+	r.report.AdminAccess = r.permissions(Needed, ibmcloud.AdminAccess(all))
+	return problems
+}
+
+// decideKey turns a survey into work, and says so in the report.
+func (r *run) decideKey(task *keyTask, policy keyPolicy) {
+	record, step := task.record, r.step(task.record)
+	wanted, present := r.wantedGrants(record), ibmcloud.Granted(task.policies)
+	if task.id == nil || policy.grant || policy.incomplete != nil && policy.incomplete(record, *task.id) {
+		task.missing = ibmcloud.Subtract(wanted, present)
+		step.Permissions = r.compare(task, wanted, present)
+	}
+	renewal := keyNeed(record, r.keyMaxAge(), policy.intent, r.now)
+	task.newKey = !task.keyWorks || renewal.action == Renew
+	switch {
+	case task.id == nil && !policy.create:
+		task.blocked = &Refusal{fmt.Sprintf("%s: service ID %s is gone", record.Secret, record.IBM.Name), "run credmint mint to make it again"}
+	case task.id == nil && record.IBM.ID != "":
+		step.Action, step.Detail = Create, "its service ID was deleted"
+	case task.id == nil || record.IBM.Key == nil && !task.adopt:
+		step.Action = Create
+	case task.adopt:
+		step.Action, step.Detail = Adopt, fmt.Sprintf("%s, with a new key; it had %s", task.id.Name, count(len(task.keys), "key"))
+	case renewal.action == Renew:
+		step.Action, step.Detail = Renew, renewal.reason
+	case task.newKey:
+		step.Action, step.Detail = Renew, "its key was deleted or disabled"
+	case len(task.missing) > 0:
+		step.Action, step.Detail = Update, "adds "+r.describeGrants(task.missing)+"; same key"
+	case len(task.twins)+len(task.strayKeys) > 0 || task.remark || len(record.Private.Data) == 0:
+		step.Action, step.Detail = Update, "finishes what an earlier run left; same key"
+	}
+	if task.newKey && record.IBM.Pending == nil && len(task.keys) >= keyCeiling {
+		task.blocked = &Refusal{fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more", record.Secret, record.IBM.Name, len(task.keys), ibmcloud.KeyLimit),
+			"run credmint retire to revoke the superseded ones, and delete any that people added"}
+	}
+	if task.blocked != nil {
+		step.Action, step.Detail = Failed, task.blocked.Error()
+	}
+}
+
+func (r *run) compare(task *keyTask, wanted, present []ibmcloud.Grant) []Permission {
+	surplus := ibmcloud.Subtract(present, wanted)
+	foreign := ibmcloud.Subtract(surplus, task.record.IBM.Held)
+	if task.adopt {
+		foreign = nil
+	}
+	return slices.Concat(
+		r.permissions(Added, task.missing), r.permissions(Kept, ibmcloud.Subtract(wanted, task.missing)),
+		r.permissions(Unrequested, ibmcloud.Subtract(surplus, foreign)), r.permissions(Foreign, foreign),
+	)
+}
+
+func (r *run) describeGrants(grants []ibmcloud.Grant) string {
+	var parts []string
+	for _, permission := range r.permissions(Kept, grants) {
+		parts = append(parts, permission.String())
+	}
+	return strings.Join(parts, "; ")
+}
+
+// String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
+func (p Permission) String() string {
+	names := make([]string, len(p.Roles))
+	for i, role := range p.Roles {
+		names[i] = ibmcloud.RoleName(role)
+	}
+	scope := "account-wide"
+	if p.ResourceGroup != "" {
+		scope = "group " + p.ResourceGroup
+	}
+	return fmt.Sprintf("%s: %s (%s)", p.Target, strings.Join(names, ", "), scope)
+}

@@ -1,0 +1,193 @@
+package mint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Mint makes what is missing or no longer matches its request, and writes the
+// manifests. With DryRun it is the plan. It takes nothing away.
+func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
+	return command(o, state.Write, func(r *run) error {
+		if err := r.checkRecipients(); err != nil {
+			return err
+		}
+		input, err := r.read(ctx, in, false)
+		if err != nil {
+			return err
+		}
+		p, err := r.planMint(ctx, in, input)
+		if err != nil {
+			return err
+		}
+		if err := r.execute(ctx, p); err != nil {
+			return err
+		}
+		r.adviseAfterMint(p)
+		return nil
+	})
+}
+
+func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, error) {
+	problems := input.Problems
+	if len(problems) == 0 && len(input.Requests) == 0 && len(input.Rules.Bindings) == 0 {
+		return nil, usage(fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)", count(len(input.objects)+len(input.payload), "object"), len(input.Skipped)),
+			"check the path, --platform and --feature-set; credmint reads CredentialsRequests, Certificates and some operators' resources")
+	}
+	p := &plan{kind: state.UnfinishedRun, saveAll: true}
+	problems.Add(r.accept(input.Set, in, p)...)
+	r.orphan(input.Set, in.CloudOnly)
+	placed, err := r.placeForMint(ctx, input, in.CloudOnly)
+	if err != nil {
+		return nil, err
+	}
+	problems.Add(placed...)
+	problems.Add(r.planCertificates(p, intent{})...)
+	if len(problems) > 0 {
+		return nil, problems.Err()
+	}
+	if err := r.checkOutput(ctx, p, in.Adopt); err != nil {
+		return nil, err
+	}
+	if err := r.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	return p, r.planKeys(ctx, p, keyPolicy{grant: true, create: true, adopt: in.Adopt})
+}
+
+// accept brings the records in line with the requests, in memory.
+func (r *run) accept(set *requests.Set, in Input, p *plan) (problems manifests.Problems) {
+	r.origins = map[manifests.Ref]requests.Origin{}
+	for _, request := range set.Sorted() {
+		r.origins[request.Secret] = request.Origin
+		record, replaceable := r.recordFor(request)
+		if !replaceable {
+			problems.Add(request.Origin.Problem("", fmt.Sprintf("Secret %s already holds an earlier request's %s", request.Secret, record.Kind),
+				"choose another name, or mint without this request and run credmint retire --prune first"))
+			continue
+		}
+		record.Kind, record.Orphaned, record.Placement, record.Trust = request.Kind, false, request.Placement, request.Trust
+		switch {
+		case request.Kind == state.KindAPIKey:
+			record.IBM.Requested = request.Grants
+			if in.PassthroughKey != "" {
+				r.passThrough(record, in.PassthroughKey)
+			} else {
+				p.cloud = append(p.cloud, record)
+			}
+		case request.TLS != nil:
+			problems.Add(r.acceptCertificate(record, request)...)
+		case request.Trust == nil:
+			record.Private.Extra = request.Extra
+			r.setWholeSecret(record, request.Shape, request.Extra)
+			problems.Add(r.checkSize(record, dataSize(request.Extra))...)
+		}
+	}
+	if in.PassthroughKey != "" {
+		r.warn("every component gets the same key, which is not least privilege", "when this machine can reach IAM, mint without --passthrough-key-env")
+	}
+	if len(p.cloud) > 0 && r.install.Name == "" {
+		problems.Add(usage("service IDs are named after the install, and it has no name", "pass --name NAME or --install-config FILE")...)
+	}
+	return problems
+}
+
+// recordFor finds or starts a request's record. One that stands for cloud
+// resources or a CA is never replaced by another kind, which would lose track of them.
+func (r *run) recordFor(request *requests.Request) (record *state.Record, ok bool) {
+	record = r.records[request.Secret]
+	switch {
+	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
+		return record, true
+	case record != nil && (record.Kind == state.KindAPIKey || record.Kind == state.KindCA):
+		return record, false
+	case record == nil:
+		record = &state.Record{Secret: request.Secret}
+		r.records[request.Secret] = record
+	}
+	record.TLS, record.Private = nil, state.Private{Data: record.Private.Data}
+	if request.Kind == state.KindAPIKey {
+		record.IBM = &state.IBM{}
+	} else if request.TLS != nil {
+		record.TLS = &state.TLS{}
+	}
+	return record, true
+}
+
+func (r *run) orphan(set *requests.Set, cloudOnly bool) {
+	for _, record := range r.records {
+		if set.Requests[record.Secret] == nil && (!cloudOnly || record.IBM != nil) {
+			record.Orphaned = true
+		}
+	}
+}
+
+func (r *run) placeForMint(ctx context.Context, input *reading, cloudOnly bool) (manifests.Problems, error) {
+	if cloudOnly {
+		return r.placeCopies(slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.IBM == nil }), nil), nil
+	}
+	r.store.Catalog.Rules = input.Rules
+	namespaces := input.Namespaces
+	if r.Cluster != nil && input.Selects() {
+		live, err := r.Cluster.Namespaces(ctx)
+		if err != nil {
+			return nil, err
+		}
+		input.live = map[string]bool{}
+		for _, namespace := range live {
+			input.live[namespace.Name] = true
+		}
+		// The input's count only where this run will create them.
+		namespaces = slices.DeleteFunc(slices.Clone(input.Rules.InputNamespaces), func(n corev1.Namespace) bool { return input.live[n.Name] })
+		namespaces = append(namespaces, live...)
+	}
+	problems := r.placeCopies(r.store.Sorted(), namespaces)
+	objects := r.objectsFor(namespaces)
+	created, missing := r.namespacesFor(objects, input)
+	return slices.Concat(problems, missing), r.placeObjects(append(objects, created...))
+}
+
+func (r *run) adviseAfterMint(p *plan) {
+	var withheld []string
+	isNew := false
+	for _, task := range p.certificates {
+		if record := task.record; record.Placement.Withheld && !record.Orphaned && record.TLS.Request.Supplied == nil {
+			withheld, isNew = append(withheld, record.Secret.String()), isNew || task.action == Create
+		}
+	}
+	if len(withheld) > 0 && (isNew || len(r.secretCopies()) == 0) {
+		r.warn(fmt.Sprintf("no Secret is written for %s: a CA that an Issuer signs with keeps its key outside the cluster", listOf(withheld)),
+			"a cert-manager that finds such a CA's Certificate without its Secret silently makes a second CA; to hand the CA over to it, pass --include-ca-keys")
+	}
+	if slices.ContainsFunc(slices.Concat(r.report.Credentials, r.report.Objects), func(s *Step) bool {
+		return s.Action == Orphan || slices.ContainsFunc(s.Permissions, func(p Permission) bool { return p.Change == Unrequested })
+	}) {
+		r.next("Once nothing uses what is no longer requested, remove it: credmint retire --prune")
+	}
+}
+
+// listOf names a few of many.
+func listOf(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// asError joins problems, which mean bad input, with failures, which outrank them.
+func asError(problems manifests.Problems, failures ...error) error {
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	return problems.Err()
+}

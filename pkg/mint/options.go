@@ -1,0 +1,81 @@
+// Package mint plans and carries out credmint's commands. It is the one place
+// that orders side effects: check everything, save the intent, act, save the
+// result, and only then write manifests.
+//
+// An error of type manifests.Problems means bad input, and that nothing changed.
+package mint
+
+import (
+	"io"
+	"time"
+
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Options are what the commands share. Each is optional.
+type Options struct {
+	// OutputDir defaults to ".", and StateDir to credmint-state in it.
+	OutputDir, StateDir string
+	Name                string
+	Sandbox             bool
+	DryRun              bool
+	Keys                state.Keys
+	// IAM is used only when there is cloud work. Its APIKey may be empty until then.
+	IAM ibmcloud.Config
+	// KeyMaxAge is when an API key is due. It is remembered, and 90 days at first.
+	KeyMaxAge time.Duration
+	// Passphrases are tried on an encrypted CA key.
+	Passphrases []string
+
+	Cluster *cluster.Client
+	// Force overwrites others' objects in the cluster; Restart rolls the workloads that use a changed Secret.
+	Force, Restart bool
+	// AssumeDelivered takes the user's word that the cluster has the last step's Secrets.
+	AssumeDelivered bool
+
+	// Stream, when set, gets the manifests in place of the manifests folder.
+	Stream io.Writer
+	// Confirm is shown what retire or destroy is about to remove, and may refuse.
+	Confirm func(*Report) error
+	// Progress may be called from several goroutines.
+	Progress func(what string, done, total int64)
+	Now      func() time.Time
+}
+
+// Input says where the requests are, and which are wanted. What shapes the
+// output is remembered, so a nil or empty field means "as last time".
+type Input struct {
+	// Paths are files and folders; "-" is Stdin.
+	Paths   []string
+	Stdin   io.Reader
+	Release string
+
+	InstallConfig string
+	RegistryAuth  string
+
+	Platform, FeatureSet, ResourceGroup   string
+	Namespace, ClusterResourceNamespace   string
+	IncludeCAKeys, CreateNamespaces, RBAC *bool
+
+	// Adopt takes over service IDs that this state does not know.
+	Adopt bool
+	// PassthroughKey, when set, goes in every IBM Secret, and IAM is not called.
+	PassthroughKey string
+	// CloudOnly reads nothing but CredentialsRequests, and leaves all else as it is.
+	CloudOnly bool
+}
+
+// Refusal is a failure that comes with a way out.
+type Refusal struct {
+	Message, Hint string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// usage is a problem with the command line rather than with a file.
+func usage(message, hint string) manifests.Problems {
+	return manifests.Problems{{Message: message, Hint: hint}}
+}

@@ -1,0 +1,171 @@
+package mint
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Report is what a command did or would do. It holds no secret, and is what
+// --json prints; docs/json.md describes it.
+type Report struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time,omitzero"`
+	DryRun  bool      `json:"dryRun"`
+	Install Summary   `json:"install"`
+	// Changes means that something changed, or would. Attention is exit code 3 of status and verify.
+	Changes   bool `json:"changes"`
+	Attention bool `json:"attention"`
+
+	Credentials []*Step `json:"credentials"`
+	Objects     []*Step `json:"objects"`
+	Cluster     []*Step `json:"cluster"`
+	// Files lists those that were written or removed, or would be, within the output folder.
+	Files       []string            `json:"files"`
+	Restarts    []string            `json:"restarts"`
+	AdminAccess []Permission        `json:"adminAccess"`
+	Skipped     []Skipped           `json:"skipped"`
+	Warnings    []manifests.Problem `json:"warnings"`
+	Findings    []manifests.Problem `json:"findings"`
+	Next        []string            `json:"next"`
+}
+
+// NewReport returns an empty report whose lists print as [] in JSON.
+func NewReport() *Report {
+	return &Report{
+		Version: 1, Credentials: []*Step{}, Objects: []*Step{}, Cluster: []*Step{}, Files: []string{}, Restarts: []string{},
+		AdminAccess: []Permission{}, Skipped: []Skipped{}, Warnings: []manifests.Problem{}, Findings: []manifests.Problem{}, Next: []string{},
+	}
+}
+
+// Summary says which install a report is about.
+type Summary struct {
+	Name           string `json:"name,omitempty"`
+	ID             string `json:"id,omitempty"`
+	Sandbox        bool   `json:"sandbox"`
+	Account        string `json:"account,omitempty"`
+	ResourceGroup  string `json:"resourceGroup,omitempty"`
+	ReleaseDigest  string `json:"releaseDigest,omitempty"`
+	ReleaseVersion string `json:"releaseVersion,omitempty"`
+}
+
+// Action is what happens to one credential or object.
+type Action string
+
+// The actions.
+const (
+	Keep      Action = "keep"
+	Create    Action = "create"
+	Adopt     Action = "adopt"
+	Update    Action = "update"
+	Reissue   Action = "reissue"
+	Renew     Action = "renew"
+	Repackage Action = "repackage"
+	Roll      Action = "roll"
+	Switch    Action = "switch"
+	Orphan    Action = "orphan"
+	Revoke    Action = "revoke"
+	Delete    Action = "delete"
+	Restart   Action = "restart"
+	Skip      Action = "skip"
+	Failed    Action = "failed"
+)
+
+func (a Action) changes() bool { return a != Keep && a != Orphan && a != Skip && a != Failed }
+
+// Step is one credential or object, and what it needs.
+type Step struct {
+	// Name is NAMESPACE/NAME, or a name alone for what has no namespace.
+	Name        string       `json:"name"`
+	Kind        string       `json:"kind"`
+	Action      Action       `json:"action"`
+	Detail      string       `json:"detail,omitempty"`
+	Permissions []Permission `json:"permissions,omitempty"`
+	// SecretChanged means that this run gave the Secret new content.
+	SecretChanged bool      `json:"secretChanged,omitempty"`
+	Issued        time.Time `json:"issued,omitzero"`
+	// Expires is the earliest expiry in a certificate's chain.
+	Expires time.Time `json:"expires,omitzero"`
+	Due     time.Time `json:"due,omitzero"`
+	// Next is the command that continues an unfinished rotation, or renews what is due.
+	Next string `json:"next,omitempty"`
+}
+
+// Change is how a permission compares with the account.
+type Change string
+
+// The changes.
+const (
+	Added       Change = "add"
+	Kept        Change = "keep"
+	Unrequested Change = "unrequested"
+	Removed     Change = "remove"
+	Foreign     Change = "foreign"
+	Needed      Change = "need"
+)
+
+// Permission is some roles on one target.
+type Permission struct {
+	Change     Change          `json:"change"`
+	Target     string          `json:"target"`
+	Attributes ibmcloud.Target `json:"attributes"`
+	Roles      []string        `json:"roles"`
+	// ResourceGroup is a name where it is known, else an ID. It is empty for an account-wide grant.
+	ResourceGroup string `json:"resourceGroup,omitempty"`
+}
+
+// Skipped is a request that credmint does not serve.
+type Skipped struct {
+	Object string `json:"object"`
+	Source string `json:"source"`
+	Reason string `json:"reason"`
+}
+
+func (r *run) permissions(change Change, grants []ibmcloud.Grant) []Permission {
+	var permissions []Permission
+	for _, grant := range grants {
+		group := grant.Target.Group()
+		if settings := r.install.Settings; group != "" && group == settings.ResourceGroupID {
+			group = settings.ResourceGroup
+		}
+		permissions = append(permissions, Permission{change, grant.Target.String(), grant.Target, grant.Roles, group})
+	}
+	return permissions
+}
+
+func (r *run) warn(message, hint string) {
+	r.addWarning(manifests.Problem{Message: message, Hint: hint})
+}
+
+func (r *run) addWarning(warnings ...manifests.Problem) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Warnings = append(r.report.Warnings, warnings...)
+}
+
+func (r *run) next(advice string) {
+	if !slices.Contains(r.report.Next, advice) {
+		r.report.Next = append(r.report.Next, advice)
+	}
+}
+
+// Span writes a length of time as a person would say it: "71 days".
+func Span(d time.Duration) string {
+	switch d = d.Abs(); {
+	case d >= 47*time.Hour:
+		return count(int((d+12*time.Hour)/(24*time.Hour)), "day")
+	case d >= 59*time.Minute:
+		return count(int((d+30*time.Minute)/time.Hour), "hour")
+	}
+	return count(int(d/time.Minute), "minute")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,207 @@
+package mint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// retirement is what one run of retire takes away.
+type retirement struct {
+	// keys have superseded keys, and roots a previous CA.
+	keys, roots []*state.Record
+	pruning
+}
+
+// Retire revokes what was superseded and, with prune, what is no longer requested.
+func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
+	return command(o, state.Write, func(r *run) error {
+		for _, check := range []func() error{
+			r.needsState, r.checkRecipients,
+			func() error { return r.checkFinished(state.UnfinishedRetire) },
+			func() error { return r.checkOutput(ctx, &plan{}, false) },
+		} {
+			if err := check(); err != nil {
+				return err
+			}
+		}
+		rt := r.listRetirement(prune)
+		if err := r.checkRetirement(ctx, rt); err != nil {
+			return err
+		}
+		if r.DryRun || !r.plansChanges() && r.install.Unfinished == "" {
+			return nil
+		}
+		if err := r.confirm(); err != nil {
+			return err
+		}
+		return r.retire(ctx, rt)
+	})
+}
+
+func (r *run) confirm() error {
+	if r.Confirm == nil || !r.plansChanges() {
+		return nil
+	}
+	err := r.Confirm(r.report)
+	r.readOnly = err != nil
+	return err
+}
+
+// note adds to what is said of a credential.
+func (r *run) note(record *state.Record, action Action, detail string) {
+	step := r.step(record)
+	if step.Detail = strings.TrimPrefix(step.Detail+"; "+detail, "; "); !step.Action.changes() {
+		step.Action = action
+	}
+}
+
+func (r *run) listRetirement(prune bool) *retirement {
+	rt := &retirement{pruning: r.listPruning(prune)}
+	for _, record := range r.store.Sorted() {
+		switch t := record.TLS; {
+		case slices.Contains(rt.records, record):
+		case record.IBM != nil && len(record.IBM.Superseded) > 0:
+			rt.keys = append(rt.keys, record)
+			var ids []string
+			for _, key := range record.IBM.Superseded {
+				ids = append(ids, key.ID)
+			}
+			r.note(record, Revoke, "superseded: "+listOf(ids))
+			r.noteRestarts(record.Secret)
+		case t != nil && t.Previous != nil:
+			rt.roots = append(rt.roots, record)
+			r.note(record, Revoke, "stop trusting its old key, and archive that")
+		case t != nil && t.Next != nil:
+			r.note(record, Keep, "its rollover is left alone: the old key signs until "+continuation(record))
+		}
+	}
+	return rt
+}
+
+// checkRetirement proves that nothing still relies on what is about to go.
+func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
+	relying := slices.Clone(rt.keys)
+	for _, ca := range rt.roots {
+		relying = append(relying, r.records.dependents(ca)...)
+	}
+	relying = slices.DeleteFunc(relying, func(record *state.Record) bool { return slices.Contains(rt.records, record) })
+	slices.SortFunc(relying, func(a, b *state.Record) int { return a.Secret.Compare(b.Secret) })
+	if err := r.prove(ctx, slices.Compact(relying), "be replaced"); err != nil {
+		return err
+	}
+	cloud := slices.DeleteFunc(slices.Concat(rt.keys, rt.narrowed, rt.records), func(record *state.Record) bool { return record.IBM == nil || record.IBM.Nonce == "" })
+	if len(cloud) == 0 || r.DryRun && !r.canReachIAM() {
+		return nil
+	}
+	slices.SortFunc(cloud, func(a, b *state.Record) int { return a.Secret.Compare(b.Secret) })
+	cloud = slices.Compact(cloud)
+	named, err := r.lookUp(ctx, cloud, false)
+	if err != nil {
+		return err
+	}
+	tasks := make([]*keyTask, len(cloud))
+	for i, record := range cloud {
+		tasks[i] = &keyTask{record: record}
+		rt.surveys[record] = &tasks[i].survey
+	}
+	return everyOne(ctx, tasks, r.iamWorkers(), func(task *keyTask) (err error) {
+		if task.survey, err = r.survey(ctx, task.record, named[task.record.IBM.Name], keyPolicy{grant: true}); err != nil {
+			return err
+		}
+		return r.checkRevocable(task, rt)
+	})
+}
+
+func (r *run) checkRevocable(task *keyTask, rt *retirement) error {
+	record := task.record
+	switch {
+	case slices.ContainsFunc(task.strangers, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID }):
+		return &Refusal{fmt.Sprintf("%s: service ID %s %s", record.Secret, record.IBM.Name, r.whose(task.strangers[0].Mark)), "use the state of the install that adopted it"}
+	case slices.Contains(rt.keys, record) && !task.keyWorks && !record.IBM.Passthrough:
+		return &Refusal{fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.Secret), "run credmint mint to replace it, and deliver that first"}
+	}
+	return r.checkFresh(task, keyPolicy{})
+}
+
+func (r *run) retire(ctx context.Context, rt *retirement) error {
+	if err := r.begin(state.UnfinishedRetire); err != nil {
+		return err
+	}
+	// One service ID that IAM will not let go of must not hold up the rest.
+	cloudErr := everyOne(ctx, rt.keys, r.iamWorkers(), func(record *state.Record) error { return r.failing(record, r.revokeSuperseded(ctx, record)) })
+	for _, ca := range rt.roots {
+		if err := r.store.Archive(ca.Secret, ca.TLS.Previous, ca.Private.PreviousKey); err != nil {
+			return errors.Join(cloudErr, err)
+		}
+		ca.TLS.Previous, ca.Private.PreviousKey = nil, ""
+	}
+	changed, err := r.dropRoots(ctx)
+	if err != nil || r.unsaved.Load() {
+		return errors.Join(cloudErr, err)
+	}
+	cloudErr = errors.Join(cloudErr, r.prune(ctx, rt.pruning))
+	if err := errors.Join(context.Cause(ctx), r.store.Sync()); err != nil || r.unsaved.Load() {
+		return errors.Join(cloudErr, err)
+	}
+	return errors.Join(cloudErr, r.handOutAfterRetire(ctx, changed))
+}
+
+func (r *run) failing(record *state.Record, err error) error {
+	if err != nil {
+		r.step(record).Action = Failed
+	}
+	return about(record, err)
+}
+
+// revokeSuperseded forgets a key only after IAM has, so none is ever live and unknown.
+func (r *run) revokeSuperseded(ctx context.Context, record *state.Record) error {
+	var errs []error
+	record.IBM.Superseded = slices.DeleteFunc(record.IBM.Superseded, func(key state.Key) bool {
+		errs = append(errs, r.session.DeleteKey(ctx, key.ID))
+		return errs[len(errs)-1] == nil
+	})
+	return errors.Join(append(errs, r.save(record))...)
+}
+
+// dropRoots repackages whatever still trusts a retired root, and returns those records.
+func (r *run) dropRoots(ctx context.Context) (changed []*state.Record, err error) {
+	p := &plan{}
+	if problems := r.planCertificates(p, intent{repackageOnly: true}); len(problems) > 0 {
+		return nil, errors.New(problems.Error())
+	}
+	if err := r.changeCertificates(ctx, p.certificates); err != nil {
+		return nil, err
+	}
+	if err := r.saveRest(ctx, false); err != nil {
+		return nil, err
+	}
+	r.report.Credentials = slices.DeleteFunc(r.report.Credentials, func(s *Step) bool { return s.Action == Keep && s.Detail == "" })
+	return slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.Generation != r.generation }), nil
+}
+
+// handOutAfterRetire writes no manifests/ where there is none, as in a pipeline that uses --stdout.
+func (r *run) handOutAfterRetire(ctx context.Context, changed []*state.Record) error {
+	changed = slices.DeleteFunc(changed, func(record *state.Record) bool { return r.records[record.Secret] == nil })
+	outputs := slices.DeleteFunc(r.outputs(), func(o output) bool {
+		_, exists := r.found[o.path]
+		return !exists && (!slices.Contains(changed, o.record) || !r.hasFolder(o.folder()))
+	})
+	if err := r.writeFiles(ctx, outputs); err != nil {
+		return err
+	}
+	if err := r.markFinished(); err != nil || len(changed) == 0 {
+		return err
+	}
+	if r.Cluster == nil {
+		r.next("Deliver the Secrets that no longer trust the old key: credmint apply")
+		return nil
+	}
+	r.report.Changes = true
+	return r.deliver(ctx, secretDeliveries(copiesOf(changed)))
+}

@@ -1,0 +1,200 @@
+package mint
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Rotation says what to renew. The zero value is what is due.
+type Rotation struct {
+	Within time.Duration
+	All    bool
+	Only   []manifests.Ref
+	// CA is rolled to a new key: trusted first, and signing after Switch.
+	CA     *manifests.Ref
+	Switch bool
+}
+
+// Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
+func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
+	return command(o, state.Write, func(r *run) error {
+		if err := r.needsState(); err != nil {
+			return err
+		}
+		if err := r.checkRecipients(); err != nil {
+			return err
+		}
+		p, err := r.planRotation(ctx, rotation)
+		if err != nil {
+			return err
+		}
+		return r.execute(ctx, p)
+	})
+}
+
+func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error) {
+	p, i := &plan{kind: state.UnfinishedRun}, intent{all: rotation.All, only: rotation.Only}
+	if err := r.checkNamed(rotation).Err(); err != nil {
+		return nil, err
+	}
+	if err := r.checkOutput(ctx, p, false); err != nil {
+		return nil, err
+	}
+	switch {
+	case rotation.CA != nil && rotation.Switch:
+		p.kind = state.UnfinishedSwitch
+		if err := r.switchCA(ctx, r.records[*rotation.CA]); err != nil {
+			return nil, err
+		}
+	case rotation.CA != nil:
+		i.roll = r.startRollover(r.records[*rotation.CA])
+	case len(rotation.Only) == 0:
+		i.dueBy = r.now.Add(rotation.Within)
+	}
+	problems, err := r.followSelectors(ctx, p)
+	if problems.Add(r.planCertificates(p, i)...); err != nil || len(problems) > 0 {
+		return nil, asError(problems, err)
+	}
+	for _, record := range r.store.Sorted() {
+		if record.IBM != nil && keyNeed(record, r.keyMaxAge(), i, r.now).action == Renew {
+			p.cloud = append(p.cloud, record)
+		}
+		if t := record.TLS; t != nil && t.Current.Profile == nil && i.covers(dueAt(t)) {
+			r.addWarning(r.problem(record, "", "is due, and only its owner can renew it", suppliedAdvice))
+		}
+	}
+	if err := r.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	return p, r.planKeys(ctx, p, keyPolicy{intent: i})
+}
+
+const suppliedAdvice = "put the renewed CA in the input, and run credmint mint"
+
+// checkNamed makes sure that each name is something that can be rotated in that way.
+func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
+	find := func(ref manifests.Ref) *state.Record {
+		if record := r.records[ref]; record != nil {
+			return record
+		}
+		var names []string
+		for known := range r.records {
+			names = append(names, known.String())
+		}
+		hint := "name the Secret, as credmint status lists it"
+		if closest := suggest.Closest(ref.String(), names); closest != "" {
+			hint = "did you mean " + closest + "?"
+		}
+		problems.Add(usage("there is no credential "+ref.String(), hint)...)
+		return nil
+	}
+	for _, ref := range rotation.Only {
+		switch record := find(ref); {
+		case record == nil:
+		case record.TLS != nil && record.TLS.Current.Profile == nil:
+			problems.Add(r.problem(record, "", "came from the input, so credmint cannot renew it", suppliedAdvice))
+		case record.TLS == nil && (record.IBM == nil || record.IBM.Key == nil):
+			problems.Add(r.problem(record, "", "holds no key or certificate that credmint made, so there is nothing to renew", "change the input, and run credmint mint"))
+		}
+	}
+	if rotation.CA != nil {
+		switch record := find(*rotation.CA); {
+		case record == nil:
+		case record.Kind != state.KindCA:
+			problems.Add(r.problem(record, "", "is not a CA", "renew it with --only"))
+		case record.TLS.Next != nil || record.TLS.Previous != nil:
+		case rotation.Switch:
+			problems.Add(r.problem(record, "", "has no rollover to switch", "start one with credmint rotate --ca "+record.Secret.String()+", and deliver its Secrets first"))
+		case record.TLS.Request.Supplied != nil && !awaitsRollover(record.TLS):
+			problems.Add(r.problem(record, "", "came from the input, and the input has no other", "put the new CA in the input, and run credmint mint first"))
+		}
+	}
+	return problems
+}
+
+// startRollover returns the CA if this run is the one to start it. A repeated command advances nothing.
+func (r *run) startRollover(ca *state.Record) *state.Record {
+	if ca.TLS.Next != nil || ca.TLS.Previous != nil {
+		return nil
+	}
+	step := r.step(ca)
+	step.Action, step.Detail = Roll, "a new key is trusted, and does not sign yet"
+	return ca
+}
+
+// switchCA lets the next key sign, in memory, once every peer trusts it.
+func (r *run) switchCA(ctx context.Context, ca *state.Record) error {
+	t, private := ca.TLS, &ca.Private
+	if t.Next == nil {
+		return nil
+	}
+	if err := r.checkFinished(state.UnfinishedSwitch); err != nil {
+		return err
+	}
+	if err := r.prove(ctx, r.records.dependents(ca), "trust the new key of CA "+ca.Secret.String()); err != nil {
+		return err
+	}
+	t.Previous, t.Current, t.Next = t.Current, t.Next, nil
+	private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
+	step := r.step(ca)
+	step.Action, step.Detail = Switch, "the new key signs, and the old one is still trusted"
+	return nil
+}
+
+// prove makes sure that the cluster has the records' Secrets as they are now, or takes the user's word.
+func (r *run) prove(ctx context.Context, records []*state.Record, purpose string) error {
+	if r.Cluster == nil && !r.AssumeDelivered && !r.DryRun {
+		return usage("this step is safe only once the last one's Secrets are in the cluster",
+			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
+	}
+	if r.Cluster == nil || r.AssumeDelivered {
+		return nil
+	}
+	deliveries := secretDeliveries(copiesOf(records))
+	if err := r.fetch(ctx, deliveries); err != nil {
+		return err
+	}
+	var behind []string
+	for _, d := range deliveries {
+		if d.live == nil && !d.orphaned {
+			behind = append(behind, d.ref().String()+" (missing)")
+		} else if d.live != nil && len(staleEntries(d)) > 0 {
+			behind = append(behind, d.ref().String())
+		}
+	}
+	if slices.Sort(behind); len(behind) > 0 {
+		return &Refusal{fmt.Sprintf("the cluster still holds the old value of %s, which must first %s", listOf(behind), purpose),
+			"run credmint apply, let the workloads pick the Secrets up, and try again"}
+	}
+	return nil
+}
+
+// followSelectors serves the namespaces that match now, when there is a cluster to ask.
+func (r *run) followSelectors(ctx context.Context, p *plan) (manifests.Problems, error) {
+	selects := slices.ContainsFunc(r.store.Catalog.Rules.Bindings, func(b state.Binding) bool { return b.Selector != nil })
+	for _, record := range r.records {
+		selects = selects || record.Placement.Selector != "" && !record.Orphaned
+	}
+	if r.Cluster == nil || !selects {
+		return nil, nil
+	}
+	namespaces, err := r.Cluster.Namespaces(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.saveAll = true
+	problems := r.placeCopies(r.store.Sorted(), namespaces)
+	drafts := r.objectsFor(namespaces)
+	for _, object := range r.store.Catalog.Objects {
+		if object.Kind == namespaceKind && !object.Orphaned {
+			drafts = append(drafts, draft{object, object.Body})
+		}
+	}
+	return problems, r.placeObjects(drafts)
+}

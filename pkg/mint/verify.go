@@ -1,0 +1,236 @@
+package mint
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Verify checks what was minted and, given input or a cluster, what consumes it. It changes nothing.
+func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
+	return command(o, state.Read, func(r *run) error {
+		r.readOnly = true
+		hasInput := len(in.Paths) > 0 || in.Release != ""
+		if err := r.needsState(); err != nil && !hasInput {
+			return err
+		}
+		if hasInput {
+			if err := r.verifyConsumers(ctx, in); err != nil {
+				return err
+			}
+		}
+		r.describe()
+		err := errors.Join(r.verifyCertificates(ctx), r.verifyFiles(ctx), r.verifyKeys(ctx))
+		if r.Cluster != nil {
+			err = errors.Join(err, r.verifyCluster(ctx))
+		}
+		r.report.Findings = append([]manifests.Problem{}, manifests.Problems(r.report.Findings).Sorted()...)
+		r.report.Attention = len(r.report.Findings) > 0
+		return err
+	})
+}
+
+func (r *run) find(findings ...manifests.Problem) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Findings = append(r.report.Findings, findings...)
+}
+
+func (r *run) findIn(record *state.Record, message, fix string) {
+	r.find(r.problem(record, "", message, fix))
+}
+
+func (r *run) verifyCertificates(ctx context.Context) error {
+	if r.install.Unfinished != "" {
+		r.find(manifests.Problem{Message: "the last run was cut short", Hint: "run it again"})
+	}
+	return inParallel(ctx, r.store.Sorted(), func(record *state.Record) error {
+		t := record.TLS
+		if t == nil {
+			return nil
+		}
+		chain, trusted := r.records.chain(t.Current), r.records.trusted(record)
+		err := chain.Verify(trusted, r.now)
+		if err == nil && len(record.Private.Data) > 0 {
+			err = t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, r.now)
+		} else if key, keyErr := tls.ParseKey(record.Private.Key, r.Passphrases...); err == nil && !errors.Is(keyErr, tls.ErrEncrypted) {
+			if err = keyErr; err == nil && !tls.Matches(key, chain[0]) {
+				err = errors.New("its key and certificate do not match")
+			}
+		}
+		if err != nil && t.Current.Profile == nil {
+			r.findIn(record, err.Error(), suppliedAdvice)
+		} else if err != nil {
+			r.findIn(record, err.Error(), "credmint rotate --only "+record.Secret.String())
+		}
+		return nil
+	})
+}
+
+func (r *run) verifyFiles(ctx context.Context) error {
+	if err := r.scanOutput(ctx); err != nil {
+		return err
+	}
+	outputs := r.outputs()
+	// The installer deletes them all, and --stdout writes none.
+	consumed := !slices.ContainsFunc(outputs, func(o output) bool { _, exists := r.found[o.path]; return exists && o.folder() == manifestsFolder })
+	if consumed && len(r.secretCopies()) > 0 {
+		r.warn("none of the manifests is in "+r.OutputDir+", so they were not compared", "credmint rotate writes them again")
+	}
+	return inParallel(ctx, outputs, func(o output) error {
+		_, differs, err := r.differs(o)
+		found, exists := r.found[o.path]
+		finding := manifests.Problem{File: filepath.Join(r.OutputDir, o.path), Message: "differs from the state", Hint: "credmint mint or credmint rotate writes it again"}
+		switch {
+		case !differs || !exists && consumed && o.folder() == manifestsFolder:
+			return err
+		case !exists:
+			finding.Message = "is missing"
+		case found.mark.Generation > r.install.Generation:
+			finding.Message, finding.Hint = "is newer than the state", "use the latest copy of the state"
+		}
+		r.find(finding)
+		return err
+	})
+}
+
+func (r *run) verifyKeys(ctx context.Context) error {
+	records := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.IBM == nil || record.IBM.Passthrough })
+	if len(records) == 0 {
+		return nil
+	}
+	if !r.canReachIAM() {
+		r.warn("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY")
+		return nil
+	}
+	named, err := r.lookUp(ctx, records, false)
+	if err != nil {
+		return err
+	}
+	return everyOne(ctx, records, r.iamWorkers(), func(record *state.Record) error {
+		s, err := r.survey(ctx, record, named[record.IBM.Name], keyPolicy{grant: true})
+		switch {
+		case err != nil:
+			return err
+		case s.id == nil || record.IBM.Key == nil:
+			r.findIn(record, "service ID "+record.IBM.Name+" is gone, unfinished or another install's", "credmint mint")
+			return nil
+		}
+		r.verifyGrants(record, s)
+		if err = r.session.CheckKey(ctx, record.Private.APIKey, s.id.IAMID, false); errors.Is(err, ibmcloud.ErrKeyRefused) {
+			r.findIn(record, "its API key gets no token", "credmint mint replaces it")
+			return nil
+		}
+		return about(record, err)
+	})
+}
+
+func (r *run) verifyGrants(record *state.Record, s survey) {
+	wanted, present := r.wantedGrants(record), ibmcloud.Granted(s.policies)
+	for _, p := range r.compare(&keyTask{record: record, missing: ibmcloud.Subtract(wanted, present)}, wanted, present) {
+		switch p.Change {
+		case Added:
+			r.findIn(record, "lacks "+p.String(), "credmint mint grants it again")
+		case Unrequested:
+			r.findIn(record, "still has "+p.String()+", which is no longer requested", "credmint retire --prune")
+		case Foreign:
+			r.findIn(record, "has an extra grant that credmint did not make: "+p.String(), "remove it in IAM, or add it to the request; see ibmcloud iam service-policies "+s.id.ID)
+		}
+	}
+	for _, policy := range s.policies {
+		if policy.Opaque {
+			r.findIn(record, "has an extra policy that credmint did not make: "+policy.ID, fmt.Sprintf("ibmcloud iam service-policy-delete %s %s", s.id.ID, policy.ID))
+		}
+	}
+	for _, key := range s.keys {
+		if !slices.ContainsFunc(recordedKeys(record.IBM), func(k state.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }) {
+			r.findIn(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), fmt.Sprintf("once nothing uses it: ibmcloud iam service-api-key-delete %s %s", key.ID, s.id.ID))
+		}
+	}
+	if n := len(record.IBM.Superseded); n > 0 {
+		r.addWarning(r.problem(record, "", "has "+count(n, "superseded key"), continuation(record)))
+	}
+}
+
+func (r *run) verifyCluster(ctx context.Context) error {
+	// In memory only: a namespace that has come to match then shows as lacking its objects.
+	problems, err := r.followSelectors(ctx, &plan{})
+	r.report.Objects = []*Step{}
+	if r.find(problems...); err != nil {
+		return err
+	}
+	deliveries := slices.DeleteFunc(r.deliveries(), func(d *delivery) bool { return d.orphaned || d.secret != nil && !d.secret.ready() })
+	for _, record := range r.store.Sorted() {
+		if record.Placement.Withheld {
+			deliveries = append(deliveries, secretDeliveries([]secretCopy{{record, state.Copy{Namespace: record.Secret.Namespace}}})...)
+		}
+	}
+	if err := r.fetch(ctx, deliveries); err != nil {
+		return err
+	}
+	for _, d := range deliveries {
+		if message, fix := r.verifyLive(d); message != "" {
+			r.find(manifests.Problem{Object: d.id.String(), Message: message, Hint: fix})
+		}
+	}
+	return nil
+}
+
+func (r *run) verifyLive(d *delivery) (message, fix string) {
+	if d.liveSecret != nil && d.secret.record.TLS != nil {
+		if stranger := r.foreignCA(d); stranger != "" {
+			return "in the cluster holds a CA that is not ours: " + stranger,
+				"a cert-manager has probably made a second CA; stop it, or hand ours over with credmint mint --include-ca-keys, then credmint apply --force"
+		}
+	}
+	if d.secret != nil && d.secret.record.Placement.Withheld {
+		return "", ""
+	}
+	switch action, detail := r.difference(d); {
+	case d.noCRD:
+		return "cannot be in the cluster, which lacks its CRD", "install cert-manager's CRDs, then credmint apply"
+	case action == Create && !r.owned[deliveryPath(d)]:
+		return "is missing from a namespace that now matches its selector", "credmint rotate --kubeconfig FILE"
+	case action == Create:
+		return "is missing from the cluster", "credmint apply"
+	case d.secret != nil && isStub(d):
+		return `in the cluster is a stub with only a password, which makes NiFiKop say "failed to decode x509 certificate from PEM"`, "credmint apply"
+	case action == Update && len(r.obstacles(d)) > 0:
+		return r.obstacles(d)[0].Message, r.obstacles(d)[0].Hint
+	case action == Update:
+		return "in the cluster is stale: " + detail, "credmint apply"
+	}
+	return "", ""
+}
+
+func deliveryPath(d *delivery) string {
+	if d.secret != nil {
+		return copyPath(d.secret.Copy)
+	}
+	return objectPath(*d.object)
+}
+
+// foreignCA names a CA in a live Secret whose key the state has never had.
+func (r *run) foreignCA(d *delivery) string {
+	record := d.secret.record
+	entry, ours := tls.CAEntry, r.records.trusted(record)
+	if record.Kind == state.KindCA && (record.TLS.Request.Signs || record.TLS.Current.Issuer == nil) {
+		entry, ours = tls.CertificateEntry, publicCertificates(record.TLS)
+	} else if record.TLS.Current.Issuer == nil {
+		return ""
+	}
+	live, err := tls.ParseCertificates(d.liveSecret.Data[record.TLS.Request.Packaging.Name(entry)])
+	if err != nil || slices.ContainsFunc(ours, func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(live[0]) }) {
+		return ""
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s, serial %x", live[0].Subject, live[0].SerialNumber))
+}
