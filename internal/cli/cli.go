@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,6 +49,16 @@ type invocation struct {
 	// listed means that the report was printed for confirmation.
 	listed    bool
 	attention bool
+}
+
+// RunProcess runs the process's own command line, with its streams, environment and signals.
+func (a App) RunProcess() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal stops the run cleanly, and a second kills it, which is safe too.
+	context.AfterFunc(ctx, stop)
+	a.Stdin, a.Stdout, a.Stderr, a.Getenv = os.Stdin, os.Stdout, os.Stderr, os.Getenv
+	return a.Run(ctx, os.Args[1:])
 }
 
 // Run runs one command line, and returns its exit code.

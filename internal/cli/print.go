@@ -46,14 +46,18 @@ func (p *printer) table(rows [][]string) {
 	if len(rows) < 2 {
 		return
 	}
-	w := tabwriter.NewWriter(p.w, 0, 0, 2, ' ', 0)
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = printable(row[i])
 		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
 	_ = w.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(p.w, strings.TrimRight(line, " \n"))
+	}
 	p.line("")
 }
 

@@ -99,7 +99,7 @@ func (r *run) advise() {
 	case r.DryRun && r.plansChanges():
 		r.next("Nothing was changed. Run the same flags without plan or --dry-run to carry this out.")
 	case r.DryRun || r.Cluster != nil || r.Stream != nil:
-	case r.install.Sandbox && changed && r.holdsKeys():
+	case r.install.Sandbox && r.generation == 1 && r.holdsKeys():
 		r.next("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
 	case changed && r.generation == 1:
 		r.next("Put the files of " + folder + " in the installer's manifests folder after openshift-install create manifests, or run credmint apply.")

@@ -73,7 +73,9 @@ func (r *run) listRetirement(prune bool) *retirement {
 				ids = append(ids, key.ID)
 			}
 			r.note(record, Revoke, "superseded: "+listOf(ids))
-			r.noteRestarts(record.Secret)
+			if r.DryRun {
+				r.noteRestarts(record.Secret)
+			}
 		case t != nil && t.Previous != nil:
 			rt.roots = append(rt.roots, record)
 			r.note(record, Revoke, "stop trusting its old key, and archive that")
