@@ -1,6 +1,8 @@
 GO ?= go
 TAR ?= tar
 PREFIX ?= /usr/local
+BIN ?= bin
+DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 linux/ppc64le linux/s390x darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -22,17 +24,17 @@ ROOT = $(DESTDIR)$(PREFIX)
 .PHONY: build test test-live bench lint docs extras install dist
 
 build:
-	$(BUILD) -o bin/credmint ./cmd/credmint
+	$(BUILD) -o $(BIN)/credmint ./cmd/credmint
 
 test:
 	$(GO) test $(GOTESTFLAGS) ./...
 
-# Makes and removes real resources in the IBM Cloud account of IC_API_KEY.
+# Makes and removes real resources in the IBM Cloud account of CREDMINT_LIVE_API_KEY.
 test-live:
 	$(GO) test -tags live -count=1 -run TestLive ./cmd/credmint
 
 bench:
-	$(GO) run ./internal/bench
+	$(GO) run ./internal/bench $(BENCH)
 
 lint:
 	golangci-lint run ./...
@@ -43,29 +45,29 @@ docs:
 
 # Starts afresh, so that a removed command leaves no man page behind.
 extras:
-	rm -rf bin/man bin/completions
-	mkdir -p bin/man bin/completions
-	$(GENDOCS) man bin/man
-	$(GENDOCS) completions bin/completions
+	rm -rf $(BIN)/man $(BIN)/completions
+	mkdir -p $(BIN)/man $(BIN)/completions
+	$(GENDOCS) man $(BIN)/man
+	$(GENDOCS) completions $(BIN)/completions
 
 install: build extras
 	install -d "$(ROOT)/bin" "$(ROOT)/share/man/man1" "$(ROOT)/share/bash-completion/completions" \
 		"$(ROOT)/share/zsh/site-functions" "$(ROOT)/share/fish/vendor_completions.d"
-	install -m 755 bin/credmint "$(ROOT)/bin/"
-	install -m 644 bin/man/* "$(ROOT)/share/man/man1/"
-	install -m 644 bin/completions/credmint.bash "$(ROOT)/share/bash-completion/completions/credmint"
-	install -m 644 bin/completions/_credmint "$(ROOT)/share/zsh/site-functions/"
-	install -m 644 bin/completions/credmint.fish "$(ROOT)/share/fish/vendor_completions.d/"
+	install -m 755 $(BIN)/credmint "$(ROOT)/bin/"
+	install -m 644 $(BIN)/man/* "$(ROOT)/share/man/man1/"
+	install -m 644 $(BIN)/completions/credmint.bash "$(ROOT)/share/bash-completion/completions/credmint"
+	install -m 644 $(BIN)/completions/_credmint "$(ROOT)/share/zsh/site-functions/"
+	install -m 644 $(BIN)/completions/credmint.fish "$(ROOT)/share/fish/vendor_completions.d/"
 
 dist: extras
-	rm -rf dist
+	rm -f $(DIST)/credmint_*.tar.gz
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=credmint_$(VERSION)_$${os}_$$arch; \
-		mkdir -p dist/$$name; \
-		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/$$name/credmint ./cmd/credmint; \
-		cp -R LICENSE README.md bin/man bin/completions dist/$$name/; \
-		$(PACK) -C dist -cf dist/$$name.tar $$name; \
-		gzip -9n dist/$$name.tar; \
-		rm -r dist/$$name; \
+		mkdir -p $(DIST)/$$name; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -o $(DIST)/$$name/credmint ./cmd/credmint; \
+		cp -R LICENSE README.md $(BIN)/man $(BIN)/completions $(DIST)/$$name/; \
+		$(PACK) -C $(DIST) -cf $(DIST)/$$name.tar $$name; \
+		gzip -9n $(DIST)/$$name.tar; \
+		rm -r $(DIST)/$$name; \
 	done
-	cd dist && LC_ALL=C sh -c 'sha256sum *.tar.gz' > SHA256SUMS
+	cd $(DIST) && LC_ALL=C sh -c 'sha256sum *.tar.gz' > SHA256SUMS

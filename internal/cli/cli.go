@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -69,6 +70,8 @@ func (a App) Run(ctx context.Context, args []string) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !v.started {
 		err = usage(err.Error(), "see "+cmd.CommandPath()+" --help")
+		// Parsing stops at the first bad flag, which may come before this one.
+		v.global.json = v.global.json || slices.Contains(args, "--json")
 		v.printJSON(cmd, mint.NewReport(), err)
 	}
 	v.printErrors(err)

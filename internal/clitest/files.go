@@ -112,8 +112,11 @@ func (w *World) Certificates(text []byte) tls.Certificates {
 // KeepSecret adds values that no output may hold.
 func (w *World) KeepSecret(values ...string) {
 	for _, value := range values {
-		if lines := strings.Split(value, "\n"); len(lines) > 3 {
-			value = lines[len(lines)/2] // A line from the middle of a PEM key stands for it.
+		// One line stands for a PEM key. An elliptic key ends in its public part, and an RSA key starts with it.
+		if lines := strings.Split(value, "\n"); len(lines) > 20 {
+			value = lines[len(lines)/2]
+		} else if len(lines) > 3 {
+			value = lines[1]
 		}
 		// A shorter one could turn up by chance.
 		if len(value) >= 8 {

@@ -173,12 +173,16 @@ func (r *run) writeFiles(ctx context.Context, outputs []output) error {
 	before := len(r.report.Files)
 	if err := inParallel(ctx, outputs, func(o output) error {
 		data, differs, err := r.differs(o)
-		if !differs {
-			return err
-		}
 		mode := os.FileMode(0o600)
 		if o.folder() == caFolder {
 			mode = 0o644
+		}
+		if found := r.found[o.path]; !differs {
+			if o.render != nil && found.mode&^mode != 0 {
+				// A copy may have opened it up. Some file systems have no modes, so this may fail.
+				_ = os.Chmod(filepath.Join(r.OutputDir, o.path), mode)
+			}
+			return err
 		}
 		r.noteFile(o.path)
 		return disk.Write(filepath.Join(r.OutputDir, o.path), data, mode, scratch)

@@ -19,6 +19,7 @@ import (
 // foundFile is a file in the output folder before the run.
 type foundFile struct {
 	sum  [sha256.Size]byte
+	mode fs.FileMode
 	mark manifests.Mark
 	// holdsAPIKey is true of ccoctl's files too.
 	holdsAPIKey bool
@@ -36,7 +37,7 @@ func inspect(data []byte) foundFile {
 			}
 		}
 	}
-	return foundFile{sha256.Sum256(data), manifests.MarkOf(annotations), bytes.Contains(data, []byte(apiKeyEntry+":"))}
+	return foundFile{sum: sha256.Sum256(data), mark: manifests.MarkOf(annotations), holdsAPIKey: bytes.Contains(data, []byte(apiKeyEntry+":"))}
 }
 
 func (r *run) scanOutput(ctx context.Context) error {
@@ -57,6 +58,9 @@ func (r *run) scanOutput(ctx context.Context) error {
 		// What cannot be read counts as someone else's.
 		data, _ := os.ReadFile(filepath.Join(r.OutputDir, path))
 		found := inspect(data)
+		if info, err := os.Lstat(filepath.Join(r.OutputDir, path)); err == nil && info.Mode().IsRegular() {
+			found.mode = info.Mode().Perm()
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.found[path] = found

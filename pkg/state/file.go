@@ -46,7 +46,7 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 		Version int    `json:"version"`
 		SHA256  string `json:"sha256"`
 	}
-	if json.Unmarshal(fmt.Appendf(nil, "%s}", bytes.TrimSuffix(first, []byte(","))), &header) != nil {
+	if json.Unmarshal(fmt.Appendf(nil, "%s}", bytes.TrimSuffix(first, []byte(","))), &header) != nil || header.Version == 0 {
 		// A later format may be laid out differently.
 		_ = json.Unmarshal(data, &header)
 	}
