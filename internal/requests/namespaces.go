@@ -52,12 +52,33 @@ func (b *builder) addNamespaces() {
 	if b.Settings.CreateNamespaces {
 		b.Rules.InputNamespaces = b.Namespaces
 	}
+	b.checkCopies()
 }
 
-// addAccounts keeps the input's ServiceAccounts that credmint may write, so that they lose nothing.
+// checkCopies refuses a copy that would take the place of one of the input's own Secrets.
+func (b *builder) checkCopies() {
+	namespaces := NewSelectable(b.Namespaces)
+	for _, r := range b.Sorted() {
+		if r.Placement.Selector == "" || r.Placement.Withheld {
+			continue
+		}
+		for _, namespace := range namespaces.Matching(r.Placement.Selector) {
+			// A clash between two requests is found when the copies are placed.
+			ref := manifests.Ref{Namespace: namespace, Name: r.Secret.Name}
+			if o, _ := b.secret(ref); o != nil && b.Requests[ref] == nil {
+				b.Problems.Add(r.Origin.Problem(annotationField(namespacesAnnotation), fmt.Sprintf("would put a copy in the place of %s (%s)", o, o.Position()),
+					fmt.Sprintf("leave that namespace out with %s!=%s, or rename one of them", corev1.LabelMetadataName, namespace)))
+			}
+		}
+	}
+}
+
+// addAccounts keeps the input's ServiceAccounts that credmint may write, so that they lose nothing,
+// and those that list a requested Secret themselves, so that it is never detached from them.
 func (b *builder) addAccounts() {
-	wanted := map[string]bool{}
+	wanted, requested := map[string]bool{}, map[string]bool{}
 	for _, r := range b.Requests {
+		requested[r.Secret.Name] = true
 		for _, name := range r.Placement.ServiceAccounts {
 			wanted[name] = true
 		}
@@ -66,7 +87,9 @@ func (b *builder) addAccounts() {
 		wanted[account.Name] = true
 	}
 	for _, o := range b.all("", "ServiceAccount") {
-		if !wanted[o.Name] || b.one("", "ServiceAccount", o.Ref()) != o {
+		listed, _ := manifests.Decode[[]corev1.LocalObjectReference](o, "imagePullSecrets")
+		listsOurs := slices.ContainsFunc(listed, func(secret corev1.LocalObjectReference) bool { return requested[secret.Name] })
+		if !wanted[o.Name] && !listsOurs || b.one("", "ServiceAccount", o.Ref()) != o {
 			continue
 		}
 		account, problems := manifests.Decode[corev1.ServiceAccount](o, "")

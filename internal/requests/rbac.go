@@ -3,7 +3,6 @@ package requests
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,15 +37,26 @@ type roleBinding struct {
 	Selector    metav1.LabelSelector `json:"namespaceSelector"`
 }
 
+// definition is an RBACDefinition that is being read, with what the earlier ones made.
+type definition struct {
+	*checker
+	bindings  map[string][]state.Binding
+	automount map[manifests.Ref]*bool
+}
+
 func (b *builder) addDefinitions() {
+	c := definition{bindings: map[string][]state.Binding{}, automount: map[manifests.Ref]*bool{}}
 	for _, o := range b.all(rbacManager, "RBACDefinition") {
 		if !b.Settings.RBAC {
 			b.skip(o, "its bindings are written only with --rbac")
 			continue
 		}
-		c := b.checker(b.one(rbacManager, "RBACDefinition", o.Ref()))
+		if b.one(rbacManager, "RBACDefinition", o.Ref()) != o {
+			continue
+		}
+		c.checker = b.checker(o)
 		c.name("metadata.name", o.Name)
-		bindings, problems := manifests.DecodeStrict[[]rbacBinding](c.origin.Object, "rbacBindings")
+		bindings, problems := manifests.DecodeStrict[[]rbacBinding](o, "rbacBindings")
 		if c.add(problems...); c.failed {
 			continue
 		}
@@ -60,7 +70,7 @@ func (b *builder) addDefinitions() {
 }
 
 // addBinding gives the bindings the names that rbac-manager would.
-func (c *checker) addBinding(field string, binding rbacBinding) {
+func (c definition) addBinding(field string, binding rbacBinding) {
 	c.text(field+".name", binding.Name)
 	prefix, subjects := c.origin.Object.Name+"-"+binding.Name+"-", c.subjects(field, binding)
 	for i, crb := range binding.ClusterRoleBindings {
@@ -91,31 +101,36 @@ func roleRef(kind, name string) rbacv1.RoleRef {
 	return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
 }
 
-func (c *checker) addRule(field string, rule state.Binding) {
+func (c definition) addRule(field string, rule state.Binding) {
 	if rule.Role.Name == "" {
 		c.fail(field, "names no role", "set clusterRole or role")
 	}
 	c.valid(field, rule.Name, "name for a binding", "leave '/' and '%' out of the binding's and the role's names", content.IsPathSegmentName)
-	for _, other := range c.b.Rules.Bindings {
-		apart := rule.Namespace != "" && other.Namespace != "" && rule.Namespace != other.Namespace
-		if other.Name == rule.Name && !apart && (other.Role != rule.Role || !slices.Equal(other.Subjects, rule.Subjects)) {
+	for _, other := range c.bindings[rule.Name] {
+		if mayMeet(rule, other) && (other.Role != rule.Role || !slices.Equal(other.Subjects, rule.Subjects)) {
 			c.fail(field, fmt.Sprintf("makes the binding %q, which another entry makes with other subjects or another role", rule.Name), "rename one of the two")
 		}
 	}
-	c.b.Rules.Bindings = append(c.b.Rules.Bindings, rule)
+	c.bindings[rule.Name], c.b.Rules.Bindings = append(c.bindings[rule.Name], rule), append(c.b.Rules.Bindings, rule)
 }
 
-func (c *checker) subjects(field string, binding rbacBinding) []rbacv1.Subject {
+// mayMeet reports whether two rules of one name can come to make the same object.
+func mayMeet(a, b state.Binding) bool {
+	namespaced := func(rule state.Binding) bool { return rule.Selector != nil || rule.Namespace != "" }
+	return namespaced(a) == namespaced(b) && (a.Selector != nil || b.Selector != nil || a.Namespace == b.Namespace)
+}
+
+func (c definition) subjects(field string, binding rbacBinding) []rbacv1.Subject {
 	if len(binding.Subjects) == 0 {
 		c.fail(field+".subjects", "is empty or missing", "name a User, Group or ServiceAccount")
 	}
 	var subjects []rbacv1.Subject
 	for i, given := range binding.Subjects {
 		at, subject := fmt.Sprintf("%s.subjects[%d]", field, i), given.Subject
-		oneOf(c, at+".kind", cmp.Or(subject.Kind, "null"), rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind)
+		oneOf(c.checker, at+".kind", cmp.Or(subject.Kind, "null"), rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind)
 		if subject.Kind != rbacv1.ServiceAccountKind {
 			c.text(at+".name", subject.Name)
-			oneOf(c, at+".apiGroup", subject.APIGroup, rbacv1.GroupName)
+			oneOf(c.checker, at+".apiGroup", subject.APIGroup, rbacv1.GroupName)
 			subjects = append(subjects, rbacv1.Subject{Kind: subject.Kind, APIGroup: rbacv1.GroupName, Name: subject.Name})
 			continue
 		}
@@ -127,9 +142,11 @@ func (c *checker) subjects(field string, binding rbacBinding) []rbacv1.Subject {
 			c.name(at+".imagePullSecrets", secret)
 			account.ImagePullSecrets = append(account.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
 		}
-		if !slices.ContainsFunc(c.b.Rules.Accounts, func(other corev1.ServiceAccount) bool { return reflect.DeepEqual(other, account) }) {
-			c.b.Rules.Accounts = append(c.b.Rules.Accounts, account)
+		ref := manifests.Ref{Namespace: subject.Namespace, Name: subject.Name}
+		if c.automount[ref] = cmp.Or(c.automount[ref], given.Automount); given.Automount != nil && *given.Automount != *c.automount[ref] {
+			c.fail(at+".automountServiceAccountToken", fmt.Sprintf("is %t, but another entry says the opposite of ServiceAccount %s", *given.Automount, ref), "keep one of the two")
 		}
+		c.b.Rules.Accounts = append(c.b.Rules.Accounts, account)
 	}
 	return subjects
 }

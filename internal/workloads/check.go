@@ -61,10 +61,21 @@ func (c *checker) contents(ref manifests.Ref) (Secret, bool) {
 
 // needSecret reports a Secret that nothing provides, and returns what contents does.
 func (c *checker) needSecret(at Origin, ref manifests.Ref) (Secret, bool) {
-	if _, found := c.provided.Secrets[ref]; !found && ref.Name != "" && !c.made.has(ref) {
+	switch _, found := c.provided.Secrets[ref]; {
+	case found || ref.Name == "":
+	case c.provided.Withheld[ref] && !c.inCluster(ref):
+		c.report(at, fmt.Sprintf("nothing provides Secret %s: it is a signing CA's, and credmint keeps its key outside the cluster", ref),
+			"to trust the CA, use ca.crt of a certificate that it signs; to hand over its key, mint with --include-ca-keys")
+	case !c.madeElsewhere(ref):
 		c.report(at, fmt.Sprintf("nothing provides Secret %s", ref), c.missingSecretHint(ref))
 	}
 	return c.contents(ref)
+}
+
+func (c *checker) madeElsewhere(ref manifests.Ref) bool { return c.made.has(ref) || c.inCluster(ref) }
+
+func (c *checker) inCluster(ref manifests.Ref) bool {
+	return c.provided.InCluster != nil && c.provided.InCluster(ref)
 }
 
 func (c *checker) missingSecretHint(missing manifests.Ref) string {

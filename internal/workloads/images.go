@@ -89,7 +89,7 @@ func (c *checker) pullSecretsOf(p pod) (refs []manifests.Ref, certain bool) {
 	refs = c.accountPullSecrets(p.account())
 	return refs, !p.accountHasLogins && !slices.ContainsFunc(refs, func(ref manifests.Ref) bool {
 		_, known := c.contents(ref)
-		return !known && c.made.has(ref)
+		return !known && c.madeElsewhere(ref)
 	})
 }
 

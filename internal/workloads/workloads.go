@@ -19,7 +19,7 @@ type Certificate struct {
 	Origin Origin
 	Ref    manifests.Ref
 	Spec   cmapi.CertificateSpec
-	// Annotated is the object whose credmint.io/extra-trust and namespace-selector apply, or nil.
+	// Annotated is the object whose credmint.io/extra-trust applies, or nil.
 	Annotated *manifests.Object
 	// Opaque makes the Secret's type Opaque instead of kubernetes.io/tls.
 	Opaque bool
@@ -77,4 +77,8 @@ type Provided struct {
 	Secrets map[manifests.Ref]Secret
 	// PullSecrets lists the pull secrets that credmint adds to each ServiceAccount.
 	PullSecrets map[manifests.Ref][]string
+	// Withheld holds the CAs whose Secrets stay outside the cluster.
+	Withheld map[manifests.Ref]bool
+	// InCluster, when there is a cluster to ask, reports whether it has a Secret.
+	InCluster func(manifests.Ref) bool
 }

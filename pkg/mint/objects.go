@@ -16,14 +16,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
 const (
-	namespaceKind = "Namespace"
-	accountKind   = "ServiceAccount"
+	namespaceKind   = "Namespace"
+	accountKind     = "ServiceAccount"
+	roleBindingKind = "RoleBinding"
 )
 
 // draft is an object other than a Secret, before it is marked and named.
@@ -57,10 +59,11 @@ func (r *run) objectsFor(namespaces []corev1.Namespace) []draft {
 }
 
 func (r *run) bindings(namespaces []corev1.Namespace) (drafts []draft) {
+	selectable := requests.NewSelectable(namespaces)
 	for _, rule := range r.store.Catalog.Rules.Bindings {
-		kind, names := "RoleBinding", []string{rule.Namespace}
+		kind, names := roleBindingKind, []string{rule.Namespace}
 		if rule.Selector != nil {
-			if names = matching(*rule.Selector, namespaces); len(names) == 0 {
+			if names = selectable.Matching(*rule.Selector); len(names) == 0 {
 				r.warn(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint)
 			}
 		} else if rule.Namespace == "" {
@@ -77,13 +80,13 @@ func (r *run) bindings(namespaces []corev1.Namespace) (drafts []draft) {
 
 // accounts joins all that wants something of one ServiceAccount, on top of what the input gives it.
 func (r *run) accounts() (drafts []draft) {
-	rules := r.store.Catalog.Rules
+	rules, given := r.store.Catalog.Rules, r.inputAccounts()
 	byRef := map[manifests.Ref]*draft{}
 	account := func(ref manifests.Ref, shared bool) (*draft, *corev1.ServiceAccount) {
 		if byRef[ref] == nil {
 			body := &corev1.ServiceAccount{}
-			if i := slices.IndexFunc(rules.InputAccounts, func(a corev1.ServiceAccount) bool { return a.Namespace == ref.Namespace && a.Name == ref.Name }); i >= 0 {
-				body, shared = rules.InputAccounts[i].DeepCopy(), true
+			if given[ref] != nil {
+				body, shared = given[ref].DeepCopy(), true
 			}
 			byRef[ref] = new(newDraft("v1", accountKind, ref, body))
 			byRef[ref].Shared = shared || ref.Name == "default"
@@ -114,6 +117,26 @@ func (r *run) accounts() (drafts []draft) {
 		drafts = append(drafts, *byRef[ref])
 	}
 	return drafts
+}
+
+func (r *run) inputAccounts() map[manifests.Ref]*corev1.ServiceAccount {
+	accounts := map[manifests.Ref]*corev1.ServiceAccount{}
+	for _, account := range r.store.Catalog.Rules.InputAccounts {
+		accounts[manifests.Ref{Namespace: account.Namespace, Name: account.Name}] = &account
+	}
+	return accounts
+}
+
+// disown leaves to the user those pull secrets that the input's own ServiceAccount
+// has come to list, so that a prune does not detach them.
+func disown(object *state.Object, given *corev1.ServiceAccount) {
+	if object.Kind != accountKind || given == nil {
+		return
+	}
+	listed := func(name string) bool {
+		return slices.Contains(given.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	object.Attached, object.Detached = slices.DeleteFunc(object.Attached, listed), slices.DeleteFunc(object.Detached, listed)
 }
 
 // servedNamespaces lists where a requested Secret is, the original of a copy included.
@@ -169,7 +192,7 @@ func (r *run) placeObjects(drafts []draft) error {
 		d.File, d.Shared = before.File, d.Shared || before.Shared
 		d.Detached = slices.DeleteFunc(slices.Concat(before.Detached, before.Attached), func(name string) bool { return slices.Contains(d.Attached, name) })
 		placed[id] = d.Object
-		r.noteObject(d.Kind, refOf(d.Object), objectAction(existed, before.Body, d.Body), "")
+		r.noteObject(d.Kind, refOf(d.Object), objectAction(existed, before, d.Body), "")
 	}
 	for _, object := range r.store.Catalog.Objects {
 		if _, wanted := placed[idOf(object)]; !wanted {
@@ -179,17 +202,21 @@ func (r *run) placeObjects(drafts []draft) error {
 		}
 	}
 	objects := slices.SortedFunc(maps.Values(placed), func(a, b state.Object) int { return cmp.Compare(idOf(a).String(), idOf(b).String()) })
+	given := r.inputAccounts()
+	for i, object := range objects {
+		disown(&objects[i], given[refOf(object)])
+	}
 	nameObjectFiles(objects)
 	r.store.Catalog.Objects = objects
 	return nil
 }
 
-func objectAction(existed bool, before, after []byte) Action {
+func objectAction(existed bool, before state.Object, after []byte) Action {
 	var compact bytes.Buffer
 	switch {
 	case !existed:
 		return Create
-	case json.Compact(&compact, before) != nil || !bytes.Equal(compact.Bytes(), after):
+	case before.Orphaned || json.Compact(&compact, before.Body) != nil || !bytes.Equal(compact.Bytes(), after):
 		return Update
 	}
 	return Keep

@@ -2,67 +2,81 @@ package mint
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// matching lists the namespaces that a selector chooses.
-func matching(selector string, namespaces []corev1.Namespace) (names []string) {
-	parsed, err := labels.Parse(selector)
-	if err != nil {
-		return nil // It was checked when it was read.
+const (
+	selectorField = "metadata.annotations[" + manifests.AnnotationPrefix + "namespace-selector]"
+	noMatchHint   = "selectors are matched against the input's Namespaces or, with --kubeconfig, the cluster's"
+)
+
+// namespacesNow lists the cluster's namespaces, and those of the input that delivering will create.
+func (r *run) namespacesNow(ctx context.Context) ([]corev1.Namespace, error) {
+	live, err := r.Cluster.Namespaces(ctx)
+	exists := map[string]bool{}
+	for _, namespace := range live {
+		exists[namespace.Name] = true
 	}
-	for _, namespace := range namespaces {
-		// The API server adds this label to every namespace.
-		if parsed.Matches(labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})) {
-			names = append(names, namespace.Name)
-		}
-	}
-	return names
+	toCreate := slices.DeleteFunc(slices.Clone(r.store.Catalog.Rules.InputNamespaces), func(n corev1.Namespace) bool { return exists[n.Name] })
+	return append(live, toCreate...), err
 }
 
-const noMatchHint = "selectors are matched against the input's Namespaces or, with --kubeconfig, the cluster's"
-
-// wantedNamespaces is where a record's Secret belongs now.
-func (r *run) wantedNamespaces(record *state.Record, namespaces []corev1.Namespace) []string {
-	if record.Orphaned || record.Placement.Withheld {
+// selectedNamespaces is where a record's Secret belongs now, besides its own namespace.
+func (r *run) selectedNamespaces(record *state.Record, namespaces requests.Selectable) []string {
+	selector := record.Placement.Selector
+	if record.Orphaned || selector == "" {
 		return nil
 	}
-	var names []string
-	if selector := record.Placement.Selector; selector != "" {
-		if names = matching(selector, namespaces); len(names) == 0 {
-			r.addWarning(r.problem(record, "metadata.annotations[credmint.io/namespace-selector]", fmt.Sprintf("%q matches no namespace", selector), noMatchHint))
-		}
+	if record.Placement.Withheld {
+		r.addWarning(r.problem(record, selectorField, "copies nothing, because this CA's key stays outside the cluster",
+			"clients find the CA in ca/, and in ca.crt of each certificate that it signs"))
+		return nil
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return name == record.Secret.Namespace })
-	// The original of a copy is the user's own.
-	if record.Kind != state.KindCopy {
-		names = append(names, record.Secret.Namespace)
+	names := namespaces.Matching(selector)
+	if len(names) == 0 {
+		r.addWarning(r.problem(record, selectorField, fmt.Sprintf("%q matches no namespace", selector), noMatchHint))
 	}
-	return names
+	return slices.DeleteFunc(names, func(name string) bool { return name == record.Secret.Namespace })
 }
 
-// placeCopies decides which namespaces get each record's Secret, and names the files.
-func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace) (problems manifests.Problems) {
-	claims := map[manifests.Ref]*state.Record{}
+// claimSecrets says which record each Secret to write comes from.
+func (r *run) claimSecrets(records []*state.Record, namespaces requests.Selectable) (claims map[manifests.Ref]*state.Record, problems manifests.Problems) {
+	claims = map[manifests.Ref]*state.Record{}
 	for _, record := range records {
-		for _, namespace := range r.wantedNamespaces(record, namespaces) {
+		// The original of a copy is the user's own.
+		if !record.Orphaned && !record.Placement.Withheld && record.Kind != state.KindCopy {
+			claims[record.Secret] = record
+		}
+	}
+	for _, record := range records {
+		for _, namespace := range r.selectedNamespaces(record, namespaces) {
 			ref := manifests.Ref{Namespace: namespace, Name: record.Secret.Name}
-			if other := claims[ref]; other != nil {
-				problems.Add(r.problem(record, "", fmt.Sprintf("Secret %s would come from both %s and %s", ref, other.Secret, record.Secret), "narrow the namespace selector, or rename one of them"))
+			// An original or a withheld CA is not written, but the name is still its own.
+			if other := cmp.Or(claims[ref], r.records[ref]); other != nil && !other.Orphaned {
+				problems.Add(r.problem(record, selectorField, fmt.Sprintf("Secret %s would come from both %s and %s", ref, other.Secret, record.Secret),
+					"narrow the namespace selector, or rename one of them"))
 				continue
 			}
 			claims[ref] = record
 		}
 	}
+	return claims, problems
+}
+
+// placeCopies decides which namespaces get each record's Secret, and names the files.
+func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace) manifests.Problems {
+	claims, problems := r.claimSecrets(records, requests.NewSelectable(namespaces))
 	// A Secret that another request has taken over keeps its file.
 	files := map[manifests.Ref]string{}
 	for _, record := range records {
@@ -75,21 +89,65 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 			r.keepCopy(record, &record.Copies[i], claims[secretCopy{record, c}.ref()] == nil)
 		}
 	}
+	for _, c := range copiesOf(records) {
+		delete(claims, c.ref())
+	}
 	for _, ref := range slices.SortedFunc(maps.Keys(claims), manifests.Ref.Compare) {
-		if record := claims[ref]; !slices.ContainsFunc(record.Copies, func(c state.Copy) bool { return c.Namespace == ref.Namespace }) {
-			record.Copies = append(record.Copies, state.Copy{Namespace: ref.Namespace, File: files[ref]})
-			if ref != record.Secret || record.Generation > 0 && record.Generation != r.generation {
-				r.noteObject("Secret", ref, Create, "from "+record.Secret.String())
-			}
+		record := claims[ref]
+		record.Copies = append(record.Copies, state.Copy{Namespace: ref.Namespace, File: files[ref]})
+		if ref != record.Secret || record.Generation > 0 && record.Generation != r.generation {
+			r.noteObject("Secret", ref, Create, "from "+record.Secret.String())
 		}
 	}
 	r.nameSecretFiles()
 	return problems
 }
 
+// checkUnselected stops a prune from taking what a selector chooses in the cluster as it is now.
+func (r *run) checkUnselected(ctx context.Context, prune bool) error {
+	orphans := map[cluster.ID]bool{}
+	for _, d := range r.deliveries() {
+		if d.orphaned && (d.id.Kind == roleBindingKind || d.secret != nil && d.secret.record.Placement.Selector != "") {
+			orphans[d.id] = true
+		}
+	}
+	if !prune || r.Cluster == nil || len(orphans) == 0 || !r.hasSelectors() {
+		return nil
+	}
+	namespaces, err := r.namespacesNow(ctx)
+	if err != nil {
+		return err
+	}
+	var selected []string
+	claims, _ := r.claimSecrets(r.store.Sorted(), requests.NewSelectable(namespaces))
+	for ref := range claims {
+		if orphans[secretID(ref)] {
+			selected = append(selected, secretID(ref).String())
+		}
+	}
+	for _, d := range r.bindings(namespaces) {
+		if orphans[idOf(d.Object)] {
+			selected = append(selected, idOf(d.Object).String())
+		}
+	}
+	if slices.Sort(selected); len(selected) == 0 {
+		return nil
+	}
+	return &Refusal{"a selector matches the namespace of " + listOf(slices.Compact(selected)) + " again, so nothing was pruned",
+		"run credmint rotate --kubeconfig FILE, which serves the namespaces that match now, then prune"}
+}
+
+func (r *run) hasSelectors() bool {
+	return slices.ContainsFunc(r.store.Catalog.Rules.Bindings, func(b state.Binding) bool { return b.Selector != nil }) ||
+		slices.ContainsFunc(r.store.Sorted(), func(record *state.Record) bool { return record.Placement.Selector != "" && !record.Orphaned })
+}
+
 func (r *run) keepCopy(record *state.Record, c *state.Copy, orphaned bool) {
+	returns := c.Orphaned && !orphaned && c.Namespace != record.Secret.Namespace
 	c.Orphaned = orphaned
 	switch ref := (secretCopy{record, *c}).ref(); {
+	case returns:
+		r.noteObject("Secret", ref, Update, "its namespace matches again")
 	case orphaned && record.Placement.Withheld:
 		r.noteObject("Secret", ref, Orphan, "holds a CA's key, and is no longer handed over")
 	case orphaned && !record.Orphaned:

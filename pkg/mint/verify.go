@@ -2,12 +2,10 @@ package mint
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -159,78 +157,4 @@ func (r *run) verifyGrants(record *state.Record, s survey) {
 	if n := len(record.IBM.Superseded); n > 0 {
 		r.addWarning(r.problem(record, "", "has "+count(n, "superseded key"), continuation(record)))
 	}
-}
-
-func (r *run) verifyCluster(ctx context.Context) error {
-	// In memory only: a namespace that has come to match then shows as lacking its objects.
-	problems, err := r.followSelectors(ctx, &plan{})
-	r.report.Objects = []*Step{}
-	if r.find(problems...); err != nil {
-		return err
-	}
-	deliveries := slices.DeleteFunc(r.deliveries(), func(d *delivery) bool { return d.orphaned || d.secret != nil && !d.secret.ready() })
-	for _, record := range r.store.Sorted() {
-		if record.Placement.Withheld {
-			deliveries = append(deliveries, secretDeliveries([]secretCopy{{record, state.Copy{Namespace: record.Secret.Namespace}}})...)
-		}
-	}
-	if err := r.fetch(ctx, deliveries); err != nil {
-		return err
-	}
-	for _, d := range deliveries {
-		if message, fix := r.verifyLive(d); message != "" {
-			r.find(manifests.Problem{Object: d.id.String(), Message: message, Hint: fix})
-		}
-	}
-	return nil
-}
-
-func (r *run) verifyLive(d *delivery) (message, fix string) {
-	if d.liveSecret != nil && d.secret.record.TLS != nil {
-		if stranger := r.foreignCA(d); stranger != "" {
-			return "in the cluster holds a CA that is not ours: " + stranger,
-				"a cert-manager has probably made a second CA; stop it, or hand ours over with credmint mint --include-ca-keys, then credmint apply --force"
-		}
-	}
-	if d.secret != nil && d.secret.record.Placement.Withheld {
-		return "", ""
-	}
-	switch action, detail := r.difference(d); {
-	case d.noCRD:
-		return "cannot be in the cluster, which lacks its CRD", "install cert-manager's CRDs, then credmint apply"
-	case action == Create && !r.owned[deliveryPath(d)]:
-		return "is missing from a namespace that now matches its selector", "credmint rotate --kubeconfig FILE"
-	case action == Create:
-		return "is missing from the cluster", "credmint apply"
-	case d.secret != nil && isStub(d):
-		return `in the cluster is a stub with only a password, which makes NiFiKop say "failed to decode x509 certificate from PEM"`, "credmint apply"
-	case action == Update && len(r.obstacles(d)) > 0:
-		return r.obstacles(d)[0].Message, r.obstacles(d)[0].Hint
-	case action == Update:
-		return "in the cluster is stale: " + detail, "credmint apply"
-	}
-	return "", ""
-}
-
-func deliveryPath(d *delivery) string {
-	if d.secret != nil {
-		return copyPath(d.secret.Copy)
-	}
-	return objectPath(*d.object)
-}
-
-// foreignCA names a CA in a live Secret whose key the state has never had.
-func (r *run) foreignCA(d *delivery) string {
-	record := d.secret.record
-	entry, ours := tls.CAEntry, r.records.trusted(record)
-	if record.Kind == state.KindCA && (record.TLS.Request.Signs || record.TLS.Current.Issuer == nil) {
-		entry, ours = tls.CertificateEntry, publicCertificates(record.TLS)
-	} else if record.TLS.Current.Issuer == nil {
-		return ""
-	}
-	live, err := tls.ParseCertificates(d.liveSecret.Data[record.TLS.Request.Packaging.Name(entry)])
-	if err != nil || slices.ContainsFunc(ours, func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(live[0]) }) {
-		return ""
-	}
-	return strings.TrimSpace(fmt.Sprintf("%s, serial %x", live[0].Subject, live[0].SerialNumber))
 }
