@@ -113,8 +113,9 @@ func (f *manifestsFolder) admit(name string, size int64) error {
 
 func isUnprintable(r rune) bool { return !unicode.IsPrint(r) }
 
+// isManifest minds the case, as the cluster does.
 func isManifest(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
 }
 
 func (f *manifestsFolder) endLayer() {

@@ -26,7 +26,7 @@ import (
 
 func sample(t *testing.T) v1.Image {
 	return releasetest.Build(t, "4.20.1", map[string][]byte{
-		"b.YML": []byte("b"), "a.yaml": []byte("a"), "c.json": []byte("c"),
+		"b.yml": []byte("b"), "upper.YAML": []byte("no"), "a.yaml": []byte("a"), "c.json": []byte("c"),
 		"notes.txt": []byte("no"), "nested/d.yaml": []byte("no"),
 	})
 }
@@ -73,7 +73,7 @@ func TestEverySourceGivesTheSameFiles(t *testing.T) {
 			var done, total int64
 			got := read(t, tc.ref, release.Options{Progress: func(d, t int64) { done, total = d, t }})
 			want := &release.Image{Digest: tc.digest, Version: "4.20.1", Files: []release.File{
-				{Name: "a.yaml", Data: []byte("a")}, {Name: "b.YML", Data: []byte("b")}, {Name: "c.json", Data: []byte("c")},
+				{Name: "a.yaml", Data: []byte("a")}, {Name: "b.yml", Data: []byte("b")}, {Name: "c.json", Data: []byte("c")},
 			}}
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Error(diff)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credmint/credmint/internal/suggest"
@@ -44,10 +45,9 @@ func annotationField(key string) string { return "metadata.annotations[" + key +
 func (b *builder) checkAnnotations(o *manifests.Object) {
 	c := b.checker(o)
 	for key := range o.Annotations {
-		prefix, _, _ := strings.Cut(key, "/")
 		kinds, known := annotationKinds[key]
 		switch {
-		case slices.Contains(marks, key) || suggest.Closest(prefix+"/", []string{manifests.AnnotationPrefix}) == "":
+		case slices.Contains(marks, key) || !meantForUs(key):
 		case !known:
 			c.fail(annotationField(key), "unknown annotation", suggest.Hint(key, sortedKeys(annotationKinds)))
 		case !slices.Contains(kinds, o.Kind):
@@ -61,14 +61,31 @@ func (b *builder) checkAnnotations(o *manifests.Object) {
 	}
 }
 
+// meantForUs also catches a mistyped prefix, but only before one of our names: redmine.io is two letters away.
+func meantForUs(key string) bool {
+	prefix, name, _ := strings.Cut(strings.ToLower(key), "/")
+	if prefix += "/"; prefix == manifests.AnnotationPrefix {
+		return true
+	}
+	alike := strings.HasPrefix(prefix, "credmint") || suggest.Closest(prefix, []string{manifests.AnnotationPrefix}) != ""
+	return alike && suggest.Closest(manifests.AnnotationPrefix+name, sortedKeys(annotationKinds)) != ""
+}
+
 // annotation returns the annotation of the checker's object, if it has one that says something.
 func (c *checker) annotation(key string) (string, bool) {
-	value, present := c.origin.Object.Annotations[key]
-	if value = strings.TrimSpace(value); present && c.origin.Object.Text(annotationField(key)) == "" || present && value == "" {
-		c.fail(annotationField(key), "is empty", "give it a value, or remove it")
+	if _, present := c.origin.Object.Annotations[key]; !present {
 		return "", false
 	}
-	return value, present
+	value := strings.TrimSpace(c.origin.Object.Text(annotationField(key)))
+	switch {
+	case value == "":
+		c.fail(annotationField(key), "is empty", "give it a value, or remove it")
+	case len(value) > validation.TotalAnnotationSizeLimitB:
+		c.fail(annotationField(key), "is longer than Kubernetes' limit of 256 KiB", "shorten it")
+	default:
+		return value, true
+	}
+	return "", false
 }
 
 func (c *checker) flag(key string, otherwise bool) bool {

@@ -93,6 +93,11 @@ func oneOf[T ~string](c *checker, field string, value T, allowed ...string) {
 func (c *checker) metadata() {
 	_, problems := manifests.DecodeStrict[metav1.ObjectMeta](c.origin.Object, "metadata")
 	c.add(problems...)
+	for _, field := range []string{"annotations", "labels", "namespace"} {
+		if c.origin.Object.Has(field) {
+			c.fail(field, "belongs under metadata", "indent it")
+		}
+	}
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -21,6 +21,7 @@ const (
 	providerField     = "spec.providerSpec"
 	providerKindField = providerField + ".kind"
 	maxPolicies       = 1000 // IAM's limit for one subject.
+	maxPolicyItems    = 100  // Of roles, and of attributes.
 )
 
 type providerSpec struct {
@@ -36,20 +37,31 @@ func (b *builder) addCredentialsRequests() {
 	if !b.choosePlatform(objects) {
 		return
 	}
+	selection := newSelection(b.Settings, b.Version, b.objects)
+	b.Problems.Add(selection.problems...)
+	for _, o := range objects {
+		if providerPlatforms[o.Text(providerKindField)] == b.Platform && b.Known[secretRefOf(o)] != nil {
+			selection.keepCapabilitiesOf(o)
+		}
+	}
 	for _, o := range objects {
 		kind := o.Text(providerKindField)
 		platform, ours := providerPlatforms[kind]
 		switch {
-		case !ours && (kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM")):
+		case !ours && (kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM") || suggest.Closest(kind, sortedKeys(providerPlatforms)) != ""):
 			b.checker(o).fail(providerKindField, fmt.Sprintf("%q is not a provider", kind), suggest.Hint(kind, sortedKeys(providerPlatforms)))
 		case !ours:
 			b.skip(o, "it is for another cloud ("+kind+")")
 		case platform != b.Platform && !b.Unfiltered:
 			b.skip(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, b.Platform))
 		default:
-			b.addCredentialsRequest(o)
+			b.addCredentialsRequest(o, selection)
 		}
 	}
+}
+
+func secretRefOf(o *manifests.Object) manifests.Ref {
+	return manifests.Ref{Namespace: o.Text("spec.secretRef.namespace"), Name: o.Text("spec.secretRef.name")}
 }
 
 func (b *builder) choosePlatform(objects []*manifests.Object) bool {
@@ -69,19 +81,25 @@ func (b *builder) choosePlatform(objects []*manifests.Object) bool {
 	return true
 }
 
-func (b *builder) addCredentialsRequest(o *manifests.Object) {
+func (b *builder) addCredentialsRequest(o *manifests.Object, selection *selection) {
 	c := b.checker(o)
+	if !b.Unfiltered {
+		if value, present := o.Annotations[deleteAnnotation]; present && value != "true" {
+			c.fail(annotationField(deleteAnnotation), fmt.Sprintf("is %q, which OpenShift refuses", shown(value)), `write "true", or remove it`)
+			return
+		}
+		reason, doubts := selection.judge(o)
+		if reason != "" {
+			b.skip(o, reason)
+			return
+		}
+		b.Warnings.Add(doubts...)
+	}
 	secret, problems := manifests.Decode[struct {
 		Namespace string `json:"namespace"`
 		Name      string `json:"name"`
 	}](o, "spec.secretRef")
 	r := &Request{Secret: manifests.Ref(secret), Kind: state.KindAPIKey, Origin: c.origin}
-	if !b.Unfiltered {
-		if reason := b.excluded(o, b.Known[r.Secret] != nil); reason != "" {
-			b.skip(o, reason)
-			return
-		}
-	}
 	if c.add(problems...); !c.failed {
 		c.namespace("spec.secretRef.namespace", secret.Namespace)
 		c.name("spec.secretRef.name", secret.Name)
@@ -92,7 +110,7 @@ func (b *builder) addCredentialsRequest(o *manifests.Object) {
 	}
 	c.metadata()
 	r.Placement.Selector, r.Grants = c.selector(), c.grants()
-	if other, _ := b.secret(r.Secret); other != nil && !b.CloudOnly {
+	if other, _ := b.secret(r.Secret); other != nil {
 		c.add(secondClaim(c.origin, "spec.secretRef", r.Secret, other))
 	}
 	if !c.failed {
@@ -116,6 +134,10 @@ func (c *checker) grants() []ibmcloud.Grant {
 	var grants []ibmcloud.Grant
 	for i, policy := range spec.Policies {
 		field := fmt.Sprintf("%s.policies[%d]", providerField, i)
+		if max(len(policy.Roles), len(policy.Attributes)) > maxPolicyItems {
+			c.fail(field, fmt.Sprintf("lists more than %d roles or attributes", maxPolicyItems), "split the policy")
+			continue
+		}
 		if len(policy.Roles) == 0 {
 			c.fail(field+".roles", "is empty or missing", "list at least one role's CRN")
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -71,6 +72,7 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 	file, problems := manifests.Decode[installConfigFile](o, "")
 	c.add(problems...)
 	config := InstallConfig{Name: file.Metadata.Name, FeatureSet: cmp.Or(file.FeatureSet, defaultFeatureSet), PullSecret: file.PullSecret}
+	c.checkSpelling("", "featureSet", "capabilities")
 	oneOf(c, "featureSet", config.FeatureSet, FeatureSets...)
 	if len(file.Platform) != 1 {
 		c.fail("platform", "must name exactly one platform", "keep ibmcloud or powervs alone")
@@ -78,6 +80,9 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 	for platform, settings := range file.Platform {
 		if config.Platform = platform; slices.Contains(Platforms, platform) {
 			config.ResourceGroup = cmp.Or(settings.IBMCloudGroup, settings.PowerVSGroup)
+			c.checkSpelling("platform."+platform, "resourceGroupName", "powervsResourceGroup")
+		} else if suggest.Closest(platform, Platforms) != "" {
+			oneOf(c, "platform", platform, Platforms...)
 		}
 	}
 	if file.CredentialsMode != "Manual" {
@@ -88,6 +93,16 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 	}
 	config.Warnings = b.Warnings
 	return config, b.Problems
+}
+
+// checkSpelling refuses a near miss of a field whose absence would change what is granted.
+// Other fields are the installer's to judge.
+func (c *checker) checkSpelling(parent string, fields ...string) {
+	for _, key := range c.origin.Object.Keys(parent) {
+		if !slices.Contains(fields, key) && suggest.Closest(key, fields) != "" {
+			c.fail(strings.TrimPrefix(parent+"."+key, "."), "unknown field", suggest.Hint(key, fields))
+		}
+	}
 }
 
 func (c *checker) capabilities() []string {
@@ -101,7 +116,7 @@ func (c *checker) capabilities() []string {
 		}
 	}
 	if !slices.Contains(names, stanza.Baseline) {
-		c.fail("capabilities.baselineCapabilitySet", "is missing or unknown", suggest.Hint("", names))
+		c.fail("capabilities.baselineCapabilitySet", "is missing or unknown", "use one of: "+strings.Join(names, ", "))
 	}
 	for _, name := range stanza.Additional {
 		// A name that is close to none is taken for a later release's.

@@ -1,7 +1,7 @@
 package requests
 
 import (
-	"slices"
+	"maps"
 	"strings"
 
 	"github.com/credmint/credmint/pkg/manifests"
@@ -28,18 +28,32 @@ var optionalNamespaces = map[string]string{
 	"cluster-samples-operator": "openshift-samples", "cluster-node-tuning-operator": "NodeTuning",
 }
 
-// BuiltInNamespace reports whether the cluster creates a namespace by itself.
-// payload is the release's objects, which outrank the list above when they name it.
-func BuiltInNamespace(name string, settings state.Settings, payload []*manifests.Object, version string) bool {
-	b := &builder{Options: Options{Settings: settings, Version: version}, Set: &Set{}, objects: payload}
-	defined := slices.DeleteFunc(b.all("", "Namespace"), func(o *manifests.Object) bool { return o.Name != name })
-	if len(defined) > 0 {
-		return slices.ContainsFunc(defined, func(o *manifests.Object) bool { return b.excluded(o, false) == "" })
+// clusterAPIGate must be on, besides the capability, for openshift-cluster-api to exist.
+const clusterAPIGate = "ClusterAPIMachineManagement"
+
+// BuiltInNamespaces returns those that the cluster is sure to create by itself.
+// payload is the release's objects, which outrank the lists above where they name a namespace.
+func BuiltInNamespaces(settings state.Settings, payload []*manifests.Object, version string) map[string]bool {
+	s := newSelection(settings, version, payload)
+	builtIn := map[string]bool{"default": true, "openshift": true, "kube-system": true, "kube-public": true, "kube-node-lease": true}
+	for _, short := range coreNamespaces {
+		builtIn["openshift-"+short] = true
 	}
-	short, prefixed := strings.CutPrefix(name, "openshift-")
-	if capability := optionalNamespaces[short]; prefixed && capability != "" {
-		return settings.Capabilities == nil || slices.Contains(*settings.Capabilities, capability)
+	for short, capability := range optionalNamespaces {
+		builtIn["openshift-"+short] = s.capabilities == nil || s.capabilities[capability]
 	}
-	return prefixed && slices.Contains(coreNamespaces, short) ||
-		slices.Contains([]string{"default", "openshift", "kube-system", "kube-public", "kube-node-lease"}, name)
+	on, known := s.gates.judge(clusterAPIGate)
+	if !known {
+		on = s.featureSet == TechPreview || s.featureSet == devPreview
+	}
+	builtIn["openshift-cluster-api"] = builtIn["openshift-cluster-api"] && on
+	inPayload := map[string]bool{}
+	for _, o := range payload {
+		if o.Is("", "Namespace") {
+			reason, doubts := s.judge(o)
+			inPayload[o.Name] = inPayload[o.Name] || reason == "" && len(doubts) == 0
+		}
+	}
+	maps.Copy(builtIn, inPayload)
+	return builtIn
 }

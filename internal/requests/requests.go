@@ -3,6 +3,7 @@
 package requests
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -97,6 +98,8 @@ type builder struct {
 	objects []*manifests.Object
 	named   map[objectKey][]*manifests.Object
 	secrets map[*manifests.Object]*corev1.Secret
+	// data is each Secret's entries, which callers of secret must not change.
+	data map[*manifests.Object]map[string][]byte
 }
 
 type objectKey struct {
@@ -104,20 +107,19 @@ type objectKey struct {
 	ref         manifests.Ref
 }
 
+type repeat struct {
+	objectKey
+	digest [sha256.Size]byte
+}
+
 // Build reads the requests out of the objects.
 func Build(objects []*manifests.Object, options Options) *Set {
 	b := &builder{
 		Options: options, Set: &Set{Requests: map[manifests.Ref]*Request{}},
 		named: map[objectKey][]*manifests.Object{}, secrets: map[*manifests.Object]*corev1.Secret{},
+		data: map[*manifests.Object]map[string][]byte{},
 	}
-	for _, o := range objects {
-		// The same object in two files is one object.
-		if key := (objectKey{o.Group(), o.Kind, o.Ref()}); !slices.ContainsFunc(b.named[key], o.SameAs) {
-			b.named[key], b.objects = append(b.named[key], o), append(b.objects, o)
-			b.checkType(o)
-			b.checkAnnotations(o)
-		}
-	}
+	b.index(objects)
 	b.addCredentialsRequests()
 	if !b.CloudOnly {
 		derived := workloads.Derive(b.objects)
@@ -135,6 +137,27 @@ func Build(objects []*manifests.Object, options Options) *Set {
 	return b.Set
 }
 
+// index takes in the objects that bear on this run. The same object in two files is one object.
+func (b *builder) index(objects []*manifests.Object) {
+	repeats := map[repeat]bool{}
+	for _, o := range objects {
+		if b.CloudOnly && o.Group() != cloudCredential && o.Kind != "CredentialsRequest" && o.Kind != "FeatureGate" {
+			continue
+		}
+		key := objectKey{o.Group(), o.Kind, o.Ref()}
+		if earlier := b.named[key]; len(earlier) > 0 {
+			repeats[repeat{key, earlier[0].Digest()}] = true
+			if repeats[repeat{key, o.Digest()}] {
+				continue
+			}
+			repeats[repeat{key, o.Digest()}] = true
+		}
+		b.named[key], b.objects = append(b.named[key], o), append(b.objects, o)
+		b.checkType(o)
+		b.checkAnnotations(o)
+	}
+}
+
 func (b *builder) all(group, kind string) []*manifests.Object {
 	var found []*manifests.Object
 	for _, o := range b.objects {
@@ -147,13 +170,15 @@ func (b *builder) all(group, kind string) []*manifests.Object {
 
 // one returns the object of this name, or nil. Two that differ are a problem.
 func (b *builder) one(group, kind string, ref manifests.Ref) *manifests.Object {
-	found := b.named[objectKey{group, kind, ref}]
+	key := objectKey{group, kind, ref}
+	found := b.named[key]
 	if len(found) == 0 {
 		return nil
 	}
 	for _, other := range found[1:] {
 		b.Problems.Add(other.Problem("metadata.name", "is defined differently at "+found[0].Position(), "keep one of the two"))
 	}
+	b.named[key] = found[:1] // Once is enough, however many requests use the object.
 	return found[0]
 }
 
@@ -182,7 +207,10 @@ func (b *builder) secret(ref manifests.Ref) (*manifests.Object, map[string][]byt
 	if o == nil {
 		return nil, nil
 	}
-	if data := manifests.SecretData(b.decodeSecret(o)); len(data) > 0 {
+	if b.data[o] == nil {
+		b.data[o] = manifests.SecretData(b.decodeSecret(o))
+	}
+	if data := b.data[o]; len(data) > 0 {
 		return o, data
 	}
 	return nil, nil
@@ -191,6 +219,9 @@ func (b *builder) secret(ref manifests.Ref) (*manifests.Object, map[string][]byt
 func (b *builder) decodeSecret(o *manifests.Object) *corev1.Secret {
 	if b.secrets[o] == nil {
 		secret, problems := manifests.Decode[corev1.Secret](o, "")
+		if o.Has("sops.mac") {
+			problems = manifests.Problems{o.Problem("sops", "the Secret is still encrypted", "decrypt it on the way in: -f <(sops decrypt FILE)")}
+		}
 		b.Problems.Add(problems...)
 		b.secrets[o] = &secret
 	}

@@ -22,10 +22,14 @@ func Closest(name string, candidates []string) string {
 	return best
 }
 
-// Hint asks about the closest candidate, or lists them all when none is close.
+// Hint asks about the closest candidate, or lists them when none is close.
 func Hint(name string, candidates []string) string {
 	if closest := Closest(name, candidates); closest != "" {
 		return `did you mean "` + closest + `"?`
+	}
+	const most = 40
+	if len(candidates) > most {
+		candidates = append(candidates[:most:most], "...")
 	}
 	return "use one of: " + strings.Join(candidates, ", ")
 }

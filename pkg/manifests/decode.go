@@ -26,11 +26,16 @@ func Decode[T any](o *Object, field string) (T, Problems) { return decode[T](o, 
 func DecodeStrict[T any](o *Object, field string) (T, Problems) { return decode[T](o, field, true) }
 
 func decode[T any](o *Object, field string, strict bool) (result T, problems Problems) {
-	node, _, found := o.find(field)
-	if !found {
-		return result, nil
+	d, node := decoder{object: o, strict: strict}, o.node
+	for step := range steps(field) {
+		e := o.entry(node, step)
+		if e.value == nil {
+			return result, d.problems
+		}
+		// The other one would have led to another value.
+		d.checkOnce(e, field)
+		node = e.value
 	}
-	d := decoder{object: o, strict: strict}
 	if err := viaJSON(d.value(node, reflect.TypeFor[T](), field), &result); err != nil {
 		d.fail(node, field, "holds a value that cannot be read", "compare it with the API's reference")
 	}
@@ -58,6 +63,12 @@ type decoder struct {
 
 func (d *decoder) fail(node *yaml.Node, field, message, hint string) {
 	d.problems.Add(Problem{File: d.object.File, Line: node.Line, Object: d.object.String(), Field: field, Message: message, Hint: hint})
+}
+
+func (d *decoder) checkOnce(e entry, field string) {
+	if e.again != nil {
+		d.fail(e.again, field, e.duplicate(), "keep one of them")
+	}
 }
 
 var (
@@ -138,18 +149,16 @@ func (d *decoder) custom(node *yaml.Node, want reflect.Type, field string) jsonV
 }
 
 func (d *decoder) mapping(node *yaml.Node, want reflect.Type, field string) jsonValue {
-	entries, duplicates := entriesOf(node)
-	for _, dup := range duplicates {
-		d.fail(dup.again, field, dup.message(), "keep one of them")
-	}
+	entries := entriesOf(node)
 	result := make(map[string]jsonValue, len(entries))
 	for _, e := range entries {
+		d.checkOnce(e, field)
 		key := e.key.Value
 		if want.Kind() != reflect.Struct {
-			result[key] = d.value(e.value, elementOf(want), field+"["+key+"]")
+			result[key] = d.value(e.value, elementOf(want), field+"["+short(key)+"]")
 			continue
 		}
-		fields, path := fieldsOf(want), strings.TrimPrefix(field+"."+key, ".")
+		fields, path := fieldsOf(want), strings.TrimPrefix(field+"."+short(key), ".")
 		if fieldType, known := fields[key]; known {
 			result[key] = d.value(e.value, fieldType, path)
 		} else if d.strict {
@@ -165,6 +174,8 @@ func (d *decoder) mismatch(node *yaml.Node, want reflect.Type, field string) {
 	switch {
 	case node.Kind == yaml.ScalarNode && wanted == aText:
 		message, hint = fmt.Sprintf("YAML reads this unquoted value as %s, but it must be text", got), "put the value in quotes"
+	case node.Style&yaml.FlowStyle != 0 && wanted == aText:
+		hint = "put text that starts with a bracket in single quotes"
 	case node.Kind == yaml.ScalarNode && wanted == aList:
 		hint = `start each item on its own line with "- "`
 	case got == aText && (wanted == aNumber || wanted == aBoolean):

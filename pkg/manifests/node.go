@@ -1,6 +1,8 @@
 package manifests
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -16,13 +18,11 @@ const (
 	binaryTag = "!!binary"
 )
 
-type entry struct{ key, value *yaml.Node }
+// entry is a key and its value. again is set when the mapping holds the key twice.
+type entry struct{ key, value, again *yaml.Node }
 
-// duplicate is a key that a mapping holds twice.
-type duplicate struct{ first, again *yaml.Node }
-
-func (d duplicate) message() string {
-	return fmt.Sprintf("duplicate key %q, first given on line %d", d.again.Value, d.first.Line)
+func (e entry) duplicate() string {
+	return fmt.Sprintf("duplicate key %.100q, first given on line %d", e.key.Value, e.key.Line)
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
@@ -32,38 +32,64 @@ func resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
+func isMerge(key *yaml.Node) bool { return key.Value == "<<" && key.ShortTag() == mergeTag }
+
 // entriesOf lists a mapping's entries with "<<" merged in. Anything else has none.
-func entriesOf(node *yaml.Node) (entries []entry, duplicates []duplicate) {
+func entriesOf(node *yaml.Node) (entries []entry) {
 	if node == nil || node.Kind != yaml.MappingNode {
-		return nil, nil
+		return nil
 	}
-	var merges []*yaml.Node
-	seen := map[string]*yaml.Node{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolve(pair[0]), resolve(pair[1])
-		switch {
-		case key.ShortTag() == mergeTag && value.Kind == yaml.SequenceNode:
-			merges = append(merges, value.Content...)
-		case key.ShortTag() == mergeTag:
-			merges = append(merges, value)
-		case seen[key.Value] != nil:
-			duplicates = append(duplicates, duplicate{seen[key.Value], key})
-		default:
-			seen[key.Value] = key
-			entries = append(entries, entry{key, value})
+	position := make(map[string]int, len(node.Content)/2)
+	var add func(*yaml.Node)
+	add = func(mapping *yaml.Node) {
+		var merges []*yaml.Node
+		own := len(entries)
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			key, value := resolve(pair[0]), resolve(pair[1])
+			switch i, seen := position[key.Value]; {
+			case isMerge(key) && value.Kind == yaml.SequenceNode:
+				merges = append(merges, value.Content...)
+			case isMerge(key):
+				merges = append(merges, value)
+			case !seen:
+				position[key.Value], entries = len(entries), append(entries, entry{key: key, value: value})
+			case i >= own:
+				entries[i].again = cmp.Or(entries[i].again, key)
+			}
 		}
-	}
-	for _, merge := range merges {
-		inherited, inheritedDuplicates := entriesOf(resolve(merge))
-		duplicates = append(duplicates, inheritedDuplicates...)
-		for _, e := range inherited {
-			if seen[e.key.Value] == nil {
-				seen[e.key.Value] = e.key
-				entries = append(entries, e)
+		for _, merge := range merges {
+			if merge = resolve(merge); merge.Kind == yaml.MappingNode {
+				add(merge)
 			}
 		}
 	}
-	return entries, duplicates
+	add(node)
+	return entries
+}
+
+func digestOf(node *yaml.Node) [sha256.Size]byte {
+	node = resolve(node)
+	data := append([]byte{byte(node.Kind)}, node.Value...)
+	add := func(part *yaml.Node) {
+		sum := digestOf(part)
+		data = append(data, sum[:]...)
+	}
+	if node.Kind == yaml.SequenceNode {
+		for _, item := range node.Content {
+			add(item)
+		}
+	}
+	entries := entriesOf(node)
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key.Value, b.key.Value) })
+	for _, e := range entries {
+		add(e.key)
+		add(e.value)
+		// A flawed copy must not pass for the sound one.
+		if e.again != nil {
+			add(e.again)
+		}
+	}
+	return sha256.Sum256(data)
 }
 
 // boolean reads a scalar as kubectl does. It follows YAML 1.1, where an
@@ -87,7 +113,7 @@ func isTemplate(node *yaml.Node) bool {
 }
 
 func textMap(node *yaml.Node) map[string]string {
-	entries, _ := entriesOf(node)
+	entries := entriesOf(node)
 	if len(entries) == 0 {
 		return nil
 	}

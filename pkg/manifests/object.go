@@ -4,11 +4,11 @@ package manifests
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -61,7 +61,10 @@ type Object struct {
 	Annotations map[string]string
 	File        string
 
-	node *yaml.Node
+	node       *yaml.Node
+	indexes    sync.Map // *yaml.Node to map[string]entry
+	digest     [sha256.Size]byte
+	digestOnce sync.Once
 }
 
 // Ref is the object's namespace and name.
@@ -79,62 +82,26 @@ func (o *Object) Group() string {
 func (o *Object) Is(group, kind string) bool { return o.Kind == kind && o.Group() == group }
 
 // String is the object as messages name it: "Certificate shop/db".
-func (o *Object) String() string { return strings.TrimSpace(o.Kind + " " + o.Ref().String()) }
+func (o *Object) String() string {
+	return strings.TrimSpace(short(o.Kind) + " " + Ref{short(o.Namespace), short(o.Name)}.String())
+}
+
+// short cuts a name that is longer than Kubernetes allows, since every problem repeats it.
+func short(name string) string {
+	if len(name) > 320 {
+		return fmt.Sprintf("%.100s...", name)
+	}
+	return name
+}
 
 // Position is FILE:LINE.
 func (o *Object) Position() string { return o.File + ":" + strconv.Itoa(o.node.Line) }
 
-// Has reports whether a field is present and not null. A field is written as
-// spec.dnsNames[2] or metadata.annotations[example.org/key].
-func (o *Object) Has(field string) bool {
-	node, _, found := o.find(field)
-	return found && node.ShortTag() != nullTag
-}
-
-// Text is a scalar field as it was written, or "".
-func (o *Object) Text(field string) string {
-	if node, _, found := o.find(field); found && node.ShortTag() != nullTag {
-		return node.Value
-	}
-	return ""
-}
-
 // SameAs reports whether two objects say the same, wherever they were read.
-func (o *Object) SameAs(other *Object) bool { return sameNode(o.node, other.node) }
+func (o *Object) SameAs(other *Object) bool { return o.Digest() == other.Digest() }
 
-func sameNode(a, b *yaml.Node) bool {
-	a, b = resolve(a), resolve(b)
-	return a.Kind == b.Kind && a.Value == b.Value && slices.EqualFunc(a.Content, b.Content, sameNode)
-}
-
-var fieldStep = regexp.MustCompile(`\[([^\]]*)\]|[^.\[]+`)
-
-// find returns a field's node and line. For a missing field the line is that of
-// its nearest parent, which is where it would have to be added.
-func (o *Object) find(field string) (node *yaml.Node, line int, found bool) {
-	node, line = o.node, o.node.Line
-	for _, match := range fieldStep.FindAllStringSubmatch(field, -1) {
-		next, nextLine := child(node, cmp.Or(match[1], match[0]))
-		if next == nil {
-			return nil, line, false
-		}
-		node, line = next, nextLine
-	}
-	return node, line, true
-}
-
-func child(node *yaml.Node, step string) (*yaml.Node, int) {
-	if node.Kind == yaml.SequenceNode {
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(node.Content) {
-			return resolve(node.Content[i]), node.Content[i].Line
-		}
-		return nil, 0
-	}
-	entries, _ := entriesOf(node)
-	for _, e := range entries {
-		if e.key.Value == step {
-			return e.value, e.key.Line
-		}
-	}
-	return nil, 0
+// Digest stands for what the object says, whatever its layout and the order of its keys.
+func (o *Object) Digest() [sha256.Size]byte {
+	o.digestOnce.Do(func() { o.digest = digestOf(o.node) })
+	return o.digest
 }

@@ -3,9 +3,7 @@ package manifests
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -13,14 +11,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-)
-
-// Limits on the input, far above any real use. docs/limits.md lists them.
-const (
-	maxFileSize   = 32 << 20
-	maxDocuments  = 100_000
-	maxNesting    = 100
-	maxAliasNodes = 1_000_000
 )
 
 const templateHint = "render the template first (helm template, kustomize build, envsubst) and pass the result"
@@ -38,114 +28,94 @@ type Input struct {
 	Objects  []*Object
 	Problems Problems
 
-	seen       map[string]bool
-	documents  int
-	aliasNodes int
+	seen map[string]bool
+	used tally
 }
 
 // Add reads YAML or JSON documents. The name stands for the file in messages.
 func (in *Input) Add(name string, r io.Reader) {
+	if in.used.full() {
+		return
+	}
 	text, err := readText(r)
 	if err != nil {
 		in.Problems.Add(Problem{File: name, Message: err.Error(), Hint: "pass only readable manifests, and split a very large one"})
 		return
 	}
-	for _, part := range splitJSON(text) {
-		if problem := in.addDocuments(name, part); problem != nil {
-			problem.File = name
-			in.Problems.Add(*problem)
-			return
-		}
+	// Files that were joined with cat keep each one's byte-order mark.
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("}\ufeff"), []byte("}"))
+	if problem := in.addText(name, text); problem != nil {
+		problem.File = name
+		in.Problems.Add(*problem)
 	}
 }
 
-// part is a stretch of a file, and the number of lines before it.
-type part struct {
-	text       []byte
-	lineOffset int
-}
-
-// splitJSON separates JSON objects written one after another, as jq prints
-// them. Each alone is YAML, but the sequence is not.
-func splitJSON(text []byte) []part {
-	whole := []part{{text: text}}
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return whole
+func (in *Input) addText(name string, text []byte) *Problem {
+	if problem := checkSeparators(text); problem != nil {
+		return problem
 	}
-	var parts []part
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	for start, lines := int64(0), 0; len(parts) <= maxDocuments; start = decoder.InputOffset() {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return whole
-		}
-		lines += bytes.Count(text[start:decoder.InputOffset()], []byte("\n"))
-		parts = append(parts, part{raw, lines - bytes.Count(raw, []byte("\n"))})
+	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+		return in.addYAML(name, text)
 	}
-	return parts
-}
-
-func (in *Input) addDocuments(name string, p part) *Problem {
-	decoder := yaml.NewDecoder(bytes.NewReader(p.text))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return syntaxProblem(err, p)
-		}
-		if problem := in.measure(&document, p.lineOffset, 0, false); problem != nil {
-			return problem
-		}
-		if problem := in.addObject(name, resolve(document.Content[0]), nil); problem != nil {
-			return problem
-		}
-	}
-}
-
-// measure enforces the limits before anything follows an alias unguarded, and
-// moves each line number to its place in the whole file.
-func (in *Input) measure(node *yaml.Node, lineOffset, depth int, aliased bool) *Problem {
-	if aliased {
-		in.aliasNodes++
-	} else {
-		node.Line += lineOffset
-	}
+	values, badLine := readJSON(text)
 	switch {
-	case depth > maxNesting:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("nested more than %d levels deep", maxNesting), Hint: "look for an alias that refers to itself"}
-	case aliased && in.aliasNodes > maxAliasNodes:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("aliases expand to more than %d values", maxAliasNodes), Hint: "look for aliases of aliases"}
-	case node.Kind == yaml.AliasNode:
-		return in.measure(node.Alias, 0, depth+1, true)
+	case badLine > 0 && len(values) > 1:
+		return &Problem{Line: badLine, Message: "not valid JSON", Hint: "check the commas, quotes and brackets near there"}
+	case badLine > 0:
+		return in.addYAML(name, text) // YAML may start with a bracket too.
 	}
-	for _, item := range node.Content {
-		if problem := in.measure(item, lineOffset, depth+1, aliased); problem != nil {
+	for _, value := range values {
+		if problem := in.addDocument(name, value); problem != nil {
 			return problem
 		}
 	}
 	return nil
 }
 
+func (in *Input) addYAML(name string, text []byte) *Problem {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return syntaxProblem(err, text)
+		}
+		if problem := in.addDocument(name, document.Content[0]); problem != nil {
+			return problem
+		}
+	}
+}
+
+func (in *Input) addDocument(name string, node *yaml.Node) *Problem {
+	if problem := in.used.measure(node, 0, false); problem != nil {
+		return problem
+	}
+	return in.addObject(name, resolve(node), nil)
+}
+
 // addObject adds an object, or each item of a list. Other YAML is passed over.
 func (in *Input) addObject(file string, node *yaml.Node, list *Object) *Problem {
-	if in.documents++; in.documents > maxDocuments {
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("the input holds more than %d documents", maxDocuments), Hint: "pass only the folders that hold requests"}
+	if problem := in.used.countDocument(node); problem != nil {
+		return problem
 	}
 	o := in.header(file, node, list)
 	items := node
 	if strings.HasSuffix(o.Kind, "List") {
-		items, _ = child(node, "items")
+		items, _, _ = o.find("items")
 	}
-	if items != nil && items.Kind == yaml.SequenceNode {
+	switch {
+	case items == nil || items.ShortTag() == nullTag:
+	case items.Kind == yaml.SequenceNode:
 		for _, item := range items.Content {
 			if problem := in.addObject(file, resolve(item), o); problem != nil {
 				return problem
 			}
 		}
-	} else if o.Kind != "" || o.APIVersion != "" {
+	case o.Kind == "List":
+		in.Problems.Add(o.Problem("items", "is not a list", `start each item on its own line with "- "`))
+	case o.Kind != "" || o.APIVersion != "":
 		in.Objects = append(in.Objects, o)
 	}
 	return nil
@@ -153,43 +123,40 @@ func (in *Input) addObject(file string, node *yaml.Node, list *Object) *Problem 
 
 func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
 	o := &Object{File: file, node: node}
-	top := textMap(node)
-	o.APIVersion, o.Kind = top["apiVersion"], top["kind"]
-	if list != nil && o.Kind == "" && list.Kind != "List" {
+	o.APIVersion, o.Kind, o.Name = o.Text("apiVersion"), o.Text("kind"), o.Text("metadata.name")
+	if list != nil && o.Kind == "" && list.Kind != "" && list.Kind != "List" {
 		// The API server leaves the type off the items of a SecretList.
 		o.APIVersion, o.Kind = list.APIVersion, strings.TrimSuffix(list.Kind, "List")
 	}
-	if metadata, _ := child(node, "metadata"); metadata != nil {
-		labels, _ := child(metadata, "labels")
-		annotations, _ := child(metadata, "annotations")
-		o.Name, o.Labels, o.Annotations = o.Text("metadata.name"), textMap(labels), textMap(annotations)
-	}
+	labels, _, _ := o.find("metadata.labels")
+	annotations, _, _ := o.find("metadata.annotations")
+	o.Labels, o.Annotations = textMap(labels), textMap(annotations)
 	if !slices.Contains(clusterScoped, o.Kind) {
 		o.Namespace = cmp.Or(o.Text("metadata.namespace"), in.Namespace, "default")
 	}
-	// Two objects run together would hide the second, whatever the first is.
-	if _, duplicates := entriesOf(node); len(duplicates) > 0 && o.Kind != "" {
-		in.Problems.Add(Problem{File: file, Line: duplicates[0].again.Line, Object: o.String(),
-			Message: duplicates[0].message(), Hint: "keep one of them, or put a line of --- between two objects"})
+	// These would hide a whole object, whatever the first is. Any other duplicate matters only when it is read.
+	for _, key := range []string{"kind", "items"} {
+		if e := o.entry(node, key); e.again != nil && o.APIVersion != "" {
+			in.Problems.Add(Problem{File: file, Line: e.again.Line, Object: o.String(), Message: e.duplicate(), Hint: "keep one of them, or put a line of --- between two objects"})
+			break
+		}
 	}
 	return o
 }
 
 var syntaxError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func syntaxProblem(err error, p part) *Problem {
+func syntaxProblem(err error, text []byte) *Problem {
 	match := syntaxError.FindStringSubmatch(err.Error())
 	problem := &Problem{Message: match[2], Hint: "check the indentation, quotes and brackets near there; indent with spaces, not tabs"}
-	if line, err := strconv.Atoi(match[1]); err == nil {
-		problem.Line = line + p.lineOffset
-	}
+	problem.Line, _ = strconv.Atoi(match[1]) // The parser gives no line for some faults.
 	switch {
 	case strings.Contains(problem.Message, "anchor"):
 		// The parser quotes the name, which may be a password that starts with *.
 		problem.Message, problem.Hint = "a value that starts with * names no anchor", "put the value in quotes"
 	case strings.Contains(problem.Message, "UTF-") || strings.Contains(problem.Message, "control characters"):
 		problem.Hint = "save the file as UTF-8"
-	case bytes.Contains(p.text, []byte("{{")):
+	case bytes.Contains(text, []byte("{{")):
 		problem.Hint = templateHint
 	}
 	problem.Message = "not valid YAML or JSON: " + problem.Message

@@ -6,13 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/registryauth"
 	"github.com/credmint/credmint/internal/release"
 	"github.com/credmint/credmint/internal/requests"
@@ -54,31 +52,27 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*reading, er
 		return nil, usage("no input was given", "pass -f PATH or --release REF")
 	}
 	pullSecret, problems := r.choose(in)
-	logins, loginProblems := readLogins(in.RegistryAuth, pullSecret, in.InstallConfig)
-	if problems.Add(loginProblems...); len(problems) > 0 {
-		return nil, problems.Err()
+	logins, loginProblems := r.readLogins(in, pullSecret)
+	problems.Add(loginProblems...)
+	objects, fileProblems := r.readFiles(in)
+	if len(problems) > 0 {
+		// With no selection to go by, more could only be guessed.
+		return nil, slices.Concat(problems, fileProblems).Err()
 	}
-	files := manifests.Input{Namespace: r.install.Settings.Namespace, Skip: r.skipOwnFiles()}
-	result := &reading{}
+	result := &reading{objects: objects}
 	if in.Release != "" {
-		if err := r.readRelease(ctx, in.Release, logins, result); err != nil {
+		payloadProblems, err := r.readRelease(ctx, in.Release, logins, result)
+		if err != nil {
 			return nil, err
 		}
+		fileProblems.Add(payloadProblems...)
 	}
-	for _, path := range in.Paths {
-		if path == "-" {
-			files.Add("<stdin>", in.Stdin)
-		} else {
-			files.AddPath(path)
-		}
-	}
-	result.objects = slices.DeleteFunc(files.Objects, r.isOutput)
 	// Of a release, only these are requests or bear on them; its Secrets and Namespaces are the cluster's own.
 	selected := slices.DeleteFunc(slices.Clone(result.payload), func(o *manifests.Object) bool { return o.Kind != "CredentialsRequest" && o.Kind != "FeatureGate" })
 	result.Set = requests.Build(slices.Concat(selected, result.objects), requests.Options{
 		Settings: r.install.Settings, Version: result.version, Logins: logins, Known: r.records, CloudOnly: in.CloudOnly, Unfiltered: unfiltered,
 	})
-	result.Problems.Add(files.Problems...)
+	result.Problems.Add(fileProblems...)
 	r.install.Settings.Platform = cmp.Or(result.Platform, r.install.Settings.Platform)
 	r.addWarning(result.Warnings...)
 	for _, skip := range result.Skipped {
@@ -94,7 +88,7 @@ func (r *run) choose(in Input) (pullSecret string, problems manifests.Problems) 
 	if in.InstallConfig != "" {
 		text, err := manifests.ReadText(in.InstallConfig)
 		if err != nil {
-			return "", usage("--install-config: "+err.Error(), "openshift-install deletes the file as it runs, so keep a copy; the selection is remembered after the first mint")
+			return "", usage("--install-config: "+err.Error(), "openshift-install deletes the file as it runs, so keep a copy in another folder; the selection is remembered after the first mint")
 		}
 		if config, problems = requests.ReadInstallConfig(in.InstallConfig, bytes.NewReader(text)); r.Name == "" {
 			problems.Add(r.setName(config.Name)...)
@@ -135,15 +129,17 @@ func checkChoices(in Input) (problems manifests.Problems) {
 }
 
 // readLogins returns nil when there are none. The file's logins win over the install-config's.
-func readLogins(path, pullSecret, configPath string) (*registryauth.Logins, manifests.Problems) {
+func (r *run) readLogins(in Input, pullSecret string) (*registryauth.Logins, manifests.Problems) {
 	const hint = "give a Docker config.json, a Podman auth.json or an OpenShift pull secret"
+	path := in.RegistryAuth
 	var logins *registryauth.Logins
 	if pullSecret != "" {
-		parsed, err := registryauth.Parse([]byte(pullSecret))
-		if err != nil && path == "" {
-			return nil, manifests.Problems{{File: configPath, Field: "pullSecret", Message: err.Error(), Hint: "paste the whole pull secret in single quotes"}}
+		// A copy that is kept in git has a placeholder here, and many runs need no login.
+		if parsed, err := registryauth.Parse([]byte(pullSecret)); err == nil {
+			logins = &parsed
+		} else if path == "" {
+			r.addWarning(manifests.Problem{File: in.InstallConfig, Field: "pullSecret", Message: "is not used: " + err.Error(), Hint: "paste the whole pull secret in single quotes, or pass --registry-auth"})
 		}
-		logins = &parsed
 	}
 	if path == "" {
 		return logins, nil
@@ -160,10 +156,12 @@ func readLogins(path, pullSecret, configPath string) (*registryauth.Logins, mani
 }
 
 // releaseKinds spares parsing the bulk of a payload, which is CRDs.
-var releaseKinds = regexp.MustCompile(`kind"?: *["']?(CredentialsRequest|FeatureGate|Namespace)\b`)
+var releaseKinds = regexp.MustCompile(`kind["']?\s*:\s*["']?(FeatureGate|Namespace)\b`)
 
-func (r *run) readRelease(ctx context.Context, ref string, logins *registryauth.Logins, into *reading) error {
-	options := release.Options{Keep: func(_ string, data []byte) bool { return releaseKinds.Match(data) }}
+func holdsRequest(data []byte) bool { return bytes.Contains(data, []byte("CredentialsRequest")) }
+
+func (r *run) readRelease(ctx context.Context, ref string, logins *registryauth.Logins, into *reading) (problems manifests.Problems, err error) {
+	options := release.Options{Keep: func(_ string, data []byte) bool { return holdsRequest(data) || releaseKinds.Match(data) }}
 	if logins != nil {
 		options.Keychain = *logins
 	}
@@ -172,46 +170,20 @@ func (r *run) readRelease(ctx context.Context, ref string, logins *registryauth.
 	}
 	image, err := release.Read(ctx, ref, options)
 	if _, bad := errors.AsType[*release.InputError](err); bad {
-		return usage("--release: "+err.Error(), "")
+		return nil, usage("--release: "+err.Error(), "")
 	} else if err != nil {
-		return fmt.Errorf("--release: %w", err)
+		return nil, fmt.Errorf("--release: %w", err)
 	}
 	var payload manifests.Input
-	var problems manifests.Problems
 	for _, file := range image.Files {
 		payload.Problems = nil
 		payload.Add("release-manifests/"+file.Name, bytes.NewReader(file.Data))
 		// oc drops a file that does not parse and carries on, which may lose a request.
-		if bytes.Contains(file.Data, []byte("CredentialsRequest")) || bytes.Contains(file.Data, []byte("FeatureGate")) {
+		if holdsRequest(file.Data) || bytes.Contains(file.Data, []byte("FeatureGate")) {
 			problems.Add(payload.Problems...)
 		}
 	}
 	into.payload, into.version = payload.Objects, image.Version
 	r.install.Release = &state.Release{Digest: image.Digest, Version: image.Version}
-	return problems.Err()
-}
-
-// skipOwnFiles keeps this install's output, and any install's state, out of the input.
-func (r *run) skipOwnFiles() func(string) bool {
-	stateDir, outputDir := manifests.RealPath(r.StateDir), manifests.RealPath(r.OutputDir)
-	return func(path string) bool {
-		relative, _ := filepath.Rel(outputDir, path)
-		isState := filepath.Ext(path) != ".yaml" && disk.Exists(filepath.Join(path, "install.json")) && disk.Exists(filepath.Join(path, "records"))
-		return path == stateDir || isState || r.owned[relative]
-	}
-}
-
-// isOutput recognises this install's objects wherever they were copied to, and
-// any that credmint or ccoctl wrote to the output folder.
-func (r *run) isOutput(o *manifests.Object) bool {
-	install := manifests.MarkOf(o.Annotations).Install
-	if install == "" && (o.Kind != "Secret" || !o.Has("stringData["+apiKeyEntry+"]")) {
-		return false
-	}
-	if install == r.install.ID {
-		// A Namespace or ServiceAccount read back from the cluster is still the user's to describe.
-		return o.Kind != "Namespace" && o.Kind != "ServiceAccount"
-	}
-	folder, outputDir := filepath.Dir(manifests.RealPath(o.File)), manifests.RealPath(r.OutputDir)
-	return folder == filepath.Join(outputDir, manifestsFolder) || folder == filepath.Join(outputDir, afterInstallFolder)
+	return problems, nil
 }

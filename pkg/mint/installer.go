@@ -3,6 +3,7 @@ package mint
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,49 +15,74 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-const clusterConfigFile = "cluster-config.yaml"
+const (
+	clusterConfigFile = "cluster-config.yaml"
+	installConfigFile = "install-config.yaml"
+)
 
 // namespacesFor returns the Namespaces to write. Without --create-namespaces,
 // in an installer's folder, it refuses those that nothing will create: the
 // bootstrap would wait an hour for them, and then fail.
 func (r *run) namespacesFor(objects []draft, input *reading) (drafts []draft, problems manifests.Problems) {
 	settings := r.install.Settings
-	inInstaller := disk.Exists(filepath.Join(r.OutputDir, manifestsFolder, clusterConfigFile))
-	if !inInstaller && r.Stream == nil && disk.Exists(filepath.Join(r.OutputDir, "install-config.yaml")) {
-		r.warn(r.OutputDir+" looks like an install folder in which openshift-install create manifests has not run, and the installer ignores manifests/ without it",
-			"run openshift-install create manifests there, then credmint mint again")
-	}
+	folder := filepath.Join(r.OutputDir, manifestsFolder)
+	inInstaller := disk.Exists(filepath.Join(folder, clusterConfigFile))
+	r.warnOfInstallConfig(inInstaller)
 	if !inInstaller && !settings.CreateNamespaces {
 		return nil, nil
 	}
-	defined, config := r.readInstallerFolder()
+	defined, config := r.readInstallerFolder(folder)
 	if config != nil {
-		settings.Capabilities = config.Capabilities
+		settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
 	}
-	needs := r.neededNamespaces(objects, input)
+	builtIn := requests.BuiltInNamespaces(settings, slices.Concat(input.payload, featureGates(input.objects)), input.version)
+	described := map[string]corev1.Namespace{}
+	for _, namespace := range input.Namespaces {
+		described[namespace.Name] = namespace
+	}
+	needs := r.neededNamespaces(objects)
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		body, inInput := described[name]
 		switch {
-		case defined[name] || requests.BuiltInNamespace(name, settings, input.payload, input.version):
+		case defined[name] || builtIn[name]:
+		case input.live[name] && !inInput: // A selector found it in the cluster.
 		case settings.CreateNamespaces:
-			var body corev1.Namespace
-			if i := slices.IndexFunc(input.Namespaces, func(n corev1.Namespace) bool { return n.Name == name }); i >= 0 {
-				body = input.Namespaces[i]
-			}
 			d := newDraft("v1", namespaceKind, manifests.Ref{Name: name}, body)
 			d.Shared = true
 			drafts = append(drafts, d)
 		default:
-			problems.Add(needs[name](fmt.Sprintf("namespace %s is created neither by OpenShift nor by a manifest in %s, so the install would fail waiting for it", name, filepath.Join(r.OutputDir, manifestsFolder)),
-				"pass --create-namespaces, or put its Namespace there"))
+			hint := "pass --create-namespaces, or put its Namespace there in a file of its own"
+			if _, optional := builtIn[name]; optional {
+				hint = "a capability or feature gate brings this namespace: pass --install-config and --release to leave out what the cluster will not run, or pass --create-namespaces"
+			}
+			problems.Add(needs[name](fmt.Sprintf("namespace %s is created neither by OpenShift nor by a manifest in %s, so the install would fail waiting for it", name, folder), hint))
 		}
 	}
 	return drafts, problems
 }
 
+func featureGates(objects []*manifests.Object) []*manifests.Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o *manifests.Object) bool { return o.Kind != "FeatureGate" })
+}
+
+// warnOfInstallConfig names the two ways in which the installer drops manifests/.
+// create manifests consumes install-config.yaml, so a sound folder has none.
+func (r *run) warnOfInstallConfig(manifestsCreated bool) {
+	switch {
+	case r.Stream != nil || !disk.Exists(filepath.Join(r.OutputDir, installConfigFile)):
+	case manifestsCreated:
+		r.warn(r.OutputDir+" holds "+installConfigFile+" again, and the installer discards manifests/ if it finds that file changed",
+			"keep the copy outside the install folder")
+	default:
+		r.warn(r.OutputDir+" looks like an install folder in which openshift-install create manifests has not run, and the installer ignores manifests/ without it",
+			"run openshift-install create manifests there, then credmint mint again")
+	}
+}
+
 // blame words a problem for whatever needs a namespace.
 type blame func(message, hint string) manifests.Problem
 
-func (r *run) neededNamespaces(objects []draft, input *reading) map[string]blame {
+func (r *run) neededNamespaces(objects []draft) map[string]blame {
 	needs := map[string]blame{}
 	for _, d := range objects {
 		if d.Namespace != "" && !d.AfterInstall {
@@ -70,30 +96,30 @@ func (r *run) neededNamespaces(objects []draft, input *reading) map[string]blame
 			needs[c.Namespace] = func(message, hint string) manifests.Problem { return r.problem(c.record, "", message, hint) }
 		}
 	}
-	// A namespace that a selector found in the cluster is there already.
-	maps.DeleteFunc(needs, func(name string, _ blame) bool {
-		return input.live[name] && !slices.ContainsFunc(input.Namespaces, func(n corev1.Namespace) bool { return n.Name == name })
-	})
 	return needs
 }
 
 // readInstallerFolder finds the Namespaces that others have put in manifests/,
 // and the install-config that the installer keeps there. Flaws in those files are the installer's to report.
-func (r *run) readInstallerFolder() (defined map[string]bool, config *requests.InstallConfig) {
-	folder := filepath.Join(r.OutputDir, manifestsFolder)
-	top, skipOwn := manifests.RealPath(folder), r.skipOwnFiles()
-	// The installer reads no subfolder.
-	in := manifests.Input{Skip: func(path string) bool {
-		return skipOwn(path) || within(path, top) && path != top && filepath.Dir(path) != top
-	}}
-	in.AddPath(folder)
+func (r *run) readInstallerFolder(folder string) (defined map[string]bool, config *requests.InstallConfig) {
 	defined = map[string]bool{}
-	for _, o := range in.Objects {
+	entries, _ := os.ReadDir(folder) // A folder that is missing defines nothing.
+	for _, entry := range entries {
+		// The installer reads no subfolder and no other extension, and the bootstrap only a file's first object.
+		name := entry.Name()
+		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) || r.owned[filepath.Join(manifestsFolder, name)] {
+			continue
+		}
+		var in manifests.Input
+		if in.AddPath(filepath.Join(folder, name)); len(in.Objects) == 0 {
+			continue
+		}
+		o := in.Objects[0]
 		if o.Is("", namespaceKind) {
 			defined[o.Name] = true
 		}
-		if text := o.Text("data.install-config"); filepath.Base(o.File) == clusterConfigFile && text != "" {
-			if parsed, problems := requests.ReadInstallConfig(o.File, strings.NewReader(text)); len(problems) == 0 {
+		if name == clusterConfigFile {
+			if parsed, problems := requests.ReadInstallConfig(o.File, strings.NewReader(o.Text("data.install-config"))); len(problems) == 0 {
 				config = &parsed
 			}
 		}
