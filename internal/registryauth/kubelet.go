@@ -32,7 +32,7 @@ func (l Logins) Only(registries []string) ([]byte, error) {
 		}
 		entries := l.within(asked.canonical())
 		if len(entries) == 0 {
-			return nil, fmt.Errorf("no login for %q; the file has %s", asked.canonical(), l)
+			return nil, fmt.Errorf("no login for %q; there are logins for: %s", asked.canonical(), l)
 		}
 		for _, e := range entries {
 			if err := e.checkKubeletCanUse(); err != nil {

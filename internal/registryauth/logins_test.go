@@ -197,7 +197,7 @@ func TestOnlyNamesTheHostsThatTheFileHas(t *testing.T) {
 	logins := parse(t, config("quay.io=ann", "us.icr.io=bob"))
 	for _, host := range []string{"quay.io.example.com", "notquay.io", "quay.i", "quay.io:443", "icr.io", "*.io"} {
 		_, err := logins.Only([]string{"quay.io", host})
-		wantError(t, err, `no login for "`+host+`"; the file has "quay.io", "us.icr.io"`)
+		wantError(t, err, `no login for "`+host+`"; there are logins for: "quay.io", "us.icr.io"`)
 	}
 	_, err := logins.Only([]string{""})
 	wantError(t, err, "is not a registry")
@@ -291,7 +291,7 @@ func TestZeroLoginsIgnoreDockersOwnFile(t *testing.T) {
 		t.Errorf("logs in as %q", got)
 	}
 	_, err := none.Only([]string{"quay.io"})
-	wantError(t, err, "the file has none")
+	wantError(t, err, "there are logins for: none")
 }
 
 func TestPrintingRevealsNoSecret(t *testing.T) {

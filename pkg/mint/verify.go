@@ -1,11 +1,13 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -52,26 +54,43 @@ func (r *run) verifyCertificates(ctx context.Context) error {
 		r.find(manifests.Problem{Message: "the last run was cut short", Hint: "run it again"})
 	}
 	return inParallel(ctx, r.store.Sorted(), func(record *state.Record) error {
-		t := record.TLS
-		if t == nil {
+		if record.TLS == nil {
 			return nil
 		}
-		chain, trusted := r.records.chain(t.Current), r.records.trusted(record)
-		err := chain.Verify(trusted, r.now)
-		if err == nil && len(record.Private.Data) > 0 {
-			err = t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, r.now)
-		} else if key, keyErr := tls.ParseKey(record.Private.Key, r.Passphrases...); err == nil && !errors.Is(keyErr, tls.ErrEncrypted) {
-			if err = keyErr; err == nil && !tls.Matches(key, chain[0]) {
-				err = errors.New("its key and certificate do not match")
-			}
+		message, fix := r.certificateFault(record)
+		if record.TLS.Current.Profile == nil {
+			fix = suppliedAdvice
 		}
-		if err != nil && t.Current.Profile == nil {
-			r.findIn(record, err.Error(), suppliedAdvice)
-		} else if err != nil {
-			r.findIn(record, err.Error(), "credmint rotate --only "+record.Secret.String())
+		if message != "" {
+			r.findIn(record, message, fix)
 		}
 		return nil
 	})
+}
+
+func (r *run) certificateFault(record *state.Record) (message, fix string) {
+	t, private := record.TLS, record.Private
+	chain, trusted := r.records.chain(t.Current), r.records.trusted(record)
+	renew := "credmint rotate --only " + record.Secret.String()
+	if expiry := chain[0].NotAfter; r.now.After(expiry) {
+		return "expired on " + expiry.Format(time.DateOnly), renew
+	}
+	if err := chain.Verify(trusted, r.now); err != nil {
+		return "its chain does not verify: " + err.Error(), renew
+	}
+	if record.Kind == state.KindCA {
+		// An encrypted key is checked only when its passphrase is given.
+		key, err := tls.ParseKey(private.Key, r.Passphrases...)
+		if !errors.Is(err, tls.ErrEncrypted) && (err != nil || !tls.Matches(key, chain[0])) {
+			return cmp.Or(err, errors.New("its key and certificate do not match")).Error(), "restore the state from a copy: a renewal keeps a CA's key"
+		}
+	}
+	if len(private.Data) > 0 && !record.Placement.Withheld {
+		if err := t.Request.Packaging.Check(private.Data, trusted, private.Passwords, r.now); err != nil {
+			return err.Error(), renew
+		}
+	}
+	return "", ""
 }
 
 func (r *run) verifyFiles(ctx context.Context) error {
