@@ -43,11 +43,9 @@ type Client struct {
 }
 
 // Connect reads a kubeconfig, and sends nothing yet. With no file it looks
-// where kubectl does, and then for a pod's ServiceAccount.
+// where kubectl does and, with no context either, then for a pod's ServiceAccount.
 func Connect(kubeconfig, contextName string) (*Client, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = kubeconfig, nil, false
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	config, err := load(kubeconfig, contextName)
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig names a cluster")
 	} else if err != nil {
@@ -59,9 +57,27 @@ func Connect(kubeconfig, contextName string) (*Client, error) {
 	return &Client{dynamic: client, Server: config.Host}, err
 }
 
+func load(kubeconfig, contextName string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = kubeconfig, nil, false
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	if kubeconfig == "" && contextName == "" {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	}
+	// The loader above would answer an empty file with the cluster that the pod runs in.
+	loaded, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, overrides, rules).ClientConfig()
+}
+
+func (id ID) resource() schema.GroupVersionResource {
+	return schema.FromAPIVersionAndKind(id.APIVersion, id.Kind).GroupVersion().WithResource(strings.ToLower(id.Kind) + "s")
+}
+
 func (c *Client) resource(id ID) dynamic.ResourceInterface {
-	version, _ := schema.ParseGroupVersion(id.APIVersion)
-	return c.dynamic.Resource(version.WithResource(strings.ToLower(id.Kind) + "s")).Namespace(id.Namespace)
+	return c.dynamic.Resource(id.resource()).Namespace(id.Namespace)
 }
 
 // ErrNoKind means that the cluster lacks the CRD for an object's kind.

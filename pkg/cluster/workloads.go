@@ -14,11 +14,17 @@ type Workload struct {
 	ID
 	// Secrets lists those that its pods mount or take variables from.
 	Secrets []string
+	// Manual means that it is paused, or replaces only pods that someone deletes.
+	Manual bool
 }
 
 type templated struct {
 	Spec struct {
-		Template corev1.PodTemplateSpec `json:"template"`
+		Template       corev1.PodTemplateSpec `json:"template"`
+		Paused         bool                   `json:"paused"`
+		UpdateStrategy struct {
+			Type string `json:"type"`
+		} `json:"updateStrategy"`
 	} `json:"spec"`
 }
 
@@ -35,7 +41,8 @@ func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, e
 			if err != nil {
 				return nil, err
 			}
-			workloads = append(workloads, Workload{IDOf(&item), secretsOf(typed.Spec.Template.Spec)})
+			spec := typed.Spec
+			workloads = append(workloads, Workload{IDOf(&item), secretsOf(spec.Template.Spec), spec.Paused || spec.UpdateStrategy.Type == "OnDelete"})
 		}
 	}
 	return workloads, nil
@@ -69,8 +76,8 @@ func secretsOf(pod corev1.PodSpec) (names []string) {
 	return names
 }
 
-// Restart rolls a workload's pods, as kubectl rollout restart does.
-func (c *Client) Restart(ctx context.Context, id ID, now time.Time) error {
+// Restart rolls a workload's pods, as kubectl rollout restart does. A second call with the same time does nothing.
+func (c *Client) Restart(ctx context.Context, id ID, at time.Time) error {
 	var patch struct {
 		Spec struct {
 			Template struct {
@@ -78,6 +85,6 @@ func (c *Client) Restart(ctx context.Context, id ID, now time.Time) error {
 			} `json:"template"`
 		} `json:"spec"`
 	}
-	patch.Spec.Template.Metadata.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": now.Format(time.RFC3339Nano)}
+	patch.Spec.Template.Metadata.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": at.UTC().Format(time.RFC3339Nano)}
 	return mergePatch(ctx, c, id, patch)
 }

@@ -3,8 +3,9 @@ package mint
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/url"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,12 +22,19 @@ type delivery struct {
 	orphaned bool
 	secret   *secretCopy
 	object   *state.Object
+	// renewing means that the run has yet to give the Secret its new entries.
+	renewing bool
+	// owner is the install that a Secret belongs to, when the run has no state of its own.
+	owner string
 
 	// live is nil when the cluster lacks it, and liveSecret is its typed form.
 	live       *unstructured.Unstructured
 	liveSecret *corev1.Secret
 	noCRD      bool
 	step       *Step
+	failure    error
+	// restartAt is when its Secret changed, until the workloads that use it have been restarted.
+	restartAt time.Time
 }
 
 func secretID(ref manifests.Ref) cluster.ID {
@@ -105,61 +113,43 @@ func (r *run) adviseAfterDelivery() {
 }
 
 func (r *run) fetch(ctx context.Context, deliveries []*delivery) error {
-	return inParallel(ctx, deliveries, func(d *delivery) (err error) {
-		if d.live, err = r.Cluster.Get(ctx, d.id); errors.Is(err, cluster.ErrNoKind) {
+	return r.explain(inParallel(ctx, deliveries, func(d *delivery) (err error) {
+		d.live, err = r.Cluster.Get(ctx, d.id)
+		if errors.Is(err, cluster.ErrNoKind) && d.object != nil && d.object.AfterInstall {
 			d.noCRD, err = true, nil
 		}
 		if d.live != nil && d.secret != nil {
+			d.restartAt, _ = time.Parse(time.RFC3339Nano, d.live.GetAnnotations()[manifests.RestartAnnotation])
 			d.liveSecret, err = cluster.As[corev1.Secret](d.live)
 		}
 		return err
-	})
+	}))
 }
 
-// checkCluster stops mint and rotate before they make what could not then be applied.
-func (r *run) checkCluster(ctx context.Context) error {
-	if r.Cluster == nil {
-		return nil
-	}
-	return r.inspectCluster(ctx, r.deliveries())
-}
+const rightsHint = "use a kubeconfig whose user has that right; docs/cluster.md lists what each command needs"
 
-// inspectCluster finds every reason not to write, before anything is written.
-func (r *run) inspectCluster(ctx context.Context, deliveries []*delivery) error {
-	if r.install.Sandbox && !r.Sandbox && slices.ContainsFunc(deliveries, func(d *delivery) bool { return d.secret != nil && d.secret.record.IBM != nil }) {
-		return usage("these API keys are from the sandbox, and would stop a real cluster's components working", "pass --sandbox again if this cluster is only a test")
+// explain adds the way out to an error of the cluster's.
+func (r *run) explain(err error) error {
+	_, unreachable := errors.AsType[*url.Error](err)
+	switch {
+	case unreachable:
+		return &Refusal{err.Error(), "the cluster at " + r.Cluster.Server + " could not be reached; check --kubeconfig, --context and the network"}
+	case errors.Is(err, cluster.ErrNoKind):
+		return &Refusal{r.Cluster.Server + " does not answer as a Kubernetes API server", "check --kubeconfig and --context"}
+	case apierrors.IsUnauthorized(err):
+		return &Refusal{err.Error(), "the cluster at " + r.Cluster.Server + " does not accept the kubeconfig's login; log in again"}
+	case apierrors.IsForbidden(err):
+		return &Refusal{err.Error(), rightsHint}
+	case apierrors.IsConflict(err):
+		return &Refusal{err.Error(), "someone changed it after credmint had checked it; run credmint apply"}
 	}
-	if err := r.fetch(ctx, deliveries); err != nil {
-		return err
-	}
-	var problems manifests.Problems
-	needed := map[string]cluster.ID{}
-	for _, d := range deliveries {
-		if d.live != nil && !d.orphaned {
-			problems.Add(r.obstacles(d)...)
-		} else if !d.orphaned && d.id.Namespace != "" {
-			needed[d.id.Namespace] = d.id
-		}
-	}
-	for name, id := range needed {
-		if slices.ContainsFunc(deliveries, func(d *delivery) bool { return d.id.Kind == namespaceKind && d.id.Name == name && !d.orphaned }) {
-			continue
-		}
-		namespace, err := r.Cluster.Get(ctx, cluster.ID{APIVersion: "v1", Kind: namespaceKind, Name: name})
-		if err != nil && !apierrors.IsForbidden(err) {
-			return err
-		} else if err == nil && namespace == nil {
-			problems.Add(manifests.Problem{Object: id.String(), Message: fmt.Sprintf("namespace %s does not exist in %s", name, r.Cluster.Server),
-				Hint: "create it, or mint with --create-namespaces"})
-		}
-	}
-	return problems.Err()
+	return err
 }
 
 // deliver writes what differs. When it is refused, it is so before the first write.
 func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 	deliveries = slices.DeleteFunc(deliveries, func(d *delivery) bool { return d.secret != nil && !d.secret.ready() })
-	if err := r.inspectCluster(ctx, deliveries); err != nil {
+	if err := r.inspectCluster(ctx, deliveries, nothingPlanned); err != nil {
 		if problems, bad := errors.AsType[manifests.Problems](err); bad && r.report.Changes {
 			// Exit code 2 would say that nothing had changed.
 			return &Refusal{problems.Error(), "the state and manifests are up to date; mend this, then run credmint apply"}
@@ -167,6 +157,7 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 		return err
 	}
 	slices.SortStableFunc(deliveries, func(a, b *delivery) int { return a.wave() - b.wave() })
+	started := time.Now()
 	for _, d := range deliveries {
 		d.step = &Step{Name: d.ref().String(), Kind: d.id.Kind}
 		d.step.Action, d.step.Detail = r.difference(d)
@@ -174,17 +165,32 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 		if d.noCRD {
 			r.warn("the cluster has no CRD for "+d.id.Kind+", so those objects were not applied", "install cert-manager's CRDs, then run credmint apply again")
 		}
-	}
-	for wave := range 3 {
-		due := slices.DeleteFunc(slices.Clone(deliveries), func(d *delivery) bool { return d.wave() != wave || !d.step.Action.changes() || r.DryRun })
-		if err := everyOne(ctx, due, workers(), func(d *delivery) (err error) {
-			if err = r.put(ctx, d); err != nil {
-				d.step.Action = Failed
-			}
-			return err
-		}); err != nil {
-			return err
+		if r.Restart && r.changesEntries(d) {
+			d.restartAt = started
 		}
 	}
-	return r.restart(ctx, deliveries)
+	if err := r.putAll(ctx, deliveries); err != nil {
+		return err
+	}
+	return r.explain(r.restart(ctx, deliveries))
+}
+
+// putAll stops after a wave with a failure, and marks what it did not get to.
+func (r *run) putAll(ctx context.Context, deliveries []*delivery) (err error) {
+	for wave := range 3 {
+		due := slices.DeleteFunc(slices.Clone(deliveries), func(d *delivery) bool { return d.wave() != wave || !d.step.Action.changes() || r.DryRun })
+		if err != nil {
+			for _, d := range due {
+				d.step.Action, d.step.Detail = Skip, "what it depends on failed"
+			}
+			continue
+		}
+		err = everyOne(ctx, due, workers(), func(d *delivery) error {
+			if d.failure = r.put(ctx, d); d.failure != nil {
+				d.step.Action = Failed
+			}
+			return r.explain(d.failure)
+		})
+	}
+	return err
 }

@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/credmint/credmint/pkg/cluster"
@@ -19,56 +19,11 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
-const forceHint = "check that this is the right cluster and state; --force overwrites it"
-
-// obstacles says why an object that is in the cluster may not be written.
-func (r *run) obstacles(d *delivery) (problems manifests.Problems) {
-	refuse := func(message, hint string) {
-		problems.Add(manifests.Problem{Object: d.id.String(), Message: message, Hint: hint})
-	}
-	switch mark := d.mark(); {
-	case r.Force || d.object != nil && (d.object.Shared || d.object.AfterInstall || d.id.Kind == accountKind):
-	case mark.Install == "" && !replaceable(d):
-		refuse("is in the cluster, and credmint did not make it", forceHint)
-	case mark.Install != "" && mark.Install != r.install.ID:
-		refuse("in the cluster belongs to another install (ID "+mark.Install+")", forceHint)
-	case d.secret != nil && mark.Generation > min(d.secret.record.Generation, r.install.Generation):
-		refuse(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", mark.Generation), "use the latest copy of the state; --force overwrites the Secret")
-	}
-	if d.secret == nil {
-		return problems
-	}
-	deleteHint := fmt.Sprintf("delete it first: kubectl -n %s delete secret %s", d.id.Namespace, d.id.Name)
-	if wanted := plannedType(d.secret.record); d.liveSecret.Type != wanted {
-		refuse(fmt.Sprintf("in the cluster has type %s, ours is %s, and a Secret's type is immutable", d.liveSecret.Type, wanted), deleteHint)
-	} else if immutable := d.liveSecret.Immutable; immutable != nil && *immutable && len(staleEntries(d)) > 0 {
-		refuse("in the cluster is marked immutable", deleteHint)
-	}
-	return problems
-}
-
 func plannedType(record *state.Record) corev1.SecretType {
 	if record.TLS != nil {
 		return record.TLS.Request.Shape.Type
 	}
 	return cmp.Or(record.Shape.Type, corev1.SecretTypeOpaque)
-}
-
-// replaceable recognises the unmarked Secrets that ours are meant to replace:
-// ccoctl's, and one that holds nothing but the stores' password, as NiFiKop's stubs do.
-func replaceable(d *delivery) bool {
-	if d.secret == nil {
-		return false
-	}
-	entries := slices.Sorted(maps.Keys(d.liveSecret.Data))
-	if d.secret.record.IBM != nil {
-		return slices.Equal(entries, []string{envEntry, apiKeyEntry})
-	}
-	return isStub(d) && d.secret.record.Private.Extra[entries[0]] != nil
-}
-
-func isStub(d *delivery) bool {
-	return d.secret.record.TLS != nil && len(d.liveSecret.Data) == 1 && d.liveSecret.Data["password"] != nil
 }
 
 // staleEntries names the entries of a live Secret that are not as the state has them.
@@ -81,8 +36,27 @@ func staleEntries(d *delivery) (names []string) {
 	return slices.Sorted(slices.Values(append(names, droppedEntries(d)...)))
 }
 
+// droppedEntries names those that the Secret once had from credmint, and still has.
 func droppedEntries(d *delivery) []string {
-	return slices.DeleteFunc(slices.Clone(d.secret.record.Dropped), func(name string) bool { return d.liveSecret == nil || d.liveSecret.Data[name] == nil })
+	return slices.DeleteFunc(slices.Clone(d.secret.record.Dropped), func(name string) bool { return !d.wasDelivered(name) })
+}
+
+// wasDelivered reports whether an entry is in the cluster, and came with credmint's mark, by whichever tool.
+func (d *delivery) wasDelivered(entry string) bool {
+	if d.live == nil {
+		return false
+	}
+	_, present := d.liveSecret.Data[entry]
+	return present && !cluster.WrittenApart(d.live, entry, manifests.InstallAnnotation)
+}
+
+// leftAlone is true of what is no longer requested, but for a Secret of ours that is still there and may be in use.
+func (r *run) leftAlone(d *delivery) bool {
+	return d.orphaned && (d.object != nil || d.mark().Install != r.install.ID)
+}
+
+func (r *run) changesEntries(d *delivery) bool {
+	return d.secret != nil && !r.leftAlone(d) && (d.live == nil || len(staleEntries(d)) > 0)
 }
 
 func (r *run) desired(d *delivery) (*unstructured.Unstructured, error) {
@@ -91,9 +65,8 @@ func (r *run) desired(d *delivery) (*unstructured.Unstructured, error) {
 		return object, object.UnmarshalJSON(d.object.Body)
 	}
 	secret := r.secretOf(*d.secret)
-	if r.stateless && d.mark().Install == "" {
-		// With no state behind it, it stays a Secret that a later mint --adopt can take over.
-		secret.Annotations = nil
+	if r.stateless {
+		secret.Annotations = d.statelessMarks()
 	}
 	var err error
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(secret)
@@ -102,12 +75,11 @@ func (r *run) desired(d *delivery) (*unstructured.Unstructured, error) {
 
 // difference says what applying would do, by the names of entries and never their values.
 func (r *run) difference(d *delivery) (Action, string) {
-	ours := d.mark().Install == r.install.ID
 	desired, err := r.desired(d)
 	switch {
 	case d.noCRD:
 		return Skip, "the cluster lacks its CRD"
-	case d.orphaned && (!ours || d.object != nil):
+	case r.leftAlone(d):
 		return Orphan, "no longer requested"
 	case d.live == nil || err != nil:
 		return Create, ""
@@ -169,23 +141,21 @@ func (r *run) put(ctx context.Context, d *delivery) error {
 	if err != nil {
 		return err
 	}
+	if d.live != nil {
+		// The checks hold only for the object as they saw it.
+		object.SetResourceVersion(d.live.GetResourceVersion())
+	}
 	if d.id.Kind == accountKind && d.live != nil {
 		return r.putAccount(ctx, d, object)
 	}
-	if d.secret != nil && r.Restart && needsRestart(d) {
+	if !d.restartAt.IsZero() {
 		// If the run dies before the restart, the next one finds this.
-		annotate(object, manifests.RestartAnnotation)
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{manifests.RestartAnnotation: d.restartAt.UTC().Format(time.RFC3339Nano)}))
 	}
 	if err := r.Cluster.Apply(ctx, object); err != nil || d.secret == nil || len(droppedEntries(d)) == 0 {
 		return err
 	}
 	return r.Cluster.RemoveEntries(ctx, d.id, droppedEntries(d))
-}
-
-func annotate(object *unstructured.Unstructured, key string) {
-	annotations := map[string]string{key: "true"}
-	maps.Copy(annotations, object.GetAnnotations())
-	object.SetAnnotations(annotations)
 }
 
 // putAccount keeps the pull secrets that the cluster has given a ServiceAccount.
@@ -195,7 +165,6 @@ func (r *run) putAccount(ctx context.Context, d *delivery, object *unstructured.
 		if delete(object.Object, "imagePullSecrets"); d.live.Object["imagePullSecrets"] != nil {
 			object.Object["imagePullSecrets"] = d.live.Object["imagePullSecrets"]
 		}
-		object.SetResourceVersion(d.live.GetResourceVersion())
 		if err := r.Cluster.Apply(ctx, object); err != nil {
 			return err
 		}

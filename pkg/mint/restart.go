@@ -2,10 +2,11 @@ package mint
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
-	"time"
 
+	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -25,55 +26,59 @@ func (r *run) noteRestarts(secret manifests.Ref) {
 	}
 }
 
-func needsRestart(d *delivery) bool {
-	return d.secret != nil && d.live != nil && !(d.orphaned && !d.step.Action.changes()) &&
-		(len(staleEntries(d)) > 0 || d.live.GetAnnotations()[manifests.RestartAnnotation] != "")
-}
-
 // restart rolls the workloads that use a changed Secret or, without --restart, names the known ones.
 func (r *run) restart(ctx context.Context, deliveries []*delivery) error {
 	changed := map[string][]*delivery{}
 	for _, d := range deliveries {
-		if needsRestart(d) && r.Restart {
+		pending := !d.restartAt.IsZero() && !r.leftAlone(d)
+		if pending && r.Restart {
 			changed[d.id.Namespace] = append(changed[d.id.Namespace], d)
-		} else if needsRestart(d) {
+		} else if pending {
+			r.warn("an earlier run did not finish restarting the workloads that use "+d.id.String(), "run credmint apply --restart")
+		} else if d.live != nil && r.changesEntries(d) {
 			r.noteRestarts(d.ref())
 		}
 	}
+	var errs []error
 	for _, namespace := range slices.Sorted(maps.Keys(changed)) {
-		if err := r.restartUsers(ctx, namespace, changed[namespace]); err != nil {
-			return err
-		}
+		errs = append(errs, r.restartUsers(ctx, namespace, changed[namespace]))
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
+// restartUsers gives each workload the time of its Secrets' latest change, so that a second try rolls none again.
 func (r *run) restartUsers(ctx context.Context, namespace string, secrets []*delivery) error {
 	workloads, err := r.Cluster.Workloads(ctx, namespace)
 	if err != nil {
 		return err
 	}
+	slices.SortStableFunc(secrets, func(a, b *delivery) int { return b.restartAt.Compare(a.restartAt) })
 	for _, workload := range workloads {
-		i := slices.IndexFunc(secrets, func(d *delivery) bool { return slices.Contains(workload.Secrets, d.id.Name) })
-		if i < 0 {
-			continue
+		if i := slices.IndexFunc(secrets, func(d *delivery) bool { return slices.Contains(workload.Secrets, d.id.Name) }); i >= 0 {
+			err = errors.Join(err, r.roll(ctx, workload, secrets[i]))
 		}
-		if !r.DryRun {
-			if err := r.Cluster.Restart(ctx, workload.ID, time.Now()); err != nil {
-				return err
-			}
-		}
-		r.report.Cluster = append(r.report.Cluster, &Step{Name: namespace + "/" + workload.Name, Kind: workload.Kind, Action: Restart, Detail: "uses " + secrets[i].id.Name})
 	}
-	for _, d := range secrets {
-		// Applying it without the annotation takes that off.
-		object, err := r.desired(d)
-		if err == nil && !r.DryRun {
-			err = r.Cluster.Apply(ctx, object)
-		}
-		if err != nil {
+	if err != nil || r.DryRun {
+		return err
+	}
+	for _, d := range slices.Backward(secrets) {
+		if err := r.Cluster.RemoveAnnotation(ctx, d.id, manifests.RestartAnnotation); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *run) roll(ctx context.Context, workload cluster.Workload, secret *delivery) (err error) {
+	step := &Step{Name: workload.Namespace + "/" + workload.Name, Kind: workload.Kind, Action: Restart, Detail: "uses " + secret.id.Name}
+	r.report.Cluster = append(r.report.Cluster, step)
+	if workload.Manual {
+		r.warn(workload.String()+" is paused or updates OnDelete, so its pods keep the old Secret", "resume it, or delete its pods, before you run credmint retire")
+	}
+	if !r.DryRun {
+		if err = r.Cluster.Restart(ctx, workload.ID, secret.restartAt); err != nil {
+			step.Action = Failed
+		}
+	}
+	return err
 }

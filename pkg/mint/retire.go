@@ -15,6 +15,8 @@ import (
 type retirement struct {
 	// keys have superseded keys, and roots a previous CA.
 	keys, roots []*state.Record
+	// trusting are the credentials that lose a root.
+	trusting []*state.Record
 	pruning
 }
 
@@ -25,6 +27,7 @@ func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
 			r.needsState, r.checkRecipients,
 			func() error { return r.checkFinished(state.UnfinishedRetire) },
 			func() error { return r.checkOutput(ctx, &plan{}, false) },
+			func() error { return r.checkUnselected(ctx, prune) },
 		} {
 			if err := check(); err != nil {
 				return err
@@ -34,6 +37,7 @@ func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
 		if err := r.checkRetirement(ctx, rt); err != nil {
 			return err
 		}
+		r.reportShared(rt.pruning)
 		if r.DryRun || !r.plansChanges() && r.install.Unfinished == "" {
 			return nil
 		}
@@ -77,7 +81,7 @@ func (r *run) listRetirement(prune bool) *retirement {
 				r.noteRestarts(record.Secret)
 			}
 		case t != nil && t.Previous != nil:
-			rt.roots = append(rt.roots, record)
+			rt.roots, rt.trusting = append(rt.roots, record), append(rt.trusting, r.records.dependents(record)...)
 			r.note(record, Revoke, "stop trusting its old key, and archive that")
 		case t != nil && t.Next != nil:
 			r.note(record, Keep, "its rollover is left alone: the old key signs until "+continuation(record))
@@ -88,21 +92,22 @@ func (r *run) listRetirement(prune bool) *retirement {
 
 // checkRetirement proves that nothing still relies on what is about to go.
 func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
-	relying := slices.Clone(rt.keys)
-	for _, ca := range rt.roots {
-		relying = append(relying, r.records.dependents(ca)...)
+	staying := func(records []*state.Record) []*state.Record {
+		return distinct(slices.DeleteFunc(slices.Clone(records), func(record *state.Record) bool { return slices.Contains(rt.records, record) }))
 	}
-	relying = slices.DeleteFunc(relying, func(record *state.Record) bool { return slices.Contains(rt.records, record) })
-	slices.SortFunc(relying, func(a, b *state.Record) int { return a.Secret.Compare(b.Secret) })
-	if err := r.prove(ctx, slices.Compact(relying), "be replaced"); err != nil {
+	if err := r.proveDelivered(ctx, staying(slices.Concat(rt.keys, rt.trusting)), "be replaced"); err != nil {
 		return err
+	}
+	if r.Cluster != nil {
+		if err := r.inspectCluster(ctx, secretDeliveries(copiesOf(staying(rt.trusting))), allPlanned); err != nil {
+			return err
+		}
 	}
 	cloud := slices.DeleteFunc(slices.Concat(rt.keys, rt.narrowed, rt.records), func(record *state.Record) bool { return record.IBM == nil || record.IBM.Nonce == "" })
 	if len(cloud) == 0 || r.DryRun && !r.canReachIAM() {
 		return nil
 	}
-	slices.SortFunc(cloud, func(a, b *state.Record) int { return a.Secret.Compare(b.Secret) })
-	cloud = slices.Compact(cloud)
+	cloud = distinct(cloud)
 	named, err := r.lookUp(ctx, cloud, false)
 	if err != nil {
 		return err
@@ -120,7 +125,15 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 	})
 }
 
+func distinct(records []*state.Record) []*state.Record {
+	slices.SortFunc(records, func(a, b *state.Record) int { return a.Secret.Compare(b.Secret) })
+	return slices.Compact(records)
+}
+
 func (r *run) checkRevocable(task *keyTask, rt *retirement) error {
+	if err := r.checkFresh(task, keyPolicy{}); err != nil {
+		return err
+	}
 	record := task.record
 	switch {
 	case slices.ContainsFunc(task.strangers, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID }):
@@ -128,10 +141,13 @@ func (r *run) checkRevocable(task *keyTask, rt *retirement) error {
 	case slices.Contains(rt.keys, record) && !task.keyWorks && !record.IBM.Passthrough:
 		return &Refusal{fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.Secret), "run credmint mint to replace it, and deliver that first"}
 	}
-	return r.checkFresh(task, keyPolicy{})
+	return nil
 }
 
 func (r *run) retire(ctx context.Context, rt *retirement) error {
+	// A run that finishes another plans nothing, and may still repackage Secrets.
+	resumed := r.install.Unfinished != ""
+	r.install.Generation = r.generation
 	if err := r.begin(state.UnfinishedRetire); err != nil {
 		return err
 	}
@@ -143,14 +159,17 @@ func (r *run) retire(ctx context.Context, rt *retirement) error {
 		}
 		ca.TLS.Previous, ca.Private.PreviousKey = nil, ""
 	}
-	changed, err := r.dropRoots(ctx)
-	if err != nil || r.unsaved.Load() {
+	if err := r.dropRoots(ctx); err != nil || r.unsaved.Load() {
 		return errors.Join(cloudErr, err)
 	}
 	cloudErr = errors.Join(cloudErr, r.prune(ctx, rt.pruning))
 	if err := errors.Join(context.Cause(ctx), r.store.Sync()); err != nil || r.unsaved.Load() {
 		return errors.Join(cloudErr, err)
 	}
+	changed := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+		// Nothing records which Secrets the run that was cut short had repackaged.
+		return record.Generation != r.generation && (!resumed || record.TLS == nil && record.Trust == nil)
+	})
 	return errors.Join(cloudErr, r.handOutAfterRetire(ctx, changed))
 }
 
@@ -171,25 +190,22 @@ func (r *run) revokeSuperseded(ctx context.Context, record *state.Record) error 
 	return errors.Join(append(errs, r.save(record))...)
 }
 
-// dropRoots repackages whatever still trusts a retired root, and returns those records.
-func (r *run) dropRoots(ctx context.Context) (changed []*state.Record, err error) {
+// dropRoots repackages whatever still trusts a retired root.
+func (r *run) dropRoots(ctx context.Context) error {
 	p := &plan{}
 	if problems := r.planCertificates(p, intent{repackageOnly: true}); len(problems) > 0 {
-		return nil, errors.New(problems.Error())
+		return errors.New(problems.Error())
 	}
 	if err := r.changeCertificates(ctx, p.certificates); err != nil {
-		return nil, err
+		return err
 	}
-	if err := r.saveRest(ctx, false); err != nil {
-		return nil, err
-	}
+	err := r.saveRest(ctx, false)
 	r.report.Credentials = slices.DeleteFunc(r.report.Credentials, func(s *Step) bool { return s.Action == Keep && s.Detail == "" })
-	return slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.Generation != r.generation }), nil
+	return err
 }
 
 // handOutAfterRetire writes no manifests/ where there is none, as in a pipeline that uses --stdout.
 func (r *run) handOutAfterRetire(ctx context.Context, changed []*state.Record) error {
-	changed = slices.DeleteFunc(changed, func(record *state.Record) bool { return r.records[record.Secret] == nil })
 	outputs := slices.DeleteFunc(r.outputs(), func(o output) bool {
 		_, exists := r.found[o.path]
 		return !exists && (!slices.Contains(changed, o.record) || !r.hasFolder(o.folder()))
@@ -197,13 +213,14 @@ func (r *run) handOutAfterRetire(ctx context.Context, changed []*state.Record) e
 	if err := r.writeFiles(ctx, outputs); err != nil {
 		return err
 	}
-	if err := r.markFinished(); err != nil || len(changed) == 0 {
-		return err
-	}
-	if r.Cluster == nil {
-		r.next("Deliver the Secrets that no longer trust the old key: credmint apply")
-		return nil
-	}
 	r.report.Changes = true
-	return r.deliver(ctx, secretDeliveries(copiesOf(changed)))
+	// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
+	if r.Cluster != nil {
+		if err := r.deliver(ctx, secretDeliveries(copiesOf(changed))); err != nil {
+			return err
+		}
+	} else if len(changed) > 0 {
+		r.next("Deliver the Secrets that no longer trust the old key: credmint apply")
+	}
+	return r.markFinished()
 }
