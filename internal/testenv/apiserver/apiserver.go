@@ -6,11 +6,13 @@
 package apiserver
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,49 +37,82 @@ type Server struct {
 	// Config connects as the cluster admin.
 	Config *rest.Config
 
-	kubectl  string
-	cacheDir string
+	env *envtest.Environment
+	dir string
 }
 
 // Start starts an empty cluster that stops when the test ends. It enforces RBAC
 // and, as OpenShift does, the permissions for setting owner references.
 func Start(t testing.TB) *Server {
 	t.Helper()
+	s := start(t)
+	t.Cleanup(func() { s.stop(t) })
+	return s
+}
+
+var shared struct {
+	sync.Mutex
+	server *Server
+	users  int
+}
+
+// Shared is Start for tests that can share a cluster, which stops when the last
+// of them ends. Call it before t.Parallel, so that all count from the start.
+func Shared(t testing.TB) *Server {
+	t.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users == 0 {
+		shared.server = start(t)
+	}
+	shared.users++
+	t.Cleanup(func() {
+		shared.Lock()
+		defer shared.Unlock()
+		if shared.users--; shared.users == 0 {
+			shared.server.stop(t)
+		}
+	})
+	return shared.server
+}
+
+func start(t testing.TB) *Server {
+	t.Helper()
 	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
 	log.SetLogger(logr.Discard())
 
-	dir := t.TempDir()
 	env := environment(t)
-	output, err := os.Create(filepath.Join(dir, "output.log"))
+	// Not t.TempDir: a shared server outlives the test that started it.
+	dir, err := os.MkdirTemp("", "credmint-apiserver-")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer output.Close()
-	env.ControlPlane.Etcd.Err = output
-	env.ControlPlane.APIServer.Err = output
-
-	// Registered first, because a start that fails late leaves both running.
-	t.Cleanup(func() {
-		if err := env.Stop(); err != nil {
-			t.Errorf("stopping the API server: %v", err)
-		}
-	})
-	config, err := env.Start()
-	if err != nil {
-		printed, _ := os.ReadFile(output.Name())
-		t.Fatalf("starting the API server: %v\n%s", err, printed)
-	}
-
-	s := &Server{
-		Kubeconfig: filepath.Join(dir, "kubeconfig"),
-		Config:     config,
-		kubectl:    env.ControlPlane.KubectlPath,
-		cacheDir:   filepath.Join(dir, "cache"),
-	}
-	if err := os.WriteFile(s.Kubeconfig, env.KubeConfig, 0o600); err != nil {
-		t.Fatal(err)
+	s := &Server{Kubeconfig: filepath.Join(dir, "kubeconfig"), env: env, dir: dir}
+	if err := s.launch(); err != nil {
+		s.stop(t) // A start that fails late leaves both running.
+		t.Fatalf("starting the API server: %v", err)
 	}
 	return s
+}
+
+func (s *Server) launch() error {
+	output, err := os.Create(filepath.Join(s.dir, "output.log"))
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	s.env.ControlPlane.Etcd.Err, s.env.ControlPlane.APIServer.Err = output, output
+	if s.Config, err = s.env.Start(); err != nil {
+		printed, _ := os.ReadFile(output.Name())
+		return fmt.Errorf("%w\n%s", err, printed)
+	}
+	return os.WriteFile(s.Kubeconfig, s.env.KubeConfig, 0o600)
+}
+
+func (s *Server) stop(t testing.TB) {
+	if err := errors.Join(s.env.Stop(), os.RemoveAll(s.dir)); err != nil {
+		t.Errorf("stopping the API server: %v", err)
+	}
 }
 
 func environment(t testing.TB) *envtest.Environment {
@@ -118,8 +153,8 @@ func (s *Server) Kubectl(t testing.TB, stdin string, args ...string) string {
 func (s *Server) TryKubectl(t testing.TB, stdin string, args ...string) (string, error) {
 	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command(s.kubectl, args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.cacheDir, "KUBERC=off")
+	cmd := exec.Command(s.env.ControlPlane.KubectlPath, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+filepath.Join(s.dir, "cache"), "KUBERC=off")
 	cmd.Stdin = strings.NewReader(stdin)
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()

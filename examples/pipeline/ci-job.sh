@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Run it in a git checkout that holds requests/, one job at a time:
+#   ci-job.sh deliver   on each push, and nightly
+#   ci-job.sh retire    nightly, an hour before that night's deliver
+set -euo pipefail
+: "${IC_API_KEY:?}" "${CREDMINT_AGE_IDENTITY:?}" "${AGE_RECIPIENT:?}" "${KUBECONFIG:?}"
+
+run() { credmint "$@" --age-recipient "$AGE_RECIPIENT"; }
+mint() { run mint -f requests --name shop --resource-group-name prod --stdout; }
+
+save() {
+  git add --all
+  git diff --cached --quiet || git commit --quiet -m "Update the credentials"
+  git push --quiet
+}
+# A run that fails may have made keys, and only its state knows them.
+trap save EXIT
+
+case "${1:-}" in
+deliver)
+  mint >/dev/null
+  run rotate --within 7d --stdout >/dev/null
+  # Push first, so that the cluster never holds a key that git does not.
+  save
+  mint | kubectl apply --server-side --force-conflicts -f -
+  ;;
+retire)
+  run retire --kubeconfig "$KUBECONFIG" --yes
+  ;;
+*)
+  echo "usage: $0 deliver|retire" >&2
+  exit 2
+  ;;
+esac

@@ -1,0 +1,179 @@
+package cluster_test
+
+import (
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+const (
+	pullSecret = `---
+{apiVersion: v1, kind: Secret, type: kubernetes.io/dockerconfigjson,
+ metadata: {name: pull, namespace: shop, annotations: {credmint.io/registries: registry.example.com, credmint.io/service-accounts: builder}}}
+`
+	bindings = `---
+apiVersion: rbacmanager.reactiveops.io/v1beta1
+kind: RBACDefinition
+metadata: {name: team}
+rbacBindings:
+  - name: devs
+    subjects: [{kind: Group, name: devs}, {kind: User, name: sam}, {kind: ServiceAccount, name: robot, namespace: shop}]
+    roleBindings: [{clusterRole: view, namespace: shop}]
+`
+	everyKind = pullSecret + bindings
+)
+
+func (s *site) everyKindFlags() []string {
+	return []string{"--rbac", "--registry-auth", s.Write("auth.json", `{"auths": {"registry.example.com": {"username": "u", "password": "a-test-password"}}}`)}
+}
+
+func names[V any](objects map[string]V) []string { return slices.Sorted(maps.Keys(objects)) }
+
+func TestApplyWritesEverythingOnce(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+root+web+everyKind, s.everyKindFlags()...)
+	s.untouched(func() { s.apply("--dry-run").Exits(0).Says(`/uploader +Secret +create`, "dry run") })
+
+	s.apply().Exits(0).Says(`/web +Secret +create`, `RoleBinding +create`)
+	s.delivered()
+	s.equal("Secrets, of which the CA is none", []string{"Secret/pull", "Secret/uploader", "Secret/web"}, names(s.list("Secret")))
+	writer := s.live("web").ManagedFields[0]
+	s.equal("writer", "credmint "+string(metav1.ManagedFieldsOperationApply), writer.Manager+" "+string(writer.Operation))
+
+	s.untouched(func() { s.Must("apply", s.refusingWrites()).Says("The cluster is up to date") })
+
+	s.Must("rotate", "--all")
+	s.untouched(func() {
+		s.apply("--dry-run").Exits(0).Says(`/uploader +Secret +update +ibm-credentials.env, ibmcloud_api_key$`, `/web +Secret +update +tls.crt`)
+		s.equal("changes", true, s.apply("--dry-run", "--json").Report().Changes)
+	})
+	s.apply().Exits(0).Says("credmint retire")
+	s.delivered()
+}
+
+func TestNothingIsWrittenBeforeTheSecretsThatItNeeds(t *testing.T) {
+	s := newSite(t)
+	s.mint(everyKind, s.everyKindFlags()...)
+	noSecrets := s.behind(func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "/secrets/") })
+	s.untouched(func() {
+		s.Run("apply", noSecrets).Exits(1).Says("applying Secret .*/pull: a webhook denied", `/builder +ServiceAccount +skip`).Omits(` create`)
+	})
+}
+
+func TestKubectlAcceptsTheManifests(t *testing.T) {
+	eachSite(t, map[string]func(*site, []string){
+		"create -f": func(s *site, _ []string) { s.kubectl("", "create", "-f", filepath.Join(s.Out, "manifests")) },
+		"apply -f":  func(s *site, _ []string) { s.kubectl("", "apply", "-f", filepath.Join(s.Out, "manifests")) },
+		"--stdout": func(s *site, mint []string) {
+			s.kubectl(s.Must(append(mint, "--stdout")...).Stdout, "apply", "-f", "-")
+		},
+	}, func(s *site, install func(*site, []string)) {
+		mint := s.mintLine(uploader+root+web+everyKind, s.everyKindFlags()...)
+		s.Must(mint...)
+		install(s, mint)
+		s.delivered()
+		s.untouched(func() { s.apply().Exits(0).Says("The cluster is up to date") })
+
+		s.mint(uploader+root+clitest.Annotated(web, `credmint.io/ca-crt: "false"`)+everyKind, s.everyKindFlags()...)
+		s.Must("rotate", "--all")
+		s.apply().Exits(0)
+		s.delivered()
+		s.equal("entries", []string{"tls.crt", "tls.key"}, names(s.live("web").Data))
+	})
+}
+
+func TestEntriesThatOthersAddStay(t *testing.T) {
+	s := newSite(t)
+	s.mint(root+web, s.admin)
+	s.patch("Secret", "web", "{stringData: {note: theirs}, metadata: {labels: {team: blue}}}")
+	s.mint(root+clitest.Annotated(web, `credmint.io/ca-crt: "false"`), s.admin)
+	s.equal("entries", []string{"note", "tls.crt", "tls.key"}, names(s.live("web").Data))
+	s.equal("label", "blue", s.live("web").Labels["team"])
+
+	// Even under a name that credmint once used.
+	s.patch("Secret", "web", "{stringData: {ca.crt: theirs}}")
+	s.untouched(func() { s.apply().Exits(0) })
+	s.Must("rotate", "--all", s.admin)
+	s.equal("ca.crt", "theirs", string(s.live("web").Data["ca.crt"]))
+}
+
+func TestApplyMendsAnEditedSecret(t *testing.T) {
+	s := newSite(t)
+	s.mint(root+web, s.admin)
+	s.patch("Secret", "web", "{stringData: {tls.key: wrong}, data: {ca.crt: null}}")
+	s.apply().Exits(0).Says(`update +ca.crt, tls.key$`)
+	s.delivered()
+}
+
+func TestServiceAccountKeepsItsOtherPullSecrets(t *testing.T) {
+	s := newSite(t)
+	s.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: builder}, imagePullSecrets: [{name: theirs}]}")
+	pullSecrets := func() string {
+		return s.kubectl("", "get", "serviceaccount", "builder", "-o", "jsonpath={.imagePullSecrets[*].name}")
+	}
+	s.mint(pullSecret, append(s.everyKindFlags(), s.admin)...)
+	s.equal("pull secrets", "theirs pull", pullSecrets())
+	s.mint(root + web)
+	s.Must("retire", "--prune", "--yes", s.admin)
+	s.equal("pull secrets", "theirs", pullSecrets())
+}
+
+func TestMissingCRDHoldsUpNoSecret(t *testing.T) {
+	s := newSite(t)
+	s.mint(root+web, "--include-ca-keys")
+	s.apply().Exits(0).Says("the cluster has no CRD for Issuer", `Issuer +skip`)
+	s.delivered()
+}
+
+func TestMissingNamespace(t *testing.T) {
+	s := newSite(t)
+	input := root + web + clitest.Request("shop-b/uploader", "is:Viewer")
+	s.mint(input)
+	s.untouched(func() { s.apply().Exits(2).Says(s.local("namespace shop-b does not exist"), "--create-namespaces") })
+
+	s.mint(input, "--create-namespaces", s.admin)
+	s.equal("created", "secret/uploader\n", s.kubectl("", "get", "secrets", "-o", "name", "--namespace", s.local("shop-b")))
+	s.untouched(func() { s.Must("apply", s.refusingWrites()) })
+}
+
+func TestNamespaceThatIsBeingDeleted(t *testing.T) {
+	s := newSite(t)
+	s.remove("Namespace", s.ns)
+	s.untouched(func() { s.Run(s.mintLine(uploader, s.admin)...).Exits(2).Says("is being deleted") })
+}
+
+func TestSandboxKeysNeedTheFlagAgain(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+root+web, "--sandbox")
+	s.untouched(func() {
+		s.apply().Exits(2).Says("from the sandbox", "pass --sandbox again")
+		s.apply("--force").Exits(2)
+		s.Run("rotate", "--all", s.admin).Exits(2).Says("from the sandbox")
+	})
+	s.apply("--sandbox").Exits(0)
+	s.delivered()
+}
+
+func TestMintAndRotateApplyLast(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+root+web, s.admin)
+	s.delivered()
+	s.untouched(func() { s.Must("rotate", "--all", "--dry-run", s.admin) })
+	first := s.liveKey("uploader")
+	s.Must("rotate", "--all", s.admin).Says(`/uploader +Secret +update`)
+	s.delivered()
+	if second := s.liveKey("uploader"); second == first || !s.works(first) || !s.works(second) {
+		t.Error("want two keys that both work")
+	}
+
+	s.Run("rotate", "--all", s.refusingWrites()).Exits(1).Says("a webhook denied")
+	s.Must("rotate", s.admin)
+	s.delivered()
+}

@@ -1,0 +1,157 @@
+package cluster_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+)
+
+func TestRefreshKeysOnCcoctlsInstall(t *testing.T) {
+	s := newSite(t)
+	s.keysStayAlive()
+	installed, byHand := s.installWithCcoctl("uploader")
+	before := s.IAM.Account()
+	line := s.ccoctlLine("refresh-keys", uploader+preview, s.admin)
+	s.untouched(func() { s.Must(append(line, "--dry-run")...) })
+
+	for _, flags := range [][]string{nil, {"--create", "--resource-group-name", clitest.Group}} {
+		earlier := s.liveKey("uploader")
+		s.Must(append(line, flags...)...).Says("rotate and credmint retire are the safer pair")
+		s.liveKeysWork()
+		s.equal("the earlier keys and the person's work", []bool{false, false, true}, []bool{s.works(installed), s.works(earlier), s.works(byHand)})
+		after := s.IAM.Account()
+		s.equal("keys", 2, len(after.Keys))
+		s.equal("policies", before.Policies, after.Policies)
+		s.equal("service IDs", before.ServiceIDs, after.ServiceIDs)
+	}
+	s.leavesNoFiles()
+
+	s.mint(uploader, "--adopt", s.admin)
+	s.delivered()
+}
+
+func TestRefreshKeysMakesServiceIDsOnlyWithCreate(t *testing.T) {
+	s := newSite(t)
+	s.installWithCcoctl("uploader")
+	line := s.ccoctlLine("refresh-keys", uploader+volumes, s.admin, "--resource-group-name", clitest.Group)
+	s.untouched(func() { s.Run(line...).Exits(2).Says("no service ID demo-.*-volumes", "--create") })
+	s.Must(append(line, "--create")...)
+	s.equal("the new key works", true, s.works(s.liveKey("volumes")))
+	policies := s.IAM.Account().Policies
+	s.equal("policies", 3, len(policies))
+
+	// Not even when its Secret is gone, and its request has grown.
+	s.remove("Secret", "volumes")
+	s.Must(s.ccoctlLine("refresh-keys", clitest.Request("shop/volumes", "is:Administrator"), s.admin, "--create")...)
+	s.equal("policies", policies, s.IAM.Account().Policies)
+
+	s.addServiceID("demo-shop-uploader")
+	s.untouched(func() {
+		s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin)...).Exits(2).Says("2 service IDs are named")
+	})
+}
+
+func TestRefreshKeysRevokesNothingWhenTheClusterRefuses(t *testing.T) {
+	s := newSite(t)
+	first, _ := s.installWithCcoctl("uploader")
+	second, _ := s.installWithCcoctl("volumes")
+	s.untouched(func() {
+		s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, s.refusingWrites())...).Exits(1).Says("a webhook denied", "no earlier key was revoked")
+	})
+	half := s.behind(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/uploader") })
+	s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, half)...).Exits(1)
+	s.equal("the earlier keys work", []bool{true, true}, []bool{s.works(first), s.works(second)})
+	s.liveKeysWork()
+}
+
+func TestRefreshKeysRefusesAnotherInstallsCluster(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader, "--name", "other", s.admin)
+	s.addKey(s.addServiceID("demo-shop-uploader"), ccoctlKey)
+	s.untouched(func() {
+		s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin)...).Exits(2).Says("belongs to another install")
+	})
+}
+
+func TestRefreshKeysKeepsTheStateAtHandTrue(t *testing.T) {
+	s := newSite(t)
+	s.keysStayAlive()
+	s.mint(uploader+root+web, s.admin)
+	s.Must("rotate", "--only", s.ns+"/uploader")
+	policies := s.IAM.Account().Policies
+	s.Must(s.ccoctlLine("refresh-keys", clitest.Request("shop/uploader", "is:Editor"), s.admin, "--resource-group-name", "another")...)
+	s.delivered()
+	s.equal("keys", 1, len(s.IAM.Account().Keys))
+	s.equal("policies", policies, s.IAM.Account().Policies)
+	s.untouched(func() {
+		s.Must("verify", s.admin)
+		s.Must("retire", "--prune", "--yes", s.admin).Says("Nothing to remove")
+		s.mint(uploader+root+web, s.admin)
+	})
+}
+
+func TestStateElsewhereNeverDeliversTheKeyThatWasRevoked(t *testing.T) {
+	eachSite(t, map[string]bool{"delivered before": true, "never delivered": false}, func(s *site, delivered bool) {
+		if s.mint(uploader); delivered {
+			s.apply().Exits(0)
+		}
+		s.keysStayAlive()
+		other := s.elsewhere()
+		for range 2 {
+			other.Must(s.ccoctlLine("refresh-keys", uploader, s.admin)...)
+		}
+		other.leavesNoFiles()
+		s.equal("keys", 1, len(s.IAM.Account().Keys))
+		s.untouched(func() { s.apply().Exits(2).Says("refresh-keys ran without the state", "credmint rotate --only") })
+
+		s.Must("rotate", "--only", s.ns+"/uploader", s.admin)
+		s.delivered()
+		s.KeysWork()
+		s.untouched(func() { s.apply().Exits(0) })
+	})
+}
+
+func TestRefreshKeysSurvivesAKillAtEachCall(t *testing.T) {
+	type start struct{ state, create bool }
+	eachSite(t, map[string]start{
+		"no state": {}, "state at hand": {state: true}, "no state, --create": {create: true}, "state at hand, --create": {true, true},
+	}, func(s *site, c start) {
+		line, keys, policies := s.ccoctlLine("refresh-keys", volumes, s.admin, "--resource-group-name", clitest.Group), 1, 2
+		switch {
+		case c.state:
+			s.mint(volumes, s.admin)
+		case !c.create:
+			s.installWithCcoctl("volumes")
+			keys, policies = 2, 1
+		}
+		if c.create {
+			line = append(line, "--create")
+		}
+		for n, killed := 1, true; killed; n++ {
+			if c.create {
+				// From the second round on, the cluster has a Secret from the ID that this deletes.
+				s.IAM.Edit(func(a *sandbox.Account) { a.ServiceIDs = nil })
+			}
+			killed = s.killable(func(kill func()) []string {
+				s.IAM.Intercept(func(call sandbox.Call) sandbox.Fault {
+					if call.N < n {
+						return sandbox.Fault{}
+					}
+					return sandbox.Fault{CarryOut: call.N == n, Then: kill, Drop: true}
+				})
+				return line
+			})
+			if s.IAM.Intercept(nil); !c.create {
+				s.liveKeysWork()
+			}
+			s.Must(line...)
+			s.liveKeysWork()
+			account := s.IAM.Account()
+			s.equal("service IDs, keys and policies", []int{1, keys, policies}, []int{len(account.ServiceIDs), len(account.Keys), len(account.Policies)})
+			s.t.Logf("call %d: killed %t", n, killed)
+		}
+	})
+}
