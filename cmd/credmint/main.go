@@ -16,5 +16,9 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
+	// Collect garbage sooner as a large install nears the memory that a job is commonly given.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(400 << 20)
+	}
 	os.Exit(cli.App{Version: version}.RunProcess())
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -105,7 +106,7 @@ func (r *run) fileOutputs() []output {
 
 // differs renders a file, and reports whether the folder lacks those bytes.
 func (r *run) differs(o output) ([]byte, bool, error) {
-	if o.render == nil {
+	if o.render == nil || r.trustsMarks && o.record != nil && r.found[o.path].mark == (manifests.Mark{Install: r.install.ID, Generation: o.record.Generation}) {
 		return nil, false, nil
 	}
 	data, err := o.render()

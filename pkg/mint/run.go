@@ -38,6 +38,8 @@ type run struct {
 	owned map[string]bool
 	// stateless marks a run whose store is in memory, and that writes no file.
 	stateless bool
+	// trustsMarks takes a manifest of the right generation to be intact, so that renewing one of thousands is quick.
+	trustsMarks bool
 	// readOnly marks a run whose steps only say what another command would do.
 	readOnly bool
 

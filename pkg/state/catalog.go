@@ -57,6 +57,9 @@ type Object struct {
 }
 
 func (c *Catalog) check() error {
+	if c == nil {
+		return nil
+	}
 	for _, object := range c.Objects {
 		if err := checkFileNames(object.File); err != nil {
 			return err

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -40,8 +41,10 @@ func (f file) encode() ([]byte, checksum, error) {
 var ErrNewer = errors.New("written by a newer credmint; use that release or a later one")
 
 func decodeFile(data []byte) (f file, sum checksum, err error) {
-	// git may have changed the line ends.
-	first, body, _ := bytes.Cut(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\n"))
+	if bytes.IndexByte(data, '\r') >= 0 {
+		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // git may have changed the line ends.
+	}
+	first, body, _ := bytes.Cut(data, []byte("\n"))
 	var header struct {
 		Version int    `json:"version"`
 		SHA256  string `json:"sha256"`
@@ -59,12 +62,8 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 	case json.Unmarshal(data, &f) != nil:
 		// The parser's own message may quote a secret.
 		return f, sum, damaged(errors.New("it does not parse"))
-	case f.Record != nil:
-		return f, sum, damaged(f.Record.check())
-	case f.Catalog != nil:
-		return f, sum, damaged(f.Catalog.check())
 	}
-	return f, sum, nil
+	return f, sum, damaged(cmp.Or(f.Record.check(), f.Catalog.check()))
 }
 
 func damaged(cause error) error {

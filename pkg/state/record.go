@@ -188,6 +188,9 @@ type Trust struct {
 
 // check refuses a record that the rest of credmint could not rely on.
 func (r *Record) check() error {
+	if r == nil {
+		return nil
+	}
 	var files []string
 	for _, c := range r.Copies {
 		files = append(files, c.File)
