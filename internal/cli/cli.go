@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/credmint/credmint/pkg/manifests"
@@ -122,12 +124,7 @@ type view func(*printer, *mint.Report)
 
 // runs makes a command's body out of its action and its view.
 func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Command {
-	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return errors.New("this command takes no arguments, only flags; each input path needs its own -f")
-		}
-		return nil
-	}
+	cmd.Args = checkArguments
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		v.started = true
 		report := mint.NewReport()
@@ -146,6 +143,21 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		return err
 	}
 	return cmd
+}
+
+// checkArguments also refuses an empty value, which is a script's unset variable
+// far more often than a wish for the default cluster or folder.
+func checkArguments(cmd *cobra.Command, args []string) (err error) {
+	if len(args) > 0 {
+		return errors.New("this command takes no arguments, only flags; each input path needs its own -f")
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		// Scripts written for ccoctl pass these two empty, and neither widens anything so.
+		if flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "resource-group-name" && flag.Name != "api-endpoint" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 func usage(message, hint string) error { return manifests.Problems{{Message: message, Hint: hint}} }

@@ -165,7 +165,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.changedSteps(report)
 			p.deliveries(report)
 		}
-		if err == nil {
+		if p.restarts(report); err == nil {
 			p.next(report)
 		}
 	})

@@ -62,13 +62,16 @@ func (p *printer) outcome(report *mint.Report) {
 	}
 }
 
-func (p *printer) next(report *mint.Report) {
+func (p *printer) restarts(report *mint.Report) {
 	if len(report.Restarts) > 0 {
-		p.line("These read their key only at start. Restart them once the new Secret is in the cluster, and before the old key is revoked:")
+		p.line("These read their key only at start, so restart them once the new Secret is in the cluster:")
 	}
 	for _, arguments := range report.Restarts {
 		p.line("  oc rollout restart " + arguments)
 	}
+}
+
+func (p *printer) next(report *mint.Report) {
 	const most = 10
 	for _, advice := range report.Next[:min(most, len(report.Next))] {
 		p.line("Next: " + advice)

@@ -28,7 +28,7 @@ func (r *run) execute(ctx context.Context, p *plan) error {
 		r.report.Changes = r.install.Unfinished != ""
 		err := r.previewFiles(ctx)
 		r.advise()
-		return err
+		return errors.Join(err, p.blockedKeys())
 	}
 	cloudErr, err := r.change(ctx, p)
 	if err != nil || cloudErr != nil && r.Stream != nil {

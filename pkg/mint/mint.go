@@ -58,10 +58,10 @@ func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, er
 	if err := r.checkOutput(ctx, p, in.Adopt); err != nil {
 		return nil, err
 	}
-	if err := r.checkCluster(ctx); err != nil {
+	if err := r.planKeys(ctx, p, keyPolicy{grant: true, create: true, adopt: in.Adopt}); err != nil {
 		return nil, err
 	}
-	return p, r.planKeys(ctx, p, keyPolicy{grant: true, create: true, adopt: in.Adopt})
+	return p, r.checkCluster(ctx)
 }
 
 // accept brings the records in line with the requests, in memory.

@@ -60,8 +60,6 @@ func start(o Options, access state.Access) (*run, error) {
 	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, "credmint-state"))
 	if o.DryRun && access == state.Write {
 		access = state.Read
-	} else if o.DryRun && access == state.Demolish {
-		access = state.Peek
 	}
 	if within(manifests.RealPath(o.StateDir), manifests.RealPath(filepath.Join(o.OutputDir, manifestsFolder))) {
 		return nil, usage("the state folder is inside manifests/, which goes to the cluster", "choose another --state-dir")
