@@ -1,0 +1,82 @@
+package state_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+// frozen holds, for each released format, when its testdata was made. Never
+// change those folders: they stand for the state that users have. Each has
+// every kind of record, a superseded key, an archived CA and a rollover under
+// way. Their keys were made for this test, and open nothing.
+var frozen = map[string]time.Time{"v1": time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)}
+
+func TestReleasedStateStillOpens(t *testing.T) {
+	t.Parallel()
+	for version, made := range frozen {
+		for _, form := range []string{"clear", "encrypted"} {
+			t.Run(version+"/"+form, func(t *testing.T) {
+				t.Parallel()
+				source := filepath.Join("testdata", version)
+				w := thaw(t, source, form)
+				w.Ahead = time.Until(made.Add(time.Hour))
+				w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
+
+				w.Must("rotate")
+				if diff := cmp.Diff(frozenFiles(w, filepath.Join(source, "rendered")), rendered(w)); diff != "" {
+					t.Errorf("the state no longer renders as it did:\n%s", diff)
+				}
+				w.Must("mint", "-f", filepath.Join(source, "input.yaml")).Says("Nothing to do")
+				w.Must("verify")
+
+				for _, line := range [][]string{switchCA, retire, {"rotate", "--all"}, {"verify"}} {
+					w.Must(line...)
+				}
+			})
+		}
+	}
+}
+
+func thaw(t *testing.T, source, form string) *clitest.World {
+	w := clitest.New(t)
+	w.Check(os.CopyFS(w.StateDir(), os.DirFS(filepath.Join(source, form, "credmint-state"))))
+	w.Env = map[string]string{}
+	if form == "encrypted" {
+		identity, err := os.ReadFile(filepath.Join(source, "identity.txt"))
+		w.Check(err)
+		_, recipient, _ := strings.Cut(strings.Split(string(identity), "\n")[0], "public key: ")
+		w.Env["CREDMINT_AGE_IDENTITY"], w.Env["CREDMINT_AGE_RECIPIENTS"] = string(identity), recipient
+	}
+	return w
+}
+
+func rendered(w *clitest.World) map[string]string {
+	files := w.Files()
+	for path := range files {
+		if strings.HasPrefix(path, "credmint-state/") || path == ".gitignore" {
+			delete(files, path)
+		}
+	}
+	return files
+}
+
+func frozenFiles(w *clitest.World, dir string) map[string]string {
+	files := map[string]string{}
+	w.Check(fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(filepath.Join(dir, path))
+		files[path] = string(data)
+		return err
+	}))
+	return files
+}
