@@ -24,6 +24,8 @@ type Key struct {
 	// Mark is zero when credmint did not make it.
 	Mark     Mark
 	Disabled bool
+	// Expires means that someone gave it an expiry date, which may have passed.
+	Expires bool
 }
 
 // ByCcoctl reports whether the key has the name that ccoctl gives its keys.
@@ -52,7 +54,9 @@ func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error)
 			return nil, err
 		}
 		for _, key := range page.Apikeys {
-			keys = append(keys, Key{ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description), Disabled: value(key.Disabled)})
+			keys = append(keys, Key{
+				ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description), Disabled: value(key.Disabled), Expires: value(key.ExpiresAt) != "",
+			})
 		}
 		return core.GetQueryParam(page.Next, "pagetoken")
 	})
@@ -72,13 +76,9 @@ func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attemp
 	op := operation{what: "creating API key", needs: identityAccess, creates: true, secret: key.Value}
 	send := func() error {
 		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.APIKey, *core.DetailedResponse, error) {
-			reply, response, err := c.identity.CreateAPIKeyWithContext(ctx, &iamidentityv1.CreateAPIKeyOptions{
+			return c.identity.CreateAPIKeyWithContext(ctx, &iamidentityv1.CreateAPIKeyOptions{
 				AccountID: &c.account, IamID: &iamID, Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value,
 			})
-			if reply != nil && reply.ID == nil {
-				reply = nil
-			}
-			return reply, response, err
 		})
 		if err == nil {
 			id = *reply.ID

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/IBM/go-sdk-core/v5/core"
+	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
+	iampolicy "github.com/IBM/platform-services-go-sdk/iampolicymanagementv1"
 )
 
 // operation describes a call for retries and for messages.
@@ -43,7 +45,7 @@ func (e *callError) Error() string {
 		text += fmt.Sprintf("IAM answered %d: ", e.status)
 	}
 	text += e.message
-	if e.status == http.StatusForbidden && e.needs != "" {
+	if e.status == http.StatusForbidden && e.needs != "" && !e.doubtful {
 		text += "; the admin's key needs " + e.needs
 	}
 	if e.transaction != "" {
@@ -95,12 +97,11 @@ func (c *Client) httpClient(ctx context.Context) *http.Client {
 
 // How often one call may fail in each way before the run gives up on it.
 const (
-	mostFailures   = 6
-	mostTimeouts   = 3
-	mostThrottles  = 12
-	mostRefreshes  = 2
-	longestWait    = 32 // times Config.Backoff
-	longestRequest = time.Minute
+	mostFailures  = 6
+	mostTimeouts  = 3
+	mostCreates   = 3
+	mostThrottles = 12
+	mostRefreshes = 2
 )
 
 // call sends a request, and again while that is safe and may help.
@@ -111,10 +112,12 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 		if !op.anonymous {
 			var err error
 			if a.token, err = c.adminToken(ctx, refused); err != nil {
-				return nil, err
+				// Not wrapped: a 404 from the token endpoint must not read as "already deleted".
+				return nil, cmp.Or(context.Cause(ctx), errors.New(op.what+": "+err.Error()))
 			}
 		}
 		result, failed := try(ctx, c, op, a, send)
+		c.pause(retryAfter(a.response))
 		switch {
 		case failed == nil:
 			return result, nil
@@ -123,7 +126,7 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 		case failed.status == http.StatusUnauthorized && !op.anonymous && refreshes < mostRefreshes:
 			refused, refreshes = a.token, refreshes+1
 		case failed.status == http.StatusTooManyRequests && throttles < mostThrottles:
-			c.pause(max(c.delay(throttles), retryAfter(a.response)))
+			c.pause(c.delay(throttles))
 			throttles++
 		case failed.doubtful && !op.creates && failures+1 < mostFailures && timeouts+1 < mostTimeouts:
 			if errors.Is(a.fault, context.DeadlineExceeded) {
@@ -152,14 +155,33 @@ func try[T any](ctx context.Context, c *Client, op operation, a *attempt, send f
 	defer cancel()
 	started := time.Now()
 	result, reply, err := send(ctx)
-	if err == nil && result == nil {
-		err = errors.New("the reply is empty")
+	if err == nil && (result == nil || lacksEssentials(result)) {
+		err = errors.New("the reply is empty or incomplete")
 	}
 	failed := c.judge(op, a, reply, err)
 	if c.config.Log != nil {
 		c.config.Log(logLine(op, a, time.Since(started)))
 	}
 	return result, failed
+}
+
+// lacksEssentials checks what the SDKs do not. A list that is absent must not read as an empty account.
+func lacksEssentials[T any](result *T) bool {
+	switch reply := any(result).(type) {
+	case *core.IamTokenServerResponse:
+		return reply.AccessToken == ""
+	case *iamidentityv1.ServiceID:
+		return reply.ID == nil || reply.IamID == nil
+	case *iamidentityv1.ServiceIDList:
+		return reply.Serviceids == nil
+	case *iamidentityv1.APIKey:
+		return reply.ID == nil
+	case *iamidentityv1.APIKeyList:
+		return reply.Apikeys == nil
+	case *iampolicy.Policy:
+		return reply.ID == nil
+	}
+	return false
 }
 
 // judge returns nil for a call that worked.
@@ -176,6 +198,8 @@ func (c *Client) judge(op operation, a *attempt, reply *core.DetailedResponse, e
 		failed.message = a.fault.Error() + "; set SSL_CERT_FILE to the CA of your proxy or endpoint"
 	case a.fault != nil:
 		failed.message, failed.doubtful = a.fault.Error(), true
+	case failed.status/100 == 3:
+		failed.message = "a redirect, which credmint does not follow, as it would carry the key elsewhere; check the endpoint and any proxy"
 	case a.response != nil && strings.Contains(a.response.Header.Get("Content-Type"), "html"):
 		// Whatever its status, such a page is not IAM's verdict.
 		failed.message, failed.doubtful = "an HTML page, not JSON; check the endpoint and any proxy", true
@@ -185,8 +209,10 @@ func (c *Client) judge(op operation, a *attempt, reply *core.DetailedResponse, e
 		failed.message = err.Error()
 		failed.doubtful = failed.status >= 500 || failed.status/100 == 2
 	}
-	if op.secret != "" {
-		failed.message = strings.ReplaceAll(failed.message, op.secret, "[secret]")
+	for _, secret := range []string{op.secret, a.token} {
+		if secret != "" {
+			failed.message = strings.ReplaceAll(failed.message, secret, "[secret]")
+		}
 	}
 	failed.message = fmt.Sprintf("%.300s", strings.TrimSpace(failed.message))
 	return failed

@@ -2,6 +2,7 @@ package ibmcloud
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -17,7 +18,10 @@ type Endpoints struct {
 // ResolveEndpoints fills in and checks the URLs. Each argument may be empty;
 // domain is a base domain such as test.cloud.ibm.com.
 func ResolveEndpoints(domain, iam, resourceManager string) (Endpoints, error) {
-	domain = strings.TrimPrefix(cmp.Or(domain, "cloud.ibm.com"), "https://")
+	domain = strings.TrimRight(strings.TrimPrefix(cmp.Or(domain, "cloud.ibm.com"), "https://"), "/")
+	if strings.Contains(domain, "/") {
+		return Endpoints{}, errors.New("IBM Cloud's base domain must be a name like test.cloud.ibm.com, not a URL")
+	}
 	iamURL, err := parseEndpoint(cmp.Or(iam, "https://iam."+domain))
 	if err != nil {
 		return Endpoints{}, err
@@ -34,10 +38,11 @@ func ResolveEndpoints(domain, iam, resourceManager string) (Endpoints, error) {
 
 func parseEndpoint(text string) (*url.URL, error) {
 	endpoint, err := url.Parse(strings.TrimRight(strings.TrimSpace(text), "/"))
-	if err != nil || endpoint.Host == "" || endpoint.User != nil || endpoint.RawQuery != "" {
+	if err != nil || endpoint.Hostname() == "" || endpoint.User != nil || strings.ContainsAny(text, "?#") {
 		// The text is not quoted, as it may hold a password.
-		return nil, fmt.Errorf("an IBM Cloud endpoint must be a URL like https://private.iam.cloud.ibm.com, with no login or query")
+		return nil, errors.New("an IBM Cloud endpoint must be a URL like https://private.iam.cloud.ibm.com, with no login or query")
 	}
+	endpoint.Host = strings.ToLower(endpoint.Host)
 	address, _ := netip.ParseAddr(endpoint.Hostname())
 	if local := address.IsLoopback() || endpoint.Hostname() == "localhost"; endpoint.Scheme != "https" && (endpoint.Scheme != "http" || !local) {
 		return nil, fmt.Errorf("the endpoint %s would carry the API key unencrypted; use https", endpoint)

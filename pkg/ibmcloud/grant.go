@@ -61,12 +61,17 @@ func (t Target) groupAttribute() string {
 	return "resourceGroupId"
 }
 
-// Group is the ID of the resource group that the target is limited to, or "".
-func (t Target) Group() string { return t.value(t.groupAttribute()) }
+// Group is the ID of the resource group that the target is limited to, or "". A pattern is no such limit.
+func (t Target) Group() string {
+	if group := t.value(t.groupAttribute()); !strings.ContainsAny(group, "*?") {
+		return group
+	}
+	return ""
+}
 
 // In limits the target to a resource group, unless it already names one or group is "".
 func (t Target) In(group string) Target {
-	if group == "" || t.Group() != "" {
+	if group == "" || t.value(t.groupAttribute()) != "" {
 		return t
 	}
 	return append(slices.Clone(t), Attribute{Name: t.groupAttribute(), Value: group}).normal()
@@ -100,7 +105,8 @@ func (t Target) String() string {
 		switch {
 		case a.Operator == Matches:
 			conditions = append(conditions, a.Name+"~"+a.Value)
-		case a.Name != t.groupAttribute() && a.Name != "serviceName" && a.Value != "resource-group":
+		case a.Name == "resourceType" && a.Value == service:
+		case a.Name != t.groupAttribute() && a.Name != "serviceName":
 			conditions = append(conditions, a.Name+"="+a.Value)
 		}
 	}

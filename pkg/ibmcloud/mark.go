@@ -3,6 +3,7 @@ package ibmcloud
 import (
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 // Mark is what credmint writes in the description of a service ID or key, as
@@ -18,7 +19,12 @@ func (m Mark) description() string {
 	return fmt.Sprintf("Managed by credmint; keep this text: name=%s install=%s nonce=%s", m.Name, m.Install, m.Nonce)
 }
 
-var markPattern = regexp.MustCompile(`credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)`)
+// addedTo keeps what people wrote in a description, and replaces any earlier mark.
+func (m Mark) addedTo(description string) string {
+	return strings.TrimSpace(strings.TrimSpace(markPattern.ReplaceAllString(description, "")) + " " + m.description())
+}
+
+var markPattern = regexp.MustCompile(`(?:Managed by )?credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)`)
 
 // parseMark gives the zero Mark for a description that is not ours.
 func parseMark(description *string) Mark {

@@ -16,6 +16,11 @@ const (
 	await = 9
 )
 
+const (
+	longestWait       = 32 // times Config.Backoff
+	longestRetryAfter = time.Minute
+)
+
 func (c *Client) delay(n int) time.Duration {
 	base := c.config.Backoff * time.Duration(min(1<<n, longestWait))
 	return base + rand.N(base/4+1)
@@ -53,13 +58,13 @@ func (c *Client) createOnce(ctx context.Context, attempted bool, find func() (bo
 			}
 		}
 		err := create()
-		if attempted && hasStatus(err, http.StatusConflict, http.StatusBadRequest) {
-			// The key's value is taken: the earlier attempt did work, and is slow to show.
+		if hasStatus(err, http.StatusConflict) || attempted && hasStatus(err, http.StatusBadRequest) {
+			// The key's value or the policy's target is taken: an earlier attempt, or a proxy's replay, is slow to show.
 			if found, findErr := c.poll(ctx, await, find); found || findErr != nil {
 				return findErr
 			}
 		}
-		if !inDoubt(err) || tries == mostTimeouts {
+		if !inDoubt(err) || tries == mostCreates {
 			return err
 		}
 		attempted = true
@@ -89,9 +94,18 @@ func (c *Client) waitOutPause(ctx context.Context) error {
 	}
 }
 
+// retryAfter is the wait that a refusal asks for, in seconds or as a date.
 func retryAfter(response *http.Response) time.Duration {
-	seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32)
-	return min(time.Duration(seconds)*time.Second, longestRequest)
+	if response == nil || response.StatusCode < http.StatusBadRequest {
+		return 0
+	}
+	header := response.Header.Get("Retry-After")
+	seconds, _ := strconv.ParseInt(header, 10, 32)
+	wait := time.Duration(seconds) * time.Second
+	if date, err := http.ParseTime(header); err == nil {
+		wait = time.Until(date)
+	}
+	return max(0, min(wait, longestRetryAfter))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

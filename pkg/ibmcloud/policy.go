@@ -78,6 +78,21 @@ func (c *Client) Policies(ctx context.Context, iamID string) (policies []Policy,
 	return policies, err
 }
 
+// Lacks returns the grants that an identity does not have, allowing for
+// policies that are too fresh to be listed. known is its policies as last seen.
+func (c *Client) Lacks(ctx context.Context, iamID string, grants []Grant, known []Policy) ([]Grant, error) {
+	lacking := Subtract(grants, Granted(known))
+	if len(lacking) == 0 {
+		return nil, nil
+	}
+	_, err := c.poll(ctx, glance, func() (bool, error) {
+		policies, err := c.Policies(ctx, iamID)
+		lacking = Subtract(grants, Granted(policies))
+		return len(lacking) == 0, err
+	})
+	return lacking, err
+}
+
 // Grant gives an identity the grant's roles, and returns the ID of the policy
 // that holds them. known is its policies as last seen. Roles are only added, in
 // place, so none is absent for a moment.
@@ -94,7 +109,7 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 		return append(roles, without(grant.Roles, roles)...)
 	})
 	if !found && err == nil {
-		err = fmt.Errorf("policy %s is in the way of the one on %s, and this key cannot read it", policyID, grant.Target)
+		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; edit or delete it", policyID, grant.Target)
 	}
 	return policyID, err
 }
@@ -142,11 +157,6 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		})
 		err = errors.Join(pollErr, err)
 	}
-	if hasStatus(err, http.StatusConflict) {
-		if found, findErr := c.poll(ctx, glance, find); found || findErr != nil {
-			err = findErr
-		}
-	}
 	return policyID, created, err
 }
 
@@ -169,12 +179,14 @@ func conflictingPolicy(err error) string {
 	return body.Errors[0].Details.ConflictsWith.Policy.ID
 }
 
-// Revoke takes the grant's roles out of a policy, and deletes it if no other is left.
+// Revoke takes the grant's roles out of a policy, and deletes it if no other is
+// left. A policy that someone has pointed at another target is theirs, and stays.
 func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error {
 	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return without(roles, grant.Roles) })
 	return err
 }
 
+// changeRoles reports whether there is such a policy on the target.
 func (c *Client) changeRoles(ctx context.Context, policyID string, target Target, waits int, change func([]string) []string) (found bool, err error) {
 	err = retryStale(func() error {
 		stored, etag, err := c.fetchPolicy(ctx, policyID, target, waits)
@@ -182,8 +194,8 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 			return err
 		}
 		policy := policyOf(stored)
-		if policy.Opaque || !policy.Target.Equal(target) {
-			return fmt.Errorf("policy %s, which credmint did not make, is in the way of the one on %s; edit or delete it", policyID, target)
+		if found = !policy.Opaque && policy.Target.Equal(target); !found {
+			return nil
 		}
 		switch roles := change(policy.Roles); {
 		case len(roles) == len(policy.Roles):

@@ -18,11 +18,14 @@ type ServiceID struct {
 	// Mark is zero when credmint did not make or adopt it.
 	Mark Mark
 
-	etag string
+	description, etag string
 }
 
 func serviceIDOf(id *iamidentityv1.ServiceID) ServiceID {
-	return ServiceID{ID: value(id.ID), IAMID: value(id.IamID), Name: value(id.Name), Mark: parseMark(id.Description), etag: value(id.EntityTag)}
+	return ServiceID{
+		ID: value(id.ID), IAMID: value(id.IamID), Name: value(id.Name), Mark: parseMark(id.Description),
+		description: value(id.Description), etag: value(id.EntityTag),
+	}
 }
 
 const (
@@ -109,29 +112,46 @@ func (c *Client) fetchServiceID(ctx context.Context, id string, waits int) (resu
 	return result, found, err
 }
 
+// FindServiceID looks for the result of a create call whose reply was lost, allowing for one that is too fresh to show.
+func (c *Client) FindServiceID(ctx context.Context, name string, mark Mark) (id ServiceID, found bool, err error) {
+	found, err = c.poll(ctx, glance, func() (bool, error) {
+		ids, err := c.marked(ctx, name, mark)
+		if len(ids) > 0 {
+			id = ids[0]
+		}
+		return len(ids) > 0, err
+	})
+	return id, found, err
+}
+
+func (c *Client) marked(ctx context.Context, name string, mark Mark) ([]ServiceID, error) {
+	ids, err := c.ServiceIDs(ctx, name)
+	return slices.DeleteFunc(ids, func(id ServiceID) bool { return id.Mark != mark }), err
+}
+
 // CreateServiceID makes a service ID together with its first key, which saves
 // a round trip. attempted says that an earlier run may have sent this call.
 // The key's ID is empty when the reply was lost; CreateKey then finds it.
 func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, key NewKey, attempted bool) (id ServiceID, keyID string, err error) {
 	find := func() (bool, error) {
-		ids, err := c.ServiceIDs(ctx, name)
-		i := slices.IndexFunc(ids, func(id ServiceID) bool { return id.Mark == mark })
-		if i >= 0 {
-			id = ids[i]
+		ids, err := c.marked(ctx, name, mark)
+		if len(ids) == 0 {
+			return false, err
 		}
-		return i >= 0, err
+		// Any others came of the same call, and one of them may hold the key's value.
+		for _, twin := range ids[1:] {
+			err = errors.Join(err, c.DeleteServiceID(ctx, twin.ID))
+		}
+		id = ids[0]
+		return true, err
 	}
 	op := operation{what: "creating service ID " + name, needs: "Service ID creator on iam-identity", creates: true, secret: key.Value}
 	err = c.createOnce(ctx, attempted, find, func() error {
 		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
-			reply, response, err := c.identity.CreateServiceIDWithContext(ctx, &iamidentityv1.CreateServiceIDOptions{
+			return c.identity.CreateServiceIDWithContext(ctx, &iamidentityv1.CreateServiceIDOptions{
 				AccountID: &c.account, Name: &name, Description: new(mark.description()),
 				Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value},
 			})
-			if reply != nil && (reply.ID == nil || reply.IamID == nil) {
-				reply = nil
-			}
-			return reply, response, err
 		})
 		if err == nil {
 			id, keyID = serviceIDOf(reply), value(value(reply.Apikey).ID)
@@ -153,7 +173,7 @@ func (c *Client) MarkServiceID(ctx context.Context, id string, mark Mark) error 
 		}
 		_, err = call(ctx, c, operation{what: "marking service ID " + current.Name, needs: "Editor on iam-identity"},
 			func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
-				return c.identity.UpdateServiceIDWithContext(ctx, &iamidentityv1.UpdateServiceIDOptions{ID: &id, IfMatch: &current.etag, Description: new(mark.description())})
+				return c.identity.UpdateServiceIDWithContext(ctx, &iamidentityv1.UpdateServiceIDOptions{ID: &id, IfMatch: &current.etag, Description: new(mark.addedTo(current.description))})
 			})
 		return err
 	})

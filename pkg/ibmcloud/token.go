@@ -60,9 +60,6 @@ func (c *Client) exchangeOnce(ctx context.Context, what, key string) (string, er
 		func(ctx context.Context) (*core.IamTokenServerResponse, *core.DetailedResponse, error) {
 			authenticator := &core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: c.httpClient(ctx)}
 			reply, err := authenticator.RequestToken()
-			if err == nil && reply.AccessToken == "" {
-				err = errors.New("the reply holds no token")
-			}
 			return reply, nil, err
 		})
 	if err != nil {

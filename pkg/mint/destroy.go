@@ -39,6 +39,8 @@ func Destroy(ctx context.Context, o Options) (*Report, error) {
 			return err
 		}
 		if err := r.deleteServiceIDs(ctx, ids); err != nil {
+			// The files and the state stay, so only the service IDs have an outcome to report.
+			r.report.Credentials, r.report.Objects = []*Step{}, r.report.Objects[:len(ids)]
 			return err
 		}
 		if err := r.removeOutput(paths); err != nil || !r.store.Existed() {
@@ -75,21 +77,46 @@ func (r *run) findInstall(ctx context.Context) ([]ibmcloud.ServiceID, error) {
 			"give its --state-dir, or delete its service IDs by the ID in their descriptions")
 	case len(installs) == 1:
 		r.install.ID = installs[0]
+		return byInstall[r.install.ID], r.checkOutputIsTheirs()
 	}
-	return byInstall[r.install.ID], nil
+	return nil, nil
+}
+
+// checkOutputIsTheirs stops a destroy without state in the folder of a namesake, such as a trial in the sandbox.
+func (r *run) checkOutputIsTheirs() error {
+	other := ""
+	for _, found := range r.found {
+		if found.mark.Install == r.install.ID {
+			return nil
+		}
+		other = max(other, found.mark.Install)
+	}
+	if other == "" {
+		return nil
+	}
+	return usage(fmt.Sprintf("the install named %s in the account has ID %s, and the manifests in %s are from another (ID %s)", r.install.Name, r.install.ID, r.OutputDir, other),
+		"if you mean the one in the account, give its --output-dir, or an empty one")
 }
 
 // addUnlisted adds the recorded IDs that are too fresh to be listed, or whose description was edited.
 func (r *run) addUnlisted(ctx context.Context, ids []ibmcloud.ServiceID) ([]ibmcloud.ServiceID, error) {
 	unlisted := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
-		return record.IBM == nil || record.IBM.ID == "" || slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID })
+		// A service ID that is being adopted is ours only once it is marked, and is then listed.
+		return record.IBM == nil || record.IBM.Nonce == "" || record.IBM.Adopting ||
+			slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID || id.Mark.Nonce == record.IBM.Nonce })
 	})
 	err := everyOne(ctx, unlisted, r.iamWorkers(), func(record *state.Record) error {
 		s, err := r.identify(ctx, record.IBM, nil)
-		if s.id != nil {
+		switch {
+		case s.id != nil:
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			ids = append(ids, *s.id)
+		case len(s.strangers) > 0:
+			r.warn(fmt.Sprintf("service ID %s stays: it %s", record.IBM.Name, r.whose(s.strangers[0].Mark)), "")
+		case err == nil && record.IBM.ID != "":
+			r.warn("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
+				"if someone else made the install, run credmint destroy --name "+r.install.Name+" with a key that has Operator on iam-identity")
 		}
 		return err
 	})
@@ -105,11 +132,11 @@ func (r *run) noteServiceIDs(ids []ibmcloud.ServiceID) {
 
 func (r *run) deleteServiceIDs(ctx context.Context, ids []ibmcloud.ServiceID) error {
 	return everyOne(ctx, ids, r.iamWorkers(), func(id ibmcloud.ServiceID) error {
-		err := r.session.DeleteServiceID(ctx, id.ID)
-		if err != nil {
+		if err := r.session.DeleteServiceID(ctx, id.ID); err != nil {
 			r.report.Objects[slices.Index(ids, id)].Action = Failed
+			return fmt.Errorf("%s: %w", id.Name, err)
 		}
-		return err
+		return nil
 	})
 }
 

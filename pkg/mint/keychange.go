@@ -19,10 +19,6 @@ func (r *run) changeKeys(ctx context.Context, tasks []*keyTask) error {
 		if task.blocked != nil {
 			return task.blocked
 		}
-		// With --adopt, a stale state takes note of the keys that it missed, and leaves them alone.
-		for _, key := range task.unknownKeys {
-			task.record.IBM.Inherited = append(task.record.IBM.Inherited, key.ID)
-		}
 		step := r.step(task.record)
 		if !step.Action.changes() {
 			return nil
@@ -55,7 +51,14 @@ func (r *run) changeKey(ctx context.Context, task *keyTask) error {
 		}
 	}
 	ibm.Adopting = false
+	// First, since a twin may hold the pending key's value, which IAM lets only one key have.
+	twinErr := r.clearTwins(ctx, task.survey)
+	return errors.Join(twinErr, r.equip(ctx, task, keyAttempted))
+}
 
+// equip gives a service ID its missing roles and its new key, side by side.
+func (r *run) equip(ctx context.Context, task *keyTask, keyAttempted bool) error {
+	record, ibm := task.record, task.record.IBM
 	var group sync.WaitGroup
 	var keyErr error
 	if task.newKey {
@@ -79,7 +82,7 @@ func (r *run) changeKey(ctx context.Context, task *keyTask) error {
 		r.promote(record)
 	}
 	r.setSecret(record, opaque, apiKeyData(record.Private.APIKey))
-	return r.clearTwins(ctx, task)
+	return nil
 }
 
 // recordIntent updates the record in memory, and reports which create calls an earlier run may have sent.
@@ -95,6 +98,10 @@ func (r *run) recordIntent(task *keyTask) (idAttempted, keyAttempted bool) {
 	}
 	if task.id != nil {
 		ibm.ID, ibm.IAMID = task.id.ID, task.id.IAMID
+	}
+	// With --adopt, a stale state takes note of the keys that it missed, and leaves them alone.
+	for _, key := range task.unknownKeys {
+		ibm.Inherited = append(ibm.Inherited, key.ID)
 	}
 	if task.adopt {
 		ibm.Adopting, ibm.Held, ibm.Inherited = true, ibmcloud.Granted(task.policies), nil
@@ -126,7 +133,8 @@ func (r *run) provePendingKey(ctx context.Context, record *state.Record, attempt
 	for range 2 {
 		if ibm.Pending == nil {
 			r.newPendingKey(record)
-			if attempted = false; r.saveDurably(record) != nil {
+			attempted = false
+			if err := r.saveDurably(record); err != nil {
 				return err
 			}
 		}
@@ -162,12 +170,12 @@ func notePolicy(ibm *state.IBM, target ibmcloud.Target, id string) {
 	ibm.PolicyIDs = append(ibm.PolicyIDs, state.PolicyID{Target: target, ID: id})
 }
 
-func (r *run) clearTwins(ctx context.Context, task *keyTask) error {
+func (r *run) clearTwins(ctx context.Context, s survey) error {
 	var errs []error
-	for _, id := range task.twins {
+	for _, id := range s.twins {
 		errs = append(errs, r.session.DeleteServiceID(ctx, id))
 	}
-	for _, id := range task.strayKeys {
+	for _, id := range s.strayKeys {
 		errs = append(errs, r.session.DeleteKey(ctx, id))
 	}
 	return errors.Join(errs...)

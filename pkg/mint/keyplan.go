@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -49,32 +48,15 @@ func (r *run) keyMaxAge() time.Duration {
 
 func (r *run) passThrough(record *state.Record, key string) {
 	ibm := record.IBM
-	if ibm.Key != nil {
+	switch {
+	case ibm.Key != nil && record.Private.APIKey == key:
+		// The user has made this key their own, so retire must never revoke it.
+		ibm.Inherited = append(ibm.Inherited, ibm.Key.ID)
+	case ibm.Key != nil:
 		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
 	}
 	ibm.Key, ibm.Passthrough, record.Private.APIKey = nil, true, key
 	r.setWholeSecret(record, opaque, apiKeyData(key))
-}
-
-func (r *run) serviceIDName(secret manifests.Ref) string {
-	return r.install.Name + "-" + secret.Namespace + "-" + secret.Name
-}
-
-// nameServiceIDs gives ccoctl's name, with a digest where a-b/c and a/b-c would share it.
-func (r *run) nameServiceIDs() {
-	wanted := map[string]int{}
-	for _, record := range r.records {
-		if record.IBM != nil {
-			wanted[cmp.Or(record.IBM.Name, r.serviceIDName(record.Secret))]++
-		}
-	}
-	for _, record := range r.records {
-		if ibm := record.IBM; ibm != nil && ibm.Name == "" && r.install.Name != "" {
-			if ibm.Name = r.serviceIDName(record.Secret); wanted[ibm.Name] > 1 {
-				ibm.Name += "-" + disk.Digest(record.Secret.String())
-			}
-		}
-	}
 }
 
 func (r *run) wantedGrants(record *state.Record) []ibmcloud.Grant {
@@ -91,31 +73,48 @@ func (r *run) planKeys(ctx context.Context, p *plan, policy keyPolicy) error {
 		r.planKeysUnseen(p, policy)
 		return nil
 	}
+	if err := r.recoverPlainNames(ctx, p.cloud); err != nil {
+		return err
+	}
 	named, err := r.lookUp(ctx, p.cloud, policy.create)
 	if err != nil {
 		return err
 	}
-	p.keys = make([]*keyTask, len(p.cloud))
-	for i, record := range p.cloud {
-		p.keys[i] = &keyTask{record: record}
+	for _, record := range p.cloud {
+		p.keys = append(p.keys, &keyTask{record: record})
 	}
-	if err := everyOne(ctx, p.keys, r.iamWorkers(), func(task *keyTask) (err error) {
-		task.survey, err = r.survey(ctx, task.record, named[task.record.IBM.Name], policy)
-		return err
-	}); err != nil {
+	err = everyOne(ctx, p.keys, r.iamWorkers(), func(task *keyTask) error {
+		task.survey, task.blocked = r.survey(ctx, task.record, named[task.record.IBM.Name], policy)
+		return task.blocked
+	})
+	// One service ID that cannot be read holds up no other, but an adoption is checked whole or not begun.
+	if err != nil && (ctx.Err() != nil || policy.adopt || !slices.ContainsFunc(p.keys, func(task *keyTask) bool { return task.blocked == nil })) {
 		return err
 	}
 	var problems manifests.Problems
 	var refusals []error
 	for _, task := range p.keys {
-		problems.Add(r.checkOwnership(task, policy)...)
-		refusals = append(refusals, r.checkFresh(task, policy))
-		r.decideKey(task, policy)
+		if task.blocked == nil {
+			problems.Add(r.checkOwnership(task, policy)...)
+			refusals = append(refusals, r.checkFresh(task, policy))
+			r.decideKey(task, policy)
+		}
+		if step := r.step(task.record); task.blocked != nil {
+			step.Action, step.Detail, step.Permissions = Failed, "see the error", nil
+		}
 	}
 	if policy.create {
 		problems.Add(r.checkScope(p.cloud)...)
 	}
 	return asError(problems, refusals...)
+}
+
+// blockedKeys is what a real run would fail with, for a dry run to report.
+func (p *plan) blockedKeys() (err error) {
+	for _, task := range p.keys {
+		err = errors.Join(err, task.blocked)
+	}
+	return err
 }
 
 // lookUp finds the resource group and the service IDs by name, in one round trip.
@@ -163,6 +162,7 @@ func (r *run) planKeysUnseen(p *plan, policy keyPolicy) {
 		r.decideKey(task, policy)
 	}
 	if policy.create {
+		// Its refusals compare group IDs, which only the account can tell.
 		r.checkScope(p.cloud)
 	}
 }
@@ -175,7 +175,7 @@ func (r *run) checkScope(records []*state.Record) (problems manifests.Problems) 
 		for _, grant := range r.wantedGrants(record) {
 			if group := grant.Target.Group(); settings.ResourceGroup != "" && group != settings.ResourceGroupID {
 				problems.Add(r.problem(record, "spec.providerSpec.policies", fmt.Sprintf("the policy on %s names resource group %s, and the install is in %s (%s)",
-					grant.Target, group, settings.ResourceGroup, settings.ResourceGroupID), "remove that attribute, as --resource-group-name scopes every policy"))
+					grant.Target, cmp.Or(group, "by a pattern"), settings.ResourceGroup, settings.ResourceGroupID), "remove that attribute, as --resource-group-name scopes every policy"))
 			}
 			all = append(all, grant)
 		}
@@ -205,22 +205,22 @@ func (r *run) decideKey(task *keyTask, policy keyPolicy) {
 	case task.id == nil || record.IBM.Key == nil && !task.adopt:
 		step.Action = Create
 	case task.adopt:
-		step.Action, step.Detail = Adopt, fmt.Sprintf("%s, with a new key; it had %s", task.id.Name, count(len(task.keys), "key"))
+		step.Action, step.Detail = Adopt, fmt.Sprintf("%s; leaves its %s alone", task.id.Name, count(len(task.keys), "key"))
+	case len(task.unknownKeys) > 0:
+		step.Action, step.Detail = Adopt, fmt.Sprintf("carries on from a stale state; leaves %s that it did not know alone", count(len(task.unknownKeys), "key"))
 	case renewal.action == Renew:
 		step.Action, step.Detail = Renew, renewal.reason
 	case task.newKey:
 		step.Action, step.Detail = Renew, "its key was deleted or disabled"
 	case len(task.missing) > 0:
 		step.Action, step.Detail = Update, "adds "+r.describeGrants(task.missing)+"; same key"
-	case len(task.twins)+len(task.strayKeys) > 0 || task.remark || len(record.Private.Data) == 0:
+	case len(task.twins)+len(task.strayKeys) > 0 || task.remark || record.IBM.Adopting || len(record.Private.Data) == 0:
 		step.Action, step.Detail = Update, "finishes what an earlier run left; same key"
 	}
-	if task.newKey && record.IBM.Pending == nil && len(task.keys) >= keyCeiling {
+	// A dead key is an emergency: retire will not make room until it is replaced.
+	if task.newKey && record.IBM.Pending == nil && (len(task.keys) >= keyCeiling && task.keyWorks || len(task.keys) >= ibmcloud.KeyLimit) {
 		task.blocked = &Refusal{fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more", record.Secret, record.IBM.Name, len(task.keys), ibmcloud.KeyLimit),
 			"run credmint retire to revoke the superseded ones, and delete any that people added"}
-	}
-	if task.blocked != nil {
-		step.Action, step.Detail = Failed, task.blocked.Error()
 	}
 }
 

@@ -3,7 +3,6 @@ package mint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -118,7 +117,9 @@ func (r *run) prune(ctx context.Context, p pruning) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	leaving := slices.DeleteFunc(slices.Clone(p.records), func(record *state.Record) bool { return r.step(record).Action == Failed })
+	leaving := slices.DeleteFunc(slices.Clone(p.records), func(record *state.Record) bool {
+		return r.step(record).Action == Failed || r.isShared(record, p.surveys[record])
+	})
 	return errors.Join(narrowErr, deleteErr, r.saved(r.forget(leaving)))
 }
 
@@ -130,28 +131,41 @@ func (r *run) withdraw(ctx context.Context, p pruning) error {
 	} else if len(p.copies)+len(p.objects) > 0 {
 		r.warn("what was pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
 	}
-	for _, c := range p.copies {
+	if err := r.withdrawCopies(p.copies); err != nil || len(p.objects) == 0 {
+		return err
+	}
+	return r.withdrawObjects()
+}
+
+func (r *run) withdrawCopies(copies []secretCopy) error {
+	losing := map[*state.Record]bool{}
+	for _, c := range copies {
 		if err := r.removeFiles(copyPath(c.Copy)); err != nil {
 			return err
 		}
-		if c.record.Copies = slices.DeleteFunc(c.record.Copies, func(other state.Copy) bool { return other == c.Copy }); c.record.IBM != nil && len(c.record.Copies) == 0 {
-			c.record.Private.Data = nil
+		losing[c.record] = true
+	}
+	for record := range losing {
+		record.Copies = slices.DeleteFunc(record.Copies, func(c state.Copy) bool { return c.Orphaned || record.Orphaned })
+		if record.IBM != nil && len(record.Copies) == 0 {
+			record.Private.Data = nil
 		}
-		if err := r.saveDurably(c.record); err != nil {
+		if err := r.save(record); err != nil {
 			return err
 		}
 	}
+	return r.saved(r.store.Sync())
+}
+
+func (r *run) withdrawObjects() error {
 	var kept []state.Object
 	for _, object := range r.store.Catalog.Objects {
-		if gone := slices.ContainsFunc(p.objects, func(o state.Object) bool { return idOf(o) == idOf(object) }); gone && object.Orphaned {
-			if err := r.removeFiles(objectPath(object)); err != nil {
-				return err
-			}
-			continue
-		} else if gone {
+		if !object.Orphaned {
 			object.Detached = nil
+			kept = append(kept, object)
+		} else if err := r.removeFiles(objectPath(object)); err != nil {
+			return err
 		}
-		kept = append(kept, object)
 	}
 	r.store.Catalog.Objects = kept
 	return r.saved(r.store.SaveCatalog())
@@ -186,64 +200,6 @@ func (r *run) pruneCluster(ctx context.Context, deliveries []*delivery) error {
 		r.report.Cluster = append(r.report.Cluster, step)
 	}
 	return nil
-}
-
-// narrow removes the roles that are no longer requested, once those that are have been granted.
-func (r *run) narrow(ctx context.Context, record *state.Record, s *survey) error {
-	if s == nil || s.id == nil {
-		return nil
-	}
-	for _, grant := range ibmcloud.Subtract(r.wantedGrants(record), ibmcloud.Granted(s.policies)) {
-		if !record.IBM.Passthrough {
-			return &Refusal{"the requested policy on " + grant.Target.String() + " is not in place, so the earlier ones stay", "run credmint mint first"}
-		}
-	}
-	return r.revoke(ctx, record, r.surplus(record), s)
-}
-
-func (r *run) revoke(ctx context.Context, record *state.Record, grants []ibmcloud.Grant, s *survey) error {
-	ibm := record.IBM
-	for _, grant := range grants {
-		var id string
-		if i := slices.IndexFunc(s.policies, func(p ibmcloud.Policy) bool { return !p.Opaque && p.Target.Equal(grant.Target) }); i >= 0 {
-			id = s.policies[i].ID
-		} else if i := slices.IndexFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(grant.Target) }); i >= 0 {
-			id = ibm.PolicyIDs[i].ID
-		}
-		if id != "" {
-			if err := r.session.Revoke(ctx, id, grant); err != nil {
-				return err
-			}
-		}
-		ibm.Held = ibmcloud.Subtract(ibm.Held, []ibmcloud.Grant{grant})
-	}
-	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool {
-		return !slices.ContainsFunc(ibm.Held, func(g ibmcloud.Grant) bool { return g.Target.Equal(p.Target) })
-	})
-	return nil
-}
-
-// deleteFromIAM deletes the service ID unless that would take someone else's key or grant with it.
-func (r *run) deleteFromIAM(ctx context.Context, record *state.Record, s *survey) error {
-	if s == nil || s.id == nil {
-		return nil
-	}
-	ibm := record.IBM
-	ours := slices.DeleteFunc(slices.Clone(s.keys), func(key ibmcloud.Key) bool {
-		return key.Mark.Install != r.install.ID || slices.Contains(ibm.Inherited, key.ID)
-	})
-	if len(ours) == len(s.keys) && len(ibmcloud.Subtract(ibmcloud.Granted(s.policies), ibm.Held)) == 0 &&
-		!slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque }) {
-		return errors.Join(r.clearTwins(ctx, &keyTask{survey: *s}), r.session.DeleteServiceID(ctx, s.id.ID))
-	}
-	r.warn(fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make; only credmint's own were removed", record.Secret, ibm.Name),
-		"when nothing needs it: ibmcloud iam service-id-delete "+s.id.ID)
-	for _, key := range ours {
-		if err := r.session.DeleteKey(ctx, key.ID); err != nil {
-			return err
-		}
-	}
-	return r.revoke(ctx, record, ibm.Held, s)
 }
 
 // forget deletes records and their files. A CA's keys are archived first.

@@ -40,6 +40,9 @@ func (r *run) survey(ctx context.Context, record *state.Record, named []ibmcloud
 	if s, err = r.identify(ctx, record.IBM, named); err != nil {
 		return s, about(record, err)
 	}
+	if s.id == nil && len(s.strangers) == 0 {
+		return s, r.checkGone(ctx, record)
+	}
 	if s.id == nil && policy.adopt && len(s.strangers) == 1 && r.adoptable(s.strangers[0]) {
 		s.id, s.strangers, s.adopt = &s.strangers[0], nil, true
 	}
@@ -65,6 +68,19 @@ func (r *run) survey(ctx context.Context, record *state.Record, named []ibmcloud
 	return s, about(record, err)
 }
 
+// checkGone tells a deleted service ID from one that this admin may not see, which must not get a twin.
+func (r *run) checkGone(ctx context.Context, record *state.Record) error {
+	if record.IBM.Key == nil {
+		return nil
+	}
+	works, err := r.getsToken(ctx, record)
+	if works {
+		return &Refusal{fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
+			"use the key that made the install, or one with Operator on iam-identity"}
+	}
+	return about(record, err)
+}
+
 // adoptable rules out an install whose name only happens to give the same service ID name.
 func (r *run) adoptable(id ibmcloud.ServiceID) bool {
 	return id.Mark.Name == "" || id.Mark.Name == r.install.Name
@@ -75,14 +91,8 @@ func (r *run) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.Ser
 	ours := func(id ibmcloud.ServiceID) bool { return ibm.Nonce != "" && id.Mark == r.mark(ibm.Nonce) }
 	if i := slices.IndexFunc(named, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID || ibm.ID == "" && ours(id) }); i >= 0 {
 		s.id = &named[i]
-	} else if ibm.ID != "" {
-		// It may be renamed, or too fresh to be listed.
-		id, found, err := r.session.ServiceID(ctx, ibm.ID)
-		if err != nil {
-			return s, err
-		} else if found {
-			s.id = &id
-		}
+	} else if s.id, err = r.findUnlisted(ctx, ibm); err != nil {
+		return s, err
 	}
 	switch {
 	case s.id == nil:
@@ -92,12 +102,27 @@ func (r *run) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.Ser
 	default:
 		s.remark = !ours(*s.id)
 		for _, id := range named {
-			if ours(id) && id.ID != s.id.ID && ibm.ID != "" {
+			if ours(id) && id.ID != s.id.ID {
 				s.twins = append(s.twins, id.ID)
 			}
 		}
 	}
 	return s, nil
+}
+
+// findUnlisted finds a service ID that was renamed, or is too fresh to be listed.
+func (r *run) findUnlisted(ctx context.Context, ibm *state.IBM) (_ *ibmcloud.ServiceID, err error) {
+	var id ibmcloud.ServiceID
+	var found bool
+	if ibm.ID != "" {
+		id, found, err = r.session.ServiceID(ctx, ibm.ID)
+	} else if ibm.Nonce != "" {
+		id, found, err = r.session.FindServiceID(ctx, ibm.Name, r.mark(ibm.Nonce))
+	}
+	if !found {
+		return nil, err
+	}
+	return &id, nil
 }
 
 func recordedKeys(ibm *state.IBM) []state.Key {
@@ -130,11 +155,15 @@ func (r *run) currentKeyWorks(ctx context.Context, record *state.Record, s surve
 	if current == nil || s.id.ID != record.IBM.ID {
 		return false, nil
 	}
-	if i := slices.IndexFunc(s.keys, func(k ibmcloud.Key) bool { return k.ID == current.ID }); i >= 0 {
+	if i := slices.IndexFunc(s.keys, func(k ibmcloud.Key) bool { return k.ID == current.ID }); i >= 0 && !s.keys[i].Expires {
 		return !s.keys[i].Disabled, nil
 	}
 	// A list can miss a fresh key, so the token endpoint has the last word.
-	err := r.session.CheckKey(ctx, record.Private.APIKey, s.id.IAMID, false)
+	return r.getsToken(ctx, record)
+}
+
+func (r *run) getsToken(ctx context.Context, record *state.Record) (bool, error) {
+	err := r.session.CheckKey(ctx, record.Private.APIKey, record.IBM.IAMID, false)
 	if errors.Is(err, ibmcloud.ErrKeyRefused) {
 		return false, nil
 	}
@@ -156,9 +185,10 @@ func (r *run) checkOwnership(task *keyTask, policy keyPolicy) manifests.Problems
 		return refuse(fmt.Sprintf("service ID %s exists, and %s", name, r.whose(task.strangers[0].Mark)),
 			"use that install's state, or another --name; if its state is lost or ccoctl made it, take it over with credmint mint --adopt")
 	}
-	scoped := slices.ContainsFunc(task.policies, func(p ibmcloud.Policy) bool { return p.Target.Group() != "" })
-	widens := slices.ContainsFunc(ibmcloud.Subtract(r.wantedGrants(task.record), ibmcloud.Granted(task.policies)), func(g ibmcloud.Grant) bool { return g.Target.Group() == "" })
-	if task.adopt && policy.grant && scoped && widens {
+	wanted, present := r.wantedGrants(task.record), ibmcloud.Granted(task.policies)
+	scoped := slices.ContainsFunc(ibmcloud.Subtract(present, wanted), func(g ibmcloud.Grant) bool { return g.Target.Group() != "" })
+	widens := slices.ContainsFunc(ibmcloud.Subtract(wanted, present), func(g ibmcloud.Grant) bool { return g.Target.Group() == "" })
+	if policy.adopt && policy.grant && scoped && widens {
 		return refuse(fmt.Sprintf("service ID %s is limited to a resource group, and adopting it like this would make its grants account-wide", name), "pass --resource-group-name")
 	}
 	return nil
