@@ -1,0 +1,110 @@
+package iam_test
+
+import (
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+)
+
+func TestDestroyRemovesOnlyThisInstall(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		damage func(world)
+		flags  []string
+	}{
+		"with state":    {func(world) {}, nil},
+		"without state": {func(w world) { w.Check(os.RemoveAll(w.StateDir())) }, []string{"--name", "demo"}},
+		"damaged records": {func(w world) {
+			w.Write("out/credmint-state/records/shop_scaler.json", `{"version`)
+			w.Check(os.Remove(filepath.Join(w.StateDir(), "records", "shop_uploader.json")))
+		}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			for _, neighbour := range []string{"demo-2", "dem"} {
+				w.elsewhere().Must(w.mintLine(shop, "--name", neighbour)...)
+			}
+			w.addID("demo-shop-by-ccoctl")
+			others := w.grants()
+			w.Must(w.mintLine(shop)...)
+			w.addKey(scalerID, "laptop")
+			w.Write("out/manifests/mine.yaml", "kind: ConfigMap\n")
+			c.damage(w)
+
+			w.writesNothing(func() {
+				w.Must(with(c.flags, "destroy", "--dry-run")...).Says(scalerID, uploaderID).Omits("demo-2")
+				w.Run(with(c.flags, "destroy")...).Exits(2).Says(scalerID, "--yes")
+			})
+			w.Must(with(destroy, c.flags...)...)
+			w.holds(others, 4)
+			if left := slices.Sorted(maps.Keys(w.Files())); !slices.Equal(left, []string{".gitignore", "manifests/mine.yaml"}) {
+				t.Errorf("left: %v", left)
+			}
+			w.writesNothing(func() {
+				w.Must(with(destroy, "--name", "demo")...).Says("found nothing")
+				w.Run(destroy...).Exits(2).Says("no state", "--name")
+			})
+		})
+	}
+}
+
+func TestDestroyWithAnUnreadableInstallFile(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	w.Write("out/credmint-state/install.json", "{")
+	w.writesNothing(func() { w.Run(destroy...).Exits(1).Says(`install\.json`) })
+	w.Must(with(destroy, "--name", "demo", "--state-dir", filepath.Join(w.Dir, "none"))...)
+	w.holds(nil, 0)
+}
+
+func TestDestroyWithTwoInstallsOfOneName(t *testing.T) {
+	t.Parallel()
+	first, _ := minted(t)
+	second, nowhere := first.elsewhere(), first.elsewhere()
+	second.Must(second.mintLine(clitest.Request("bank/ledger", "is:Viewer"))...)
+	nowhere.writesNothing(func() { nowhere.Run(with(destroy, "--name", "demo")...).Exits(2).Says("2 installs are named demo") })
+	second.Must(destroy...)
+	first.settled(shopGrants, 2)
+}
+
+func TestDestroyInASandboxsFolderSparesItsRealNamesake(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	trial := w.elsewhere()
+	trial.Must(with(mint, "--sandbox")...)
+	w.Check(os.RemoveAll(trial.StateDir()))
+	trial.writesNothing(func() { trial.Run(with(destroy, "--name", "demo")...).Exits(2).Says("are from another") })
+}
+
+func TestDestroyKeepsTheStateUntilEveryIDIsGone(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Locked = true })
+	w.Run(destroy...).Exits(1).Says("demo-shop-scaler.*locked")
+	w.knowsEveryKey()
+	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Locked = false })
+
+	// A 409 means that some keys were left, and another call finishes.
+	w.strike(point{sandbox.OpDeleteServiceID, 1}, sandbox.Fault{Status: http.StatusConflict})
+	w.Must(destroy...)
+	w.holds(nil, 0)
+}
+
+func TestDestroyFindsWhatAKilledMintHadJustMade(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.signalled(os.Kill, point{sandbox.OpCreateServiceID, 1}, true, w.mintLine(clitest.Request(scaler, "is:Editor")))
+	// The service ID shows only from the second list on.
+	fresh := w.IAM.Account().ServiceIDs
+	w.deleteID(scalerID)
+	w.strike(point{sandbox.OpListServiceIDs, 2}, sandbox.Fault{Then: func() { w.IAM.Edit(func(a *sandbox.Account) { a.ServiceIDs = fresh }) }})
+	w.Must(destroy...).Says(scalerID)
+	w.holds(nil, 0)
+}

@@ -1,0 +1,186 @@
+package iam_test
+
+import (
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+)
+
+func TestCcoctlsServiceIDsAreRefusedThenAdopted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.ccoctl()
+	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Description = "Ask the shop team." })
+	w.Write("out/manifests/shop-scaler-credentials.yaml", "apiVersion: v1\nkind: Secret\nstringData:\n  ibmcloud_api_key: "+keys[1]+"\n")
+	input := shop + clitest.Request("shop/new", "is:Viewer")
+	w.writesNothing(func() {
+		w.Run(w.mintLine(input)...).Exits(2).Says("--adopt")
+		w.elsewhere().Run(w.mintLine(input)...).Exits(2).Says("demo-shop-scaler exists, and credmint did not make it", "demo-shop-uploader exists", "--adopt")
+		w.Run(w.accountWideLine(input, "--adopt")...).Exits(2).Says("would make its grants account-wide", "--resource-group-name")
+		w.Must(asPlan(w.mintLine(shop, "--adopt"))...).Says("shop/scaler .* adopt")
+	})
+
+	w.Must(w.mintLine(shop, "--adopt")...)
+	w.writesNothing(func() { w.Must(w.mintLine(shop)...) })
+	w.Must(rotateAll...)
+	w.Must(prune...)
+	if w.settled(shopGrants, 4); !w.works(keys[0]) || !w.works(keys[1]) {
+		t.Error("a key of ccoctl's was revoked")
+	}
+	if description := w.id(scalerID).Description; !strings.HasPrefix(description, "Ask the shop team. Managed by credmint") {
+		t.Errorf("the description is %q", description)
+	}
+}
+
+func TestRefusedAdoptionGivesNoRightToDelete(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ccoctl()
+	before := w.grants()
+	w.always(sandbox.OpUpdateServiceID, sandbox.Fault{Status: http.StatusForbidden})
+	w.Run(w.mintLine(shop, "--adopt")...).Exits(1).Says("needs Editor on iam-identity")
+	w.Run(w.mintLine(nextShop)...).Exits(1)
+	w.Run(prune...)
+	w.Must(destroy...)
+	w.holds(before, 2)
+}
+
+func TestSeveralStrangersAreNotAdopted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ccoctl()
+	w.addID(scalerID)
+	w.writesNothing(func() {
+		w.Run(w.mintLine(shop, "--adopt")...).Exits(2).Says("2 service IDs are named demo-shop-scaler")
+	})
+}
+
+func TestAnotherInstallIsRefusedThenAdopted(t *testing.T) {
+	t.Parallel()
+	first, mint := minted(t)
+	first.Must(rotateAll...)
+	second := first.elsewhere()
+	second.writesNothing(func() {
+		second.Run(mint...).Exits(2).Says("belongs to another install of this name")
+		second.Run(second.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
+	})
+	second.Must(with(mint, "--adopt")...)
+	second.Must(prune...)
+	second.holds(shopGrants, 6)
+	first.KeysWork()
+
+	// The first has lost its right to them.
+	first.writesNothing(func() {
+		first.Run(mint...).Exits(2).Says("another install")
+		first.Run(rotateAll...).Exits(2).Says("another install")
+		first.Run(retire...).Exits(1).Says("another install")
+	})
+	first.Must(destroy...).Says("demo-shop-scaler stays")
+	second.holds(shopGrants, 6)
+}
+
+func TestLostStateIsRefusedThenAdopted(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	old := w.APIKey(scaler)
+	w.Check(os.RemoveAll(w.StateDir()))
+	w.writesNothing(func() {
+		w.Run(mint...).Exits(1).Says("--adopt")
+		w.Run(w.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
+	})
+	w.Must(with(mint, "--adopt")...)
+	w.Must(prune...)
+	if w.holds(shopGrants, 4); !w.works(old) || w.APIKey(scaler) == old {
+		t.Error("the old key must be replaced, and still work")
+	}
+	if n := strings.Count(w.id(scalerID).Description, "credmint"); n != 1 {
+		t.Errorf("the description has %d marks", n)
+	}
+	w.writesNothing(func() { w.Must(mint...) })
+}
+
+func TestStaleStateIsRefusedThenAdopted(t *testing.T) {
+	t.Parallel()
+	for name, retired := range map[string]bool{"its keys still work": false, "its keys were retired": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, mint := minted(t)
+			w.Must(rotateAll...)
+			stale := w.withCopyOfState()
+			if w.Must(rotateAll...); retired {
+				w.Must(retire...)
+			}
+			stale.writesNothing(func() {
+				for _, line := range [][]string{mint, rotateAll, retire} {
+					stale.Run(line...).Exits(1).Says("this state is stale")
+				}
+				stale.Run(asPlan(mint, "--adopt", "--exit-code")...).Exits(3)
+			})
+			stale.Must(with(mint, "--adopt")...)
+			stale.Must(rotateAll...)
+			stale.Must(prune...)
+			stale.holds(shopGrants, 4)
+			w.KeysWork()
+		})
+	}
+}
+
+func TestStaleStateKnowsNeitherANewIDNorANarrowerScope(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	one := clitest.Request(scaler, "is:Editor")
+	w.Must(w.accountWideLine(one)...)
+	stale := w.withCopyOfState()
+	w.Must(w.mintLine(shop)...)
+	w.Must(prune...)
+	stale.writesNothing(func() {
+		stale.Run(w.mintLine(shop)...).Exits(2).Says("demo-shop-uploader exists.*stale copy")
+		stale.Run(w.accountWideLine(one, "--adopt")...).Exits(2).Says("would make its grants account-wide")
+	})
+	stale.Must(w.mintLine(shop, "--adopt")...)
+	stale.holds(shopGrants, 3)
+}
+
+func TestClashingNamesGetTheirOwnIDsAndFiles(t *testing.T) {
+	t.Parallel()
+	first, second := clitest.Request("a-b/c", "is:Viewer"), clitest.Request("a/b-c", "kms:Reader")
+	for name, inputs := range map[string][]string{"together": {first + second}, "one after the other": {first, second + first}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			for _, input := range inputs {
+				w.Must(w.mintLine(input)...)
+			}
+			all := w.grants()
+			for secret, want := range map[string]string{"a-b/c": "is" + inProd + ": Viewer", "a/b-c": "kms" + inProd + ": Reader"} {
+				owner, _ := w.IAM.KeyOwner(w.APIKey(secret))
+				if !slices.ContainsFunc(w.IAM.Account().ServiceIDs, func(id sandbox.ServiceID) bool {
+					return id.IAMID == owner && slices.Equal(all[id.Name], []string{want})
+				}) {
+					t.Errorf("%s does not have exactly %q: %v", secret, want, all)
+				}
+			}
+			w.writesNothing(func() { w.Must(w.mintLine(second + first)...) })
+
+			// Lost state must find the same two IDs again, whichever way they were named.
+			other := w.elsewhere()
+			other.Must(w.mintLine(first+second, "--adopt")...)
+			other.holds(all, 4)
+		})
+	}
+}
+
+func TestInstallWhoseNameGivesTheSameIDIsNeverAdopted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Must(w.mintLine(clitest.Request("a-b/c", "is:Viewer"))...)
+	other := w.elsewhere()
+	other.writesNothing(func() {
+		other.Run(w.mintLine(clitest.Request("b/c", "is:Viewer"), "--name", "demo-a", "--adopt")...).Exits(2).Says(`belongs to the install "demo"`)
+	})
+}

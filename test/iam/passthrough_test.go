@@ -1,0 +1,73 @@
+package iam_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+)
+
+var passthrough = []string{"--passthrough-key-env", "SHARED_KEY"}
+
+// shareKey makes the key that passthrough names, on a service ID of its own.
+func (w world) shareKey() string {
+	w.addID("shared")
+	w.Env["SHARED_KEY"] = w.addKey("shared", "shared")
+	w.KeepSecret(w.Env["SHARED_KEY"])
+	return w.Env["SHARED_KEY"]
+}
+
+func TestPassthroughCallsNothingAndGivesWayToOwnKeys(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	key, mint := w.shareKey(), w.mintLine(shop)
+	w.callsNothing(func() {
+		w.Unchanged(func() { w.Run(with(mint, "--passthrough-key-env", "IC_API_KEY")...).Exits(2).Says("admin's") })
+		w.Must(with(mint, passthrough...)...).Says("warning: .*not least privilege")
+		w.Unchanged(func() {
+			for _, line := range [][]string{with(mint, passthrough...), rotateAll, prune, {"verify"}} {
+				w.Must(line...)
+			}
+		})
+	})
+	w.always(sandbox.OpCreatePolicy, sandbox.Fault{Status: http.StatusForbidden})
+	w.Run(mint...).Exits(1)
+	if w.APIKey(scaler) != key || string(w.Secret(uploader)["ibm-credentials.env"]) != "IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY="+key+"\n" {
+		t.Error("the Secrets must hold the given key until their own have their permissions")
+	}
+
+	w.IAM.Intercept(nil)
+	w.Must(mint...)
+	if w.Must(prune...); !w.works(key) {
+		t.Error("the given key was revoked")
+	}
+	w.deleteID("shared")
+	w.settled(shopGrants, 2)
+}
+
+func TestPassthroughSupersedesMintedKeys(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	old := w.APIKey(scaler)
+	w.shareKey()
+	w.callsNothing(func() { w.Must(with(mint, passthrough...)...) })
+	if !w.works(old) {
+		t.Error("mint revoked a key")
+	}
+	if w.Must(retire...); w.works(old) {
+		t.Error("retire left the superseded key")
+	}
+	w.KeysWork()
+	w.Must(mint...)
+	w.deleteID("shared")
+	w.settled(shopGrants, 2)
+}
+
+func TestPassthroughOfAMintedKeyKeepsItAlive(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	w.Env["SHARED_KEY"] = w.APIKey(scaler)
+	w.Must(with(mint, passthrough...)...)
+	w.Must(prune...)
+	w.holds(shopGrants, 1)
+}

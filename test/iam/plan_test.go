@@ -1,0 +1,71 @@
+package iam_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+func TestPlanComparesWithTheAccount(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	mint := w.mintLine(shop)
+	w.writesNothing(func() {
+		w.Must(asPlan(mint)...).Says(`\+ is: Editor \(group prod\)`, `\+ resource-group: Viewer \(group prod\)`).Omits("warning")
+		w.Run(asPlan(mint, "--exit-code")...).Exits(3)
+	})
+	w.Must(mint...)
+	w.writesNothing(func() {
+		w.Must(asPlan(mint, "--exit-code")...).Says(`   is: Editor \(group prod\)`, "Nothing to do")
+		w.Run(asPlan(w.mintLine(nextShop), "--exit-code")...).Exits(3).
+			Says(`\+ cloud-object-storage: Writer`, `   cloud-object-storage: Reader `, `- cloud-object-storage: Viewer`, "shop/scaler .* orphan")
+	})
+}
+
+func TestPlanWithoutAKeySaysThatItDidNotLook(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	delete(w.Env, "IC_API_KEY")
+	w.callsNothing(func() {
+		w.elsewhere().Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look", `\+ is: Editor \(group prod\)`).Omits("account-wide")
+		w.elsewhere().Must(asPlan(w.accountWideLine(shop))...).Says("warning: .*account-wide")
+		w.Unchanged(func() {
+			w.Must(asPlan(mint, "--exit-code")...).Says("did not look").Omits(`\+ `)
+			w.Must(asPlan(w.mintLine(nextShop))...).Says(`\+ dns-svcs: Reader`, `- resource-group: Viewer`)
+		})
+	})
+}
+
+func TestPlanPrintsTheAdminsLeastAccess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	delete(w.Env, "IC_API_KEY")
+	plan := asPlan(w.mintLine(clitest.Request(scaler, "is:Editor")+clitest.Request(uploader, "is:Viewer")), "--admin-access")
+	want := []string{"is: Administrator (group prod)", "resource-group: Viewer (group prod)", "iam-identity: ServiceIdCreator (account-wide)"}
+	var got []string
+	for _, permission := range w.Must(with(plan, "--json")...).Report().AdminAccess {
+		got = append(got, permission.String())
+	}
+	if text := w.Must(plan...).Stdout; !slices.Equal(got, want) || !strings.Contains(text, strings.Join(want, "\n  ")) {
+		t.Errorf("got %q and:\n%s\nwant %q", got, text, want)
+	}
+	w.Must(asPlan(w.mintLine(clitest.CA("shop/root", "")), "--admin-access")...).Says("need no IAM access")
+}
+
+func TestPolicyCannotReachPastTheInstallsGroup(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	scopedTo := func(attribute string) string {
+		return strings.Replace(clitest.Request(scaler, "is:Editor"), "value: is}", "value: is}, {name: resourceGroupId, "+attribute+"}", 1)
+	}
+	everyGroup := scopedTo(`value: "*", operator: stringMatch`)
+	w.writesNothing(func() {
+		w.Run(w.mintLine(scopedTo("value: rg-0002"))...).Exits(2).Says("names resource group rg-0002")
+		w.Run(w.mintLine(everyGroup)...).Exits(2).Says("by a pattern")
+		w.Must(asPlan(w.accountWideLine(everyGroup))...).Says("warning: .*account-wide")
+	})
+	w.Must(w.mintLine(scopedTo("value: " + clitest.GroupID))...)
+	w.settled(grants{scalerID: shopGrants[scalerID]}, 1)
+}
