@@ -84,6 +84,13 @@ func (d *decoder) value(node *yaml.Node, want reflect.Type, field string) jsonVa
 		want = want.Elem()
 	}
 	switch {
+	// A password that starts with one of these would silently lose that part.
+	case !strings.HasPrefix(node.ShortTag(), "!!"):
+		d.fail(node, field, "YAML reads an unquoted value that starts with ! as a tag", "put the value in quotes")
+		return nil
+	case node.Anchor != "" && node.Value == "" && node.ShortTag() == nullTag:
+		d.fail(node, field, "YAML reads an unquoted value that starts with & as an anchor", "put the value in quotes")
+		return nil
 	case node.ShortTag() == nullTag:
 		return nil
 	case isTemplate(node):

@@ -9,13 +9,12 @@ import (
 
 // Limits on the input, far above any real use. docs/limits.md lists them.
 const (
-	maxFileSize   = 32 << 20
-	maxSeparators = 1_000_000
-	maxNesting    = 100
+	maxFileSize = 32 << 20
+	maxNesting  = 100
 
 	// These hold for all files together.
 	maxDocuments   = 100_000
-	maxValues      = 3_000_000
+	maxSeparators  = 1_500_000
 	maxAliasValues = 1_000_000
 	maxAliasBytes  = maxFileSize
 )
@@ -24,37 +23,32 @@ const fewerFilesHint = "pass only the folders that hold requests"
 
 // tally counts what the input has used of the limits.
 type tally struct {
-	documents, values, aliasValues, aliasBytes int
+	documents, separators, aliasValues, aliasBytes int
 }
 
-// full means that more input is not worth parsing.
-func (t *tally) full() bool { return t.documents > maxDocuments || t.values > maxValues }
+// full means that more input is not worth reading.
+func (t *tally) full() bool { return t.documents > maxDocuments || t.separators > maxSeparators }
 
-// checkSeparators bounds the parser's memory before it runs: a value costs it
+// countSeparators bounds the parser's memory before it runs: a value costs it
 // about 200 bytes however short it is, and a separator starts at most two.
-func checkSeparators(text []byte) *Problem {
-	count := 0
+func (t *tally) countSeparators(text []byte) *Problem {
 	for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {
-		count += bytes.Count(text, []byte(separator))
+		t.separators += bytes.Count(text, []byte(separator))
 	}
-	if count <= maxSeparators {
-		return nil
+	if t.separators > maxSeparators {
+		return &Problem{Message: fmt.Sprintf("the input holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators), Hint: fewerFilesHint}
 	}
-	return &Problem{Message: fmt.Sprintf("holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators), Hint: "split the file"}
+	return nil
 }
 
 // measure enforces the limits before anything follows an alias unguarded.
 func (t *tally) measure(node *yaml.Node, depth int, aliased bool) *Problem {
 	if aliased {
 		t.aliasValues, t.aliasBytes = t.aliasValues+1, t.aliasBytes+len(node.Value)
-	} else {
-		t.values++
 	}
 	switch {
 	case depth > maxNesting:
 		return &Problem{Line: node.Line, Message: fmt.Sprintf("nested more than %d levels deep", maxNesting), Hint: "look for an alias that refers to itself"}
-	case t.values > maxValues:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("the input holds more than %d values", maxValues), Hint: fewerFilesHint}
 	case aliased && (t.aliasValues > maxAliasValues || t.aliasBytes > maxAliasBytes):
 		return &Problem{Line: node.Line, Message: fmt.Sprintf("aliases expand to more than %d values or %d MiB", maxAliasValues, maxAliasBytes>>20), Hint: "look for aliases of aliases"}
 	case node.Kind == yaml.AliasNode:

@@ -28,13 +28,15 @@ type Input struct {
 	Objects  []*Object
 	Problems Problems
 
-	seen map[string]bool
-	used tally
+	seen        map[string]bool
+	used        tally
+	lastProblem Problem
 }
 
 // Add reads YAML or JSON documents. The name stands for the file in messages.
 func (in *Input) Add(name string, r io.Reader) {
 	if in.used.full() {
+		in.Problems.Add(in.lastProblem) // No file goes unread without a problem.
 		return
 	}
 	text, err := readText(r)
@@ -47,12 +49,13 @@ func (in *Input) Add(name string, r io.Reader) {
 	text = bytes.ReplaceAll(text, []byte("}\ufeff"), []byte("}"))
 	if problem := in.addText(name, text); problem != nil {
 		problem.File = name
+		in.lastProblem = *problem
 		in.Problems.Add(*problem)
 	}
 }
 
 func (in *Input) addText(name string, text []byte) *Problem {
-	if problem := checkSeparators(text); problem != nil {
+	if problem := in.used.countSeparators(text); problem != nil {
 		return problem
 	}
 	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {
@@ -158,6 +161,10 @@ func syntaxProblem(err error, text []byte) *Problem {
 		problem.Hint = "save the file as UTF-8"
 	case bytes.Contains(text, []byte("{{")):
 		problem.Hint = templateHint
+	case bytes.HasPrefix(text, []byte("```")):
+		problem.Hint = "remove the Markdown fence around the text"
+	case bytes.Contains(text, []byte("\u00a0")):
+		problem.Hint = "the file holds no-break spaces (U+00A0), as text from a web page may; replace them with plain ones"
 	}
 	problem.Message = "not valid YAML or JSON: " + problem.Message
 	return problem
