@@ -5,11 +5,12 @@
 set -euo pipefail
 : "${IC_API_KEY:?}" "${CREDMINT_AGE_IDENTITY:?}" "${AGE_RECIPIENT:?}" "${KUBECONFIG:?}"
 
-run() { credmint "$@" --age-recipient "$AGE_RECIPIENT"; }
+run() { credmint "$@" --output-dir credentials --age-recipient "$AGE_RECIPIENT"; }
 mint() { run mint -f requests --name shop --resource-group-name prod --stdout; }
 
 save() {
-  git add --all
+  mkdir -p credentials
+  git add --all credentials
   git diff --cached --quiet || git commit --quiet -m "Update the credentials"
   git push --quiet
 }

@@ -66,7 +66,7 @@ func (r *run) desired(d *delivery) (*unstructured.Unstructured, error) {
 	}
 	secret := r.secretOf(*d.secret)
 	if r.stateless {
-		secret.Annotations = d.statelessMarks()
+		d.markStateless(secret.Annotations)
 	}
 	var err error
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(secret)

@@ -110,27 +110,32 @@ func (r *run) checkRefresh(p *refresh, task *keyTask) (problems manifests.Proble
 	} else if len(task.missing) > 0 && !p.create {
 		refuse("the run that made service ID "+record.IBM.Name+" was cut short", "run it again with --create, and the same --resource-group-name")
 	}
-	if task.id == nil || task.id.Mark.Install == statelessInstall {
-		return problems
+	var owner string
+	if task.id != nil {
+		owner = task.id.Mark.Install
+	}
+	if owner == statelessInstall || task.id == nil && r.stateless {
+		return problems // Nothing shows which install a new service ID is for.
 	}
 	for _, d := range p.secrets[record] {
 		// In the wrong cluster, refresh-keys would break both: this one's Secret, and the other's key.
-		if install := d.mark().Install; !slices.Contains([]string{"", r.install.ID, task.id.Mark.Install}, install) {
+		if install := d.mark().Install; !slices.Contains([]string{"", r.install.ID, owner}, install) {
 			refuse(d.id.String()+" in the cluster belongs to another install (ID "+install+") than service ID "+record.IBM.Name,
 				"check --kubeconfig and --name; if both are right, run credmint apply --force with the service ID's state first")
 		}
-		d.owner = task.id.Mark.Install
+		d.owner = owner
 	}
 	return problems
 }
 
-// statelessMarks leaves the Secret of a service ID that no state knows as ccoctl's would be, for mint --adopt to take over.
-func (d *delivery) statelessMarks() map[string]string {
-	install := cmp.Or(d.owner, d.mark().Install)
-	if install == "" {
-		return nil
+// markStateless leaves the Secret of a service ID that no state knows unmarked, for mint --adopt to take over.
+func (d *delivery) markStateless(annotations map[string]string) {
+	if install := cmp.Or(d.owner, d.mark().Install); install != "" {
+		annotations[manifests.InstallAnnotation], annotations[manifests.GenerationAnnotation] = install, refreshedGeneration
+	} else {
+		delete(annotations, manifests.InstallAnnotation)
+		delete(annotations, manifests.GenerationAnnotation)
 	}
-	return map[string]string{manifests.InstallAnnotation: install, manifests.GenerationAnnotation: refreshedGeneration}
 }
 
 // replaceKeys delivers the keys that were made, and revokes nothing unless the cluster takes them all.

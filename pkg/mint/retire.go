@@ -102,6 +102,9 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 		if err := r.inspectCluster(ctx, secretDeliveries(copiesOf(staying(rt.trusting))), allPlanned); err != nil {
 			return err
 		}
+		if err := r.checkNotOvertaken(ctx, secretDeliveries(rt.copies)); err != nil {
+			return err
+		}
 	}
 	cloud := slices.DeleteFunc(slices.Concat(rt.keys, rt.narrowed, rt.records), func(record *state.Record) bool { return record.IBM == nil || record.IBM.Nonce == "" })
 	if len(cloud) == 0 || r.DryRun && !r.canReachIAM() {
@@ -123,6 +126,19 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 		}
 		return r.checkRevocable(task, rt)
 	})
+}
+
+// checkNotOvertaken keeps a stale state from pruning a Secret that a later run still delivers.
+func (r *run) checkNotOvertaken(ctx context.Context, leaving []*delivery) error {
+	if err := r.fetch(ctx, leaving); err != nil {
+		return err
+	}
+	for _, d := range leaving {
+		if d.mark().Install == r.install.ID && r.overtaken(d) {
+			return &Refusal{d.id.String() + " in the cluster is newer than this state, so the state is a stale copy", "use the latest copy of the state"}
+		}
+	}
+	return nil
 }
 
 func distinct(records []*state.Record) []*state.Record {

@@ -125,11 +125,36 @@ func TestServiceAccountKeepsItsOtherPullSecrets(t *testing.T) {
 	s.equal("pull secrets", "theirs", pullSecrets())
 }
 
+const (
+	nifi = `---
+apiVersion: nifi.konpyutaika.com/v1
+kind: NifiCluster
+metadata: {name: flow, namespace: shop}
+spec:
+  nodes: [{id: 1}]
+  service: {headlessEnabled: true}
+  listenersConfig:
+    internalListeners: [{type: https, name: https, containerPort: 8443}]
+    sslSecrets: {tlsSecretName: flow-tls, create: true}
+`
+	certificateCRD = `---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io},
+  spec: {group: cert-manager.io, scope: Namespaced, names: {kind: Certificate, plural: certificates},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+)
+
+// No other test may depend on whether the cluster has this CRD.
 func TestMissingCRDHoldsUpNoSecret(t *testing.T) {
 	s := newSite(t)
-	s.mint(root+web, "--include-ca-keys")
-	s.apply().Exits(0).Says("the cluster has no CRD for Issuer", `Issuer +skip`)
+	s.mint(nifi)
+	s.apply().Exits(0).Says("the cluster has no CRD for Certificate", `Certificate +skip`)
 	s.delivered()
+
+	s.kubectl(certificateCRD, "create", "-f", "-")
+	t.Cleanup(func() { s.kubectl(certificateCRD, "delete", "--wait=false", "-f", "-") })
+	s.kubectl(certificateCRD, "wait", "--for=condition=Established", "--timeout=5m", "-f", "-")
+	s.apply().Exits(0).Says(`Certificate +create`).Omits("no CRD")
+	s.Must("apply", s.refusingWrites()).Says("The cluster is up to date")
 }
 
 func TestMissingNamespace(t *testing.T) {

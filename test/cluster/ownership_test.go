@@ -61,7 +61,10 @@ func TestStaleStateSparesASecretThatItNoLongerRequests(t *testing.T) {
 	s.mint(root+web+db, s.admin)
 	s.copyOfState().Must("rotate", "--only", s.ns+"/db", s.admin)
 	s.mint(root + web)
-	s.untouched(func() { s.apply().Exits(2).Says("/db.* newer than this state") })
+	s.untouched(func() {
+		s.apply().Exits(2).Says("/db.* newer than this state")
+		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/db.* newer than this state")
+	})
 }
 
 func TestSecretThatIsRequestedAgainIsStillOurs(t *testing.T) {

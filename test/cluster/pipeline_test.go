@@ -78,7 +78,7 @@ func TestCIJob(t *testing.T) {
 	head := func() string { return must(s.shell(origin, "git rev-parse HEAD")) }
 	s.Env["ORIGIN"], s.Env["SCRIPT"] = origin, examplePath(t, "ci-job.sh")
 	job := func(step string) (string, error) {
-		return s.shell(t.TempDir(), `git clone -q "$ORIGIN" .; "$SCRIPT" `+step)
+		return s.shell(t.TempDir(), `git clone -q "$ORIGIN" .; echo "$IC_API_KEY" >stray; "$SCRIPT" `+step)
 	}
 
 	// The state of a job that fails is pushed too, or the next would find a service ID that it does not know.

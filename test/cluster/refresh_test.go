@@ -155,3 +155,10 @@ func TestRefreshKeysSurvivesAKillAtEachCall(t *testing.T) {
 		}
 	})
 }
+
+func TestRefreshKeysSaysThatAKeyIsFromTheSandbox(t *testing.T) {
+	s := newSite(t)
+	s.Must(s.ccoctlLine("refresh-keys", uploader, s.admin, "--create", "--sandbox")...)
+	s.equal("annotations", map[string]string{"credmint.io/sandbox": "true"}, s.live("uploader").Annotations)
+	s.leavesNoFiles()
+}
