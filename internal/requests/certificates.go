@@ -26,8 +26,9 @@ type certificate struct {
 	*checker
 	derived bool
 	// unread means that the spec did not decode, so nothing more can be said of it.
-	unread  bool
-	request *Request
+	unread bool
+	// draft is what it asks for, problems or not; request is the same once it is known to be sound.
+	draft, request *Request
 
 	visiting, resolved bool
 	depth              int
@@ -87,7 +88,7 @@ func (b *builder) addCertificates(derived workloads.Derived) {
 		}
 	}
 	for _, c := range h.ordered {
-		if c.request != nil {
+		if c.draft != nil {
 			h.addPasswords(c)
 			h.addExtraTrust(c)
 			h.publish(c)
@@ -122,6 +123,7 @@ func (h *hierarchy) addDerived(d workloads.Certificate) {
 		h.add(c)
 	} else if !d.Spec.IsCA {
 		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))
+		h.publish(c)
 	}
 }
 
@@ -147,8 +149,8 @@ func (h *hierarchy) resolve(c *certificate) {
 		h.skip(c.origin.Object, c.skipped)
 		return
 	}
-	if r := c.toRequest(i); signable && !c.failed && h.claim(r, "spec.secretName") {
-		c.request = r
+	if c.draft = c.toRequest(i); signable && !c.failed && h.claim(c.draft, "spec.secretName") {
+		c.request = c.draft
 	}
 }
 

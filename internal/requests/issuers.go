@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/credmint/credmint/internal/suggest"
@@ -89,13 +90,17 @@ func (b *builder) readIssuer(o *manifests.Object) *issuer {
 func (c *checker) urls(field string, urls []string) []string {
 	for i, text := range urls {
 		c.valid(fmt.Sprintf("%s[%d]", field, i), text, "URI", "write an absolute URI in ASCII, with no spaces, like spiffe://example.org/web", func(text string) []string {
-			if parsed, err := url.Parse(text); err != nil || parsed.Scheme == "" || !plainASCII(text) || strings.Contains(text, " ") {
+			if parsed, err := url.Parse(text); err != nil || parsed.Scheme == "" || !plainASCII(text) || strings.Contains(text, " ") || hasEmptyLabel(parsed.Host) {
 				return []string{"invalid"}
 			}
 			return nil
 		})
 	}
 	return urls
+}
+
+func hasEmptyLabel(host string) bool {
+	return host != "" && slices.Contains(strings.Split(host, "."), "")
 }
 
 func plainASCII(text string) bool {

@@ -35,10 +35,8 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
 		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
 	}
-	for _, o := range []*manifests.Object{c.origin.Object, c.Annotated} {
-		if o != nil && c.Annotated != nil {
-			r.Placement.Selector = cmp.Or(r.Placement.Selector, c.b.checker(o).selector())
-		}
+	if c.Annotated != nil {
+		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
 	}
 	return r
 }

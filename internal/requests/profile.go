@@ -2,6 +2,7 @@ package requests
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"net/mail"
 	"net/netip"
@@ -133,7 +134,7 @@ func (c *checker) alternativeNames(p tls.Profile) int {
 	}
 	for i, name := range p.OtherNames {
 		c.text(fmt.Sprintf("spec.otherNames[%d].utf8Value", i), name.UTF8Value)
-		if _, err := pki.ParseObjectIdentifier(name.OID); err != nil {
+		if _, err := x509.ParseOID(name.OID); err != nil {
 			c.fail(fmt.Sprintf("spec.otherNames[%d].oid", i), "is not an object identifier", "write dotted numbers, like 1.3.6.1.4.1.311.20.2.3")
 		}
 	}
@@ -183,30 +184,43 @@ func (c *checker) keyType(spec cmapi.CertificateSpec) tls.KeyType {
 }
 
 func (c *checker) nameConstraints(spec cmapi.CertificateSpec) *tls.NameConstraints {
+	const field = "spec.nameConstraints"
 	given := spec.NameConstraints
-	switch {
-	case given == nil:
+	if given == nil {
 		return nil
+	}
+	permitted, permits := c.subtrees(field+".permitted", given.Permitted)
+	excluded, excludes := c.subtrees(field+".excluded", given.Excluded)
+	switch {
 	case !spec.IsCA:
-		c.fail("spec.nameConstraints", "is only for a CA", "set isCA: true, or remove it")
-	case given.Permitted == nil && given.Excluded == nil:
-		c.fail("spec.nameConstraints", "constrains nothing", "set permitted or excluded")
+		c.fail(field, "is only for a CA", "set isCA: true, or remove it")
+	case permits+excludes == 0:
+		c.fail(field, "constrains nothing", "list something under permitted or excluded; an empty list allows every name")
 	}
-	side := func(name string, item *cmapi.NameConstraintItem) tls.Subtrees {
-		subtrees := tls.Subtrees(*cmp.Or(item, &cmapi.NameConstraintItem{}))
-		for i, text := range subtrees.IPRanges {
-			if _, err := netip.ParsePrefix(text); err != nil {
-				c.fail(fmt.Sprintf("spec.nameConstraints.%s.ipRanges[%d]", name, i), fmt.Sprintf("%q is not an address range", shown(text)), "write it like 10.0.0.0/8")
+	return &tls.NameConstraints{Critical: given.Critical, Permitted: permitted, Excluded: excluded}
+}
+
+// subtrees checks one side of the name constraints, and counts what it lists.
+func (c *checker) subtrees(parent string, item *cmapi.NameConstraintItem) (subtrees tls.Subtrees, count int) {
+	subtrees = tls.Subtrees(*cmp.Or(item, &cmapi.NameConstraintItem{}))
+	for i, text := range subtrees.IPRanges {
+		if _, err := netip.ParsePrefix(text); err != nil {
+			c.fail(fmt.Sprintf("%s.ipRanges[%d]", parent, i), fmt.Sprintf("%q is not an address range", shown(text)), "write it like 10.0.0.0/8")
+		}
+	}
+	for name, list := range map[string][]string{"dnsDomains": subtrees.DNSDomains, "uriDomains": subtrees.URIDomains, "emailAddresses": subtrees.EmailAddresses} {
+		count += len(list)
+		for i, text := range list {
+			field, domain := fmt.Sprintf("%s.%s[%d]", parent, name, i), strings.TrimPrefix(text, ".")
+			if name == "emailAddresses" {
+				domain = domain[strings.LastIndex(domain, "@")+1:]
+			}
+			if c.text(field, text) && (!hostName.MatchString(domain) || hasEmptyLabel(domain) || strings.Contains(domain, "*")) {
+				c.fail(field, fmt.Sprintf("%q is not a domain", shown(text)), "write the domain alone, with no wildcard; it covers its subdomains")
 			}
 		}
-		for _, text := range slices.Concat(subtrees.DNSDomains, subtrees.URIDomains, subtrees.EmailAddresses) {
-			if field := "spec.nameConstraints." + name; c.text(field, text) && strings.Contains(text, "*") {
-				c.fail(field, fmt.Sprintf("%q holds a wildcard", shown(text)), "write the domain alone; it covers its subdomains")
-			}
-		}
-		return subtrees
 	}
-	return &tls.NameConstraints{Critical: given.Critical, Permitted: side("permitted", given.Permitted), Excluded: side("excluded", given.Excluded)}
+	return subtrees, count + len(subtrees.IPRanges)
 }
 
 func (c *checker) renewal(spec cmapi.CertificateSpec, life time.Duration) tls.Renewal {
@@ -230,12 +244,14 @@ func (c *checker) renewal(spec cmapi.CertificateSpec, life time.Duration) tls.Re
 	r.Disabled = spec.Renewal.Policy == cmapi.CertificateRenewalPolicyDisabled
 	for i, window := range spec.Renewal.Windows {
 		field := fmt.Sprintf("spec.renewal.windows[%d]", i)
-		_, err := cmutil.CronParse(window.Cron, cmp.Or(window.Timezone, "UTC"))
+		schedule, err := cmutil.CronParse(window.Cron, cmp.Or(window.Timezone, "UTC"))
 		switch {
 		case r.Disabled:
 			c.fail(field, "cannot be used with policy Disabled", "remove one of them")
 		case err != nil:
 			c.fail(field, "has a bad cron or timezone: "+err.Error(), `write five fields, like "0 2 * * *", and an IANA zone`)
+		case schedule.Next(time.Unix(0, 0)).IsZero():
+			c.fail(field+".cron", "names a day that never comes", "check the day and the month")
 		case window.WindowDuration == nil || window.WindowDuration.Duration <= 0:
 			c.fail(field+".windowDuration", "is missing or not positive", "write a duration like 2h")
 		}

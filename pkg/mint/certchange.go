@@ -3,6 +3,7 @@ package mint
 import (
 	"context"
 	"crypto"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,10 +59,8 @@ func (r *run) changeAuthorities(ctx context.Context, levels [][]*certificateTask
 		}
 	}
 	for _, task := range cas {
-		if task.roll {
-			if err := r.roll(task.record, cas); err != nil {
-				return err
-			}
+		if err := r.issueNext(task, cas); err != nil {
+			return err
 		}
 	}
 	for _, level := range levels {
@@ -112,16 +111,24 @@ func (r *run) issue(task *certificateTask, cas signers) (key crypto.Signer, err 
 	return key, about(record, err)
 }
 
-// roll makes the version that will be trusted first, and sign later.
-func (r *run) roll(record *state.Record, cas signers) error {
-	next := requested(record.TLS.Request)
-	if next.Profile == nil {
-		record.TLS.Next, record.Private.NextKey = &next, record.Private.SuppliedKey
+// issueNext makes or renews the version that is trusted first, and signs later.
+func (r *run) issueNext(task *certificateTask, cas signers) (err error) {
+	if !task.issuesNext() {
 		return nil
 	}
-	key, text, err := newKey(next.Profile.Key)
+	record, private := task.record, &task.record.Private
+	next := requested(record.TLS.Request)
+	if next.Profile == nil {
+		record.TLS.Next, private.NextKey = &next, private.SuppliedKey
+		return nil
+	}
+	var key crypto.Signer
+	if task.next.action == Roll {
+		key, private.NextKey, err = newKey(next.Profile.Key)
+	} else {
+		key, err = tls.ParseKey(private.NextKey)
+	}
 	if err == nil {
-		record.Private.NextKey = text
 		record.TLS.Next, err = r.sign(next, key, cas)
 	}
 	return about(record, err)
@@ -180,12 +187,17 @@ func (r *run) pack(task *certificateTask, key crypto.Signer) (err error) {
 		return about(record, err)
 	}
 	maps.Copy(data, record.Private.Extra)
-	shape := t.Request.Shape
-	shape.Annotations = tls.Annotations(t.Current.Certificates[0])
-	maps.Copy(shape.Annotations, t.Request.Shape.Annotations)
-	r.setSecret(record, shape, data)
+	r.setSecret(record, shapeOf(t.Request, t.Current.Certificates[0]), data)
 	t.Packed = digest
 	return r.save(record)
+}
+
+// shapeOf adds to the requested metadata the annotations that describe the certificate.
+func shapeOf(request state.Request, certificate *x509.Certificate) state.Shape {
+	shape := request.Shape
+	shape.Annotations = tls.Annotations(certificate)
+	maps.Copy(shape.Annotations, request.Shape.Annotations)
+	return shape
 }
 
 func (r *run) trustData(record *state.Record) map[string][]byte {

@@ -1,6 +1,8 @@
 package mint
 
 import (
+	"crypto"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,29 +17,69 @@ func (r *run) checkCertificate(task *certificateTask, tasks map[*state.Record]*c
 	record, t := task.record, task.record.TLS
 	want := wanted(t)
 	_, inInput := r.origins[record.Secret]
-	if inInput && awaitsRollover(t) && (t.Next == nil || !fulfils(t.Next, t.Request)) {
-		r.addWarning(r.problem(record, "spec", "asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet",
-			"start it with credmint rotate --ca "+record.Secret.String()))
+	if inInput {
+		r.warnOfWhatMintLeaves(task)
 	}
 	if want.Profile != nil && (task.issues() || inInput) {
 		problems.Add(r.checkLimits(record, want, tasks)...)
 	}
 	if want.Profile != nil && task.issues() {
-		problems.Add(r.checkSigning(record, want, tasks)...)
-		problems.Add(r.checkReplacement(task)...)
+		_, err := task.rehearsal()
+		problems.Add(slices.Concat(r.checkSigning(record, want, err, tasks), r.checkReplacement(task))...)
 	}
-	if next := requested(t.Request); task.roll && next.Profile != nil {
-		problems.Add(slices.Concat(r.checkLimits(record, next, tasks), r.checkSigning(record, next, tasks))...)
+	if next := requested(t.Request); task.issuesNext() && next.Profile != nil {
+		_, err := rehearse(next)
+		problems.Add(slices.Concat(r.checkLimits(record, next, tasks), r.checkSigning(record, next, err, tasks))...)
 	}
 	if task.repackage {
-		// Each certificate of the chain is taken to be as large as a 4096-bit one with these names.
-		own := (task.depth + 1) * 1500
-		for _, name := range slices.Concat(t.Request.Profile.DNSNames, t.Request.Profile.URIs, t.Request.Profile.EmailAddresses) {
-			own += len(name) + 4
-		}
-		problems.Add(r.checkSize(record, t.Request.Packaging.Size(t.Request.Profile.Key, own, r.records.trusted(record))+dataSize(record.Private.Extra))...)
+		problems.Add(r.checkCertificateSize(task, tasks)...)
 	}
 	return problems
+}
+
+func (r *run) warnOfWhatMintLeaves(task *certificateTask) {
+	record, t := task.record, task.record.TLS
+	if awaitsRollover(t) && t.Next == nil || nextIsOutdated(t) {
+		field, hint := "spec", "start it with credmint rotate --ca "+record.Secret.String()
+		if t.Request.Supplied != nil {
+			field = ""
+		}
+		if t.Previous != nil {
+			hint = "finish the last one with credmint retire, then " + hint
+		}
+		r.addWarning(r.problem(record, field, "asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint))
+	}
+	switch {
+	case task.issues() || task.expiry.After(r.now):
+	case t.Current.Profile == nil:
+		r.addWarning(r.problem(record, "", "has expired, and so has all that it signed", suppliedNext(record)))
+	case t.Request.Renewal.Disabled:
+		r.addWarning(r.problem(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with credmint rotate --only "+record.Secret.String()))
+	}
+}
+
+// checkSupplied takes the outcome of opening a corporate CA's key.
+func (r *run) checkSupplied(ca *state.Record, chain tls.Certificates, key crypto.Signer, err error) manifests.Problems {
+	switch {
+	case errors.Is(err, tls.ErrEncrypted) || errors.Is(err, tls.ErrPassphrase):
+		return manifests.Problems{r.problem(ca, "", err.Error(), "pass --ca-passphrase-file FILE, or set CREDMINT_CA_PASSPHRASE")}
+	case err != nil:
+		return manifests.Problems{r.problem(ca, "", err.Error(), "give the CA's private key as PEM")}
+	case !tls.Matches(key, chain[0]):
+		return manifests.Problems{r.problem(ca, "", "the key and the certificate do not match", "give the key of the first certificate, which is the one that signs")}
+	}
+	if err := (&tls.Authority{Chain: chain, Key: key}).Check(r.now); err != nil {
+		return r.cannotSign(ca, err, false)
+	}
+	return nil
+}
+
+func (r *run) cannotSign(ca *state.Record, err error, hasSuccessor bool) manifests.Problems {
+	hint := "put a valid CA and its chain in the Secret, and run credmint mint"
+	if hasSuccessor {
+		hint = "roll over to its successor first: mint with no certificate added or changed, then run " + continuation(ca)
+	}
+	return manifests.Problems{r.problem(ca, "", "the CA cannot sign: "+err.Error(), hint)}
 }
 
 func (r *run) checkLimits(record *state.Record, want state.Version, tasks map[*state.Record]*certificateTask) (problems manifests.Problems) {
@@ -52,15 +94,19 @@ func (r *run) checkLimits(record *state.Record, want state.Version, tasks map[*s
 			for _, violation := range limit.Check(*want.Profile, between) {
 				problems.Add(r.problem(record, "spec."+violation.Field, violation.Message, "change the request, or use a CA that allows it"))
 			}
+			if usages := limit.UnusableFor(*want.Profile); len(usages) > 0 {
+				r.addWarning(r.problem(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, listOf(usages)),
+					"add that to the CA's usages, or give the CA no extended usage at all"))
+			}
 			between++
 		}
 	}
 	return problems
 }
 
-func (r *run) checkSigning(record *state.Record, want state.Version, tasks map[*state.Record]*certificateTask) manifests.Problems {
-	if err := want.Profile.Rehearse(); err != nil {
-		return manifests.Problems{r.problem(record, "spec", "cannot be made into a certificate: "+err.Error(), "check its names, subject and name constraints")}
+func (r *run) checkSigning(record *state.Record, want state.Version, rehearsal error, tasks map[*state.Record]*certificateTask) manifests.Problems {
+	if rehearsal != nil {
+		return manifests.Problems{r.problem(record, "spec", "cannot be made into a certificate: "+rehearsal.Error(), "check its names, subject and name constraints")}
 	}
 	if want.Issuer == nil {
 		return nil
@@ -73,12 +119,12 @@ func (r *run) checkSigning(record *state.Record, want state.Version, tasks map[*
 	top, issuer := above[len(above)-1], tasks[above[0]]
 	if supplied := wanted(top.TLS); supplied.Profile == nil {
 		if err := supplied.Certificates.Verify(tls.Certificates{supplied.Certificates.Top()}, r.now); err != nil {
-			return manifests.Problems{r.problem(top, "", "the CA cannot sign: "+err.Error(), "put a valid certificate and chain in the CA's Secret, and run credmint mint")}
+			return r.cannotSign(top, err, awaitsRollover(top.TLS))
 		}
 	}
-	if wanted(issuer.record.TLS).Profile == nil {
-		if _, err := issuer.key(); err != nil {
-			return manifests.Problems{r.keyProblem(issuer.record, err)}
+	if supplied := wanted(issuer.record.TLS); supplied.Profile == nil {
+		if key, err := issuer.key(); err != nil || !tls.Matches(key, supplied.Certificates[0]) {
+			return r.checkSupplied(issuer.record, supplied.Certificates, key, err)
 		}
 	}
 	// The CA and its leaves often ask for the same life, and are made moments apart.

@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -20,44 +19,51 @@ import (
 // certificateTask is what one certificate needs in this run.
 type certificateTask struct {
 	record *state.Record
+	// need is that of the certificate in use, and next that of the one that a rollover brings in.
 	need
-	roll, repackage bool
-	depth           int
+	next      need
+	repackage bool
+	depth     int
 	// expiry is its chain's, once the task is done.
 	expiry time.Time
-	// key opens the current key, once; limits reads what it allows beneath it, once.
-	key    func() (crypto.Signer, error)
-	limits func() ([]tls.Limits, error)
+	// Each of these is worked out once: the current key, a stand-in for the
+	// wanted certificate, and what that allows beneath it.
+	key       func() (crypto.Signer, error)
+	rehearsal func() (tls.Certificates, error)
+	limits    func() ([]tls.Limits, error)
 }
 
-func (t *certificateTask) issues() bool { return t.action != Keep }
+func (t *certificateTask) issues() bool     { return t.action != Keep }
+func (t *certificateTask) issuesNext() bool { return t.next.action != Keep }
+
+// headline is the need that the report shows.
+func (t *certificateTask) headline() need {
+	if t.next.action == Roll || !t.issues() {
+		return t.next
+	}
+	return t.need
+}
 
 func (r *run) acceptCertificate(record *state.Record, request *requests.Request) (problems manifests.Problems) {
 	t, private := record.TLS, &record.Private
 	supplied := request.TLS.Supplied
 	if supplied != nil && (!supplied.Equal(t.Request.Supplied) || request.SuppliedKey != private.SuppliedKey) {
 		key, err := tls.ParseKey(request.SuppliedKey, r.Passphrases...)
-		switch {
-		case err != nil:
-			problems.Add(r.keyProblem(record, err))
-		case !tls.Matches(key, supplied[0]):
-			problems.Add(r.problem(record, "", "the key and the certificate do not match", "give the key of the first certificate, which is the one that signs"))
-		}
+		problems = r.checkSupplied(record, supplied, key, err)
 	}
 	t.Request, private.SuppliedKey = *request.TLS, request.SuppliedKey
 	private.Passwords, private.Extra = request.Passwords, request.Extra
 	if supplied != nil && !awaitsRollover(t) {
 		private.Key = request.SuppliedKey
 	}
-	return problems
-}
-
-func (r *run) keyProblem(ca *state.Record, err error) manifests.Problem {
-	hint := "give the CA's private key as PEM"
-	if errors.Is(err, tls.ErrEncrypted) || errors.Is(err, tls.ErrPassphrase) {
-		hint = "pass --ca-passphrase-file FILE, or set CREDMINT_CA_PASSPHRASE"
+	// A corporate key still signs until the rollover away from it, and is never ours to hand over.
+	if t.Current != nil && t.Current.Profile == nil {
+		record.Placement.Withheld = true
 	}
-	return r.problem(ca, "", err.Error(), hint)
+	if record.Kind != state.KindCA {
+		t.Next, private.NextKey = nil, ""
+	}
+	return problems
 }
 
 // planCertificates works out each certificate's need, and whether it can be met.
@@ -69,11 +75,12 @@ func (r *run) planCertificates(p *plan, i intent) (problems manifests.Problems) 
 	}
 	for _, task := range tasks {
 		task.repackage = !task.record.Placement.Withheld && (task.issues() || r.willBeStale(task.record, byRecord))
-		step := r.step(task.record)
-		switch {
-		case task.issues():
-			step.Action, step.Detail = task.action, task.reason
-		case task.repackage && step.Action == Keep:
+		switch step, n := r.step(task.record), task.headline(); {
+		case step.Action.changes():
+			// The command has said what happens to it.
+		case n.action != Keep:
+			step.Action, step.Detail = n.action, n.reason
+		case task.repackage:
 			step.Action, step.Detail = Repackage, "same certificate"
 		}
 		problems.Add(r.checkCertificate(task, byRecord)...)
@@ -92,17 +99,15 @@ func (r *run) certificateTasks(i intent) []*certificateTask {
 	var tasks []*certificateTask
 	for _, record := range r.store.Sorted() {
 		if record.TLS != nil {
-			tasks = append(tasks, r.newCertificateTask(record, i))
+			tasks = append(tasks, r.newCertificateTask(record))
 		}
 	}
 	slices.SortStableFunc(tasks, func(a, b *certificateTask) int { return cmp.Compare(a.depth, b.depth) })
 	outlooks := map[manifests.Ref]issuerOutlook{}
+	outlookOf := func(issuer *manifests.Ref) issuerOutlook { return outlooks[*cmp.Or(issuer, &manifests.Ref{})] }
 	for _, task := range tasks {
 		want := wanted(task.record.TLS)
-		var issuer issuerOutlook
-		if want.Issuer != nil {
-			issuer = outlooks[*want.Issuer]
-		}
+		issuer := outlookOf(want.Issuer)
 		task.need = certificateNeed(task.record, issuer, i, r.now)
 		switch {
 		case want.Profile == nil:
@@ -119,25 +124,38 @@ func (r *run) certificateTasks(i intent) []*certificateTask {
 			outlooks[task.record.Secret] = issuerOutlook{r.records.lineage(&task.record.Secret), task.expiry}
 		}
 	}
+	// A next key may have another issuer, at any depth.
+	for _, task := range tasks {
+		task.next = nextNeed(task.record, outlookOf(task.record.TLS.Request.Issuer), i, r.now)
+	}
 	return tasks
 }
 
-func (r *run) newCertificateTask(record *state.Record, i intent) *certificateTask {
-	task := &certificateTask{record: record, roll: record == i.roll, depth: len(r.records.ancestors(record))}
+func (r *run) newCertificateTask(record *state.Record) *certificateTask {
+	task := &certificateTask{record: record, depth: len(r.records.ancestors(record))}
 	task.key = sync.OnceValues(func() (crypto.Signer, error) { return tls.ParseKey(record.Private.Key, r.Passphrases...) })
+	task.rehearsal = sync.OnceValues(func() (tls.Certificates, error) { return rehearse(wanted(record.TLS)) })
 	task.limits = sync.OnceValues(func() ([]tls.Limits, error) {
-		want := wanted(record.TLS)
-		if want.Profile != nil {
-			limits, err := want.Profile.Limits()
-			return []tls.Limits{limits}, err
+		cas, err := task.rehearsal()
+		all := make([]tls.Limits, len(cas))
+		for i := 0; i < len(cas) && err == nil; i++ {
+			all[i], err = tls.LimitsOf(cas[i])
 		}
-		all, errs := make([]tls.Limits, len(want.Certificates)), make([]error, len(want.Certificates))
-		for i, ca := range want.Certificates {
-			all[i], errs[i] = tls.LimitsOf(ca)
-		}
-		return all, errors.Join(errs...)
+		return all, err
 	})
 	return task
+}
+
+// rehearse returns certificates that hold what a version's will, without making a key.
+func rehearse(want state.Version) (tls.Certificates, error) {
+	if want.Profile == nil {
+		return want.Certificates, nil
+	}
+	certificate, err := want.Profile.Rehearse()
+	if err != nil {
+		return nil, err
+	}
+	return tls.Certificates{certificate}, nil
 }
 
 // willBeStale reports whether the Secret is, or after the other tasks will be, made from something older.
@@ -146,14 +164,24 @@ func (r *run) willBeStale(record *state.Record, tasks map[*state.Record]*certifi
 		r.rootsWillChange(record, tasks) || r.packedDigest(record) != record.TLS.Packed
 }
 
+// rootsWillChange reports whether a task will give the record a root that it does not trust yet.
 func (r *run) rootsWillChange(record *state.Record, tasks map[*state.Record]*certificateTask) bool {
-	return slices.ContainsFunc(r.records.trustSources(record), func(source *state.Record) bool {
-		t, task := source.TLS, tasks[source]
-		// A new certificate beneath the same issuer leads to the same root.
-		moves := func(issuer *manifests.Ref) bool {
-			return issuer == nil || t.Current == nil || !sameRef(issuer, t.Current.Issuer)
+	brings := func(v state.Version) bool {
+		var roots tls.Certificates
+		switch issuer := r.records.certificate(v.Issuer); {
+		case issuer != nil:
+			roots = rootsOf(r.records.sources(issuer))
+		case v.Profile == nil:
+			roots = tls.Certificates{v.Certificates.Top()}
+		default:
+			return true
 		}
-		return task.issues() && moves(wanted(t).Issuer) || task.roll && moves(t.Request.Issuer)
+		trusted := r.records.trusted(record)
+		return len(trusted.With(roots...)) > len(trusted)
+	}
+	return slices.ContainsFunc(r.records.trustSources(record), func(source *state.Record) bool {
+		task := tasks[source]
+		return task.issues() && brings(wanted(source.TLS)) || task.issuesNext() && brings(requested(source.TLS.Request))
 	})
 }
 

@@ -2,6 +2,7 @@ package mint
 
 import (
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -32,8 +33,11 @@ func fulfils(v *state.Version, request state.Request) bool {
 
 // awaitsRollover reports whether a signing CA's request has moved beyond what a renewal can give.
 func awaitsRollover(t *state.TLS) bool {
-	return t.Current != nil && t.Request.Signs && !fulfils(t.Current, t.Request)
+	return t.Current != nil && t.Current.Certificates[0].IsCA && t.Request.Signs && !fulfils(t.Current, t.Request)
 }
+
+// nextIsOutdated reports whether a CA's request moved on again after its rollover began.
+func nextIsOutdated(t *state.TLS) bool { return t.Next != nil && !fulfils(t.Next, t.Request) }
 
 // wanted is what the current version should be: as requested, unless that awaits a rollover.
 func wanted(t *state.TLS) state.Version {
@@ -72,6 +76,19 @@ func (rs records) chain(v *state.Version) tls.Certificates {
 		}
 	}
 	return chain
+}
+
+// due is when a renewal is wanted and can gain something: a certificate that
+// is cut to its chain's life waits for the CA that cuts it.
+func (rs records) due(record *state.Record) time.Time {
+	t := record.TLS
+	due, expiry := dueAt(t.Current, t.Request.Renewal), t.Current.Certificates.Expiry()
+	for _, ca := range rs.above(t.Current.Issuer) {
+		if v := ca.TLS.Current; v != nil && !v.Certificates.Expiry().After(expiry) {
+			due = slices.MaxFunc([]time.Time{due, dueAt(v, ca.TLS.Request.Renewal)}, time.Time.Compare)
+		}
+	}
+	return slices.MinFunc([]time.Time{due, rs.chain(t.Current).Expiry()}, time.Time.Compare)
 }
 
 // lineage changes exactly when something above has a new key or subject.
@@ -128,14 +145,18 @@ func (rs records) trusted(record *state.Record) tls.Certificates {
 	if current := record.TLS.Current; current != nil {
 		roots = roots.With(rs.chain(current).Top())
 	}
-	for _, source := range rs.trustSources(record) {
+	return roots.With(rootsOf(rs.trustSources(record))...).With(record.TLS.Request.ExtraTrust.Certificates...)
+}
+
+func rootsOf(sources []*state.Record) (roots tls.Certificates) {
+	for _, source := range sources {
 		for _, v := range versions(source.TLS) {
 			if v.Issuer == nil {
-				roots = roots.With(v.Certificates.Top())
+				roots = append(roots, v.Certificates.Top())
 			}
 		}
 	}
-	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
+	return roots
 }
 
 // dependents lists the records whose Secrets a CA's rollover changes.

@@ -40,40 +40,61 @@ type issuerOutlook struct {
 // certificateNeed decides from the request, the record and the time alone.
 // plan, mint, status and rotate all ask it.
 func certificateNeed(record *state.Record, issuer issuerOutlook, i intent, now time.Time) need {
-	t, want := record.TLS, wanted(record.TLS)
+	return versionNeed(record, record.TLS.Current, wanted(record.TLS), issuer, i, now)
+}
+
+// nextNeed is certificateNeed for the key that a rollover is bringing in. Its
+// certificate is kept fresh too, since a switch may be months away.
+func nextNeed(record *state.Record, issuer issuerOutlook, i intent, now time.Time) need {
+	t := record.TLS
 	switch {
-	case t.Current == nil && want.Profile == nil:
+	case record == i.roll:
+		return need{Roll, "a new key is trusted, and does not sign yet"}
+	case t.Next == nil || nextIsOutdated(t):
+		return need{action: Keep}
+	}
+	n := versionNeed(record, t.Next, requested(t.Request), issuer, i, now)
+	if n.action != Keep {
+		n.reason = "the certificate of its next key: " + n.reason
+	}
+	return n
+}
+
+func versionNeed(record *state.Record, have *state.Version, want state.Version, issuer issuerOutlook, i intent, now time.Time) need {
+	switch {
+	case have == nil && want.Profile == nil:
 		return need{Create, "supplied by the input"}
-	case t.Current == nil:
+	case have == nil:
 		return need{Create, ""}
 	case i.repackageOnly:
 		return need{action: Keep}
-	case want.Profile == nil && !want.Certificates.Equal(t.Current.Certificates):
+	case want.Profile == nil && !want.Certificates.Equal(have.Certificates):
 		return need{Update, "the input has a new certificate for the same key"}
 	case want.Profile == nil:
 		return need{action: Keep}
-	case !sameRef(want.Issuer, t.Current.Issuer):
+	case !sameRef(want.Issuer, have.Issuer):
 		return need{Reissue, "its issuer changed"}
-	case !slices.Equal(issuer.lineage, t.Current.Lineage):
+	case !slices.Equal(issuer.lineage, have.Lineage):
 		return need{Reissue, "a CA above it has a new key"}
 	}
-	if differences := t.Current.Profile.Differences(*want.Profile); len(differences) > 0 {
+	if differences := have.Profile.Differences(*want.Profile); len(differences) > 0 {
 		return need{Reissue, strings.Join(differences, ", ") + " changed"}
 	}
-	return renewalNeed(record, issuer, i, now)
+	return renewalNeed(record, have, issuer, i, now)
 }
 
-func renewalNeed(record *state.Record, issuer issuerOutlook, i intent, now time.Time) need {
-	request, expiry := record.TLS.Request, record.TLS.Current.Certificates[0].NotAfter
+func renewalNeed(record *state.Record, have *state.Version, issuer issuerOutlook, i intent, now time.Time) need {
+	request, expiry := record.TLS.Request, have.Certificates[0].NotAfter
+	unprompted := !request.Renewal.Disabled && len(i.only) == 0
 	switch expired := !now.Before(expiry); {
 	case slices.Contains(i.only, record.Secret) || i.all && !request.Signs:
 		return need{Renew, "as asked"}
-	case !issuer.expiry.IsZero() && !issuer.expiry.After(expiry):
-		// It is cut to its chain's life, so a renewal would gain nothing.
+	case !issuer.expiry.IsZero() && !(issuer.expiry.After(expiry) && issuer.expiry.After(now)):
+		// It is cut to its chain's life, or that is over, so a renewal would gain nothing.
 		return need{action: Keep}
-	case expired && (request.Signs || !request.Renewal.Disabled):
+	case expired && (unprompted || request.Signs):
 		return need{Renew, "it has expired"}
-	case !request.Renewal.Disabled && !i.dueBy.IsZero() && i.covers(dueAt(record.TLS)):
+	case unprompted && !i.dueBy.IsZero() && i.covers(dueAt(have, request.Renewal)):
 		return need{Renew, "it is due"}
 	}
 	return need{action: Keep}
@@ -82,11 +103,11 @@ func renewalNeed(record *state.Record, issuer issuerOutlook, i intent, now time.
 // suppliedNotice caps how long before its expiry a supplied CA is due, as a third of twenty years is no use.
 const suppliedNotice = 90 * 24 * time.Hour
 
-func dueAt(t *state.TLS) time.Time {
-	if t.Current.Profile != nil {
-		return t.Request.Renewal.Due(t.Current.Certificates[0])
+func dueAt(v *state.Version, renewal tls.Renewal) time.Time {
+	chain := v.Certificates
+	if v.Profile != nil {
+		return renewal.Due(chain[0])
 	}
-	chain := t.Current.Certificates
 	return chain.Expiry().Add(-min(suppliedNotice, chain.Expiry().Sub(chain[0].NotBefore)/3))
 }
 

@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -43,6 +44,7 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error
 	if err := r.checkNamed(rotation).Err(); err != nil {
 		return nil, err
 	}
+	r.trustsMarks = len(rotation.Only) > 0
 	if err := r.checkOutput(ctx, p, false); err != nil {
 		return nil, err
 	}
@@ -65,17 +67,22 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error
 		if record.IBM != nil && keyNeed(record, r.keyMaxAge(), i, r.now).action == Renew {
 			p.cloud = append(p.cloud, record)
 		}
-		if t := record.TLS; t != nil && t.Current.Profile == nil && i.covers(dueAt(t)) {
-			r.addWarning(r.problem(record, "", "is due, and only its owner can renew it", suppliedAdvice))
+		if t := record.TLS; t != nil && t.Current.Profile == nil && i.covers(r.records.due(record)) {
+			r.addWarning(r.problem(record, "", "is due, and only its owner can renew it", suppliedNext(record)))
 		}
 	}
-	if err := r.checkCluster(ctx); err != nil {
+	if err := r.planKeys(ctx, p, keyPolicy{intent: i}); err != nil {
 		return nil, err
 	}
-	return p, r.planKeys(ctx, p, keyPolicy{intent: i})
+	return p, r.checkCluster(ctx)
 }
 
 const suppliedAdvice = "put the renewed CA in the input, and run credmint mint"
+
+// suppliedNext is the way on from a corporate CA that is running out.
+func suppliedNext(ca *state.Record) string {
+	return cmp.Or(continuation(ca), suppliedAdvice)
+}
 
 // checkNamed makes sure that each name is something that can be rotated in that way.
 func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
@@ -98,7 +105,7 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 		switch record := find(ref); {
 		case record == nil:
 		case record.TLS != nil && record.TLS.Current.Profile == nil:
-			problems.Add(r.problem(record, "", "came from the input, so credmint cannot renew it", suppliedAdvice))
+			problems.Add(r.problem(record, "", "came from the input, so credmint cannot renew it", suppliedNext(record)))
 		case record.TLS == nil && (record.IBM == nil || record.IBM.Key == nil):
 			problems.Add(r.problem(record, "", "holds no key or certificate that credmint made, so there is nothing to renew", "change the input, and run credmint mint"))
 		}
@@ -108,6 +115,8 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 		case record == nil:
 		case record.Kind != state.KindCA:
 			problems.Add(r.problem(record, "", "is not a CA", "renew it with --only"))
+		case rotation.Switch && nextIsOutdated(record.TLS):
+			problems.Add(r.problem(record, "", "its request changed after this rollover began", "run "+continuation(record)+" again, and deliver its Secrets first"))
 		case record.TLS.Next != nil || record.TLS.Previous != nil:
 		case rotation.Switch:
 			problems.Add(r.problem(record, "", "has no rollover to switch", "start one with credmint rotate --ca "+record.Secret.String()+", and deliver its Secrets first"))
@@ -120,11 +129,19 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 
 // startRollover returns the CA if this run is the one to start it. A repeated command advances nothing.
 func (r *run) startRollover(ca *state.Record) *state.Record {
-	if ca.TLS.Next != nil || ca.TLS.Previous != nil {
+	t := ca.TLS
+	if nextIsOutdated(t) {
+		// It never signed, so nothing relies on it.
+		t.Next, ca.Private.NextKey = nil, ""
+		if t.Request.Supplied != nil && !awaitsRollover(t) {
+			step := r.step(ca)
+			step.Action, step.Detail = Update, "its rollover is called off, as the input has the current CA again"
+			return nil
+		}
+	}
+	if t.Next != nil || t.Previous != nil {
 		return nil
 	}
-	step := r.step(ca)
-	step.Action, step.Detail = Roll, "a new key is trusted, and does not sign yet"
 	return ca
 }
 
@@ -137,41 +154,18 @@ func (r *run) switchCA(ctx context.Context, ca *state.Record) error {
 	if err := r.checkFinished(state.UnfinishedSwitch); err != nil {
 		return err
 	}
-	if err := r.prove(ctx, r.records.dependents(ca), "trust the new key of CA "+ca.Secret.String()); err != nil {
+	// Renewing it now would not do: the peers hold the expired certificate until the next delivery.
+	if root := r.records.chain(t.Next).Top(); !r.now.Before(root.NotAfter) {
+		return &Refusal{fmt.Sprintf("%s: the root that its new key leads to expired on %s, so no peer would accept what it signs", ca.Secret, root.NotAfter.Format(time.DateOnly)),
+			"run credmint rotate, or credmint mint with a renewed corporate CA; deliver the Secrets, and switch then"}
+	}
+	if err := r.proveDelivered(ctx, r.records.dependents(ca), "trust the new key of CA "+ca.Secret.String()); err != nil {
 		return err
 	}
 	t.Previous, t.Current, t.Next = t.Current, t.Next, nil
 	private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
 	step := r.step(ca)
 	step.Action, step.Detail = Switch, "the new key signs, and the old one is still trusted"
-	return nil
-}
-
-// prove makes sure that the cluster has the records' Secrets as they are now, or takes the user's word.
-func (r *run) prove(ctx context.Context, records []*state.Record, purpose string) error {
-	if r.Cluster == nil && !r.AssumeDelivered && !r.DryRun {
-		return usage("this step is safe only once the last one's Secrets are in the cluster",
-			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
-	}
-	if r.Cluster == nil || r.AssumeDelivered {
-		return nil
-	}
-	deliveries := secretDeliveries(copiesOf(records))
-	if err := r.fetch(ctx, deliveries); err != nil {
-		return err
-	}
-	var behind []string
-	for _, d := range deliveries {
-		if d.live == nil && !d.orphaned {
-			behind = append(behind, d.ref().String()+" (missing)")
-		} else if d.live != nil && len(staleEntries(d)) > 0 {
-			behind = append(behind, d.ref().String())
-		}
-	}
-	if slices.Sort(behind); len(behind) > 0 {
-		return &Refusal{fmt.Sprintf("the cluster still holds the old value of %s, which must first %s", listOf(behind), purpose),
-			"run credmint apply, let the workloads pick the Secrets up, and try again"}
-	}
 	return nil
 }
 
@@ -184,7 +178,7 @@ func (r *run) followSelectors(ctx context.Context, p *plan) (manifests.Problems,
 	if r.Cluster == nil || !selects {
 		return nil, nil
 	}
-	namespaces, err := r.Cluster.Namespaces(ctx)
+	namespaces, err := r.namespacesNow(ctx)
 	if err != nil {
 		return nil, err
 	}

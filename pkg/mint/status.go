@@ -1,7 +1,6 @@
 package mint
 
 import (
-	"cmp"
 	"strconv"
 	"time"
 
@@ -20,7 +19,7 @@ func Status(o Options, within time.Duration) (*Report, error) {
 		}
 		needs := map[*state.Record]need{}
 		for _, task := range r.certificateTasks(i) {
-			needs[task.record] = task.need
+			needs[task.record] = task.headline()
 		}
 		r.describe()
 		for _, record := range r.store.Sorted() {
@@ -58,15 +57,17 @@ func (r *run) judge(record *state.Record, n need, i intent, rotate string) {
 	case record.TLS.Request.Renewal.Disabled:
 		step.Detail, next = "its renewal is disabled", "credmint rotate --only "+record.Secret.String()
 	case record.TLS.Current.Profile == nil:
-		step.Detail, next = "only its owner can renew it", cmp.Or(step.Next, suppliedAdvice)
+		step.Detail, next = "only its owner can renew it", suppliedNext(record)
 	default:
 		step.Detail = "it cannot outlive its CA, which must be renewed first"
 	}
+	unfinished := step.Next
 	if next != "" {
 		r.report.Attention, step.Next = true, next
+		r.next(next)
 	}
-	if step.Next != "" {
-		r.next(step.Next)
+	if unfinished != "" {
+		r.next(unfinished)
 	}
 }
 
@@ -74,11 +75,11 @@ func (r *run) judge(record *state.Record, n need, i intent, rotate string) {
 func continuation(record *state.Record) string {
 	const proof = " --kubeconfig FILE"
 	switch t, ibm := record.TLS, record.IBM; {
-	case t != nil && t.Next != nil:
+	case t != nil && t.Next != nil && !nextIsOutdated(t):
 		return "credmint rotate --ca " + record.Secret.String() + " --switch" + proof
 	case t != nil && t.Previous != nil, ibm != nil && len(ibm.Superseded) > 0:
 		return "credmint retire" + proof
-	case t != nil && awaitsRollover(t):
+	case t != nil && (awaitsRollover(t) || nextIsOutdated(t)):
 		return "credmint rotate --ca " + record.Secret.String()
 	}
 	return ""
@@ -90,10 +91,7 @@ func (r *run) describe() {
 		step := r.step(record)
 		step.Issued, step.Next = record.Changed, continuation(record)
 		if t := record.TLS; t != nil && t.Current != nil {
-			step.Issued, step.Expires, step.Due = t.Current.Certificates[0].NotBefore, r.records.chain(t.Current).Expiry(), dueAt(t)
-			if step.Expires.Before(step.Due) {
-				step.Due = step.Expires
-			}
+			step.Issued, step.Expires, step.Due = t.Current.Certificates[0].NotBefore, r.records.chain(t.Current).Expiry(), r.records.due(record)
 		} else if record.IBM != nil && record.IBM.Key != nil {
 			step.Issued, step.Due = record.IBM.Key.Created, record.IBM.Key.Created.Add(r.keyMaxAge())
 		}
@@ -114,6 +112,8 @@ func (r *run) describe() {
 
 func (r *run) condition(record *state.Record, step *Step) string {
 	switch t, ibm := record.TLS, record.IBM; {
+	case t != nil && nextIsOutdated(t):
+		return "its request changed after its rollover began"
 	case t != nil && t.Next != nil:
 		return "rollover: the new key is trusted, and does not sign yet"
 	case t != nil && t.Previous != nil:

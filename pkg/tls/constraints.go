@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 )
 
 // Limits is what one CA allows beneath it. It answers before any real key
@@ -42,20 +45,9 @@ func LimitsOf(ca *x509.Certificate) (Limits, error) {
 	return limits, err
 }
 
-// Limits are those that a CA of this profile will have.
-func (p Profile) Limits() (Limits, error) {
-	certificate, err := Issue(p, throwawayKey, nil, rehearsal)
-	if err != nil {
-		return Limits{}, err
-	}
-	return LimitsOf(certificate)
-}
-
-// Rehearse reports whether a certificate of this profile can be encoded and read back.
-func (p Profile) Rehearse() error {
-	_, err := Issue(p, throwawayKey, nil, rehearsal)
-	return err
-}
+// Rehearse makes a worthless certificate of this profile, self-signed with a
+// throwaway key. It shows that the real one can be made, and what it will hold.
+func (p Profile) Rehearse() (*x509.Certificate, error) { return Issue(p, throwawayKey, nil, rehearsal) }
 
 var (
 	throwawayKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
@@ -94,10 +86,35 @@ func (l Limits) Check(p Profile, between int) []Violation {
 	return violations
 }
 
+// UnusableFor lists the profile's extended usages that the CA's own leave out.
+// It can still be issued, but Go and OpenSSL refuse it for those.
+func (l Limits) UnusableFor(p Profile) []string {
+	allowed := l.ca.ExtKeyUsage
+	if len(allowed) == 0 || slices.Contains(allowed, x509.ExtKeyUsageAny) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.Usages), func(name string) bool {
+		usage, extended := apiutil.ExtKeyUsageType(cmapi.KeyUsage(name))
+		return !extended || slices.Contains(allowed, usage)
+	})
+}
+
 func (l Limits) allows(names Profile) bool {
+	return l.standIn.try(names, rehearsal) == nil
+}
+
+// Check reports why the CA cannot sign at that time, if it cannot.
+func (a *Authority) Check(at time.Time) error {
+	if err := a.Chain.Verify(Certificates{a.Chain.Top()}, at); err != nil {
+		return err
+	}
+	return a.try(Profile{}, at)
+}
+
+func (a *Authority) try(names Profile, at time.Time) error {
 	names.CommonName, names.Duration.Duration = "rehearsal", time.Hour
-	_, err := Issue(names, throwawayKey, l.standIn, rehearsal)
-	return err == nil
+	_, err := Issue(names, throwawayKey, a, at)
+	return err
 }
 
 func (l Limits) outside(name string) string {

@@ -36,11 +36,12 @@ func Issue(profile Profile, key crypto.Signer, issuer *Authority, now time.Time)
 	parent, signer, above := template, key, Certificates(nil)
 	if issuer != nil {
 		parent, signer, above = issuer.Chain[0], issuer.Key, issuer.Chain
-		template.AuthorityKeyId = parent.SubjectKeyId
 		if expiry := above.Expiry(); expiry.Before(template.NotAfter) {
 			template.NotAfter = expiry
 		}
 	}
+	// Go would leave it out when subject and issuer are alike, and then nothing tells two such CAs apart.
+	template.AuthorityKeyId = parent.SubjectKeyId
 	_, certificate, err := pki.SignCertificate(template, parent, key.Public(), signer)
 	if err != nil {
 		return nil, err

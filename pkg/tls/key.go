@@ -61,8 +61,9 @@ func ParseKey(text string, passphrases ...string) (crypto.Signer, error) {
 		for _, passphrase := range passphrases {
 			if key, err := decryptKey(block, []byte(passphrase)); err == nil {
 				return key, nil
-			} else if strings.Contains(err.Error(), "only PBES2") {
-				return nil, errors.New("the key is encrypted with an old scheme; convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
+			} else if strings.Contains(err.Error(), "supported") {
+				// The library has no error values, and says this only of a scheme that it lacks.
+				return nil, errors.New("the key is encrypted with a scheme that credmint cannot read; convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
 			}
 		}
 		return nil, ErrPassphrase

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"slices"
@@ -146,25 +147,40 @@ func (p Packaging) checkStores(data map[string][]byte, c Contents) error {
 	return nil
 }
 
-// Size is an upper estimate of what Package writes, known before there is a key.
-// own bounds the certificate and its chain in DER.
-func (p Packaging) Size(key KeyType, own int, trusted Certificates) int {
-	trust := 0
-	for _, certificate := range trusted {
-		trust += len(certificate.Raw)
-	}
-	keySize, framing := key.Size*5/8+200, 200*(len(trusted)+4)
-	asPEM := func(size int) int { return size*65/48 + framing/3 }
+// Size is a close upper bound of what Package writes, known before there is a
+// key. chain and trusted are the sizes of the certificates in DER.
+func (p Packaging) Size(key KeyType, chain, trusted []int) int {
+	keys := []int{key.Size*5/8 + 100}
+	all := slices.Concat(keys, chain, trusted)
 	sizes := map[string]int{
-		KeyEntry: asPEM(keySize), CertificateEntry: asPEM(own), CAEntry: asPEM(trust), derEntry: keySize, combinedEntry: asPEM(keySize + own),
-		jksKeystoreEntry: keySize + own + trust + framing/4, jksTruststoreEntry: trust + framing/4,
-		pkcs12KeystoreEntry: keySize + own + trust + framing, pkcs12TruststoreEntry: trust + framing,
+		KeyEntry: pemSize(keys), CertificateEntry: pemSize(chain), CAEntry: pemSize(trusted),
+		derEntry: keys[0], combinedEntry: pemSize(keys) + pemSize(chain),
+		jksKeystoreEntry: storeSize(all, 32), jksTruststoreEntry: storeSize(trusted, 32),
+		pkcs12KeystoreEntry: storeSize(all, 48), pkcs12TruststoreEntry: storeSize(trusted, 104),
 	}
 	total := 0
 	for _, entry := range p.Entries() {
 		total += sizes[entry]
 	}
 	return total
+}
+
+func pemSize(blocks []int) (size int) {
+	const markers = 54
+	for _, der := range blocks {
+		text := base64.StdEncoding.EncodedLen(der)
+		size += markers + text + text/64 + 1
+	}
+	return size
+}
+
+// storeSize takes the bytes that a format wraps around each item.
+func storeSize(items []int, wrapping int) int {
+	size := 600 // Headers, salts and the MAC.
+	for _, der := range items {
+		size += der + wrapping
+	}
+	return size
 }
 
 // Annotations describes a certificate as cert-manager does on its Secrets.

@@ -7,6 +7,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -77,6 +78,10 @@ type IssuerURLs struct {
 // Differences names the ways in which two profiles mean different
 // certificates. Order, repeats and spelling do not count.
 func (p Profile) Differences(other Profile) []string {
+	// Nearly every profile is unchanged, and working out a meaning is slow.
+	if reflect.DeepEqual(p, other) {
+		return nil
+	}
 	var differences []string
 	theirs := other.meaning()
 	for i, ours := range p.meaning() {
@@ -90,7 +95,8 @@ func (p Profile) Differences(other Profile) []string {
 // SameIdentity reports whether a CA of this profile can be renewed as the other
 // with its key kept and its earlier certificates still chaining to it.
 func (p Profile) SameIdentity(other Profile) bool {
-	return p.Key == other.Key && p.IsCA == other.IsCA && p.DistinguishedName() == other.DistinguishedName()
+	writtenAlike := p.CommonName == other.CommonName && p.LiteralSubject == other.LiteralSubject && reflect.DeepEqual(p.Subject, other.Subject)
+	return p.Key == other.Key && p.IsCA == other.IsCA && (writtenAlike || p.DistinguishedName() == other.DistinguishedName())
 }
 
 // DistinguishedName is the subject as RFC 2253 text; it is empty for an empty subject.
@@ -101,13 +107,20 @@ func (p Profile) DistinguishedName() string {
 		}
 		return p.LiteralSubject
 	}
-	s := p.Subject
-	// Values of one attribute form a set, which DER sorts.
+	s := p.Subject.normalized()
 	return pkix.Name{
-		CommonName: p.CommonName, SerialNumber: s.SerialNumber, Organization: set(s.Organizations), Country: set(s.Countries),
-		OrganizationalUnit: set(s.OrganizationalUnits), Locality: set(s.Localities), Province: set(s.Provinces),
-		StreetAddress: set(s.StreetAddresses), PostalCode: set(s.PostalCodes),
+		CommonName: p.CommonName, SerialNumber: s.SerialNumber, Organization: s.Organizations, Country: s.Countries,
+		OrganizationalUnit: s.OrganizationalUnits, Locality: s.Localities, Province: s.Provinces,
+		StreetAddress: s.StreetAddresses, PostalCode: s.PostalCodes,
 	}.String()
+}
+
+// normalized makes each attribute a set, so that subjects that mean the same are encoded the same.
+func (s Subject) normalized() Subject {
+	for _, values := range []*[]string{&s.Organizations, &s.Countries, &s.OrganizationalUnits, &s.Localities, &s.Provinces, &s.StreetAddresses, &s.PostalCodes} {
+		*values = set(*values)
+	}
+	return s
 }
 
 type aspect struct {
@@ -134,12 +147,12 @@ func (p Profile) meaning() []aspect {
 		{"usages", []string{fmt.Sprint(int(keyUsage), slices.Compact(extended))}},
 		{"privateKey", []string{p.Key.String()}},
 		{"nameConstraints", constraints},
-		{"the issuer's URLs", []string{fmt.Sprint(p.IssuerURLs)}},
+		{"the issuer's URLs", []string{fmt.Sprint(set(p.IssuerURLs.CRLs), set(p.IssuerURLs.OCSP), set(p.IssuerURLs.Certificates))}},
 	}
 }
 
 func (s Subtrees) meaning() string {
-	return fmt.Sprint(set(s.DNSDomains), set(s.IPRanges), set(s.EmailAddresses), set(s.URIDomains))
+	return fmt.Sprint(set(mapped(s.DNSDomains, strings.ToLower)), set(s.IPRanges), set(s.EmailAddresses), set(s.URIDomains))
 }
 
 func set(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
@@ -165,7 +178,7 @@ func (p Profile) usages() []cmapi.KeyUsage {
 
 // template is the certificate that cert-manager would sign, without dates or key.
 func (p Profile) template() (*x509.Certificate, error) {
-	subject := cmapi.X509Subject(p.Subject)
+	subject := cmapi.X509Subject(p.Subject.normalized())
 	spec := cmapi.CertificateSpec{
 		CommonName: p.CommonName, Subject: &subject, LiteralSubject: p.LiteralSubject,
 		DNSNames: p.DNSNames, IPAddresses: p.IPAddresses, URIs: p.URIs, EmailAddresses: p.EmailAddresses,

@@ -39,12 +39,14 @@ func (r Renewal) Due(certificate *x509.Certificate) time.Time {
 	if r.Disabled {
 		return certificate.NotAfter
 	}
+	// Counting the backdated minutes could make a short certificate due as it is issued.
+	issued := certificate.NotBefore.Add(backdate)
 	// When no window fits, cert-manager gives the plain time together with an error.
-	due, _ := pki.RenewalTime(certificate.NotBefore, certificate.NotAfter, r.Before, r.BeforePercentage, &cmapi.CertificateRenewal{
+	due, _ := pki.RenewalTime(issued, certificate.NotAfter, r.Before, r.BeforePercentage, &cmapi.CertificateRenewal{
 		Policy:  cmapi.CertificateRenewalPolicyRenewBefore,
 		Windows: mapped(r.Windows, func(w Window) cmapi.CertificateRenewalWindows { return cmapi.CertificateRenewalWindows(w) }),
 	})
-	if due == nil || due.After(certificate.NotAfter) {
+	if len(r.Windows) > 0 && (due == nil || due.Time.Before(issued) || !due.Time.Before(certificate.NotAfter)) {
 		r.Windows = nil
 		return r.Due(certificate)
 	}
