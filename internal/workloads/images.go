@@ -23,28 +23,41 @@ var pullSecretEntries = map[corev1.SecretType]string{
 	corev1.SecretTypeDockercfg:        corev1.DockerConfigKey,
 }
 
-// registries knows which of the provided pull secrets can pull an image.
-type registries struct {
-	logins  map[manifests.Ref]registryauth.Logins
-	byImage map[string][]manifests.Ref
+// registries holds the provided pull secrets by their content, which a selector repeats in thousands of namespaces.
+type registries map[string]*sharedLogins
+
+type sharedLogins struct {
+	logins registryauth.Logins
+	copies map[manifests.Ref]bool
 }
 
 func newRegistries(provided Provided) registries {
-	r := registries{logins: map[manifests.Ref]registryauth.Logins{}, byImage: map[string][]manifests.Ref{}}
+	r := registries{}
 	for ref, secret := range provided.Secrets {
-		if logins, err := registryauth.Parse(secret.Entries[pullSecretEntries[corev1.SecretType(secret.Type)]]); err == nil {
-			r.logins[ref] = logins
+		content := secret.Entries[pullSecretEntries[corev1.SecretType(secret.Type)]]
+		if same := r[string(content)]; same != nil {
+			same.copies[ref] = true
+		} else if logins, err := registryauth.Parse(content); err == nil {
+			r[string(content)] = &sharedLogins{logins, map[manifests.Ref]bool{ref: true}}
 		}
 	}
 	return r
 }
 
-func (r registries) covering(image string) []manifests.Ref {
-	refs, known := r.byImage[image]
-	if !known {
-		refs = slices.DeleteFunc(slices.SortedFunc(maps.Keys(r.logins), manifests.Ref.Compare),
-			func(ref manifests.Ref) bool { return !r.logins[ref].Covers(image) })
-		r.byImage[image] = refs
+// outOfReach lists the Secrets with a login for an image, unless a usable one is among them.
+func (r registries) outOfReach(image string, usable []manifests.Ref) (refs []manifests.Ref) {
+	var covering []*sharedLogins
+	for _, secret := range r {
+		if !secret.logins.Covers(image) {
+			continue
+		}
+		if slices.ContainsFunc(usable, func(ref manifests.Ref) bool { return secret.copies[ref] }) {
+			return nil
+		}
+		covering = append(covering, secret)
+	}
+	for _, secret := range covering {
+		refs = slices.AppendSeq(refs, maps.Keys(secret.copies))
 	}
 	return refs
 }
@@ -60,8 +73,7 @@ func (c *checker) checkImages(p pod) {
 		images = append(images, located[string]{container.value.Image, container.field + ".image"})
 	}
 	for _, image := range images {
-		covering := c.registries.covering(image.value)
-		if len(covering) > 0 && !containsAny(covering, usable...) {
+		if covering := c.registries.outOfReach(image.value, usable); len(covering) > 0 {
 			c.report(p.at(image.field),
 				fmt.Sprintf("its pods, which run as ServiceAccount %s, have no pull secret for image %s", p.account(), image.value),
 				p.pullHint(covering))
@@ -107,10 +119,12 @@ func (c *checker) accountPullSecrets(account manifests.Ref) (refs []manifests.Re
 }
 
 func (p pod) pullHint(covering []manifests.Ref) string {
-	i := slices.IndexFunc(covering, func(ref manifests.Ref) bool { return ref.Namespace == p.object.Namespace })
-	secret := covering[max(i, 0)]
+	if local := slices.DeleteFunc(slices.Clone(covering), func(ref manifests.Ref) bool { return ref.Namespace != p.object.Namespace }); len(local) > 0 {
+		covering = local
+	}
+	secret := slices.MinFunc(covering, manifests.Ref.Compare)
 	hint := fmt.Sprintf("Secret %s has the login: ", secret)
-	if i < 0 {
+	if secret.Namespace != p.object.Namespace {
 		hint += fmt.Sprintf("request the same in namespace %s, and ", p.object.Namespace)
 	}
 	if len(p.pullSecrets) > 0 {

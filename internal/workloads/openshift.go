@@ -155,10 +155,7 @@ func (c *checker) mayUseOtherSCC(account manifests.Ref) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(c.access.bindings, func(b binding) bool {
-		if !b.appliesTo(account) {
-			return false
-		}
+	return slices.ContainsFunc(c.access.heldBy(account), func(b binding) bool {
 		if scc, builtIn := strings.CutPrefix(b.RoleRef.Name, "system:openshift:scc:"); builtIn {
 			return isLaxSCC(scc)
 		}

@@ -16,12 +16,15 @@ var (
 	clusterRoleKind        = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
 	roleBindingKind        = schema.GroupKind{Group: rbacv1.GroupName, Kind: "RoleBinding"}
 	clusterRoleBindingKind = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}
+	definitionKind         = schema.GroupKind{Group: "rbacmanager.reactiveops.io", Kind: "RBACDefinition"}
 )
 
 // access is the roles and bindings of the input.
 type access struct {
 	rules    map[*manifests.Object][]rbacv1.PolicyRule
 	bindings []binding
+	// byNamespace has the ClusterRoleBindings under "".
+	byNamespace map[string][]binding
 }
 
 type binding struct {
@@ -35,7 +38,7 @@ type binding struct {
 }
 
 func readAccess(in input, problems *manifests.Problems) access {
-	a := access{rules: map[*manifests.Object][]rbacv1.PolicyRule{}}
+	a := access{rules: map[*manifests.Object][]rbacv1.PolicyRule{}, byNamespace: map[string][]binding{}}
 	for _, o := range slices.Concat(in.byKind[roleKind], in.byKind[clusterRoleKind]) {
 		if rules, ok := decode[[]rbacv1.PolicyRule](o, "rules", problems); ok {
 			a.rules[o] = rules
@@ -43,13 +46,48 @@ func readAccess(in input, problems *manifests.Problems) access {
 	}
 	for _, o := range slices.Concat(in.byKind[roleBindingKind], in.byKind[clusterRoleBindingKind]) {
 		b, _ := decode[binding](o, "", problems)
-		b.namespace, b.role = o.Namespace, in.find(roleKind, beside(o, b.RoleRef.Name))
-		if b.RoleRef.Kind == clusterRoleKind.Kind {
-			b.role = in.find(clusterRoleKind, manifests.Ref{Name: b.RoleRef.Name})
+		b.namespace = o.Namespace
+		a.add(in, b)
+	}
+	for _, o := range in.byKind[definitionKind] {
+		for _, b := range definedBindings(o) {
+			a.add(in, b)
 		}
-		a.bindings = append(a.bindings, b)
 	}
 	return a
+}
+
+func (a *access) add(in input, b binding) {
+	b.role = in.find(roleKind, manifests.Ref{Namespace: b.namespace, Name: b.RoleRef.Name})
+	if b.RoleRef.Kind == clusterRoleKind.Kind {
+		b.role = in.find(clusterRoleKind, manifests.Ref{Name: b.RoleRef.Name})
+	}
+	a.bindings, a.byNamespace[b.namespace] = append(a.bindings, b), append(a.byNamespace[b.namespace], b)
+}
+
+// definedBindings reads an RBACDefinition, whose faults are mint's to report.
+// A binding by selector has no namespace here, since it may come to be in any.
+func definedBindings(o *manifests.Object) (bindings []binding) {
+	type grant struct {
+		ClusterRole string `json:"clusterRole"`
+		Role        string `json:"role"`
+		Namespace   string `json:"namespace"`
+	}
+	entries, _ := manifests.Decode[[]struct {
+		Subjects    []rbacv1.Subject `json:"subjects"`
+		ClusterWide []grant          `json:"clusterRoleBindings"`
+		Namespaced  []grant          `json:"roleBindings"`
+	}](o, "rbacBindings")
+	for _, entry := range entries {
+		for _, g := range slices.Concat(entry.ClusterWide, entry.Namespaced) {
+			role := rbacv1.RoleRef{Kind: clusterRoleKind.Kind, Name: g.ClusterRole}
+			if g.ClusterRole == "" {
+				role = rbacv1.RoleRef{Kind: roleKind.Kind, Name: g.Role}
+			}
+			bindings = append(bindings, binding{RoleRef: role, Subjects: entry.Subjects, namespace: g.Namespace})
+		}
+	}
+	return bindings
 }
 
 // namesOf lists a ServiceAccount's user name and groups.
@@ -77,9 +115,9 @@ func (b binding) includes(account manifests.Ref) bool {
 		slices.ContainsFunc(b.Subjects, func(s rbacv1.Subject) bool { return slices.Contains(names, s.Name) })
 }
 
-// appliesTo reports whether the binding gives an account rights in its own namespace.
-func (b binding) appliesTo(account manifests.Ref) bool {
-	return overlaps(b.namespace, account.Namespace) && b.includes(account)
+// heldBy lists the bindings that give an account rights in its own namespace.
+func (a access) heldBy(account manifests.Ref) []binding {
+	return slices.DeleteFunc(slices.Concat(a.byNamespace[""], a.byNamespace[account.Namespace]), func(b binding) bool { return !b.includes(account) })
 }
 
 // overlaps compares two namespaces, of which an empty one stands for all.

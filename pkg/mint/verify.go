@@ -121,7 +121,11 @@ func (r *run) verifyFiles(ctx context.Context) error {
 }
 
 func (r *run) verifyKeys(ctx context.Context) error {
-	records := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.IBM == nil || record.IBM.Passthrough })
+	records := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+		// A pruned record stays only while its service ID holds something of someone else's.
+		pruned := record.Orphaned && len(record.Copies) == 0
+		return record.IBM == nil || record.IBM.Passthrough || pruned
+	})
 	if len(records) == 0 {
 		return nil
 	}

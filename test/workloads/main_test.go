@@ -32,6 +32,7 @@ func TestInACluster(t *testing.T) {
 		"a namespace comes back":               aNamespaceComesBack,
 		"namespaces yet to be created":         namespacesYetToBeCreated,
 		"an edited definition":                 anEditedDefinition,
+		"a definition's ServiceAccounts":       aDefinitionsAccounts,
 		"verify compares Secrets":              verifyComparesSecrets,
 		"verify knows our CAs from others":     verifyKnowsOurCAs,
 		"verify accepts a rotation":            verifyAcceptsARotation,

@@ -98,6 +98,7 @@ func TestRealPostgres(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	w.Must("mint", "-f", example(t, "postgres"))
+	finds(w, []string{"-f", example(t, "postgres")})
 	db := startPostgres(t, w)
 	serial := func() string {
 		return w.Certificates(w.Secret("shop/orders-db-tls")["tls.crt"])[0].SerialNumber.Text(16)

@@ -109,6 +109,14 @@ func TestAttachingKeepsTheInputsServiceAccount(t *testing.T) {
 	same(t, "the rest", fmt.Sprint(web.Labels, web.Secrets[0].Name, *web.AutomountServiceAccountToken), "map[owner:user]tokenfalse")
 }
 
+func TestAPullSecretWithDataIsOnlyAttached(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	mint(w, secret("app/given", "credmint.io/service-accounts: web", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: '{}'}")).Exits(0)
+	hasKeys(t, w.Secrets(), "")
+	same(t, "pull secrets", objects[corev1.ServiceAccount](w, "manifests", "ServiceAccount")["app/web"].ImagePullSecrets, []corev1.LocalObjectReference{{Name: "given"}})
+}
+
 func pullSecretsJoinAnAccounts(t *testing.T, c cluster) {
 	w := clitest.New(t)
 	listed := func(name string) string {

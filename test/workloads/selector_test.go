@@ -279,3 +279,31 @@ func anEditedDefinition(t *testing.T, c cluster) {
 	c.kubectl("delete -n edit-a rolebinding/edit-b-" + viewer)
 	finds(w, []string{c.flag}, "RoleBinding edit-a/.*is missing from the cluster => credmint apply")
 }
+
+func aDefinitionsAccounts(t *testing.T, c cluster) {
+	w, staying := clitest.New(t), definition("stays", "fay", "{clusterRole: view, namespace: robots}")
+	c.apply(namespace("robots", "") + account("robots/old", "imagePullSecrets: [{name: theirs}]"))
+	mint(w, staying+`---
+apiVersion: rbacmanager.reactiveops.io/v1beta1
+kind: RBACDefinition
+metadata: {name: robots}
+rbacBindings:
+  - name: b
+    subjects:
+      - {kind: ServiceAccount, name: new, namespace: robots, automountServiceAccountToken: false}
+      - {kind: ServiceAccount, name: old, namespace: robots, imagePullSecrets: [ours]}
+    clusterRoleBindings: [{clusterRole: "`+viewer+`"}]
+`, "--rbac", c.flag).Exits(0)
+	const pullSecrets = "get -n robots sa/old -o jsonpath={.imagePullSecrets[*].name}"
+	c.allows("system:serviceaccount:robots:new", "get", "default", true)
+	same(t, "new account", c.kubectl("get -n robots sa/new -o jsonpath={.automountServiceAccountToken}"), "false")
+	same(t, "old account", c.kubectl(pullSecrets), "theirs ours")
+	finds(w, []string{c.flag})
+
+	mint(w, staying, c.flag).Exits(0)
+	finds(w, []string{c.flag}, "ClusterRoleBinding robots-b-.*no longer")
+	w.Must("retire", "--prune", "--yes", c.flag)
+	c.allows("system:serviceaccount:robots:old", "get", "default", false)
+	same(t, "the account that credmint made is there", c.has("robots", "sa/new"), false)
+	same(t, "old account", c.kubectl(pullSecrets), "theirs")
+}

@@ -76,6 +76,18 @@ func TestVerifyFindsAGrantThatIsNoLongerRequested(t *testing.T) {
 	finds(w, nil)
 }
 
+func TestVerifyPassesOverAPrunedServiceIDThatOthersUse(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	mintShop(w, "shop")
+	w.IAM.Edit(func(a *sandbox.Account) {
+		a.Keys = append(a.Keys, sandbox.Key{IAMID: a.Keys[0].IAMID, Name: "laptop", Hash: sandbox.HashKey("other")})
+	})
+	mint(w, clitest.CA("shop/root", "")).Exits(0)
+	w.Must("retire", "--prune", "--yes", "--assume-delivered")
+	finds(w, nil)
+}
+
 func TestVerifySaysWhatItCouldNotCheck(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
@@ -172,6 +184,10 @@ func TestVerifyConsumersBeforeAndAfterMint(t *testing.T) {
 	const ranges = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: shop, annotations: {openshift.io/sa.scc.uid-range: 1000/10}}\n"
 	requests := shop("shop") + namespace("dev", "team: a") + pullSecret("shop/login", selects("team")+", credmint.io/service-accounts: puller")
 	private := "containers: [{name: app, image: one.example.com/app}]"
+	asRoot := ranges + pod("shop", "securityContext: {runAsUser: 0}, containers: [{name: a}]")
+	anyUID := func(namespace string) string {
+		return strings.Replace(definition("scc", "default, namespace: shop", `{clusterRole: "system:openshift:scc:anyuid", namespace: `+namespace+"}"), "User", "ServiceAccount", 1)
+	}
 	before, after := clitest.New(t), clitest.New(t)
 	mint(after, requests, "--name", "demo", registryAuth(after)).Exits(0)
 	for input, findings := range map[string][]string{
@@ -179,6 +195,9 @@ func TestVerifyConsumersBeforeAndAfterMint(t *testing.T) {
 		mounting("shop", "secretName: key, items: [{key: ibmcloud_api_key, path: k}]", ""):                       nil,
 		mounting("shop", "secretName: absent, optional: true", ""):                                               nil,
 		pod("dev", "serviceAccountName: puller, "+private):                                                       nil,
+
+		asRoot + anyUID("shop"): nil,
+		asRoot + anyUID("dev"):  {"users 1000 to 1009"},
 
 		mounting("shop", "secretName: wbe", ""):                                        {`nothing provides Secret shop/wbe`},
 		mounting("dev", "secretName: web", ""):                                         {`nothing provides Secret dev/web => namespace shop has one`},
