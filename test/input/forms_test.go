@@ -1,8 +1,10 @@
 package input_test
 
 import (
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"filippo.io/age"
+	"github.com/youmark/pkcs8"
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/clitest"
@@ -215,8 +218,14 @@ func TestFormsOfOtherFiles(t *testing.T) {
 	source := clitest.New(t)
 	source.Must("mint", "--include-ca-keys", "-f", source.Write("ca.yaml", clitest.CA("shop/corp", "")))
 	ca := source.Secret("shop/corp")
+	const passphrase = "open s\u00e9same"
+	pair, err := tls.X509KeyPair(ca["tls.crt"], ca["tls.key"])
+	source.Check(err)
+	encrypted, err := pkcs8.MarshalPrivateKey(pair.PrivateKey, []byte(passphrase), nil)
+	source.Check(err)
+	ca["tls.key"] = pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: encrypted})
 	run := func(w *clitest.World, save func(string) string) clitest.Result {
-		pem := func(entry string) string { return base64.StdEncoding.EncodeToString([]byte(save(string(ca[entry])))) }
+		saved := func(entry string) string { return base64.StdEncoding.EncodeToString([]byte(save(string(ca[entry])))) }
 		input := uploader + clitest.Issuer("shop/corp", "ca: {secretName: corp}") +
 			clitest.Annotated(clitest.Certificate("shop/web", "corp", "dnsNames: [web]"), "credmint.io/extra-trust: configmap/trust/ca.crt") + fmt.Sprintf(`---
 {apiVersion: v1, kind: Secret, metadata: {name: corp, namespace: shop}, data: {tls.crt: %[1]s, tls.key: %[2]s}}
@@ -224,9 +233,9 @@ func TestFormsOfOtherFiles(t *testing.T) {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: trust, namespace: shop}, binaryData: {ca.crt: %[1]s}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: shop, annotations: {credmint.io/registries: registry.example.org}}}
-`, pem("tls.crt"), pem("tls.key"))
+`, saved("tls.crt"), saved("tls.key"))
 		return w.Must("mint", "-f", w.Write("in.yaml", input), "--registry-auth", w.Write("auth.json", save(login+"\n")),
-			"--install-config", w.Write("config.yaml", save(installConfig)),
+			"--install-config", w.Write("config.yaml", save(installConfig)), "--ca-passphrase-file", w.Write("passphrase", save(passphrase+"\n")),
 			"--age-recipient", identity.Recipient().String(), "--age-identity", w.Write("identity", save("# a comment\n"+identity.String()+"\n")))
 	}
 	for name, save := range savings {
