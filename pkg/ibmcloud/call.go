@@ -80,16 +80,16 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-// httpClient follows no redirect, which would carry the key elsewhere. A
-// context given here serves the one SDK call that takes none.
-func (c *Client) httpClient(ctx context.Context) *http.Client {
+// httpClient follows no redirect, which would carry the key elsewhere.
+// contextOf lets the one SDK call that takes no context have one.
+func (c *Client) httpClient(contextOf func(*http.Request) context.Context) *http.Client {
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-			request = request.WithContext(cmp.Or(ctx, request.Context()))
+			request = request.WithContext(contextOf(request))
 			a := attemptOf(request.Context())
 			a.request = request.Method + " " + request.URL.Path
-			a.response, a.fault = c.transport.RoundTrip(request) //nolint:bodyclose // The SDK closes it.
+			a.response, a.fault = c.transport.RoundTrip(request)
 			return a.response, a.fault
 		}),
 	}
@@ -214,7 +214,7 @@ func (c *Client) judge(op operation, a *attempt, reply *core.DetailedResponse, e
 			failed.message = strings.ReplaceAll(failed.message, secret, "[secret]")
 		}
 	}
-	failed.message = fmt.Sprintf("%.300s", strings.TrimSpace(failed.message))
+	failed.message = fmt.Sprintf("%.300s", strings.TrimRight(failed.message, ". \r\n"))
 	return failed
 }
 

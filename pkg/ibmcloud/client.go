@@ -65,7 +65,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	for _, service := range []*core.BaseService{c.identity.Service, c.policies.Service, c.groups.Service} {
-		service.SetHTTPClient(c.httpClient(nil))
+		service.SetHTTPClient(c.httpClient((*http.Request).Context))
 	}
 
 	token, err := c.adminToken(ctx, "")

@@ -58,7 +58,8 @@ func (c *Client) exchange(ctx context.Context, what, key string, waits int) (tok
 func (c *Client) exchangeOnce(ctx context.Context, what, key string) (string, error) {
 	reply, err := call(ctx, c, operation{what: what, anonymous: true, secret: key},
 		func(ctx context.Context) (*core.IamTokenServerResponse, *core.DetailedResponse, error) {
-			authenticator := &core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: c.httpClient(ctx)}
+			client := c.httpClient(func(*http.Request) context.Context { return ctx })
+			authenticator := &core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: client}
 			reply, err := authenticator.RequestToken()
 			return reply, nil, err
 		})

@@ -64,8 +64,11 @@ func (r *run) findInstall(ctx context.Context) ([]ibmcloud.ServiceID, error) {
 	}
 	byInstall := map[string][]ibmcloud.ServiceID{}
 	for _, id := range all {
-		if id.Mark.Install == r.install.ID || !r.store.Existed() && id.Mark.Name == r.install.Name {
+		switch namesake := id.Mark.Install != "" && id.Mark.Name == r.install.Name; {
+		case id.Mark.Install == r.install.ID || namesake && !r.store.Existed():
 			byInstall[id.Mark.Install] = append(byInstall[id.Mark.Install], id)
+		case namesake:
+			r.warn(fmt.Sprintf("service ID %s stays: it %s", id.Name, r.whose(id.Mark)), "if its state is lost, run credmint destroy --name "+r.install.Name+" in an empty folder")
 		}
 	}
 	installs := slices.Sorted(maps.Keys(byInstall))
@@ -112,9 +115,7 @@ func (r *run) addUnlisted(ctx context.Context, ids []ibmcloud.ServiceID) ([]ibmc
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			ids = append(ids, *s.id)
-		case len(s.strangers) > 0:
-			r.warn(fmt.Sprintf("service ID %s stays: it %s", record.IBM.Name, r.whose(s.strangers[0].Mark)), "")
-		case err == nil && record.IBM.ID != "":
+		case err == nil && record.IBM.ID != "" && len(s.strangers) == 0:
 			r.warn("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
 				"if someone else made the install, run credmint destroy --name "+r.install.Name+" with a key that has Operator on iam-identity")
 		}

@@ -163,7 +163,7 @@ func (r *run) planKeysUnseen(p *plan, policy keyPolicy) {
 	}
 	if policy.create {
 		// Its refusals compare group IDs, which only the account can tell.
-		r.checkScope(p.cloud)
+		_ = r.checkScope(p.cloud)
 	}
 }
 

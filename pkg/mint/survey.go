@@ -76,7 +76,7 @@ func (r *run) checkGone(ctx context.Context, record *state.Record) error {
 	works, err := r.getsToken(ctx, record)
 	if works {
 		return &Refusal{fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
-			"use the key that made the install, or one with Operator on iam-identity"}
+			"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again"}
 	}
 	return about(record, err)
 }

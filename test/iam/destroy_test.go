@@ -70,7 +70,7 @@ func TestDestroyWithTwoInstallsOfOneName(t *testing.T) {
 	second, nowhere := first.elsewhere(), first.elsewhere()
 	second.Must(second.mintLine(clitest.Request("bank/ledger", "is:Viewer"))...)
 	nowhere.writesNothing(func() { nowhere.Run(with(destroy, "--name", "demo")...).Exits(2).Says("2 installs are named demo") })
-	second.Must(destroy...)
+	second.Must(destroy...).Says("demo-shop-scaler stays")
 	first.settled(shopGrants, 2)
 }
 

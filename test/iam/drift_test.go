@@ -61,7 +61,7 @@ func TestMintMakesAgainWhatSomeoneTookAway(t *testing.T) {
 func TestRenamedServiceIDIsStillOurs(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
-	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Name = "autoscaler" })
+	w.editID(uploaderID, func(id *sandbox.ServiceID) { id.Name = "renamed" })
 	w.writesNothing(func() { w.Must(mint...) })
 	w.Must(destroy...)
 	w.holds(nil, 0)
