@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -170,9 +171,9 @@ func (v *invocation) passphraseOptions(o *mint.Options) error {
 		texts = append(texts, string(text))
 	}
 	for _, text := range texts {
-		// As with openssl, the first line is the passphrase.
-		if line, _, _ := strings.Cut(text, "\n"); strings.TrimSuffix(line, "\r") != "" {
-			o.Passphrases = append(o.Passphrases, strings.TrimSuffix(line, "\r"))
+		// As with openssl, the first line is the passphrase. Only the key can tell whether the spaces around it count.
+		if line, _, _ := strings.Cut(text, "\n"); strings.TrimSpace(line) != "" {
+			o.Passphrases = append(o.Passphrases, slices.Compact([]string{strings.TrimSuffix(line, "\r"), strings.TrimSpace(line)})...)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -101,6 +102,8 @@ func (r *run) advise() {
 	case r.DryRun || r.Cluster != nil || r.Stream != nil:
 	case r.install.Sandbox && r.generation == 1 && r.holdsKeys():
 		r.next("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
+	case changed && disk.Exists(filepath.Join(folder, clusterConfigFile)):
+		r.next("Run openshift-install create cluster in " + r.OutputDir + ".")
 	case changed && r.generation == 1:
 		r.next("Put the files of " + folder + " in the installer's manifests folder after openshift-install create manifests, or run credmint apply.")
 	case changed || slices.ContainsFunc(r.report.Objects, func(s *Step) bool { return s.Action.changes() }):

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -39,7 +37,7 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 
 func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, error) {
 	problems := input.Problems
-	if len(problems) == 0 && len(input.Requests) == 0 && len(input.Rules.Bindings) == 0 {
+	if len(problems) == 0 && len(input.Requests) == 0 && len(input.Rules.Bindings)+len(input.Rules.AfterInstall) == 0 {
 		return nil, usage(fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)", count(len(input.objects)+len(input.payload), "object"), len(input.Skipped)),
 			"check the path, --platform and --feature-set; credmint reads CredentialsRequests, Certificates and some operators' resources")
 	}
@@ -138,17 +136,14 @@ func (r *run) placeForMint(ctx context.Context, input *reading, cloudOnly bool) 
 	r.store.Catalog.Rules = input.Rules
 	namespaces := input.Namespaces
 	if r.Cluster != nil && input.Selects() {
-		live, err := r.Cluster.Namespaces(ctx)
-		if err != nil {
+		var err error
+		if namespaces, err = r.namespacesNow(ctx); err != nil {
 			return nil, err
 		}
 		input.live = map[string]bool{}
-		for _, namespace := range live {
+		for _, namespace := range namespaces {
 			input.live[namespace.Name] = true
 		}
-		// The input's count only where this run will create them.
-		namespaces = slices.DeleteFunc(slices.Clone(input.Rules.InputNamespaces), func(n corev1.Namespace) bool { return input.live[n.Name] })
-		namespaces = append(namespaces, live...)
 	}
 	problems := r.placeCopies(r.store.Sorted(), namespaces)
 	objects := r.objectsFor(namespaces)
