@@ -146,7 +146,12 @@ func (r *run) verifyKeys(ctx context.Context) error {
 			r.findIn(record, "service ID "+record.IBM.Name+" is gone, unfinished or another install's", "credmint mint")
 			return nil
 		}
-		r.verifyGrants(record, s)
+		// A policy that was made a moment ago may not be listed yet.
+		missing, err := r.session.Lacks(ctx, s.id.IAMID, r.wantedGrants(record), s.policies)
+		if err != nil {
+			return about(record, err)
+		}
+		r.verifyGrants(record, s, missing)
 		if err = r.session.CheckKey(ctx, record.Private.APIKey, s.id.IAMID, false); errors.Is(err, ibmcloud.ErrKeyRefused) {
 			r.findIn(record, "its API key gets no token", "credmint mint replaces it")
 			return nil
@@ -155,9 +160,8 @@ func (r *run) verifyKeys(ctx context.Context) error {
 	})
 }
 
-func (r *run) verifyGrants(record *state.Record, s survey) {
-	wanted, present := r.wantedGrants(record), ibmcloud.Granted(s.policies)
-	for _, p := range r.compare(&keyTask{record: record, missing: ibmcloud.Subtract(wanted, present)}, wanted, present) {
+func (r *run) verifyGrants(record *state.Record, s survey, missing []ibmcloud.Grant) {
+	for _, p := range r.compare(&keyTask{record: record, missing: missing}, r.wantedGrants(record), ibmcloud.Granted(s.policies)) {
 		switch p.Change {
 		case Added:
 			r.findIn(record, "lacks "+p.String(), "credmint mint grants it again")

@@ -56,7 +56,6 @@ func TestVerifyFindsChangesInIAM(t *testing.T) {
 			w := clitest.New(t)
 			mintShop(w, "shop")
 			w.IAM.Edit(test.edit)
-			w.Ahead = time.Hour // IAM is slow to show what is new, so credmint allows for that at first.
 			finds(w, nil, test.finding)
 			if test.mended {
 				mintShop(w, "shop")
