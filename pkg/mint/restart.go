@@ -30,12 +30,12 @@ func (r *run) noteRestarts(secret manifests.Ref) {
 func (r *run) restart(ctx context.Context, deliveries []*delivery) error {
 	changed := map[string][]*delivery{}
 	for _, d := range deliveries {
-		pending := !d.restartAt.IsZero() && !r.leftAlone(d)
-		if pending && r.Restart {
+		switch pending := !d.restartAt.IsZero() && !r.leftAlone(d); {
+		case pending && r.Restart:
 			changed[d.id.Namespace] = append(changed[d.id.Namespace], d)
-		} else if pending {
+		case pending:
 			r.warn("an earlier run did not finish restarting the workloads that use "+d.id.String(), "run credmint apply --restart")
-		} else if d.live != nil && r.changesEntries(d) {
+		case d.live != nil && r.changesEntries(d):
 			r.noteRestarts(d.ref())
 		}
 	}

@@ -166,6 +166,11 @@ func TestMissingNamespace(t *testing.T) {
 	s.mint(input, "--create-namespaces", s.admin)
 	s.equal("created", "secret/uploader\n", s.kubectl("", "get", "secrets", "-o", "name", "--namespace", s.local("shop-b")))
 	s.untouched(func() { s.Must("apply", s.refusingWrites()) })
+
+	// Others may have put things in it since.
+	s.mint(root + web)
+	s.Must("retire", "--prune", "--yes", s.admin)
+	s.equal("the namespace", "Active", s.kubectl("", "get", "namespace", s.local("shop-b"), "-o", "jsonpath={.status.phase}"))
 }
 
 func TestNamespaceThatIsBeingDeleted(t *testing.T) {

@@ -139,11 +139,11 @@ func TestPruneDeletesOnlyOurObjects(t *testing.T) {
 	s := newSite(t)
 	s.keysStayAlive()
 	taken := clitest.Certificate("shop/taken", "root", "dnsNames: [taken.example.com]")
-	s.mint(uploader+root+web+db+taken+bindings, "--rbac", "--create-namespaces", s.admin)
+	s.mint(uploader+root+web+db+taken+bindings, "--rbac", s.admin)
 	s.remove("Secret", "taken")
 	s.create("{apiVersion: v1, kind: Secret, metadata: {name: taken}}", "{apiVersion: v1, kind: Secret, metadata: {name: theirs}}",
 		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: theirs}, roleRef: {kind: ClusterRole, name: view}}")
-	s.mint(root+web, "--create-namespaces=false")
+	s.mint(root + web)
 	s.untouched(func() {
 		s.apply().Exits(0)
 		s.Must("retire", "--yes", s.admin)
@@ -156,5 +156,4 @@ func TestPruneDeletesOnlyOurObjects(t *testing.T) {
 	s.Must("retire", "--prune", "--yes", s.admin)
 	s.equal("objects", []string{"RoleBinding/theirs", "Secret/taken", "Secret/theirs", "Secret/web"}, names(s.list("Secret", "RoleBinding", "ServiceAccount")))
 	s.equal("service IDs", 0, len(s.IAM.Account().ServiceIDs))
-	s.equal("the namespace is being deleted", false, s.list("Namespace")["Namespace/"+s.ns].GetDeletionTimestamp() != nil)
 }
