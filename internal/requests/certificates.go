@@ -112,7 +112,7 @@ func (h *hierarchy) addExplicit(o *manifests.Object) {
 
 func (h *hierarchy) addDerived(d workloads.Certificate) {
 	c := &certificate{Certificate: d, derived: true, checker: &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}}
-	winner, data := h.builder.secret(c.secret())
+	winner, data := h.secret(c.secret())
 	if len(data) == 1 && data["password"] != nil {
 		winner = nil // NiFiKop's stub, which is there to be replaced.
 	}
@@ -186,7 +186,7 @@ func (h *hierarchy) resolveCA(c *certificate, i *issuer) bool {
 	if ca != nil {
 		h.resolve(ca)
 	}
-	source, _ := h.builder.secret(*i.ca)
+	source, _ := h.secret(*i.ca)
 	switch {
 	case ca == nil || ca.skipped != "" && source != nil:
 		return h.supply(i)
@@ -250,7 +250,7 @@ func (h *hierarchy) publish(c *certificate) {
 // addTrustSecret makes the Secret that holds a certificate's CAs apart, unless the input has it.
 func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
 	of, ref := manifests.Ref{Namespace: d.Ref.Namespace, Name: d.Spec.SecretName}, manifests.Ref{Namespace: d.Ref.Namespace, Name: d.CASecret}
-	if source, _ := h.builder.secret(ref); d.CASecret == "" || source != nil || h.bySecret[ref] != nil || h.Requests[of] == nil || h.Requests[of].TLS == nil {
+	if source, _ := h.secret(ref); d.CASecret == "" || source != nil || h.bySecret[ref] != nil || h.Requests[of] == nil || h.Requests[of].TLS == nil {
 		return
 	}
 	c := &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}
@@ -279,7 +279,7 @@ func (h *hierarchy) supply(i *issuer) bool {
 		return r != nil
 	}
 	h.supplied[*i.ca] = nil
-	o, data := h.builder.secret(*i.ca)
+	o, data := h.secret(*i.ca)
 	if o == nil {
 		hint := "add a Certificate with isCA: true and that secretName, or the Secret of an existing CA"
 		for _, ref := range slices.SortedFunc(maps.Keys(h.bySecret), manifests.Ref.Compare) {

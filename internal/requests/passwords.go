@@ -31,7 +31,7 @@ func (h *hierarchy) addPasswords(c *certificate) {
 		r.Passwords.PKCS12 = h.password(c, "spec.keystores.pkcs12", stores.PKCS12.Password, stores.PKCS12.PasswordSecretRef, before.PKCS12)
 	}
 	// The input may hold the Secret itself only to give it a password.
-	if o, data := h.builder.secret(r.Secret); o != nil {
+	if o, data := h.secret(r.Secret); o != nil {
 		if slices.ContainsFunc(sortedKeys(data), func(key string) bool { return r.Extra[key] == nil }) && !c.derived {
 			c.add(c.origin.Problem("spec.secretName", fmt.Sprintf("Secret %s is also claimed by the input's own (%s)", r.Secret, o.Position()),
 				"remove the Secret to have it issued, or the Certificate to use the Secret as it is"))
@@ -54,7 +54,7 @@ func (h *hierarchy) password(c *certificate, field string, literal *string, ref 
 		return ""
 	}
 	secret := manifests.Ref{Namespace: c.Ref.Namespace, Name: ref.Name}
-	o, data := h.builder.secret(secret)
+	o, data := h.secret(secret)
 	known := h.Known[c.secret()]
 	switch given, present := data[ref.Key]; {
 	case o != nil && !present:

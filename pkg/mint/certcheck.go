@@ -130,7 +130,7 @@ func (r *run) checkSigning(record *state.Record, want state.Version, rehearsal e
 	// The CA and its leaves often ask for the same life, and are made moments apart.
 	if r.now.Add(want.Profile.Duration.Duration).Sub(issuer.expiry) > time.Minute {
 		r.addWarning(r.problem(record, "spec.duration", fmt.Sprintf("is cut to %s, as its chain expires on %s", Span(issuer.expiry.Sub(r.now)), issuer.expiry.Format(time.DateOnly)),
-			"give the CA a longer duration than what it signs"))
+			"give the CA a longer duration than what it signs, or renew it first"))
 	}
 	return nil
 }

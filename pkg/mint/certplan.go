@@ -160,8 +160,8 @@ func rehearse(want state.Version) (tls.Certificates, error) {
 
 // willBeStale reports whether the Secret is, or after the other tasks will be, made from something older.
 func (r *run) willBeStale(record *state.Record, tasks map[*state.Record]*certificateTask) bool {
-	return slices.ContainsFunc(r.records.ancestors(record), func(ca *state.Record) bool { return tasks[ca].issues() }) ||
-		r.rootsWillChange(record, tasks) || r.packedDigest(record) != record.TLS.Packed
+	return slices.ContainsFunc(r.records.intermediates(record), func(ca *state.Record) bool { return tasks[ca].issues() }) ||
+		record.TLS.Request.Packaging.HoldsTrust() && r.rootsWillChange(record, tasks) || r.packedDigest(record) != record.TLS.Packed
 }
 
 // rootsWillChange reports whether a task will give the record a root that it does not trust yet.
@@ -192,7 +192,11 @@ func (r *run) packedDigest(record *state.Record) string {
 	// Neither these values nor a hash can fail.
 	_ = encoder.Encode(state.Private{Key: record.Private.Key, Passwords: record.Private.Passwords, Extra: record.Private.Extra})
 	_, _ = encoder.Encode(request.Packaging), encoder.Encode(request.Shape)
-	for _, certificates := range []tls.Certificates{r.records.chain(record.TLS.Current), r.records.trusted(record)} {
+	chain, trusted := r.records.chain(record.TLS.Current), r.records.trusted(record)
+	if !request.Packaging.HoldsTrust() {
+		chain, trusted = chain.Served(), nil
+	}
+	for _, certificates := range []tls.Certificates{chain, trusted} {
 		for _, certificate := range certificates {
 			hash.Write(certificate.Raw)
 		}

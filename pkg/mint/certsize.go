@@ -14,11 +14,8 @@ import (
 func (r *run) checkCertificateSize(task *certificateTask, tasks map[*state.Record]*certificateTask) manifests.Problems {
 	record, request := task.record, task.record.TLS.Request
 	chain := task.sizes()
-	for _, ca := range r.records.ancestors(record) {
-		// A root is not served, and is counted among the trusted.
-		if want := wanted(ca.TLS); want.Issuer != nil || want.Profile == nil {
-			chain = append(chain, tasks[ca].sizes()...)
-		}
+	for _, ca := range r.records.intermediates(record) {
+		chain = append(chain, tasks[ca].sizes()...)
 	}
 	trusted := derSizes(r.records.trusted(record), 0)
 	for _, source := range r.records.trustSources(record) {

@@ -67,6 +67,14 @@ func (rs records) ancestors(record *state.Record) []*state.Record {
 	return rs.above(wanted(record.TLS).Issuer)
 }
 
+// intermediates lists the ancestors that may have a certificate in tls.crt: all but a minted root.
+func (rs records) intermediates(record *state.Record) []*state.Record {
+	return slices.DeleteFunc(rs.ancestors(record), func(ca *state.Record) bool {
+		want := wanted(ca.TLS)
+		return want.Issuer == nil && want.Profile != nil
+	})
+}
+
 // chain is a version's certificate and the current one of each CA above it.
 func (rs records) chain(v *state.Version) tls.Certificates {
 	chain := slices.Clone(v.Certificates)

@@ -89,7 +89,7 @@ func renewalNeed(record *state.Record, have *state.Version, issuer issuerOutlook
 	switch expired := !now.Before(expiry); {
 	case slices.Contains(i.only, record.Secret) || i.all && !request.Signs:
 		return need{Renew, "as asked"}
-	case !issuer.expiry.IsZero() && !(issuer.expiry.After(expiry) && issuer.expiry.After(now)):
+	case !issuer.expiry.IsZero() && (!issuer.expiry.After(expiry) || !issuer.expiry.After(now)):
 		// It is cut to its chain's life, or that is over, so a renewal would gain nothing.
 		return need{action: Keep}
 	case expired && (unprompted || request.Signs):

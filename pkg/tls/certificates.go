@@ -86,6 +86,14 @@ func (c Certificates) With(others ...*x509.Certificate) Certificates {
 // Top is the last certificate of a chain: its root, or the highest issuer known.
 func (c Certificates) Top() *x509.Certificate { return c[len(c)-1] }
 
+// Served is a chain as a server sends it: without the root, which peers must already have.
+func (c Certificates) Served() Certificates {
+	if len(c) > 1 && selfSigned(c.Top()) {
+		return c[:len(c)-1]
+	}
+	return c
+}
+
 // Expiry is when the first of the certificates expires.
 func (c Certificates) Expiry() time.Time {
 	return slices.MinFunc(c, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter

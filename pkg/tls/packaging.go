@@ -72,6 +72,9 @@ func (p Packaging) Entries() []string {
 	return entries
 }
 
+// HoldsTrust reports whether any entry holds the trusted CAs.
+func (p Packaging) HoldsTrust() bool { return !p.OmitCA || p.JKSAlias != "" || p.PKCS12Profile != "" }
+
 // Name is the name that an entry is written under.
 func (p Packaging) Name(entry string) string { return cmp.Or(p.Rename[entry], entry) }
 
@@ -85,10 +88,7 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Peers must already have the root, so it is not served.
-	if len(c.Chain) > 1 && selfSigned(c.Chain.Top()) {
-		c.Chain = c.Chain[:len(c.Chain)-1]
-	}
+	c.Chain = c.Chain.Served()
 	keyBlock, _ := pem.Decode(keyPEM)
 	all := map[string][]byte{
 		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(),

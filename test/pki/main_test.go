@@ -81,7 +81,7 @@ func (w world) does(want changes, args ...string) {
 	same(w.t, "changes of "+strings.Join(args, " "), changesOf(w.planned(args...)), want)
 }
 
-// planned runs a command, and wants its dry run to have named the same steps and files.
+// planned runs a command, and wants its dry run to have named the same steps and manifests.
 func (w world) planned(args ...string) clitest.Report {
 	w.t.Helper()
 	args = append(slices.Clone(args), "--json")
@@ -93,12 +93,12 @@ func (w world) planned(args ...string) clitest.Report {
 	w.Unchanged(func() { plan = w.Must(dry...).Report() })
 	done := w.Must(args...).Report()
 	same(w.t, "plan of "+strings.Join(args, " "), changesOf(plan), changesOf(done))
-	for _, file := range done.Files {
-		if !slices.Contains(plan.Files, file) {
-			w.t.Errorf("%s wrote %s, and its plan named only %v", args[0], file, plan.Files)
-		}
-	}
+	same(w.t, "files in the plan of "+args[0], manifestsOf(plan), manifestsOf(done))
 	return done
+}
+
+func manifestsOf(report clitest.Report) []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(report.Files)), func(path string) bool { return filepath.Dir(path) != "manifests" })
 }
 
 // changes maps a name within the namespace shop to what happens to it.

@@ -47,7 +47,7 @@ func (w world) settled(old snapshot) {
 	w.t.Helper()
 	same(w.t, "roots", len(w.roots("web")), 1)
 	same(w.t, "next steps", w.Must("status", "--json").Report().Next, []string{})
-	was := append(w.Certificates(old["shop/web"]["tls.crt"])[1:], w.Certificates(old["shop/web"]["ca.crt"])...)
+	was := slices.Concat(w.Certificates(old["shop/web"]["tls.crt"])[1:], w.Certificates(old["shop/web"]["ca.crt"]))
 	if slices.EqualFunc(was, append(w.chain("web")[1:], w.roots("web")...), sameKey) {
 		w.t.Error("the same keys still sign")
 	}
@@ -101,6 +101,15 @@ func TestEachStepChangesOnlyWhatItMust(t *testing.T) {
 	if w.Check(err); len(archived) != 1 || !strings.Contains(read(t, archived[0]), "PRIVATE KEY") {
 		t.Errorf("the old key is not archived: %v", archived)
 	}
+}
+
+func TestASecretWithoutTrustChangesOnlyAtTheSwitch(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.mint(root + clitest.Annotated(leaf("web", "root"), `credmint.io/ca-crt: "false"`))
+	w.does(changes{"root": mint.Renew}, "rotate", "--only", "shop/root")
+	w.does(changes{"root": mint.Roll}, roll("shop/root")...)
+	w.does(changes{"root": mint.Switch, "web": mint.Reissue}, switchTo("shop/root")...)
 }
 
 func TestAnEditThatTakesARollover(t *testing.T) {
