@@ -47,6 +47,7 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 				return nil
 			}
 		case <-ctx.Done():
+			fmt.Fprintln(v.Stderr)
 		}
 		return &mint.Refusal{Message: "not confirmed, so nothing was changed"}
 	}

@@ -124,7 +124,7 @@ func (r *run) noteFile(path string) {
 func (r *run) previewFiles(ctx context.Context) error {
 	return inParallel(ctx, r.fileOutputs(), func(o output) error {
 		_, differs, err := r.differs(o)
-		if step := r.steps[recordRef(o)]; differs || step != nil && step.Action.changes() && (o.render != nil || !o.record.Placement.Withheld) {
+		if differs || r.willChange(o) {
 			r.noteFile(o.path)
 		}
 		if _, exists := r.found[o.path]; differs && exists {
@@ -134,6 +134,21 @@ func (r *run) previewFiles(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// willChange reports whether a file's credential is about to, in a way that the file shows.
+func (r *run) willChange(o output) bool {
+	if o.record == nil {
+		return false
+	}
+	switch action := r.step(o.record).Action; {
+	case o.folder() == caFolder:
+		return action.changes() && action != Repackage
+	case o.record.IBM != nil && action == Update:
+		return o.render == nil // New roles leave the Secret as it is.
+	default:
+		return action.changes() && !o.record.Placement.Withheld
+	}
 }
 
 // publish renders the state. It is the last step of a run, and any later run can repeat it.

@@ -129,10 +129,3 @@ func (r *run) checkNotStale() error {
 	return &Refusal{fmt.Sprintf("this state is stale: %s is from a later run of the same install", filepath.Join(r.OutputDir, stale)),
 		"use the latest copy of the state; if that is lost, delete the newer manifests and carry on from this one with credmint mint --adopt"}
 }
-
-func recordRef(o output) manifests.Ref {
-	if o.record == nil {
-		return manifests.Ref{}
-	}
-	return o.record.Secret
-}
