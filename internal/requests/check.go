@@ -118,6 +118,13 @@ func (b *builder) checkType(o *manifests.Object) {
 	switch {
 	case o.Is("trust.cert-manager.io", "Bundle"):
 		b.skip(o, "trust-manager fills a Bundle inside the cluster; ca/ has each CA's certificate")
+	case o.Is("template.openshift.io", "Template"):
+		for i := 0; o.Has(fmt.Sprintf("objects[%d]", i)); i++ {
+			if kind := o.Text(fmt.Sprintf("objects[%d].kind", i)); requestKinds[kind] != "" {
+				b.skip(o, "it holds a "+kind+", which counts only once oc process has rendered it")
+				break
+			}
+		}
 	case group == "" && ours && o.Kind != "CertificateRequest":
 		c.fail("kind", fmt.Sprintf("%q is not a kind of %s", o.Kind, o.Group()), suggest.Hint(o.Kind, sortedKeys(requestKinds)))
 	case group == "" || o.APIVersion == group+"/v1":

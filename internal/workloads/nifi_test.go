@@ -176,6 +176,8 @@ func TestCheckNifi(t *testing.T) {
 		{"user's entries", []string{nifi("", createCA), user("bot", "secretName: s"), secret("s", "tls.crt", "tls.key")}, []string{"exactly 3 entries, but it lacks ca.crt"}},
 		{"CA under other names", []string{nifi("", bringCA), secret("corp", "tls.crt", "tls.key")}, []string{`tlsSecretName ... no entry "caCert"`}},
 		{"OIDC with the JVM's CAs", []string{nifi(trust, grouped, properties(oidc, ""))}, []string{"spec.readOnlyConfig.nifiProperties.overrideConfigs ... strategy=NIFI"}},
+		{"a CA ahead of its provider", []string{nifi(trust, oneNode)}, []string{"strategy=NIFI"}},
+		{"a CA for LDAP", []string{nifi(trust, oneNode, "ldapConfiguration: {enabled: true}")}, nil},
 		{"OIDC with NiFi's", []string{nifi(trust, oneNode, properties(oidc+`\n`+nifiOIDCStrategy+" = NIFI", ""))}, nil},
 		{"strategy in a ConfigMap", []string{nifi(trust, oneNode, properties(oidc, "overrideConfigMap: {name: p, data: nifi.properties}")),
 			object("v1", "ConfigMap", "name: p", "data: {nifi.properties: "+nifiOIDCStrategy+"=NIFI}")}, nil},

@@ -38,7 +38,9 @@ func (c *checker) checkNifiProperties(o *manifests.Object, shared, node located[
 	own, ownKnown := c.nifiProperties(o, node)
 	maps.Copy(properties, own)
 	usesOIDC := properties[nifiOIDCProvider] != "" || o.Text("spec.oidcConfiguration.enabled") == "true"
-	if !sharedKnown || !ownKnown || !usesOIDC || o.Annotations[extraTrustAnnotation] == "" || properties[nifiOIDCStrategy] == "NIFI" {
+	// The provider is often set up after its CA, so only LDAP shows that the CA is for something else.
+	forLDAP := !usesOIDC && o.Text("spec.ldapConfiguration.enabled") == "true"
+	if !sharedKnown || !ownKnown || forLDAP || o.Annotations[extraTrustAnnotation] == "" || properties[nifiOIDCStrategy] == "NIFI" {
 		return
 	}
 	field := shared.field

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // foundFile is a file in the output folder before the run.
@@ -114,6 +116,11 @@ func (r *run) checkNotStale() error {
 		}
 	}
 	stale := ""
+	for _, record := range r.records {
+		if r.caOvertaken(record) {
+			stale = max(stale, caPath(record))
+		}
+	}
 	for path, found := range r.found {
 		limit, recorded := newest[path]
 		if !recorded {
@@ -127,5 +134,19 @@ func (r *run) checkNotStale() error {
 		return nil
 	}
 	return &Refusal{fmt.Sprintf("this state is stale: %s is from a later run of the same install", filepath.Join(r.OutputDir, stale)),
-		"use the latest copy of the state; if that is lost, delete the newer manifests and carry on from this one with credmint mint --adopt"}
+		"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with credmint mint --adopt"}
+}
+
+// caOvertaken reads ca/, which has no marks but is all that the installer leaves:
+// a certificate there that is younger than any of the state's is a later run's.
+func (r *run) caOvertaken(record *state.Record) bool {
+	t := record.TLS
+	if t == nil || !t.Request.Signs || t.Current == nil || t.Current.Profile == nil || r.install.Unfinished != "" {
+		return false
+	}
+	text, _ := os.ReadFile(filepath.Join(r.OutputDir, caPath(record)))
+	// A file that is missing or damaged shows nothing, and is written again.
+	published, _ := tls.ParseCertificates(text)
+	newest := slices.MaxFunc(publicCertificates(t), func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
+	return slices.ContainsFunc(published, func(c *x509.Certificate) bool { return c.NotBefore.After(newest.NotBefore) })
 }

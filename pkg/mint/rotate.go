@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/credmint/credmint/internal/suggest"
@@ -171,11 +170,7 @@ func (r *run) switchCA(ctx context.Context, ca *state.Record) error {
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.
 func (r *run) followSelectors(ctx context.Context, p *plan) (manifests.Problems, error) {
-	selects := slices.ContainsFunc(r.store.Catalog.Rules.Bindings, func(b state.Binding) bool { return b.Selector != nil })
-	for _, record := range r.records {
-		selects = selects || record.Placement.Selector != "" && !record.Orphaned
-	}
-	if r.Cluster == nil || !selects {
+	if r.Cluster == nil || !r.hasSelectors() {
 		return nil, nil
 	}
 	namespaces, err := r.namespacesNow(ctx)

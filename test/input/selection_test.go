@@ -24,11 +24,12 @@ func TestEverySkippedRequestIsNamed(t *testing.T) {
 		request("both", "release.openshift.io/feature-set: Default", "release.openshift.io/feature-gate: Fast")+
 		request("major", `release.openshift.io/major-version: "4"`)+
 		clitest.Issuer("shop/acme", "acme: {}")+clitest.Certificate("shop/public", "acme", "dnsNames: [example.org]")+
+		"---\napiVersion: template.openshift.io/v1\nkind: Template\nmetadata: {name: app}\nobjects: [{kind: Service}, {kind: Certificate}]\n"+
 		"---\napiVersion: networking.internal.knative.dev/v1alpha1\nkind: Certificate\nmetadata: {name: route}\n"))...).Says(
 		`^skipped .*shop.power \(.*in.yaml:15\): it is for platform powervs`, `^skipped .*shop.aws .*another cloud`, `^skipped .*shop.gone .*deletion`,
 		`^skipped .*shop.preview .*--feature-set TechPreviewNoUpgrade`, `^skipped .*shop.old .*--feature-set TechPreviewNoUpgrade`,
 		`^skipped .*shop.spaced .*unknown feature set " OKD"`, `^skipped .*shop.both .*both`, `^skipped .*shop.major .*major-version`,
-		`^skipped Certificate shop/public `, `^skipped Certificate default/route .*knative`)
+		`^skipped Template default/app .*oc process`, `^skipped Certificate shop/public `, `^skipped Certificate default/route .*knative`)
 	wantSecrets(w, "shop/reader")
 }
 

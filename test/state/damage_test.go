@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
@@ -102,6 +103,19 @@ func TestAStaleCopyOfTheStateIsRefused(t *testing.T) {
 			w.Run(append(line, "--state-dir", stale)...).Exits(1).Says("this state is stale")
 		}
 	})
+}
+
+func TestAStaleStateDoesNotBringAnOldCABack(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	stale := filepath.Join(w.Dir, "stale")
+	w.Check(os.CopyFS(stale, os.DirFS(w.StateDir())))
+	w.Ahead = time.Hour
+	for _, line := range [][]string{roll, switchCA, retire} {
+		w.Must(line...)
+	}
+	w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
+	w.Unchanged(func() { w.Run(append(mint, "--state-dir", stale)...).Exits(1).Says("this state is stale: .*ca/shop-root.crt") })
 }
 
 func TestNewerStateIsRefusedUntouched(t *testing.T) {
