@@ -50,11 +50,15 @@ func withoutNeedOfState(ctx context.Context, o Options, in Input, unfiltered boo
 // that the requests name, whoever made them. Several of one name need force.
 func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Report, error) {
 	return withoutNeedOfState(ctx, o, in, true, func(r *run, input *reading) error {
-		ids, err := r.findNamed(ctx, input, force)
+		named := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+			return record.IBM == nil || input.Requests[record.Secret] == nil
+		})
+		ids, err := r.findNamed(ctx, input, named, force)
 		if err != nil {
 			return err
 		}
-		if r.noteServiceIDs(ids); r.DryRun {
+		r.noteServiceIDs(ids)
+		if r.DryRun {
 			return nil
 		}
 		if err := r.deleteServiceIDs(ctx, ids); err != nil || r.stateless {
@@ -63,11 +67,12 @@ func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Re
 		if err := r.scanOutput(ctx); err != nil {
 			return err
 		}
-		return r.forget(slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.IBM == nil || input.Requests[record.Secret] == nil }))
+		return r.forget(named)
 	})
 }
 
-func (r *run) findNamed(ctx context.Context, input *reading, force bool) ([]ibmcloud.ServiceID, error) {
+// findNamed lists the requests' service IDs. Where there are records, they know better than the names.
+func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Record, force bool) ([]ibmcloud.ServiceID, error) {
 	if err := r.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -79,7 +84,17 @@ func (r *run) findNamed(ctx context.Context, input *reading, force bool) ([]ibmc
 	if err != nil {
 		return nil, err
 	}
-	ids = slices.DeleteFunc(ids, func(id ibmcloud.ServiceID) bool { return !r.adoptable(id) })
+	// a-b/c and a/b-c give the same name, and only one of them may be meant.
+	spared := map[string]bool{}
+	for _, record := range r.records {
+		if record.IBM != nil && input.Requests[record.Secret] == nil {
+			spared[record.IBM.ID] = true
+		}
+	}
+	ids = slices.DeleteFunc(ids, func(id ibmcloud.ServiceID) bool { return spared[id.ID] || !r.adoptable(id) })
+	if ids, err = r.addUnlisted(ctx, ids, records); err != nil {
+		return nil, err
+	}
 	if len(ids) == 0 {
 		r.warn("found no service ID of an install named "+r.install.Name, "")
 	}

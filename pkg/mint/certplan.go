@@ -164,6 +164,20 @@ func (r *run) willBeStale(record *state.Record, tasks map[*state.Record]*certifi
 		record.TLS.Request.Packaging.HoldsTrust() && r.rootsWillChange(record, tasks) || r.packedDigest(record) != record.TLS.Packed
 }
 
+// lagsBehindItsCAs reports whether a run that was cut short has left the record to be reissued or repackaged.
+func (r *run) lagsBehindItsCAs(record *state.Record) bool {
+	switch t := record.TLS; {
+	case record.Trust != nil:
+		return !sameData(record.Private.Data, r.trustData(record))
+	case t == nil:
+		return false
+	case !slices.Equal(t.Current.Lineage, r.records.lineage(t.Current.Issuer)):
+		return true
+	default:
+		return !record.Placement.Withheld && r.packedDigest(record) != t.Packed
+	}
+}
+
 // rootsWillChange reports whether a task will give the record a root that it does not trust yet.
 func (r *run) rootsWillChange(record *state.Record, tasks map[*state.Record]*certificateTask) bool {
 	brings := func(v state.Version) bool {

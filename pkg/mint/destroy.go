@@ -74,7 +74,7 @@ func (r *run) findInstall(ctx context.Context) ([]ibmcloud.ServiceID, error) {
 	installs := slices.Sorted(maps.Keys(byInstall))
 	switch {
 	case r.store.Existed():
-		return r.addUnlisted(ctx, byInstall[r.install.ID])
+		return r.addUnlisted(ctx, byInstall[r.install.ID], r.store.Sorted())
 	case len(installs) > 1:
 		return nil, usage(fmt.Sprintf("%d installs are named %s (IDs %s), and there is no state to say which is meant", len(installs), r.install.Name, strings.Join(installs, ", ")),
 			"give its --state-dir, or delete its service IDs by the ID in their descriptions")
@@ -102,8 +102,8 @@ func (r *run) checkOutputIsTheirs() error {
 }
 
 // addUnlisted adds the recorded IDs that are too fresh to be listed, or whose description was edited.
-func (r *run) addUnlisted(ctx context.Context, ids []ibmcloud.ServiceID) ([]ibmcloud.ServiceID, error) {
-	unlisted := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
+func (r *run) addUnlisted(ctx context.Context, ids []ibmcloud.ServiceID, records []*state.Record) ([]ibmcloud.ServiceID, error) {
+	unlisted := slices.DeleteFunc(slices.Clone(records), func(record *state.Record) bool {
 		// A service ID that is being adopted is ours only once it is marked, and is then listed.
 		return record.IBM == nil || record.IBM.Nonce == "" || record.IBM.Adopting ||
 			slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.ID == record.IBM.ID || id.Mark.Nonce == record.IBM.Nonce })

@@ -54,7 +54,7 @@ func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
 	if err := r.begin(p.kind); err != nil {
 		return nil, err
 	}
-	r.report.Changes = r.plansChanges()
+	r.report.Changes = r.report.Changes || r.plansChanges()
 	for _, step := range r.report.Credentials {
 		if step.Action.changes() {
 			r.total.Add(1)
@@ -79,7 +79,10 @@ func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
 // saveRest fills the Secrets that hold only trust, and saves them and, if all is set, every record that no task has saved.
 func (r *run) saveRest(ctx context.Context, all bool) error {
 	rest := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
-		return record.Trust == nil && (!all || record.TLS != nil && record.Generation == r.generation)
+		if record.Trust != nil {
+			return false
+		}
+		return !all || record.TLS != nil && r.step(record).SecretChanged
 	})
 	if err := inParallel(ctx, rest, func(record *state.Record) error {
 		if record.Trust != nil {

@@ -117,6 +117,9 @@ func keepsKey(t *state.TLS) bool {
 	switch {
 	case t.Current == nil || t.Current.Profile == nil || t.Current.Profile.Key != want.Profile.Key:
 		return false
+	case t.Request.Signs && !t.Current.Profile.IsCA:
+		// A leaf's key has been in the cluster, where a signing CA's must never be.
+		return false
 	case t.Request.Signs || want.Profile.IsCA && want.Issuer == nil:
 		// A new key for one of these is a new CA, which takes a rollover.
 		return true

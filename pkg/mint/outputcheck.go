@@ -81,6 +81,11 @@ func (r *run) checkOutput(ctx context.Context, p *plan, adopt bool) error {
 	if err := r.checkNotStale(); err != nil {
 		return err
 	}
+	return r.checkOverwrites(p, adopt)
+}
+
+// checkOverwrites is to be asked again by whatever names more files after checkOutput.
+func (r *run) checkOverwrites(p *plan, adopt bool) error {
 	makesCA := slices.ContainsFunc(p.certificates, func(t *certificateTask) bool { return t.action == Create && mintsCA(t.record) })
 	var problems manifests.Problems
 	var lost []error
@@ -111,7 +116,7 @@ func mintsCA(record *state.Record) bool {
 func (r *run) checkNotStale() error {
 	newest := map[string]int{}
 	for _, o := range r.outputs() {
-		if o.record != nil && r.owned[o.path] {
+		if o.record != nil && o.record.Generation > 0 && r.owned[o.path] {
 			newest[o.path] = min(o.record.Generation, r.install.Generation)
 		}
 	}

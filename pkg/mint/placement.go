@@ -98,6 +98,10 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 		if ref != record.Secret || record.Generation > 0 && record.Generation != r.generation {
 			r.noteObject("Secret", ref, Create, "from "+record.Secret.String())
 		}
+		if takenOver := files[ref] != ""; takenOver && record.Generation > 0 {
+			// The other request's generation is on the file and in the cluster, and would pass for a later run's.
+			record.Generation = r.generation
+		}
 	}
 	r.nameSecretFiles()
 	return problems

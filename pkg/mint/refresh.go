@@ -57,6 +57,10 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 }
 
 func (r *run) planRefresh(ctx context.Context, p *refresh, in Input, input *reading) error {
+	// This run would mark the install as finished, and so let a rollover move on from half a step.
+	if r.install.Unfinished != "" && slices.ContainsFunc(r.store.Sorted(), r.lagsBehindItsCAs) {
+		return errCutShort
+	}
 	minted := map[*state.Record][]ibmcloud.Grant{}
 	for _, record := range r.records {
 		if record.IBM != nil {

@@ -95,7 +95,7 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 	staying := func(records []*state.Record) []*state.Record {
 		return distinct(slices.DeleteFunc(slices.Clone(records), func(record *state.Record) bool { return slices.Contains(rt.records, record) }))
 	}
-	if err := r.proveDelivered(ctx, staying(slices.Concat(rt.keys, rt.trusting)), "be replaced"); err != nil {
+	if err := r.proveDelivered(ctx, staying(slices.Concat(rt.keys, rt.trusting, r.heirs(rt.records))), "be replaced"); err != nil {
 		return err
 	}
 	if r.Cluster != nil {
@@ -115,6 +115,7 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 	if err != nil {
 		return err
 	}
+	given := givenKeys(staying(r.store.Sorted()))
 	tasks := make([]*keyTask, len(cloud))
 	for i, record := range cloud {
 		tasks[i] = &keyTask{record: record}
@@ -124,8 +125,56 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 		if task.survey, err = r.survey(ctx, task.record, named[task.record.IBM.Name], keyPolicy{grant: true}); err != nil {
 			return err
 		}
-		return r.checkRevocable(task, rt)
+		return errors.Join(r.checkRevocable(task, rt), r.checkNotPassedThrough(ctx, task, given))
 	})
+}
+
+// heirs lists the records that may have taken a Secret over from a leaving key, by way of a selector.
+// Until they are delivered, the cluster holds that key under their name.
+func (r *run) heirs(leaving []*state.Record) (heirs []*state.Record) {
+	for _, old := range leaving {
+		if old.IBM == nil {
+			continue
+		}
+		for _, record := range r.records {
+			selects := old.Placement.Selector != "" || record.Placement.Selector != ""
+			if selects && record.Secret.Name == old.Secret.Name {
+				heirs = append(heirs, record)
+			}
+		}
+	}
+	return heirs
+}
+
+// givenKeys lists the keys that the user passed through to the records.
+func givenKeys(records []*state.Record) (keys []string) {
+	for _, record := range records {
+		if record.IBM != nil && record.IBM.Passthrough && !slices.Contains(keys, record.Private.APIKey) {
+			keys = append(keys, record.Private.APIKey)
+		}
+	}
+	return keys
+}
+
+// checkNotPassedThrough takes nothing from a service ID whose key the user gave to the Secrets.
+// A superseded key's value is not kept, so only IAM can tell whose a given key is.
+func (r *run) checkNotPassedThrough(ctx context.Context, task *keyTask, given []string) error {
+	if task.id == nil {
+		return nil
+	}
+	for _, key := range given {
+		err := r.session.CheckKey(ctx, key, task.id.IAMID, false)
+		if err == nil {
+			return &Refusal{
+				Message: fmt.Sprintf("%s: the key that was passed through belongs to service ID %s, so nothing was removed", task.record.Secret, task.id.Name),
+				Hint:    "mint with a key of another service ID, or without --passthrough-key-env, and deliver that first",
+			}
+		}
+		if !errors.Is(err, ibmcloud.ErrKeyRefused) {
+			return about(task.record, err)
+		}
+	}
+	return nil
 }
 
 // checkNotOvertaken keeps a stale state from pruning a Secret that a later run still delivers.

@@ -59,8 +59,15 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error
 		i.dueBy = r.now.Add(rotation.Within)
 	}
 	problems, err := r.followSelectors(ctx, p)
-	if problems.Add(r.planCertificates(p, i)...); err != nil || len(problems) > 0 {
+	problems.Add(r.planCertificates(p, i)...)
+	if err != nil || len(problems) > 0 {
 		return nil, asError(problems, err)
+	}
+	if r.Cluster != nil {
+		// A namespace that has come to match brings new files.
+		if err := r.checkOverwrites(p, false); err != nil {
+			return nil, err
+		}
 	}
 	for _, record := range r.store.Sorted() {
 		if record.IBM != nil && keyNeed(record, r.keyMaxAge(), i, r.now).action == Renew {

@@ -206,9 +206,14 @@ func (r *run) begin(kind state.Unfinished) error {
 // checkFinished stops a step that relies on the last run's Secrets having been handed out.
 func (r *run) checkFinished(own state.Unfinished) error {
 	if unfinished := r.install.Unfinished; unfinished != "" && unfinished != own {
-		return &Refusal{"the last run was cut short, so the cluster cannot have all of its Secrets", "run it again, or run credmint rotate, then deliver the Secrets"}
+		return errCutShort
 	}
 	return nil
+}
+
+var errCutShort = &Refusal{
+	Message: "the last run was cut short, so the cluster cannot have all of its Secrets",
+	Hint:    "run it again, or run credmint rotate, then deliver the Secrets",
 }
 
 func (r *run) save(record *state.Record) error { return r.saved(r.store.Save(record)) }

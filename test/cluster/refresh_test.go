@@ -162,3 +162,20 @@ func TestRefreshKeysSaysThatAKeyIsFromTheSandbox(t *testing.T) {
 	s.equal("annotations", map[string]string{"credmint.io/sandbox": "true"}, s.live("uploader").Annotations)
 	s.leavesNoFiles()
 }
+
+func TestRefreshKeysDoesNotPassHalfASwitchOffAsFinished(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+root+web, s.admin)
+	s.Must("rotate", "--ca", s.ns+"/root", s.admin)
+	// The install and the CA take two steps each to save, so the leaf is next.
+	s.Start(clitest.DiskFault{N: 5, Kill: true}, "rotate", "--ca", s.ns+"/root", "--switch", s.admin).Wait().Exits(-1)
+	refresh := s.ccoctlLine("refresh-keys", uploader, s.admin)
+	s.untouched(func() {
+		s.Run(refresh...).Exits(1).Says("cut short")
+		s.Run("retire", "--yes", s.admin).Exits(1).Says("cut short")
+	})
+	s.Must("rotate", s.admin)
+	s.Must(refresh...)
+	s.Must("retire", "--yes", s.admin)
+	s.Must("verify", s.admin)
+}

@@ -108,3 +108,25 @@ func TestDestroyFindsWhatAKilledMintHadJustMade(t *testing.T) {
 	w.Must(destroy...).Says(scalerID)
 	w.holds(nil, 0)
 }
+
+func (w world) deleteLine(input string) []string {
+	return []string{"ibmcloud", "delete-service-id", "--name", "demo", "--credentials-requests-dir", w.Write("delete.yaml", input)}
+}
+
+func TestDeleteServiceIDSparesARequestWhoseNameClashes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	first, second := clitest.Request("a-b/c", "is:Viewer"), clitest.Request("a/b-c", "kms:Reader")
+	w.Must(w.mintLine(first)...)
+	w.Must(w.mintLine(first + second)...)
+	w.Must(w.deleteLine(second)...)
+	w.settled(grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}, 1)
+}
+
+func TestDeleteServiceIDFindsARenamedOneByItsRecord(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Name = "renamed" })
+	w.Must(w.deleteLine(shop)...)
+	w.settled(grants{}, 0)
+}

@@ -71,3 +71,27 @@ func TestPassthroughOfAMintedKeyKeepsItAlive(t *testing.T) {
 	w.Must(prune...)
 	w.holds(shopGrants, 1)
 }
+
+func TestRetireSparesTheServiceIDOfAKeyThatWasPassedThrough(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		before []string
+		input  string
+	}{
+		"a superseded key":             {rotateAll, shop},
+		"the key of a dropped request": {[]string{"rotate"}, nextShop},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, _ := minted(t)
+			w.Env["SHARED_KEY"] = w.APIKey(scaler)
+			w.Must(c.before...)
+			w.Must(w.mintLine(c.input, passthrough...)...)
+			w.writesNothing(func() { w.Run(prune...).Exits(1).Says("passed through belongs to service ID " + scalerID) })
+
+			w.Must(w.mintLine(c.input)...)
+			w.Must(prune...)
+			w.KeysWork()
+		})
+	}
+}

@@ -202,7 +202,9 @@ func TestALeafBecomesASigningCA(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("mid", "root"))
+	handedOut := w.certificate("mid")
 	w.mint(root + ca("shop/mid", "root") + leaf("web", "mid"))
 	w.Check(verify(w.chain("web"), w.roots("web"), w.Now()))
 	same(t, "may sign", w.published("mid")[0].KeyUsage&x509.KeyUsageCertSign != 0, true)
+	same(t, "signs with a key that was in the cluster", sameKey(w.published("mid")[0], handedOut), false)
 }

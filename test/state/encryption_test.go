@@ -86,7 +86,9 @@ func TestEncryptingAndRekeyingChangeNoCredential(t *testing.T) {
 		}
 		secrets := w.Secrets()
 		old := encrypt(w)
-		w.Must(command).Says("encrypted 5 records")
+		if !w.Must(command, "--json").Says("encrypted 5 records").Report().Changes {
+			t.Errorf("%s encrypted the state, and reported no change", command)
+		}
 		stateHoldsNoSecret(w)
 
 		next := encrypt(w)

@@ -30,6 +30,8 @@ func TestInACluster(t *testing.T) {
 		"pull secrets join a ServiceAccount's": pullSecretsJoinAnAccounts,
 		"selectors follow labels":              selectorsFollowLabels,
 		"a namespace comes back":               aNamespaceComesBack,
+		"a new copy spares a user's file":      aNewCopySparesAUsersFile,
+		"a Secret changes hands":               aSecretChangesHands,
 		"namespaces yet to be created":         namespacesYetToBeCreated,
 		"an edited definition":                 anEditedDefinition,
 		"a definition's ServiceAccounts":       aDefinitionsAccounts,

@@ -248,6 +248,35 @@ func aNamespaceComesBack(t *testing.T, c cluster) {
 	finds(w, []string{c.flag})
 }
 
+func aNewCopySparesAUsersFile(t *testing.T, c cluster) {
+	w := clitest.New(t)
+	mint(w, copied("src/token", "spared")).Exits(0)
+	w.Write("out/manifests/spared-a-token-secret.yaml", "# someone else's\n")
+	c.apply(namespace("spared-a", "spared: x"))
+	w.Unchanged(func() { w.Run("rotate", c.flag).Exits(2).Says("did not make the one that is there") })
+}
+
+func aSecretChangesHands(t *testing.T, c cluster) {
+	w := clitest.New(t)
+	c.apply(namespace("hands", "") + namespace("hands-a", "hands: x"))
+	shared := strings.Replace(clitest.Request("hands/key", "is:Viewer"), "metadata: {", "metadata: {annotations: {"+selects("hands")+"}, ", 1)
+	mint(w, shared, "--name", "demo", c.flag).Exits(0)
+	mint(w, clitest.Request("hands-a/key", "is:Viewer")).Exits(0)
+	w.Unchanged(func() { w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Says("old value of hands-a/key") })
+
+	w.Must("apply", c.flag)
+	w.Must("retire", "--prune", "--yes", c.flag)
+	same(t, "service IDs", len(w.IAM.Account().ServiceIDs), 1)
+
+	// An older credential takes the Secret back from a younger one.
+	elder := clitest.Request("hands/key", "is:Viewer")
+	mint(w, elder+clitest.Request("hands-a/key", "is:Viewer"), c.flag).Exits(0)
+	w.Must("rotate", "--only", "hands-a/key", c.flag)
+	mint(w, shared, c.flag).Exits(0)
+	same(t, "the copy", w.APIKey("hands-a/key"), w.APIKey("hands/key"))
+	w.Unchanged(func() { mint(w, shared, c.flag).Exits(0) })
+}
+
 func namespacesYetToBeCreated(t *testing.T, c cluster) {
 	w := clitest.New(t)
 	mint(w, namespace("later-a", "later: x")+copied("src/token", "later"), "--create-namespaces").Exits(0)
