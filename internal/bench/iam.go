@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http/httptest"
 	"strings"
 	"sync"
@@ -71,7 +70,7 @@ func (b *bench) mintKeys(requests int, more string, faults func(sandbox.Call) sa
 	took := b.in(b.folder(input.String()+more), []string{"IC_API_KEY=" + iam.AdminKey()},
 		"mint", "-f", "input.yaml", "--name", "bench", "--resource-group-name", "bench", "--iam-url", server.URL, "--resource-manager-url", server.URL)
 	if account := iam.Account(); len(account.ServiceIDs) != requests || len(account.Keys) != requests || len(account.Policies) != 2*requests {
-		log.Fatalf("%d requests made %d service IDs, %d keys and %d policies", requests, len(account.ServiceIDs), len(account.Keys), len(account.Policies))
+		check(fmt.Errorf("%d requests made %d service IDs, %d keys and %d policies", requests, len(account.ServiceIDs), len(account.Keys), len(account.Policies)))
 	}
 	return took.time
 }
