@@ -26,7 +26,8 @@ Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 }
 
 func showApply(p *printer, report *mint.Report) {
-	if p.deliveries(report); len(report.Cluster) == 0 {
+	p.deliveries(report)
+	if len(report.Cluster) == 0 {
 		p.line("There is nothing to apply.")
 	} else if report.DryRun && report.Changes {
 		p.line("Nothing was changed, as this is a dry run.")

@@ -112,7 +112,8 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.SetOut(v.Stdout)
 	root.SetErr(v.Stderr)
 	v.global.register(root.PersistentFlags())
-	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(), v.ibmcloud(), v.version())
+	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(),
+		v.ibmcloud(), v.version())
 	return root
 }
 
@@ -176,7 +177,7 @@ func isBadInput(err error) bool {
 	return bad
 }
 
-func isTerminal[Stream any](stream Stream) bool {
-	file, ok := any(stream).(*os.File)
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

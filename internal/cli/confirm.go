@@ -23,7 +23,8 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 			p.steps("SECRET", report.Credentials)
 			p.steps("OBJECT", report.Objects)
 		}
-		if v.listed = !v.global.json; v.listed {
+		v.listed = !v.global.json
+		if v.listed {
 			printTo(v.Stdout, list)
 		}
 		if asks && (!v.listed || !isTerminal(v.Stdout)) {

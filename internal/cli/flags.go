@@ -40,7 +40,8 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
 	f.StringVar(&g.managerURL, "resource-manager-url", "", "the resource manager's `URL`; also IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT")
-	f.StringArrayVar(&g.recipients, "age-recipient", nil, "encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
+	f.StringArrayVar(&g.recipients, "age-recipient", nil,
+		"encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
 	f.StringArrayVar(&g.identities, "age-identity", nil, "open the state with this age identity `file`; repeatable; also CREDMINT_AGE_IDENTITY")
 }
 
@@ -67,7 +68,8 @@ func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
 }
 
 func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
-	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil, "`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
+	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil,
+		"`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
 }
 
 // registerWriting adds what mint and rotate share.

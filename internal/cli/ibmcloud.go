@@ -42,7 +42,8 @@ func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.I
 		return nil
 	}
 	return func() mint.Input {
-		if in.Paths = []string{*folder}; *preview {
+		in.Paths = []string{*folder}
+		if *preview {
 			in.FeatureSet = requests.TechPreview
 		}
 		return in

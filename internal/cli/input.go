@@ -12,12 +12,14 @@ import (
 func registerInput(f *pflag.FlagSet, in *mint.Input) {
 	f.StringArrayVarP(&in.Paths, "filename", "f", nil, "`path` of a file or folder (recursive), or - for standard input; repeatable")
 	f.StringVar(&in.Release, "release", "", "release `image`: a registry reference, an OCI layout folder or an archive")
-	f.StringVar(&in.InstallConfig, "install-config", "", "take the name, platform, resource group, feature set, capabilities and pull secret from this `file`; flags win")
+	f.StringVar(&in.InstallConfig, "install-config", "",
+		"take the name, platform, resource group, feature set, capabilities and pull secret from this `file`; flags win")
 	f.StringVar(&in.RegistryAuth, "registry-auth", "", "Docker or Podman login `file`, or pull secret, for --release and for pull Secrets")
 	f.StringVar(&in.Platform, "platform", "", "`ibmcloud|powervs`; needed when the input holds both kinds; remembered")
 	f.StringVar(&in.FeatureSet, "feature-set", "", "select requests for the feature set of this `name`; remembered")
 	f.StringVarP(&in.Namespace, "namespace", "n", "", "`namespace` of objects that name none (default \"default\"); remembered")
-	f.StringVar(&in.ClusterResourceNamespace, "cluster-resource-namespace", "", "`namespace` where a ClusterIssuer finds its CA (default \"cert-manager\"); remembered")
+	f.StringVar(&in.ClusterResourceNamespace, "cluster-resource-namespace", "",
+		"`namespace` where a ClusterIssuer finds its CA (default \"cert-manager\"); remembered")
 	optionalBoolVar(f, &in.RBAC, "rbac", "write the bindings that RBACDefinitions call for")
 }
 
@@ -33,13 +35,16 @@ func (v *invocation) passthroughKey(variable string) (string, error) {
 	key := v.env(variable)
 	switch {
 	case key == "":
-		return "", usage("--passthrough-key-env names a variable that is not set", "give the variable's name, without $, and export the key in it")
+		return "", usage("--passthrough-key-env names a variable that is not set",
+			"give the variable's name, without $, and export the key in it")
 	case !apiKeyAlphabet.MatchString(key):
-		return "", usage("the key for --passthrough-key-env holds a space, quote, line break or other character that no API key has", "export the bare key")
+		return "", usage("the key for --passthrough-key-env holds a space, quote, line break or other character that no API key has",
+			"export the bare key")
 	}
 	for _, name := range adminKeyVariables {
 		if v.env(name) == key {
-			return "", usage("the key for --passthrough-key-env is also set as the admin's, in "+name, "the admin's key must never enter the cluster; make a narrower key for it")
+			return "", usage("the key for --passthrough-key-env is also set as the admin's, in "+name,
+				"the admin's key must never enter the cluster; make a narrower key for it")
 		}
 	}
 	return key, nil

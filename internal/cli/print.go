@@ -104,7 +104,8 @@ func (v *invocation) printWarnings(report *mint.Report) {
 	printTo(v.Stderr, func(p *printer) {
 		seen, more := map[string]int{}, 0
 		for _, warning := range report.Warnings {
-			if seen[warning.Hint]++; seen[warning.Hint] <= most {
+			seen[warning.Hint]++
+			if seen[warning.Hint] <= most {
 				p.problem("warning", "hint", warning)
 			} else {
 				more++
@@ -165,7 +166,8 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.changedSteps(report)
 			p.deliveries(report)
 		}
-		if p.restarts(report); err == nil {
+		p.restarts(report)
+		if err == nil {
 			p.next(report)
 		}
 	})

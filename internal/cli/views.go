@@ -12,7 +12,9 @@ var changeSigns = map[mint.Change]string{mint.Added: "+ ", mint.Kept: "  ", mint
 var changeNotes = map[mint.Change]string{mint.Unrequested: ", no longer requested", mint.Foreign: ", not granted by credmint"}
 
 func hasFailure(report *mint.Report) bool {
-	return slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool { return s.Action == mint.Failed })
+	return slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool {
+		return s.Action == mint.Failed
+	})
 }
 
 func (p *printer) steps(heading string, steps []*mint.Step) {

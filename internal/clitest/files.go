@@ -135,7 +135,8 @@ func (w *World) Minted() (values []string) {
 
 func (w *World) finished(r Result) Result {
 	w.T.Helper()
-	if w.outputs = append(w.outputs, r.Stderr); !slices.Contains(r.args, "--stdout") {
+	w.outputs = append(w.outputs, r.Stderr)
+	if !slices.Contains(r.args, "--stdout") {
 		w.outputs = append(w.outputs, r.Stdout)
 	}
 	w.learnSecrets()
@@ -163,7 +164,8 @@ func (w *World) learnSecrets() {
 	defer store.Close()
 	for _, record := range store.Records {
 		p := record.Private
-		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.Passwords.JKS, p.Passwords.PKCS12, string(p.Data[tls.KeyEntry]))
+		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.Passwords.JKS, p.Passwords.PKCS12,
+			string(p.Data[tls.KeyEntry]))
 		for _, value := range p.Extra {
 			w.KeepSecret(string(value))
 		}

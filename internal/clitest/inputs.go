@@ -65,7 +65,8 @@ spec:
 // Issuer is an Issuer named NAMESPACE/NAME with this spec.
 func Issuer(ref, spec string) string {
 	namespace, name, _ := strings.Cut(ref, "/")
-	return fmt.Sprintf("---\napiVersion: cert-manager.io/v1\nkind: Issuer\nmetadata: {name: %s, namespace: %s}\nspec: {%s}\n", name, namespace, spec)
+	return fmt.Sprintf("---\napiVersion: cert-manager.io/v1\nkind: Issuer\nmetadata: {name: %s, namespace: %s}\nspec: {%s}\n", name,
+		namespace, spec)
 }
 
 // CA is a CA, and an Issuer of the same name that signs with it. With no issuer

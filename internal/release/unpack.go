@@ -102,7 +102,8 @@ func (u *unpacker) report(n int) {
 }
 
 func (u *unpacker) countUnpacked(n int) error {
-	if u.unpacked += int64(n); u.unpacked > MaxUnpackedSize {
+	u.unpacked += int64(n)
+	if u.unpacked > MaxUnpackedSize {
 		return errImageTooLarge
 	}
 	return nil
@@ -120,7 +121,8 @@ func (u *unpacker) readTar(content io.Reader) error {
 		if err != nil {
 			return err
 		}
-		if u.entries++; u.entries > MaxEntries {
+		u.entries++
+		if u.entries > MaxEntries {
 			return inputErrorf("it has more than the limit of %d entries", MaxEntries)
 		}
 		if header.Size > MaxUnpackedSize-u.unpacked {

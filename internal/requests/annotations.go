@@ -64,7 +64,8 @@ func (b *builder) checkAnnotations(o *manifests.Object) {
 // meantForUs also catches a mistyped prefix, but only before one of our names: redmine.io is two letters away.
 func meantForUs(key string) bool {
 	prefix, name, _ := strings.Cut(strings.ToLower(key), "/")
-	if prefix += "/"; prefix == manifests.AnnotationPrefix {
+	prefix += "/"
+	if prefix == manifests.AnnotationPrefix {
 		return true
 	}
 	alike := strings.HasPrefix(prefix, "credmint") || suggest.Closest(prefix, []string{manifests.AnnotationPrefix}) != ""
@@ -114,7 +115,8 @@ func (c *checker) selector() string {
 	}
 	selector, err := labels.Parse(value)
 	if err != nil {
-		c.fail(annotationField(namespacesAnnotation), fmt.Sprintf("%q is not a label selector", shown(value)), "write it as for kubectl -l: team=web,tier in (dev,test)")
+		c.fail(annotationField(namespacesAnnotation), fmt.Sprintf("%q is not a label selector", shown(value)),
+			"write it as for kubectl -l: team=web,tier in (dev,test)")
 		return ""
 	}
 	return selector.String()

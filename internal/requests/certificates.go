@@ -149,7 +149,8 @@ func (h *hierarchy) resolve(c *certificate) {
 		h.skip(c.origin.Object, c.skipped)
 		return
 	}
-	if c.draft = c.toRequest(i); signable && !c.failed && h.claim(c.draft, "spec.secretName") {
+	c.draft = c.toRequest(i)
+	if signable && !c.failed && h.claim(c.draft, "spec.secretName") {
 		c.request = c.draft
 	}
 }
@@ -160,7 +161,8 @@ func (h *hierarchy) issuerOf(c *certificate) *issuer {
 		c.skipped = "its issuer is external (" + ref.Group + ")"
 		return nil
 	}
-	if oneOf(c.checker, "spec.issuerRef.kind", ref.Kind, cmapi.IssuerKind, cmapi.ClusterIssuerKind); !c.text("spec.issuerRef.name", ref.Name) {
+	oneOf(c.checker, "spec.issuerRef.kind", ref.Kind, cmapi.IssuerKind, cmapi.ClusterIssuerKind)
+	if !c.text("spec.issuerRef.name", ref.Name) {
 		return nil
 	}
 	i := h.issuers[key]
@@ -213,7 +215,8 @@ func (h *hierarchy) cycleFrom(start *certificate) string {
 
 // signWith makes a certificate a signing CA, whose key stays outside the cluster.
 func (h *hierarchy) signWith(ca *certificate) bool {
-	if h.resolve(ca); ca.request == nil {
+	h.resolve(ca)
+	if ca.request == nil {
 		return false
 	}
 	if !ca.Spec.IsCA {
@@ -249,8 +252,11 @@ func (h *hierarchy) publish(c *certificate) {
 
 // addTrustSecret makes the Secret that holds a certificate's CAs apart, unless the input has it.
 func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
-	of, ref := manifests.Ref{Namespace: d.Ref.Namespace, Name: d.Spec.SecretName}, manifests.Ref{Namespace: d.Ref.Namespace, Name: d.CASecret}
-	if source, _ := h.secret(ref); d.CASecret == "" || source != nil || h.bySecret[ref] != nil || h.Requests[of] == nil || h.Requests[of].TLS == nil {
+	of := manifests.Ref{Namespace: d.Ref.Namespace, Name: d.Spec.SecretName}
+	ref := manifests.Ref{Namespace: d.Ref.Namespace, Name: d.CASecret}
+	source, _ := h.secret(ref)
+	inInput := source != nil || h.bySecret[ref] != nil
+	if d.CASecret == "" || inInput || h.Requests[of] == nil || h.Requests[of].TLS == nil {
 		return
 	}
 	c := &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}
@@ -261,7 +267,9 @@ func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
 	if !h.Requests[of].Placement.Withheld && h.Requests[of].TLS.Supplied == nil {
 		r.Trust.KeyEntry = d.CAKeyEntry
 	}
-	if other := h.Requests[ref]; c.failed || other != nil && other.Trust != nil && other.Trust.Entry == d.CAEntry && sameTrust(h.Requests[other.Trust.Of], h.Requests[of]) {
+	other := h.Requests[ref]
+	sameEntry := other != nil && other.Trust != nil && other.Trust.Entry == d.CAEntry
+	if c.failed || sameEntry && sameTrust(h.Requests[other.Trust.Of], h.Requests[of]) {
 		return
 	}
 	h.claim(r, "")

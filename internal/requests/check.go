@@ -49,7 +49,8 @@ func (c *checker) text(field, value string) bool {
 	case variable != "":
 		c.fail(field, fmt.Sprintf("%q holds the variable %s, which was never expanded", shown(value), shown(variable)), expandHint)
 	case strings.ContainsFunc(value, unicode.IsControl):
-		c.fail(field, fmt.Sprintf("%q holds a line break or control character", shown(value)), "remove it; YAML's | and > keep a final line break, |- and >- do not")
+		c.fail(field, fmt.Sprintf("%q holds a line break or control character", shown(value)),
+			"remove it; YAML's | and > keep a final line break, |- and >- do not")
 	default:
 		return true
 	}
@@ -71,11 +72,13 @@ func (c *checker) valid(field, value, what, hint string, validate func(string) [
 }
 
 func (c *checker) name(field, value string) {
-	c.valid(field, value, "name", "use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end", validation.IsDNS1123Subdomain)
+	c.valid(field, value, "name", "use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end",
+		validation.IsDNS1123Subdomain)
 }
 
 func (c *checker) namespace(field, value string) {
-	c.valid(field, value, "namespace", "use at most 63 lower-case letters, digits and '-', with a letter or digit at each end", validation.IsDNS1123Label)
+	c.valid(field, value, "namespace", "use at most 63 lower-case letters, digits and '-', with a letter or digit at each end",
+		validation.IsDNS1123Label)
 }
 
 func (c *checker) entryName(field, value string) {
@@ -130,7 +133,8 @@ func (b *builder) checkType(o *manifests.Object) {
 	case group == "" || o.APIVersion == group+"/v1":
 	case group == certManager && (o.Group() == certManager || o.Group() == "certmanager.k8s.io"):
 		c.fail("apiVersion", "cert-manager removed "+o.APIVersion,
-			"convert the file to cert-manager.io/v1 with cmctl convert; by hand, move keyAlgorithm, keySize and keyEncoding under privateKey, and organization under subject")
+			"convert the file to cert-manager.io/v1 with cmctl convert; "+
+				"by hand, move keyAlgorithm, keySize and keyEncoding under privateKey, and organization under subject")
 	case o.Group() == "" || suggest.Closest(o.Group(), []string{group}) != "":
 		c.fail("apiVersion", fmt.Sprintf("is %q", o.APIVersion), "write "+group+"/v1")
 	default:

@@ -100,7 +100,8 @@ func (b *builder) addCredentialsRequest(o *manifests.Object, selection *selectio
 		Name      string `json:"name"`
 	}](o, "spec.secretRef")
 	r := &Request{Secret: manifests.Ref(secret), Kind: state.KindAPIKey, Origin: c.origin}
-	if c.add(problems...); !c.failed {
+	c.add(problems...)
+	if !c.failed {
 		c.namespace("spec.secretRef.namespace", secret.Namespace)
 		c.name("spec.secretRef.name", secret.Name)
 	}
@@ -122,11 +123,13 @@ var roleCRN = regexp.MustCompile(`^crn:v1:[a-z-]+:[a-z]+:[a-z0-9.-]+::[^:\s]*::(
 
 func (c *checker) grants() []ibmcloud.Grant {
 	spec, problems := manifests.DecodeStrict[providerSpec](c.origin.Object, providerField)
-	switch c.add(problems...); {
+	c.add(problems...)
+	switch {
 	case len(problems) > 0:
 		return nil
 	case len(spec.Policies) == 0:
-		c.fail(providerField+".policies", "is missing, so the key would be allowed nothing", "use the requests of OpenShift 4.10 or later, or list the policies")
+		c.fail(providerField+".policies", "is missing, so the key would be allowed nothing",
+			"use the requests of OpenShift 4.10 or later, or list the policies")
 	case len(spec.Policies) > maxPolicies:
 		c.fail(providerField+".policies", fmt.Sprintf("lists more than IAM's limit of %d", maxPolicies), "split the request")
 		return nil

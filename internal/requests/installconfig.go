@@ -64,7 +64,9 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 		return InstallConfig{}, in.Problems
 	}
 	if len(in.Objects) != 1 || in.Objects[0].APIVersion != "v1" || !in.Objects[0].Has("platform") {
-		return InstallConfig{}, manifests.Problems{{File: name, Message: "is not an install-config", Hint: "give the one document with apiVersion: v1 and a platform"}}
+		return InstallConfig{}, manifests.Problems{{
+			File: name, Message: "is not an install-config", Hint: "give the one document with apiVersion: v1 and a platform",
+		}}
 	}
 	o, b := in.Objects[0], &builder{Set: &Set{}}
 	o.Kind, o.Namespace = "install-config", ""
@@ -78,7 +80,8 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 		c.fail("platform", "must name exactly one platform", "keep ibmcloud or powervs alone")
 	}
 	for platform, settings := range file.Platform {
-		if config.Platform = platform; slices.Contains(Platforms, platform) {
+		config.Platform = platform
+		if slices.Contains(Platforms, platform) {
 			config.ResourceGroup = cmp.Or(settings.IBMCloudGroup, settings.PowerVSGroup)
 			c.checkSpelling("platform."+platform, "resourceGroupName", "powervsResourceGroup")
 		} else if suggest.Closest(platform, Platforms) != "" {

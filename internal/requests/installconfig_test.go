@@ -30,7 +30,7 @@ var badInstallConfigs = map[string]string{
 	installConfig + "---\n" + installConfig:                                                                 "is not an install-config",
 	installConfig + "featureSet: TechPreview":                                                               "config:5: install-config demo: featureSet",
 	installConfig + "featureset: OKD":                                                                       "featureset: unknown field",
-	installConfig + "Capabilities: {}":                                                                       "Capabilities: unknown field",
+	installConfig + "Capabilities: {}":                                                                      "Capabilities: unknown field",
 	installConfig + "capabilities: {}":                                                                      "baselineCapabilitySet: is missing or unknown",
 	installConfig + "platform: {powervs: {}}":                                                               `duplicate key "platform"`,
 	installConfig + `pullSecret: {"auths": {"a": "hunter2"}}`:                                               "pullSecret: is a map, but must be text",

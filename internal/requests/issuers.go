@@ -69,7 +69,8 @@ func (b *builder) readIssuer(o *manifests.Object) *issuer {
 		}
 	}
 	spec, problems := manifests.DecodeStrict[issuerSpec](o, "spec")
-	switch c.add(problems...); {
+	c.add(problems...)
+	switch {
 	case c.failed:
 	case (spec.CA == nil) == (spec.SelfSigned == nil):
 		c.fail("spec", "must have exactly one of selfSigned and ca", "write selfSigned: {} with its braces, or ca.secretName")
@@ -89,14 +90,17 @@ func (b *builder) readIssuer(o *manifests.Object) *issuer {
 
 func (c *checker) urls(field string, urls []string) []string {
 	for i, text := range urls {
-		c.valid(fmt.Sprintf("%s[%d]", field, i), text, "URI", "write an absolute URI in ASCII, with no spaces, like spiffe://example.org/web", func(text string) []string {
-			if parsed, err := url.Parse(text); err != nil || parsed.Scheme == "" || !plainASCII(text) || strings.Contains(text, " ") || hasEmptyLabel(parsed.Host) {
-				return []string{"invalid"}
-			}
-			return nil
-		})
+		if at := fmt.Sprintf("%s[%d]", field, i); c.text(at, text) && !isAbsoluteURI(text) {
+			c.fail(at, fmt.Sprintf("%q is not a valid URI", shown(text)),
+				"write an absolute URI in ASCII, with no spaces, like spiffe://example.org/web")
+		}
 	}
 	return urls
+}
+
+func isAbsoluteURI(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Scheme != "" && plainASCII(text) && !strings.Contains(text, " ") && !hasEmptyLabel(parsed.Host)
 }
 
 func hasEmptyLabel(host string) bool {
@@ -112,7 +116,9 @@ func missingIssuerHint(wanted issuerKey, issuers map[issuerKey]*issuer) string {
 	reachable, elsewhere := map[string]*issuer{}, ""
 	for key, i := range issuers {
 		if key.ref.Name == wanted.ref.Name {
-			elsewhere = max(elsewhere, fmt.Sprintf("there is %s %s (%s); an Issuer serves only its own namespace, and issuerRef.kind must match", key.kind, key.ref, i.origin.Object.Position()))
+			elsewhere = max(elsewhere,
+				fmt.Sprintf("there is %s %s (%s); an Issuer serves only its own namespace, and issuerRef.kind must match", key.kind, key.ref,
+					i.origin.Object.Position()))
 		}
 		if key.kind == wanted.kind && key.ref.Namespace == wanted.ref.Namespace {
 			reachable[key.ref.Name] = i

@@ -20,7 +20,8 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 	c.namespace("metadata.namespace", o.Namespace)
 	for _, entry := range []string{i.certificateEntry, i.keyEntry} {
 		if len(data[entry]) == 0 {
-			c.fail(entryField(o, entry), "is missing, and "+i.origin.Object.String()+" signs with this Secret", "add the CA's certificate and key as PEM")
+			c.fail(entryField(o, entry), "is missing, and "+i.origin.Object.String()+" signs with this Secret",
+				"add the CA's certificate and key as PEM")
 		}
 	}
 	if c.failed {
@@ -35,7 +36,8 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 		return nil
 	}
 	if ca := certificates[0]; !ca.IsCA || ca.KeyUsage != 0 && ca.KeyUsage&x509.KeyUsageCertSign == 0 {
-		c.fail(field, fmt.Sprintf("%q is not a CA that may sign certificates", ca.Subject), "put the signing CA first, with CA:TRUE and the keyCertSign usage")
+		c.fail(field, fmt.Sprintf("%q is not a CA that may sign certificates", ca.Subject),
+			"put the signing CA first, with CA:TRUE and the keyCertSign usage")
 		return nil
 	}
 	chain := tls.ChainFor(certificates)
@@ -66,7 +68,8 @@ func (h *hierarchy) addExtraTrust(c *certificate) {
 		parts := strings.Split(item, "/")
 		kind := map[string]string{"configmap": "ConfigMap", "secret": "Secret"}[strings.ToLower(parts[0])]
 		if len(parts) != 3 || kind == "" {
-			annotated.fail(annotationField(extraTrustAnnotation), fmt.Sprintf("%q is not a source", shown(item)), "write configmap/NAME/KEY or secret/NAME/KEY")
+			annotated.fail(annotationField(extraTrustAnnotation), fmt.Sprintf("%q is not a source", shown(item)),
+				"write configmap/NAME/KEY or secret/NAME/KEY")
 			continue
 		}
 		ref, key := manifests.Ref{Namespace: c.Annotated.Namespace, Name: parts[1]}, parts[2]
@@ -86,7 +89,8 @@ func (h *hierarchy) trustedIn(c *checker, kind string, ref manifests.Ref, key st
 	}
 	o := h.one("", kind, ref)
 	if o == nil {
-		c.fail(annotationField(extraTrustAnnotation), fmt.Sprintf("names %s %s, which no input defines", kind, ref), "add its file with -f; of a Secret that credmint makes, name ca.crt")
+		c.fail(annotationField(extraTrustAnnotation), fmt.Sprintf("names %s %s, which no input defines", kind, ref),
+			"add its file with -f; of a Secret that credmint makes, name ca.crt")
 		return nil
 	}
 	data := h.entries(o)

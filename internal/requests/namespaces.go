@@ -32,11 +32,14 @@ func (b *builder) addNamespaces() {
 		c := b.checker(o)
 		metadata, problems := manifests.Decode[metav1.ObjectMeta](o, "metadata")
 		c.add(problems...)
-		if c.namespace("metadata.name", o.Name); c.failed || metadata.DeletionTimestamp != nil {
+		c.namespace("metadata.name", o.Name)
+		if c.failed || metadata.DeletionTimestamp != nil {
 			continue
 		}
 		if joined[o.Name] == nil {
-			joined[o.Name] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.Name, Labels: map[string]string{}, Annotations: map[string]string{}}}
+			joined[o.Name] = &corev1.Namespace{
+				ObjectMeta: metav1.ObjectMeta{Name: o.Name, Labels: map[string]string{}, Annotations: map[string]string{}},
+			}
 		}
 		for key, value := range metadata.Labels {
 			if other, set := joined[o.Name].Labels[key]; set && other != value {
@@ -66,7 +69,8 @@ func (b *builder) checkCopies() {
 			// A clash between two requests is found when the copies are placed.
 			ref := manifests.Ref{Namespace: namespace, Name: r.Secret.Name}
 			if o, _ := b.secret(ref); o != nil && b.Requests[ref] == nil {
-				b.Problems.Add(r.Origin.Problem(annotationField(namespacesAnnotation), fmt.Sprintf("would put a copy in the place of %s (%s)", o, o.Position()),
+				b.Problems.Add(r.Origin.Problem(annotationField(namespacesAnnotation),
+					fmt.Sprintf("would put a copy in the place of %s (%s)", o, o.Position()),
 					fmt.Sprintf("leave that namespace out with %s!=%s, or rename one of them", corev1.LabelMetadataName, namespace)))
 			}
 		}
@@ -94,7 +98,9 @@ func (b *builder) addAccounts() {
 		}
 		account, problems := manifests.Decode[corev1.ServiceAccount](o, "")
 		b.Problems.Add(problems...)
-		account.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, Labels: account.Labels, Annotations: portable(account.Annotations)}
+		account.ObjectMeta = metav1.ObjectMeta{
+			Namespace: o.Namespace, Name: o.Name, Labels: account.Labels, Annotations: portable(account.Annotations),
+		}
 		b.Rules.InputAccounts = append(b.Rules.InputAccounts, account)
 	}
 }

@@ -57,7 +57,8 @@ func (c *certificate) packaging() tls.Packaging {
 	stores := cmp.Or(c.Spec.Keystores, &cmapi.CertificateKeystores{})
 	if jks := stores.JKS; c.wantsStore("jks", jks != nil && jks.Create) {
 		const field = "spec.keystores.jks.alias"
-		if p.JKSAlias = *cmp.Or(jks.Alias, new("certificate")); c.text(field, p.JKSAlias) && (trustAlias.MatchString(p.JKSAlias) || !plainASCII(p.JKSAlias)) {
+		p.JKSAlias = *cmp.Or(jks.Alias, new("certificate"))
+		if c.text(field, p.JKSAlias) && (trustAlias.MatchString(p.JKSAlias) || !plainASCII(p.JKSAlias)) {
 			c.fail(field, "must be ASCII, and not ca or ca-N, which name the trusted CAs", "choose another alias")
 		}
 	}
@@ -72,7 +73,8 @@ func (c *certificate) packaging() tls.Packaging {
 	var names []string
 	for _, entry := range p.Entries() {
 		name := p.Name(entry)
-		if c.entryName(annotationField(renameAnnotation), name); slices.Contains(names, name) {
+		c.entryName(annotationField(renameAnnotation), name)
+		if slices.Contains(names, name) {
 			c.fail(annotationField(renameAnnotation), fmt.Sprintf("two entries would be named %q", name), "give each its own name")
 		}
 		names = append(names, name)
@@ -93,7 +95,8 @@ func (c *checker) renames(entries []string) map[string]string {
 	for _, item := range c.list(renameAnnotation) {
 		switch from, to, _ := strings.Cut(item, "="); {
 		case from == "" || to == "":
-			c.fail(field, fmt.Sprintf("%q is not OLD=NEW", shown(item)), "write it like keystore.jks=keystore,truststore.jks=truststore, with no space around =")
+			c.fail(field, fmt.Sprintf("%q is not OLD=NEW", shown(item)),
+				"write it like keystore.jks=keystore,truststore.jks=truststore, with no space around =")
 		case from == tls.CertificateEntry || from == tls.KeyEntry:
 			c.fail(field, from+" cannot be renamed", "use the volume's items to mount it under another name")
 		case !slices.Contains(entries, from):
@@ -129,8 +132,10 @@ func (c *certificate) shape() state.Shape {
 	template := cmp.Or(c.Spec.SecretTemplate, &cmapi.CertificateSecretTemplate{})
 	c.labelsAndAnnotations("spec.secretTemplate", template.Labels, template.Annotations)
 	for key := range template.Annotations {
-		if strings.HasPrefix(key, manifests.AnnotationPrefix) || strings.HasPrefix(key, certManager+"/") && key != cmapi.AllowsInjectionFromSecretAnnotation {
-			c.fail("spec.secretTemplate.annotations["+key+"]", "has a reserved prefix", "remove it; credmint.io annotations go in the Certificate's own metadata")
+		certManagers := strings.HasPrefix(key, certManager+"/") && key != cmapi.AllowsInjectionFromSecretAnnotation
+		if certManagers || strings.HasPrefix(key, manifests.AnnotationPrefix) {
+			c.fail("spec.secretTemplate.annotations["+key+"]", "has a reserved prefix",
+				"remove it; credmint.io annotations go in the Certificate's own metadata")
 		}
 	}
 	maps.Copy(shape.Labels, template.Labels)

@@ -50,7 +50,8 @@ func (h *hierarchy) password(c *certificate, field string, literal *string, ref 
 	field += ".passwordSecretRef"
 	named := &checker{b: h.builder, origin: c.origin}
 	named.name(field+".name", ref.Name)
-	if named.entryName(field+".key", ref.Key); named.failed {
+	named.entryName(field+".key", ref.Key)
+	if named.failed {
 		return ""
 	}
 	secret := manifests.Ref{Namespace: c.Ref.Namespace, Name: ref.Name}
@@ -97,11 +98,14 @@ func (h *hierarchy) holdPassword(c *certificate, field string, secret manifests.
 	holder := h.Requests[secret]
 	switch {
 	case holder == nil:
-		holder = &Request{Secret: secret, Kind: state.KindPassword, Origin: c.origin, Shape: state.Shape{Type: corev1.SecretTypeOpaque}, Extra: maps.Clone(earlier)}
+		holder = &Request{
+			Secret: secret, Kind: state.KindPassword, Origin: c.origin, Shape: state.Shape{Type: corev1.SecretTypeOpaque},
+			Extra: maps.Clone(earlier),
+		}
 		h.Requests[secret] = holder
 	case holder.Kind != state.KindPassword && holder.TLS == nil:
 		c.add(secondClaim(c.origin, field, secret, holder.Origin.Object))
-	case holder.TLS != nil && slices.ContainsFunc(holder.TLS.Packaging.Entries(), func(entry string) bool { return holder.TLS.Packaging.Name(entry) == key }):
+	case holder.TLS != nil && hasEntry(holder.TLS.Packaging, key):
 		c.fail(field+".key", fmt.Sprintf("Secret %s already has an entry %q", secret, key), "choose another key")
 	}
 	if holder.Kind == state.KindPassword {
@@ -112,6 +116,10 @@ func (h *hierarchy) holdPassword(c *certificate, field string, secret manifests.
 	}
 	holder.Extra[key] = []byte(cmp.Or(given, string(holder.Extra[key]), string(earlier[key]), rand.Text()))
 	return string(holder.Extra[key])
+}
+
+func hasEntry(packaging tls.Packaging, name string) bool {
+	return slices.ContainsFunc(packaging.Entries(), func(entry string) bool { return packaging.Name(entry) == name })
 }
 
 // followStores copies a generated password to the namespaces that get the stores it opens.
@@ -130,9 +138,11 @@ func (c *checker) usablePassword(field, password string) string {
 	case password == "":
 		c.fail(field, "the password is empty", "give one, or leave the Secret out to have it generated")
 	case strings.HasSuffix(password, "\n"):
-		c.fail(field, "the password ends in a trailing newline, with which Java cannot open a keystore", "encode it with printf %s instead of echo, or write it on one line under stringData")
+		c.fail(field, "the password ends in a trailing newline, with which Java cannot open a keystore",
+			"encode it with printf %s instead of echo, or write it on one line under stringData")
 	case !plainASCII(password):
-		c.fail(field, "the password holds a non-ASCII or control character, with which Java cannot open the keystore", "use printable ASCII only")
+		c.fail(field, "the password holds a non-ASCII or control character, with which Java cannot open the keystore",
+			"use printable ASCII only")
 	case placeholder.FindString(password) == password:
 		c.fail(field, "the password is a variable that was never expanded", expandHint)
 	case len(password) < 6:

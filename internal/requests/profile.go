@@ -52,7 +52,8 @@ func (c *checker) profile(spec cmapi.CertificateSpec, selfSigned bool) tls.Profi
 	}
 	if (selfSigned || p.IsCA) && p.DistinguishedName() == "" {
 		p.Subject.Organizations = []string{defaultOrganization}
-		c.warn("spec.subject", "is empty, and Java refuses a certificate whose issuer has no name, so it gets the organisation "+defaultOrganization,
+		c.warn("spec.subject",
+			"is empty, and Java refuses a certificate whose issuer has no name, so it gets the organisation "+defaultOrganization,
 			"set commonName or subject.organizations to choose your own")
 	}
 	return p
@@ -90,7 +91,8 @@ func (c *checker) subject(p tls.Profile) bool {
 }
 
 func (c *checker) literalSubject(p tls.Profile) (commonName string) {
-	const field, hint = "spec.literalSubject", "write it like CN=web,O=Example, with the types C, O, OU, CN, SERIALNUMBER, L, ST, STREET, DC, UID or a dotted OID"
+	const field = "spec.literalSubject"
+	const hint = "write it like CN=web,O=Example, with the types C, O, OU, CN, SERIALNUMBER, L, ST, STREET, DC, UID or a dotted OID"
 	if (tls.Profile{CommonName: p.CommonName, Subject: p.Subject}).DistinguishedName() != "" {
 		c.fail(field, "cannot be used with commonName or subject", "move those into literalSubject")
 	}
@@ -111,7 +113,8 @@ func (c *checker) literalSubject(p tls.Profile) (commonName string) {
 func (c *checker) alternativeNames(p tls.Profile) int {
 	count := len(p.DNSNames) + len(p.IPAddresses) + len(p.URIs) + len(p.EmailAddresses) + len(p.OtherNames)
 	if count > maxNames {
-		c.fail("spec.dnsNames", fmt.Sprintf("the certificate has %d names, and the limit is %d", count, maxNames), "use a wildcard, or several certificates")
+		c.fail("spec.dnsNames", fmt.Sprintf("the certificate has %d names, and the limit is %d", count, maxNames),
+			"use a wildcard, or several certificates")
 		return count
 	}
 	for i, name := range p.DNSNames {
@@ -120,7 +123,8 @@ func (c *checker) alternativeNames(p tls.Profile) int {
 	for i, text := range p.IPAddresses {
 		if field := fmt.Sprintf("spec.ipAddresses[%d]", i); c.text(field, text) {
 			if address, err := netip.ParseAddr(text); err != nil || address.Zone() != "" {
-				c.fail(field, fmt.Sprintf("%q is not an IP address", shown(text)), "write one address with no port, mask or leading zeros; host names go in dnsNames")
+				c.fail(field, fmt.Sprintf("%q is not an IP address", shown(text)),
+					"write one address with no port, mask or leading zeros; host names go in dnsNames")
 			}
 		}
 	}
@@ -168,11 +172,13 @@ func (c *checker) keyType(spec cmapi.CertificateSpec) tls.KeyType {
 	case "RSA":
 		signatures = []string{"SHA256WithRSA", "SHA384WithRSA", "SHA512WithRSA"}
 		if key.Size = cmp.Or(given.Size, pki.MinRSAKeySize); key.Size < pki.MinRSAKeySize || key.Size > pki.MaxRSAKeySize {
-			c.fail("spec.privateKey.size", fmt.Sprintf("%d is not a size for RSA", key.Size), "use 2048 to 8192, or set algorithm: ECDSA for 256, 384 and 521")
+			c.fail("spec.privateKey.size", fmt.Sprintf("%d is not a size for RSA", key.Size),
+				"use 2048 to 8192, or set algorithm: ECDSA for 256, 384 and 521")
 		}
 	case "ECDSA":
 		signatures = []string{"ECDSAWithSHA256", "ECDSAWithSHA384", "ECDSAWithSHA512"}
-		if key.Size = cmp.Or(given.Size, pki.ECCurve256); !slices.Contains([]int{pki.ECCurve256, pki.ECCurve384, pki.ECCurve521}, key.Size) {
+		key.Size = cmp.Or(given.Size, pki.ECCurve256)
+		if !slices.Contains([]int{pki.ECCurve256, pki.ECCurve384, pki.ECCurve521}, key.Size) {
 			c.fail("spec.privateKey.size", fmt.Sprintf("%d is not a size for ECDSA", key.Size), "use 256, 384 or 521")
 		}
 	}
@@ -208,7 +214,9 @@ func (c *checker) subtrees(parent string, item *cmapi.NameConstraintItem) (subtr
 			c.fail(fmt.Sprintf("%s.ipRanges[%d]", parent, i), fmt.Sprintf("%q is not an address range", shown(text)), "write it like 10.0.0.0/8")
 		}
 	}
-	for name, list := range map[string][]string{"dnsDomains": subtrees.DNSDomains, "uriDomains": subtrees.URIDomains, "emailAddresses": subtrees.EmailAddresses} {
+	for name, list := range map[string][]string{
+		"dnsDomains": subtrees.DNSDomains, "uriDomains": subtrees.URIDomains, "emailAddresses": subtrees.EmailAddresses,
+	} {
 		count += len(list)
 		for i, text := range list {
 			field, domain := fmt.Sprintf("%s.%s[%d]", parent, name, i), strings.TrimPrefix(text, ".")
@@ -216,7 +224,8 @@ func (c *checker) subtrees(parent string, item *cmapi.NameConstraintItem) (subtr
 				domain = domain[strings.LastIndex(domain, "@")+1:]
 			}
 			if c.text(field, text) && (!hostName.MatchString(domain) || hasEmptyLabel(domain) || strings.Contains(domain, "*")) {
-				c.fail(field, fmt.Sprintf("%q is not a domain", shown(text)), "write the domain alone, with no wildcard; it covers its subdomains")
+				c.fail(field, fmt.Sprintf("%q is not a domain", shown(text)),
+					"write the domain alone, with no wildcard; it covers its subdomains")
 			}
 		}
 	}

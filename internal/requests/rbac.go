@@ -57,7 +57,8 @@ func (b *builder) addDefinitions() {
 		c.checker = b.checker(o)
 		c.name("metadata.name", o.Name)
 		bindings, problems := manifests.DecodeStrict[[]rbacBinding](o, "rbacBindings")
-		if c.add(problems...); c.failed {
+		c.add(problems...)
+		if c.failed {
 			continue
 		}
 		if len(bindings) == 0 {
@@ -74,7 +75,9 @@ func (c definition) addBinding(field string, binding rbacBinding) {
 	c.text(field+".name", binding.Name)
 	prefix, subjects := c.origin.Object.Name+"-"+binding.Name+"-", c.subjects(field, binding)
 	for i, crb := range binding.ClusterRoleBindings {
-		c.addRule(fmt.Sprintf("%s.clusterRoleBindings[%d]", field, i), state.Binding{Name: prefix + crb.ClusterRole, Role: roleRef("ClusterRole", crb.ClusterRole), Subjects: subjects})
+		c.addRule(fmt.Sprintf("%s.clusterRoleBindings[%d]", field, i), state.Binding{
+			Name: prefix + crb.ClusterRole, Role: roleRef("ClusterRole", crb.ClusterRole), Subjects: subjects,
+		})
 	}
 	for i, rb := range binding.RoleBindings {
 		at := fmt.Sprintf("%s.roleBindings[%d]", field, i)
@@ -108,10 +111,12 @@ func (c definition) addRule(field string, rule state.Binding) {
 	c.valid(field, rule.Name, "name for a binding", "leave '/' and '%' out of the binding's and the role's names", content.IsPathSegmentName)
 	for _, other := range c.bindings[rule.Name] {
 		if mayMeet(rule, other) && (other.Role != rule.Role || !slices.Equal(other.Subjects, rule.Subjects)) {
-			c.fail(field, fmt.Sprintf("makes the binding %q, which another entry makes with other subjects or another role", rule.Name), "rename one of the two")
+			c.fail(field, fmt.Sprintf("makes the binding %q, which another entry makes with other subjects or another role", rule.Name),
+				"rename one of the two")
 		}
 	}
-	c.bindings[rule.Name], c.b.Rules.Bindings = append(c.bindings[rule.Name], rule), append(c.b.Rules.Bindings, rule)
+	c.bindings[rule.Name] = append(c.bindings[rule.Name], rule)
+	c.b.Rules.Bindings = append(c.b.Rules.Bindings, rule)
 }
 
 // mayMeet reports whether two rules of one name can come to make the same object.
@@ -137,14 +142,19 @@ func (c definition) subjects(field string, binding rbacBinding) []rbacv1.Subject
 		c.name(at+".name", subject.Name)
 		c.namespace(at+".namespace", subject.Namespace)
 		subjects = append(subjects, rbacv1.Subject{Kind: subject.Kind, Name: subject.Name, Namespace: subject.Namespace})
-		account := corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: subject.Namespace, Name: subject.Name}, AutomountServiceAccountToken: given.Automount}
+		account := corev1.ServiceAccount{
+			ObjectMeta:                   metav1.ObjectMeta{Namespace: subject.Namespace, Name: subject.Name},
+			AutomountServiceAccountToken: given.Automount,
+		}
 		for _, secret := range given.ImagePullSecrets {
 			c.name(at+".imagePullSecrets", secret)
 			account.ImagePullSecrets = append(account.ImagePullSecrets, corev1.LocalObjectReference{Name: secret})
 		}
 		ref := manifests.Ref{Namespace: subject.Namespace, Name: subject.Name}
-		if c.automount[ref] = cmp.Or(c.automount[ref], given.Automount); given.Automount != nil && *given.Automount != *c.automount[ref] {
-			c.fail(at+".automountServiceAccountToken", fmt.Sprintf("is %t, but another entry says the opposite of ServiceAccount %s", *given.Automount, ref), "keep one of the two")
+		c.automount[ref] = cmp.Or(c.automount[ref], given.Automount)
+		if given.Automount != nil && *given.Automount != *c.automount[ref] {
+			c.fail(at+".automountServiceAccountToken", fmt.Sprintf("is %t, but another entry says the opposite of ServiceAccount %s",
+				*given.Automount, ref), "keep one of the two")
 		}
 		c.b.Rules.Accounts = append(c.b.Rules.Accounts, account)
 	}

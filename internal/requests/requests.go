@@ -220,7 +220,8 @@ func (b *builder) decodeSecret(o *manifests.Object) *corev1.Secret {
 	if b.secrets[o] == nil {
 		secret, problems := manifests.Decode[corev1.Secret](o, "")
 		if o.Has("sops.mac") {
-			problems = manifests.Problems{o.Problem("sops", "the Secret is still encrypted", "decrypt it on the way in: -f <(sops decrypt FILE)")}
+			problems = manifests.Problems{o.Problem("sops", "the Secret is still encrypted",
+				"decrypt it on the way in: -f <(sops decrypt FILE)")}
 		}
 		b.Problems.Add(problems...)
 		b.secrets[o] = &secret

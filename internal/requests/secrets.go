@@ -3,7 +3,6 @@ package requests
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +28,10 @@ func (b *builder) addSecrets() {
 		c.labelsAndAnnotations("metadata", secret.Labels, secret.Annotations)
 		r := &Request{
 			Secret: o.Ref(), Kind: state.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
-			Shape:     state.Shape{Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels, Annotations: portable(secret.Annotations)},
+			Shape: state.Shape{
+				Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels,
+				Annotations: portable(secret.Annotations),
+			},
 			Placement: state.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
 		}
 		if pulls {
@@ -90,8 +92,10 @@ func (c *checker) checkSecret(r *Request) {
 	for _, account := range r.Placement.ServiceAccounts {
 		c.name(annotationField(accountsAnnotation), account)
 	}
-	if pull := []corev1.SecretType{corev1.SecretTypeDockerConfigJson, corev1.SecretTypeDockercfg}; len(r.Placement.ServiceAccounts) > 0 && !slices.Contains(pull, r.Shape.Type) {
-		c.fail(annotationField(accountsAnnotation), "is only for a pull secret", "add credmint.io/registries, or set type: kubernetes.io/dockerconfigjson")
+	isPullSecret := r.Shape.Type == corev1.SecretTypeDockerConfigJson || r.Shape.Type == corev1.SecretTypeDockercfg
+	if len(r.Placement.ServiceAccounts) > 0 && !isPullSecret {
+		c.fail(annotationField(accountsAnnotation), "is only for a pull secret",
+			"add credmint.io/registries, or set type: kubernetes.io/dockerconfigjson")
 	}
 	if r.Shape.Type == corev1.SecretTypeServiceAccountToken {
 		c.fail("type", "belongs to one ServiceAccount, and cannot be copied", "remove the annotation")

@@ -77,7 +77,8 @@ func (s *selection) judge(o *manifests.Object) (reason string, doubts manifests.
 		switch {
 		case s.capabilities[name]:
 		case s.capabilities[everyCapability] && !knownCapability(name):
-			doubts.Add(o.Problem(annotationField(capabilityAnnotation), "capability "+shown(name)+" is unknown, and taken to be part of vCurrent", ""))
+			doubts.Add(o.Problem(annotationField(capabilityAnnotation),
+				"capability "+shown(name)+" is unknown, and taken to be part of vCurrent", ""))
 		default:
 			return "capability " + shown(name) + " is not enabled", nil
 		}
@@ -136,8 +137,10 @@ func (s *selection) judgeGates(o *manifests.Object) (reason string, doubts manif
 		}
 	}
 	if len(unknown) > 0 {
-		doubts.Add(o.Problem(annotationField(featureGateAnnotation), "cannot judge feature gate "+shown(strings.Join(unknown, ", "))+", so this is included",
-			"--release brings the gates of every feature set but CustomNoUpgrade; if the gate is off, the Secret's namespace may never appear and the install fails"))
+		doubts.Add(o.Problem(annotationField(featureGateAnnotation),
+			"cannot judge feature gate "+shown(strings.Join(unknown, ", "))+", so this is included",
+			"--release brings the gates of every feature set but CustomNoUpgrade; "+
+				"if the gate is off, the Secret's namespace may never appear and the install fails"))
 	}
 	return "", doubts
 }

@@ -90,7 +90,8 @@ func (d *deriver) addIssuer(issuer Issuer) {
 		d.Issuers = append(d.Issuers, issuer)
 	case !reflect.DeepEqual(first.CA, issuer.CA) && d.byName[key] == nil:
 		d.Problems.Add(issuer.Origin.problem(
-			fmt.Sprintf("needs %s %s, which %s (%s) has with another CA", issuer.Kind, issuer.Ref, first.Origin.Object, first.Origin.Object.Position()),
+			fmt.Sprintf("needs %s %s, which %s (%s) has with another CA", issuer.Kind, issuer.Ref, first.Origin.Object,
+				first.Origin.Object.Position()),
 			"rename one of them, or choose its signer with the annotation "+issuerAnnotation))
 	}
 }

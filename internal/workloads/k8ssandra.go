@@ -79,7 +79,8 @@ func (c *checker) checkK8ssandraStore(stores Origin, namespace, kind string, sto
 	case password != nil:
 		c.needEntry(Origin{o, stores.Field + "." + passwordField}, beside(o, password.Name), cmp.Or(password.Key, kind+"-password"))
 	case store.Key != "":
-		c.findings.Add(o.Problem(at.Field+".key", fmt.Sprintf("without %s, the operator reads the %s itself as its password", passwordField, kind),
+		c.findings.Add(o.Problem(at.Field+".key",
+			fmt.Sprintf("without %s, the operator reads the %s itself as its password", passwordField, kind),
 			fmt.Sprintf("add %s, with the name and key of the password", passwordField)))
 	default:
 		c.needEntry(at, beside(o, store.Name), kind+"-password")

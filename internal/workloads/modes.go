@@ -54,7 +54,8 @@ func (c *checker) checkFiles(p pod, container corev1.Container, isPostgres bool)
 		}
 		if c.unreadable(p, container, file.mode.value, isServerKey) {
 			c.report(p.at(file.mode.field),
-				fmt.Sprintf("container %s does not run as root, so it cannot read Secret %s at mode %04o", container.Name, file.secret, file.mode.value),
+				fmt.Sprintf("container %s does not run as root, so it cannot read Secret %s at mode %04o", container.Name, file.secret,
+					file.mode.value),
 				fmt.Sprintf("set %s to the group that the container runs as, which makes the files readable by that group", p.fsGroup.field))
 		}
 	}
@@ -69,7 +70,8 @@ func (c *checker) refusedKey(p pod, key mountedFile) bool {
 	if p.fsGroup.value == nil && c.platform(p) != openShift {
 		hint += fmt.Sprintf(", and outside OpenShift set %s to the postgres user's group", p.fsGroup.field)
 	}
-	c.report(p.at(key.mode.field), fmt.Sprintf("Postgres refuses the key %s, because mode %04o is more open than 0640", key.path, key.mode.value), hint)
+	c.report(p.at(key.mode.field),
+		fmt.Sprintf("Postgres refuses the key %s, because mode %04o is more open than 0640", key.path, key.mode.value), hint)
 	return true
 }
 

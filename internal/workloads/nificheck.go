@@ -143,7 +143,8 @@ func (c *checker) checkNifiEntries(identity nifiIdentity) {
 	if len(faults) > 0 {
 		c.report(identity.origin,
 			fmt.Sprintf("NiFiKop accepts Secret %s only with exactly %d entries, but it %s", ref, len(wanted), strings.Join(faults, " and ")),
-			fmt.Sprintf("give it just %s,\nor take that Secret or its Certificate out of the input, so that credmint derives it", strings.Join(wanted, ", ")))
+			fmt.Sprintf("give it just %s,\nor take that Secret or its Certificate out of the input, so that credmint derives it",
+				strings.Join(wanted, ", ")))
 	}
 }
 

@@ -141,7 +141,8 @@ func (c nifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
 		problems.Add(c.badNameTemplate(nifiServiceTemplateField, "%s-headless"))
 	}
 	if c.NodeTemplate != nil && !idTemplate.MatchString(*c.NodeTemplate) {
-		problems.Add(c.object.Problem(nifiNodeTemplateField, "must hold exactly one %d, for the node's id, and no other %", "write it like node-%d"))
+		problems.Add(c.object.Problem(nifiNodeTemplateField, "must hold exactly one %d, for the node's id, and no other %",
+			"write it like node-%d"))
 	}
 	return problems
 }
@@ -208,9 +209,11 @@ func (c nifiCluster) proxyHosts() []string {
 func identityProblem(at Origin, name, hint string) *manifests.Problem {
 	switch {
 	case len(name) > maxCommonName:
-		return new(at.problem(fmt.Sprintf("the identity %q is %d bytes long, but a certificate's common name holds %d", name, len(name), maxCommonName), hint))
+		return new(at.problem(fmt.Sprintf("the identity %q is %d bytes long, but a certificate's common name holds %d", name, len(name),
+			maxCommonName), hint))
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return new(at.problem(fmt.Sprintf(`the identity %q cannot name an object: only lower-case letters, digits, "-" and "." can`, name), hint))
+		return new(at.problem(fmt.Sprintf(`the identity %q cannot name an object: only lower-case letters, digits, "-" and "." can`,
+			name), hint))
 	}
 	return nil
 }

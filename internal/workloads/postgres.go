@@ -159,10 +159,12 @@ func (t postgresTLS) layOut(server *Certificate) (problems, warnings manifests.P
 		switch {
 		case secret == "" && isCA:
 		case secret != t.SecretName && !isCA:
-			warnings.Add(at.problem(fmt.Sprintf("%s is outside %s, so Postgres will not read credmint's %s there", file.path, postgresTLSMount, file.standard),
+			warnings.Add(at.problem(fmt.Sprintf("%s is outside %s, so Postgres will not read credmint's %s there", file.path,
+				postgresTLSMount, file.standard),
 				"remove the field, unless another volume brings that file"))
 		case len(validation.IsConfigMapKey(entry)) > 0:
-			problems.Add(at.problem(fmt.Sprintf("%q cannot be the name of a Secret's entry", entry), "use a plain file name, such as "+file.standard))
+			problems.Add(at.problem(fmt.Sprintf("%q cannot be the name of a Secret's entry", entry),
+				"use a plain file name, such as "+file.standard))
 		case secret != t.SecretName:
 			server.CAEntry = entry
 		case fields[entry] != "":

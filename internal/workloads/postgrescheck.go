@@ -85,9 +85,11 @@ func (c *checker) checkPostgresVolumes(o *manifests.Object, tls postgresTLS) {
 	switch at := (Origin{o, postgresCASecretField}); {
 	case tls.CASecretName == "":
 	case tls.CAFile == "":
-		c.report(at, "is ignored without caFile, so Postgres cannot check client certificates", "set spec.tls.caFile: ca.crt, or remove caSecretName")
+		c.report(at, "is ignored without caFile, so Postgres cannot check client certificates",
+			"set spec.tls.caFile: ca.crt, or remove caSecretName")
 	case tls.CASecretName == tls.SecretName:
-		c.report(at, "repeats secretName, which gives the pod two volumes of one name", "remove caSecretName: caFile is then read from secretName")
+		c.report(at, "repeats secretName, which gives the pod two volumes of one name",
+			"remove caSecretName: caFile is then read from secretName")
 	default:
 		secrets = append(secrets, located[string]{tls.CASecretName, postgresCASecretField})
 	}
@@ -116,7 +118,8 @@ func (c *checker) checkPostgresFile(p pod, spec postgresPods, file postgresFile)
 	})
 	// Any other path may be in the image, but this one exists only for caSecretName.
 	if !onVolume && path.Dir(file.path) == postgresCAMount {
-		c.report(at, fmt.Sprintf("nothing is mounted at %s", postgresCAMount), "set spec.tls.caSecretName, or use a plain file name, such as "+file.standard)
+		c.report(at, fmt.Sprintf("nothing is mounted at %s", postgresCAMount),
+			"set spec.tls.caSecretName, or use a plain file name, such as "+file.standard)
 	}
 	for _, mounted := range c.mountedFiles(p, spilo) {
 		if isKey && mounted.path == file.path && !c.refusedKey(p, mounted) {
@@ -127,7 +130,9 @@ func (c *checker) checkPostgresFile(p pod, spec postgresPods, file postgresFile)
 
 func (s postgresPods) additionalMounts() (spilo corev1.Container) {
 	for _, volume := range s.Volumes {
-		spilo.VolumeMounts = append(spilo.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: volume.MountPath, SubPath: volume.SubPath})
+		spilo.VolumeMounts = append(spilo.VolumeMounts, corev1.VolumeMount{
+			Name: volume.Name, MountPath: volume.MountPath, SubPath: volume.SubPath,
+		})
 	}
 	return spilo
 }
@@ -141,7 +146,8 @@ func (c *checker) checkSpiloGroup(p pod) {
 			fmt.Sprintf("set it to %d, or pass the operator's configuration with -f if that sets spilo_fsgroup\n"+
 				"on OpenShift leave it unset, and say so with any %s/ annotation on the Namespace, such as display-name", spiloGroup, openShiftDomain))
 	case platform == openShift && id != nil && *id == spiloGroup && !c.hasRanges(p) && c.isRestricted(p):
-		c.report(at, fmt.Sprintf("is %d, which OpenShift refuses", spiloGroup), "leave it and the operator's spilo_fsgroup unset, so that OpenShift assigns one")
+		c.report(at, fmt.Sprintf("is %d, which OpenShift refuses", spiloGroup),
+			"leave it and the operator's spilo_fsgroup unset, so that OpenShift assigns one")
 	}
 }
 

@@ -117,7 +117,9 @@ func (b binding) includes(account manifests.Ref) bool {
 
 // heldBy lists the bindings that give an account rights in its own namespace.
 func (a access) heldBy(account manifests.Ref) []binding {
-	return slices.DeleteFunc(slices.Concat(a.byNamespace[""], a.byNamespace[account.Namespace]), func(b binding) bool { return !b.includes(account) })
+	return slices.DeleteFunc(slices.Concat(a.byNamespace[""], a.byNamespace[account.Namespace]), func(b binding) bool {
+		return !b.includes(account)
+	})
 }
 
 // overlaps compares two namespaces, of which an empty one stands for all.

@@ -30,8 +30,8 @@ func (id ID) String() string {
 	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
 }
 
-// IDOf names an object.
-func IDOf(object *unstructured.Unstructured) ID {
+// idOf names an object.
+func idOf(object *unstructured.Unstructured) ID {
 	return ID{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()}
 }
 
@@ -100,7 +100,7 @@ func (c *Client) Get(ctx context.Context, id ID) (*unstructured.Unstructured, er
 // Apply writes an object by server-side apply, taking over the fields that it sets.
 // A resourceVersion in it makes the write fail if the object has changed since.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
-	id := IDOf(object)
+	id := idOf(object)
 	if _, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
 		return fmt.Errorf("applying %s: %w", id, err)
 	}
@@ -109,7 +109,7 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 
 // Delete deletes an object, unless another has taken its name since it was read.
 func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
-	id := IDOf(object)
+	id := idOf(object)
 	err := c.resource(id).Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting %s: %w", id, err)
@@ -136,7 +136,7 @@ func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
 func As[T any](object *unstructured.Unstructured) (*T, error) {
 	var typed T
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
-		return nil, fmt.Errorf("%s does not fit its API type", IDOf(object))
+		return nil, fmt.Errorf("%s does not fit its API type", idOf(object))
 	}
 	return &typed, nil
 }

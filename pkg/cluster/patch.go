@@ -36,7 +36,9 @@ func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []strin
 		if err != nil {
 			return err
 		}
-		list := slices.DeleteFunc(slices.Clone(account.ImagePullSecrets), func(s corev1.LocalObjectReference) bool { return slices.Contains(remove, s.Name) })
+		list := slices.DeleteFunc(slices.Clone(account.ImagePullSecrets), func(s corev1.LocalObjectReference) bool {
+			return slices.Contains(remove, s.Name)
+		})
 		for _, name := range add {
 			if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(list, secret) {
 				list = append(list, secret)

@@ -42,7 +42,8 @@ func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, e
 				return nil, err
 			}
 			spec := typed.Spec
-			workloads = append(workloads, Workload{IDOf(&item), secretsOf(spec.Template.Spec), spec.Paused || spec.UpdateStrategy.Type == "OnDelete"})
+			manual := spec.Paused || spec.UpdateStrategy.Type == "OnDelete"
+			workloads = append(workloads, Workload{ID: idOf(&item), Secrets: secretsOf(spec.Template.Spec), Manual: manual})
 		}
 	}
 	return workloads, nil

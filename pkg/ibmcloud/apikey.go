@@ -55,7 +55,8 @@ func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error)
 		}
 		for _, key := range page.Apikeys {
 			keys = append(keys, Key{
-				ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description), Disabled: value(key.Disabled), Expires: value(key.ExpiresAt) != "",
+				ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description),
+				Disabled: value(key.Disabled), Expires: value(key.ExpiresAt) != "",
 			})
 		}
 		return core.GetQueryParam(page.Next, "pagetoken")
@@ -97,7 +98,8 @@ func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attemp
 
 // DeleteKey revokes a key. One that is already gone is no error.
 func (c *Client) DeleteKey(ctx context.Context, id string) error {
-	return c.remove(ctx, operation{what: "revoking API key " + id, needs: identityAccess}, func(ctx context.Context) (*core.DetailedResponse, error) {
-		return c.identity.DeleteAPIKeyWithContext(ctx, &iamidentityv1.DeleteAPIKeyOptions{ID: &id})
-	})
+	return c.remove(ctx, operation{what: "revoking API key " + id, needs: identityAccess},
+		func(ctx context.Context) (*core.DetailedResponse, error) {
+			return c.identity.DeleteAPIKeyWithContext(ctx, &iamidentityv1.DeleteAPIKeyOptions{ID: &id})
+		})
 }

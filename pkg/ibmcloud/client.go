@@ -58,9 +58,15 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c.transport.MaxIdleConnsPerHost = config.Concurrency
 
 	var errs [3]error
-	c.identity, errs[0] = iamidentityv1.NewIamIdentityV1(&iamidentityv1.IamIdentityV1Options{URL: config.Endpoints.IAM, Authenticator: bearer{}})
-	c.policies, errs[1] = iampolicymanagementv1.NewIamPolicyManagementV1(&iampolicymanagementv1.IamPolicyManagementV1Options{URL: config.Endpoints.IAM, Authenticator: bearer{}})
-	c.groups, errs[2] = resourcemanagerv2.NewResourceManagerV2(&resourcemanagerv2.ResourceManagerV2Options{URL: config.Endpoints.ResourceManager, Authenticator: bearer{}})
+	c.identity, errs[0] = iamidentityv1.NewIamIdentityV1(&iamidentityv1.IamIdentityV1Options{
+		URL: config.Endpoints.IAM, Authenticator: bearer{},
+	})
+	c.policies, errs[1] = iampolicymanagementv1.NewIamPolicyManagementV1(&iampolicymanagementv1.IamPolicyManagementV1Options{
+		URL: config.Endpoints.IAM, Authenticator: bearer{},
+	})
+	c.groups, errs[2] = resourcemanagerv2.NewResourceManagerV2(&resourcemanagerv2.ResourceManagerV2Options{
+		URL: config.Endpoints.ResourceManager, Authenticator: bearer{},
+	})
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

@@ -86,7 +86,8 @@ var accountServices = []string{
 // ManagesAccount reports whether the target is an account-management service.
 // IAM accepts a policy that limits one to a resource group, but it grants nothing.
 func (t Target) ManagesAccount() bool {
-	return t.value("serviceType") == "platform_service" || t.value("service_group_id") == "IAM" || slices.Contains(accountServices, t.value("serviceName"))
+	return t.value("serviceType") == "platform_service" || t.value("service_group_id") == "IAM" ||
+		slices.Contains(accountServices, t.value("serviceName"))
 }
 
 // Complete reports whether the target says enough for IAM to accept it.
@@ -170,6 +171,9 @@ func AdminAccess(grants []Grant) []Grant {
 			needed = append(needed, Grant{Target{{Name: "resourceType", Value: "resource-group"}}.In(group), []string{role + "Viewer"}})
 		}
 	}
-	creator := Grant{Target{{Name: "serviceName", Value: "iam-identity"}}, []string{"crn:v1:bluemix:public:iam-identity::::serviceRole:ServiceIdCreator"}}
+	creator := Grant{
+		Target: Target{{Name: "serviceName", Value: "iam-identity"}},
+		Roles:  []string{"crn:v1:bluemix:public:iam-identity::::serviceRole:ServiceIdCreator"},
+	}
 	return Merge(append(needed, creator)...)
 }

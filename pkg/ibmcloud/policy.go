@@ -109,7 +109,8 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 		return append(roles, without(grant.Roles, roles)...)
 	})
 	if !found && err == nil {
-		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; edit or delete it", policyID, grant.Target)
+		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; edit or delete it",
+			policyID, grant.Target)
 	}
 	return policyID, err
 }
@@ -205,12 +206,13 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 				return c.policies.DeletePolicyWithContext(ctx, &iampolicy.DeletePolicyOptions{PolicyID: &policyID})
 			})
 		default:
-			_, err := call(ctx, c, policyOperation("changing", target), func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
-				return c.policies.ReplacePolicyWithContext(ctx, &iampolicy.ReplacePolicyOptions{
-					PolicyID: &policyID, IfMatch: &etag, Type: new("access"), Description: stored.Description,
-					Subjects: stored.Subjects, Resources: stored.Resources, Roles: policyRoles(roles),
+			_, err := call(ctx, c, policyOperation("changing", target),
+				func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
+					return c.policies.ReplacePolicyWithContext(ctx, &iampolicy.ReplacePolicyOptions{
+						PolicyID: &policyID, IfMatch: &etag, Type: new("access"), Description: stored.Description,
+						Subjects: stored.Subjects, Resources: stored.Resources, Roles: policyRoles(roles),
+					})
 				})
-			})
 			return err
 		}
 	})
@@ -220,13 +222,14 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 // fetchPolicy returns nil for a policy that is gone.
 func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
 	_, err = c.whileMissing(ctx, waits, func() (err error) {
-		policy, err = call(ctx, c, policyOperation("reading", target), func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
-			policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
-			if reply != nil {
-				etag = reply.Headers.Get("ETag")
-			}
-			return policy, reply, err
-		})
+		policy, err = call(ctx, c, policyOperation("reading", target),
+			func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
+				policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
+				if reply != nil {
+					etag = reply.Headers.Get("ETag")
+				}
+				return policy, reply, err
+			})
 		return err
 	})
 	if policy != nil && value(policy.State) == "deleted" {

@@ -150,7 +150,9 @@ func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, ke
 		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
 			return c.identity.CreateServiceIDWithContext(ctx, &iamidentityv1.CreateServiceIDOptions{
 				AccountID: &c.account, Name: &name, Description: new(mark.description()),
-				Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value},
+				Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{
+					Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value,
+				},
 			})
 		})
 		if err == nil {
@@ -173,7 +175,9 @@ func (c *Client) MarkServiceID(ctx context.Context, id string, mark Mark) error 
 		}
 		_, err = call(ctx, c, operation{what: "marking service ID " + current.Name, needs: "Editor on iam-identity"},
 			func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
-				return c.identity.UpdateServiceIDWithContext(ctx, &iamidentityv1.UpdateServiceIDOptions{ID: &id, IfMatch: &current.etag, Description: new(mark.addedTo(current.description))})
+				return c.identity.UpdateServiceIDWithContext(ctx, &iamidentityv1.UpdateServiceIDOptions{
+					ID: &id, IfMatch: &current.etag, Description: new(mark.addedTo(current.description)),
+				})
 			})
 		return err
 	})
@@ -193,9 +197,10 @@ func retryStale(update func() error) (err error) {
 func (c *Client) DeleteServiceID(ctx context.Context, id string) error {
 	// A 409 means that some keys were left, and another call goes on with them.
 	return retryStale(func() error {
-		return c.remove(ctx, operation{what: "deleting service ID " + id, needs: identityAccess}, func(ctx context.Context) (*core.DetailedResponse, error) {
-			return c.identity.DeleteServiceIDWithContext(ctx, &iamidentityv1.DeleteServiceIDOptions{ID: &id})
-		})
+		return c.remove(ctx, operation{what: "deleting service ID " + id, needs: identityAccess},
+			func(ctx context.Context) (*core.DetailedResponse, error) {
+				return c.identity.DeleteServiceIDWithContext(ctx, &iamidentityv1.DeleteServiceIDOptions{ID: &id})
+			})
 	})
 }
 

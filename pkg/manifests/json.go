@@ -49,7 +49,8 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.currentLine()}
 	switch token := token.(type) {
 	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}
 		return node, r.fill(node, depth)

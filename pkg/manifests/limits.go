@@ -36,7 +36,10 @@ func (t *tally) countSeparators(text []byte) *Problem {
 		t.separators += bytes.Count(text, []byte(separator))
 	}
 	if t.separators > maxSeparators {
-		return &Problem{Message: fmt.Sprintf("the input holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators), Hint: fewerFilesHint}
+		return &Problem{
+			Message: fmt.Sprintf("the input holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators),
+			Hint:    fewerFilesHint,
+		}
 	}
 	return nil
 }
@@ -48,9 +51,16 @@ func (t *tally) measure(node *yaml.Node, depth int, aliased bool) *Problem {
 	}
 	switch {
 	case depth > maxNesting:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("nested more than %d levels deep", maxNesting), Hint: "look for an alias that refers to itself"}
+		return &Problem{
+			Line: node.Line, Message: fmt.Sprintf("nested more than %d levels deep", maxNesting),
+			Hint: "look for an alias that refers to itself",
+		}
 	case aliased && (t.aliasValues > maxAliasValues || t.aliasBytes > maxAliasBytes):
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("aliases expand to more than %d values or %d MiB", maxAliasValues, maxAliasBytes>>20), Hint: "look for aliases of aliases"}
+		return &Problem{
+			Line:    node.Line,
+			Message: fmt.Sprintf("aliases expand to more than %d values or %d MiB", maxAliasValues, maxAliasBytes>>20),
+			Hint:    "look for aliases of aliases",
+		}
 	case node.Kind == yaml.AliasNode:
 		return t.measure(node.Alias, depth+1, true)
 	}
@@ -63,7 +73,8 @@ func (t *tally) measure(node *yaml.Node, depth int, aliased bool) *Problem {
 }
 
 func (t *tally) countDocument(node *yaml.Node) *Problem {
-	if t.documents++; t.documents > maxDocuments {
+	t.documents++
+	if t.documents > maxDocuments {
 		return &Problem{Line: node.Line, Message: fmt.Sprintf("the input holds more than %d documents", maxDocuments), Hint: fewerFilesHint}
 	}
 	return nil

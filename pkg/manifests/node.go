@@ -58,7 +58,8 @@ func entriesOf(node *yaml.Node) (entries []entry) {
 			}
 		}
 		for _, merge := range merges {
-			if merge = resolve(merge); merge.Kind == yaml.MappingNode {
+			merge = resolve(merge)
+			if merge.Kind == yaml.MappingNode {
 				add(merge)
 			}
 		}

@@ -140,7 +140,10 @@ func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
 	// These would hide a whole object, whatever the first is. Any other duplicate matters only when it is read.
 	for _, key := range []string{"kind", "items"} {
 		if e := o.entry(node, key); e.again != nil && o.APIVersion != "" {
-			in.Problems.Add(Problem{File: file, Line: e.again.Line, Object: o.String(), Message: e.duplicate(), Hint: "keep one of them, or put a line of --- between two objects"})
+			in.Problems.Add(Problem{
+				File: file, Line: e.again.Line, Object: o.String(), Message: e.duplicate(),
+				Hint: "keep one of them, or put a line of --- between two objects",
+			})
 			break
 		}
 	}

@@ -16,7 +16,7 @@ const statelessInstall = "stateless"
 
 // withoutNeedOfState runs on the install's state if that is at hand, so as to
 // keep it true, and otherwise on one in memory.
-func withoutNeedOfState(ctx context.Context, o Options, in Input, unfiltered bool, body func(*run, *reading) error) (*Report, error) {
+func withoutNeedOfState(o Options, body func(*run) error) (*Report, error) {
 	name := o.Name
 	o.Name = ""
 	r, err := start(o, state.Write)
@@ -28,31 +28,36 @@ func withoutNeedOfState(ctx context.Context, o Options, in Input, unfiltered boo
 		r = newRun(r.Options, state.InMemory())
 		r.stateless, r.install.ID = true, statelessInstall
 	}
-	return r.finish(func() error {
-		if err := errors.Join(r.setName(name).Err(), r.checkRecipients()); err != nil {
-			return err
-		}
-		in.CloudOnly = true
-		input, err := r.read(ctx, in, unfiltered)
-		switch {
-		case err != nil:
-			return err
-		case len(input.Problems) > 0:
-			return input.Problems.Err()
-		case len(input.Requests) == 0:
-			return usage("the input holds no CredentialsRequest for IBM Cloud", "check --credentials-requests-dir")
-		}
-		return body(r, input)
-	}())
+	if err := errors.Join(r.setName(name).Err(), r.checkRecipients()); err != nil {
+		return r.finish(err)
+	}
+	return r.finish(body(r))
+}
+
+// readCloudRequests reads the CredentialsRequests alone, and wants at least one.
+func (r *run) readCloudRequests(ctx context.Context, in Input, unfiltered bool) (*reading, error) {
+	in.CloudOnly = true
+	input, err := r.read(ctx, in, unfiltered)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(input.Problems) > 0:
+		return nil, input.Problems.Err()
+	case len(input.Requests) == 0:
+		return nil, usage("the input holds no CredentialsRequest for IBM Cloud", "check --credentials-requests-dir")
+	}
+	return input, nil
 }
 
 // DeleteServiceIDs is ccoctl's delete-service-id: it deletes the service IDs
 // that the requests name, whoever made them. Several of one name need force.
 func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Report, error) {
-	return withoutNeedOfState(ctx, o, in, true, func(r *run, input *reading) error {
-		named := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
-			return record.IBM == nil || input.Requests[record.Secret] == nil
-		})
+	return withoutNeedOfState(o, func(r *run) error {
+		input, err := r.readCloudRequests(ctx, in, true)
+		if err != nil {
+			return err
+		}
+		named := r.recordsWhere(func(record *state.Record) bool { return record.IBM != nil && input.Requests[record.Secret] != nil })
 		ids, err := r.findNamed(ctx, input, named, force)
 		if err != nil {
 			return err
@@ -100,7 +105,8 @@ func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Re
 	}
 	sharing := map[string]int{}
 	for _, id := range ids {
-		if sharing[id.Name]++; sharing[id.Name] == 2 && !force {
+		sharing[id.Name]++
+		if sharing[id.Name] == 2 && !force {
 			err = errors.Join(err, usage(fmt.Sprintf("several service IDs are named %s", id.Name), "pass --force to delete them all"))
 		}
 	}

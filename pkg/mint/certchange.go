@@ -32,7 +32,8 @@ func (r *run) changeCertificates(ctx context.Context, tasks []*certificateTask) 
 			for len(levels) <= task.depth {
 				levels = append(levels, nil)
 			}
-			levels[task.depth], cas[ref] = append(levels[task.depth], task), task
+			levels[task.depth] = append(levels[task.depth], task)
+			cas[ref] = task
 		} else if task.issues() || task.repackage {
 			leaves = append(leaves, task)
 		}
@@ -154,7 +155,10 @@ func (r *run) sign(want state.Version, key crypto.Signer, cas signers) (*state.V
 		authority = &tls.Authority{Chain: r.records.chain(ca.record.TLS.Current), Key: signer}
 	}
 	certificate, err := tls.Issue(*want.Profile, key, authority, r.now)
-	return &state.Version{Profile: new(*want.Profile), Issuer: want.Issuer, Certificates: tls.Certificates{certificate}, Lineage: r.records.lineage(want.Issuer)}, err
+	return &state.Version{
+		Profile: new(*want.Profile), Issuer: want.Issuer,
+		Certificates: tls.Certificates{certificate}, Lineage: r.records.lineage(want.Issuer),
+	}, err
 }
 
 // pack fills the Secret if what it is made from has changed, and saves the record.
@@ -213,15 +217,8 @@ func (r *run) trustData(record *state.Record) map[string][]byte {
 }
 
 func (r *run) fillTrust(record *state.Record) {
-	if step := r.step(record); !r.setSecret(record, opaque, r.trustData(record)) && step.Action == Repackage {
+	changed := r.setSecret(record, opaque, r.trustData(record))
+	if step := r.step(record); !changed && step.Action == Repackage {
 		step.Action, step.Detail = Keep, ""
 	}
-}
-
-// about says which credential an error is about.
-func about(record *state.Record, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", record.Secret, err)
 }

@@ -47,14 +47,16 @@ func (r *run) warnOfWhatMintLeaves(task *certificateTask) {
 		if t.Previous != nil {
 			hint = "finish the last one with credmint retire, then " + hint
 		}
-		r.addWarning(r.problem(record, field, "asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint))
+		r.addWarning(r.problem(record, field,
+			"asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint))
 	}
 	switch {
 	case task.issues() || task.expiry.After(r.now):
 	case t.Current.Profile == nil:
 		r.addWarning(r.problem(record, "", "has expired, and so has all that it signed", suppliedNext(record)))
 	case t.Request.Renewal.Disabled:
-		r.addWarning(r.problem(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with credmint rotate --only "+record.Secret.String()))
+		r.addWarning(r.problem(record, "spec.renewal.policy", "is Disabled, and the certificate has expired",
+			"renew it with credmint rotate --only "+record.Secret.String()))
 	}
 }
 
@@ -66,7 +68,8 @@ func (r *run) checkSupplied(ca *state.Record, chain tls.Certificates, key crypto
 	case err != nil:
 		return manifests.Problems{r.problem(ca, "", err.Error(), "give the CA's private key as PEM")}
 	case !tls.Matches(key, chain[0]):
-		return manifests.Problems{r.problem(ca, "", "the key and the certificate do not match", "give the key of the first certificate, which is the one that signs")}
+		return manifests.Problems{r.problem(ca, "", "the key and the certificate do not match",
+			"give the key of the first certificate, which is the one that signs")}
 	}
 	if err := (&tls.Authority{Chain: chain, Key: key}).Check(r.now); err != nil {
 		return r.cannotSign(ca, err, false)
@@ -95,7 +98,8 @@ func (r *run) checkLimits(record *state.Record, want state.Version, tasks map[*s
 				problems.Add(r.problem(record, "spec."+violation.Field, violation.Message, "change the request, or use a CA that allows it"))
 			}
 			if usages := limit.UnusableFor(*want.Profile); len(usages) > 0 {
-				r.addWarning(r.problem(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, listOf(usages)),
+				r.addWarning(r.problem(record, "spec.usages",
+					fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, listOf(usages)),
 					"add that to the CA's usages, or give the CA no extended usage at all"))
 			}
 			between++
@@ -106,14 +110,16 @@ func (r *run) checkLimits(record *state.Record, want state.Version, tasks map[*s
 
 func (r *run) checkSigning(record *state.Record, want state.Version, rehearsal error, tasks map[*state.Record]*certificateTask) manifests.Problems {
 	if rehearsal != nil {
-		return manifests.Problems{r.problem(record, "spec", "cannot be made into a certificate: "+rehearsal.Error(), "check its names, subject and name constraints")}
+		return manifests.Problems{r.problem(record, "spec", "cannot be made into a certificate: "+rehearsal.Error(),
+			"check its names, subject and name constraints")}
 	}
 	if want.Issuer == nil {
 		return nil
 	}
 	above := r.records.above(want.Issuer)
 	if len(above) == 0 || slices.Contains(above, record) {
-		return manifests.Problems{r.problem(record, "spec.issuerRef", fmt.Sprintf("its issuer %s is not minted, or is still signed by it", want.Issuer),
+		return manifests.Problems{r.problem(record, "spec.issuerRef",
+			fmt.Sprintf("its issuer %s is not minted, or is still signed by it", want.Issuer),
 			"run credmint mint, and roll that CA first")}
 	}
 	top, issuer := above[len(above)-1], tasks[above[0]]
@@ -129,7 +135,8 @@ func (r *run) checkSigning(record *state.Record, want state.Version, rehearsal e
 	}
 	// The CA and its leaves often ask for the same life, and are made moments apart.
 	if r.now.Add(want.Profile.Duration.Duration).Sub(issuer.expiry) > time.Minute {
-		r.addWarning(r.problem(record, "spec.duration", fmt.Sprintf("is cut to %s, as its chain expires on %s", Span(issuer.expiry.Sub(r.now)), issuer.expiry.Format(time.DateOnly)),
+		r.addWarning(r.problem(record, "spec.duration",
+			fmt.Sprintf("is cut to %s, as its chain expires on %s", Span(issuer.expiry.Sub(r.now)), issuer.expiry.Format(time.DateOnly)),
 			"give the CA a longer duration than what it signs, or renew it first"))
 	}
 	return nil
@@ -142,11 +149,13 @@ func (r *run) checkReplacement(task *certificateTask) manifests.Problems {
 		return nil
 	}
 	if t.Request.Renewal.RotationPolicy == tls.RotateNever && t.Current.Profile.Key != t.Request.Profile.Key {
-		return manifests.Problems{r.problem(task.record, "spec.privateKey", fmt.Sprintf("asks for %s, but rotationPolicy: Never keeps the %s key", t.Request.Profile.Key, t.Current.Profile.Key),
+		return manifests.Problems{r.problem(task.record, "spec.privateKey",
+			fmt.Sprintf("asks for %s, but rotationPolicy: Never keeps the %s key", t.Request.Profile.Key, t.Current.Profile.Key),
 			"set rotationPolicy: Always for one run")}
 	}
 	if replacesRoot(t) {
-		r.addWarning(r.problem(task.record, "spec", "replaces a root CA that a workload signs with, so what it signed will no longer verify", "the old key is archived in the state"))
+		r.addWarning(r.problem(task.record, "spec", "replaces a root CA that a workload signs with, so what it signed will no longer verify",
+			"the old key is archived in the state"))
 	}
 	return nil
 }

@@ -160,8 +160,9 @@ func rehearse(want state.Version) (tls.Certificates, error) {
 
 // willBeStale reports whether the Secret is, or after the other tasks will be, made from something older.
 func (r *run) willBeStale(record *state.Record, tasks map[*state.Record]*certificateTask) bool {
-	return slices.ContainsFunc(r.records.intermediates(record), func(ca *state.Record) bool { return tasks[ca].issues() }) ||
-		record.TLS.Request.Packaging.HoldsTrust() && r.rootsWillChange(record, tasks) || r.packedDigest(record) != record.TLS.Packed
+	newChain := slices.ContainsFunc(r.records.intermediates(record), func(ca *state.Record) bool { return tasks[ca].issues() })
+	newRoots := record.TLS.Request.Packaging.HoldsTrust() && r.rootsWillChange(record, tasks)
+	return newChain || newRoots || r.packedDigest(record) != record.TLS.Packed
 }
 
 // lagsBehindItsCAs reports whether a run that was cut short has left the record to be reissued or repackaged.
@@ -205,7 +206,8 @@ func (r *run) packedDigest(record *state.Record) string {
 	encoder := json.NewEncoder(hash)
 	// Neither these values nor a hash can fail.
 	_ = encoder.Encode(state.Private{Key: record.Private.Key, Passwords: record.Private.Passwords, Extra: record.Private.Extra})
-	_, _ = encoder.Encode(request.Packaging), encoder.Encode(request.Shape)
+	_ = encoder.Encode(request.Packaging)
+	_ = encoder.Encode(request.Shape)
 	chain, trusted := r.records.chain(record.TLS.Current), r.records.trusted(record)
 	if !request.Packaging.HoldsTrust() {
 		chain, trusted = chain.Served(), nil

@@ -59,6 +59,7 @@ func (r *run) checkAnnotationsSize(task *certificateTask) manifests.Problems {
 	if apivalidation.ValidateAnnotationsSize(annotations) == nil {
 		return nil
 	}
-	return manifests.Problems{r.problem(task.record, "spec", "its Secret's annotations, which list its names too, would exceed the 256 KiB that Kubernetes allows",
+	return manifests.Problems{r.problem(task.record, "spec",
+		"its Secret's annotations, which list its names too, would exceed the 256 KiB that Kubernetes allows",
 		"shorten secretTemplate.annotations, or split the names over several certificates")}
 }

@@ -28,7 +28,10 @@ func (r *run) verifyConsumers(ctx context.Context, in Input) error {
 	if len(input.objects)+len(input.payload) == 0 {
 		return usage("the input holds no object", "check the path")
 	}
-	provided := workloads.Provided{Secrets: map[manifests.Ref]workloads.Secret{}, PullSecrets: map[manifests.Ref][]string{}, Withheld: map[manifests.Ref]bool{}}
+	provided := workloads.Provided{
+		Secrets: map[manifests.Ref]workloads.Secret{}, PullSecrets: map[manifests.Ref][]string{},
+		Withheld: map[manifests.Ref]bool{},
+	}
 	r.provideInput(provided, input.objects)
 	r.provideUnminted(provided, input.Set)
 	r.provideMinted(provided)
@@ -69,7 +72,8 @@ func (r *run) provideUnminted(provided workloads.Provided, set *requests.Set) {
 		case r.store.Existed():
 			r.find(request.Origin.Problem("", "asks for Secret "+request.Secret.String()+", which is not minted yet", "credmint mint"))
 		default:
-			r.warn("there is no state in "+r.StateDir+", so only the input was checked", "run credmint mint, or give the install's --output-dir or --state-dir")
+			r.warn("there is no state in "+r.StateDir+", so only the input was checked",
+				"run credmint mint, or give the install's --output-dir or --state-dir")
 		}
 		if request.Placement.Withheld {
 			provided.Withheld[request.Secret] = true

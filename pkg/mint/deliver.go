@@ -77,6 +77,9 @@ func (d *delivery) mark() manifests.Mark {
 	return manifests.MarkOf(d.live.GetAnnotations())
 }
 
+// marks reports whether the object in the cluster carries this install's mark.
+func (r *run) marks(d *delivery) bool { return d.mark().Install == r.install.ID }
+
 func (d *delivery) ref() manifests.Ref {
 	return manifests.Ref{Namespace: d.id.Namespace, Name: d.id.Name}
 }
@@ -104,14 +107,6 @@ func Apply(ctx context.Context, o Options) (*Report, error) {
 	})
 }
 
-func (r *run) adviseAfterDelivery() {
-	for _, record := range r.store.Sorted() {
-		if next := continuation(record); next != "" && !r.DryRun {
-			r.next("Once the workloads have picked the Secrets up, continue: " + next)
-		}
-	}
-}
-
 func (r *run) fetch(ctx context.Context, deliveries []*delivery) error {
 	return r.explain(inParallel(ctx, deliveries, func(d *delivery) (err error) {
 		d.live, err = r.Cluster.Get(ctx, d.id)
@@ -133,15 +128,15 @@ func (r *run) explain(err error) error {
 	_, unreachable := errors.AsType[*url.Error](err)
 	switch {
 	case unreachable:
-		return &Refusal{err.Error(), "the cluster at " + r.Cluster.Server + " could not be reached; check --kubeconfig, --context and the network"}
+		return refusal(err.Error(), "the cluster at "+r.Cluster.Server+" could not be reached; check --kubeconfig, --context and the network")
 	case errors.Is(err, cluster.ErrNoKind):
-		return &Refusal{r.Cluster.Server + " does not answer as a Kubernetes API server", "check --kubeconfig and --context"}
+		return refusal(r.Cluster.Server+" does not answer as a Kubernetes API server", "check --kubeconfig and --context")
 	case apierrors.IsUnauthorized(err):
-		return &Refusal{err.Error(), "the cluster at " + r.Cluster.Server + " does not accept the kubeconfig's login; log in again"}
+		return refusal(err.Error(), "the cluster at "+r.Cluster.Server+" does not accept the kubeconfig's login; log in again")
 	case apierrors.IsForbidden(err):
-		return &Refusal{err.Error(), rightsHint}
+		return refusal(err.Error(), rightsHint)
 	case apierrors.IsConflict(err):
-		return &Refusal{err.Error(), "someone changed it after credmint had checked it; run credmint apply"}
+		return refusal(err.Error(), "someone changed it after credmint had checked it; run credmint apply")
 	}
 	return err
 }
@@ -152,7 +147,7 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 	if err := r.inspectCluster(ctx, deliveries, nothingPlanned); err != nil {
 		if problems, bad := errors.AsType[manifests.Problems](err); bad && r.report.Changes {
 			// Exit code 2 would say that nothing had changed.
-			return &Refusal{problems.Error(), "the state and manifests are up to date; mend this, then run credmint apply"}
+			return refusal(problems.Error(), "the state and manifests are up to date; mend this, then run credmint apply")
 		}
 		return err
 	}
@@ -163,7 +158,8 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 		d.step.Action, d.step.Detail = r.difference(d)
 		r.report.Cluster = append(r.report.Cluster, d.step)
 		if d.noCRD {
-			r.warn("the cluster has no CRD for "+d.id.Kind+", so those objects were not applied", "install cert-manager's CRDs, then run credmint apply again")
+			r.warn("the cluster has no CRD for "+d.id.Kind+", so those objects were not applied",
+				"install cert-manager's CRDs, then run credmint apply again")
 		}
 		if r.Restart && r.changesEntries(d) {
 			d.restartAt = started
@@ -177,8 +173,11 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 
 // putAll stops after a wave with a failure, and marks what it did not get to.
 func (r *run) putAll(ctx context.Context, deliveries []*delivery) (err error) {
+	if r.DryRun {
+		return nil
+	}
 	for wave := range 3 {
-		due := slices.DeleteFunc(slices.Clone(deliveries), func(d *delivery) bool { return d.wave() != wave || !d.step.Action.changes() || r.DryRun })
+		due := where(deliveries, func(d *delivery) bool { return d.wave() == wave && d.step.Action.changes() })
 		if err != nil {
 			for _, d := range due {
 				d.step.Action, d.step.Detail = Skip, "what it depends on failed"

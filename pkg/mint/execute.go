@@ -3,10 +3,7 @@ package mint
 import (
 	"context"
 	"errors"
-	"path/filepath"
-	"slices"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -78,12 +75,8 @@ func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
 
 // saveRest fills the Secrets that hold only trust, and saves them and, if all is set, every record that no task has saved.
 func (r *run) saveRest(ctx context.Context, all bool) error {
-	rest := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
-		if record.Trust != nil {
-			return false
-		}
-		return !all || record.TLS != nil && r.step(record).SecretChanged
-	})
+	packed := func(record *state.Record) bool { return record.TLS != nil && r.step(record).SecretChanged }
+	rest := r.recordsWhere(func(record *state.Record) bool { return record.Trust != nil || all && !packed(record) })
 	if err := inParallel(ctx, rest, func(record *state.Record) error {
 		if record.Trust != nil {
 			r.fillTrust(record)
@@ -93,40 +86,4 @@ func (r *run) saveRest(ctx context.Context, all bool) error {
 		return err
 	}
 	return r.store.Sync()
-}
-
-// advise ends a report with what to do next.
-func (r *run) advise() {
-	changed := slices.ContainsFunc(r.report.Credentials, func(s *Step) bool { return s.SecretChanged })
-	folder := filepath.Join(r.OutputDir, manifestsFolder)
-	switch {
-	case r.DryRun && r.plansChanges():
-		r.next("Nothing was changed. Run the same flags without plan or --dry-run to carry this out.")
-	case r.DryRun || r.Cluster != nil || r.Stream != nil:
-	case r.install.Sandbox && r.generation == 1 && r.holdsKeys():
-		r.next("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
-	case changed && disk.Exists(filepath.Join(folder, clusterConfigFile)):
-		r.next("Run openshift-install create cluster in " + r.OutputDir + ".")
-	case changed && r.generation == 1:
-		r.next("Put the files of " + folder + " in the installer's manifests folder after openshift-install create manifests, or run credmint apply.")
-	case changed || slices.ContainsFunc(r.report.Objects, func(s *Step) bool { return s.Action.changes() }):
-		r.next("Deliver the changes: credmint apply")
-	}
-	if !r.DryRun && !r.store.Existed() && !r.stateless {
-		r.next("Keep " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
-	}
-	for _, step := range r.report.Credentials {
-		if step.Next != "" && !r.DryRun {
-			r.next("Then continue: " + step.Next)
-		}
-	}
-}
-
-func (r *run) holdsKeys() bool {
-	for _, record := range r.records {
-		if record.IBM != nil && record.IBM.Key != nil {
-			return true
-		}
-	}
-	return false
 }

@@ -24,11 +24,14 @@ func sameRef(a, b *manifests.Ref) bool { return a == b || a != nil && b != nil &
 // fulfils reports whether a version of a CA can become what is requested with
 // its key kept and without anyone's trust changing.
 func fulfils(v *state.Version, request state.Request) bool {
-	if supplied := request.Supplied; supplied != nil || v.Profile == nil {
-		return supplied != nil && v.Profile == nil &&
-			tls.Identity(supplied[0]) == tls.Identity(v.Certificates[0]) && tls.Identity(supplied.Top()) == tls.Identity(v.Certificates.Top())
+	switch supplied := request.Supplied; {
+	case supplied == nil && v.Profile != nil:
+		return v.Profile.SameIdentity(request.Profile) && sameRef(v.Issuer, request.Issuer)
+	case supplied != nil && v.Profile == nil:
+		sameRoot := tls.Identity(supplied.Top()) == tls.Identity(v.Certificates.Top())
+		return sameRoot && tls.Identity(supplied[0]) == tls.Identity(v.Certificates[0])
 	}
-	return v.Profile.SameIdentity(request.Profile) && sameRef(v.Issuer, request.Issuer)
+	return false // One is minted, and the other supplied.
 }
 
 // awaitsRollover reports whether a signing CA's request has moved beyond what a renewal can give.

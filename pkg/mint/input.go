@@ -68,7 +68,7 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*reading, er
 		fileProblems.Add(payloadProblems...)
 	}
 	// Of a release, only these are requests or bear on them; its Secrets and Namespaces are the cluster's own.
-	selected := slices.DeleteFunc(slices.Clone(result.payload), func(o *manifests.Object) bool { return o.Kind != "CredentialsRequest" && o.Kind != "FeatureGate" })
+	selected := where(result.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || o.Kind == "FeatureGate" })
 	result.Set = requests.Build(slices.Concat(selected, result.objects), requests.Options{
 		Settings: r.install.Settings, Version: result.version, Logins: logins, Known: r.records, CloudOnly: in.CloudOnly, Unfiltered: unfiltered,
 	})
@@ -76,7 +76,7 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*reading, er
 	r.install.Settings.Platform = cmp.Or(result.Platform, r.install.Settings.Platform)
 	r.addWarning(result.Warnings...)
 	for _, skip := range result.Skipped {
-		r.report.Skipped = append(r.report.Skipped, Skipped{skip.Object.String(), skip.Object.Position(), skip.Reason})
+		r.report.Skipped = append(r.report.Skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason})
 	}
 	return result, nil
 }
@@ -88,9 +88,11 @@ func (r *run) choose(in Input) (pullSecret string, problems manifests.Problems) 
 	if in.InstallConfig != "" {
 		text, err := manifests.ReadText(in.InstallConfig)
 		if err != nil {
-			return "", usage("--install-config: "+err.Error(), "openshift-install deletes the file as it runs, so keep a copy in another folder; the selection is remembered after the first mint")
+			return "", usage("--install-config: "+err.Error(),
+				"openshift-install deletes the file as it runs, so keep a copy in another folder; the selection is remembered after the first mint")
 		}
-		if config, problems = requests.ReadInstallConfig(in.InstallConfig, bytes.NewReader(text)); r.Name == "" {
+		config, problems = requests.ReadInstallConfig(in.InstallConfig, bytes.NewReader(text))
+		if r.Name == "" {
 			problems.Add(r.setName(config.Name)...)
 		}
 		r.addWarning(config.Warnings...)
@@ -138,7 +140,10 @@ func (r *run) readLogins(in Input, pullSecret string) (*registryauth.Logins, man
 		if parsed, err := registryauth.Parse([]byte(pullSecret)); err == nil {
 			logins = &parsed
 		} else if path == "" {
-			r.addWarning(manifests.Problem{File: in.InstallConfig, Field: "pullSecret", Message: "is not used: " + err.Error(), Hint: "paste the whole pull secret in single quotes, or pass --registry-auth"})
+			r.addWarning(manifests.Problem{
+				File: in.InstallConfig, Field: "pullSecret", Message: "is not used: " + err.Error(),
+				Hint: "paste the whole pull secret in single quotes, or pass --registry-auth",
+			})
 		}
 	}
 	if path == "" {

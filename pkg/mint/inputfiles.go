@@ -28,7 +28,8 @@ func (r *run) skipOwnFiles() func(string) bool {
 	stateDir, folders := manifests.RealPath(r.StateDir), r.realOutputFolders()
 	return func(path string) bool {
 		folder, inOutput := folders[filepath.Dir(path)]
-		isState := filepath.Ext(path) != ".yaml" && disk.Exists(filepath.Join(path, "install.json")) && disk.Exists(filepath.Join(path, "records"))
+		isState := filepath.Ext(path) != ".yaml" && disk.Exists(filepath.Join(path,
+			"install.json")) && disk.Exists(filepath.Join(path, "records"))
 		return path == stateDir || isState || inOutput && r.owned[filepath.Join(folder, filepath.Base(path))]
 	}
 }

@@ -53,16 +53,19 @@ func (r *run) namespacesFor(objects []draft, input *reading) (drafts []draft, pr
 		default:
 			hint := "pass --create-namespaces, or put its Namespace there in a file of its own"
 			if _, optional := builtIn[name]; optional {
-				hint = "a capability or feature gate brings this namespace: pass --install-config and --release to leave out what the cluster will not run, or pass --create-namespaces"
+				hint = "a capability or feature gate brings this namespace: " +
+					"pass --install-config and --release to leave out what the cluster will not run, or pass --create-namespaces"
 			}
-			problems.Add(needs[name](fmt.Sprintf("namespace %s is created neither by OpenShift nor by a manifest in %s, so the install would fail waiting for it", name, folder), hint))
+			message := fmt.Sprintf("namespace %s is created neither by OpenShift nor by a manifest in %s, "+
+				"so the install would fail waiting for it", name, folder)
+			problems.Add(needs[name](message, hint))
 		}
 	}
 	return drafts, problems
 }
 
 func featureGates(objects []*manifests.Object) []*manifests.Object {
-	return slices.DeleteFunc(slices.Clone(objects), func(o *manifests.Object) bool { return o.Kind != "FeatureGate" })
+	return where(objects, func(o *manifests.Object) bool { return o.Kind == "FeatureGate" })
 }
 
 // warnOfInstallConfig names the two ways in which the installer drops manifests/.
@@ -74,7 +77,8 @@ func (r *run) warnOfInstallConfig(manifestsCreated bool) {
 		r.warn(r.OutputDir+" holds "+installConfigFile+" again, and the installer discards manifests/ if it finds that file changed",
 			"keep the copy outside the install folder")
 	default:
-		r.warn(r.OutputDir+" looks like an install folder in which openshift-install create manifests has not run, and the installer ignores manifests/ without it",
+		r.warn(r.OutputDir+" looks like an install folder in which openshift-install create manifests has not run, "+
+			"and the installer ignores manifests/ without it",
 			"run openshift-install create manifests there, then credmint mint again")
 	}
 }
@@ -107,11 +111,13 @@ func (r *run) readInstallerFolder(folder string) (defined map[string]bool, confi
 	for _, entry := range entries {
 		// The installer reads no subfolder and no other extension, and the bootstrap only a file's first object.
 		name := entry.Name()
-		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) || r.owned[filepath.Join(manifestsFolder, name)] {
+		isManifest := !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name))
+		if !isManifest || r.owned[filepath.Join(manifestsFolder, name)] {
 			continue
 		}
 		var in manifests.Input
-		if in.AddPath(filepath.Join(folder, name)); len(in.Objects) == 0 {
+		in.AddPath(filepath.Join(folder, name))
+		if len(in.Objects) == 0 {
 			continue
 		}
 		o := in.Objects[0]

@@ -38,7 +38,7 @@ func staleEntries(d *delivery) (names []string) {
 
 // droppedEntries names those that the Secret once had from credmint, and still has.
 func droppedEntries(d *delivery) []string {
-	return slices.DeleteFunc(slices.Clone(d.secret.record.Dropped), func(name string) bool { return !d.wasDelivered(name) })
+	return where(d.secret.record.Dropped, d.wasDelivered)
 }
 
 // wasDelivered reports whether an entry is in the cluster, and came with credmint's mark, by whichever tool.
@@ -52,7 +52,7 @@ func (d *delivery) wasDelivered(entry string) bool {
 
 // leftAlone is true of what is no longer requested, but for a Secret of ours that is still there and may be in use.
 func (r *run) leftAlone(d *delivery) bool {
-	return d.orphaned && (d.object != nil || d.mark().Install != r.install.ID)
+	return d.orphaned && (d.object != nil || !r.marks(d))
 }
 
 func (r *run) changesEntries(d *delivery) bool {
@@ -103,7 +103,7 @@ func (r *run) difference(d *delivery) (Action, string) {
 
 // takesWhole is false for an object that credmint only wants to exist, or to have a pull secret.
 func (r *run) takesWhole(d *delivery) bool {
-	switch ours := d.mark().Install == r.install.ID; {
+	switch ours := r.marks(d); {
 	case d.live == nil || d.secret != nil:
 		return true
 	case d.id.Kind == accountKind:
@@ -150,7 +150,8 @@ func (r *run) put(ctx context.Context, d *delivery) error {
 	}
 	if !d.restartAt.IsZero() {
 		// If the run dies before the restart, the next one finds this.
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{manifests.RestartAnnotation: d.restartAt.UTC().Format(time.RFC3339Nano)}))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(),
+			labels.Set{manifests.RestartAnnotation: d.restartAt.UTC().Format(time.RFC3339Nano)}))
 	}
 	if err := r.Cluster.Apply(ctx, object); err != nil || d.secret == nil || len(droppedEntries(d)) == 0 {
 		return err
@@ -162,7 +163,8 @@ func (r *run) put(ctx context.Context, d *delivery) error {
 func (r *run) putAccount(ctx context.Context, d *delivery, object *unstructured.Unstructured) error {
 	wanted := pullSecretsOf(object)
 	if r.takesWhole(d) {
-		if delete(object.Object, "imagePullSecrets"); d.live.Object["imagePullSecrets"] != nil {
+		delete(object.Object, "imagePullSecrets")
+		if d.live.Object["imagePullSecrets"] != nil {
 			object.Object["imagePullSecrets"] = d.live.Object["imagePullSecrets"]
 		}
 		if err := r.Cluster.Apply(ctx, object); err != nil {

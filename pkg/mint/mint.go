@@ -2,10 +2,8 @@ package mint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -38,7 +36,8 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, error) {
 	problems := input.Problems
 	if len(problems) == 0 && len(input.Requests) == 0 && len(input.Rules.Bindings)+len(input.Rules.AfterInstall) == 0 {
-		return nil, usage(fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)", count(len(input.objects)+len(input.payload), "object"), len(input.Skipped)),
+		return nil, usage(fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)",
+			count(len(input.objects)+len(input.payload), "object"), len(input.Skipped)),
 			"check the path, --platform and --feature-set; credmint reads CredentialsRequests, Certificates and some operators' resources")
 	}
 	p := &plan{kind: state.UnfinishedRun, saveAll: true}
@@ -91,7 +90,8 @@ func (r *run) accept(set *requests.Set, in Input, p *plan) (problems manifests.P
 		}
 	}
 	if in.PassthroughKey != "" {
-		r.warn("every component gets the same key, which is not least privilege", "when this machine can reach IAM, mint without --passthrough-key-env")
+		r.warn("every component gets the same key, which is not least privilege",
+			"when this machine can reach IAM, mint without --passthrough-key-env")
 	}
 	if len(p.cloud) > 0 && r.install.Name == "" {
 		problems.Add(usage("service IDs are named after the install, and it has no name", "pass --name NAME or --install-config FILE")...)
@@ -106,7 +106,7 @@ func (r *run) recordFor(request *requests.Request) (record *state.Record, ok boo
 	switch {
 	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
 		return record, true
-	case record != nil && (record.Kind == state.KindAPIKey || record.Kind == state.KindCA):
+	case record != nil && (record.Kind.IsCloudKey() || record.Kind == state.KindCA):
 		return record, false
 	case record == nil:
 		record = &state.Record{Secret: request.Secret}
@@ -123,7 +123,7 @@ func (r *run) recordFor(request *requests.Request) (record *state.Record, ok boo
 
 func (r *run) orphan(set *requests.Set, cloudOnly bool) {
 	for _, record := range r.records {
-		if set.Requests[record.Secret] == nil && (!cloudOnly || record.IBM != nil) {
+		if set.Requests[record.Secret] == nil && (!cloudOnly || record.Kind.IsCloudKey()) {
 			record.Orphaned = true
 		}
 	}
@@ -131,7 +131,8 @@ func (r *run) orphan(set *requests.Set, cloudOnly bool) {
 
 func (r *run) placeForMint(ctx context.Context, input *reading, cloudOnly bool) (manifests.Problems, error) {
 	if cloudOnly {
-		return r.placeCopies(slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool { return record.IBM == nil }), nil), nil
+		keys := r.recordsWhere(func(record *state.Record) bool { return record.Kind.IsCloudKey() })
+		return r.placeCopies(keys, nil), nil
 	}
 	r.store.Catalog.Rules = input.Rules
 	namespaces := input.Namespaces
@@ -149,40 +150,4 @@ func (r *run) placeForMint(ctx context.Context, input *reading, cloudOnly bool) 
 	objects := r.objectsFor(namespaces)
 	created, missing := r.namespacesFor(objects, input)
 	return slices.Concat(problems, missing), r.placeObjects(append(objects, created...))
-}
-
-func (r *run) adviseAfterMint(p *plan) {
-	var withheld []string
-	isNew := false
-	for _, task := range p.certificates {
-		if record := task.record; record.Placement.Withheld && !record.Orphaned && record.TLS.Request.Supplied == nil {
-			withheld, isNew = append(withheld, record.Secret.String()), isNew || task.action == Create
-		}
-	}
-	if len(withheld) > 0 && (isNew || len(r.secretCopies()) == 0) {
-		r.warn(fmt.Sprintf("no Secret is written for %s: a CA that an Issuer signs with keeps its key outside the cluster", listOf(withheld)),
-			"a cert-manager that finds such a CA's Certificate without its Secret silently makes a second CA; to hand the CA over to it, pass --include-ca-keys")
-	}
-	if slices.ContainsFunc(slices.Concat(r.report.Credentials, r.report.Objects), func(s *Step) bool {
-		return s.Action == Orphan || slices.ContainsFunc(s.Permissions, func(p Permission) bool { return p.Change == Unrequested })
-	}) {
-		r.next("Once nothing uses what is no longer requested, remove it: credmint retire --prune")
-	}
-}
-
-// listOf names a few of many.
-func listOf(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
-
-// asError joins problems, which mean bad input, with failures, which outrank them.
-func asError(problems manifests.Problems, failures ...error) error {
-	if err := errors.Join(failures...); err != nil {
-		return err
-	}
-	return problems.Err()
 }

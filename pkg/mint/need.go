@@ -132,7 +132,7 @@ func keepsKey(t *state.TLS) bool {
 // keyNeed is certificateNeed's twin for an API key that exists. What the account lacks is the survey's to add.
 func keyNeed(record *state.Record, maxAge time.Duration, i intent, now time.Time) need {
 	switch key := record.IBM.Key; {
-	case key == nil || len(record.Copies) == 0 || i.dueBy.IsZero() && !i.all && len(i.only) == 0:
+	case key == nil || len(record.Copies) == 0:
 	case slices.Contains(i.only, record.Secret) || i.all:
 		return need{Renew, "as asked"}
 	case record.IBM.Pending != nil && !i.dueBy.IsZero():

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -35,7 +33,7 @@ type draft struct {
 	body any
 }
 
-func newDraft[T any](apiVersion, kind string, ref manifests.Ref, body T) draft {
+func newDraft(apiVersion, kind string, ref manifests.Ref, body any) draft {
 	return draft{state.Object{APIVersion: apiVersion, Kind: kind, Namespace: ref.Namespace, Name: ref.Name}, body}
 }
 
@@ -190,7 +188,9 @@ func (r *run) placeObjects(drafts []draft) error {
 		}
 		before, existed := earlier[id]
 		d.File, d.Shared = before.File, d.Shared || before.Shared
-		d.Detached = slices.DeleteFunc(slices.Concat(before.Detached, before.Attached), func(name string) bool { return slices.Contains(d.Attached, name) })
+		d.Detached = slices.DeleteFunc(slices.Concat(before.Detached, before.Attached), func(name string) bool {
+			return slices.Contains(d.Attached, name)
+		})
 		placed[id] = d.Object
 		r.noteObject(d.Kind, refOf(d.Object), objectAction(existed, before, d.Body), "")
 	}
@@ -220,18 +220,4 @@ func objectAction(existed bool, before state.Object, after []byte) Action {
 		return Update
 	}
 	return Keep
-}
-
-var unsafeInFileName = regexp.MustCompile(`[^a-z0-9.-]+`)
-
-func nameObjectFiles(objects []state.Object) {
-	files := make([]naming, len(objects))
-	for i, object := range objects {
-		stem := strings.TrimLeft(unsafeInFileName.ReplaceAllString(strings.ToLower(object.Namespace+"-"+object.Name), "-"), "-.")
-		if object.Kind == namespaceKind {
-			stem = "00-" + stem // kubectl applies a folder in order.
-		}
-		files[i] = naming{&objects[i].File, stem, "-" + strings.ToLower(object.Kind) + ".yaml", idOf(object).String()}
-	}
-	nameFiles(files)
 }

@@ -31,8 +31,10 @@ func (r *run) checkCluster(ctx context.Context) error {
 
 // inspectCluster finds every reason not to write, before anything is written.
 func (r *run) inspectCluster(ctx context.Context, deliveries []*delivery, planned func(*state.Record) bool) error {
-	if r.install.Sandbox && !r.Sandbox && slices.ContainsFunc(deliveries, func(d *delivery) bool { return d.secret != nil && d.secret.record.IBM != nil }) {
-		return usage("these API keys are from the sandbox, and would stop a real cluster's components working", "pass --sandbox again if this cluster is only a test")
+	holdsKey := func(d *delivery) bool { return d.secret != nil && d.secret.record.Kind.IsCloudKey() }
+	if r.install.Sandbox && !r.Sandbox && slices.ContainsFunc(deliveries, holdsKey) {
+		return usage("these API keys are from the sandbox, and would stop a real cluster's components working",
+			"pass --sandbox again if this cluster is only a test")
 	}
 	if err := r.fetch(ctx, deliveries); err != nil {
 		return err
@@ -52,7 +54,8 @@ func (r *run) inspectCluster(ctx context.Context, deliveries []*delivery, planne
 		}
 	}
 	homeless, err := r.checkNamespaces(ctx, writes)
-	if problems.Add(homeless...); err != nil || len(problems) > 0 {
+	problems.Add(homeless...)
+	if err != nil || len(problems) > 0 {
 		return asError(problems, r.explain(err))
 	}
 	return r.explain(r.checkRights(ctx, writes))
@@ -92,7 +95,7 @@ func (r *run) claim(d *delivery) (message, hint string) {
 	case mark.Install != "" && mark.Install != r.install.ID:
 		return "in the cluster belongs to another install (ID " + mark.Install + ")", forceHint
 	case d.secret == nil:
-	case d.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration && !d.renewing && d.secret.record.Generation != r.generation:
+	case r.refreshedElsewhere(d):
 		return "in the cluster is newer than this state: refresh-keys ran without the state, and revoked its key",
 			"make and deliver a new key in one run: credmint rotate --only " + d.secret.record.Secret.String() + " --kubeconfig FILE"
 	case r.overtaken(d):
@@ -100,6 +103,12 @@ func (r *run) claim(d *delivery) (message, hint string) {
 			"use the latest copy of the state; credmint apply --force overwrites the Secret"
 	}
 	return "", ""
+}
+
+// refreshedElsewhere reports whether refresh-keys has revoked the state's key, and this run brings no other.
+func (r *run) refreshedElsewhere(d *delivery) bool {
+	hasNewKey := d.renewing || d.secret.record.Generation == r.generation
+	return !hasNewKey && d.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration
 }
 
 // overtaken reports whether another copy of the state has written the Secret since the two parted.
@@ -151,7 +160,8 @@ func (r *run) checkNamespaces(ctx context.Context, writes []*delivery) (problems
 		case err != nil:
 			return err
 		case namespace == nil:
-			problem.Message, problem.Hint = fmt.Sprintf("namespace %s does not exist in %s", name, r.Cluster.Server), "create it, or mint with --create-namespaces"
+			problem.Message = fmt.Sprintf("namespace %s does not exist in %s", name, r.Cluster.Server)
+			problem.Hint = "create it, or mint with --create-namespaces"
 		default:
 			problem.Message, problem.Hint = fmt.Sprintf("namespace %s is being deleted", name), "wait until it is gone, and create it again"
 		}
@@ -196,8 +206,9 @@ func (r *run) checkRights(ctx context.Context, writes []*delivery) error {
 		}
 		return nil
 	})
-	if slices.Sort(denied); len(denied) > 0 {
-		return errors.Join(err, &Refusal{"the cluster forbids this user to " + listOf(denied), rightsHint})
+	slices.Sort(denied)
+	if len(denied) > 0 {
+		return errors.Join(err, refusal("the cluster forbids this user to "+listOf(denied), rightsHint))
 	}
 	return err
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -66,16 +65,4 @@ type Input struct {
 	PassthroughKey string
 	// CloudOnly reads nothing but CredentialsRequests, and leaves all else as it is.
 	CloudOnly bool
-}
-
-// Refusal is a failure that comes with a way out.
-type Refusal struct {
-	Message, Hint string
-}
-
-func (r *Refusal) Error() string { return r.Message }
-
-// usage is a problem with the command line rather than with a file.
-func usage(message, hint string) manifests.Problems {
-	return manifests.Problems{{Message: message, Hint: hint}}
 }

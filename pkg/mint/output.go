@@ -1,15 +1,10 @@
 package mint
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 
@@ -29,11 +24,6 @@ const (
 )
 
 var outputFolders = []string{manifestsFolder, afterInstallFolder, caFolder}
-
-const ignoreBlock = `# credmint's Secrets
-/manifests/*-credentials.yaml
-/manifests/*-secret.yaml
-/` + scratchFolder + "/\n"
 
 // output is one file that the state renders.
 type output struct {
@@ -77,7 +67,8 @@ func (r *run) outputs() []output {
 			secrets = append(secrets, o)
 		}
 		if record.TLS != nil && record.TLS.File != "" {
-			others = append(others, output{caPath(record), record, func() ([]byte, error) { return publicCertificates(record.TLS).PEM(), nil }})
+			render := func() ([]byte, error) { return publicCertificates(record.TLS).PEM(), nil }
+			others = append(others, output{path: caPath(record), record: record, render: render})
 		}
 	}
 	return slices.Concat(namespaces, secrets, others)
@@ -106,11 +97,20 @@ func (r *run) fileOutputs() []output {
 
 // differs renders a file, and reports whether the folder lacks those bytes.
 func (r *run) differs(o output) ([]byte, bool, error) {
-	if o.render == nil || r.trustsMarks && o.record != nil && r.found[o.path].mark == (manifests.Mark{Install: r.install.ID, Generation: o.record.Generation}) {
+	if o.render == nil || r.trustsMarks && r.hasCurrentMark(o) {
 		return nil, false, nil
 	}
 	data, err := o.render()
 	return data, err == nil && r.found[o.path].sum != sha256.Sum256(data), err
+}
+
+func (r *run) hasCurrentMark(o output) bool {
+	return o.record != nil && r.found[o.path].mark == manifests.Mark{Install: r.install.ID, Generation: o.record.Generation}
+}
+
+func (r *run) wasFound(o output) bool {
+	_, exists := r.found[o.path]
+	return exists
 }
 
 func (r *run) noteFile(path string) {
@@ -127,7 +127,7 @@ func (r *run) previewFiles(ctx context.Context) error {
 		if differs || r.willChange(o) {
 			r.noteFile(o.path)
 		}
-		if _, exists := r.found[o.path]; differs && exists {
+		if differs && r.wasFound(o) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.report.Changes = true
@@ -144,125 +144,11 @@ func (r *run) willChange(o output) bool {
 	switch action := r.step(o.record).Action; {
 	case o.folder() == caFolder:
 		return action.changes() && action != Repackage
-	case o.record.IBM != nil && action == Update:
+	case o.record.Kind.IsCloudKey() && action == Update:
 		return o.render == nil // New roles leave the Secret as it is.
 	default:
 		return action.changes() && !o.record.Placement.Withheld
 	}
 }
 
-// publish renders the state. It is the last step of a run, and any later run can repeat it.
-func (r *run) publish(ctx context.Context) error {
-	if r.stateless {
-		return nil
-	}
-	if err := r.writeFiles(ctx, r.fileOutputs()); err != nil {
-		return err
-	}
-	if r.Stream != nil {
-		if err := r.stream(); err != nil {
-			return fmt.Errorf("writing the manifests to standard output: %w", err)
-		}
-	}
-	return r.markFinished()
-}
-
-func (r *run) markFinished() error {
-	r.install.Unfinished = ""
-	return r.store.SaveInstall()
-}
-
-func (r *run) writeFiles(ctx context.Context, outputs []output) error {
-	scratch := filepath.Join(r.OutputDir, scratchFolder)
-	// A killed run may have left a Secret there.
-	if err := os.RemoveAll(scratch); err != nil {
-		return err
-	}
-	defer disk.RemoveIfEmpty(scratch)
-	folders := map[string]bool{}
-	for _, o := range outputs {
-		folders[o.folder()] = folders[o.folder()] || o.render != nil
-	}
-	if err := r.prepareFolders(folders, scratch); err != nil {
-		return err
-	}
-	before := len(r.report.Files)
-	if err := inParallel(ctx, outputs, func(o output) error {
-		data, differs, err := r.differs(o)
-		mode := os.FileMode(0o600)
-		if o.folder() == caFolder {
-			mode = 0o644
-		}
-		if found := r.found[o.path]; !differs {
-			if o.render != nil && found.mode&^mode != 0 {
-				// A copy may have opened it up. Some file systems have no modes, so this may fail.
-				_ = os.Chmod(filepath.Join(r.OutputDir, o.path), mode)
-			}
-			return err
-		}
-		r.noteFile(o.path)
-		return disk.Write(filepath.Join(r.OutputDir, o.path), data, mode, scratch)
-	}); err != nil {
-		return err
-	}
-	for folder, used := range folders {
-		if used && len(r.report.Files) > before {
-			if err := disk.Sync(filepath.Join(r.OutputDir, folder)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// prepareFolders also keeps the Secrets out of git, before the first is written.
-func (r *run) prepareFolders(folders map[string]bool, scratch string) error {
-	for folder, used := range folders {
-		if used {
-			if err := os.MkdirAll(filepath.Join(r.OutputDir, folder), 0o755); err != nil {
-				return err
-			}
-		}
-	}
-	path := filepath.Join(r.OutputDir, ignoreFile)
-	existing, err := os.ReadFile(path)
-	if heading, _, _ := strings.Cut(ignoreBlock, "\n"); !folders[manifestsFolder] || bytes.Contains(existing, []byte(heading)) {
-		return nil
-	}
-	if err != nil && disk.Exists(path) {
-		return err
-	}
-	if len(existing) > 0 && !bytes.HasSuffix(existing, []byte("\n")) {
-		existing = append(existing, '\n')
-	}
-	return disk.Write(path, append(existing, ignoreBlock...), 0o644, scratch)
-}
-
-func (r *run) stream() error {
-	for _, o := range r.outputs() {
-		if o.render == nil || o.folder() != manifestsFolder {
-			continue
-		}
-		data, err := o.render()
-		if err == nil {
-			_, err = fmt.Fprintf(r.Stream, "---\n%s", data)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// removeFiles deletes those of the files that are still this install's.
-func (r *run) removeFiles(paths ...string) error {
-	for _, path := range paths {
-		if found, exists := r.found[path]; exists && cmp.Or(found.mark.Install, r.install.ID) == r.install.ID {
-			if err := disk.Remove(filepath.Join(r.OutputDir, path)); err != nil {
-				return err
-			}
-			r.noteFile(path)
-		}
-	}
-	return nil
-}
+func (r *run) hasFolder(folder string) bool { return disk.Exists(filepath.Join(r.OutputDir, folder)) }

@@ -92,18 +92,28 @@ func (r *run) checkOverwrites(p *plan, adopt bool) error {
 	for _, o := range r.outputs() {
 		found, exists := r.found[o.path]
 		path := filepath.Join(r.OutputDir, o.path)
+		marked := found.mark.Install != ""
+		ours := r.owned[o.path] && (!marked || found.mark.Install == r.install.ID)
+		isCloudKey := found.holdsAPIKey && o.record != nil && o.record.Kind.IsCloudKey()
 		switch {
-		case !exists || r.owned[o.path] && (found.mark.Install == "" || found.mark.Install == r.install.ID):
+		case !exists || ours:
 		case o.folder() == caFolder && mintsCA(o.record):
-			lost = append(lost, &Refusal{fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", path, o.record.Secret, r.StateDir),
-				"restore the state, or name it with --state-dir; to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"})
+			lost = append(lost,
+				refusal(fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", path, o.record.Secret, r.StateDir),
+					"restore the state, or name it with --state-dir; "+
+						"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"))
 		case o.folder() == caFolder:
-		case adopt && found.mark.Install != "" && !makesCA, adopt && found.holdsAPIKey && o.record != nil && o.record.IBM != nil:
-		case found.mark.Install != "":
-			lost = append(lost, &Refusal{fmt.Sprintf("%s was written from a state that %s does not match (install ID %s)", path, r.StateDir, found.mark.Install),
-				"restore that state, or name it with --state-dir; if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"})
+		case adopt && (isCloudKey || marked && !makesCA):
+		case marked:
+			lost = append(lost, refusal(fmt.Sprintf("%s was written from a state that %s does not match (install ID %s)", path, r.StateDir,
+				found.mark.Install),
+				"restore that state, or name it with --state-dir; "+
+					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))
 		default:
-			problems.Add(manifests.Problem{File: path, Message: "credmint would write this file, and did not make the one that is there", Hint: "move it away; if ccoctl wrote it, pass --adopt"})
+			problems.Add(manifests.Problem{
+				File: path, Message: "credmint would write this file, and did not make the one that is there",
+				Hint: "move it away; if ccoctl wrote it, pass --adopt",
+			})
 		}
 	}
 	return asError(problems, lost...)
@@ -138,8 +148,8 @@ func (r *run) checkNotStale() error {
 	if stale == "" {
 		return nil
 	}
-	return &Refusal{fmt.Sprintf("this state is stale: %s is from a later run of the same install", filepath.Join(r.OutputDir, stale)),
-		"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with credmint mint --adopt"}
+	return refusal(fmt.Sprintf("this state is stale: %s is from a later run of the same install", filepath.Join(r.OutputDir, stale)),
+		"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with credmint mint --adopt")
 }
 
 // caOvertaken reads ca/, which has no marks but is all that the installer leaves:

@@ -9,9 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/requests"
-	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -28,7 +26,7 @@ func (r *run) namespacesNow(ctx context.Context) ([]corev1.Namespace, error) {
 	for _, namespace := range live {
 		exists[namespace.Name] = true
 	}
-	toCreate := slices.DeleteFunc(slices.Clone(r.store.Catalog.Rules.InputNamespaces), func(n corev1.Namespace) bool { return exists[n.Name] })
+	toCreate := where(r.store.Catalog.Rules.InputNamespaces, func(n corev1.Namespace) bool { return !exists[n.Name] })
 	return append(live, toCreate...), err
 }
 
@@ -51,20 +49,21 @@ func (r *run) selectedNamespaces(record *state.Record, namespaces requests.Selec
 }
 
 // claimSecrets says which record each Secret to write comes from.
-func (r *run) claimSecrets(records []*state.Record, namespaces requests.Selectable) (claims map[manifests.Ref]*state.Record, problems manifests.Problems) {
-	claims = map[manifests.Ref]*state.Record{}
-	for _, record := range records {
+func (r *run) claimSecrets(all []*state.Record, namespaces requests.Selectable) (claims records, problems manifests.Problems) {
+	claims = records{}
+	for _, record := range all {
 		// The original of a copy is the user's own.
 		if !record.Orphaned && !record.Placement.Withheld && record.Kind != state.KindCopy {
 			claims[record.Secret] = record
 		}
 	}
-	for _, record := range records {
+	for _, record := range all {
 		for _, namespace := range r.selectedNamespaces(record, namespaces) {
 			ref := manifests.Ref{Namespace: namespace, Name: record.Secret.Name}
 			// An original or a withheld CA is not written, but the name is still its own.
 			if other := cmp.Or(claims[ref], r.records[ref]); other != nil && !other.Orphaned {
-				problems.Add(r.problem(record, selectorField, fmt.Sprintf("Secret %s would come from both %s and %s", ref, other.Secret, record.Secret),
+				problems.Add(r.problem(record, selectorField,
+					fmt.Sprintf("Secret %s would come from both %s and %s", ref, other.Secret, record.Secret),
 					"narrow the namespace selector, or rename one of them"))
 				continue
 			}
@@ -95,7 +94,9 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 	for _, ref := range slices.SortedFunc(maps.Keys(claims), manifests.Ref.Compare) {
 		record := claims[ref]
 		record.Copies = append(record.Copies, state.Copy{Namespace: ref.Namespace, File: files[ref]})
-		if ref != record.Secret || record.Generation > 0 && record.Generation != r.generation {
+		// A Secret that this run makes or changes has its line among the credentials.
+		fromEarlierRun := record.Generation > 0 && record.Generation != r.generation
+		if ref != record.Secret || fromEarlierRun {
 			r.noteObject("Secret", ref, Create, "from "+record.Secret.String())
 		}
 		if takenOver := files[ref] != ""; takenOver && record.Generation > 0 {
@@ -105,40 +106,6 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 	}
 	r.nameSecretFiles()
 	return problems
-}
-
-// checkUnselected stops a prune from taking what a selector chooses in the cluster as it is now.
-func (r *run) checkUnselected(ctx context.Context, prune bool) error {
-	orphans := map[cluster.ID]bool{}
-	for _, d := range r.deliveries() {
-		if d.orphaned && (d.id.Kind == roleBindingKind || d.secret != nil && d.secret.record.Placement.Selector != "") {
-			orphans[d.id] = true
-		}
-	}
-	if !prune || r.Cluster == nil || len(orphans) == 0 || !r.hasSelectors() {
-		return nil
-	}
-	namespaces, err := r.namespacesNow(ctx)
-	if err != nil {
-		return err
-	}
-	var selected []string
-	claims, _ := r.claimSecrets(r.store.Sorted(), requests.NewSelectable(namespaces))
-	for ref := range claims {
-		if orphans[secretID(ref)] {
-			selected = append(selected, secretID(ref).String())
-		}
-	}
-	for _, d := range r.bindings(namespaces) {
-		if orphans[idOf(d.Object)] {
-			selected = append(selected, idOf(d.Object).String())
-		}
-	}
-	if slices.Sort(selected); len(selected) == 0 {
-		return nil
-	}
-	return &Refusal{"a selector matches the namespace of " + listOf(slices.Compact(selected)) + " again, so nothing was pruned",
-		"run credmint rotate --kubeconfig FILE, which serves the namespaces that match now, then prune"}
 }
 
 func (r *run) hasSelectors() bool {
@@ -159,48 +126,22 @@ func (r *run) keepCopy(record *state.Record, c *state.Copy, orphaned bool) {
 	}
 }
 
-func (r *run) noteObject(kind string, ref manifests.Ref, action Action, detail string) {
-	r.report.Objects = append(r.report.Objects, &Step{Name: ref.String(), Kind: kind, Action: action, Detail: detail})
-}
-
-// naming is a file that has a name, or needs one.
-type naming struct {
-	file                   *string
-	stem, suffix, identity string
-}
-
-func (r *run) nameSecretFiles() {
-	var secrets, authorities []naming
-	for _, record := range r.records {
-		suffix := "-secret.yaml"
-		if record.IBM != nil {
-			suffix = "-credentials.yaml"
-		}
-		for i, c := range record.Copies {
-			secrets = append(secrets, naming{&record.Copies[i].File, c.Namespace + "-" + record.Secret.Name, suffix, secretCopy{record, c}.ref().String()})
-		}
-		if record.Kind == state.KindCA {
-			authorities = append(authorities, naming{&record.TLS.File, record.Secret.Namespace + "-" + record.Secret.Name, ".crt", record.Secret.String()})
+// followSelectors serves the namespaces that match now, when there is a cluster to ask.
+func (r *run) followSelectors(ctx context.Context, p *plan) (manifests.Problems, error) {
+	if r.Cluster == nil || !r.hasSelectors() {
+		return nil, nil
+	}
+	namespaces, err := r.namespacesNow(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.saveAll = true
+	problems := r.placeCopies(r.store.Sorted(), namespaces)
+	drafts := r.objectsFor(namespaces)
+	for _, object := range r.store.Catalog.Objects {
+		if object.Kind == namespaceKind && !object.Orphaned {
+			drafts = append(drafts, draft{object, object.Body})
 		}
 	}
-	nameFiles(secrets)
-	nameFiles(authorities)
-}
-
-// nameFiles gives each unnamed file its plain name or, on a clash, a digest too. A name once given stays.
-func nameFiles(files []naming) {
-	plain := func(n naming) string { return disk.Shorten(n.stem) + n.suffix }
-	wanted := map[string]int{}
-	for _, n := range files {
-		wanted[cmp.Or(*n.file, plain(n))]++
-	}
-	for _, n := range files {
-		switch {
-		case *n.file != "":
-		case wanted[plain(n)] == 1:
-			*n.file = plain(n)
-		default:
-			*n.file = disk.Shorten(n.stem) + "-" + disk.Digest(n.identity) + n.suffix
-		}
-	}
+	return problems, r.placeObjects(drafts)
 }

@@ -35,10 +35,11 @@ func (r *run) proveDelivered(ctx context.Context, records []*state.Record, purpo
 		}
 	}
 	refuse := func(names []string, format, hint string) error {
-		if slices.Sort(names); len(names) == 0 {
+		slices.Sort(names)
+		if len(names) == 0 {
 			return nil
 		}
-		return &Refusal{fmt.Sprintf(format, listOf(names)), hint + ", let the workloads pick the Secrets up, and try again"}
+		return refusal(fmt.Sprintf(format, listOf(names)), hint+", let the workloads pick the Secrets up, and try again")
 	}
 	return errors.Join(
 		refuse(missing, "the cluster is missing %s", "if this is the right cluster, run credmint apply"),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -18,10 +17,6 @@ type pruning struct {
 	// objects go whole, or are ServiceAccounts that lose some pull secrets.
 	objects []state.Object
 	surveys map[*state.Record]*survey
-}
-
-func (r *run) surplus(record *state.Record) []ibmcloud.Grant {
-	return ibmcloud.Subtract(record.IBM.Held, r.wantedGrants(record))
 }
 
 func (r *run) listPruning(prune bool) pruning {
@@ -39,7 +34,7 @@ func (r *run) listPruning(prune bool) pruning {
 			}
 		}
 	}
-	p.objects = slices.DeleteFunc(slices.Clone(r.store.Catalog.Objects), func(o state.Object) bool { return !o.Orphaned && len(o.Detached) == 0 })
+	p.objects = where(r.store.Catalog.Objects, func(o state.Object) bool { return o.Orphaned || len(o.Detached) > 0 })
 	if !prune {
 		if len(p.records)+len(p.narrowed)+len(p.copies)+len(p.objects) > 0 {
 			r.next("Some things are no longer requested, and stay. To see them: credmint retire --prune --dry-run")
@@ -73,7 +68,7 @@ func (r *run) stillNeeded() map[manifests.Ref]bool {
 func (r *run) reportPruning(p pruning) {
 	for _, record := range p.records {
 		switch {
-		case record.IBM != nil && record.IBM.Nonce != "":
+		case mayHaveServiceID(record):
 			r.note(record, Delete, "no longer requested; delete service ID "+record.IBM.Name)
 			r.step(record).Permissions = r.permissions(Removed, record.IBM.Held)
 		case record.Kind == state.KindCA:
@@ -117,8 +112,8 @@ func (r *run) prune(ctx context.Context, p pruning) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	leaving := slices.DeleteFunc(slices.Clone(p.records), func(record *state.Record) bool {
-		return r.step(record).Action == Failed || r.isShared(record, p.surveys[record])
+	leaving := where(p.records, func(record *state.Record) bool {
+		return r.step(record).Action != Failed && !r.isShared(record, p.surveys[record])
 	})
 	return errors.Join(narrowErr, deleteErr, r.saved(r.forget(leaving)))
 }
@@ -147,7 +142,7 @@ func (r *run) withdrawCopies(copies []secretCopy) error {
 	}
 	for record := range losing {
 		record.Copies = slices.DeleteFunc(record.Copies, func(c state.Copy) bool { return c.Orphaned || record.Orphaned })
-		if record.IBM != nil && len(record.Copies) == 0 {
+		if record.Kind.IsCloudKey() && len(record.Copies) == 0 {
 			record.Private.Data = nil
 		}
 		if err := r.save(record); err != nil {
@@ -179,10 +174,11 @@ func (r *run) pruneCluster(ctx context.Context, deliveries []*delivery) error {
 	for _, d := range deliveries {
 		step := &Step{Name: d.ref().String(), Kind: d.id.Kind, Action: Delete}
 		var err error
-		switch deletable := d.mark().Install == r.install.ID && (d.object == nil || d.object.Orphaned && !d.object.Shared); {
+		goesWhole := d.object == nil || d.object.Orphaned && !d.object.Shared
+		switch {
 		case d.live == nil:
 			continue
-		case deletable:
+		case goesWhole && r.marks(d):
 			err = r.Cluster.Delete(ctx, d.live)
 		case d.id.Kind == accountKind:
 			detached := d.object.Detached
@@ -212,14 +208,9 @@ func (r *run) forget(records []*state.Record) error {
 		for _, c := range record.Copies {
 			paths = append(paths, copyPath(c))
 		}
-		if t, private := record.TLS, record.Private; record.Kind == state.KindCA {
-			for version, key := range map[*state.Version]string{t.Current: private.Key, t.Next: private.NextKey, t.Previous: private.PreviousKey} {
-				if version == nil {
-					continue
-				}
-				if err := r.store.Archive(record.Secret, version, key); err != nil {
-					return err
-				}
+		if record.Kind == state.KindCA {
+			if err := r.archiveKeys(record); err != nil {
+				return err
 			}
 		}
 		if record.TLS != nil && record.TLS.File != "" {
@@ -229,6 +220,17 @@ func (r *run) forget(records []*state.Record) error {
 			return err
 		}
 		if err := r.store.Delete(record.Secret); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) archiveKeys(ca *state.Record) error {
+	t, private := ca.TLS, ca.Private
+	keys := map[*state.Version]string{t.Current: private.Key, t.Next: private.NextKey, t.Previous: private.PreviousKey}
+	for _, version := range versions(t) {
+		if err := r.store.Archive(ca.Secret, version, keys[version]); err != nil {
 			return err
 		}
 	}

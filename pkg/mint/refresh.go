@@ -38,11 +38,16 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 	if !create {
 		in.ResourceGroup = "" // It scopes only new policies, and must not change what the state remembers.
 	}
-	return withoutNeedOfState(ctx, o, in, false, func(r *run, input *reading) error {
+	return withoutNeedOfState(o, func(r *run) error {
+		input, err := r.readCloudRequests(ctx, in, false)
+		if err != nil {
+			return err
+		}
 		p := &refresh{plan: plan{kind: state.UnfinishedRun, saveAll: true}, create: create, secrets: map[*state.Record][]*delivery{}}
 		if err := r.planRefresh(ctx, p, in, input); err != nil {
 			return err
-		} else if r.DryRun {
+		}
+		if r.DryRun {
 			return p.blockedKeys()
 		}
 		cloudErr, err := r.change(ctx, &p.plan)
@@ -68,8 +73,9 @@ func (r *run) planRefresh(ctx context.Context, p *refresh, in Input, input *read
 		}
 	}
 	problems := r.accept(input.Set, in, &p.plan)
-	unplaced := slices.DeleteFunc(slices.Clone(p.cloud), func(record *state.Record) bool { return len(record.Copies) > 0 })
-	if problems.Add(r.placeCopies(unplaced, nil)...); len(problems) > 0 {
+	unplaced := where(p.cloud, func(record *state.Record) bool { return len(record.Copies) == 0 })
+	problems.Add(r.placeCopies(unplaced, nil)...)
+	if len(problems) > 0 {
 		return problems.Err()
 	}
 	if err := r.checkOutput(ctx, &p.plan, true); err != nil {
@@ -112,7 +118,8 @@ func (r *run) checkRefresh(p *refresh, task *keyTask) (problems manifests.Proble
 	if task.id == nil && !p.create {
 		refuse("there is no service ID "+record.IBM.Name, "check --name, or pass --create to make it")
 	} else if len(task.missing) > 0 && !p.create {
-		refuse("the run that made service ID "+record.IBM.Name+" was cut short", "run it again with --create, and the same --resource-group-name")
+		refuse("the run that made service ID "+record.IBM.Name+" was cut short",
+			"run it again with --create, and the same --resource-group-name")
 	}
 	var owner string
 	if task.id != nil {
@@ -144,7 +151,7 @@ func (d *delivery) markStateless(annotations map[string]string) {
 
 // replaceKeys delivers the keys that were made, and revokes nothing unless the cluster takes them all.
 func (r *run) replaceKeys(ctx context.Context, p *refresh) error {
-	renewed := slices.DeleteFunc(p.keys, func(task *keyTask) bool { return !r.step(task.record).SecretChanged })
+	renewed := where(p.keys, func(task *keyTask) bool { return r.step(task.record).SecretChanged })
 	if err := everyOne(ctx, renewed, r.iamWorkers(), func(task *keyTask) error { return r.markGranted(ctx, task) }); err != nil {
 		return err
 	}
@@ -153,7 +160,8 @@ func (r *run) replaceKeys(ctx context.Context, p *refresh) error {
 		deliveries = append(deliveries, p.secrets[task.record]...)
 	}
 	if err := r.deliver(ctx, slices.Clone(deliveries)); err != nil {
-		return errors.Join(err, r.discardRefused(ctx, deliveries), &Refusal{"no earlier key was revoked", "mend this, and run the same command again"})
+		return errors.Join(err, r.discardRefused(ctx, deliveries),
+			refusal("no earlier key was revoked", "mend this, and run the same command again"))
 	}
 	for _, d := range deliveries {
 		r.noteRestarts(d.ref())
@@ -174,7 +182,8 @@ func (r *run) markGranted(ctx context.Context, task *keyTask) error {
 func (r *run) discardRefused(ctx context.Context, deliveries []*delivery) error {
 	return everyOne(ctx, deliveries, r.iamWorkers(), func(d *delivery) error {
 		// After any other error, the write may have happened.
-		if refused := apierrors.IsForbidden(d.failure) || apierrors.IsInvalid(d.failure) || apierrors.IsBadRequest(d.failure); !refused || !r.stateless {
+		refused := apierrors.IsForbidden(d.failure) || apierrors.IsInvalid(d.failure) || apierrors.IsBadRequest(d.failure)
+		if !refused || !r.stateless {
 			return nil
 		}
 		return r.failing(d.secret.record, r.session.DeleteKey(ctx, d.secret.record.IBM.Key.ID))

@@ -1,8 +1,6 @@
 package mint
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -122,50 +120,4 @@ type Skipped struct {
 	Object string `json:"object"`
 	Source string `json:"source"`
 	Reason string `json:"reason"`
-}
-
-func (r *run) permissions(change Change, grants []ibmcloud.Grant) []Permission {
-	var permissions []Permission
-	for _, grant := range grants {
-		group := grant.Target.Group()
-		if settings := r.install.Settings; group != "" && group == settings.ResourceGroupID {
-			group = settings.ResourceGroup
-		}
-		permissions = append(permissions, Permission{change, grant.Target.String(), grant.Target, grant.Roles, group})
-	}
-	return permissions
-}
-
-func (r *run) warn(message, hint string) {
-	r.addWarning(manifests.Problem{Message: message, Hint: hint})
-}
-
-func (r *run) addWarning(warnings ...manifests.Problem) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.report.Warnings = append(r.report.Warnings, warnings...)
-}
-
-func (r *run) next(advice string) {
-	if !slices.Contains(r.report.Next, advice) {
-		r.report.Next = append(r.report.Next, advice)
-	}
-}
-
-// Span writes a length of time as a person would say it: "71 days".
-func Span(d time.Duration) string {
-	switch d = d.Abs(); {
-	case d >= 47*time.Hour:
-		return count(int((d+12*time.Hour)/(24*time.Hour)), "day")
-	case d >= 59*time.Minute:
-		return count(int((d+30*time.Minute)/time.Hour), "hour")
-	}
-	return count(int(d/time.Minute), "minute")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

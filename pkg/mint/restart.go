@@ -13,8 +13,12 @@ import (
 // readOnce lists the OpenShift workloads that read their key only when they
 // start. The other components notice a new one by themselves.
 var readOnce = map[string][]string{
-	"openshift-cluster-csi-drivers/ibm-cloud-credentials":         {"deployment/ibm-vpc-block-csi-controller", "daemonset/ibm-vpc-block-csi-node"},
-	"openshift-cluster-csi-drivers/ibm-powervs-cloud-credentials": {"deployment/ibm-powervs-block-csi-driver-controller", "daemonset/ibm-powervs-block-csi-driver-node"},
+	"openshift-cluster-csi-drivers/ibm-cloud-credentials": {
+		"deployment/ibm-vpc-block-csi-controller", "daemonset/ibm-vpc-block-csi-node",
+	},
+	"openshift-cluster-csi-drivers/ibm-powervs-cloud-credentials": {
+		"deployment/ibm-powervs-block-csi-driver-controller", "daemonset/ibm-powervs-block-csi-driver-node",
+	},
 }
 
 // noteRestarts names, as kubectl's arguments, the workloads that would keep the Secret's old key.
@@ -73,7 +77,8 @@ func (r *run) roll(ctx context.Context, workload cluster.Workload, secret *deliv
 	step := &Step{Name: workload.Namespace + "/" + workload.Name, Kind: workload.Kind, Action: Restart, Detail: "uses " + secret.id.Name}
 	r.report.Cluster = append(r.report.Cluster, step)
 	if workload.Manual {
-		r.warn(workload.String()+" is paused or updates OnDelete, so its pods keep the old Secret", "resume it, or delete its pods, before you run credmint retire")
+		r.warn(workload.String()+" is paused or updates OnDelete, so its pods keep the old Secret",
+			"resume it, or delete its pods, before you run credmint retire")
 	}
 	if !r.DryRun {
 		if err = r.Cluster.Restart(ctx, workload.ID, secret.restartAt); err != nil {

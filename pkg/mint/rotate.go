@@ -3,7 +3,6 @@ package mint
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/credmint/credmint/internal/suggest"
@@ -113,7 +112,8 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 		case record.TLS != nil && record.TLS.Current.Profile == nil:
 			problems.Add(r.problem(record, "", "came from the input, so credmint cannot renew it", suppliedNext(record)))
 		case record.TLS == nil && (record.IBM == nil || record.IBM.Key == nil):
-			problems.Add(r.problem(record, "", "holds no key or certificate that credmint made, so there is nothing to renew", "change the input, and run credmint mint"))
+			problems.Add(r.problem(record, "", "holds no key or certificate that credmint made, so there is nothing to renew",
+				"change the input, and run credmint mint"))
 		}
 	}
 	if rotation.CA != nil {
@@ -122,75 +122,16 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 		case record.Kind != state.KindCA:
 			problems.Add(r.problem(record, "", "is not a CA", "renew it with --only"))
 		case rotation.Switch && nextIsOutdated(record.TLS):
-			problems.Add(r.problem(record, "", "its request changed after this rollover began", "run "+continuation(record)+" again, and deliver its Secrets first"))
+			problems.Add(r.problem(record, "", "its request changed after this rollover began",
+				"run "+continuation(record)+" again, and deliver its Secrets first"))
 		case record.TLS.Next != nil || record.TLS.Previous != nil:
 		case rotation.Switch:
-			problems.Add(r.problem(record, "", "has no rollover to switch", "start one with credmint rotate --ca "+record.Secret.String()+", and deliver its Secrets first"))
+			problems.Add(r.problem(record, "", "has no rollover to switch",
+				"start one with credmint rotate --ca "+record.Secret.String()+", and deliver its Secrets first"))
 		case record.TLS.Request.Supplied != nil && !awaitsRollover(record.TLS):
-			problems.Add(r.problem(record, "", "came from the input, and the input has no other", "put the new CA in the input, and run credmint mint first"))
+			problems.Add(r.problem(record, "", "came from the input, and the input has no other",
+				"put the new CA in the input, and run credmint mint first"))
 		}
 	}
 	return problems
-}
-
-// startRollover returns the CA if this run is the one to start it. A repeated command advances nothing.
-func (r *run) startRollover(ca *state.Record) *state.Record {
-	t := ca.TLS
-	if nextIsOutdated(t) {
-		// It never signed, so nothing relies on it.
-		t.Next, ca.Private.NextKey = nil, ""
-		if t.Request.Supplied != nil && !awaitsRollover(t) {
-			step := r.step(ca)
-			step.Action, step.Detail = Update, "its rollover is called off, as the input has the current CA again"
-			return nil
-		}
-	}
-	if t.Next != nil || t.Previous != nil {
-		return nil
-	}
-	return ca
-}
-
-// switchCA lets the next key sign, in memory, once every peer trusts it.
-func (r *run) switchCA(ctx context.Context, ca *state.Record) error {
-	t, private := ca.TLS, &ca.Private
-	if t.Next == nil {
-		return nil
-	}
-	if err := r.checkFinished(state.UnfinishedSwitch); err != nil {
-		return err
-	}
-	// Renewing it now would not do: the peers hold the expired certificate until the next delivery.
-	if root := r.records.chain(t.Next).Top(); !r.now.Before(root.NotAfter) {
-		return &Refusal{fmt.Sprintf("%s: the root that its new key leads to expired on %s, so no peer would accept what it signs", ca.Secret, root.NotAfter.Format(time.DateOnly)),
-			"run credmint rotate, or credmint mint with a renewed corporate CA; deliver the Secrets, and switch then"}
-	}
-	if err := r.proveDelivered(ctx, r.records.dependents(ca), "trust the new key of CA "+ca.Secret.String()); err != nil {
-		return err
-	}
-	t.Previous, t.Current, t.Next = t.Current, t.Next, nil
-	private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
-	step := r.step(ca)
-	step.Action, step.Detail = Switch, "the new key signs, and the old one is still trusted"
-	return nil
-}
-
-// followSelectors serves the namespaces that match now, when there is a cluster to ask.
-func (r *run) followSelectors(ctx context.Context, p *plan) (manifests.Problems, error) {
-	if r.Cluster == nil || !r.hasSelectors() {
-		return nil, nil
-	}
-	namespaces, err := r.namespacesNow(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p.saveAll = true
-	problems := r.placeCopies(r.store.Sorted(), namespaces)
-	drafts := r.objectsFor(namespaces)
-	for _, object := range r.store.Catalog.Objects {
-		if object.Kind == namespaceKind && !object.Orphaned {
-			drafts = append(drafts, draft{object, object.Body})
-		}
-	}
-	return problems, r.placeObjects(drafts)
 }

@@ -2,18 +2,14 @@ package mint
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/requests"
@@ -52,8 +48,6 @@ type run struct {
 	steps  map[manifests.Ref]*Step
 }
 
-const defaultKeyMaxAge = 90 * 24 * time.Hour
-
 // start opens the state. The caller ends the run with finish.
 func start(o Options, access state.Access) (*run, error) {
 	o.OutputDir = cmp.Or(o.OutputDir, ".")
@@ -66,7 +60,8 @@ func start(o Options, access state.Access) (*run, error) {
 	}
 	store, err := state.Open(o.StateDir, access, o.Keys)
 	if errors.Is(err, state.ErrNoIdentity) {
-		return nil, usage(err.Error(), "pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
+		return nil, usage(err.Error(),
+			"pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
 	} else if err != nil {
 		return nil, err
 	}
@@ -104,7 +99,8 @@ func within(path, folder string) bool {
 
 func (r *run) checkInstall() error {
 	if r.Sandbox && !r.install.Sandbox {
-		return usage(r.StateDir+" holds real state, and sandbox state never mixes with it", "drop --sandbox, or try the sandbox with another --output-dir")
+		return usage(r.StateDir+" holds real state, and sandbox state never mixes with it",
+			"drop --sandbox, or try the sandbox with another --output-dir")
 	}
 	return r.setName(r.Name).Err()
 }
@@ -114,7 +110,10 @@ func (r *run) finish(err error) (*Report, error) {
 	r.session.close()
 	r.store.Close()
 	report := r.report
-	report.Install = Summary{Name: r.install.Name, Sandbox: r.install.Sandbox, Account: r.install.Account, ResourceGroup: r.install.Settings.ResourceGroup}
+	report.Install = Summary{
+		Name: r.install.Name, Sandbox: r.install.Sandbox, Account: r.install.Account,
+		ResourceGroup: r.install.Settings.ResourceGroup,
+	}
 	if r.install.Generation > 0 {
 		report.Install.ID = r.install.ID
 	}
@@ -124,7 +123,8 @@ func (r *run) finish(err error) (*Report, error) {
 	slices.SortStableFunc(report.Credentials, func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
 	slices.Sort(report.Files)
 	report.Warnings = append([]manifests.Problem{}, manifests.Problems(report.Warnings).Sorted()...)
-	report.Changes = report.Changes || !r.readOnly && r.plansChanges() || slices.ContainsFunc(report.Cluster, func(s *Step) bool { return s.Action.changes() })
+	planned := !r.readOnly && r.plansChanges()
+	report.Changes = report.Changes || planned || anyChanges(report.Cluster)
 	return report, err
 }
 
@@ -144,131 +144,17 @@ func (r *run) needsState() error {
 	return usage("there is no state in "+r.StateDir, "give the install's --output-dir or --state-dir, or run credmint mint first")
 }
 
-// checkRecipients refuses a change that was not announced by rekey. The run's
-// own recipients are the only ones ever encrypted to.
-func (r *run) checkRecipients() error {
-	given, recorded := r.Keys.Recipients(), r.install.Recipients
-	switch {
-	case r.DryRun:
-	case len(given) == 0 && r.store.Sealed():
-		return usage("the state is encrypted, and this run names no recipient",
-			"pass --age-recipient or set CREDMINT_AGE_RECIPIENTS, from your own records: credmint never takes recipients from the state")
-	case len(recorded) > 0 && !slices.Equal(given, recorded):
-		return usage(fmt.Sprintf("the state is recorded as encrypted for %s, and this run names %s", strings.Join(recorded, ", "), strings.Join(given, ", ")),
-			"if you mean to change the recipients, run credmint rekey with the new ones; if nobody did, find out who edited the state")
-	}
-	return nil
+// recordsWhere lists the matching records, by namespace and name.
+func (r *run) recordsWhere(matches func(*state.Record) bool) []*state.Record {
+	return where(r.store.Sorted(), matches)
 }
 
-// step returns a credential's line in the report.
-func (r *run) step(record *state.Record) *Step {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.steps[record.Secret] == nil {
-		r.steps[record.Secret] = &Step{Name: record.Secret.String(), Kind: string(record.Kind), Action: Keep}
-		r.report.Credentials = append(r.report.Credentials, r.steps[record.Secret])
-	}
-	return r.steps[record.Secret]
-}
-
-func (r *run) plansChanges() bool {
-	return slices.ContainsFunc(slices.Concat(r.report.Credentials, r.report.Objects), func(s *Step) bool { return s.Action.changes() })
-}
-
-// problem blames the input where there is one, and else names the credential.
-func (r *run) problem(record *state.Record, field, message, hint string) manifests.Problem {
-	if origin, known := r.origins[record.Secret]; known {
-		return origin.Problem(field, message, hint)
-	}
-	return manifests.Problem{Object: string(record.Kind) + " " + record.Secret.String(), Message: message, Hint: hint}
-}
-
-// begin is the first write of a run. It saves the install's ID before anything
-// is made, and notes that the manifests will lag until the run ends.
-func (r *run) begin(kind state.Unfinished) error {
-	if err := r.store.Begin(); err != nil {
-		return err
-	}
-	if r.plansChanges() || !r.store.Existed() {
-		r.install.Generation, r.install.Unfinished = r.generation, kind
-	}
-	resealed, err := r.store.Reseal()
-	if resealed > 0 {
-		r.report.Changes = true
-		r.warn("encrypted "+count(resealed, "record")+" for this run's recipients", "a copy of the state made before now is as readable as it was")
-	}
-	if err != nil {
-		return err
-	}
-	return r.store.SaveInstall()
-}
-
-// checkFinished stops a step that relies on the last run's Secrets having been handed out.
-func (r *run) checkFinished(own state.Unfinished) error {
-	if unfinished := r.install.Unfinished; unfinished != "" && unfinished != own {
-		return errCutShort
-	}
-	return nil
-}
-
-var errCutShort = &Refusal{
-	Message: "the last run was cut short, so the cluster cannot have all of its Secrets",
-	Hint:    "run it again, or run credmint rotate, then deliver the Secrets",
-}
-
-func (r *run) save(record *state.Record) error { return r.saved(r.store.Save(record)) }
-
-// saveDurably is for an intent, which must outlive a power cut before IAM hears of it.
-func (r *run) saveDurably(record *state.Record) error {
-	if err := r.save(record); err != nil {
-		return err
-	}
-	return r.saved(r.store.Sync())
-}
-
-func (r *run) saved(err error) error {
-	if err != nil {
-		r.unsaved.Store(true)
-	}
-	return err
-}
-
-func (r *run) tick() {
-	if done := r.done.Add(1); r.Progress != nil {
-		r.Progress("credentials", done, r.total.Load())
-	}
-}
-
-// workers is more than there are cores, so that keys are made while others wait for the disk.
-func workers() int { return 4 * runtime.GOMAXPROCS(0) }
-
-// inParallel stops at the first error.
-func inParallel[T any](ctx context.Context, items []T, work func(T) error) error {
-	group, stop := errgroup.WithContext(ctx)
-	group.SetLimit(workers())
+// where returns the matching items in a new slice.
+func where[T any](items []T, matches func(T) bool) (found []T) {
 	for _, item := range items {
-		if stop.Err() != nil {
-			break
+		if matches(item) {
+			found = append(found, item)
 		}
-		group.Go(func() error { return work(item) })
 	}
-	return cmp.Or(group.Wait(), context.Cause(ctx))
-}
-
-// everyOne lets no item's failure starve the others, and returns all their errors.
-func everyOne[T any](ctx context.Context, items []T, limit int, work func(T) error) error {
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(limit)
-	for i, item := range items {
-		if ctx.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			errs[i] = work(item)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return cmp.Or(context.Cause(ctx), errors.Join(errs...))
+	return found
 }

@@ -14,12 +14,6 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// The entries of an IBM Secret. Components read one or the other.
-const (
-	apiKeyEntry = "ibmcloud_api_key"
-	envEntry    = "ibm-credentials.env"
-)
-
 var opaque = state.Shape{Type: corev1.SecretTypeOpaque}
 
 func sameData(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.Equal) }
@@ -27,7 +21,8 @@ func sameData(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.E
 // setSecret gives a record's Secret its content, and a new generation if that differs.
 func (r *run) setSecret(record *state.Record, shape state.Shape, data map[string][]byte) (changed bool) {
 	old := record.Shape
-	if sameData(record.Private.Data, data) && old.Type == shape.Type && maps.Equal(old.Labels, shape.Labels) && maps.Equal(old.Annotations, shape.Annotations) {
+	sameShape := old.Type == shape.Type && maps.Equal(old.Labels, shape.Labels) && maps.Equal(old.Annotations, shape.Annotations)
+	if sameShape && sameData(record.Private.Data, data) {
 		return false
 	}
 	dropped := slices.AppendSeq(record.Dropped, maps.Keys(record.Private.Data))
@@ -50,10 +45,6 @@ func (r *run) setWholeSecret(record *state.Record, shape state.Shape, data map[s
 	}
 }
 
-func apiKeyData(key string) map[string][]byte {
-	return map[string][]byte{apiKeyEntry: []byte(key), envEntry: []byte("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=" + key + "\n")}
-}
-
 func dataSize(data map[string][]byte) (size int) {
 	for _, value := range data {
 		size += len(value)
@@ -65,7 +56,8 @@ func (r *run) checkSize(record *state.Record, size int) manifests.Problems {
 	if size <= corev1.MaxSecretSize {
 		return nil
 	}
-	return manifests.Problems{r.problem(record, "", fmt.Sprintf("Secret %s would hold about %d KiB, and Kubernetes allows 1 MiB", record.Secret, size>>10),
+	return manifests.Problems{r.problem(record, "",
+		fmt.Sprintf("Secret %s would hold about %d KiB, and Kubernetes allows 1 MiB", record.Secret, size>>10),
 		"trust fewer CAs, write fewer stores, or split the data")}
 }
 
@@ -115,7 +107,7 @@ func (r *run) secretOf(c secretCopy) *corev1.Secret {
 
 func (r *run) renderSecret(c secretCopy) ([]byte, error) {
 	secret := r.secretOf(c)
-	if c.record.IBM != nil {
+	if c.record.Kind.IsCloudKey() {
 		// ccoctl writes stringData, and people's scripts read it.
 		secret.StringData = map[string]string{}
 		for key, value := range secret.Data {

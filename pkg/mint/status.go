@@ -51,7 +51,7 @@ func (r *run) judge(record *state.Record, n need, i intent, rotate string) {
 	switch {
 	case n.action != "" && n.action != Keep:
 		step.Action, step.Detail, next = n.action, n.reason, rotate
-	case record.IBM != nil && record.IBM.Key == nil && !record.IBM.Passthrough && !record.Orphaned:
+	case lacksKey(record) && !record.Orphaned:
 		step.Action, step.Detail, next = Create, "its mint did not finish", "credmint mint"
 	case record.TLS == nil || !i.covers(step.Due):
 	case record.TLS.Request.Renewal.Disabled:
@@ -74,10 +74,10 @@ func (r *run) judge(record *state.Record, n need, i intent, rotate string) {
 // continuation is the command that takes an unfinished rotation one step further.
 func continuation(record *state.Record) string {
 	const proof = " --kubeconfig FILE"
-	switch t, ibm := record.TLS, record.IBM; {
+	switch t := record.TLS; {
 	case t != nil && t.Next != nil && !nextIsOutdated(t):
 		return "credmint rotate --ca " + record.Secret.String() + " --switch" + proof
-	case t != nil && t.Previous != nil, ibm != nil && len(ibm.Superseded) > 0:
+	case t != nil && t.Previous != nil, len(supersededKeys(record)) > 0:
 		return "credmint retire" + proof
 	case t != nil && (awaitsRollover(t) || nextIsOutdated(t)):
 		return "credmint rotate --ca " + record.Secret.String()
@@ -90,52 +90,48 @@ func (r *run) describe() {
 	for _, record := range r.records {
 		step := r.step(record)
 		step.Issued, step.Next = record.Changed, continuation(record)
-		if t := record.TLS; t != nil && t.Current != nil {
-			step.Issued, step.Expires, step.Due = t.Current.Certificates[0].NotBefore, r.records.chain(t.Current).Expiry(), r.records.due(record)
-		} else if record.IBM != nil && record.IBM.Key != nil {
-			step.Issued, step.Due = record.IBM.Key.Created, record.IBM.Key.Created.Add(r.keyMaxAge())
-		}
 		if record.Orphaned && step.Action == Keep {
 			step.Action, step.Detail = Orphan, "no longer requested"
-			if record.IBM != nil {
-				step.Permissions = r.permissions(Unrequested, record.IBM.Held)
-			}
+		}
+		condition := ""
+		switch {
+		case record.TLS != nil:
+			r.dateCertificate(record, step)
+			condition = r.certificateCondition(record, step)
+		case record.IBM != nil:
+			r.describeKey(record, step)
+			condition = r.keyCondition(record.IBM, step)
 		}
 		if step.Action == Keep || step.Detail == "" {
-			step.Detail = r.condition(record, step)
-		}
-		if step.SecretChanged && !r.Restart && record.IBM != nil && len(record.IBM.Superseded)+len(record.IBM.Inherited) > 0 {
-			r.noteRestarts(record.Secret)
+			step.Detail = condition
 		}
 	}
 }
 
-func (r *run) condition(record *state.Record, step *Step) string {
-	switch t, ibm := record.TLS, record.IBM; {
-	case t != nil && nextIsOutdated(t):
+func (r *run) dateCertificate(record *state.Record, step *Step) {
+	if current := record.TLS.Current; current != nil {
+		step.Issued = current.Certificates[0].NotBefore
+		step.Expires = r.records.chain(current).Expiry()
+		step.Due = r.records.due(record)
+	}
+}
+
+func (r *run) certificateCondition(record *state.Record, step *Step) string {
+	switch t := record.TLS; {
+	case nextIsOutdated(t):
 		return "its request changed after its rollover began"
-	case t != nil && t.Next != nil:
+	case t.Next != nil:
 		return "rollover: the new key is trusted, and does not sign yet"
-	case t != nil && t.Previous != nil:
+	case t.Previous != nil:
 		return "rollover: the new key signs, and the old one is still trusted"
-	case t != nil && awaitsRollover(t):
+	case awaitsRollover(t):
 		return "its request changed, and takes a rollover"
 	case record.Placement.Withheld:
 		return "key stays outside the cluster"
-	case t != nil && t.Current == nil:
+	case t.Current == nil:
 		return t.Request.Profile.Key.String() + ", for " + Span(t.Request.Profile.Duration.Duration)
-	case t != nil && step.Expires.After(r.now):
+	case step.Expires.After(r.now):
 		return "expires in " + Span(step.Expires.Sub(r.now))
-	case t != nil:
-		return "has expired"
-	case ibm != nil && ibm.Passthrough && step.Permissions == nil:
-		return "a key that was passed through"
-	case ibm != nil && len(ibm.Superseded) > 0:
-		return count(len(ibm.Superseded), "superseded key") + " not yet retired"
-	case ibm != nil && ibm.Key != nil && step.Action == Keep:
-		return "key is " + Span(r.now.Sub(ibm.Key.Created)) + " old"
-	case ibm != nil:
-		return "service ID " + ibm.Name
 	}
-	return ""
+	return "has expired"
 }

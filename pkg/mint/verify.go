@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
@@ -82,7 +80,8 @@ func (r *run) certificateFault(record *state.Record) (message, fix string) {
 		// An encrypted key is checked only when its passphrase is given.
 		key, err := tls.ParseKey(private.Key, r.Passphrases...)
 		if !errors.Is(err, tls.ErrEncrypted) && (err != nil || !tls.Matches(key, chain[0])) {
-			return cmp.Or(err, errors.New("its key and certificate do not match")).Error(), "restore the state from a copy: a renewal keeps a CA's key"
+			return cmp.Or(err,
+				errors.New("its key and certificate do not match")).Error(), "restore the state from a copy: a renewal keeps a CA's key"
 		}
 	}
 	if len(private.Data) > 0 && !record.Placement.Withheld {
@@ -99,14 +98,17 @@ func (r *run) verifyFiles(ctx context.Context) error {
 	}
 	outputs := r.outputs()
 	// The installer deletes them all, and --stdout writes none.
-	consumed := !slices.ContainsFunc(outputs, func(o output) bool { _, exists := r.found[o.path]; return exists && o.folder() == manifestsFolder })
+	consumed := !slices.ContainsFunc(outputs, func(o output) bool { return r.wasFound(o) && o.folder() == manifestsFolder })
 	if consumed && len(r.secretCopies()) > 0 {
 		r.warn("none of the manifests is in "+r.OutputDir+", so they were not compared", "credmint rotate writes them again")
 	}
 	return inParallel(ctx, outputs, func(o output) error {
 		_, differs, err := r.differs(o)
 		found, exists := r.found[o.path]
-		finding := manifests.Problem{File: filepath.Join(r.OutputDir, o.path), Message: "differs from the state", Hint: "credmint mint or credmint rotate writes it again"}
+		finding := manifests.Problem{
+			File: filepath.Join(r.OutputDir, o.path), Message: "differs from the state",
+			Hint: "credmint mint or credmint rotate writes it again",
+		}
 		switch {
 		case !differs || !exists && consumed && o.folder() == manifestsFolder:
 			return err
@@ -118,70 +120,4 @@ func (r *run) verifyFiles(ctx context.Context) error {
 		r.find(finding)
 		return err
 	})
-}
-
-func (r *run) verifyKeys(ctx context.Context) error {
-	records := slices.DeleteFunc(r.store.Sorted(), func(record *state.Record) bool {
-		// A pruned record stays only while its service ID holds something of someone else's.
-		pruned := record.Orphaned && len(record.Copies) == 0
-		return record.IBM == nil || record.IBM.Passthrough || pruned
-	})
-	if len(records) == 0 {
-		return nil
-	}
-	if !r.canReachIAM() {
-		r.warn("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY")
-		return nil
-	}
-	named, err := r.lookUp(ctx, records, false)
-	if err != nil {
-		return err
-	}
-	return everyOne(ctx, records, r.iamWorkers(), func(record *state.Record) error {
-		s, err := r.survey(ctx, record, named[record.IBM.Name], keyPolicy{grant: true})
-		switch {
-		case err != nil:
-			return err
-		case s.id == nil || record.IBM.Key == nil:
-			r.findIn(record, "service ID "+record.IBM.Name+" is gone, unfinished or another install's", "credmint mint")
-			return nil
-		}
-		// A policy that was made a moment ago may not be listed yet.
-		missing, err := r.session.Lacks(ctx, s.id.IAMID, r.wantedGrants(record), s.policies)
-		if err != nil {
-			return about(record, err)
-		}
-		r.verifyGrants(record, s, missing)
-		if err = r.session.CheckKey(ctx, record.Private.APIKey, s.id.IAMID, false); errors.Is(err, ibmcloud.ErrKeyRefused) {
-			r.findIn(record, "its API key gets no token", "credmint mint replaces it")
-			return nil
-		}
-		return about(record, err)
-	})
-}
-
-func (r *run) verifyGrants(record *state.Record, s survey, missing []ibmcloud.Grant) {
-	for _, p := range r.compare(&keyTask{record: record, missing: missing}, r.wantedGrants(record), ibmcloud.Granted(s.policies)) {
-		switch p.Change {
-		case Added:
-			r.findIn(record, "lacks "+p.String(), "credmint mint grants it again")
-		case Unrequested:
-			r.findIn(record, "still has "+p.String()+", which is no longer requested", "credmint retire --prune")
-		case Foreign:
-			r.findIn(record, "has an extra grant that credmint did not make: "+p.String(), "remove it in IAM, or add it to the request; see ibmcloud iam service-policies "+s.id.ID)
-		}
-	}
-	for _, policy := range s.policies {
-		if policy.Opaque {
-			r.findIn(record, "has an extra policy that credmint did not make: "+policy.ID, fmt.Sprintf("ibmcloud iam service-policy-delete %s %s", s.id.ID, policy.ID))
-		}
-	}
-	for _, key := range s.keys {
-		if !slices.ContainsFunc(recordedKeys(record.IBM), func(k state.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }) {
-			r.findIn(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), fmt.Sprintf("once nothing uses it: ibmcloud iam service-api-key-delete %s %s", key.ID, s.id.ID))
-		}
-	}
-	if n := len(record.IBM.Superseded); n > 0 {
-		r.addWarning(r.problem(record, "", "has "+count(n, "superseded key"), continuation(record)))
-	}
 }

@@ -29,7 +29,8 @@ func (r *run) verifyCluster(ctx context.Context) error {
 	// In memory only: a namespace that has come to match then shows as lacking its objects.
 	problems, err := r.followSelectors(ctx, &plan{})
 	r.report.Objects = []*Step{}
-	if r.find(problems...); err != nil {
+	r.find(problems...)
+	if err != nil {
 		return err
 	}
 	deliveries := slices.DeleteFunc(r.deliveries(), func(d *delivery) bool {
@@ -87,7 +88,7 @@ func (r *run) expectation() expectation {
 
 func (r *run) verifyLive(d *delivery, expected expectation) (message, fix string) {
 	if d.orphaned {
-		if d.mark().Install != r.install.ID {
+		if !r.marks(d) {
 			return "", ""
 		}
 		return "is still in the cluster, though it is no longer requested or selected", followFix + ", then credmint retire --prune --kubeconfig FILE"
@@ -149,5 +150,7 @@ func (e expectation) extraEntries(d *delivery) []string {
 	if d.liveSecret == nil || !e.counted[d.ref()] {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.liveSecret.Data)), func(entry string) bool { return d.secret.record.Private.Data[entry] != nil })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.liveSecret.Data)), func(entry string) bool {
+		return d.secret.record.Private.Data[entry] != nil
+	})
 }

@@ -37,8 +37,8 @@ func (f file) encode() ([]byte, checksum, error) {
 	return fmt.Appendf(nil, "{\"version\": %d, \"sha256\": \"%x\",\n%s", formatVersion, sum, body), sum, nil
 }
 
-// ErrNewer means that a later release of credmint wrote the state.
-var ErrNewer = errors.New("written by a newer credmint; use that release or a later one")
+// errNewer means that a later release of credmint wrote the state.
+var errNewer = errors.New("written by a newer credmint; use that release or a later one")
 
 func decodeFile(data []byte) (f file, sum checksum, err error) {
 	if bytes.IndexByte(data, '\r') >= 0 {
@@ -56,7 +56,7 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 	sum = sha256.Sum256(body)
 	switch {
 	case header.Version > formatVersion:
-		return f, sum, fmt.Errorf("format version %d was %w", header.Version, ErrNewer)
+		return f, sum, fmt.Errorf("format version %d was %w", header.Version, errNewer)
 	case header.Version != formatVersion || header.SHA256 != fmt.Sprintf("%x", sum):
 		return f, sum, damaged(errors.New("it is cut short or was edited"))
 	case json.Unmarshal(data, &f) != nil:

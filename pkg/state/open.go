@@ -92,9 +92,6 @@ func Open(dir string, access Access, keys Keys) (*Store, error) {
 	return s, nil
 }
 
-// Dir is the state folder.
-func (s *Store) Dir() string { return s.dir }
-
 // Existed reports whether there was state when the store was opened.
 func (s *Store) Existed() bool { return s.existed }
 
@@ -112,14 +109,14 @@ func (s *Store) Close() {
 
 func (s *Store) path(elem ...string) string { return filepath.Join(s.dir, filepath.Join(elem...)) }
 
-// ErrLocked means that another run holds the state.
-var ErrLocked = errors.New("another credmint is running on this state; wait for it to end and run again")
+// errLocked means that another run holds the state.
+var errLocked = errors.New("another credmint is running on this state; wait for it to end and run again")
 
 func (s *Store) takeLock() error {
 	s.lock = flock.New(s.path(lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR))
 	locked, err := s.lock.TryLock()
 	if err == nil && !locked {
-		err = ErrLocked
+		err = errLocked
 	}
 	if err != nil {
 		return fmt.Errorf("locking %s: %w", s.dir, err)
@@ -149,7 +146,7 @@ func (s *Store) load(access Access) error {
 	if err == nil {
 		err = s.checkAuthorities()
 	}
-	if access == Demolish && !errors.Is(err, ErrNewer) {
+	if access == Demolish && !errors.Is(err, errNewer) {
 		return nil
 	}
 	return err
@@ -265,7 +262,8 @@ func (s *Store) checkAuthorities() error {
 	var errs []error
 	for _, ref := range slices.SortedFunc(maps.Keys(needed), manifests.Ref.Compare) {
 		if record := s.Records[ref]; record == nil || record.TLS == nil {
-			errs = append(errs, fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, s.path(recordName(ref))))
+			errs = append(errs,
+				fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, s.path(recordName(ref))))
 		}
 	}
 	return errors.Join(errs...)

@@ -27,6 +27,9 @@ const (
 	KindCopy        Kind = "copy"
 )
 
+// IsCloudKey reports whether credentials of this kind stand for something in a cloud account, whichever cloud that is.
+func (k Kind) IsCloudKey() bool { return k == KindAPIKey }
+
 // Record is one credential: what was requested, what exists, and its Secret.
 type Record struct {
 	Secret manifests.Ref `json:"secret"`
@@ -204,11 +207,17 @@ func (r *Record) check() error {
 			return errors.New("its certificate is missing")
 		}
 	}
-	certified := r.Kind == KindCA || r.Kind == KindCertificate
-	if r.Secret.Name == "" || (r.IBM != nil) != (r.Kind == KindAPIKey) || (r.TLS != nil) != certified || (r.Trust != nil) != (r.Kind == KindTrust) {
+	if r.Secret.Name == "" || !r.partsFitKind() {
 		return errors.New("its parts do not fit its kind")
 	}
 	return checkFileNames(files...)
+}
+
+// partsFitKind wants the part that the record's kind calls for, and no other.
+func (r *Record) partsFitKind() bool {
+	return (r.IBM != nil) == (r.Kind == KindAPIKey) &&
+		(r.TLS != nil) == (r.Kind == KindCA || r.Kind == KindCertificate) &&
+		(r.Trust != nil) == (r.Kind == KindTrust)
 }
 
 func checkFileNames(names ...string) error {

@@ -36,7 +36,7 @@ func (s *Store) Begin() error {
 			return err
 		}
 		if disk.Exists(s.path(installFile)) {
-			return fmt.Errorf("%s: %w", s.dir, ErrLocked)
+			return fmt.Errorf("%s: %w", s.dir, errLocked)
 		}
 	}
 	if err := os.RemoveAll(s.path(scratchFolder)); err != nil {
@@ -55,7 +55,12 @@ const (
 
 // Sealed reports whether any of the state is encrypted.
 func (s *Store) Sealed() bool {
-	return len(s.Install.Recipients) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.stored)), func(f stored) bool { return f.sealed != nil })
+	for _, f := range s.stored {
+		if f.sealed != nil {
+			return true
+		}
+	}
+	return len(s.Install.Recipients) > 0
 }
 
 // Reseal encrypts every record that is not yet encrypted for this run's
@@ -99,14 +104,14 @@ func (s *Store) SaveInstall() error { return s.saveDurably(installFile, file{Ins
 
 // SaveCatalog saves the Catalog field, durably.
 func (s *Store) SaveCatalog() error {
-	if !s.CatalogChanged() {
+	if !s.catalogChanged() {
 		return nil
 	}
 	return s.saveDurably(catalogFile, file{Catalog: &s.Catalog})
 }
 
-// CatalogChanged reports whether SaveCatalog would write.
-func (s *Store) CatalogChanged() bool {
+// catalogChanged reports whether SaveCatalog would write.
+func (s *Store) catalogChanged() bool {
 	known, exists := s.known(catalogFile)
 	if !exists {
 		return !reflect.DeepEqual(s.Catalog, Catalog{})
@@ -159,8 +164,11 @@ func (s *Store) known(name string) (stored, bool) {
 
 func (s *Store) save(name string, f file, next stored) (wrote bool, err error) {
 	data, sum, err := f.encode()
-	if known, _ := s.known(name); err != nil || known.sum == sum || s.dir == "" {
+	if err != nil || s.dir == "" {
 		return false, err
+	}
+	if known, _ := s.known(name); known.sum == sum {
+		return false, nil
 	}
 	if err := s.write(name, data); err != nil {
 		return false, err

@@ -117,7 +117,9 @@ func (p Profile) DistinguishedName() string {
 
 // normalized makes each attribute a set, so that subjects that mean the same are encoded the same.
 func (s Subject) normalized() Subject {
-	for _, values := range []*[]string{&s.Organizations, &s.Countries, &s.OrganizationalUnits, &s.Localities, &s.Provinces, &s.StreetAddresses, &s.PostalCodes} {
+	for _, values := range []*[]string{
+		&s.Organizations, &s.Countries, &s.OrganizationalUnits, &s.Localities, &s.Provinces, &s.StreetAddresses, &s.PostalCodes,
+	} {
 		*values = set(*values)
 	}
 	return s

@@ -69,7 +69,8 @@ func Shared(t testing.TB) *Server {
 	t.Cleanup(func() {
 		shared.Lock()
 		defer shared.Unlock()
-		if shared.users--; shared.users == 0 {
+		shared.users--
+		if shared.users == 0 {
 			shared.server.stop(t)
 		}
 	})

@@ -58,7 +58,7 @@ func (r *run) connect(ctx context.Context) error {
 	r.session = s
 	var err error
 	if s.Client, err = ibmcloud.Connect(ctx, config); errors.Is(err, ibmcloud.ErrKeyRefused) {
-		return &Refusal{err.Error(), "check IC_API_KEY: the key may be mistyped, deleted or disabled"}
+		return refusal(err.Error(), "check IC_API_KEY: the key may be mistyped, deleted or disabled")
 	} else if err != nil {
 		return err
 	}
@@ -66,7 +66,8 @@ func (r *run) connect(ctx context.Context) error {
 		return nil
 	}
 	if r.install.Account != "" && r.install.Account != s.Account() {
-		return usage(fmt.Sprintf("this install is in account %s, and the API key belongs to account %s", r.install.Account, s.Account()), "use a key of the install's account")
+		return usage(fmt.Sprintf("this install is in account %s, and the API key belongs to account %s", r.install.Account, s.Account()),
+			"use a key of the install's account")
 	}
 	r.install.Account = s.Account()
 	return nil

@@ -25,7 +25,8 @@ func (r *run) nameServiceIDs() {
 	}
 	for _, record := range r.records {
 		if ibm := record.IBM; ibm != nil && ibm.Name == "" && r.install.Name != "" {
-			if ibm.Name = r.serviceIDName(record.Secret); wanted[ibm.Name] > 1 {
+			ibm.Name = r.serviceIDName(record.Secret)
+			if wanted[ibm.Name] > 1 {
 				ibm.Name += "-" + disk.Digest(record.Secret.String())
 			}
 		}

@@ -75,8 +75,8 @@ func (r *run) checkGone(ctx context.Context, record *state.Record) error {
 	}
 	works, err := r.getsToken(ctx, record)
 	if works {
-		return &Refusal{fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
-			"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again"}
+		return refusal(fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
+			"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again")
 	}
 	return about(record, err)
 }
@@ -178,7 +178,8 @@ func (r *run) checkOwnership(task *keyTask, policy keyPolicy) manifests.Problems
 	name := task.record.IBM.Name
 	switch {
 	case len(task.strangers) > 1:
-		return refuse(fmt.Sprintf("%d service IDs are named %s, and none is this install's", len(task.strangers), name), "delete the ones that are not in use, or choose another --name")
+		return refuse(fmt.Sprintf("%d service IDs are named %s, and none is this install's", len(task.strangers), name),
+			"delete the ones that are not in use, or choose another --name")
 	case len(task.strangers) == 1 && !r.adoptable(task.strangers[0]):
 		return refuse(fmt.Sprintf("service ID %s belongs to the install %q", name, task.strangers[0].Mark.Name), "choose another --name")
 	case len(task.strangers) == 1:
@@ -189,7 +190,8 @@ func (r *run) checkOwnership(task *keyTask, policy keyPolicy) manifests.Problems
 	scoped := slices.ContainsFunc(ibmcloud.Subtract(present, wanted), func(g ibmcloud.Grant) bool { return g.Target.Group() != "" })
 	widens := slices.ContainsFunc(ibmcloud.Subtract(wanted, present), func(g ibmcloud.Grant) bool { return g.Target.Group() == "" })
 	if policy.adopt && policy.grant && scoped && widens {
-		return refuse(fmt.Sprintf("service ID %s is limited to a resource group, and adopting it like this would make its grants account-wide", name), "pass --resource-group-name")
+		return refuse(fmt.Sprintf("service ID %s is limited to a resource group, and adopting it like this would make its grants account-wide",
+			name), "pass --resource-group-name")
 	}
 	return nil
 }
@@ -209,8 +211,7 @@ func (r *run) checkFresh(task *keyTask, policy keyPolicy) error {
 	if len(task.unknownKeys) == 0 || policy.adopt {
 		return nil
 	}
-	return &Refusal{
-		fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", task.record.Secret, task.unknownKeys[0].ID),
-		"use the latest copy of the state; if that is lost, carry on from this one with credmint mint --adopt",
-	}
+	return refusal(fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", task.record.Secret,
+		task.unknownKeys[0].ID),
+		"use the latest copy of the state; if that is lost, carry on from this one with credmint mint --adopt")
 }

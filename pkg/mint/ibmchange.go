@@ -44,7 +44,8 @@ func (r *run) changeKey(ctx context.Context, task *keyTask) error {
 		if err != nil {
 			return err
 		}
-		task.id, ibm.ID, ibm.IAMID, ibm.Pending.ID, keyAttempted = &id, id.ID, id.IAMID, keyID, true
+		task.id, ibm.ID, ibm.IAMID = &id, id.ID, id.IAMID
+		ibm.Pending.ID, keyAttempted = keyID, true
 	} else if (task.adopt || task.remark) && !r.stateless {
 		if err := r.session.MarkServiceID(ctx, ibm.ID, r.mark(ibm.Nonce)); err != nil {
 			return err
@@ -119,7 +120,8 @@ func (r *run) recordIntent(task *keyTask) (idAttempted, keyAttempted bool) {
 }
 
 func (r *run) newPendingKey(record *state.Record) {
-	record.IBM.Pending, record.Private.PendingKey = &state.Key{Nonce: newNonce(), Created: r.now}, ibmcloud.NewKeyValue()
+	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: r.now}
+	record.Private.PendingKey = ibmcloud.NewKeyValue()
 }
 
 func (r *run) pendingKey(record *state.Record) ibmcloud.NewKey {

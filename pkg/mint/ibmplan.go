@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,6 +25,13 @@ type keyPolicy struct {
 	incomplete func(*state.Record, ibmcloud.ServiceID) bool
 }
 
+func (p keyPolicy) grantsTo(task *keyTask) bool {
+	if task.id == nil || p.grant {
+		return true
+	}
+	return p.incomplete != nil && p.incomplete(task.record, *task.id)
+}
+
 // keyTask is what one IBM credential needs in this run.
 type keyTask struct {
 	record *state.Record
@@ -39,24 +45,25 @@ type keyTask struct {
 // keyCeiling leaves room under IAM's limit for the keys that people and emergencies need.
 const keyCeiling = ibmcloud.KeyLimit - 4
 
+func (t *keyTask) hasRoomForKey() bool {
+	if t.keyWorks {
+		return len(t.keys) < keyCeiling
+	}
+	// A dead key is an emergency: retire will not make room until it is replaced.
+	return len(t.keys) < ibmcloud.KeyLimit
+}
+
+// hasLeftovers reports whether an earlier run left something to clear up or to finish.
+func (t *keyTask) hasLeftovers() bool {
+	unmarked := t.remark || t.record.IBM.Adopting
+	return unmarked || len(t.twins) > 0 || len(t.strayKeys) > 0 || len(t.record.Private.Data) == 0
+}
+
 func (r *run) keyMaxAge() time.Duration {
 	if age := r.install.Settings.KeyMaxAge; age != nil {
 		return age.Duration
 	}
 	return defaultKeyMaxAge
-}
-
-func (r *run) passThrough(record *state.Record, key string) {
-	ibm := record.IBM
-	switch {
-	case ibm.Key != nil && record.Private.APIKey == key:
-		// The user has made this key their own, so retire must never revoke it.
-		ibm.Inherited = append(ibm.Inherited, ibm.Key.ID)
-	case ibm.Key != nil:
-		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
-	}
-	ibm.Key, ibm.Passthrough, record.Private.APIKey = nil, true, key
-	r.setWholeSecret(record, opaque, apiKeyData(key))
 }
 
 func (r *run) wantedGrants(record *state.Record) []ibmcloud.Grant {
@@ -88,7 +95,8 @@ func (r *run) planKeys(ctx context.Context, p *plan, policy keyPolicy) error {
 		return task.blocked
 	})
 	// One service ID that cannot be read holds up no other, but an adoption is checked whole or not begun.
-	if err != nil && (ctx.Err() != nil || policy.adopt || !slices.ContainsFunc(p.keys, func(task *keyTask) bool { return task.blocked == nil })) {
+	anyRead := slices.ContainsFunc(p.keys, func(task *keyTask) bool { return task.blocked == nil })
+	if err != nil && (ctx.Err() != nil || policy.adopt || !anyRead) {
 		return err
 	}
 	var problems manifests.Problems
@@ -99,7 +107,8 @@ func (r *run) planKeys(ctx context.Context, p *plan, policy keyPolicy) error {
 			refusals = append(refusals, r.checkFresh(task, policy))
 			r.decideKey(task, policy)
 		}
-		if step := r.step(task.record); task.blocked != nil {
+		if task.blocked != nil {
+			step := r.step(task.record)
 			step.Action, step.Detail, step.Permissions = Failed, "see the error", nil
 		}
 	}
@@ -125,8 +134,10 @@ func (r *run) lookUp(ctx context.Context, records []*state.Record, withGroup boo
 	group, ctx := errgroup.WithContext(ctx)
 	if settings := &r.install.Settings; withGroup && settings.ResourceGroup != "" {
 		group.Go(func() (err error) {
-			if settings.ResourceGroupID, err = r.session.ResourceGroup(ctx, settings.ResourceGroup); errors.Is(err, ibmcloud.ErrNoGroup) {
-				return usage(err.Error(), "check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account")
+			settings.ResourceGroupID, err = r.session.ResourceGroup(ctx, settings.ResourceGroup)
+			if errors.Is(err, ibmcloud.ErrNoGroup) {
+				return usage(err.Error(),
+					"check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account")
 			}
 			return err
 		})
@@ -174,8 +185,10 @@ func (r *run) checkScope(records []*state.Record) (problems manifests.Problems) 
 	for _, record := range records {
 		for _, grant := range r.wantedGrants(record) {
 			if group := grant.Target.Group(); settings.ResourceGroup != "" && group != settings.ResourceGroupID {
-				problems.Add(r.problem(record, "spec.providerSpec.policies", fmt.Sprintf("the policy on %s names resource group %s, and the install is in %s (%s)",
-					grant.Target, cmp.Or(group, "by a pattern"), settings.ResourceGroup, settings.ResourceGroupID), "remove that attribute, as --resource-group-name scopes every policy"))
+				message := fmt.Sprintf("the policy on %s names resource group %s, and the install is in %s (%s)",
+					grant.Target, cmp.Or(group, "by a pattern"), settings.ResourceGroup, settings.ResourceGroupID)
+				problems.Add(r.problem(record, "spec.providerSpec.policies", message,
+					"remove that attribute, as --resource-group-name scopes every policy"))
 			}
 			all = append(all, grant)
 		}
@@ -191,7 +204,7 @@ func (r *run) checkScope(records []*state.Record) (problems manifests.Problems) 
 func (r *run) decideKey(task *keyTask, policy keyPolicy) {
 	record, step := task.record, r.step(task.record)
 	wanted, present := r.wantedGrants(record), ibmcloud.Granted(task.policies)
-	if task.id == nil || policy.grant || policy.incomplete != nil && policy.incomplete(record, *task.id) {
+	if policy.grantsTo(task) {
 		task.missing = ibmcloud.Subtract(wanted, present)
 		step.Permissions = r.compare(task, wanted, present)
 	}
@@ -199,7 +212,7 @@ func (r *run) decideKey(task *keyTask, policy keyPolicy) {
 	task.newKey = !task.keyWorks || renewal.action == Renew
 	switch {
 	case task.id == nil && !policy.create:
-		task.blocked = &Refusal{fmt.Sprintf("%s: service ID %s is gone", record.Secret, record.IBM.Name), "run credmint mint to make it again"}
+		task.blocked = refusal(fmt.Sprintf("%s: service ID %s is gone", record.Secret, record.IBM.Name), "run credmint mint to make it again")
 	case task.id == nil && record.IBM.ID != "":
 		step.Action, step.Detail = Create, "its service ID was deleted"
 	case task.id == nil || record.IBM.Key == nil && !task.adopt:
@@ -207,52 +220,22 @@ func (r *run) decideKey(task *keyTask, policy keyPolicy) {
 	case task.adopt:
 		step.Action, step.Detail = Adopt, fmt.Sprintf("%s; leaves its %s alone", task.id.Name, count(len(task.keys), "key"))
 	case len(task.unknownKeys) > 0:
-		step.Action, step.Detail = Adopt, fmt.Sprintf("carries on from a stale state; leaves %s that it did not know alone", count(len(task.unknownKeys), "key"))
+		step.Action, step.Detail = Adopt, fmt.Sprintf("carries on from a stale state; leaves %s that it did not know alone",
+			count(len(task.unknownKeys), "key"))
 	case renewal.action == Renew:
 		step.Action, step.Detail = Renew, renewal.reason
 	case task.newKey:
 		step.Action, step.Detail = Renew, "its key was deleted or disabled"
 	case len(task.missing) > 0:
 		step.Action, step.Detail = Update, "adds "+r.describeGrants(task.missing)+"; same key"
-	case len(task.twins)+len(task.strayKeys) > 0 || task.remark || record.IBM.Adopting || len(record.Private.Data) == 0:
+	case task.hasLeftovers():
 		step.Action, step.Detail = Update, "finishes what an earlier run left; same key"
 	}
-	// A dead key is an emergency: retire will not make room until it is replaced.
-	if task.newKey && record.IBM.Pending == nil && (len(task.keys) >= keyCeiling && task.keyWorks || len(task.keys) >= ibmcloud.KeyLimit) {
-		task.blocked = &Refusal{fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more", record.Secret, record.IBM.Name, len(task.keys), ibmcloud.KeyLimit),
-			"run credmint retire to revoke the superseded ones, and delete any that people added"}
+	if task.newKey && record.IBM.Pending == nil && !task.hasRoomForKey() {
+		task.blocked = refusal(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more", record.Secret,
+			record.IBM.Name, len(task.keys), ibmcloud.KeyLimit),
+			"run credmint retire to revoke the superseded ones, and delete any that people added")
 	}
 }
 
-func (r *run) compare(task *keyTask, wanted, present []ibmcloud.Grant) []Permission {
-	surplus := ibmcloud.Subtract(present, wanted)
-	foreign := ibmcloud.Subtract(surplus, task.record.IBM.Held)
-	if task.adopt {
-		foreign = nil
-	}
-	return slices.Concat(
-		r.permissions(Added, task.missing), r.permissions(Kept, ibmcloud.Subtract(wanted, task.missing)),
-		r.permissions(Unrequested, ibmcloud.Subtract(surplus, foreign)), r.permissions(Foreign, foreign),
-	)
-}
-
-func (r *run) describeGrants(grants []ibmcloud.Grant) string {
-	var parts []string
-	for _, permission := range r.permissions(Kept, grants) {
-		parts = append(parts, permission.String())
-	}
-	return strings.Join(parts, "; ")
-}
-
-// String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
-func (p Permission) String() string {
-	names := make([]string, len(p.Roles))
-	for i, role := range p.Roles {
-		names[i] = ibmcloud.RoleName(role)
-	}
-	scope := "account-wide"
-	if p.ResourceGroup != "" {
-		scope = "group " + p.ResourceGroup
-	}
-	return fmt.Sprintf("%s: %s (%s)", p.Target, strings.Join(names, ", "), scope)
-}
+const defaultKeyMaxAge = 90 * 24 * time.Hour

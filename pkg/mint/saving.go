@@ -1,0 +1,59 @@
+package mint
+
+import (
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// begin is the first write of a run. It saves the install's ID before anything
+// is made, and notes that the manifests will lag until the run ends.
+func (r *run) begin(kind state.Unfinished) error {
+	if err := r.store.Begin(); err != nil {
+		return err
+	}
+	if r.plansChanges() || !r.store.Existed() {
+		r.install.Generation, r.install.Unfinished = r.generation, kind
+	}
+	resealed, err := r.store.Reseal()
+	if resealed > 0 {
+		r.report.Changes = true
+		r.warn("encrypted "+count(resealed, "record")+" for this run's recipients",
+			"a copy of the state made before now is as readable as it was")
+	}
+	if err != nil {
+		return err
+	}
+	return r.store.SaveInstall()
+}
+
+// checkFinished stops a step that relies on the last run's Secrets having been handed out.
+func (r *run) checkFinished(own state.Unfinished) error {
+	if unfinished := r.install.Unfinished; unfinished != "" && unfinished != own {
+		return errCutShort
+	}
+	return nil
+}
+
+var errCutShort = refusal("the last run was cut short, so the cluster cannot have all of its Secrets",
+	"run it again, or run credmint rotate, then deliver the Secrets")
+
+func (r *run) save(record *state.Record) error { return r.saved(r.store.Save(record)) }
+
+// saveDurably is for an intent, which must outlive a power cut before IAM hears of it.
+func (r *run) saveDurably(record *state.Record) error {
+	if err := r.save(record); err != nil {
+		return err
+	}
+	return r.saved(r.store.Sync())
+}
+
+func (r *run) saved(err error) error {
+	if err != nil {
+		r.unsaved.Store(true)
+	}
+	return err
+}
+
+func (r *run) markFinished() error {
+	r.install.Unfinished = ""
+	return r.store.SaveInstall()
+}
