@@ -9,7 +9,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -71,7 +73,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !v.started {
-		err = usage(err.Error(), "see "+cmd.CommandPath()+" --help")
+		err = misunderstood(cmd, err)
 		// Parsing stops at the first bad flag, which may come before this one.
 		v.global.json = v.global.json || slices.Contains(args, "--json")
 		v.printJSON(cmd, mint.NewReport(), err)
@@ -87,6 +89,20 @@ func (a App) Run(ctx context.Context, args []string) int {
 	}
 	return exitFailed
 }
+
+// misunderstood words one of cobra's errors as credmint does its own.
+func misunderstood(cmd *cobra.Command, err error) error {
+	message, similar, _ := strings.Cut(err.Error(), "\n\nDid you mean this?\n")
+	if names := strings.Fields(similar); len(names) > 0 {
+		return usage(message, "did you mean "+strings.Join(names, " or ")+"?")
+	}
+	if match := exclusiveFlags.FindStringSubmatch(message); match != nil {
+		message = "--" + strings.ReplaceAll(match[1], " ", " and --") + " cannot be used together"
+	}
+	return usage(message, "see "+cmd.CommandPath()+" --help")
+}
+
+var exclusiveFlags = regexp.MustCompile(`\[([a-z -]+)\] were all set$`)
 
 // Command returns the tree of commands, for generating their documentation.
 func Command() *cobra.Command { return (&invocation{}).root() }
@@ -126,6 +142,7 @@ type view func(*printer, *mint.Report)
 // runs makes a command's body out of its action and its view.
 func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Command {
 	cmd.Args = checkArguments
+	registerCompletions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		v.started = true
 		report := mint.NewReport()
@@ -149,8 +166,11 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 // checkArguments also refuses an empty value, which is a script's unset variable
 // far more often than a wish for the default cluster or folder.
 func checkArguments(cmd *cobra.Command, args []string) (err error) {
-	if len(args) > 0 {
+	switch {
+	case len(args) > 0 && cmd.Flags().Lookup("filename") != nil:
 		return errors.New("this command takes no arguments, only flags; each input path needs its own -f")
+	case len(args) > 0:
+		return errors.New("this command takes no arguments, only flags")
 	}
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		// Scripts written for ccoctl pass these two empty, and neither widens anything so.

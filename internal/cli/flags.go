@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,6 +53,10 @@ func (g *globalFlags) registerCluster(f *pflag.FlagSet, purpose string) {
 
 func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
 	f.BoolVar(&g.Force, "force", false, "overwrite objects in the cluster that are someone else's, or newer than the state")
+	g.registerRestart(f)
+}
+
+func (g *globalFlags) registerRestart(f *pflag.FlagSet) {
 	f.BoolVar(&g.Restart, "restart", false, "roll the Deployments, StatefulSets and DaemonSets that use a changed Secret")
 }
 
@@ -80,6 +85,30 @@ func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
 	g.registerKeyMaxAge(f)
 	g.registerPassphrase(f)
 	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
+}
+
+var (
+	// advisedCommand matches a command line within a sentence. A flag's value is a placeholder, a NS/NAME or a duration.
+	advisedCommand = regexp.MustCompile(`credmint (apply|mint|retire|rotate)( --[a-z-]+( FILE| [\w.-]+/[\w.-]*\w| \d\w+)?)*`)
+	plainWord      = regexp.MustCompile(`^[\w./-]+$`)
+)
+
+// withFolders adds this run's folders to the commands in a piece of advice, so that they can be pasted.
+func (g *globalFlags) withFolders(advice string) string {
+	quoted := func(path string) string {
+		if plainWord.MatchString(path) {
+			return path
+		}
+		return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	}
+	flags := ""
+	if g.OutputDir != "." {
+		flags += " --output-dir " + quoted(g.OutputDir)
+	}
+	if g.StateDir != "" {
+		flags += " --state-dir " + quoted(g.StateDir)
+	}
+	return advisedCommand.ReplaceAllStringFunc(advice, func(command string) string { return command + flags })
 }
 
 var adminKeyVariables = []string{"IC_API_KEY", "IBMCLOUD_API_KEY", "BM_API_KEY", "BLUEMIX_API_KEY"}

@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"context"
+	"io"
 	"regexp"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -48,4 +52,40 @@ func (v *invocation) passthroughKey(variable string) (string, error) {
 		}
 	}
 	return key, nil
+}
+
+// registerCompletions keeps a shell from offering file names for flags that take none.
+func registerCompletions(cmd *cobra.Command) {
+	for flag, values := range map[string][]string{
+		"platform": requests.Platforms, "feature-set": requests.FeatureSets,
+		"only": nil, "ca": nil, "within": nil, "key-max-age": nil, "context": nil,
+		"namespace": nil, "cluster-resource-namespace": nil, "resource-group-name": nil, "passthrough-key-env": nil,
+	} {
+		// It fails only for a flag that this command lacks.
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+}
+
+// stdin is standard input, with reads that end when the run is interrupted.
+func (v *invocation) stdin(ctx context.Context) io.Reader { return interruptible{ctx, v.Stdin} }
+
+type interruptible struct {
+	ctx    context.Context
+	reader io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	// A read that is given up on must not write to p later.
+	buffer, done := make([]byte, min(len(p), 64<<10)), make(chan error, 1)
+	go func() {
+		n, err := i.reader.Read(buffer)
+		buffer = buffer[:n]
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, buffer), err
+	case <-i.ctx.Done():
+		return 0, context.Cause(i.ctx)
+	}
 }

@@ -35,7 +35,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
 	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
 	return func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
-		in.Stdin = v.Stdin
+		in.Stdin = v.stdin(ctx)
 		if f.Changed("passthrough-key-env") {
 			if in.PassthroughKey, err = v.passthroughKey(*variable); err != nil {
 				return mint.NewReport(), err

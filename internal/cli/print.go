@@ -168,7 +168,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 		}
 		p.restarts(report)
 		if err == nil {
-			p.next(report)
+			p.next(report, v.global.withFolders)
 		}
 	})
 }

@@ -11,16 +11,18 @@ import (
 
 // progress is the one bar that a run shows at a time, and only on a terminal.
 type progress struct {
-	mu   sync.Mutex
-	what string
-	done int64
-	bar  *progressbar.ProgressBar
+	mu       sync.Mutex
+	what     string
+	done     int64
+	bar      *progressbar.ProgressBar
+	terminal io.Writer
 }
 
 func (p *progress) reporter(v *invocation) func(what string, done, total int64) {
 	if !isTerminal(v.Stderr) || v.global.verbose || v.Getenv("TERM") == "dumb" {
 		return nil
 	}
+	p.terminal = v.Stderr
 	return func(what string, done, total int64) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -38,6 +40,7 @@ func (p *progress) reporter(v *invocation) func(what string, done, total int64) 
 func (p *progress) clear() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
+		fmt.Fprint(p.terminal, "\x1b[K") // The ^C of an interruption lies beyond the bar's end.
 	}
 	p.what, p.done, p.bar = "", 0, nil
 }

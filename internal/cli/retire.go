@@ -26,6 +26,7 @@ credmint did not make or adopt, and archives a CA's key in the state.`,
 	prune, yes := f.Bool("prune", false, "also remove what is no longer requested"), registerYes(f)
 	v.global.registerCluster(f, "to check, and to prune")
 	v.global.registerProof(f)
+	v.global.registerRestart(f)
 	v.global.registerDryRun(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		o.Confirm = v.confirm(ctx, *yes)

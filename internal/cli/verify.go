@@ -23,14 +23,15 @@ that use the Secrets, and with --kubeconfig what the cluster holds.`,
 	registerInput(cmd.Flags(), &in)
 	v.global.registerCluster(cmd.Flags(), "to compare with the state")
 	v.global.registerPassphrase(cmd.Flags())
-	return v.runs(cmd, showFindings, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
-		in.Stdin = v.Stdin
+	return v.runs(cmd, v.showFindings, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		in.Stdin = v.stdin(ctx)
 		return mint.Verify(ctx, o, in)
 	})
 }
 
-func showFindings(p *printer, report *mint.Report) {
+func (v *invocation) showFindings(p *printer, report *mint.Report) {
 	for _, finding := range report.Findings {
+		finding.Hint = v.global.withFolders(finding.Hint)
 		p.problem("finding", "fix", finding)
 		p.line("")
 	}

@@ -73,10 +73,10 @@ func (p *printer) restarts(report *mint.Report) {
 	}
 }
 
-func (p *printer) next(report *mint.Report) {
+func (p *printer) next(report *mint.Report, complete func(string) string) {
 	const most = 10
 	for _, advice := range report.Next[:min(most, len(report.Next))] {
-		p.line("Next: " + advice)
+		p.line("Next: " + complete(advice))
 	}
 }
 

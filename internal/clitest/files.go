@@ -89,14 +89,18 @@ func (w *World) APIKey(name string) string {
 	return string(w.Secret(name)["ibmcloud_api_key"])
 }
 
+// Works reports whether an API key would get a token.
+func (w *World) Works(key string) bool {
+	_, works := w.IAM.KeyOwner(key)
+	return works
+}
+
 // KeysWork fails the test unless every API key in a manifest would get a token.
 func (w *World) KeysWork() {
 	w.T.Helper()
 	for name, secret := range w.Secrets() {
-		if key, holds := secret.Data["ibmcloud_api_key"]; holds {
-			if _, works := w.IAM.KeyOwner(string(key)); !works {
-				w.T.Errorf("the key in %s does not work", name)
-			}
+		if key, holds := secret.Data["ibmcloud_api_key"]; holds && !w.Works(string(key)) {
+			w.T.Errorf("the key in %s does not work", name)
 		}
 	}
 }

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 
 	"github.com/credmint/credmint/internal/cli"
 )
@@ -38,12 +40,25 @@ func generate(what, path string) error {
 	}
 	switch what {
 	case "man":
+		writeFlagsAsHelpDoes(root)
 		return doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "credmint"}, path)
 	case "completions":
 		return errors.Join(root.GenBashCompletionFileV2(filepath.Join(path, "credmint.bash"), true),
 			root.GenZshCompletionFile(filepath.Join(path, "_credmint")), root.GenFishCompletionFile(filepath.Join(path, "credmint.fish"), true))
 	}
 	return fmt.Errorf("cannot generate %q", what)
+}
+
+// writeFlagsAsHelpDoes replaces cobra's list for man pages, which shows empty defaults and no names of values.
+func writeFlagsAsHelpDoes(cmd *cobra.Command) {
+	// The commands beneath come first, while the flags that they inherit are still shown.
+	for _, sub := range cmd.Commands() {
+		writeFlagsAsHelpDoes(sub)
+	}
+	cmd.InitDefaultHelpFlag()
+	usages := cmd.LocalFlags().FlagUsagesWrapped(100) + cmd.InheritedFlags().FlagUsagesWrapped(100)
+	cmd.Long = fmt.Sprintf("%s\n\n# OPTIONS\n\n```\n%s```\n", cmp.Or(cmd.Long, cmd.Short), usages)
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 }
 
 func reference(root *cobra.Command) string {

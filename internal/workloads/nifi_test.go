@@ -184,7 +184,6 @@ func TestCheckNifi(t *testing.T) {
 		{"properties out of sight", []string{nifi(trust, oneNode, properties(oidc, "overrideConfigMap: {name: p, data: d}"))}, nil},
 		{"properties in a missing Secret", []string{nifi(trust, oneNode, properties(oidc, "overrideSecretConfig: {name: p, data: d}"))}, []string{"nothing provides Secret apps/p"}},
 		{"a public provider", []string{nifi("", oneNode, properties(oidc, ""))}, nil},
-		{"extra trust for something else", []string{nifi(trust, oneNode)}, nil},
 	})
 }
 

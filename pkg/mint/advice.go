@@ -8,13 +8,15 @@ import (
 	"github.com/credmint/credmint/internal/disk"
 )
 
+const onceDelivered = "Once the workloads have picked the Secrets up, continue: "
+
 // advise ends a report with what to do next.
 func (r *run) advise() {
 	changed := slices.ContainsFunc(r.report.Credentials, func(s *Step) bool { return s.SecretChanged })
 	folder := filepath.Join(r.OutputDir, manifestsFolder)
 	switch {
 	case r.DryRun && r.plansChanges():
-		r.next("Nothing was changed. Run the same flags without plan or --dry-run to carry this out.")
+		r.next("Nothing was changed. To carry this out, use mint in place of plan, or drop --dry-run.")
 	case r.DryRun || r.Cluster != nil || r.Stream != nil:
 	case r.install.Sandbox && r.generation == 1 && r.holdsKeys():
 		r.next("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
@@ -26,11 +28,15 @@ func (r *run) advise() {
 		r.next("Deliver the changes: credmint apply")
 	}
 	if !r.DryRun && !r.store.Existed() && !r.stateless {
-		r.next("Keep " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+		r.next("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+	}
+	adopted := slices.ContainsFunc(r.report.Credentials, func(s *Step) bool { return s.Action == Adopt })
+	if adopted && !r.DryRun && r.Cluster == nil {
+		r.next("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
 	}
 	for _, step := range r.report.Credentials {
 		if step.Next != "" && !r.DryRun {
-			r.next("Then continue: " + step.Next)
+			r.next(onceDelivered + step.Next)
 		}
 	}
 }
@@ -59,7 +65,7 @@ func (r *run) adviseAfterMint(p *plan) {
 func (r *run) adviseAfterDelivery() {
 	for _, record := range r.store.Sorted() {
 		if next := continuation(record); next != "" && !r.DryRun {
-			r.next("Once the workloads have picked the Secrets up, continue: " + next)
+			r.next(onceDelivered + next)
 		}
 	}
 }

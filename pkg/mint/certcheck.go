@@ -63,7 +63,9 @@ func (r *run) warnOfWhatMintLeaves(task *certificateTask) {
 // checkSupplied takes the outcome of opening a corporate CA's key.
 func (r *run) checkSupplied(ca *state.Record, chain tls.Certificates, key crypto.Signer, err error) manifests.Problems {
 	switch {
-	case errors.Is(err, tls.ErrEncrypted) || errors.Is(err, tls.ErrPassphrase):
+	case errors.Is(err, tls.ErrPassphrase):
+		return manifests.Problems{r.problem(ca, "", err.Error(), "check the first line of --ca-passphrase-file, or CREDMINT_CA_PASSPHRASE")}
+	case errors.Is(err, tls.ErrEncrypted):
 		return manifests.Problems{r.problem(ca, "", err.Error(), "pass --ca-passphrase-file FILE, or set CREDMINT_CA_PASSPHRASE")}
 	case err != nil:
 		return manifests.Problems{r.problem(ca, "", err.Error(), "give the CA's private key as PEM")}

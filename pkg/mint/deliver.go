@@ -121,7 +121,7 @@ func (r *run) fetch(ctx context.Context, deliveries []*delivery) error {
 	}))
 }
 
-const rightsHint = "use a kubeconfig whose user has that right; docs/cluster.md lists what each command needs"
+const rightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
 
 // explain adds the way out to an error of the cluster's.
 func (r *run) explain(err error) error {
@@ -160,6 +160,10 @@ func (r *run) deliver(ctx context.Context, deliveries []*delivery) error {
 		if d.noCRD {
 			r.warn("the cluster has no CRD for "+d.id.Kind+", so those objects were not applied",
 				"install cert-manager's CRDs, then run credmint apply again")
+		}
+		if labels := r.lackingLabels(d); len(labels) > 0 {
+			r.warn("namespace "+d.id.Name+" lacks the input's "+listOf(labels)+", and credmint labels only a namespace that it creates",
+				"label it with kubectl, or take the label out of the input")
 		}
 		if r.Restart && r.changesEntries(d) {
 			d.restartAt = started

@@ -48,7 +48,7 @@ func (r *run) connect(ctx context.Context) error {
 			return err
 		}
 	case config.APIKey == "":
-		return usage("this takes IBM Cloud, and no API key is set", adminKeyHint)
+		return usage("this needs IBM Cloud, and no API key is set", adminKeyHint)
 	case r.install.Endpoint != "" && r.install.Endpoint != config.Endpoints.IAM:
 		return usage(fmt.Sprintf("this install was made through %s, and this run would use %s", r.install.Endpoint, config.Endpoints.IAM),
 			"if you trust the first, name it with --iam-url or IBMCLOUD_IAM_API_ENDPOINT; credmint never takes an endpoint from the state")

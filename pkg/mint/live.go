@@ -106,11 +106,28 @@ func (r *run) takesWhole(d *delivery) bool {
 	switch ours := r.marks(d); {
 	case d.live == nil || d.secret != nil:
 		return true
+	case d.id.Kind == namespaceKind:
+		return false // Putting back a label that someone removed would give back the access that it selects.
 	case d.id.Kind == accountKind:
 		return ours && !d.object.Shared
 	default:
 		return ours || !d.object.Shared && !d.object.AfterInstall
 	}
+}
+
+// lackingLabels lists the labels that the input gives a Namespace, and that the one in the cluster is without.
+func (r *run) lackingLabels(d *delivery) (lacking []string) {
+	if d.id.Kind != namespaceKind || d.live == nil || r.leftAlone(d) {
+		return nil
+	}
+	desired, _ := r.desired(d) // put reports a body that does not parse.
+	for key, value := range desired.GetLabels() {
+		if live, present := d.live.GetLabels()[key]; !present || live != value {
+			lacking = append(lacking, key+"="+value)
+		}
+	}
+	slices.Sort(lacking)
+	return lacking
 }
 
 func subset(ours, theirs map[string]string) bool {

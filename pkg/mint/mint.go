@@ -2,6 +2,7 @@ package mint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 // manifests. With DryRun it is the plan. It takes nothing away.
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 	return command(o, state.Write, func(r *run) error {
-		if err := r.checkRecipients(); err != nil {
+		if err := errors.Join(r.checkStateFolder(), r.checkRecipients()); err != nil {
 			return err
 		}
 		input, err := r.read(ctx, in, false)
@@ -31,6 +32,14 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 		r.adviseAfterMint(p)
 		return nil
 	})
+}
+
+func (r *run) checkStateFolder() error {
+	if name := r.store.Stranger(); name != "" {
+		return usage(fmt.Sprintf("the folder %s holds %s and no state, and the state needs a folder of its own", r.StateDir, name),
+			"give --state-dir a new or empty folder")
+	}
+	return nil
 }
 
 func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, error) {

@@ -95,6 +95,9 @@ func renewalNeed(record *state.Record, have *state.Version, issuer issuerOutlook
 	case expired && (unprompted || request.Signs):
 		return need{Renew, "it has expired"}
 	case unprompted && !i.dueBy.IsZero() && i.covers(dueAt(have, request.Renewal)):
+		if due := dueAt(have, request.Renewal); due.After(now) {
+			return need{Renew, "it is due in " + Span(due.Sub(now))}
+		}
 		return need{Renew, "it is due"}
 	}
 	return need{action: Keep}

@@ -87,7 +87,7 @@ func (r *run) obstacles(d *delivery) (problems manifests.Problems) {
 
 // claim says who else has a right to an object in the cluster, if anyone.
 func (r *run) claim(d *delivery) (message, hint string) {
-	const forceHint = "check that this is the right cluster and state; credmint apply --force overwrites it"
+	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
 	switch mark := d.mark(); {
 	case d.object != nil && (d.object.Shared || d.object.AfterInstall || d.id.Kind == accountKind):
 	case mark.Install == "" && !replaceable(d):

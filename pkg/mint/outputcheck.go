@@ -105,7 +105,7 @@ func (r *run) checkOverwrites(p *plan, adopt bool) error {
 		case o.folder() == caFolder:
 		case adopt && (isCloudKey || marked && !makesCA):
 		case marked:
-			lost = append(lost, refusal(fmt.Sprintf("%s was written from a state that %s does not match (install ID %s)", path, r.StateDir,
+			lost = append(lost, refusal(fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", path, r.StateDir,
 				found.mark.Install),
 				"restore that state, or name it with --state-dir; "+
 					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))

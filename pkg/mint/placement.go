@@ -121,6 +121,8 @@ func (r *run) keepCopy(record *state.Record, c *state.Copy, orphaned bool) {
 		r.noteObject("Secret", ref, Update, "its namespace matches again")
 	case orphaned && record.Placement.Withheld:
 		r.noteObject("Secret", ref, Orphan, "holds a CA's key, and is no longer handed over")
+		r.warn("the key of CA "+record.Secret.String()+" is still in the manifests, and in any cluster that got them",
+			"credmint retire --prune removes it; roll the CA if its key must never have been there")
 	case orphaned && !record.Orphaned:
 		r.noteObject("Secret", ref, Orphan, "its namespace no longer matches")
 	}

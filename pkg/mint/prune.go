@@ -120,7 +120,7 @@ func (r *run) prune(ctx context.Context, p pruning) error {
 
 func (r *run) withdraw(ctx context.Context, p pruning) error {
 	if r.Cluster != nil {
-		if err := r.pruneCluster(ctx, slices.Concat(objectDeliveries(p.objects), secretDeliveries(p.copies))); err != nil {
+		if err := r.pruneCluster(ctx, p); err != nil {
 			return err
 		}
 	} else if len(p.copies)+len(p.objects) > 0 {
@@ -166,34 +166,53 @@ func (r *run) withdrawObjects() error {
 	return r.saved(r.store.SaveCatalog())
 }
 
-// pruneCluster deletes only what carries this install's mark, and never what others share.
-func (r *run) pruneCluster(ctx context.Context, deliveries []*delivery) error {
+// planClusterPruning gives a step to each leaving object that the cluster has.
+// It deletes only what carries this install's mark, and never what others share.
+func (r *run) planClusterPruning(ctx context.Context, p pruning) ([]*delivery, error) {
+	deliveries := slices.Concat(objectDeliveries(p.objects), secretDeliveries(p.copies))
 	if err := r.fetch(ctx, deliveries); err != nil {
+		return nil, err
+	}
+	deliveries = where(deliveries, func(d *delivery) bool { return d.live != nil })
+	for _, d := range deliveries {
+		d.step = &Step{Name: d.ref().String(), Kind: d.id.Kind}
+		goesWhole := d.object == nil || d.object.Orphaned && !d.object.Shared
+		switch {
+		case goesWhole && r.marks(d):
+			d.step.Action = Delete
+		case d.id.Kind == accountKind:
+			d.step.Action, d.step.Detail = Update, "detach "+listOf(toDetach(d.object))
+		default:
+			d.step.Action, d.step.Detail = Keep, "it is not credmint's alone"
+		}
+	}
+	return deliveries, nil
+}
+
+func toDetach(account *state.Object) []string {
+	if account.Orphaned {
+		return slices.Concat(account.Detached, account.Attached)
+	}
+	return account.Detached
+}
+
+// pruneCluster looks at the cluster afresh, since the user may have been slow to confirm.
+func (r *run) pruneCluster(ctx context.Context, p pruning) error {
+	deliveries, err := r.planClusterPruning(ctx, p)
+	if err != nil {
 		return err
 	}
 	for _, d := range deliveries {
-		step := &Step{Name: d.ref().String(), Kind: d.id.Kind, Action: Delete}
-		var err error
-		goesWhole := d.object == nil || d.object.Orphaned && !d.object.Shared
-		switch {
-		case d.live == nil:
-			continue
-		case goesWhole && r.marks(d):
+		switch d.step.Action {
+		case Delete:
 			err = r.Cluster.Delete(ctx, d.live)
-		case d.id.Kind == accountKind:
-			detached := d.object.Detached
-			if d.object.Orphaned {
-				detached = slices.Concat(detached, d.object.Attached)
-			}
-			step.Action, step.Detail = Update, "detach "+listOf(detached)
-			err = r.Cluster.EditPullSecrets(ctx, d.id, nil, detached)
-		default:
-			step.Action, step.Detail = Keep, "it is not credmint's alone"
+		case Update:
+			err = r.Cluster.EditPullSecrets(ctx, d.id, nil, toDetach(d.object))
 		}
 		if err != nil {
 			return err
 		}
-		r.report.Cluster = append(r.report.Cluster, step)
+		r.report.Cluster = append(r.report.Cluster, d.step)
 	}
 	return nil
 }

@@ -167,7 +167,7 @@ func (r *run) replaceKeys(ctx context.Context, p *refresh) error {
 		r.noteRestarts(d.ref())
 	}
 	r.next("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
-	r.next("credmint rotate and credmint retire are the safer pair: they leave time in between.")
+	r.next("The commands rotate and retire are the safer pair: they leave time in between.")
 	return everyOne(ctx, renewed, r.iamWorkers(), func(task *keyTask) error { return r.failing(task.record, r.revokeEarlier(ctx, task)) })
 }
 

@@ -27,6 +27,9 @@ func Rekey(o Options) (*Report, error) {
 func (r *run) checkRecipients() error {
 	given, recorded := r.Keys.Recipients(), r.install.Recipients
 	switch {
+	case !r.store.Existed() && r.Keys.Mismatched():
+		r.warn("the age identity belongs to none of the recipients, so it will not open this state",
+			"make sure that someone holds a recipient's identity before you rely on these keys")
 	case r.DryRun:
 	case len(given) == 0 && r.store.Sealed():
 		return usage("the state is encrypted, and this run names no recipient",

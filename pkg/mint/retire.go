@@ -29,10 +29,15 @@ func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
 		}
 		r.reportShared(rt.pruning)
 		hasWork := r.plansChanges() || r.install.Unfinished != ""
-		if r.DryRun || !hasWork {
+		if !hasWork {
 			return nil
 		}
-		if err := r.confirm(); err != nil {
+		if err := r.previewCluster(ctx, rt); err != nil || r.DryRun {
+			return err
+		}
+		err := r.confirm()
+		r.report.Cluster = []*Step{} // From here on, it lists what was done.
+		if err != nil {
 			return err
 		}
 		return r.retire(ctx, rt)
@@ -59,6 +64,24 @@ func (r *run) listRetirement(prune bool) *retirement {
 		}
 	}
 	return rt
+}
+
+// previewCluster lists what will be done to the cluster, for a dry run and for the question.
+func (r *run) previewCluster(ctx context.Context, rt *retirement) error {
+	if r.Cluster == nil {
+		return nil
+	}
+	leaving, err := r.planClusterPruning(ctx, rt.pruning)
+	for _, d := range leaving {
+		r.report.Cluster = append(r.report.Cluster, d.step)
+	}
+	for _, c := range copiesOf(rt.staying(rt.trusting)) {
+		if t := c.record.TLS; !c.Orphaned && (t == nil || t.Request.Packaging.HoldsTrust()) {
+			step := &Step{Name: c.ref().String(), Kind: "Secret", Action: Update, Detail: "stops trusting the old key"}
+			r.report.Cluster = append(r.report.Cluster, step)
+		}
+	}
+	return err
 }
 
 func (r *run) retire(ctx context.Context, rt *retirement) error {
@@ -123,6 +146,9 @@ func (r *run) handOutAfterRetire(ctx context.Context, changed []*state.Record) e
 		}
 	} else if len(changed) > 0 {
 		r.next("Deliver the Secrets that no longer trust the old key: credmint apply")
+	}
+	if len(changed) > 0 && !r.Restart {
+		r.next("Restart what reads ca.crt or a truststore only at start, as Java does: until then it trusts the old key.")
 	}
 	return r.markFinished()
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -43,6 +45,9 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error
 		return nil, err
 	}
 	r.trustsMarks = len(rotation.Only) > 0
+	if r.install.Unfinished == state.UnfinishedRun {
+		r.warn("the last run was cut short, and rotate finishes only what that run had recorded", "if it was a mint, run that again")
+	}
 	if err := r.checkOutput(ctx, p, false); err != nil {
 		return nil, err
 	}
@@ -100,7 +105,7 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 			names = append(names, known.String())
 		}
 		hint := "name the Secret, as credmint status lists it"
-		if closest := suggest.Closest(ref.String(), names); closest != "" {
+		if closest := cmp.Or(r.secretOfCertificate(ref), suggest.Closest(ref.String(), names)); closest != "" {
 			hint = "did you mean " + closest + "?"
 		}
 		problems.Add(usage("there is no credential "+ref.String(), hint)...)
@@ -134,4 +139,14 @@ func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
 		}
 	}
 	return problems
+}
+
+// secretOfCertificate takes ref for the name of a Certificate, and returns that of its Secret, or "".
+func (r *run) secretOfCertificate(ref manifests.Ref) string {
+	for _, record := range r.store.Sorted() {
+		if record.Secret.Namespace == ref.Namespace && record.Shape.Annotations[cmapi.CertificateNameKey] == ref.Name {
+			return record.Secret.String()
+		}
+	}
+	return ""
 }

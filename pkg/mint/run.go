@@ -99,7 +99,7 @@ func within(path, folder string) bool {
 
 func (r *run) checkInstall() error {
 	if r.Sandbox && !r.install.Sandbox {
-		return usage(r.StateDir+" holds real state, and sandbox state never mixes with it",
+		return usage("the folder "+r.StateDir+" holds real state, and sandbox state never mixes with it",
 			"drop --sandbox, or try the sandbox with another --output-dir")
 	}
 	return r.setName(r.Name).Err()

@@ -34,7 +34,7 @@ func (r *run) checkFinished(own state.Unfinished) error {
 }
 
 var errCutShort = refusal("the last run was cut short, so the cluster cannot have all of its Secrets",
-	"run it again, or run credmint rotate, then deliver the Secrets")
+	"run the same command again, then deliver the Secrets")
 
 func (r *run) save(record *state.Record) error { return r.saved(r.store.Save(record)) }
 

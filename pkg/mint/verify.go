@@ -114,7 +114,7 @@ func (r *run) verifyFiles(ctx context.Context) error {
 			return err
 		case !exists:
 			finding.Message = "is missing"
-		case found.mark.Generation > r.install.Generation:
+		case found.mark.Generation > r.install.Generation, o.folder() == caFolder && r.caOvertaken(o.record):
 			finding.Message, finding.Hint = "is newer than the state", "use the latest copy of the state"
 		}
 		r.find(finding)

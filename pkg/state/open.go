@@ -95,6 +95,26 @@ func Open(dir string, access Access, keys Keys) (*Store, error) {
 // Existed reports whether there was state when the store was opened.
 func (s *Store) Existed() bool { return s.existed }
 
+// Stranger names an entry that is not credmint's in a folder that has no state yet, if there is one.
+// Such a folder must not become a state folder, whose tmp/ is emptied and whose .gitignore is relied on.
+func (s *Store) Stranger() string {
+	if s.existed {
+		return ""
+	}
+	expected := []string{"lost+found", ".git", ".gitkeep", ".gitattributes", ".DS_Store", recordsFolder}
+	if disk.Exists(s.path(lockFile)) {
+		// The lock comes first and goes last, so these are from a first mint or a destroy that was cut short.
+		expected = append(expected, lockFile, ignoreFile, scratchFolder, archiveFolder, catalogFile, sandboxFile, installFile)
+	}
+	entries, _ := os.ReadDir(s.dir) // Begin reports a folder that cannot be used.
+	for _, entry := range entries {
+		if !slices.Contains(expected, entry.Name()) {
+			return entry.Name()
+		}
+	}
+	return ""
+}
+
 // Sorted lists the records by namespace and name.
 func (s *Store) Sorted() []*Record {
 	return slices.SortedFunc(maps.Values(s.Records), func(a, b *Record) int { return a.Secret.Compare(b.Secret) })

@@ -49,6 +49,18 @@ func ParseKeys(recipients []string, identityFiles [][]byte) (Keys, error) {
 // Recipients lists the public keys, sorted.
 func (k Keys) Recipients() []string { return k.names }
 
+// Mismatched reports whether there are recipients and identities, and none of the identities opens what is sealed.
+func (k Keys) Mismatched() bool {
+	if len(k.recipients) == 0 || len(k.identities) == 0 {
+		return false
+	}
+	sealed, err := k.seal(nil)
+	if err == nil {
+		_, err = k.open(sealed)
+	}
+	return err != nil
+}
+
 // digest stands for the set of recipients, and is empty for none.
 func (k Keys) digest() string {
 	if len(k.names) == 0 {

@@ -199,7 +199,7 @@ func TestMintAndRotateApplyLast(t *testing.T) {
 	first := s.liveKey("uploader")
 	s.Must("rotate", "--all", s.admin).Says(`/uploader +Secret +update`)
 	s.delivered()
-	if second := s.liveKey("uploader"); second == first || !s.works(first) || !s.works(second) {
+	if second := s.liveKey("uploader"); second == first || !s.Works(first) || !s.Works(second) {
 		t.Error("want two keys that both work")
 	}
 

@@ -150,10 +150,10 @@ func TestMovingFromCcoctl(t *testing.T) {
 	s.delivered()
 	s.equal("rolls", map[string]int64{"Deployment/a": 1}, s.rolls())
 	s.Must("retire", "--prune", "--yes", s.admin)
-	s.equal("ccoctl's key works", true, s.works(installed))
+	s.equal("ccoctl's key works", true, s.Works(installed))
 
 	s.Must(s.ccoctlLine("refresh-keys", uploader, s.admin)...)
-	s.equal("ccoctl's key and the person's work", []bool{false, true}, []bool{s.works(installed), s.works(byHand)})
+	s.equal("ccoctl's key and the person's work", []bool{false, true}, []bool{s.Works(installed), s.Works(byHand)})
 	s.delivered()
 	s.Must("rotate", "--all", s.admin)
 	s.Must("retire", "--yes", s.admin)

@@ -190,11 +190,6 @@ func (s *site) liveKey(name string) string {
 	return string(s.live(name).Data["ibmcloud_api_key"])
 }
 
-func (s *site) works(key string) bool {
-	_, works := s.IAM.KeyOwner(key)
-	return works
-}
-
 // untouched fails the test if the action writes to the namespace, the files or the account.
 func (s *site) untouched(action func()) {
 	s.t.Helper()

@@ -103,11 +103,11 @@ func TestCIJob(t *testing.T) {
 	s.Ahead = 85 * day
 	must(job("deliver"))
 	second := s.liveKey("uploader")
-	if second == first || !s.works(first) || slices.Equal(certificate, s.live("web-tls").Data["tls.crt"]) {
+	if second == first || !s.Works(first) || slices.Equal(certificate, s.live("web-tls").Data["tls.crt"]) {
 		t.Error("want a new key and certificate, and the old key still working")
 	}
 	must(job("retire"))
-	s.equal("the two keys work", []bool{false, true}, []bool{s.works(first), s.works(second)})
+	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
 
 	must(s.shell(origin, "git log --patch --text"))
 	s.KeepSecret(first, second, string(s.live("web-tls").Data["tls.key"]), "PRIVATE KEY", s.Env["CREDMINT_AGE_IDENTITY"])
@@ -188,12 +188,12 @@ func TestCronJobsRotateAndLaterRetire(t *testing.T) {
 	s.Ahead = 85 * day
 	night()
 	second := s.liveKey("uploader")
-	if second == first || !s.works(first) {
+	if second == first || !s.Works(first) {
 		t.Error("want a new key, and the old one still working")
 	}
 	s.Ahead += day
 	night()
-	s.equal("the two keys work", []bool{false, true}, []bool{s.works(first), s.works(second)})
+	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
 	s.equal("rolls", map[string]int64{"Deployment/web": 1}, s.rolls())
 }
 

@@ -19,9 +19,9 @@ func TestRefreshKeysOnCcoctlsInstall(t *testing.T) {
 
 	for _, flags := range [][]string{nil, {"--create", "--resource-group-name", clitest.Group}} {
 		earlier := s.liveKey("uploader")
-		s.Must(append(line, flags...)...).Says("rotate and credmint retire are the safer pair")
+		s.Must(append(line, flags...)...).Says("rotate and retire are the safer pair")
 		s.liveKeysWork()
-		s.equal("the earlier keys and the person's work", []bool{false, false, true}, []bool{s.works(installed), s.works(earlier), s.works(byHand)})
+		s.equal("the earlier keys and the person's work", []bool{false, false, true}, []bool{s.Works(installed), s.Works(earlier), s.Works(byHand)})
 		after := s.IAM.Account()
 		s.equal("keys", 2, len(after.Keys))
 		s.equal("policies", before.Policies, after.Policies)
@@ -39,7 +39,7 @@ func TestRefreshKeysMakesServiceIDsOnlyWithCreate(t *testing.T) {
 	line := s.ccoctlLine("refresh-keys", uploader+volumes, s.admin, "--resource-group-name", clitest.Group)
 	s.untouched(func() { s.Run(line...).Exits(2).Says("no service ID demo-.*-volumes", "--create") })
 	s.Must(append(line, "--create")...)
-	s.equal("the new key works", true, s.works(s.liveKey("volumes")))
+	s.equal("the new key works", true, s.Works(s.liveKey("volumes")))
 	policies := s.IAM.Account().Policies
 	s.equal("policies", 3, len(policies))
 
@@ -63,7 +63,7 @@ func TestRefreshKeysRevokesNothingWhenTheClusterRefuses(t *testing.T) {
 	})
 	half := s.behind(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/uploader") })
 	s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, half)...).Exits(1)
-	s.equal("the earlier keys work", []bool{true, true}, []bool{s.works(first), s.works(second)})
+	s.equal("the earlier keys work", []bool{true, true}, []bool{s.Works(first), s.Works(second)})
 	s.liveKeysWork()
 }
 

@@ -124,3 +124,12 @@ func TestKnownComponentsAreNamedForARestart(t *testing.T) {
 	s.apply().Exits(0).Says(command)
 	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin)...).Says(command, "daemonset/ibm-vpc-block-csi-node", "restart now")
 }
+
+func TestRetireRestartsWhatTrustedTheOldRoot(t *testing.T) {
+	s := newSite(t)
+	s.mint(root+web, s.admin)
+	s.create(workload("Deployment", "a", "", reads("web")))
+	s.rollAndSwitch()
+	s.Must("retire", "--yes", "--restart", s.admin)
+	s.equal("rolls", map[string]int64{"Deployment/a": 1}, s.rolls())
+}

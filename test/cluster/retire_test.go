@@ -26,7 +26,7 @@ func (s *site) liveKeysWork() {
 	for name, object := range s.list("Secret") {
 		secret, err := cluster.As[corev1.Secret](object)
 		s.Check(err)
-		if key, holds := secret.Data["ibmcloud_api_key"]; holds && !s.works(string(key)) {
+		if key, holds := secret.Data["ibmcloud_api_key"]; holds && !s.Works(string(key)) {
 			s.t.Errorf("the key in the cluster's %s does not work", name)
 		}
 	}
@@ -50,7 +50,7 @@ func TestRetireWaitsForTheNewKey(t *testing.T) {
 		s.Must("retire", "--dry-run", s.admin).Says("/uploader .*revoke")
 	})
 	s.Must("retire", "--yes", s.reader())
-	s.equal("the old key works", false, s.works(old))
+	s.equal("the old key works", false, s.Works(old))
 	s.liveKeysWork()
 	s.untouched(func() { s.Must("retire", "--yes", s.admin).Says("Nothing to remove") })
 }
@@ -147,7 +147,8 @@ func TestPruneDeletesOnlyOurObjects(t *testing.T) {
 	s.untouched(func() {
 		s.apply().Exits(0)
 		s.Must("retire", "--yes", s.admin)
-		s.Must("retire", "--prune", "--dry-run", s.admin)
+		s.Must("retire", "--prune", "--dry-run", s.admin).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)
+		s.Run("retire", "--prune", s.admin).Exits(2).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)
 	})
 
 	s.Run("retire", "--prune", "--yes", s.refusingWrites()).Exits(1)

@@ -59,10 +59,10 @@ func TestUpgradePermissionsCase(t *testing.T) {
 	}
 
 	byHand := w.addKey(shelfID, "laptop")
-	if w.Must(rotateAll...); w.APIKey(shelf) == old || !w.works(old) {
+	if w.Must(rotateAll...); w.APIKey(shelf) == old || !w.Works(old) {
 		t.Error("the old key must be replaced, and still work")
 	}
-	if w.Must(retire...); w.works(old) || !w.works(byHand) {
+	if w.Must(retire...); w.Works(old) || !w.Works(byHand) {
 		t.Error("retire must revoke the old key, and no other")
 	}
 	w.settled(want, 3)

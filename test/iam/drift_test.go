@@ -107,7 +107,7 @@ func TestWhatPeopleAddedSurvives(t *testing.T) {
 		uploaderID: {"cloud-object-storage" + inProd + ": Manager,Reader,Writer", "dns-svcs" + inProd + ": Reader", "kms: Reader", "logs: Writer"},
 		scalerID:   {"is" + inProd + ": Viewer"},
 	}, 4)
-	if slices.ContainsFunc(keys, func(key string) bool { return !w.works(key) }) {
+	if slices.ContainsFunc(keys, func(key string) bool { return !w.Works(key) }) {
 		t.Error("a key that a person added was revoked")
 	}
 }
@@ -120,7 +120,7 @@ func TestPruneRemembersAServiceIDThatItHadToLeave(t *testing.T) {
 	w.Must(prune...)
 	w.writesNothing(func() { w.Must(prune...).Says("Nothing to remove", "demo-shop-scaler stays") })
 
-	if w.Must(mint...); w.id(scalerID).ID != id || !w.works(byHand) {
+	if w.Must(mint...); w.id(scalerID).ID != id || !w.Works(byHand) {
 		t.Error("the request did not get its service ID back")
 	}
 	w.settled(bothShopGrants, 3)

@@ -101,11 +101,6 @@ func (w world) id(name string) sandbox.ServiceID {
 	return sandbox.ServiceID{}
 }
 
-func (w world) works(key string) bool {
-	_, works := w.IAM.KeyOwner(key)
-	return works
-}
-
 // grants reads the account without the code under test: "is resourceGroupId=rg-0001: Editor,Viewer".
 func (w world) grants() grants {
 	account, all := w.IAM.Account(), grants{}

@@ -55,7 +55,7 @@ var scenarios = []scenario{
 	{"adopt", func(t *testing.T, w world) ([]string, func()) {
 		keys := w.ccoctl()
 		return w.mintLine(shop, "--adopt"), func() {
-			if w.settled(shopGrants, 4); !w.works(keys[0]) || !w.works(keys[1]) {
+			if w.settled(shopGrants, 4); !w.Works(keys[0]) || !w.Works(keys[1]) {
 				t.Error("a key of ccoctl's was revoked")
 			}
 			// Only marked service IDs are found without state.
@@ -70,7 +70,7 @@ var scenarios = []scenario{
 		old := map[string]string{uploader: w.APIKey(uploader), scaler: w.APIKey(scaler)}
 		return rotateAll, func() {
 			for secret, key := range old {
-				if !w.works(key) || w.APIKey(secret) == key {
+				if !w.Works(key) || w.APIKey(secret) == key {
 					t.Errorf("%s: the old key must work, and be replaced", secret)
 				}
 			}

@@ -29,7 +29,7 @@ func TestCcoctlsServiceIDsAreRefusedThenAdopted(t *testing.T) {
 	w.writesNothing(func() { w.Must(w.mintLine(shop)...) })
 	w.Must(rotateAll...)
 	w.Must(prune...)
-	if w.settled(shopGrants, 4); !w.works(keys[0]) || !w.works(keys[1]) {
+	if w.settled(shopGrants, 4); !w.Works(keys[0]) || !w.Works(keys[1]) {
 		t.Error("a key of ccoctl's was revoked")
 	}
 	if description := w.id(scalerID).Description; !strings.HasPrefix(description, "Ask the shop team. Managed by credmint") {
@@ -95,7 +95,7 @@ func TestLostStateIsRefusedThenAdopted(t *testing.T) {
 	})
 	w.Must(with(mint, "--adopt")...)
 	w.Must(prune...)
-	if w.holds(shopGrants, 4); !w.works(old) || w.APIKey(scaler) == old {
+	if w.holds(shopGrants, 4); !w.Works(old) || w.APIKey(scaler) == old {
 		t.Error("the old key must be replaced, and still work")
 	}
 	if n := strings.Count(w.id(scalerID).Description, "credmint"); n != 1 {

@@ -38,7 +38,7 @@ func TestPassthroughCallsNothingAndGivesWayToOwnKeys(t *testing.T) {
 
 	w.IAM.Intercept(nil)
 	w.Must(mint...)
-	if w.Must(prune...); !w.works(key) {
+	if w.Must(prune...); !w.Works(key) {
 		t.Error("the given key was revoked")
 	}
 	w.deleteID("shared")
@@ -51,10 +51,10 @@ func TestPassthroughSupersedesMintedKeys(t *testing.T) {
 	old := w.APIKey(scaler)
 	w.shareKey()
 	w.callsNothing(func() { w.Must(with(mint, passthrough...)...) })
-	if !w.works(old) {
+	if !w.Works(old) {
 		t.Error("mint revoked a key")
 	}
-	if w.Must(retire...); w.works(old) {
+	if w.Must(retire...); w.Works(old) {
 		t.Error("retire left the superseded key")
 	}
 	w.KeysWork()

@@ -29,7 +29,7 @@ func TestWhenACertificateIsDue(t *testing.T) {
 		w.Unchanged(func() {
 			w.Must("status").Says("Nothing is due")
 			w.Must("rotate")
-			w.Run("status", "--within", "2d").Exits(3).Says("shop/web .*it is due; next: credmint rotate --within 2d$")
+			w.Run("status", "--within", "2d").Exits(3).Says("shop/web .*it is due in .*; next: credmint rotate --within 2d$", "^Next: credmint rotate --within 2d --output-dir /")
 			w.Ahead = c.after + day
 			report := w.Run("status", "--json").Exits(3).Report()
 			same(w.t, "status", []any{report.Attention, report.Changes, report.Next}, []any{true, false, []string{"credmint rotate"}})

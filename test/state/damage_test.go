@@ -115,7 +115,9 @@ func TestAStaleStateDoesNotBringAnOldCABack(t *testing.T) {
 		w.Must(line...)
 	}
 	w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
-	w.Unchanged(func() { w.Run(append(mint, "--state-dir", stale)...).Exits(1).Says("this state is stale: .*ca/shop-root.crt") })
+	w.Unchanged(func() {
+		w.Run(append(mint, "--state-dir", stale)...).Exits(1).Says("this state is stale: .*ca/shop-root.crt")
+	})
 }
 
 func TestNewerStateIsRefusedUntouched(t *testing.T) {
@@ -231,4 +233,16 @@ func TestDamagedManifestsAreWrittenAgain(t *testing.T) {
 	if info, err := os.Stat(filepath.Join(w.Out, "manifests/shop-store-secret.yaml")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the Secret stays open to all: %v, %v", info, err)
 	}
+}
+
+func TestTheStateNeedsAFolderOfItsOwn(t *testing.T) {
+	t.Parallel()
+	for _, theirs := range []string{"tmp/notes.txt", ".gitignore", "README.md"} {
+		w := clitest.New(t)
+		w.Write("out/credmint-state/"+theirs, "theirs\n")
+		w.Unchanged(func() { w.Run(mintLine(w, everything)...).Exits(2).Says("a folder of its own") })
+	}
+	w := clitest.New(t)
+	w.Write("out/credmint-state/lost+found/a", "")
+	w.Must(mintLine(w, everything)...)
 }

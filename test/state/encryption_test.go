@@ -196,3 +196,12 @@ func TestStdoutIsTheManifestsAndNothingElse(t *testing.T) {
 		t.Errorf("the stream is not the three manifests")
 	}
 }
+
+func TestAnIdentityThatWillNotOpenNewStateIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	other := encrypt(w)
+	encrypt(w)
+	w.Env["CREDMINT_AGE_IDENTITY"] = other.String()
+	w.Must(mintLine(w, everything)...).Says("warning: the age identity belongs to none of the recipients")
+}

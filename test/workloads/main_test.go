@@ -31,6 +31,7 @@ func TestInACluster(t *testing.T) {
 		"selectors follow labels":              selectorsFollowLabels,
 		"a namespace comes back":               aNamespaceComesBack,
 		"a new copy spares a user's file":      aNewCopySparesAUsersFile,
+		"a removed label stays removed":        aRemovedLabelStaysRemoved,
 		"a Secret changes hands":               aSecretChangesHands,
 		"namespaces yet to be created":         namespacesYetToBeCreated,
 		"an edited definition":                 anEditedDefinition,

@@ -285,6 +285,19 @@ func namespacesYetToBeCreated(t *testing.T, c cluster) {
 	finds(w, []string{c.flag})
 }
 
+func aRemovedLabelStaysRemoved(t *testing.T, c cluster) {
+	w := clitest.New(t)
+	mint(w, namespace("ended-a", "ended: x")+copied("src/token", "ended"), "--create-namespaces", c.flag).Exits(0)
+	c.kubectl("label namespace ended-a ended-")
+	w.Must("rotate", c.flag)
+	w.Must("retire", "--prune", "--yes", c.flag)
+	same(t, "has the Secret", c.has("ended-a", "secret/token"), false)
+
+	w.Must("apply", c.flag).Says("warning: namespace ended-a lacks the input's ended=x")
+	same(t, "the label", c.kubectl("get namespace ended-a -o jsonpath={.metadata.labels.ended}"), "")
+	finds(w, []string{c.flag})
+}
+
 func anEditedDefinition(t *testing.T, c cluster) {
 	w := clitest.New(t)
 	c.apply(namespace("edit-a", "edit: x"))

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+)
+
+func TestMistakesAreWordedPlainly(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{
+		"statsu":                  "hint: did you mean status?\n",
+		"rotate --all --only a/b": "error: --all and --only cannot be used together\n",
+		"status extra":            "only flags\n",
+	} {
+		var stderr strings.Builder
+		code := App{Stdout: io.Discard, Stderr: &stderr}.Run(t.Context(), strings.Fields(line))
+		if code != exitBadInput || !strings.Contains(stderr.String(), want) {
+			t.Errorf("%s: exit code %d, and no %q in: %s", line, code, want, &stderr)
+		}
+	}
+}
+
+// silence is a terminal on which the user types nothing but Ctrl-C.
+type silence struct {
+	interrupt func()
+	until     <-chan struct{}
+}
+
+func (s silence) Read([]byte) (int, error) {
+	s.interrupt()
+	<-s.until
+	return 0, io.EOF
+}
+
+func TestAnInterruptionEndsTheWaitForStandardInput(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	var stderr strings.Builder
+	app := App{Stdin: silence{interrupt, t.Context().Done()}, Stdout: io.Discard, Stderr: &stderr, Getenv: func(string) string { return "" }}
+	code := app.Run(ctx, []string{"mint", "-f", "-", "--output-dir", t.TempDir()})
+	if code != exitFailed || !strings.Contains(stderr.String(), "interrupted") {
+		t.Errorf("exit code %d: %s", code, &stderr)
+	}
+}
+
+func TestAdviceNamesTheFolders(t *testing.T) {
+	t.Parallel()
+	var g globalFlags
+	g.OutputDir = "my demo"
+	for advice, want := range map[string]string{
+		"or run credmint apply.":                              "or run credmint apply --output-dir 'my demo'.",
+		"credmint rotate --ca a/b --switch --kubeconfig FILE": "credmint rotate --ca a/b --switch --kubeconfig FILE --output-dir 'my demo'",
+		"credmint did not make it":                            "credmint did not make it",
+	} {
+		if got := g.withFolders(advice); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
