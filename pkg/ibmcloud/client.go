@@ -91,7 +91,7 @@ func (c *Client) Account() string { return c.account }
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // ErrNoGroup means that a resource group's name matched none, or several.
-var ErrNoGroup = errors.New("found no one resource group of that name")
+var ErrNoGroup = errors.New("the resource group cannot be used")
 
 // ResourceGroup returns the ID of the one group with this name.
 func (c *Client) ResourceGroup(ctx context.Context, name string) (string, error) {
@@ -110,9 +110,9 @@ func (c *Client) ResourceGroup(ctx context.Context, name string) (string, error)
 	}
 	switch {
 	case len(ids) == 0:
-		return "", fmt.Errorf("%w: this key sees none named %q in account %s", ErrNoGroup, name, c.account)
+		return "", fmt.Errorf("%w: this key sees no group named %q in account %s", ErrNoGroup, name, c.account)
 	case len(ids) > 1:
-		return "", fmt.Errorf("%w: this key sees %d named %q in account %s", ErrNoGroup, len(ids), name, c.account)
+		return "", fmt.Errorf("%w: this key sees %d groups named %q in account %s", ErrNoGroup, len(ids), name, c.account)
 	}
 	return ids[0], nil
 }

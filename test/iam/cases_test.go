@@ -89,7 +89,7 @@ func TestResourceGroupScopeCase(t *testing.T) {
 
 	w := orchard()
 	w.writesNothing(func() {
-		w.Run(line("input.yaml", "orchard")...).Exits(2).Says(`0 groups named "orchard"`)
+		w.Run(line("input.yaml", "orchard")...).Exits(2).Says(`no group named "orchard"`)
 		w.Run(line("input.yaml", "twice")...).Exits(2).Says(`2 groups named "twice"`)
 	})
 	w.Must(line("input.yaml", "orchard-rg")...).Omits("account-wide")

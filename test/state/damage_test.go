@@ -68,9 +68,9 @@ func TestEachLostStateFileIsNoticed(t *testing.T) {
 	for name, message := range map[string]string{
 		"install.json":               "install.json is missing",
 		"records/shop_root.json":     "the key of CA shop/root is lost",
-		"records/shop_web.json":      "shop-web-secret.yaml was written from a state",
-		"records/shop_store.json":    "shop-store-secret.yaml was written from a state",
-		"records/shop_uploader.json": "shop-uploader-credentials.yaml was written from a state",
+		"records/shop_web.json":      "shop-web-secret.yaml was written from another state",
+		"records/shop_store.json":    "shop-store-secret.yaml was written from another state",
+		"records/shop_uploader.json": "shop-uploader-credentials.yaml was written from another state",
 		"":                           "shows that CA shop/root was made before",
 	} {
 		w, mint := minted(t)
