@@ -22,7 +22,7 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 		list := func(p *printer) {
 			p.steps("SECRET", report.Credentials)
 			p.steps("OBJECT", report.Objects)
-			p.steps("IN THE CLUSTER", without(report.Cluster, kept))
+			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
 		}
 		v.listed = !v.global.json
 		if v.listed {

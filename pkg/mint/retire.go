@@ -75,9 +75,13 @@ func (r *run) previewCluster(ctx context.Context, rt *retirement) error {
 	for _, d := range leaving {
 		r.report.Cluster = append(r.report.Cluster, d.step)
 	}
+	detail := "stops trusting the old key"
+	if r.Restart {
+		detail += "; the workloads that use it are restarted"
+	}
 	for _, c := range copiesOf(rt.staying(rt.trusting)) {
 		if t := c.record.TLS; !c.Orphaned && (t == nil || t.Request.Packaging.HoldsTrust()) {
-			step := &Step{Name: c.ref().String(), Kind: "Secret", Action: Update, Detail: "stops trusting the old key"}
+			step := &Step{Name: c.ref().String(), Kind: "Secret", Action: Update, Detail: detail}
 			r.report.Cluster = append(r.report.Cluster, step)
 		}
 	}
