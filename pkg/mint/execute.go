@@ -17,6 +17,8 @@ type plan struct {
 	keys  []*keyTask
 	// saveAll is set when records may have changed that no task saves.
 	saveAll bool
+	// mints is set when the plan comes of the whole input.
+	mints bool
 }
 
 // execute carries out a plan, or on a dry run says which files it would write.
@@ -48,6 +50,7 @@ func (r *run) execute(ctx context.Context, p *plan) error {
 
 // change does the work and saves it. After cloudErr alone, memory and disk still agree.
 func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
+	r.install.Minting = r.install.Minting || p.mints && r.plansChanges()
 	if err := r.begin(p.kind); err != nil {
 		return nil, err
 	}
@@ -70,7 +73,12 @@ func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
 	if err := r.saveRest(ctx, p.saveAll); err != nil {
 		return cloudErr, err
 	}
-	return cloudErr, r.store.SaveCatalog()
+	if err := r.store.SaveCatalog(); err != nil {
+		return cloudErr, err
+	}
+	// It is saved when the run is marked finished.
+	r.install.Minting = r.install.Minting && !p.mints
+	return cloudErr, nil
 }
 
 // saveRest fills the Secrets that hold only trust, and saves them and, if all is set, every record that no task has saved.

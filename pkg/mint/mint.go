@@ -49,7 +49,7 @@ func (r *run) planMint(ctx context.Context, in Input, input *reading) (*plan, er
 			count(len(input.objects)+len(input.payload), "object"), len(input.Skipped)),
 			"check the path, --platform and --feature-set; credmint reads CredentialsRequests, Certificates and some operators' resources")
 	}
-	p := &plan{kind: state.UnfinishedRun, saveAll: true}
+	p := &plan{kind: state.UnfinishedRun, saveAll: true, mints: true}
 	problems.Add(r.accept(input.Set, in, p)...)
 	r.orphan(input.Set, in.CloudOnly)
 	placed, err := r.placeForMint(ctx, input, in.CloudOnly)
@@ -140,7 +140,12 @@ func (r *run) orphan(set *requests.Set, cloudOnly bool) {
 
 func (r *run) placeForMint(ctx context.Context, input *reading, cloudOnly bool) (manifests.Problems, error) {
 	if cloudOnly {
-		keys := r.recordsWhere(func(record *state.Record) bool { return record.Kind.IsCloudKey() })
+		keys := r.recordsWhere(func(record *state.Record) bool {
+			// With no namespaces to match, the copies that a selector gave stay as they are.
+			selected := record.Placement.Selector != "" && !record.Orphaned &&
+				slices.ContainsFunc(record.Copies, func(c state.Copy) bool { return !c.Orphaned })
+			return record.Kind.IsCloudKey() && !selected
+		})
 		return r.placeCopies(keys, nil), nil
 	}
 	r.store.Catalog.Rules = input.Rules

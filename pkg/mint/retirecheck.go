@@ -23,6 +23,10 @@ func (r *run) checkStateIsCurrent(ctx context.Context, prune bool) error {
 	if err := r.checkOutput(ctx, &plan{}, false); err != nil || !prune {
 		return err
 	}
+	if r.install.Minting {
+		// What it had yet to record may be requested again.
+		return refusal(mintCutShort.Message, mintCutShort.Hint)
+	}
 	return r.checkUnselected(ctx)
 }
 

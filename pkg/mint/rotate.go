@@ -45,8 +45,8 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error
 		return nil, err
 	}
 	r.trustsMarks = len(rotation.Only) > 0
-	if r.install.Unfinished == state.UnfinishedRun {
-		r.warn("the last run was cut short, and rotate finishes only what that run had recorded", "if it was a mint, run that again")
+	if r.install.Minting {
+		r.addWarning(mintCutShort)
 	}
 	if err := r.checkOutput(ctx, p, false); err != nil {
 		return nil, err

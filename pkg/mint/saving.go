@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -35,6 +36,12 @@ func (r *run) checkFinished(own state.Unfinished) error {
 
 var errCutShort = refusal("the last run was cut short, so the cluster cannot have all of its Secrets",
 	"run the same command again, then deliver the Secrets")
+
+// mintCutShort is what to say while Install.Minting is set.
+var mintCutShort = manifests.Problem{
+	Message: "the last mint was cut short, so some of its requests may be missing from the state",
+	Hint:    "run that mint again",
+}
 
 func (r *run) save(record *state.Record) error { return r.saved(r.store.Save(record)) }
 

@@ -28,7 +28,10 @@ func Status(o Options, within time.Duration) (*Report, error) {
 			}
 			r.judge(record, needs[record], i, rotate)
 		}
-		if r.install.Unfinished != "" {
+		if r.install.Minting {
+			r.report.Attention = true
+			r.addWarning(mintCutShort)
+		} else if r.install.Unfinished != "" {
 			r.report.Attention = true
 			r.warn("the last run was cut short, or is still going", "run it again")
 		}

@@ -48,7 +48,9 @@ func (r *run) findIn(record *state.Record, message, fix string) {
 }
 
 func (r *run) verifyCertificates(ctx context.Context) error {
-	if r.install.Unfinished != "" {
+	if r.install.Minting {
+		r.find(mintCutShort)
+	} else if r.install.Unfinished != "" {
 		r.find(manifests.Problem{Message: "the last run was cut short", Hint: "run it again"})
 	}
 	return inParallel(ctx, r.store.Sorted(), func(record *state.Record) error {

@@ -22,6 +22,8 @@ type Install struct {
 	Generation int `json:"generation"`
 	// Unfinished is set while the manifests may lag behind the records.
 	Unfinished Unfinished `json:"unfinished,omitempty"`
+	// Minting is set until a mint has recorded all of its input, which no other command can do for it.
+	Minting bool `json:"minting,omitempty"`
 	// Authorities lists the CAs, so that the loss of one's record is noticed.
 	Authorities []manifests.Ref `json:"authorities,omitempty"`
 	Settings    Settings        `json:"settings"`

@@ -174,6 +174,23 @@ func TestAStepAfterAnInterruptedOneIsRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyMintFinishesAMint(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	mint := mintLine(w, everything+clitest.Certificate("shop/new", "root", "commonName: new"))
+	// Steps 1 and 2 write install.json, and step 3 would write the new record.
+	w.Start(clitest.DiskFault{N: 3, Kill: true}, mint...).Wait().Exits(-1)
+	w.Must("rotate").Says("the last mint was cut short")
+	w.Unchanged(func() {
+		w.Run("status").Exits(3).Says("the last mint was cut short")
+		w.Run("verify").Exits(3).Says("the last mint was cut short")
+		w.Run(append(retire, "--prune")...).Exits(1).Says("run that mint again")
+	})
+	w.Must(mint...)
+	w.Must("status")
+	w.Secret("shop/new")
+}
+
 func TestARealFullDisk(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)

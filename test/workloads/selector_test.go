@@ -349,3 +349,13 @@ rbacBindings:
 	same(t, "the account that credmint made is there", c.has("robots", "sa/new"), false)
 	same(t, "old account", c.kubectl(pullSecrets), "theirs")
 }
+
+func TestCreateServiceIDKeepsASelectorsCopies(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	request := strings.Replace(clitest.Request("shop/key", "is:Viewer"), "metadata: {", "metadata: {annotations: {credmint.io/namespace-selector: team}, ", 1)
+	input := w.Write("in/input.yaml", request+"---\napiVersion: v1\nkind: Namespace\nmetadata: {name: web, labels: {team: web}}\n")
+	w.Must("mint", "-f", input, "--name", "demo")
+	w.Secret("web/key")
+	w.Unchanged(func() { w.Must("ibmcloud", "create-service-id", "--name", "demo", "--credentials-requests-dir", input) })
+}
