@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Status lists each credential with its dates and next step. It needs neither network nor identity.
@@ -114,6 +115,9 @@ func (r *run) describe() {
 func (r *run) dateCertificate(record *state.Record, step *Step) {
 	if current := record.TLS.Current; current != nil {
 		step.Issued = current.Certificates[0].NotBefore
+		if current.Profile != nil {
+			step.Issued = tls.IssuedAt(current.Certificates[0])
+		}
 		step.Expires = r.records.chain(current).Expiry()
 		step.Due = r.records.due(record)
 	}

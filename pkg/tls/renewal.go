@@ -34,13 +34,18 @@ type Window struct {
 	Cron           string           `json:"cron"`
 }
 
+// IssuedAt is when a certificate of this package's was made, which is later than its backdated start.
+func IssuedAt(certificate *x509.Certificate) time.Time {
+	return certificate.NotBefore.Add(backdate)
+}
+
 // Due is when the certificate should be renewed: its expiry, if renewal is disabled.
 func (r Renewal) Due(certificate *x509.Certificate) time.Time {
 	if r.Disabled {
 		return certificate.NotAfter
 	}
 	// Counting the backdated minutes could make a short certificate due as it is issued.
-	issued := certificate.NotBefore.Add(backdate)
+	issued := IssuedAt(certificate)
 	// When no window fits, cert-manager gives the plain time together with an error.
 	due, _ := pki.RenewalTime(issued, certificate.NotAfter, r.Before, r.BeforePercentage, &cmapi.CertificateRenewal{
 		Policy:  cmapi.CertificateRenewalPolicyRenewBefore,

@@ -106,6 +106,13 @@ func TestStatusShowsTheEarliestExpiryOfTheChain(t *testing.T) {
 	w.Must("status").Says(`shop/web +certificate +3 days +\S+ \(in 7 days\)`)
 }
 
+func TestAgeLeavesOutTheBackdatedMinutes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.mint(root + leaf("web", "root"))
+	w.Must("status").Says(`shop/web +certificate +[0-4] minutes? `)
+}
+
 func TestAPIKeysAreDueByAge(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
