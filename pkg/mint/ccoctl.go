@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -83,20 +82,27 @@ func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Re
 	}
 	var names []string
 	for secret := range input.Requests {
-		names = append(names, r.serviceIDName(secret), r.serviceIDName(secret)+"-"+disk.Digest(secret.String()))
+		names = append(names, r.serviceIDName(secret), r.digestName(secret))
 	}
 	ids, err := r.session.ServiceIDs(ctx, slices.Compact(slices.Sorted(slices.Values(names)))...)
 	if err != nil {
 		return nil, err
 	}
 	// a-b/c and a/b-c give the same name, and only one of them may be meant.
-	spared := map[string]bool{}
+	meant, spared := map[string]bool{}, map[string]bool{}
+	for secret := range input.Requests {
+		name := r.digestName(secret)
+		if !anyNamed(ids, name) {
+			name = r.serviceIDName(secret)
+		}
+		meant[name] = true
+	}
 	for _, record := range r.records {
 		if record.IBM != nil && input.Requests[record.Secret] == nil {
 			spared[record.IBM.ID] = true
 		}
 	}
-	ids = slices.DeleteFunc(ids, func(id ibmcloud.ServiceID) bool { return spared[id.ID] || !r.adoptable(id) })
+	ids = slices.DeleteFunc(ids, func(id ibmcloud.ServiceID) bool { return !meant[id.Name] || spared[id.ID] || !r.adoptable(id) })
 	if ids, err = r.addUnlisted(ctx, ids, records); err != nil {
 		return nil, err
 	}

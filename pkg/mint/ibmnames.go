@@ -3,6 +3,7 @@ package mint
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/credmint/credmint/internal/disk"
@@ -13,6 +14,14 @@ import (
 
 func (r *run) serviceIDName(secret manifests.Ref) string {
 	return r.install.Name + "-" + secret.Namespace + "-" + secret.Name
+}
+
+func (r *run) digestName(secret manifests.Ref) string {
+	return r.serviceIDName(secret) + "-" + disk.Digest(secret.String())
+}
+
+func anyNamed(ids []ibmcloud.ServiceID, name string) bool {
+	return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
 }
 
 // nameServiceIDs gives ccoctl's name, with a digest where a-b/c and a/b-c would share it.
@@ -27,7 +36,7 @@ func (r *run) nameServiceIDs() {
 		if ibm := record.IBM; ibm != nil && ibm.Name == "" && r.install.Name != "" {
 			ibm.Name = r.serviceIDName(record.Secret)
 			if wanted[ibm.Name] > 1 {
-				ibm.Name += "-" + disk.Digest(record.Secret.String())
+				ibm.Name = r.digestName(record.Secret)
 			}
 		}
 	}
@@ -58,12 +67,32 @@ func (r *run) recoverPlainNames(ctx context.Context, records []*state.Record) er
 		if err != nil {
 			return err
 		}
-		exists := func(name string) bool {
-			return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
-		}
-		if absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return exists(ibm.Name) }); len(absent) == 1 && exists(plain) {
+		absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return anyNamed(ids, ibm.Name) })
+		if len(absent) == 1 && anyNamed(ids, plain) {
 			absent[0].Name = plain
 		}
 	}
 	return nil
+}
+
+// recoverDigestNames is for an adoption. A request whose name with a digest is in
+// the account once clashed with another, and the plain name may be that one's.
+func (r *run) recoverDigestNames(ctx context.Context, records []*state.Record) error {
+	unminted := map[string]*state.IBM{}
+	for _, record := range records {
+		if !mayHaveServiceID(record) {
+			unminted[r.digestName(record.Secret)] = record.IBM
+		}
+	}
+	if len(unminted) == 0 {
+		return nil
+	}
+	if err := r.connect(ctx); err != nil {
+		return err
+	}
+	ids, err := r.session.ServiceIDs(ctx, slices.Sorted(maps.Keys(unminted))...)
+	for _, id := range ids {
+		unminted[id.Name].Name = id.Name
+	}
+	return err
 }

@@ -83,6 +83,11 @@ func (r *run) planKeys(ctx context.Context, p *plan, policy keyPolicy) error {
 	if err := r.recoverPlainNames(ctx, p.cloud); err != nil {
 		return err
 	}
+	if policy.adopt {
+		if err := r.recoverDigestNames(ctx, p.cloud); err != nil {
+			return err
+		}
+	}
 	named, err := r.lookUp(ctx, p.cloud, policy.create)
 	if err != nil {
 		return err

@@ -123,6 +123,17 @@ func TestDeleteServiceIDSparesARequestWhoseNameClashes(t *testing.T) {
 	w.settled(grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}, 1)
 }
 
+func TestDeleteServiceIDWithoutStateSparesARequestWhoseNameClashes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	first, second := clitest.Request("a-b/c", "is:Viewer"), clitest.Request("a/b-c", "kms:Reader")
+	w.Must(w.mintLine(first)...)
+	w.Must(w.mintLine(first + second)...)
+	other := w.elsewhere()
+	other.Must(other.deleteLine(second)...)
+	other.holds(grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}, 1)
+}
+
 func TestDeleteServiceIDFindsARenamedOneByItsRecord(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)

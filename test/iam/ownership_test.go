@@ -171,6 +171,11 @@ func TestClashingNamesGetTheirOwnIDsAndFiles(t *testing.T) {
 			other := w.elsewhere()
 			other.Must(w.mintLine(first+second, "--adopt")...)
 			other.holds(all, 4)
+
+			// Alone, the second has no clash to tell it that the plain name is not its own.
+			alone := w.elsewhere()
+			alone.Must(w.mintLine(second, "--adopt")...)
+			alone.holds(all, 5)
 		})
 	}
 }
