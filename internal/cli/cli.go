@@ -115,7 +115,8 @@ func (v *invocation) root() *cobra.Command {
 IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
 Every command is safe to run twice, and safe to kill.
 
-mint and rotate only add. retire and destroy alone take away.
+mint and rotate only add. retire and destroy take away, as do ccoctl's
+refresh-keys and delete-service-id.
 
 The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
 BLUEMIX_API_KEY. A run with no cloud work needs none.

@@ -13,10 +13,21 @@ type Mark struct {
 	Name, Install string
 	// Nonce is saved before the create call, and so tells that call's result from any other.
 	Nonce string
+	// Secret is a digest of the Secret that a service ID is for, which its name cannot always tell. It may be empty.
+	Secret string
+}
+
+// SameCall reports whether both marks come of one create call.
+func (m Mark) SameCall(other Mark) bool {
+	return m.Name == other.Name && m.Install == other.Install && m.Nonce == other.Nonce
 }
 
 func (m Mark) description() string {
-	return fmt.Sprintf("Managed by credmint; keep this text: name=%s install=%s nonce=%s", m.Name, m.Install, m.Nonce)
+	text := fmt.Sprintf("Managed by credmint; keep this text: name=%s install=%s nonce=%s", m.Name, m.Install, m.Nonce)
+	if m.Secret != "" {
+		text += " secret=" + m.Secret
+	}
+	return text
 }
 
 // addedTo keeps what people wrote in a description, and replaces any earlier mark.
@@ -24,12 +35,12 @@ func (m Mark) addedTo(description string) string {
 	return strings.TrimSpace(strings.TrimSpace(markPattern.ReplaceAllString(description, "")) + " " + m.description())
 }
 
-var markPattern = regexp.MustCompile(`(?:Managed by )?credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)`)
+var markPattern = regexp.MustCompile(`(?:Managed by )?credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)(?: secret=(\w+))?`)
 
 // parseMark gives the zero Mark for a description that is not ours.
 func parseMark(description *string) Mark {
 	if match := markPattern.FindStringSubmatch(value(description)); match != nil {
-		return Mark{match[1], match[2], match[3]}
+		return Mark{match[1], match[2], match[3], match[4]}
 	}
 	return Mark{}
 }

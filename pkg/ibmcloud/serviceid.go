@@ -126,7 +126,7 @@ func (c *Client) FindServiceID(ctx context.Context, name string, mark Mark) (id 
 
 func (c *Client) marked(ctx context.Context, name string, mark Mark) ([]ServiceID, error) {
 	ids, err := c.ServiceIDs(ctx, name)
-	return slices.DeleteFunc(ids, func(id ServiceID) bool { return id.Mark != mark }), err
+	return slices.DeleteFunc(ids, func(id ServiceID) bool { return !id.Mark.SameCall(mark) }), err
 }
 
 // CreateServiceID makes a service ID together with its first key, which saves

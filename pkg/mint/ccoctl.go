@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -88,22 +90,7 @@ func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Re
 	if err != nil {
 		return nil, err
 	}
-	// a-b/c and a/b-c give the same name, and only one of them may be meant.
-	meant, spared := map[string]bool{}, map[string]bool{}
-	for secret := range input.Requests {
-		name := r.digestName(secret)
-		if !anyNamed(ids, name) {
-			name = r.serviceIDName(secret)
-		}
-		meant[name] = true
-	}
-	for _, record := range r.records {
-		if record.IBM != nil && input.Requests[record.Secret] == nil {
-			spared[record.IBM.ID] = true
-		}
-	}
-	ids = slices.DeleteFunc(ids, func(id ibmcloud.ServiceID) bool { return !meant[id.Name] || spared[id.ID] || !r.adoptable(id) })
-	if ids, err = r.addUnlisted(ctx, ids, records); err != nil {
+	if ids, err = r.addUnlisted(ctx, r.meantBy(input, ids), records); err != nil {
 		return nil, err
 	}
 	if len(ids) == 0 {
@@ -117,4 +104,18 @@ func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Re
 		}
 	}
 	return ids, err
+}
+
+// meantBy leaves out the service IDs of other Secrets and installs: a-b/c and a/b-c give the same name.
+func (r *run) meantBy(input *reading, ids []ibmcloud.ServiceID) []ibmcloud.ServiceID {
+	spared := map[string]bool{}
+	for _, record := range r.records {
+		if record.IBM != nil && input.Requests[record.Secret] == nil {
+			spared[record.IBM.ID] = true
+		}
+	}
+	secrets := slices.Collect(maps.Keys(input.Requests))
+	return where(ids, func(id ibmcloud.ServiceID) bool {
+		return !spared[id.ID] && r.adoptable(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return mayServe(id, secret) })
+	})
 }

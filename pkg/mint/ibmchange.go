@@ -40,14 +40,14 @@ func (r *run) changeKey(ctx context.Context, task *keyTask) error {
 		return err
 	}
 	if task.id == nil {
-		id, keyID, err := r.session.CreateServiceID(ctx, ibm.Name, r.mark(ibm.Nonce), r.pendingKey(record), idAttempted)
+		id, keyID, err := r.session.CreateServiceID(ctx, ibm.Name, r.serviceIDMark(record, ibm.Nonce), r.pendingKey(record), idAttempted)
 		if err != nil {
 			return err
 		}
 		task.id, ibm.ID, ibm.IAMID = &id, id.ID, id.IAMID
 		ibm.Pending.ID, keyAttempted = keyID, true
 	} else if (task.adopt || task.remark) && !r.stateless {
-		if err := r.session.MarkServiceID(ctx, ibm.ID, r.mark(ibm.Nonce)); err != nil {
+		if err := r.session.MarkServiceID(ctx, ibm.ID, r.serviceIDMark(record, ibm.Nonce)); err != nil {
 			return err
 		}
 	}

@@ -16,12 +16,15 @@ func (r *run) serviceIDName(secret manifests.Ref) string {
 	return r.install.Name + "-" + secret.Namespace + "-" + secret.Name
 }
 
-func (r *run) digestName(secret manifests.Ref) string {
-	return r.serviceIDName(secret) + "-" + disk.Digest(secret.String())
+func secretDigest(secret manifests.Ref) string { return disk.Digest(secret.String()) }
+
+// mayServe rules out a service ID that is marked as another Secret's.
+func mayServe(id ibmcloud.ServiceID, secret manifests.Ref) bool {
+	return id.Mark.Secret == "" || id.Mark.Secret == secretDigest(secret)
 }
 
-func anyNamed(ids []ibmcloud.ServiceID, name string) bool {
-	return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
+func (r *run) digestName(secret manifests.Ref) string {
+	return r.serviceIDName(secret) + "-" + secretDigest(secret)
 }
 
 // nameServiceIDs gives ccoctl's name, with a digest where a-b/c and a/b-c would share it.
@@ -67,8 +70,10 @@ func (r *run) recoverPlainNames(ctx context.Context, records []*state.Record) er
 		if err != nil {
 			return err
 		}
-		absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return anyNamed(ids, ibm.Name) })
-		if len(absent) == 1 && anyNamed(ids, plain) {
+		exists := func(name string) bool {
+			return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
+		}
+		if absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return exists(ibm.Name) }); len(absent) == 1 && exists(plain) {
 			absent[0].Name = plain
 		}
 	}

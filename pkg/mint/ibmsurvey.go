@@ -36,6 +36,12 @@ func (r *run) mark(nonce string) ibmcloud.Mark {
 	return ibmcloud.Mark{Name: r.install.Name, Install: r.install.ID, Nonce: nonce}
 }
 
+func (r *run) serviceIDMark(record *state.Record, nonce string) ibmcloud.Mark {
+	mark := r.mark(nonce)
+	mark.Secret = secretDigest(record.Secret)
+	return mark
+}
+
 func (r *run) survey(ctx context.Context, record *state.Record, named []ibmcloud.ServiceID, policy keyPolicy) (s survey, err error) {
 	if s, err = r.identify(ctx, record.IBM, named); err != nil {
 		return s, about(record, err)
@@ -43,7 +49,7 @@ func (r *run) survey(ctx context.Context, record *state.Record, named []ibmcloud
 	if s.id == nil && len(s.strangers) == 0 {
 		return s, r.checkGone(ctx, record)
 	}
-	if s.id == nil && policy.adopt && len(s.strangers) == 1 && r.adoptable(s.strangers[0]) {
+	if s.id == nil && policy.adopt && len(s.strangers) == 1 && r.adoptable(s.strangers[0]) && mayServe(s.strangers[0], record.Secret) {
 		s.id, s.strangers, s.adopt = &s.strangers[0], nil, true
 	}
 	if s.id == nil {
@@ -88,7 +94,7 @@ func (r *run) adoptable(id ibmcloud.ServiceID) bool {
 
 // identify picks the record's service ID out of those with its name.
 func (r *run) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.ServiceID) (s survey, err error) {
-	ours := func(id ibmcloud.ServiceID) bool { return ibm.Nonce != "" && id.Mark == r.mark(ibm.Nonce) }
+	ours := func(id ibmcloud.ServiceID) bool { return ibm.Nonce != "" && id.Mark.SameCall(r.mark(ibm.Nonce)) }
 	if i := slices.IndexFunc(named, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID || ibm.ID == "" && ours(id) }); i >= 0 {
 		s.id = &named[i]
 	} else if s.id, err = r.findUnlisted(ctx, ibm); err != nil {
@@ -182,6 +188,9 @@ func (r *run) checkOwnership(task *keyTask, policy keyPolicy) manifests.Problems
 			"delete the ones that are not in use, or choose another --name")
 	case len(task.strangers) == 1 && !r.adoptable(task.strangers[0]):
 		return refuse(fmt.Sprintf("service ID %s belongs to the install %q", name, task.strangers[0].Mark.Name), "choose another --name")
+	case len(task.strangers) == 1 && !mayServe(task.strangers[0], task.record.Secret):
+		return refuse(fmt.Sprintf("service ID %s was made for another Secret, whose namespace and name join to the same text", name),
+			"use that install's state, or give this Secret another name")
 	case len(task.strangers) == 1:
 		return refuse(fmt.Sprintf("service ID %s exists, and %s", name, r.whose(task.strangers[0].Mark)),
 			"use that install's state, or another --name; if its state is lost or ccoctl made it, take it over with credmint mint --adopt")

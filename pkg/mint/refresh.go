@@ -175,7 +175,7 @@ func (r *run) markGranted(ctx context.Context, task *keyTask) error {
 	if !r.stateless || !r.halfMade(task.record, *task.id) {
 		return nil
 	}
-	return r.failing(task.record, r.session.MarkServiceID(ctx, task.id.ID, r.mark(grantedNonce)))
+	return r.failing(task.record, r.session.MarkServiceID(ctx, task.id.ID, r.serviceIDMark(task.record, grantedNonce)))
 }
 
 // discardRefused deletes a new key that the cluster turned down and no state holds, lest retries fill the service ID.

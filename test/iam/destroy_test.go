@@ -115,23 +115,27 @@ func (w world) deleteLine(input string) []string {
 
 func TestDeleteServiceIDSparesARequestWhoseNameClashes(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
 	first, second := clitest.Request("a-b/c", "is:Viewer"), clitest.Request("a/b-c", "kms:Reader")
-	w.Must(w.mintLine(first)...)
-	w.Must(w.mintLine(first + second)...)
-	w.Must(w.deleteLine(second)...)
-	w.settled(grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}, 1)
-}
-
-func TestDeleteServiceIDWithoutStateSparesARequestWhoseNameClashes(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	first, second := clitest.Request("a-b/c", "is:Viewer"), clitest.Request("a/b-c", "kms:Reader")
-	w.Must(w.mintLine(first)...)
-	w.Must(w.mintLine(first + second)...)
-	other := w.elsewhere()
-	other.Must(other.deleteLine(second)...)
-	other.holds(grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}, 1)
+	for name, hasState := range map[string]bool{"with state": true, "without state": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.Must(w.mintLine(first)...)
+			w.Must(w.mintLine(first + second)...)
+			deleter := w
+			if !hasState {
+				deleter = w.elsewhere()
+			}
+			for range 2 {
+				deleter.Must(deleter.deleteLine(second)...)
+			}
+			want := grants{"demo-a-b-c": {"is" + inProd + ": Viewer"}}
+			deleter.holds(want, 1)
+			if hasState {
+				w.settled(want, 1)
+			}
+		})
+	}
 }
 
 func TestDeleteServiceIDFindsARenamedOneByItsRecord(t *testing.T) {

@@ -180,12 +180,17 @@ func TestClashingNamesGetTheirOwnIDsAndFiles(t *testing.T) {
 	}
 }
 
-func TestInstallWhoseNameGivesTheSameIDIsNeverAdopted(t *testing.T) {
+func TestServiceIDThatOnlySharesTheNameIsNeverAdopted(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.Must(w.mintLine(clitest.Request("a-b/c", "is:Viewer"))...)
-	other := w.elsewhere()
-	other.writesNothing(func() {
-		other.Run(w.mintLine(clitest.Request("b/c", "is:Viewer"), "--name", "demo-a", "--adopt")...).Exits(2).Says(`belongs to the install "demo"`)
-	})
+	for _, c := range []struct{ install, secret, says string }{
+		{"demo-a", "b/c", `belongs to the install "demo"`},
+		{"demo", "a/b-c", "made for another Secret"},
+	} {
+		other := w.elsewhere()
+		other.writesNothing(func() {
+			other.Run(other.mintLine(clitest.Request(c.secret, "kms:Reader"), "--name", c.install, "--adopt")...).Exits(2).Says(c.says)
+		})
+	}
 }
