@@ -36,8 +36,10 @@ test-live:
 bench:
 	$(GO) run ./internal/bench $(BENCH)
 
+# golangci-lint caches findings by content but with absolute paths. Once the checkout that they came from is moved or
+# deleted, it cannot see their nolint comments and exclusions, and reports them. So each location has its own cache.
 lint:
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint/$$(pwd -P | cksum | cut -d' ' -f1)" golangci-lint run ./...
 
 docs:
 	mkdir -p docs
