@@ -70,10 +70,13 @@ func (r *run) change(ctx context.Context, p *plan) (cloudErr, err error) {
 	case err != nil || r.unsaved.Load():
 		return nil, errors.Join(cloudErr, err)
 	}
-	if err := r.saveRest(ctx, p.saveAll); err != nil {
+	if err := r.saveRest(ctx, p.saveAll || len(r.install.Handovers) > 0); err != nil {
 		return cloudErr, err
 	}
 	if err := r.store.SaveCatalog(); err != nil {
+		return cloudErr, err
+	}
+	if err := r.commitHandovers(); err != nil {
 		return cloudErr, err
 	}
 	// It is saved when the run is marked finished.

@@ -82,7 +82,11 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 		record.Copies = slices.DeleteFunc(record.Copies, func(c state.Copy) bool {
 			ref := secretCopy{record, c}.ref()
 			files[ref] = c.File
-			return claims[ref] != nil && claims[ref] != record
+			taken := claims[ref] != nil && claims[ref] != record
+			if taken {
+				r.beginHandover(state.Handover{From: record.Secret, Copy: c})
+			}
+			return taken
 		})
 		for i, c := range record.Copies {
 			r.keepCopy(record, &record.Copies[i], claims[secretCopy{record, c}.ref()] == nil)

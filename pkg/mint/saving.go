@@ -1,6 +1,8 @@
 package mint
 
 import (
+	"slices"
+
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -58,6 +60,22 @@ func (r *run) saved(err error) error {
 		r.unsaved.Store(true)
 	}
 	return err
+}
+
+// beginHandover notes, for begin to save, how to undo a handover. A run that was cut short may have done so already.
+func (r *run) beginHandover(h state.Handover) {
+	if !slices.Contains(r.install.Handovers, h) {
+		r.install.Handovers = append(r.install.Handovers, h)
+	}
+}
+
+// commitHandovers must follow the saving of every record, and come before any Secret is handed out.
+func (r *run) commitHandovers() error {
+	if len(r.install.Handovers) == 0 {
+		return nil
+	}
+	r.install.Handovers = nil
+	return r.store.SaveInstall()
 }
 
 func (r *run) markFinished() error {

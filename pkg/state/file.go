@@ -63,7 +63,7 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 		// The parser's own message may quote a secret.
 		return f, sum, damaged(errors.New("it does not parse"))
 	}
-	return f, sum, damaged(cmp.Or(f.Record.check(), f.Catalog.check()))
+	return f, sum, damaged(cmp.Or(f.Install.check(), f.Record.check(), f.Catalog.check()))
 }
 
 func damaged(cause error) error {

@@ -32,6 +32,7 @@ func FuzzDecodeFile(f *testing.F) {
 		`"record": {"secret": "a/b", "kind": "copy", "copies": [{"file": "../x"}]}}`,
 		`"catalog": {"objects": [{"file": "/etc/x"}]}}`,
 		`"record": {"secret": "a/b", "kind": "copy"}, "catalog": {"objects": [{"file": "../x"}]}}`,
+		`"install": {"id": "x", "handovers": [{"from": "a/b", "copy": {"file": "../x"}}]}}`,
 		`"record": null}`,
 	} {
 		f.Add([]byte(body))
@@ -48,6 +49,11 @@ func FuzzDecodeFile(f *testing.F) {
 			}
 			for _, c := range record.Copies {
 				names = append(names, c.File)
+			}
+		}
+		if file.Install != nil {
+			for _, h := range file.Install.Handovers {
+				names = append(names, h.Copy.File)
 			}
 		}
 		if file.Catalog != nil {

@@ -24,6 +24,8 @@ type Install struct {
 	Unfinished Unfinished `json:"unfinished,omitempty"`
 	// Minting is set until a mint has recorded all of its input, which no other command can do for it.
 	Minting bool `json:"minting,omitempty"`
+	// Handovers is set until the records on both sides of each are saved.
+	Handovers []Handover `json:"handovers,omitempty"`
 	// Authorities lists the CAs, so that the loss of one's record is noticed.
 	Authorities []manifests.Ref `json:"authorities,omitempty"`
 	Settings    Settings        `json:"settings"`

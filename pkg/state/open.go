@@ -164,6 +164,7 @@ func (s *Store) load(access Access) error {
 	s.existed = true
 	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write))
 	if err == nil {
+		s.undoHandovers()
 		err = s.checkAuthorities()
 	}
 	if access == Demolish && !errors.Is(err, errNewer) {

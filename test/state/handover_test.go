@@ -1,0 +1,95 @@
+package state_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+const team = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: team, labels: {served: here}}\n"
+
+// key requests NAMESPACE/key, and sharedKey also has it copied to the namespace team.
+func key(namespace string) string { return clitest.Request(namespace+"/key", "is:Viewer") }
+
+func sharedKey(namespace string) string {
+	return strings.Replace(key(namespace), "metadata: {", "metadata: {annotations: {credmint.io/namespace-selector: served}, ", 1)
+}
+
+// handover is an edit of the input that moves the Secret team/key from one request to another.
+type handover struct {
+	before, after string
+	// giver and taker are the requests' own Secrets.
+	giver, taker string
+}
+
+// Saves start in order of name, so the names put the giver on either side of the taker.
+var handovers = map[string]handover{
+	"copy to later copy":   {sharedKey("a") + key("z"), key("a") + sharedKey("z"), "a/key", "z/key"},
+	"copy to earlier copy": {key("a") + sharedKey("z"), sharedKey("a") + key("z"), "z/key", "a/key"},
+	"copy to new copy":     {sharedKey("a"), key("a") + sharedKey("z"), "a/key", "z/key"},
+	"own to earlier copy":  {key("a") + key("team"), sharedKey("a"), "team/key", "a/key"},
+	"own to later copy":    {key("z") + key("team"), sharedKey("z"), "team/key", "z/key"},
+	"copy to own":          {sharedKey("a"), key("a") + key("team"), "a/key", "team/key"},
+}
+
+func TestAHandoverCanFailOrBeKilledAtEveryWrite(t *testing.T) {
+	t.Parallel()
+	for name, h := range handovers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := int64(1)
+			for ; h.strike(t, clitest.DiskFault{N: n, Kill: true}, false); n++ {
+				// A failure lets the writes beside it finish, which a kill seldom does.
+				h.strike(t, clitest.DiskFault{N: n}, false)
+				h.strike(t, clitest.DiskFault{N: n}, true)
+			}
+			if n < 5 {
+				t.Errorf("only %d steps were found", n-1)
+			}
+		})
+	}
+}
+
+// strike breaks the handover and finishes it, maybe after a scheduled rotate. It reports whether the run got that far.
+func (h handover) strike(t *testing.T, fault clitest.DiskFault, rotateBetween bool) (struck bool) {
+	t.Run(fmt.Sprintf("%+v, rotate between %t", fault, rotateBetween), func(t *testing.T) {
+		w := clitest.New(t)
+		w.Must(mintLine(w, team+h.before)...)
+		// This leaves the file with a later generation than the taker's.
+		w.Must("rotate", "--only", h.giver)
+		given, files := w.APIKey("team/key"), teamFiles(w)
+
+		mint := mintLine(w, team+h.after)
+		struck = w.Start(fault, mint...).Wait().Code != 0
+		w.KeysWork()
+		if rotateBetween {
+			w.Must("rotate")
+			w.KeysWork()
+		}
+		w.Must(mint...)
+		if taken := w.APIKey("team/key"); taken == given || taken != w.APIKey(h.taker) || !w.Works(given) {
+			t.Error("team/key must hold the taker's key, and the giver's must still work")
+		}
+		if now := teamFiles(w); !slices.Equal(now, files) {
+			t.Errorf("team/key moved from %v to %v", files, now)
+		}
+		w.Unchanged(func() { w.Must(mint...).Says("Nothing to do") })
+
+		w.Must(append(retire, "--prune")...)
+		w.Must("verify")
+		w.KeysWork()
+		w.Secret("team/key")
+		if got, want := len(w.IAM.Account().Keys), strings.Count(h.after, "kind: CredentialsRequest"); got != want {
+			t.Errorf("the account has %d keys, want %d", got, want)
+		}
+	})
+	return struck
+}
+
+func teamFiles(w *clitest.World) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.Files())), func(path string) bool { return !strings.HasPrefix(path, "manifests/team-") })
+}
