@@ -84,7 +84,7 @@ func (r *run) placeCopies(records []*state.Record, namespaces []corev1.Namespace
 			files[ref] = c.File
 			taken := claims[ref] != nil && claims[ref] != record
 			if taken {
-				r.beginHandover(state.Handover{From: record.Secret, Copy: c})
+				r.beginHandover(record, c)
 			}
 			return taken
 		})

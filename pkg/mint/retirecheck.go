@@ -6,6 +6,7 @@ import (
 
 	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -37,7 +38,15 @@ func (rt *retirement) staying(records []*state.Record) []*state.Record {
 
 // checkRetirement proves that nothing still relies on what is about to go.
 func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
-	if err := r.proveDelivered(ctx, rt.staying(slices.Concat(rt.keys, rt.trusting, r.heirs(rt.records))), "be replaced"); err != nil {
+	relied := slices.Concat(rt.keys, rt.trusting)
+	for _, heir := range r.heirs(slices.Concat(relied, rt.records)) {
+		if !heir.ready() && !heir.Orphaned {
+			return refusal("Secret "+heir.ref().String()+" has no new key yet, and still holds what an earlier request gave it",
+				"run credmint mint until it succeeds, deliver the Secrets, and try again")
+		}
+		relied = append(relied, heir.record)
+	}
+	if err := r.proveDelivered(ctx, rt.staying(relied), "be replaced"); err != nil {
 		return err
 	}
 	if r.Cluster != nil {
@@ -51,21 +60,15 @@ func (r *run) checkRetirement(ctx context.Context, rt *retirement) error {
 	return r.checkKeysCanGo(ctx, rt)
 }
 
-// heirs lists the records that may have taken a Secret over from a leaving key, by way of a selector.
-// Until they are delivered, the cluster holds that key under their name.
-func (r *run) heirs(leaving []*state.Record) (heirs []*state.Record) {
-	for _, old := range leaving {
-		if !old.Kind.IsCloudKey() {
-			continue
-		}
-		for _, record := range r.records {
-			selects := old.Placement.Selector != "" || record.Placement.Selector != ""
-			if selects && record.Secret.Name == old.Secret.Name {
-				heirs = append(heirs, record)
-			}
+// heirs lists the Secrets that other records have taken over from these.
+func (r *run) heirs(givers []*state.Record) []secretCopy {
+	yielded := map[manifests.Ref]bool{}
+	for _, giver := range givers {
+		for _, namespace := range giver.Yielded {
+			yielded[manifests.Ref{Namespace: namespace, Name: giver.Secret.Name}] = true
 		}
 	}
-	return heirs
+	return where(r.secretCopies(), func(c secretCopy) bool { return yielded[c.ref()] })
 }
 
 // checkNotOvertaken keeps a stale state from pruning a Secret that a later run still delivers.

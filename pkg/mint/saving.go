@@ -63,9 +63,12 @@ func (r *run) saved(err error) error {
 }
 
 // beginHandover notes, for begin to save, how to undo a handover. A run that was cut short may have done so already.
-func (r *run) beginHandover(h state.Handover) {
-	if !slices.Contains(r.install.Handovers, h) {
+func (r *run) beginHandover(giver *state.Record, c state.Copy) {
+	if h := (state.Handover{From: giver.Secret, Copy: c}); !slices.Contains(r.install.Handovers, h) {
 		r.install.Handovers = append(r.install.Handovers, h)
+	}
+	if !slices.Contains(giver.Yielded, c.Namespace) {
+		giver.Yielded = append(giver.Yielded, c.Namespace)
 	}
 }
 

@@ -38,6 +38,9 @@ type Record struct {
 	Orphaned  bool      `json:"orphaned,omitempty"`
 	Placement Placement `json:"placement,omitzero"`
 	Copies    []Copy    `json:"copies,omitempty"`
+	// Yielded lists the namespaces where another record has taken the Secret over.
+	// Until that one's is delivered, the cluster holds this one's value there.
+	Yielded []string `json:"yielded,omitempty"`
 
 	// Generation and Changed tell the run that last changed the Secret. They are zero until there is one.
 	Generation int       `json:"generation,omitempty"`

@@ -3,14 +3,18 @@ package state_test
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
 const team = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: team, labels: {served: here}}\n"
+
+var prune = slices.Concat(retire, []string{"--prune"})
 
 // key requests NAMESPACE/key, and sharedKey also has it copied to the namespace team.
 func key(namespace string) string { return clitest.Request(namespace+"/key", "is:Viewer") }
@@ -32,7 +36,7 @@ var handovers = map[string]handover{
 	"copy to earlier copy": {key("a") + sharedKey("z"), sharedKey("a") + key("z"), "z/key", "a/key"},
 	"copy to new copy":     {sharedKey("a"), key("a") + sharedKey("z"), "a/key", "z/key"},
 	"own to earlier copy":  {key("a") + key("team"), sharedKey("a"), "team/key", "a/key"},
-	"own to later copy":    {key("z") + key("team"), sharedKey("z"), "team/key", "z/key"},
+	"own to new copy":      {key("team"), sharedKey("z"), "team/key", "z/key"},
 	"copy to own":          {sharedKey("a"), key("a") + key("team"), "a/key", "team/key"},
 }
 
@@ -79,7 +83,7 @@ func (h handover) strike(t *testing.T, fault clitest.DiskFault, rotateBetween bo
 		}
 		w.Unchanged(func() { w.Must(mint...).Says("Nothing to do") })
 
-		w.Must(append(retire, "--prune")...)
+		w.Must(prune...)
 		w.Must("verify")
 		w.KeysWork()
 		w.Secret("team/key")
@@ -92,4 +96,34 @@ func (h handover) strike(t *testing.T, fault clitest.DiskFault, rotateBetween bo
 
 func teamFiles(w *clitest.World) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.Files())), func(path string) bool { return !strings.HasPrefix(path, "manifests/team-") })
+}
+
+func TestTheGiversKeyStaysUntilTheTakerHasOne(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"own to new copy", "copy to new copy", "copy to own"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, h := clitest.New(t), handovers[name]
+			w.Must(mintLine(w, team+h.before)...)
+			w.IAM.Intercept(func(call sandbox.Call) (fault sandbox.Fault) {
+				if call.Op == sandbox.OpCreateServiceID {
+					fault.Status = http.StatusForbidden
+				}
+				return fault
+			})
+			mint := mintLine(w, team+h.after)
+			w.Run(mint...).Exits(1).Says("403")
+			if strings.Contains(h.after, key("a")) {
+				// The giver is still requested, so its key goes by being superseded.
+				w.Must("rotate", "--only", h.giver)
+			}
+			w.Unchanged(func() { w.Run(prune...).Exits(1).Says("team/key has no new key yet", "credmint mint") })
+			w.KeysWork()
+
+			w.IAM.Intercept(nil)
+			w.Must(mint...)
+			w.Must(prune...)
+			w.Must("verify")
+		})
+	}
 }

@@ -275,6 +275,13 @@ func aSecretChangesHands(t *testing.T, c cluster) {
 	mint(w, shared, c.flag).Exits(0)
 	same(t, "the copy", w.APIKey("hands-a/key"), w.APIKey("hands/key"))
 	w.Unchanged(func() { mint(w, shared, c.flag).Exits(0) })
+
+	// With no selector left to show it, the cluster's copy still holds the key that was superseded.
+	w.Must("retire", "--prune", "--yes", c.flag)
+	mint(w, elder+clitest.Request("hands-a/key", "is:Viewer")).Exits(0)
+	w.Must("rotate", "--only", "hands/key")
+	c.kubectl("apply --server-side --force-conflicts -f " + filepath.Join(w.Out, "manifests", "hands-key-credentials.yaml"))
+	w.Unchanged(func() { w.Run("retire", "--yes", c.flag).Exits(1).Says("old value of hands-a/key") })
 }
 
 func namespacesYetToBeCreated(t *testing.T, c cluster) {
