@@ -124,6 +124,11 @@ BLUEMIX_API_KEY. A run with no cloud work needs none.
 Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 3 needs attention.`,
 		Version: v.Version, SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			if cmd.Name() == cobra.ShellCompRequestCmd {
+				unquoteUsages(cmd.Root())
+			}
+		},
 	}
 	root.SetIn(v.Stdin)
 	root.SetOut(v.Stdout)
@@ -132,6 +137,14 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(),
 		v.ibmcloud(), v.version())
 	return root
+}
+
+// unquoteUsages drops the backquotes that name a flag's value, which cobra's completions would show.
+func unquoteUsages(cmd *cobra.Command) {
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { _, flag.Usage = pflag.UnquoteUsage(flag) })
+	for _, child := range cmd.Commands() {
+		unquoteUsages(child)
+	}
 }
 
 // action is a command's one call into package mint.
