@@ -74,19 +74,24 @@ func encrypt(w *clitest.World) *age.X25519Identity {
 func TestEveryWriteCanFailOrBeKilled(t *testing.T) {
 	t.Parallel()
 	for name, s := range scenarios {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			n := int64(1)
-			for ; strike(t, s, clitest.DiskFault{N: n, Kill: true}); n++ {
-				if !strike(t, s, clitest.DiskFault{N: n}) {
-					t.Errorf("the failure of step %d went unreported", n)
-				}
-			}
-			if t.Logf("%d steps", n-1); n < 5 {
-				t.Errorf("only %d steps were found", n-1)
-			}
-		})
+		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool { return strike(t, s, fault) })
 	}
+}
+
+// atEveryStep has each step of a run killed, and then fail, until strike reports that the run got through.
+func atEveryStep(t *testing.T, name string, strike func(*testing.T, clitest.DiskFault) bool) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		n := int64(1)
+		for ; strike(t, clitest.DiskFault{N: n, Kill: true}); n++ {
+			if !strike(t, clitest.DiskFault{N: n}) {
+				t.Errorf("the failure of step %d went unreported", n)
+			}
+		}
+		if t.Logf("%d steps", n-1); n < 5 {
+			t.Errorf("only %d steps were found", n-1)
+		}
+	})
 }
 
 // strike reports whether the run got as far as the fault.

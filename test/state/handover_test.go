@@ -43,17 +43,12 @@ var handovers = map[string]handover{
 func TestAHandoverCanFailOrBeKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
 	for name, h := range handovers {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			n := int64(1)
-			for ; h.strike(t, clitest.DiskFault{N: n, Kill: true}, false); n++ {
-				// A failure lets the writes beside it finish, which a kill seldom does.
-				h.strike(t, clitest.DiskFault{N: n}, false)
-				h.strike(t, clitest.DiskFault{N: n}, true)
+		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool {
+			// A failure lets the writes beside it finish, so it is the likelier to part the two records.
+			if !fault.Kill {
+				h.strike(t, fault, true)
 			}
-			if n < 5 {
-				t.Errorf("only %d steps were found", n-1)
-			}
+			return h.strike(t, fault, false)
 		})
 	}
 }
