@@ -46,16 +46,19 @@ func each(n, atOnce int, work func(i int)) {
 }
 
 func (b *bench) rsa() {
-	var first, again, keysAlone []time.Duration
+	// The luck of finding primes moves both sides, and over fewer rounds by as much as the target's margin.
+	const rounds = 9
+	var first, again, keysAlone time.Duration
 	for range rounds {
 		dir := b.folder(certificates(300, rsaKey, bothStores))
-		first, again = append(first, b.mint(dir).time), append(again, b.mint(dir).time)
-		keysAlone = append(keysAlone, timed(func() {
+		first += b.mint(dir).time
+		again += b.mint(dir).time
+		keysAlone += timed(func() {
 			each(300, runtime.GOMAXPROCS(0), func(int) { must(rsa.GenerateKey(rand.Reader, 2048)) })
-		}))
+		})
 	}
-	b.atMost("300 RSA-2048 certificates with JKS and PKCS#12", median(first), "300 keys and nothing else", median(keysAlone), 1.25)
-	b.atMost("A rerun of the 300", median(again), "the first run", median(first), 0.05)
+	b.atMost("300 RSA-2048 certificates with JKS and PKCS#12", first/rounds, "300 keys and nothing else", keysAlone/rounds, 1.25)
+	b.atMost("A rerun of the 300", again/rounds, "the first run", first/rounds, 0.05)
 }
 
 const (
