@@ -12,6 +12,8 @@ import (
 
 // May asks whether the user may do this to an object or, if the ID has no name,
 // to all of its kind in the namespace. Every user may ask.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) May(ctx context.Context, verb string, id ID) (bool, error) {
 	kind := ID{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SelfSubjectAccessReview"}
 	question, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&authorizationv1.SelfSubjectAccessReview{

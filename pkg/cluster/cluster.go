@@ -1,12 +1,14 @@
 // Package cluster reads and changes objects in a running cluster. It decides
 // nothing: whether an object may be touched is the caller's question.
+//
+// A program that embeds credmint needs only [Connect] or [ForConfig], to fill mint.Options.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -24,6 +26,8 @@ import (
 const fieldManager = "credmint"
 
 // ID names an object. Its kind must be one whose resource is its name plus "s".
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 type ID struct{ APIVersion, Kind, Namespace, Name string }
 
 func (id ID) String() string {
@@ -51,8 +55,21 @@ func Connect(kubeconfig, contextName string) (*Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	config.Timeout, config.QPS, config.UserAgent = 30*time.Second, -1, fieldManager
-	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
+	return ForConfig(config)
+}
+
+// ForConfig returns a client for a configuration that the program already has, and sends nothing yet.
+// It keeps the timeout, rate limit, user agent and warning handler that config sets, and does not change config.
+func ForConfig(config *rest.Config) (*Client, error) {
+	if config == nil {
+		return nil, errors.New("the cluster's configuration is nil")
+	}
+	config = rest.CopyConfig(config)
+	config.Timeout, config.QPS = cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.QPS, -1)
+	config.UserAgent = cmp.Or(config.UserAgent, fieldManager)
+	if config.WarningHandler == nil {
+		config.WarningHandler = rest.NoWarnings{}
+	}
 	client, err := dynamic.NewForConfig(config)
 	return &Client{dynamic: client, Server: config.Host}, err
 }
@@ -81,9 +98,13 @@ func (c *Client) resource(id ID) dynamic.ResourceInterface {
 }
 
 // ErrNoKind means that the cluster lacks the CRD for an object's kind.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 var ErrNoKind = errors.New("the cluster does not have this kind's CRD")
 
 // Get returns nil for an object that does not exist.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Get(ctx context.Context, id ID) (*unstructured.Unstructured, error) {
 	object, err := c.resource(id).Get(ctx, id.Name, metav1.GetOptions{})
 	switch {
@@ -99,6 +120,8 @@ func (c *Client) Get(ctx context.Context, id ID) (*unstructured.Unstructured, er
 
 // Apply writes an object by server-side apply, taking over the fields that it sets.
 // A resourceVersion in it makes the write fail if the object has changed since.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
 	id := idOf(object)
 	if _, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
@@ -108,6 +131,8 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 }
 
 // Delete deletes an object, unless another has taken its name since it was read.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
 	id := idOf(object)
 	err := c.resource(id).Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
@@ -118,6 +143,8 @@ func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) 
 }
 
 // Namespaces lists the namespaces that are not being deleted.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
 	list, err := c.resource(ID{APIVersion: "v1", Kind: "Namespace"}).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -133,6 +160,8 @@ func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
 }
 
 // As converts an object to its API type.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func As[T any](object *unstructured.Unstructured) (*T, error) {
 	var typed T
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {

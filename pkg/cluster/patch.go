@@ -26,6 +26,8 @@ func mergePatch[T any](ctx context.Context, c *Client, id ID, patch T) error {
 
 // EditPullSecrets adds and removes a ServiceAccount's pull secrets, and keeps
 // the others. Server-side apply cannot: it replaces that list whole.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []string) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		object, err := c.Get(ctx, id)
@@ -56,6 +58,8 @@ func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []strin
 
 // RemoveEntries deletes entries from a Secret. Server-side apply leaves those
 // that another manager, such as the installer, wrote first.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) error {
 	removed := map[string]*string{}
 	for _, entry := range entries {
@@ -65,11 +69,15 @@ func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) err
 }
 
 // RemoveAnnotation deletes an annotation, whoever wrote it.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) RemoveAnnotation(ctx context.Context, id ID, key string) error {
 	return mergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: nil}}})
 }
 
 // WrittenApart reports whether an entry of a Secret has writers, none of whom wrote the annotation.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func WrittenApart(secret *unstructured.Unstructured, entry, annotation string) bool {
 	apart := false
 	for _, writer := range secret.GetManagedFields() {

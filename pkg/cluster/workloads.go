@@ -10,6 +10,8 @@ import (
 )
 
 // Workload is a Deployment, StatefulSet or DaemonSet.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 type Workload struct {
 	ID
 	// Secrets lists those that its pods mount or take variables from.
@@ -29,6 +31,8 @@ type templated struct {
 }
 
 // Workloads lists those of a namespace.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
 	var workloads []Workload
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
@@ -78,6 +82,8 @@ func secretsOf(pod corev1.PodSpec) (names []string) {
 }
 
 // Restart rolls a workload's pods, as kubectl rollout restart does. A second call with the same time does nothing.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Restart(ctx context.Context, id ID, at time.Time) error {
 	var patch struct {
 		Spec struct {
