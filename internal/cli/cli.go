@@ -32,6 +32,8 @@ type App struct {
 	// Now, Backoff and Timeout may be zero, for the real clock and IAM's usual pace.
 	Now              func() time.Time
 	Backoff, Timeout time.Duration
+	// BeforeDiskStep lets a test fail or kill the run at any change to a file.
+	BeforeDiskStep func(step, path string) error
 }
 
 // The exit codes.

@@ -118,7 +118,7 @@ func (v *invocation) env(name string) string { return strings.TrimSpace(v.Getenv
 // options gathers flags and environment, and reports every fault in them at once.
 func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
-	o.Now, o.Progress = v.Now, v.progress.reporter(v)
+	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.progress.reporter(v), v.BeforeDiskStep
 	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
 	if g := v.global; g.kubeconfig != "" || g.context != "" || g.alwaysConnect {
 		err = errors.Join(err, v.connect(&o))

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/disk"
 )
 
 const childVariable = "CREDMINT_TEST_PROCESS"
@@ -35,7 +34,7 @@ func Main(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	var steps atomic.Int64
-	disk.Intercept = func(string, string) error {
+	strike := func(string, string) error {
 		if steps.Add(1) != settings.Fault.N {
 			return nil
 		}
@@ -46,7 +45,7 @@ func Main(m *testing.M) {
 		return syscall.ENOSPC
 	}
 	now := func() time.Time { return time.Now().Add(settings.Ahead) }
-	os.Exit(cli.App{Version: "test", Now: now, Backoff: settings.Backoff, Timeout: settings.Timeout}.RunProcess())
+	os.Exit(cli.App{Version: "test", Now: now, Backoff: settings.Backoff, Timeout: settings.Timeout, BeforeDiskStep: strike}.RunProcess())
 }
 
 // Process is a run in a process of its own, which can be signalled and killed.

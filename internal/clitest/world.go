@@ -40,6 +40,8 @@ type World struct {
 	Ahead time.Duration
 	// Backoff and Timeout pace the IAM client.
 	Backoff, Timeout time.Duration
+	// BeforeDiskStep may fail any change to a file that Run makes.
+	BeforeDiskStep func(step, path string) error
 	// Stdin is given to the next run only.
 	Stdin string
 
@@ -118,7 +120,7 @@ func (w *World) Run(args ...string) Result {
 	var stdout, stderr bytes.Buffer
 	app := cli.App{
 		Stdin: strings.NewReader(w.Stdin), Stdout: &stdout, Stderr: &stderr, Getenv: func(name string) string { return w.Env[name] },
-		Version: "test", Now: w.Now, Backoff: w.Backoff, Timeout: w.Timeout,
+		Version: "test", Now: w.Now, Backoff: w.Backoff, Timeout: w.Timeout, BeforeDiskStep: w.BeforeDiskStep,
 	}
 	w.Stdin = ""
 	code := app.Run(context.Background(), w.arguments(args))

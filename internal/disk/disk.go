@@ -14,13 +14,23 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Intercept runs before each "write", "rename" and "remove", and may fail it. Only tests set it.
-var Intercept = func(step, path string) error { return nil }
+// Disk changes files. The zero value is ready to use.
+type Disk struct {
+	// Before, when set, is called ahead of each "write", "rename" and "remove". An error fails that step.
+	Before func(step, path string) error
+}
+
+func (d Disk) before(step, path string) error {
+	if d.Before == nil {
+		return nil
+	}
+	return d.Before(step, path)
+}
 
 // Write replaces a file atomically. The temporary file goes in scratch, on the
 // same file system, so that a kill leaves nothing stray beside the target.
-func Write(path string, data []byte, mode fs.FileMode, scratch string) error {
-	if err := write(path, data, mode, scratch); err != nil {
+func (d Disk) Write(path string, data []byte, mode fs.FileMode, scratch string) error {
+	if err := d.write(path, data, mode, scratch); err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err // Its path is the temporary file's.
 		}
@@ -29,7 +39,7 @@ func Write(path string, data []byte, mode fs.FileMode, scratch string) error {
 	return nil
 }
 
-func write(path string, data []byte, mode fs.FileMode, scratch string) error {
+func (d Disk) write(path string, data []byte, mode fs.FileMode, scratch string) error {
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
@@ -38,13 +48,13 @@ func write(path string, data []byte, mode fs.FileMode, scratch string) error {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }()
-	if err := Intercept("write", path); err != nil {
+	if err := d.before("write", path); err != nil {
 		return err
 	}
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	if err := Intercept("rename", path); err != nil {
+	if err := d.before("rename", path); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
@@ -63,8 +73,8 @@ func Exists(path string) bool {
 }
 
 // Remove deletes a file. One that is already gone is no error.
-func Remove(path string) error {
-	err := Intercept("remove", path)
+func (d Disk) Remove(path string) error {
+	err := d.before("remove", path)
 	if err == nil {
 		err = os.Remove(path)
 	}

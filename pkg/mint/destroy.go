@@ -86,7 +86,7 @@ func (r *run) removeOutput(paths []string) error {
 	// A file that holds more than credmint's lines is the user's, and those lines do no harm.
 	ignore := filepath.Join(r.OutputDir, ignoreFile)
 	if text, _ := os.ReadFile(ignore); bytes.Equal(text, []byte(ignoreBlock)) && !r.hasFolder(manifestsFolder) {
-		return disk.Remove(ignore)
+		return r.disk().Remove(ignore)
 	}
 	return nil
 }

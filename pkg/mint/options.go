@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/state"
@@ -42,7 +43,12 @@ type Options struct {
 	// Progress may be called from several goroutines.
 	Progress func(what string, done, total int64)
 	Now      func() time.Time
+	// BeforeDiskStep is called ahead of each "write", "rename" and "remove" of a file, from several goroutines.
+	// An error fails that step, so a test can stop a run at any point.
+	BeforeDiskStep func(step, path string) error
 }
+
+func (o Options) disk() disk.Disk { return disk.Disk{Before: o.BeforeDiskStep} }
 
 // Input says where the requests are, and which are wanted. What shapes the
 // output is remembered, so a nil or empty field means "as last time".

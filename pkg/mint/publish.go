@@ -69,7 +69,7 @@ func (r *run) writeFile(o output, scratch string) error {
 	data, differs, err := r.differs(o)
 	if differs {
 		r.noteFile(o.path)
-		return disk.Write(path, data, mode, scratch)
+		return r.disk().Write(path, data, mode, scratch)
 	}
 	if o.render != nil && r.found[o.path].mode&^mode != 0 {
 		// A copy may have opened it up. Some file systems have no modes, so this may fail.
@@ -99,7 +99,7 @@ func (r *run) prepareFolders(folders map[string]bool, scratch string) error {
 	if len(existing) > 0 && !bytes.HasSuffix(existing, []byte("\n")) {
 		existing = append(existing, '\n')
 	}
-	return disk.Write(path, append(existing, ignoreBlock...), 0o644, scratch)
+	return r.disk().Write(path, append(existing, ignoreBlock...), 0o644, scratch)
 }
 
 func (r *run) stream() error {
@@ -122,7 +122,7 @@ func (r *run) stream() error {
 func (r *run) removeFiles(paths ...string) error {
 	for _, path := range paths {
 		if found, exists := r.found[path]; exists && cmp.Or(found.mark.Install, r.install.ID) == r.install.ID {
-			if err := disk.Remove(filepath.Join(r.OutputDir, path)); err != nil {
+			if err := r.disk().Remove(filepath.Join(r.OutputDir, path)); err != nil {
 				return err
 			}
 			r.noteFile(path)

@@ -65,6 +65,7 @@ func start(o Options, access state.Access) (*run, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	store.Disk = o.disk()
 	r := newRun(o, store)
 	if err := r.checkInstall(); err != nil {
 		store.Close()

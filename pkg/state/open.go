@@ -50,10 +50,14 @@ const (
 )
 
 // Store is a state folder, read into memory. Change its fields, then save them.
+//
+// Deprecated: It is for credmint's own use. Use package mint, which saves in an order that is safe to kill.
 type Store struct {
 	Install Install
 	Catalog Catalog
 	Records map[manifests.Ref]*Record
+	// Disk makes every change to the folder.
+	Disk disk.Disk
 
 	dir     string
 	keys    Keys
@@ -73,6 +77,8 @@ type stored struct {
 }
 
 // InMemory returns a new install's store that saves nothing.
+//
+// Deprecated: It is for credmint's own use. Use package mint, which saves in an order that is safe to kill.
 func InMemory() *Store {
 	return &Store{
 		Install: Install{ID: strings.ToLower(rand.Text())[:20]},
@@ -82,6 +88,8 @@ func InMemory() *Store {
 
 // Open reads a state folder. Where there is none it returns a new install's
 // store, and creates nothing until Begin.
+//
+// Deprecated: It is for credmint's own use. Use package mint, which saves in an order that is safe to kill.
 func Open(dir string, access Access, keys Keys) (*Store, error) {
 	s := InMemory()
 	s.dir, s.keys = dir, keys

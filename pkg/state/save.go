@@ -181,7 +181,7 @@ func (s *Store) save(name string, f file, next stored) (wrote bool, err error) {
 }
 
 func (s *Store) write(name string, data []byte) error {
-	return disk.Write(s.path(name), data, 0o600, s.path(scratchFolder))
+	return s.Disk.Write(s.path(name), data, 0o600, s.path(scratchFolder))
 }
 
 // Sync makes the records saved so far survive a power cut.
@@ -212,7 +212,7 @@ func (s *Store) Archive(secret manifests.Ref, version *Version, key string) erro
 // Delete removes a record.
 func (s *Store) Delete(secret manifests.Ref) error {
 	if s.dir != "" {
-		if err := disk.Remove(s.path(recordName(secret))); err != nil {
+		if err := s.Disk.Remove(s.path(recordName(secret))); err != nil {
 			return err
 		}
 	}
@@ -251,7 +251,7 @@ func (s *Store) Destroy() error {
 		return err
 	}
 	for _, name := range append(names, catalogFile, sandboxFile, installFile, ignoreFile, lockFile) {
-		if err := disk.Remove(s.path(name)); err != nil {
+		if err := s.Disk.Remove(s.path(name)); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -94,8 +93,7 @@ func (m *model) run(t *rapid.T, args ...string) (clitest.Result, bool) {
 	fault := rapid.SampledFrom([]string{"none", "none", "disk", "outage", "lost reply", "throttle"}).Draw(t, "fault")
 	at := rapid.Int64Range(1, 14).Draw(t, "at")
 	var steps atomic.Int64
-	intact := disk.Intercept
-	disk.Intercept = func(string, string) error {
+	m.BeforeDiskStep = func(string, string) error {
 		// From that step on, as after a kill.
 		if fault == "disk" && steps.Add(1) >= at {
 			return syscall.EIO
@@ -114,7 +112,7 @@ func (m *model) run(t *rapid.T, args ...string) (clitest.Result, bool) {
 		return sandbox.Fault{}
 	})
 	defer func() {
-		disk.Intercept = intact
+		m.BeforeDiskStep = nil
 		m.IAM.Intercept(nil)
 	}()
 	result := m.Run(args...)
