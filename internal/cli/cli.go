@@ -47,7 +47,10 @@ const (
 // invocation is one run of the command line.
 type invocation struct {
 	App
-	global   globalFlags
+	global  globalFlags
+	advisor advisor
+	// stdout is Stdout for all but the manifests, whose errors the library reports.
+	stdout   *checkedWriter
 	progress progress
 	// started means that the command line was understood.
 	started bool
@@ -70,15 +73,18 @@ func (a App) RunProcess() int {
 
 // Run runs one command line, and returns its exit code.
 func (a App) Run(ctx context.Context, args []string) int {
-	v := &invocation{App: a}
+	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}}
 	root := v.root()
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && !v.started {
+	if err != nil && !v.started && v.stdout.err == nil {
 		err = misunderstood(cmd, err)
 		// Parsing stops at the first bad flag, which may come before this one.
 		v.global.json = v.global.json || slices.Contains(args, "--json")
 		v.printJSON(cmd, mint.NewReport(), err)
+	}
+	if lost := v.stdout.err; lost != nil && !errors.Is(err, lost) {
+		err = errors.Join(err, fmt.Errorf("writing to standard output: %w", lost))
 	}
 	v.printErrors(err)
 	switch {
@@ -107,7 +113,7 @@ func misunderstood(cmd *cobra.Command, err error) error {
 var exclusiveFlags = regexp.MustCompile(`\[([a-z -]+)\] were all set$`)
 
 // Command returns the tree of commands, for generating their documentation.
-func Command() *cobra.Command { return (&invocation{}).root() }
+func Command() *cobra.Command { return (&invocation{stdout: &checkedWriter{w: os.Stdout}}).root() }
 
 func (v *invocation) root() *cobra.Command {
 	root := &cobra.Command{
@@ -133,7 +139,7 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 		},
 	}
 	root.SetIn(v.Stdin)
-	root.SetOut(v.Stdout)
+	root.SetOut(v.stdout)
 	root.SetErr(v.Stderr)
 	v.global.register(root.PersistentFlags())
 	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(),
@@ -160,7 +166,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 	cmd.Args = checkArguments
 	registerCompletions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		v.started = true
+		v.started, v.advisor = true, advisor{cmd: cmd, namesCluster: v.global.namesCluster()}
 		report := mint.NewReport()
 		options, err := v.options()
 		if err == nil {
@@ -171,6 +177,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
 		}
 		v.attention = v.attention || report.Attention
+		v.advisor.complete(report)
 		v.printWarnings(report)
 		v.printJSON(cmd, report, err)
 		v.printReport(report, show, err)

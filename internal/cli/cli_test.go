@@ -44,18 +44,3 @@ func TestAnInterruptionEndsTheWaitForStandardInput(t *testing.T) {
 		t.Errorf("exit code %d: %s", code, &stderr)
 	}
 }
-
-func TestAdviceNamesTheFolders(t *testing.T) {
-	t.Parallel()
-	var g globalFlags
-	g.OutputDir = "my demo"
-	for advice, want := range map[string]string{
-		"or run credmint apply.":                              "or run credmint apply --output-dir 'my demo'.",
-		"credmint rotate --ca a/b --switch --kubeconfig FILE": "credmint rotate --ca a/b --switch --kubeconfig FILE --output-dir 'my demo'",
-		"credmint did not make it":                            "credmint did not make it",
-	} {
-		if got := g.withFolders(advice); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}

@@ -23,10 +23,11 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 			p.steps("SECRET", report.Credentials)
 			p.steps("OBJECT", report.Objects)
 			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
+			p.files(report)
 		}
 		v.listed = !v.global.json
 		if v.listed {
-			printTo(v.Stdout, list)
+			printTo(v.stdout, list)
 		}
 		if asks && (!v.listed || !isTerminal(v.Stdout)) {
 			printTo(v.Stderr, list)

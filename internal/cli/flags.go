@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +27,10 @@ type globalFlags struct {
 	kubeconfig, context        string
 	// alwaysConnect falls back on kubectl's default cluster. Only apply does.
 	alwaysConnect bool
+}
+
+func (g *globalFlags) namesCluster() bool {
+	return g.kubeconfig != "" || g.context != "" || g.alwaysConnect
 }
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
@@ -87,30 +90,6 @@ func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
 	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
-var (
-	// advisedCommand matches a command line within a sentence. A flag's value is a placeholder, a NS/NAME or a duration.
-	advisedCommand = regexp.MustCompile(`credmint (apply|mint|retire|rotate)( --[a-z-]+( FILE| [\w.-]+/[\w.-]*\w| \d\w+)?)*`)
-	plainWord      = regexp.MustCompile(`^[\w./-]+$`)
-)
-
-// withFolders adds this run's folders to the commands in a piece of advice, so that they can be pasted.
-func (g *globalFlags) withFolders(advice string) string {
-	quoted := func(path string) string {
-		if plainWord.MatchString(path) {
-			return path
-		}
-		return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
-	flags := ""
-	if g.OutputDir != "." {
-		flags += " --output-dir " + quoted(g.OutputDir)
-	}
-	if g.StateDir != "" {
-		flags += " --state-dir " + quoted(g.StateDir)
-	}
-	return advisedCommand.ReplaceAllStringFunc(advice, func(command string) string { return command + flags })
-}
-
 var adminKeyVariables = []string{"IC_API_KEY", "IBMCLOUD_API_KEY", "BM_API_KEY", "BLUEMIX_API_KEY"}
 
 func (v *invocation) env(name string) string { return strings.TrimSpace(v.Getenv(name)) }
@@ -120,10 +99,8 @@ func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
 	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.progress.reporter(v), v.BeforeDiskStep
 	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
-	if g := v.global; g.kubeconfig != "" || g.context != "" || g.alwaysConnect {
+	if v.global.namesCluster() {
 		err = errors.Join(err, v.connect(&o))
-	} else if o.Force || o.Restart {
-		err = errors.Join(err, usage("--force and --restart are about a cluster, and none is named", "pass --kubeconfig FILE"))
 	}
 	return o, err
 }
@@ -145,7 +122,7 @@ func (v *invocation) iamOptions(o *mint.Options) (err error) {
 		o.IAM.Log = func(line string) { v.progress.say(v.Stderr, "iam: "+printable(line)) }
 	}
 	switch {
-	case o.IAM.Concurrency < 1 || o.IAM.Concurrency > 256:
+	case o.IAM.Concurrency == 0: // The library takes that for its default, and checks the rest of the range.
 		return usage("--concurrency must be from 1 to 256", "")
 	case g.Sandbox && cmp.Or(g.domain, g.iamURL, g.managerURL) != "":
 		return usage("--sandbox has its own IAM, so it takes no endpoint", "drop one of the two")

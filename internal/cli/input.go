@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"io"
-	"regexp"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -31,20 +30,14 @@ func registerResourceGroup(f *pflag.FlagSet, in *mint.Input) {
 	f.StringVar(&in.ResourceGroup, "resource-group-name", "", "limit every policy to the resource group of this `name`; remembered")
 }
 
-// apiKeyAlphabet is what can go unquoted in ibm-credentials.env, and in the TOML that a CSI operator makes of it.
-var apiKeyAlphabet = regexp.MustCompile(`^[A-Za-z0-9_.~+/=-]+$`)
-
 // passthroughKey quotes neither the key nor the flag's value, which may be the key by mistake.
 func (v *invocation) passthroughKey(variable string) (string, error) {
 	key := v.env(variable)
-	switch {
-	case key == "":
+	if key == "" {
 		return "", usage("--passthrough-key-env names a variable that is not set",
 			"give the variable's name, without $, and export the key in it")
-	case !apiKeyAlphabet.MatchString(key):
-		return "", usage("the key for --passthrough-key-env holds a space, quote, line break or other character that no API key has",
-			"export the bare key")
 	}
+	// The library sees only the one of these that is used.
 	for _, name := range adminKeyVariables {
 		if v.env(name) == key {
 			return "", usage("the key for --passthrough-key-env is also set as the admin's, in "+name,

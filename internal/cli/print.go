@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +26,18 @@ func printTo(w io.Writer, write func(*printer)) {
 	p := &printer{bufio.NewWriter(w)}
 	write(p)
 	_ = p.w.Flush()
+}
+
+// checkedWriter remembers its first error, so that output which is lost cannot end in exit code 0.
+type checkedWriter struct {
+	w   io.Writer
+	err error
+}
+
+func (c *checkedWriter) Write(data []byte) (int, error) {
+	n, err := c.w.Write(data)
+	c.err = cmp.Or(c.err, err)
+	return n, err
 }
 
 func printable(text string) string {
@@ -85,14 +98,15 @@ func problemsOf(err error) (problems manifests.Problems) {
 		problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
 	}
 	if refusal, ok := errors.AsType[*mint.Refusal](err); ok {
-		problems[len(problems)-1].Hint = refusal.Hint
+		last := &problems[len(problems)-1]
+		last.Hint, last.Advice = refusal.Hint, refusal.Advice
 	}
 	return problems
 }
 
 func (v *invocation) printErrors(err error) {
 	printTo(v.Stderr, func(p *printer) {
-		for _, problem := range problemsOf(err) {
+		for _, problem := range v.advisor.hints(problemsOf(err)) {
 			p.problem("error", "hint", problem)
 		}
 	})
@@ -125,8 +139,8 @@ func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err erro
 		Command string `json:"command"`
 		*mint.Report
 		Errors manifests.Problems `json:"errors"`
-	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, problemsOf(err)...)}, "", "  ")
-	printTo(v.Stdout, func(p *printer) {
+	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, v.advisor.hints(problemsOf(err))...)}, "", "  ")
+	printTo(v.stdout, func(p *printer) {
 		// encoding/json passes DEL and the C1 controls, which terminals act on.
 		for _, r := range string(data) + "\n" {
 			if r == '\n' || unicode.IsPrint(r) {
@@ -144,7 +158,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 	if v.global.json {
 		return
 	}
-	w := v.Stdout
+	var w io.Writer = v.stdout
 	if v.streaming {
 		w = v.Stderr
 	}
@@ -166,9 +180,9 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.changedSteps(report)
 			p.deliveries(report)
 		}
-		p.restarts(report)
+		p.restarts(report, v.advisor.line)
 		if err == nil {
-			p.next(report, v.global.withFolders)
+			p.next(report, v.advisor.line)
 		}
 	})
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -42,7 +44,7 @@ is beneath it, and retire drops the old root. Repeating a step advances nothing.
 		parse := func(flag, text string) manifests.Ref {
 			ref, err := manifests.ParseRef(text)
 			if err != nil {
-				errs = append(errs, usage(flag+": "+err.Error(), "name the Secret, as credmint status lists it"))
+				errs = append(errs, problem.Usage(flag+": "+err.Error(), "name the Secret, as it is listed by", advice.Status()))
 			}
 			return ref
 		}
@@ -54,8 +56,6 @@ is beneath it, and retire drops the old root. Repeating a step advances nothing.
 		}
 		if f.Changed("ca") {
 			rotation.CA = new(parse("--ca", *ca))
-		} else if rotation.Switch {
-			errs = append(errs, usage("--switch needs --ca", "name the CA that is being rolled"))
 		}
 		if len(errs) > 0 {
 			return mint.NewReport(), errors.Join(errs...)

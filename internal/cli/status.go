@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -30,15 +31,15 @@ func showStatus(p *printer, report *mint.Report) {
 		case t.IsZero():
 			return "-"
 		case t.After(now):
-			return t.Format(time.DateOnly) + " (in " + mint.Span(t.Sub(now)) + ")"
+			return t.Format(time.DateOnly) + " (in " + words.Span(t.Sub(now)) + ")"
 		}
-		return t.Format(time.DateOnly) + " (" + mint.Span(t.Sub(now)) + " ago)"
+		return t.Format(time.DateOnly) + " (" + words.Span(t.Sub(now)) + " ago)"
 	}
 	rows := [][]string{{"SECRET", "KIND", "AGE", "EXPIRES", "DUE", "NOTE"}}
 	for _, step := range report.Credentials {
 		age, note := "-", ""
 		if !step.Issued.IsZero() {
-			age = mint.Span(now.Sub(step.Issued))
+			age = words.Span(now.Sub(step.Issued))
 		}
 		if step.Next != "" {
 			note = step.Detail + "; next: " + step.Next

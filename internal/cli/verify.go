@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -23,17 +24,16 @@ that use the Secrets, and with --kubeconfig what the cluster holds.`,
 	registerInput(cmd.Flags(), &in)
 	v.global.registerCluster(cmd.Flags(), "to compare with the state")
 	v.global.registerPassphrase(cmd.Flags())
-	return v.runs(cmd, v.showFindings, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+	return v.runs(cmd, showFindings, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		in.Stdin = v.stdin(ctx)
 		return mint.Verify(ctx, o, in)
 	})
 }
 
-func (v *invocation) showFindings(p *printer, report *mint.Report) {
+func showFindings(p *printer, report *mint.Report) {
 	for _, finding := range report.Findings {
-		finding.Hint = v.global.withFolders(finding.Hint)
 		p.problem("finding", "fix", finding)
 		p.line("")
 	}
-	p.line("Checked " + plural(len(report.Credentials), "credential") + ": " + plural(len(report.Findings), "finding") + ".")
+	p.line("Checked " + words.Count(len(report.Credentials), "credential") + ": " + words.Count(len(report.Findings), "finding") + ".")
 }

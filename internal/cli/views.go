@@ -3,7 +3,10 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -35,8 +38,8 @@ func without(steps []*mint.Step, dull func(*mint.Step) bool) []*mint.Step {
 func kept(step *mint.Step) bool { return step.Action == mint.Keep }
 
 func (p *printer) changedSteps(report *mint.Report) {
-	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return kept(s) && s.Next == "" }))
-	p.steps("OBJECT", without(report.Objects, kept))
+	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) && s.Next == "" }))
+	p.steps("OBJECT", without(report.Objects, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) }))
 }
 
 func (p *printer) deliveries(report *mint.Report) {
@@ -49,7 +52,7 @@ func (p *printer) deliveries(report *mint.Report) {
 // outcome is the line that sums up a run that writes manifests.
 func (p *printer) outcome(report *mint.Report) {
 	changed := len(without(report.Credentials, func(s *mint.Step) bool { return !s.SecretChanged }))
-	switch files := plural(len(report.Files), "file"); {
+	switch files := words.Count(len(report.Files), "file"); {
 	case report.DryRun && !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do.")
 	case report.DryRun:
@@ -57,34 +60,35 @@ func (p *printer) outcome(report *mint.Report) {
 	case !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do: no credential and no file changed.")
 	default:
-		p.line(fmt.Sprintf("%s changed, %s written.", plural(changed, "Secret"), files))
+		p.line(fmt.Sprintf("%s changed, %s written.", words.Count(changed, "Secret"), files))
 	}
 	if install := report.Install; install.ReleaseDigest != "" {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
 }
 
-func (p *printer) restarts(report *mint.Report) {
+func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) {
 	if len(report.Restarts) > 0 {
 		p.line("These read their key only at start, so restart them once the new Secret is in the cluster:")
 	}
 	for _, arguments := range report.Restarts {
-		p.line("  oc rollout restart " + arguments)
+		p.line("  " + line(advice.RolloutRestart(strings.Fields(arguments)...)))
 	}
 }
 
-func (p *printer) next(report *mint.Report, complete func(string) string) {
+func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	const most = 10
-	for _, advice := range report.Next[:min(most, len(report.Next))] {
-		p.line("Next: " + complete(advice))
+	for _, next := range report.Advice[:min(most, len(report.Advice))] {
+		p.line("Next: " + next.Render(line))
 	}
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+// files lists those that a removal writes again or deletes.
+func (p *printer) files(report *mint.Report) {
+	if len(report.Files) > 0 {
+		p.line("Files written again or removed: " + words.List(report.Files))
+		p.line("")
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // showRemoval is the view of the commands that take away.
@@ -92,6 +96,7 @@ func showRemoval(p *printer, report *mint.Report) {
 	p.steps("SECRET", report.Credentials)
 	p.steps("OBJECT", report.Objects)
 	p.deliveries(report)
+	p.files(report)
 	switch {
 	case !report.Changes:
 		p.line("Nothing to remove.")

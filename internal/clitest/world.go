@@ -5,6 +5,7 @@ package clitest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http/httptest"
@@ -45,8 +46,9 @@ type World struct {
 	// Stdin is given to the next run only.
 	Stdin string
 
-	secrets map[string]bool
-	outputs []string
+	stoppedAt time.Time
+	secrets   map[string]bool
+	outputs   []string
 }
 
 // Group and GroupID are the one resource group that the account starts with.
@@ -86,7 +88,7 @@ func (w *World) Check(err error) {
 }
 
 // Now is credmint's time.
-func (w *World) Now() time.Time { return time.Now().Add(w.Ahead) }
+func (w *World) Now() time.Time { return cmp.Or(w.stoppedAt, time.Now()).Add(w.Ahead) }
 
 // Write puts a file in Dir, and returns its path.
 func (w *World) Write(name, content string) string {

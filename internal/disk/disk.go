@@ -40,6 +40,9 @@ func (d Disk) Write(path string, data []byte, mode fs.FileMode, scratch string) 
 }
 
 func (d Disk) write(path string, data []byte, mode fs.FileMode, scratch string) error {
+	if IsLink(path) {
+		return errors.New("it is a symbolic link, which credmint neither follows nor replaces; put the file itself there")
+	}
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
@@ -70,6 +73,12 @@ func Holds(path string, data []byte) bool {
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
+}
+
+// IsLink reports whether the path is a symbolic link.
+func IsLink(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode()&fs.ModeSymlink != 0
 }
 
 // Remove deletes a file. One that is already gone is no error.

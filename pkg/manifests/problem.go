@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/credmint/credmint/internal/advice"
 )
 
 // Problem is something wrong with the input, in the terms of whoever wrote it.
@@ -15,6 +17,8 @@ type Problem struct {
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
+	// Advice is the hint as data, when the hint ends in commands.
+	Advice *advice.Advice `json:"-"`
 }
 
 // Problem describes a fault in one field of the object; field may be empty.
@@ -47,7 +51,10 @@ func (p Problems) Sorted() Problems {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
 			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
 	})
-	return slices.Compact(sorted)
+	return slices.CompactFunc(sorted, func(a, b Problem) bool {
+		a.Advice, b.Advice = nil, nil // The hints say the same.
+		return a == b
+	})
 }
 
 // Err returns the sorted problems as an error, or nil when there are none.

@@ -3,119 +3,95 @@ package mint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// statelessInstall stands for the install's ID in the marks of a run that has no state.
-const statelessInstall = "stateless"
-
-// withoutNeedOfState runs on the install's state if that is at hand, so as to
-// keep it true, and otherwise on one in memory.
-func withoutNeedOfState(o Options, body func(*run) error) (*Report, error) {
-	name := o.Name
-	o.Name = ""
-	r, err := start(o, state.Write)
-	if err != nil {
-		return NewReport(), err
+// ccoctlCommand needs no state, as ccoctl has none. If the named install's state is in the folder, it keeps that up to date.
+func ccoctlCommand(o Options, problems manifests.Problems) command {
+	if o.Name == "" {
+		problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME"))
 	}
-	if !r.store.Existed() || r.install.Name != name {
-		r.store.Close()
-		r = newRun(r.Options, state.InMemory())
-		r.stateless, r.install.ID = true, statelessInstall
-	}
-	if err := errors.Join(r.setName(name).Err(), r.checkRecipients()); err != nil {
-		return r.finish(err)
-	}
-	return r.finish(body(r))
+	return command{access: state.Write, stateOptional: true, statelessIfOther: true, problems: problems}
 }
 
 // readCloudRequests reads the CredentialsRequests alone, and wants at least one.
-func (r *run) readCloudRequests(ctx context.Context, in Input, unfiltered bool) (*reading, error) {
+func (r *run) readCloudRequests(ctx context.Context, in Input, unfiltered bool) (*input.Reading, *inventory.Inventory, error) {
+	if err := r.checkRecipients(); err != nil {
+		return nil, nil, err
+	}
 	in.CloudOnly = true
-	input, err := r.read(ctx, in, unfiltered)
+	reading, inv, err := r.read(ctx, in, unfiltered)
 	switch {
 	case err != nil:
-		return nil, err
-	case len(input.Problems) > 0:
-		return nil, input.Problems.Err()
-	case len(input.Requests) == 0:
-		return nil, usage("the input holds no CredentialsRequest for IBM Cloud", "check --credentials-requests-dir")
+	case len(reading.Problems) > 0:
+		err = reading.Problems.Err()
+	case len(reading.Requests) == 0:
+		err = problem.Usage("the input holds no CredentialsRequest for IBM Cloud", "check --credentials-requests-dir")
 	}
-	return input, nil
+	return reading, inv, err
 }
 
 // DeleteServiceIDs is ccoctl's delete-service-id: it deletes the service IDs
 // that the requests name, whoever made them. Several of one name need force.
 func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Report, error) {
-	return withoutNeedOfState(o, func(r *run) error {
-		input, err := r.readCloudRequests(ctx, in, true)
+	return ccoctlCommand(o, nil).run(o, func(r *run) error {
+		reading, _, err := r.readCloudRequests(ctx, in, true)
 		if err != nil {
 			return err
 		}
-		named := r.recordsWhere(func(record *state.Record) bool { return record.IBM != nil && input.Requests[record.Secret] != nil })
-		ids, err := r.findNamed(ctx, input, named, force)
+		serviceIDs, err := iam.DeletionOfRequests(ctx, r.iam, r.saved, slices.Collect(maps.Keys(reading.Requests)), force)
+		if r.warnings.Add(serviceIDs.Warnings...); err != nil {
+			return err
+		}
+		records := r.saved.Records.Where(func(record *state.Record) bool { return record.IBM != nil && reading.Requests[record.Secret] != nil })
+		files, err := r.planFilesWithout(ctx, records)
 		if err != nil {
 			return err
 		}
-		r.noteServiceIDs(ids)
-		if r.DryRun {
-			return nil
+		var forgotten change.List
+		for _, record := range records {
+			forgotten = append(forgotten, change.To(record, change.Delete, "with its service ID"))
 		}
-		if err := r.deleteServiceIDs(ctx, ids); err != nil || r.stateless {
-			return err
-		}
-		if err := r.scanOutput(ctx); err != nil {
-			return err
-		}
-		return r.forget(named)
+		return r.carryOut(ctx, plan{
+			inventory: r.saved.Clone(), changes: slices.Concat(serviceIDs.Changes(), files.Changes(), forgotten),
+			apply: func(ctx context.Context, journal *change.Journal) (err error) {
+				if err := serviceIDs.Apply(ctx, r.iam, journal); err != nil {
+					return err
+				}
+				if err := files.Remove(journal); err != nil {
+					return err
+				}
+				for _, c := range forgotten {
+					err = errors.Join(err, journal.Record(c, journal.Delete(c.Ref)))
+				}
+				return err
+			},
+		})
 	})
 }
 
-// findNamed lists the requests' service IDs. Where there are records, they know better than the names.
-func (r *run) findNamed(ctx context.Context, input *reading, records []*state.Record, force bool) ([]ibmcloud.ServiceID, error) {
-	if err := r.connect(ctx); err != nil {
-		return nil, err
+// planFilesWithout plans to remove the files of these records.
+func (r *run) planFilesWithout(ctx context.Context, records []*state.Record) (output.Plan, error) {
+	if len(records) == 0 {
+		return output.Plan{}, nil
 	}
-	var names []string
-	for secret := range input.Requests {
-		names = append(names, r.serviceIDName(secret), r.digestName(secret))
-	}
-	ids, err := r.session.ServiceIDs(ctx, slices.Compact(slices.Sorted(slices.Values(names)))...)
+	contents, err := r.folder.Read(ctx, output.ByGeneration)
 	if err != nil {
-		return nil, err
+		return output.Plan{}, err
 	}
-	if ids, err = r.addUnlisted(ctx, r.meantBy(input, ids), records); err != nil {
-		return nil, err
+	preview := r.saved.Clone()
+	for _, record := range records {
+		delete(preview.Records, record.Secret)
 	}
-	if len(ids) == 0 {
-		r.warn("found no service ID of an install named "+r.install.Name, "")
-	}
-	sharing := map[string]int{}
-	for _, id := range ids {
-		sharing[id.Name]++
-		if sharing[id.Name] == 2 && !force {
-			err = errors.Join(err, usage(fmt.Sprintf("several service IDs are named %s", id.Name), "pass --force to delete them all"))
-		}
-	}
-	return ids, err
-}
-
-// meantBy leaves out the service IDs of other Secrets and installs: a-b/c and a/b-c give the same name.
-func (r *run) meantBy(input *reading, ids []ibmcloud.ServiceID) []ibmcloud.ServiceID {
-	spared := map[string]bool{}
-	for _, record := range r.records {
-		if record.IBM != nil && input.Requests[record.Secret] == nil {
-			spared[record.IBM.ID] = true
-		}
-	}
-	secrets := slices.Collect(maps.Keys(input.Requests))
-	return where(ids, func(id ibmcloud.ServiceID) bool {
-		return !spared[id.ID] && r.adoptable(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return mayServe(id, secret) })
-	})
+	return output.NewRemoval(contents, preview), nil
 }

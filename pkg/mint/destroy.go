@@ -1,92 +1,87 @@
 package mint
 
 import (
-	"bytes"
 	"context"
-	"os"
-	"path/filepath"
+	"slices"
 
-	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// Destroy deletes this install's service IDs, found by their marks, and then its files and state.
+// Destroy deletes this install's service IDs, found by their descriptions, and then its files and state.
 func Destroy(ctx context.Context, o Options) (*Report, error) {
-	return command(o, state.Demolish, func(r *run) error {
-		if !r.store.Existed() && r.install.Name == "" {
-			return usage("there is no state in "+r.StateDir,
+	return command{access: state.Demolish, stateOptional: true}.run(o, func(r *run) error {
+		hasState := r.store.Existed()
+		if !hasState && r.Name == "" {
+			return problem.Usage("there is no state in "+r.StateDir,
 				"give the install's --output-dir, or its --name to find its service IDs without state")
 		}
-		if err := r.scanOutput(ctx); err != nil {
-			return err
-		}
-		ids, err := r.findInstall(ctx)
+		contents, err := r.folder.Read(ctx, output.ByGeneration)
 		if err != nil {
 			return err
 		}
-		paths := r.listDestruction(ids)
-		if r.DryRun {
-			r.report.Files = append(r.report.Files, paths...)
-			return nil
-		}
-		if err := r.confirm(); err != nil {
+		serviceIDs, installID, err := r.findServiceIDs(ctx, contents)
+		if err != nil {
 			return err
 		}
-		if err := r.deleteServiceIDs(ctx, ids); err != nil {
-			// The files and the state stay, so only the service IDs have an outcome to report.
-			r.report.Credentials, r.report.Objects = []*Step{}, r.report.Objects[:len(ids)]
-			return err
+		files := output.NewDestruction(contents, installID, hasState)
+		r.warnings.Add(slices.Concat(serviceIDs.Warnings, files.Warnings)...)
+		var ofState change.List
+		if hasState {
+			ofState = r.listState(len(files.Changes()))
 		}
-		if err := r.removeOutput(paths); err != nil || !r.store.Existed() {
-			return err
-		}
-		return r.store.Destroy()
+		return r.carryOut(ctx, plan{
+			inventory: r.saved, changes: slices.Concat(serviceIDs.Changes(), files.Changes(), ofState), destroys: true,
+			apply: func(ctx context.Context, journal *change.Journal) error {
+				// The state goes last, so that a run that fails can be repeated.
+				if err := serviceIDs.Apply(ctx, r.iam, journal); err != nil {
+					return err
+				}
+				if err := files.Remove(journal); err != nil {
+					return err
+				}
+				if err := r.folder.Tidy(); err != nil || !hasState {
+					return err
+				}
+				return journal.Destroy(ofState)
+			},
+		})
 	})
 }
 
-// listDestruction reports what will go, and returns the files.
-func (r *run) listDestruction(ids []ibmcloud.ServiceID) (paths []string) {
-	r.noteServiceIDs(ids)
-	for _, record := range r.store.Sorted() {
-		detail := ""
-		if mintsCA(record) {
-			detail = "its key is erased, and there is no other copy"
-		}
-		r.note(record, Delete, detail)
-	}
-	for path, found := range r.found {
-		// Without its record, nothing shows whose a file in ca/ is.
-		if found.mark.Install == r.install.ID || r.owned[path] && filepath.Dir(path) == caFolder {
-			paths = append(paths, path)
-		} else if filepath.Dir(path) == caFolder && !r.store.Existed() {
-			r.warn(filepath.Join(r.OutputDir, caFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself")
-		}
-	}
+// findServiceIDs goes by the install's ID or, with no state, by its exact name.
+func (r *run) findServiceIDs(ctx context.Context, contents *output.Contents) (_ iam.Deletion, installID string, _ error) {
+	install := r.saved.Install
 	if r.store.Existed() {
-		r.report.Objects = append(r.report.Objects, &Step{
-			Name: r.StateDir, Kind: "state", Action: Delete, Detail: "with " + count(len(paths), "output file"),
-		})
-	} else if len(ids) == 0 {
-		r.warn("found nothing of an install named "+r.install.Name, "")
+		found, err := iam.DeletionOfInstall(ctx, r.iam, r.saved)
+		return found, install.ID, err
 	}
-	return paths
+	found, foundID, err := iam.DeletionByName(ctx, r.iam, install.Name)
+	if err != nil {
+		return found, "", err
+	}
+	if foundID == "" {
+		r.warn("found nothing of an install named "+install.Name, "")
+		return found, install.ID, nil
+	}
+	install.ID = foundID
+	return found, foundID, contents.CheckBelongsTo(install)
 }
 
-func (r *run) removeOutput(paths []string) error {
-	if err := r.removeFiles(paths...); err != nil {
-		return err
+// listState lists the deletion of each record, and of the state folder.
+func (r *run) listState(files int) (changes change.List) {
+	for _, record := range r.saved.Records.Sorted() {
+		c := change.To(record, change.Delete, "")
+		if pki.IsMintedCA(record) {
+			c.Detail = "its key is erased, and there is no other copy"
+		}
+		changes = append(changes, c)
 	}
-	if err := os.RemoveAll(filepath.Join(r.OutputDir, scratchFolder)); err != nil {
-		return err
-	}
-	for _, folder := range outputFolders {
-		disk.RemoveIfEmpty(filepath.Join(r.OutputDir, folder))
-	}
-	// A file that holds more than credmint's lines is the user's, and those lines do no harm.
-	ignore := filepath.Join(r.OutputDir, ignoreFile)
-	if text, _ := os.ReadFile(ignore); bytes.Equal(text, []byte(ignoreBlock)) && !r.hasFolder(manifestsFolder) {
-		return r.disk().Remove(ignore)
-	}
-	return nil
+	return append(changes, change.ToObject(inventory.ID{Kind: "state", Name: r.StateDir}, change.Delete, "with "+words.Count(files, "output file")))
 }

@@ -1,17 +1,12 @@
-// Package mint plans and carries out credmint's commands. It is the one place
-// that orders side effects: check everything, save the intent, act, save the
-// result, and only then write manifests.
-//
-// An error of type manifests.Problems means bad input, and that nothing changed.
 package mint
 
 import (
 	"io"
 	"time"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -21,8 +16,9 @@ type Options struct {
 	OutputDir, StateDir string
 	Name                string
 	Sandbox             bool
-	DryRun              bool
-	Keys                state.Keys
+	// DryRun returns the plan as a report, and changes nothing.
+	DryRun bool
+	Keys   state.Keys
 	// IAM is used only when there is cloud work. Its APIKey may be empty until then.
 	IAM ibmcloud.Config
 	// KeyMaxAge is when an API key is due. It is remembered, and 90 days at first.
@@ -30,6 +26,7 @@ type Options struct {
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
 
+	// Cluster comes from cluster.Connect or cluster.ForConfig.
 	Cluster *cluster.Client
 	// Force overwrites others' objects in the cluster; Restart rolls the workloads that use a changed Secret.
 	Force, Restart bool
@@ -38,7 +35,7 @@ type Options struct {
 
 	// Stream, when set, gets the manifests in place of the manifests folder.
 	Stream io.Writer
-	// Confirm is shown what retire or destroy is about to remove, and may refuse.
+	// Confirm is shown the plan of Retire or Destroy, as a dry run would report it. An error stops the command.
 	Confirm func(*Report) error
 	// Progress may be called from several goroutines.
 	Progress func(what string, done, total int64)
@@ -47,8 +44,6 @@ type Options struct {
 	// An error fails that step, so a test can stop a run at any point.
 	BeforeDiskStep func(step, path string) error
 }
-
-func (o Options) disk() disk.Disk { return disk.Disk{Before: o.BeforeDiskStep} }
 
 // Input says where the requests are, and which are wanted. What shapes the
 // output is remembered, so a nil or empty field means "as last time".
@@ -71,4 +66,17 @@ type Input struct {
 	PassthroughKey string
 	// CloudOnly reads nothing but CredentialsRequests, and leaves all else as it is.
 	CloudOnly bool
+}
+
+func (in Input) isGiven() bool { return len(in.Paths) > 0 || in.Release != "" }
+
+// Rotation says what to renew. The zero value is what is due. Within and All
+// may be combined with each other, but not with Only or CA.
+type Rotation struct {
+	Within time.Duration
+	All    bool
+	Only   []manifests.Ref
+	// CA is rolled to a new key: trusted first, and signing after Switch.
+	CA     *manifests.Ref
+	Switch bool
 }

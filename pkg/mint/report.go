@@ -3,6 +3,9 @@ package mint
 import (
 	"time"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -29,7 +32,15 @@ type Report struct {
 	Warnings    []manifests.Problem `json:"warnings"`
 	Findings    []manifests.Problem `json:"findings"`
 	Next        []string            `json:"next"`
+	// Advice is Next as data.
+	Advice []Advice `json:"-"`
 }
+
+// Advice is a next step or a fix: a sentence that may end in commands.
+type Advice = advice.Advice
+
+// Command is a command line within advice, without the flags that say where the install, its input and its cluster are.
+type Command = advice.Command
 
 // NewReport returns an empty report whose lists print as [] in JSON.
 func NewReport() *Report {
@@ -72,8 +83,6 @@ const (
 	Failed    Action = "failed"
 )
 
-func (a Action) changes() bool { return a != Keep && a != Orphan && a != Skip && a != Failed }
-
 // Step is one credential or object, and what it needs.
 type Step struct {
 	// Name is NAMESPACE/NAME, or a name alone for what has no namespace.
@@ -90,6 +99,8 @@ type Step struct {
 	Due     time.Time `json:"due,omitzero"`
 	// Next is the command that continues an unfinished rotation, or renews what is due.
 	Next string `json:"next,omitempty"`
+	// Advice is Next as data.
+	Advice *Advice `json:"-"`
 }
 
 // Change is how a permission compares with the account.
@@ -115,9 +126,17 @@ type Permission struct {
 	ResourceGroup string `json:"resourceGroup,omitempty"`
 }
 
+// String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
+func (p Permission) String() string { return change.DescribeRoles(p.Target, p.Roles, p.ResourceGroup) }
+
 // Skipped is a request that credmint does not serve.
 type Skipped struct {
 	Object string `json:"object"`
 	Source string `json:"source"`
 	Reason string `json:"reason"`
 }
+
+// Span writes a length of time as a person would say it: "71 days".
+//
+// Deprecated: Its wording is for credmint's own tables, and may change.
+func Span(d time.Duration) string { return words.Span(d) }

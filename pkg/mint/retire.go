@@ -1,158 +1,200 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/placement"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/prune"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// retirement is what one run of retire takes away.
+// retirement is the plans of one run of retire.
 type retirement struct {
-	// keys have superseded keys, and roots a previous CA.
-	keys, roots []*state.Record
-	// trusting are the credentials that lose a root.
-	trusting []*state.Record
-	pruning
+	keys         iam.Retirement
+	certificates pki.Plan
+	pruned       prune.Plan
+	// These take the pruned objects out of the cluster and the output folder.
+	clusterRemoval delivery.Removal
+	fileRemoval    output.Plan
+	// These hand out the Secrets that no longer trust a retired key.
+	files   output.Plan
+	cluster delivery.Plan
 }
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	return command(o, state.Write, func(r *run) error {
-		if err := r.checkStateIsCurrent(ctx, prune); err != nil {
+	return command{access: state.Write, problems: o.checkDelivery()}.run(o, func(r *run) error {
+		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire)); err != nil {
 			return err
 		}
-		rt := r.listRetirement(prune)
-		if err := r.checkRetirement(ctx, rt); err != nil {
-			return err
-		}
-		r.reportShared(rt.pruning)
-		hasWork := r.plansChanges() || r.install.Unfinished != ""
-		if !hasWork {
-			return nil
-		}
-		if err := r.previewCluster(ctx, rt); err != nil || r.DryRun {
-			return err
-		}
-		err := r.confirm()
-		r.report.Cluster = []*Step{} // From here on, it lists what was done.
+		p, err := r.planRetirement(ctx, prune)
 		if err != nil {
 			return err
 		}
-		return r.retire(ctx, rt)
+		if err := r.carryOut(ctx, p); err != nil {
+			return err
+		}
+		r.adviseAfterRetire(prune)
+		return nil
 	})
 }
 
-func (r *run) listRetirement(prune bool) *retirement {
-	rt := &retirement{pruning: r.listPruning(prune)}
-	for _, record := range r.store.Sorted() {
-		switch t := record.TLS; {
-		case slices.Contains(rt.records, record):
-		case len(supersededKeys(record)) > 0:
-			rt.keys = append(rt.keys, record)
-			r.note(record, Revoke, "superseded: "+listOf(supersededKeys(record)))
-			if r.DryRun {
-				r.noteRestarts(record.Secret)
-			}
-		case t != nil && t.Previous != nil:
-			rt.roots = append(rt.roots, record)
-			rt.trusting = append(rt.trusting, r.records.dependents(record)...)
-			r.note(record, Revoke, "stop trusting its old key, and archive that")
-		case t != nil && t.Next != nil:
-			r.note(record, Keep, "its rollover is left alone: the old key signs until "+continuation(record))
-		}
+func (r *run) planRetirement(ctx context.Context, prunes bool) (_ plan, err error) {
+	contents, err := r.readOutput(ctx, output.ByContent, r.saved, false)
+	if err != nil {
+		return plan{}, err
 	}
-	return rt
+	var rt retirement
+	if prunes {
+		if err := r.checkUnrequested(ctx); err != nil {
+			return plan{}, err
+		}
+		rt.pruned = prune.NewPlan(r.saved)
+	}
+	if err := r.proveUnused(ctx, rt.pruned); err != nil {
+		return plan{}, err
+	}
+	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, Pruned: rt.pruned.Records, Now: r.now})
+	if rt.certificates = certificates; len(problems) > 0 {
+		return plan{}, problems.Err()
+	}
+	if rt.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Narrow: prunes, Pruned: rt.pruned.Records, Offline: r.DryRun}); err != nil {
+		return plan{}, err
+	}
+	r.warnings.Add(rt.keys.Warnings...)
+	p := plan{
+		inventory: inv, changes: slices.Concat(rt.keys.Changes(), rt.certificates.Changes(), rt.pruned.Changes()),
+		resumes: inv.Install.Unfinished != "", blocked: rt.keys.Blocked(), destroys: true,
+		apply: func(context.Context, *change.Journal) error { return rt.keys.Blocked() },
+	}
+	if !p.hasWork() {
+		return p, nil
+	}
+	if err := r.planRetiredHandout(ctx, &rt, inv, contents); err != nil {
+		return plan{}, err
+	}
+	p.unsealed = len(r.store.Unsealed())
+	p.changes = slices.Concat(p.changes, rt.fileRemoval.Changes(), rt.files.Changes(), rt.clusterRemoval.Changes(), rt.cluster.Changes())
+	p.apply = func(ctx context.Context, journal *change.Journal) error { return r.applyRetirement(ctx, rt, journal) }
+	return p, nil
 }
 
-// previewCluster lists what will be done to the cluster, for a dry run and for the question.
-func (r *run) previewCluster(ctx context.Context, rt *retirement) error {
-	if r.Cluster == nil {
+// checkUnrequested makes sure that what the state calls unrequested really is.
+func (r *run) checkUnrequested(ctx context.Context) error {
+	if r.saved.Install.Minting {
+		// What it had yet to record may be requested again.
+		return problem.Refuse(mintCutShort.Message, mintCutShort.Hint)
+	}
+	if r.Cluster == nil || !placement.HasSelectors(r.saved) || len(placement.SelectableOrphans(r.saved)) == 0 {
 		return nil
 	}
-	leaving, err := r.planClusterPruning(ctx, rt.pruning)
-	for _, d := range leaving {
-		r.report.Cluster = append(r.report.Cluster, d.step)
+	namespaces, err := delivery.Namespaces(ctx, r.Cluster)
+	if err != nil {
+		return err
 	}
-	detail := "stops trusting the old key"
-	if r.Restart {
-		detail += "; the workloads that use it are restarted"
+	if selected := placement.SelectedAgain(r.saved, namespaces); len(selected) > 0 {
+		return problem.Refuse("a selector matches the namespace of "+words.List(selected)+" again, so nothing was pruned",
+			"before you prune, serve the namespaces that match now: run", advice.Rotate().InCluster())
 	}
-	for _, c := range copiesOf(rt.staying(rt.trusting)) {
-		if t := c.record.TLS; !c.Orphaned && (t == nil || t.Request.Packaging.HoldsTrust()) {
-			step := &Step{Name: c.ref().String(), Kind: "Secret", Action: Update, Detail: detail}
-			r.report.Cluster = append(r.report.Cluster, step)
+	return nil
+}
+
+// proveUnused makes sure that the cluster no longer relies on any key that is about to go.
+func (r *run) proveUnused(ctx context.Context, pruned prune.Plan) error {
+	records := r.saved.Records
+	isPruned := func(record *state.Record) bool { return pruned.Records[record.Secret] }
+	replaced := iam.Superseded(records, pruned.Records)
+	for _, ca := range records.Where(func(record *state.Record) bool { return pki.HasPreviousKey(record) && !isPruned(record) }) {
+		replaced = append(replaced, pki.Dependents(records, ca.Secret)...)
+	}
+	// Until a Secret that another request has taken over is delivered, the cluster holds the first request's value there.
+	for _, secret := range placement.TakenOverFrom(r.saved, slices.Concat(replaced, records.Where(isPruned))) {
+		if !secret.Ready() && !secret.Orphaned {
+			return problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
+				"before you try again, get this to succeed and deliver its Secrets:", advice.Mint())
 		}
+		replaced = append(replaced, secret.Record)
 	}
+	return r.proveDelivered(ctx, inventory.Distinct(slices.DeleteFunc(replaced, isPruned)), "be replaced")
+}
+
+func (r *run) planRetiredHandout(ctx context.Context, rt *retirement, inv *inventory.Inventory, contents *output.Contents) (err error) {
+	preview := inv.Clone()
+	rt.certificates.Preview(preview)
+	rt.pruned.Preview(preview)
+	rt.fileRemoval = output.NewRemoval(contents, preview)
+	if rt.files, err = output.NewPlan(contents, preview, output.FilesInUse); err != nil {
+		return err
+	}
+	r.warnings.Add(rt.files.Warnings...)
+	if r.Cluster == nil {
+		if len(rt.pruned.Secrets)+len(rt.pruned.Objects) > 0 {
+			r.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
+		}
+		return nil
+	}
+	if rt.clusterRemoval, err = delivery.NewRemoval(ctx, r.Cluster, inv, rt.pruned.Secrets, rt.pruned.Objects); err != nil {
+		return err
+	}
+	options, generation, resumed := r.deliveryOptions(), inv.NextGeneration(), inv.Install.Unfinished != ""
+	options.Only = func(record *state.Record) bool {
+		// Nothing records which Secrets a retire that was cut short had repackaged.
+		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil)
+	}
+	rt.cluster, err = delivery.NewPlan(ctx, r.Cluster, inv, preview, options)
+	r.warnings.Add(rt.cluster.Warnings...)
 	return err
 }
 
-func (r *run) retire(ctx context.Context, rt *retirement) error {
-	// A run that finishes another plans nothing, and may still repackage Secrets.
-	resumed := r.install.Unfinished != ""
-	r.install.Generation = r.generation
-	if err := r.begin(state.UnfinishedRetire); err != nil {
+func (r *run) applyRetirement(ctx context.Context, rt retirement, journal *change.Journal) error {
+	if err := journal.Begin(state.UnfinishedRetire); err != nil {
 		return err
 	}
 	// One service ID that IAM will not let go of must not hold up the rest.
-	cloudErr := everyOne(ctx, rt.keys, r.iamWorkers(), func(record *state.Record) error {
-		return r.failing(record, r.revokeSuperseded(ctx, record))
-	})
-	for _, ca := range rt.roots {
-		if err := r.store.Archive(ca.Secret, ca.TLS.Previous, ca.Private.PreviousKey); err != nil {
-			return errors.Join(cloudErr, err)
-		}
-		ca.TLS.Previous, ca.Private.PreviousKey = nil, ""
+	partErr := rt.keys.RevokeKeys(ctx, r.iam, journal)
+	if err := rt.certificates.Apply(ctx, &pki.StateSigner{}, journal); err != nil || journal.Unsaved() {
+		return errors.Join(partErr, err)
 	}
-	if err := r.dropRoots(ctx); err != nil || r.unsaved.Load() {
-		return errors.Join(cloudErr, err)
+	partErr = errors.Join(partErr, r.applyPruning(ctx, rt, journal))
+	if err := cmp.Or(context.Cause(ctx), journal.Sync()); err != nil || journal.Unsaved() {
+		return errors.Join(partErr, err)
 	}
-	cloudErr = errors.Join(cloudErr, r.prune(ctx, rt.pruning))
-	if err := errors.Join(context.Cause(ctx), r.store.Sync()); err != nil || r.unsaved.Load() {
-		return errors.Join(cloudErr, err)
+	if err := rt.files.Write(ctx, journal); err != nil {
+		return errors.Join(partErr, err)
 	}
-	changed := r.recordsWhere(func(record *state.Record) bool {
-		// Nothing records which Secrets the run that was cut short had repackaged.
-		holdsTrust := record.TLS != nil || record.Trust != nil
-		return record.Generation == r.generation || resumed && holdsTrust
-	})
-	return errors.Join(cloudErr, r.handOutAfterRetire(ctx, changed))
-}
-
-// dropRoots repackages whatever still trusts a retired root.
-func (r *run) dropRoots(ctx context.Context) error {
-	p := &plan{}
-	if problems := r.planCertificates(p, intent{repackageOnly: true}); len(problems) > 0 {
-		return errors.New(problems.Error())
-	}
-	if err := r.changeCertificates(ctx, p.certificates); err != nil {
-		return err
-	}
-	err := r.saveRest(ctx, false)
-	r.report.Credentials = slices.DeleteFunc(r.report.Credentials, func(s *Step) bool { return s.Action == Keep && s.Detail == "" })
-	return err
-}
-
-// handOutAfterRetire writes no manifests/ where there is none, as in a pipeline that uses --stdout.
-func (r *run) handOutAfterRetire(ctx context.Context, changed []*state.Record) error {
-	outputs := where(r.outputs(), func(o output) bool {
-		return r.wasFound(o) || slices.Contains(changed, o.record) && r.hasFolder(o.folder())
-	})
-	if err := r.writeFiles(ctx, outputs); err != nil {
-		return err
-	}
-	r.report.Changes = true
 	// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
-	if r.Cluster != nil {
-		if err := r.deliver(ctx, secretDeliveries(copiesOf(changed))); err != nil {
-			return err
-		}
-	} else if len(changed) > 0 {
-		r.next("Deliver the Secrets that no longer trust the old key: credmint apply")
+	if err := rt.cluster.Apply(ctx, r.Cluster, journal); err != nil {
+		return errors.Join(partErr, err)
 	}
-	if len(changed) > 0 && !r.Restart {
-		r.next("Restart what reads ca.crt or a truststore only at start, as Java does: until then it trusts the old key.")
+	return errors.Join(partErr, journal.Finish())
+}
+
+// applyPruning withdraws Secrets before it revokes what they hold, so that no manifest ever has a dead key.
+func (r *run) applyPruning(ctx context.Context, rt retirement, journal *change.Journal) error {
+	if err := rt.clusterRemoval.Apply(ctx, r.Cluster, journal); err != nil {
+		return err
 	}
-	return r.markFinished()
+	if err := rt.fileRemoval.Remove(journal); err != nil {
+		return err
+	}
+	if err := rt.pruned.Withdraw(journal); err != nil {
+		return err
+	}
+	gone, err := rt.keys.Prune(ctx, r.iam, journal)
+	if ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, rt.pruned.Forget(journal, gone))
 }

@@ -3,150 +3,156 @@ package mint
 import (
 	"cmp"
 	"context"
-	"time"
+	"slices"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/placement"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// Rotation says what to renew. The zero value is what is due.
-type Rotation struct {
-	Within time.Duration
-	All    bool
-	Only   []manifests.Ref
-	// CA is rolled to a new key: trusted first, and signing after Switch.
-	CA     *manifests.Ref
-	Switch bool
-}
-
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
 func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
-	return command(o, state.Write, func(r *run) error {
-		if err := r.needsState(); err != nil {
+	c := command{access: state.Write, problems: slices.Concat(o.checkDelivery(), rotation.check())}
+	return c.run(o, func(r *run) error {
+		if err := cmp.Or(r.checkRecipients(), checkNamed(r.saved.Records, rotation).Err()); err != nil {
 			return err
 		}
-		if err := r.checkRecipients(); err != nil {
-			return err
+		if r.saved.Install.Minting {
+			r.warnings.Add(mintCutShort)
 		}
 		p, err := r.planRotation(ctx, rotation)
 		if err != nil {
 			return err
 		}
-		return r.execute(ctx, p)
+		r.describeAll(p.inventory)
+		if err := r.carryOut(ctx, p); err != nil {
+			return err
+		}
+		r.adviseAfterUpdate()
+		return nil
 	})
 }
 
-func (r *run) planRotation(ctx context.Context, rotation Rotation) (*plan, error) {
-	p, i := &plan{kind: state.UnfinishedRun}, intent{all: rotation.All, only: rotation.Only}
-	if err := r.checkNamed(rotation).Err(); err != nil {
-		return nil, err
-	}
-	r.trustsMarks = len(rotation.Only) > 0
-	if r.install.Minting {
-		r.addWarning(mintCutShort)
-	}
-	if err := r.checkOutput(ctx, p, false); err != nil {
-		return nil, err
-	}
+func (r *run) planRotation(ctx context.Context, rotation Rotation) (plan, error) {
+	u := &update{kind: state.UnfinishedRun}
+	intent := pki.Intent{Renew: change.Selection{All: rotation.All, Only: rotation.Only}, Now: r.now, Passphrases: r.Passphrases}
+	comparison := output.ByContent
 	switch {
-	case rotation.CA != nil && rotation.Switch:
-		p.kind = state.UnfinishedSwitch
-		if err := r.switchCA(ctx, r.records[*rotation.CA]); err != nil {
-			return nil, err
-		}
+	case rotation.Switch:
+		u.kind, intent.Switch = state.UnfinishedSwitch, rotation.CA
 	case rotation.CA != nil:
-		i.roll = r.startRollover(r.records[*rotation.CA])
-	case len(rotation.Only) == 0:
-		i.dueBy = r.now.Add(rotation.Within)
+		intent.Roll = rotation.CA
+	case len(rotation.Only) > 0:
+		comparison = output.ByGeneration
+	default:
+		intent.Renew.DueBy = r.now.Add(rotation.Within)
 	}
-	problems, err := r.followSelectors(ctx, p)
-	problems.Add(r.planCertificates(p, i)...)
-	if err != nil || len(problems) > 0 {
-		return nil, asError(problems, err)
+	placed, inv, placementProblems, err := r.followSelectors(ctx)
+	if err != nil {
+		return plan{}, err
 	}
-	if r.Cluster != nil {
-		// A namespace that has come to match brings new files.
-		if err := r.checkOverwrites(p, false); err != nil {
-			return nil, err
-		}
+	contents, err := r.readOutput(ctx, comparison, inv, false)
+	if err == nil && rotation.Switch {
+		err = r.checkSwitch(ctx, r.saved.Records[*rotation.CA])
 	}
-	for _, record := range r.store.Sorted() {
-		if record.IBM != nil && keyNeed(record, r.keyMaxAge(), i, r.now).action == Renew {
-			p.cloud = append(p.cloud, record)
-		}
-		if t := record.TLS; t != nil && t.Current.Profile == nil && i.covers(r.records.due(record)) {
-			r.addWarning(r.problem(record, "", "is due, and only its owner can renew it", suppliedNext(record)))
-		}
+	if err != nil {
+		return plan{}, err
 	}
-	if err := r.planKeys(ctx, p, keyPolicy{intent: i}); err != nil {
-		return nil, err
+	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
+	r.warnings.Add(slices.Concat(placed.Warnings, certificates.Warnings)...)
+	if err := slices.Concat(placementProblems, certificateProblems).Err(); err != nil {
+		return plan{}, err
 	}
-	return p, r.checkCluster(ctx)
+	u.recorded, u.certificates = placed.Changes, certificates
+	u.keys, u.inventory, err = iam.NewPlan(ctx, r.iam, inv, iam.Intent{
+		Secrets: iam.Due(inv, intent.Renew, r.now), Renew: intent.Renew, Offline: r.DryRun, Now: r.now,
+	})
+	if r.warnings.Add(u.keys.Warnings...); err != nil {
+		return plan{}, err
+	}
+	return r.planHandout(ctx, u, contents, r.deliveryOptions())
 }
 
-const suppliedAdvice = "put the renewed CA in the input, and run credmint mint"
+// followSelectors serves the namespaces that match now, when there is a cluster to ask.
+func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.Inventory, manifests.Problems, error) {
+	if r.Cluster == nil || !placement.HasSelectors(r.saved) {
+		return placement.Plan{}, r.saved, nil, nil
+	}
+	namespaces, err := delivery.Namespaces(ctx, r.Cluster)
+	if err != nil {
+		return placement.Plan{}, nil, nil, err
+	}
+	placed, inv, problems := placement.ForCluster(r.saved, namespaces)
+	return placed, inv, problems, nil
+}
 
-// suppliedNext is the way on from a corporate CA that is running out.
-func suppliedNext(ca *state.Record) string {
-	return cmp.Or(continuation(ca), suppliedAdvice)
+// checkSwitch makes sure that every peer trusts a CA's next key, before that key signs.
+func (r *run) checkSwitch(ctx context.Context, ca *state.Record) error {
+	if ca.TLS.Next == nil {
+		return nil // It has been switched already.
+	}
+	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckNextRoot(r.saved.Records, ca, r.now)); err != nil {
+		return err
+	}
+	return r.proveDelivered(ctx, pki.Dependents(r.saved.Records, ca.Secret), "trust the new key of CA "+ca.Secret.String())
+}
+
+// proveDelivered makes sure that the cluster has the records' Secrets as they are now, or takes the user's word.
+func (r *run) proveDelivered(ctx context.Context, records []*state.Record, purpose string) error {
+	switch {
+	case r.AssumeDelivered || r.Cluster == nil && r.DryRun:
+		return nil
+	case r.Cluster == nil:
+		return problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
+			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
+	}
+	return delivery.Prove(ctx, r.Cluster, r.saved, records, purpose)
 }
 
 // checkNamed makes sure that each name is something that can be rotated in that way.
-func (r *run) checkNamed(rotation Rotation) (problems manifests.Problems) {
-	find := func(ref manifests.Ref) *state.Record {
-		if record := r.records[ref]; record != nil {
-			return record
-		}
-		var names []string
-		for known := range r.records {
-			names = append(names, known.String())
-		}
-		hint := "name the Secret, as credmint status lists it"
-		if closest := cmp.Or(r.secretOfCertificate(ref), suggest.Closest(ref.String(), names)); closest != "" {
-			hint = "did you mean " + closest + "?"
-		}
-		problems.Add(usage("there is no credential "+ref.String(), hint)...)
-		return nil
-	}
+func checkNamed(records inventory.Records, rotation Rotation) (problems manifests.Problems) {
 	for _, ref := range rotation.Only {
-		switch record := find(ref); {
+		switch record := records[ref]; {
 		case record == nil:
-		case record.TLS != nil && record.TLS.Current.Profile == nil:
-			problems.Add(r.problem(record, "", "came from the input, so credmint cannot renew it", suppliedNext(record)))
-		case record.TLS == nil && (record.IBM == nil || record.IBM.Key == nil):
-			problems.Add(r.problem(record, "", "holds no key or certificate that credmint made, so there is nothing to renew",
-				"change the input, and run credmint mint"))
+			problems.Add(unknownCredential(records, ref))
+		case record.TLS != nil:
+			problems.Add(pki.CheckRenewable(record)...)
+		case !iam.HasKey(record):
+			problems.Add(problem.In(record, "holds no key or certificate that credmint made, so there is nothing to renew",
+				"change the input, and run", advice.Mint()))
 		}
 	}
-	if rotation.CA != nil {
-		switch record := find(*rotation.CA); {
-		case record == nil:
-		case record.Kind != state.KindCA:
-			problems.Add(r.problem(record, "", "is not a CA", "renew it with --only"))
-		case rotation.Switch && nextIsOutdated(record.TLS):
-			problems.Add(r.problem(record, "", "its request changed after this rollover began",
-				"run "+continuation(record)+" again, and deliver its Secrets first"))
-		case record.TLS.Next != nil || record.TLS.Previous != nil:
-		case rotation.Switch:
-			problems.Add(r.problem(record, "", "has no rollover to switch",
-				"start one with credmint rotate --ca "+record.Secret.String()+", and deliver its Secrets first"))
-		case record.TLS.Request.Supplied != nil && !awaitsRollover(record.TLS):
-			problems.Add(r.problem(record, "", "came from the input, and the input has no other",
-				"put the new CA in the input, and run credmint mint first"))
-		}
+	if ca := rotation.CA; ca != nil && records[*ca] == nil {
+		problems.Add(unknownCredential(records, *ca))
+	} else if ca != nil {
+		problems.Add(pki.CheckRollover(records[*ca], rotation.Switch)...)
 	}
 	return problems
 }
 
-// secretOfCertificate takes ref for the name of a Certificate, and returns that of its Secret, or "".
-func (r *run) secretOfCertificate(ref manifests.Ref) string {
-	for _, record := range r.store.Sorted() {
+// unknownCredential suggests the Secret of a Certificate that has this name or, failing that, the closest name.
+func unknownCredential(records inventory.Records, ref manifests.Ref) manifests.Problem {
+	var names []string
+	meant := ""
+	for _, record := range records.Sorted() {
+		names = append(names, record.Secret.String())
 		if record.Secret.Namespace == ref.Namespace && record.Shape.Annotations[cmapi.CertificateNameKey] == ref.Name {
-			return record.Secret.String()
+			meant = cmp.Or(meant, record.Secret.String())
 		}
 	}
-	return ""
+	if meant = cmp.Or(meant, suggest.Closest(ref.String(), names)); meant != "" {
+		return problem.New("there is no credential "+ref.String(), "did you mean "+meant+"?")
+	}
+	return problem.New("there is no credential "+ref.String(), "name the Secret, as it is listed by", advice.Status())
 }

@@ -2,160 +2,188 @@ package mint
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// run is one command at work on one install.
+// run is one command's open install, and what it has to report so far.
 type run struct {
 	Options
-	store   *state.Store
-	install *state.Install
-	records records
-	now     time.Time
-	// generation is what a Secret gets if this run changes it.
-	generation int
-	// origins blames the input for a record's problems, when there is input.
-	origins map[manifests.Ref]requests.Origin
-	session *session
-	// found is the output folder as the run found it, and owned the files that state accounted for then.
-	found map[string]foundFile
-	owned map[string]bool
-	// stateless marks a run whose store is in memory, and that writes no file.
-	stateless bool
-	// trustsMarks takes a manifest of the right generation to be intact, so that renewing one of thousands is quick.
-	trustsMarks bool
-	// readOnly marks a run whose steps only say what another command would do.
-	readOnly bool
-
-	// unsaved means that memory is ahead of the disk, so nothing may be handed out.
-	unsaved     atomic.Bool
-	done, total atomic.Int64
-
-	mu     sync.Mutex
-	report *Report
-	steps  map[manifests.Ref]*Step
+	now   time.Time
+	store *state.Store
+	// saved is the state as the run found it, with the name and key age of the options. Planning never changes it.
+	saved  *inventory.Inventory
+	folder *output.Folder
+	iam    *iam.Session
+	result
 }
 
-// start opens the state. The caller ends the run with finish.
-func start(o Options, access state.Access) (*run, error) {
+// command is what differs between the commands before their body runs.
+type command struct {
+	access state.Access
+	// problems is what the command finds wrong with its arguments.
+	problems manifests.Problems
+	// stateOptional lets it run without state, and statelessIfOther also with another install's in the folder.
+	stateOptional, statelessIfOther bool
+}
+
+// run opens the install, calls body, and reports. It releases the lock however body ends.
+func (c command) run(o Options, body func(*run) error) (*Report, error) {
 	o.OutputDir = cmp.Or(o.OutputDir, ".")
 	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, "credmint-state"))
+	if err := slices.Concat(o.check(), c.problems).Err(); err != nil {
+		return NewReport(), err
+	}
+	store, err := c.open(o)
+	if err != nil {
+		return NewReport(), err
+	}
+	defer store.Close()
+	r, err := newRun(o, store)
+	if err != nil {
+		return NewReport(), err
+	}
+	defer r.iam.Close()
+	if c.stateOptional || store.Existed() {
+		err = body(r)
+	} else {
+		err = r.noState()
+	}
+	return r.report(), exported(err)
+}
+
+func (c command) open(o Options) (*state.Store, error) {
+	access := c.access
 	if o.DryRun && access == state.Write {
 		access = state.Read
 	}
-	if within(manifests.RealPath(o.StateDir), manifests.RealPath(filepath.Join(o.OutputDir, manifestsFolder))) {
-		return nil, usage("the state folder is inside manifests/, which goes to the cluster", "choose another --state-dir")
-	}
 	store, err := state.Open(o.StateDir, access, o.Keys)
 	if errors.Is(err, state.ErrNoIdentity) {
-		return nil, usage(err.Error(),
+		return nil, problem.Usage(err.Error(),
 			"pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
 	} else if err != nil {
 		return nil, err
 	}
-	store.Disk = o.disk()
-	r := newRun(o, store)
-	if err := r.checkInstall(); err != nil {
+	if o.Sandbox && store.Existed() && !store.Install.Sandbox {
 		store.Close()
-		return nil, err
+		return nil, problem.Usage("the folder "+o.StateDir+" holds real state, and sandbox state never mixes with it",
+			"drop --sandbox, or try the sandbox with another --output-dir")
 	}
-	return r, nil
+	if c.statelessIfOther && (!store.Existed() || store.Install.Name != o.Name) {
+		store.Close()
+		store = state.InMemory()
+		store.Install.ID = iam.StatelessInstall
+	}
+	store.Disk = disk.Disk{Before: o.BeforeDiskStep}
+	return store, nil
 }
 
-func newRun(o Options, store *state.Store) *run {
-	r := &run{
-		Options: o, store: store, install: &store.Install, records: store.Records, now: time.Now(),
-		generation: store.Install.Generation + 1, report: NewReport(), steps: map[manifests.Ref]*Step{},
-	}
+func newRun(o Options, store *state.Store) (*run, error) {
+	r := &run{Options: o, now: time.Now(), store: store, saved: inventory.Of(store)}
 	if o.Now != nil {
 		r.now = o.Now()
 	}
 	r.now = r.now.UTC().Truncate(time.Second)
-	r.report.Time, r.report.DryRun = r.now, o.DryRun
-	r.owned = r.ownedFiles()
+	install := &r.saved.Install
 	if !store.Existed() {
-		r.install.Sandbox = o.Sandbox
+		install.Sandbox = o.Sandbox
 	}
 	if o.KeyMaxAge > 0 {
-		r.install.Settings.KeyMaxAge = &metav1.Duration{Duration: o.KeyMaxAge}
+		install.Settings.KeyMaxAge = &metav1.Duration{Duration: o.KeyMaxAge}
 	}
-	return r
+	if err := input.SetName(install, o.Name, o.StateDir).Err(); err != nil {
+		return nil, err
+	}
+	r.folder = output.NewFolder(store.Disk, o.OutputDir, o.StateDir, r.saved)
+	r.iam, r.latest = iam.NewSession(o.IAM, *install, store), r.saved
+	return r, nil
 }
 
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, folder+string(filepath.Separator))
+func (r *run) noState() error {
+	return problem.Usage("there is no state in "+r.StateDir, "give the install's --output-dir or --state-dir, or first run", advice.Mint())
 }
 
-func (r *run) checkInstall() error {
-	if r.Sandbox && !r.install.Sandbox {
-		return usage("the folder "+r.StateDir+" holds real state, and sandbox state never mixes with it",
-			"drop --sandbox, or try the sandbox with another --output-dir")
+// stateless reports whether the store is only in memory, and the run writes no file.
+func (r *run) stateless() bool { return r.saved.Install.ID == iam.StatelessInstall }
+
+// read reads the input, and reports what it skips and warns of.
+func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Reading, *inventory.Inventory, error) {
+	sources := input.Sources{
+		Paths: in.Paths, Stdin: in.Stdin, Release: in.Release, InstallConfig: in.InstallConfig, RegistryAuth: in.RegistryAuth,
+		CloudOnly: in.CloudOnly, Unfiltered: unfiltered,
+		Choices: input.Choices{
+			Name: r.Name, Platform: in.Platform, FeatureSet: in.FeatureSet, ResourceGroup: in.ResourceGroup,
+			Namespace: in.Namespace, ClusterResourceNamespace: in.ClusterResourceNamespace,
+			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC,
+		},
 	}
-	return r.setName(r.Name).Err()
+	if r.Progress != nil {
+		sources.Progress = func(done, total int64) { r.Progress("release image", done, total) }
+	}
+	reading, inv, err := input.Read(ctx, sources, r.saved, input.Own{Output: r.folder, StateDir: r.StateDir})
+	r.warnings.Add(reading.Warnings...)
+	for _, skip := range reading.Skipped {
+		r.skipped = append(r.skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason})
+	}
+	return reading, inv, err
 }
 
-// finish releases what the run holds, and completes the report.
-func (r *run) finish(err error) (*Report, error) {
-	r.session.close()
-	r.store.Close()
-	report := r.report
-	report.Install = Summary{
-		Name: r.install.Name, Sandbox: r.install.Sandbox, Account: r.install.Account,
-		ResourceGroup: r.install.Settings.ResourceGroup,
-	}
-	if r.install.Generation > 0 {
-		report.Install.ID = r.install.ID
-	}
-	if release := r.install.Release; release != nil {
-		report.Install.ReleaseDigest, report.Install.ReleaseVersion = release.Digest, release.Version
-	}
-	slices.SortStableFunc(report.Credentials, func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
-	slices.Sort(report.Files)
-	report.Warnings = append([]manifests.Problem{}, manifests.Problems(report.Warnings).Sorted()...)
-	planned := !r.readOnly && r.plansChanges()
-	report.Changes = report.Changes || planned || anyChanges(report.Cluster)
-	return report, err
-}
-
-// command runs one command's body between start and finish.
-func command(o Options, access state.Access, body func(*run) error) (*Report, error) {
-	r, err := start(o, access)
+// readOutput reads the output folder, and checks it against the state as it is planned to be.
+func (r *run) readOutput(ctx context.Context, comparison output.Comparison, planned *inventory.Inventory, adopt bool) (*output.Contents, error) {
+	contents, err := r.folder.Read(ctx, comparison)
 	if err != nil {
-		return NewReport(), err
+		return nil, err
 	}
-	return r.finish(body(r))
+	return contents, contents.Check(planned, adopt)
 }
 
-func (r *run) needsState() error {
-	if r.store.Existed() {
-		return nil
+// checkRecipients refuses a change of recipients, which only rekey may make.
+// The run's own recipients are the only ones that anything is ever encrypted to.
+func (r *run) checkRecipients() error {
+	given, recorded := r.Keys.Recipients(), r.saved.Install.Recipients
+	switch {
+	case !r.store.Existed() && r.Keys.Mismatched():
+		r.warn("the age identity belongs to none of the recipients, so it will not open this state",
+			"make sure that someone holds a recipient's identity before you rely on these keys")
+	case len(given) == 0 && r.DryRun: // Looking needs only the identity.
+	case len(given) == 0 && r.store.Sealed():
+		return problem.Usage("the state is encrypted, and this run names no recipient",
+			"pass --age-recipient or set CREDMINT_AGE_RECIPIENTS, from your own records: credmint never takes recipients from the state")
+	case len(recorded) > 0 && !slices.Equal(given, recorded):
+		return problem.Usage(
+			fmt.Sprintf("the state is recorded as encrypted for %s, and this run names %s", strings.Join(recorded, ", "), strings.Join(given, ", ")),
+			"if nobody changed the recipients, find out who edited the state; if you mean to change them, run", advice.Rekey())
 	}
-	return usage("there is no state in "+r.StateDir, "give the install's --output-dir or --state-dir, or run credmint mint first")
+	return nil
 }
 
-// recordsWhere lists the matching records, by namespace and name.
-func (r *run) recordsWhere(matches func(*state.Record) bool) []*state.Record {
-	return where(r.store.Sorted(), matches)
+// checkFinished stops a step that relies on the last run's Secrets having been handed out. own is the step's kind of run, which it may resume.
+func (r *run) checkFinished(own state.Unfinished) error {
+	if unfinished := r.saved.Install.Unfinished; unfinished != "" && unfinished != own {
+		return errCutShort
+	}
+	return nil
 }
 
-// where returns the matching items in a new slice.
-func where[T any](items []T, matches func(T) bool) (found []T) {
-	for _, item := range items {
-		if matches(item) {
-			found = append(found, item)
-		}
-	}
-	return found
-}
+var errCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
+	"run the same command again, then deliver the Secrets")
+
+// mintCutShort is what to say while Install.Minting is set.
+var mintCutShort = problem.New("the last mint was cut short, so some of its requests may be missing from the state", "run that mint again")

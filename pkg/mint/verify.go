@@ -1,125 +1,84 @@
 package mint
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
-	"time"
 
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
-	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Verify checks what was minted and, given input or a cluster, what consumes it. It changes nothing.
 func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
-	return command(o, state.Read, func(r *run) error {
-		r.readOnly = true
-		hasInput := len(in.Paths) > 0 || in.Release != ""
-		if err := r.needsState(); err != nil && !hasInput {
-			return err
-		}
-		if hasInput {
+	return command{access: state.Read, stateOptional: in.isGiven()}.run(o, func(r *run) error {
+		if in.isGiven() {
 			if err := r.verifyConsumers(ctx, in); err != nil {
 				return err
 			}
 		}
-		r.describe()
-		err := errors.Join(r.verifyCertificates(ctx), r.verifyFiles(ctx), r.verifyKeys(ctx))
-		if r.Cluster != nil {
-			err = errors.Join(err, r.verifyCluster(ctx))
+		r.describeAll(r.saved)
+		if r.saved.Install.Minting {
+			r.findings.Add(mintCutShort)
+		} else if r.saved.Install.Unfinished != "" {
+			r.findings.Add(problem.New("the last run was cut short", "run it again"))
 		}
-		r.report.Findings = append([]manifests.Problem{}, manifests.Problems(r.report.Findings).Sorted()...)
-		r.report.Attention = len(r.report.Findings) > 0
-		return err
+		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
+		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
+		ofKeys, keyWarnings, keysErr := iam.Verify(ctx, r.iam, r.saved)
+		ofCluster, clusterErr := r.verifyCluster(ctx)
+		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys, ofCluster)...)
+		r.warnings.Add(slices.Concat(fileWarnings, keyWarnings)...)
+		r.attention = len(r.findings) > 0
+		return errors.Join(certificatesErr, filesErr, keysErr, clusterErr)
 	})
 }
 
-func (r *run) find(findings ...manifests.Problem) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.report.Findings = append(r.report.Findings, findings...)
-}
-
-func (r *run) findIn(record *state.Record, message, fix string) {
-	r.find(r.problem(record, "", message, fix))
-}
-
-func (r *run) verifyCertificates(ctx context.Context) error {
-	if r.install.Minting {
-		r.find(mintCutShort)
-	} else if r.install.Unfinished != "" {
-		r.find(manifests.Problem{Message: "the last run was cut short", Hint: "run it again"})
-	}
-	return inParallel(ctx, r.store.Sorted(), func(record *state.Record) error {
-		if record.TLS == nil {
-			return nil
-		}
-		message, fix := r.certificateFault(record)
-		if record.TLS.Current.Profile == nil {
-			fix = suppliedAdvice
-		}
-		if message != "" {
-			r.findIn(record, message, fix)
-		}
-		return nil
-	})
-}
-
-func (r *run) certificateFault(record *state.Record) (message, fix string) {
-	t, private := record.TLS, record.Private
-	chain, trusted := r.records.chain(t.Current), r.records.trusted(record)
-	renew := "credmint rotate --only " + record.Secret.String()
-	if expiry := chain[0].NotAfter; r.now.After(expiry) {
-		return "expired on " + expiry.Format(time.DateOnly), renew
-	}
-	if err := chain.Verify(trusted, r.now); err != nil {
-		return "its chain does not verify: " + err.Error(), renew
-	}
-	if record.Kind == state.KindCA {
-		// An encrypted key is checked only when its passphrase is given.
-		key, err := tls.ParseKey(private.Key, r.Passphrases...)
-		if !errors.Is(err, tls.ErrEncrypted) && (err != nil || !tls.Matches(key, chain[0])) {
-			return cmp.Or(err,
-				errors.New("its key and certificate do not match")).Error(), "restore the state from a copy: a renewal keeps a CA's key"
-		}
-	}
-	if len(private.Data) > 0 && !record.Placement.Withheld {
-		if err := t.Request.Packaging.Check(private.Data, trusted, private.Passwords, r.now); err != nil {
-			return err.Error(), renew
-		}
-	}
-	return "", ""
-}
-
-func (r *run) verifyFiles(ctx context.Context) error {
-	if err := r.scanOutput(ctx); err != nil {
+// verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.
+func (r *run) verifyConsumers(ctx context.Context, in Input) error {
+	reading, _, err := r.read(ctx, in, false)
+	switch {
+	case err != nil:
 		return err
+	case len(reading.Problems) > 0:
+		return reading.Problems.Err()
+	case reading.Count() == 0:
+		return problem.Usage("the input holds no object", "check the path")
+	case r.store.Existed():
+		r.findings.Add(reading.Unminted(r.saved)...)
+	case len(reading.Requests) > 0:
+		r.warn("there is no state in "+r.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
 	}
-	outputs := r.outputs()
-	// The installer deletes them all, and --stdout writes none.
-	consumed := !slices.ContainsFunc(outputs, func(o output) bool { return r.wasFound(o) && o.folder() == manifestsFolder })
-	if consumed && len(r.secretCopies()) > 0 {
-		r.warn("none of the manifests is in "+r.OutputDir+", so they were not compared", "credmint rotate writes them again")
+	var inCluster func(manifests.Ref) bool
+	if r.Cluster != nil {
+		asked := map[manifests.Ref]bool{}
+		inCluster = func(secret manifests.Ref) bool {
+			if _, known := asked[secret]; !known && err == nil {
+				asked[secret], err = delivery.HasSecret(ctx, r.Cluster, secret)
+			}
+			return asked[secret]
+		}
 	}
-	return inParallel(ctx, outputs, func(o output) error {
-		_, differs, err := r.differs(o)
-		found, exists := r.found[o.path]
-		finding := manifests.Problem{
-			File: filepath.Join(r.OutputDir, o.path), Message: "differs from the state",
-			Hint: "credmint mint or credmint rotate writes it again",
-		}
-		switch {
-		case !differs || !exists && consumed && o.folder() == manifestsFolder:
-			return err
-		case !exists:
-			finding.Message = "is missing"
-		case found.mark.Generation > r.install.Generation, o.folder() == caFolder && r.caOvertaken(o.record):
-			finding.Message, finding.Hint = "is newer than the state", "use the latest copy of the state"
-		}
-		r.find(finding)
-		return err
-	})
+	if findings := reading.CheckConsumers(r.saved, r.store.Existed(), inCluster); err == nil {
+		r.findings.Add(findings...)
+	}
+	return err
+}
+
+func (r *run) verifyCluster(ctx context.Context) (manifests.Problems, error) {
+	if r.Cluster == nil {
+		return nil, nil
+	}
+	placed, inv, problems, err := r.followSelectors(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.warnings.Add(placed.Warnings...)
+	findings, err := delivery.Verify(ctx, r.Cluster, r.saved, inv)
+	return slices.Concat(problems, findings), err
 }

@@ -10,12 +10,16 @@ import (
 	"os"
 )
 
-// formatVersion is in every file, and goes up when an older release could misread one.
-const formatVersion = 1
+// formatVersion is the format that this release writes. It goes up when an older
+// release could misread a file, or drop a field of it. Every earlier format is still read.
+const formatVersion = 2
 
 // file is the content of any state file. Its first line holds the version and
 // a checksum of the other lines, so that damage within valid JSON is noticed.
 type file struct {
+	// version is the format that the file was read in.
+	version int
+
 	Install *Install        `json:"install,omitempty"`
 	Catalog *Catalog        `json:"catalog,omitempty"`
 	Record  *Record         `json:"record,omitempty"`
@@ -57,12 +61,13 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 	switch {
 	case header.Version > formatVersion:
 		return f, sum, fmt.Errorf("format version %d was %w", header.Version, errNewer)
-	case header.Version != formatVersion || header.SHA256 != fmt.Sprintf("%x", sum):
+	case header.Version < 1 || header.SHA256 != fmt.Sprintf("%x", sum):
 		return f, sum, damaged(errors.New("it is cut short or was edited"))
 	case json.Unmarshal(data, &f) != nil:
 		// The parser's own message may quote a secret.
 		return f, sum, damaged(errors.New("it does not parse"))
 	}
+	f.version = header.Version
 	return f, sum, damaged(cmp.Or(f.Install.check(), f.Record.check(), f.Catalog.check()))
 }
 

@@ -52,9 +52,12 @@ type Settings struct {
 	// SelfManaged filters requests by cluster profile, as an installer does.
 	SelfManaged bool `json:"selfManaged,omitempty"`
 	// Capabilities is nil when requests are not filtered by capability.
-	Capabilities             *[]string        `json:"capabilities,omitempty"`
-	ResourceGroup            string           `json:"resourceGroup,omitempty"`
+	Capabilities *[]string `json:"capabilities,omitempty"`
+	// ResourceGroup is the name that the next mint of API keys looks up.
+	ResourceGroup string `json:"resourceGroup,omitempty"`
+	// ResourceGroupID and ScopedGroup are the ID and name of the group that the keys' grants are limited to now.
 	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
+	ScopedGroup              string           `json:"scopedGroup,omitempty"`
 	Namespace                string           `json:"namespace,omitempty"`
 	ClusterResourceNamespace string           `json:"clusterResourceNamespace,omitempty"`
 	IncludeCAKeys            bool             `json:"includeCAKeys,omitempty"`

@@ -66,10 +66,15 @@ type Store struct {
 
 	mu     sync.Mutex
 	stored map[string]stored
+
+	// migrated is install.json in the current format, until that is saved over the earlier one.
+	raising  sync.Mutex
+	migrated []byte
 }
 
 // stored is what is known of a file on disk, so that an unchanged one keeps its bytes.
 type stored struct {
+	version   int
 	sum       checksum
 	private   checksum
 	sealed    []byte
@@ -173,7 +178,7 @@ func (s *Store) load(access Access) error {
 	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write))
 	if err == nil {
 		s.undoHandovers()
-		err = s.checkAuthorities()
+		err = errors.Join(s.checkAuthorities(), s.migrate())
 	}
 	if access == Demolish && !errors.Is(err, errNewer) {
 		return nil
@@ -189,7 +194,7 @@ func (s *Store) loadInstall() error {
 	if f.Install == nil || f.Install.ID == "" {
 		return fmt.Errorf("%s: %w", s.path(installFile), damaged(errors.New("it names no install")))
 	}
-	s.Install, s.stored[installFile] = *f.Install, stored{sum: sum}
+	s.Install, s.stored[installFile] = *f.Install, stored{version: f.version, sum: sum}
 	return nil
 }
 

@@ -63,6 +63,13 @@ func (s *Store) Sealed() bool {
 	return len(s.Install.Recipients) > 0
 }
 
+// Unsealed lists the files that Reseal would encrypt.
+func (s *Store) Unsealed() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.stored)), func(name string) bool {
+		return s.keys.digest() == "" || name == installFile || name == catalogFile || s.stored[name].sealedFor == s.keys.digest()
+	})
+}
+
 // Reseal encrypts every record that is not yet encrypted for this run's
 // recipients, and reports how many those were. Each file changes on its own,
 // so a kill leaves every one readable by the old identity or the new.
@@ -75,10 +82,7 @@ func (s *Store) Reseal() (int, error) {
 		return 0, err
 	}
 	resealed := 0
-	for _, name := range slices.Sorted(maps.Keys(s.stored)) {
-		if name == installFile || name == catalogFile || s.stored[name].sealedFor == s.keys.digest() {
-			continue
-		}
+	for _, name := range s.Unsealed() {
 		// From the file, since the record in memory may hold a plan that is not carried out yet.
 		f, _, err := readFile(s.path(name))
 		if err == nil {
@@ -92,7 +96,7 @@ func (s *Store) Reseal() (int, error) {
 		}
 		resealed++
 	}
-	if err := s.Sync(); err != nil || !disk.Holds(s.path(ignoreFile), []byte(ignoreAll)) {
+	if err := s.Sync(); err != nil || disk.IsLink(s.path(ignoreFile)) || !disk.Holds(s.path(ignoreFile), []byte(ignoreAll)) {
 		return resealed, err
 	}
 	// Only now is there nothing in clear for git to pick up.
@@ -124,8 +128,10 @@ func (s *Store) saveDurably(name string, f file) error {
 	if wrote, err := s.save(name, f, stored{}); err != nil || !wrote {
 		return err
 	}
-	return disk.Sync(s.dir)
+	return s.syncFolder()
 }
+
+func (s *Store) syncFolder() error { return disk.Sync(s.dir) }
 
 // Save saves a record unless it is unchanged. It may be called for several
 // records at once. The record is whole after a kill, and after a power cut once Sync returns.
@@ -170,6 +176,9 @@ func (s *Store) save(name string, f file, next stored) (wrote bool, err error) {
 	if known, _ := s.known(name); known.sum == sum {
 		return false, nil
 	}
+	if err := s.raiseFormat(); err != nil {
+		return false, err
+	}
 	if err := s.write(name, data); err != nil {
 		return false, err
 	}
@@ -206,7 +215,7 @@ func (s *Store) Archive(secret manifests.Ref, version *Version, key string) erro
 	if err := s.saveRecord(name, &Record{Secret: secret, Kind: KindCA, TLS: &TLS{Current: version}, Private: Private{Key: key}}); err != nil {
 		return err
 	}
-	return errors.Join(disk.Sync(s.dir), s.Sync())
+	return errors.Join(s.syncFolder(), s.Sync())
 }
 
 // Delete removes a record.

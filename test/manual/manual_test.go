@@ -102,6 +102,9 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 		case reflect.Struct:
 			for field := range typ.Fields() {
 				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				if name == "-" {
+					continue
+				}
 				if name != "" && !strings.Contains(page, "`"+name+"`") {
 					t.Errorf("docs/json.md lacks %s.%s", typ.Name(), name)
 				}

@@ -81,24 +81,10 @@ func (w world) does(want changes, args ...string) {
 	same(w.t, "changes of "+strings.Join(args, " "), changesOf(w.planned(args...)), want)
 }
 
-// planned runs a command, and wants its dry run to have named the same steps and manifests.
+// planned runs a command, and wants it to do what its dry run said.
 func (w world) planned(args ...string) clitest.Report {
 	w.t.Helper()
-	args = append(slices.Clone(args), "--json")
-	dry := append(slices.Clone(args), "--dry-run")
-	if args[0] == "mint" {
-		dry = append([]string{"plan"}, args[1:]...)
-	}
-	var plan clitest.Report
-	w.Unchanged(func() { plan = w.Must(dry...).Report() })
-	done := w.Must(args...).Report()
-	same(w.t, "plan of "+strings.Join(args, " "), changesOf(plan), changesOf(done))
-	same(w.t, "files in the plan of "+args[0], manifestsOf(plan), manifestsOf(done))
-	return done
-}
-
-func manifestsOf(report clitest.Report) []string {
-	return slices.DeleteFunc(slices.Sorted(slices.Values(report.Files)), func(path string) bool { return filepath.Dir(path) != "manifests" })
+	return w.AsPlanned(args...).Exits(0).Report()
 }
 
 // changes maps a name within the namespace shop to what happens to it.

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
 	"pgregory.net/rapid"
 
 	"github.com/credmint/credmint/internal/clitest"
@@ -40,7 +41,9 @@ func TestInvariantsHoldOverAnySequence(t *testing.T) {
 		m.Must(m.mintLine()...)
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "edit": m.edit, "mint": m.mint, "rotate": m.rotate, "roll": m.roll, "retire": m.retire, "wait": m.wait, "meddle": m.meddle,
+			"rekey": m.rekey,
 		})
+		m.tearDown(t)
 	})
 }
 
@@ -88,10 +91,11 @@ func (m *model) edit(t *rapid.T) {
 	}
 }
 
-// run runs a command, perhaps under a fault, and reports whether it ran undisturbed.
+// run runs a command, perhaps under a fault, and reports whether it ran undisturbed. If it did, it must have done what its dry run said.
 func (m *model) run(t *rapid.T, args ...string) (clitest.Result, bool) {
 	fault := rapid.SampledFrom([]string{"none", "none", "disk", "outage", "lost reply", "throttle"}).Draw(t, "fault")
 	at := rapid.Int64Range(1, 14).Draw(t, "at")
+	plan, undisturbed := m.Plan(args...), fault != "disk" && fault != "outage"
 	var steps atomic.Int64
 	m.BeforeDiskStep = func(string, string) error {
 		// From that step on, as after a kill.
@@ -115,9 +119,11 @@ func (m *model) run(t *rapid.T, args ...string) (clitest.Result, bool) {
 		m.BeforeDiskStep = nil
 		m.IAM.Intercept(nil)
 	}()
-	result := m.Run(args...)
-	t.Logf("%s", result)
-	return result, fault != "disk" && fault != "outage"
+	result := plan.Run()
+	if t.Logf("%s", result); undisturbed {
+		plan.WasFollowed(result)
+	}
+	return result, undisturbed
 }
 
 func (m *model) mint(t *rapid.T) {
@@ -151,6 +157,25 @@ func (m *model) roll(t *rapid.T) {
 func (m *model) retire(t *rapid.T) {
 	m.run(t, "retire", "--assume-delivered", "--yes", fmt.Sprint("--prune=", rapid.Bool().Draw(t, "prune")))
 	m.handedOut = nil
+}
+
+// rekey encrypts the state the first time, and then has nothing to do.
+func (m *model) rekey(*rapid.T) {
+	if m.Env["CREDMINT_AGE_IDENTITY"] == "" {
+		identity, err := age.GenerateX25519Identity()
+		m.Check(err)
+		m.Env["CREDMINT_AGE_IDENTITY"], m.Env["CREDMINT_AGE_RECIPIENTS"] = identity.String(), identity.Recipient().String()
+	}
+	m.AsPlanned("rekey").Exits(0)
+}
+
+// tearDown ends each sequence with the commands that delete whole service IDs.
+func (m *model) tearDown(t *rapid.T) {
+	if rapid.Bool().Draw(t, "delete-service-id") {
+		requests := filepath.Dir(m.Write("requests/a.yaml", clitest.Request("shop/a", "is:Viewer")))
+		m.AsPlanned("ibmcloud", "delete-service-id", "--name", "demo", "--credentials-requests-dir", requests).Exits(0)
+	}
+	m.AsPlanned("destroy", "--yes").Exits(0)
 }
 
 func (m *model) wait(t *rapid.T) {

@@ -116,7 +116,7 @@ func TestVerifyFindsChangedFiles(t *testing.T) {
 	w.Check(os.Remove(filepath.Join(w.Out, "manifests", "shop-key-credentials.yaml")))
 	w.Write("out/ca/shop-root.crt", "edited")
 	finds(w, nil, "shop-web-secret.yaml: differs from the state", "shop-key-credentials.yaml: is missing", "shop-root.crt: differs")
-	w.Run("verify").Exits(3).Says(`^finding: .*is missing\nfix: credmint mint`, "3 findings")
+	w.Run("verify").Exits(3).Says(`^finding: .*is missing\nfix: credmint rotate --output-dir \S+$`, "3 findings")
 	w.Must("rotate")
 	finds(w, nil)
 }

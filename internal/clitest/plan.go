@@ -1,0 +1,85 @@
+package clitest
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+// Plan is what a command's dry run said. The clock stands still until the command has run.
+type Plan struct {
+	w     *World
+	args  []string
+	dry   Result
+	files map[string]string
+}
+
+// Plan makes a dry run, which must change nothing. For a command line with --yes, the question that it skips must list the same.
+func (w *World) Plan(args ...string) Plan {
+	w.T.Helper()
+	w.stoppedAt = time.Now()
+	p := Plan{w: w, args: slices.Concat(args, []string{"--json"}), files: w.Files()}
+	dry := slices.Concat(p.args, []string{"--dry-run"})
+	if args[0] == "mint" {
+		dry = slices.Concat([]string{"plan"}, p.args[1:])
+	}
+	w.Unchanged(func() {
+		p.dry = w.Run(dry...)
+		if report := p.dry.Report(); slices.Contains(args, "--yes") && p.dry.Code == 0 && report.Changes {
+			asked := w.Run(slices.DeleteFunc(slices.Clone(p.args), func(arg string) bool { return arg == "--yes" })...).Exits(2).Report()
+			asked.Changes = true // Nobody has agreed, so nothing has changed.
+			p.same("the question", report, asked)
+		}
+	})
+	return p
+}
+
+// Run runs the command for real, with --json.
+func (p Plan) Run() Result {
+	p.w.T.Helper()
+	defer func() { p.w.stoppedAt = time.Time{} }()
+	return p.w.Run(p.args...)
+}
+
+// WasFollowed fails the test unless the real run ended and reported as the dry run did, and changed exactly the files that it listed.
+func (p Plan) WasFollowed(result Result) {
+	p.w.T.Helper()
+	report := result.Exits(p.dry.Code).Report()
+	p.same("the real run", p.dry.Report(), report)
+	after := p.w.Files()
+	all := maps.Clone(after)
+	maps.Copy(all, p.files)
+	changed := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(path string) bool {
+		// A run also clears the temporary files of one that was cut short.
+		return after[path] == p.files[path] || strings.HasPrefix(path, ".") || strings.HasPrefix(path, "credmint-state/")
+	})
+	if diff := cmp.Diff(report.Files, changed, cmpopts.EquateEmpty()); diff != "" {
+		p.w.T.Errorf("the files that changed are not those listed (-listed +changed):\n%s%s", diff, result)
+	}
+}
+
+// same leaves out what tells of the state after the run: dates, next steps and the install's ID.
+func (p Plan) same(what string, planned, got Report) {
+	p.w.T.Helper()
+	if diff := cmp.Diff(planned.Report, got.Report,
+		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings"),
+		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next"),
+	); diff != "" {
+		p.w.T.Errorf("credmint %s: %s differs from the dry run (-dry +got):\n%.4000s", strings.Join(p.args, " "), what, diff)
+	}
+}
+
+// AsPlanned runs a command with --json, and fails the test unless it does what its dry run said.
+func (w *World) AsPlanned(args ...string) Result {
+	w.T.Helper()
+	plan := w.Plan(args...)
+	result := plan.Run()
+	plan.WasFollowed(result)
+	return result
+}

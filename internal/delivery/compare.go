@@ -1,0 +1,104 @@
+package delivery
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/cluster"
+)
+
+// difference says what applying would do, by the names of entries and never their values.
+func (it *item) difference() change.Change {
+	action, detail := it.compare()
+	return change.ToCluster(it.id, action, detail)
+}
+
+func (it *item) compare() (_ change.Action, detail string) {
+	switch {
+	case it.noCRD:
+		return change.Skip, "the cluster lacks its CRD"
+	case it.leftAlone():
+		return change.Orphan, "no longer requested"
+	case it.live == nil:
+		return change.Create, ""
+	case it.changesEntries():
+		return change.Update, strings.Join(it.staleEntries(it.record), ", ")
+	}
+	desired, err := it.desired()
+	if err != nil {
+		return change.Update, "" // Applying it reports a body that does not parse.
+	}
+	if missing := it.missingPullSecrets(desired); len(missing) > 0 {
+		return change.Update, "adds " + strings.Join(missing, ", ")
+	}
+	if !it.ownsWhole() {
+		return change.Keep, "others manage it"
+	}
+	for _, field := range slices.Sorted(maps.Keys(desired.Object)) {
+		comparedApart := field == "metadata" || field == "data" || field == "imagePullSecrets"
+		if !comparedApart && !reflect.DeepEqual(desired.Object[field], it.live.Object[field]) {
+			return change.Update, field
+		}
+	}
+	if len(lacking(desired.GetLabels(), it.live.GetLabels()))+len(lacking(desired.GetAnnotations(), it.live.GetAnnotations())) > 0 {
+		return change.Update, "metadata"
+	}
+	return change.Keep, ""
+}
+
+// ownsWhole is false for an object that credmint only wants to exist, or to have a pull secret.
+func (it *item) ownsWhole() bool {
+	switch {
+	case it.live == nil || it.record != nil:
+		return true
+	case it.id.Kind == inventory.NamespaceKind:
+		return false // Putting back a label that someone removed would give back the access that it selects.
+	case it.id.Kind == inventory.ServiceAccountKind:
+		return it.isOurs() && !it.object.Shared
+	}
+	return it.isOurs() || !it.object.Shared && !it.object.AfterInstall
+}
+
+// lackingLabels lists the labels that the input gives a Namespace, and that the one in the cluster is without.
+func (it *item) lackingLabels() []string {
+	if it.id.Kind != inventory.NamespaceKind || it.live == nil || it.leftAlone() {
+		return nil
+	}
+	desired, _ := it.desired() // Applying it reports a body that does not parse.
+	return lacking(desired.GetLabels(), it.live.GetLabels())
+}
+
+// lacking lists, as KEY=VALUE, the wanted labels or annotations that the live ones do not match.
+func lacking(wanted, live map[string]string) (pairs []string) {
+	for key, value := range wanted {
+		if other, present := live[key]; !present || other != value {
+			pairs = append(pairs, key+"="+value)
+		}
+	}
+	slices.Sort(pairs)
+	return pairs
+}
+
+func (it *item) missingPullSecrets(desired *unstructured.Unstructured) []string {
+	if it.id.Kind != inventory.ServiceAccountKind {
+		return nil
+	}
+	present := pullSecretsOf(it.live)
+	return slices.DeleteFunc(pullSecretsOf(desired), func(name string) bool { return slices.Contains(present, name) })
+}
+
+func pullSecretsOf(object *unstructured.Unstructured) (names []string) {
+	if account, err := cluster.As[corev1.ServiceAccount](object); err == nil {
+		for _, secret := range account.ImagePullSecrets {
+			names = append(names, secret.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,116 @@
+package delivery
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+func (it *item) problem(message, hint string, commands ...advice.Command) manifests.Problem {
+	return problem.WithAdvice(manifests.Problem{Object: it.id.String(), Message: message}, hint, commands...)
+}
+
+// obstacles says why the object in the cluster may not be written. before is the state without the content that this run makes.
+func (it *item) obstacles(before *inventory.Inventory, force bool) (problems manifests.Problems) {
+	if it.live == nil || it.leftAlone() {
+		return nil
+	}
+	if !force {
+		problems = it.checkOwner(before)
+	}
+	if message := it.immutableDifference(); message != "" {
+		remove := advice.Kubectl("delete", it.id.Kind, it.id.Name)
+		if it.id.Namespace != "" {
+			remove = remove.With("-n", it.id.Namespace)
+		}
+		problems.Add(it.problem(message, "delete it first:", remove))
+	}
+	return problems
+}
+
+// immutableDifference names a difference that the API server will not let anyone apply, or returns "".
+func (it *item) immutableDifference() string {
+	switch live := it.liveSecret; {
+	case it.object != nil:
+		if desired, err := it.desired(); err == nil && !reflect.DeepEqual(desired.Object["roleRef"], it.live.Object["roleRef"]) {
+			return "in the cluster binds another role, and a binding's role is immutable"
+		}
+	case live.Type != it.record.Shape.Type:
+		return fmt.Sprintf("in the cluster has type %s, ours is %s, and a Secret's type is immutable", live.Type, it.record.Shape.Type)
+	case live.Immutable != nil && *live.Immutable && it.changesEntries():
+		return "in the cluster is marked immutable"
+	}
+	return ""
+}
+
+// checkOwner refuses an object that someone else, or a later run of this install, has written.
+func (it *item) checkOwner(before *inventory.Inventory) manifests.Problems {
+	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
+	var p manifests.Problem
+	switch by := it.writtenBy(); {
+	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == inventory.ServiceAccountKind):
+		return nil
+	case by.Install == "" && !it.isReplaceable():
+		p = it.problem("is in the cluster, and credmint did not make it", forceHint)
+	case by.Install != "" && !it.isOurs():
+		p = it.problem("in the cluster belongs to another install (ID "+by.Install+")", forceHint)
+	case it.record == nil:
+		return nil
+	case it.keyWasRevoked(before):
+		p = it.problem("in the cluster is newer than this state: refresh-keys ran without the state, and revoked its key",
+			"make and deliver a new key in one run:", advice.Renew(it.record.Secret.String()).InCluster())
+	case it.isFromLaterRun(before):
+		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
+			"use the latest copy of the state, or overwrite the Secret with", advice.Apply("--force"))
+	default:
+		return nil
+	}
+	return manifests.Problems{p}
+}
+
+// keyWasRevoked reports whether refresh-keys has revoked the state's key, and this run brings no other.
+func (it *item) keyWasRevoked(before *inventory.Inventory) bool {
+	return it.record.Generation <= before.Install.Generation && it.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration
+}
+
+// isFromLaterRun reports whether another copy of the state has written the Secret since the two parted.
+func (it *item) isFromLaterRun(before *inventory.Inventory) bool {
+	record, live := before.Records[it.record.Secret], it.writtenBy().Generation
+	if record.Generation == 0 || record.Generation > before.Install.Generation {
+		// This run makes or changes it, so the cluster may hold any generation that this state has had.
+		return live > before.Install.Generation
+	}
+	// Diverged states can share a generation number, so compare the data too.
+	return live > record.Generation || live == record.Generation && slices.ContainsFunc(it.staleEntries(record), it.wasDelivered)
+}
+
+// isReplaceable recognises the Secrets without our annotation that ours are meant
+// to replace: ccoctl's, and an operator's stub that holds only an entry which ours has too.
+func (it *item) isReplaceable() bool {
+	if it.record == nil {
+		return false
+	}
+	if it.record.IBM != nil {
+		entries := slices.Sorted(maps.Keys(it.liveSecret.Data))
+		return slices.Equal(entries, []string{inventory.EnvEntry, inventory.APIKeyEntry}) && len(it.liveSecret.OwnerReferences) == 0
+	}
+	maker, isStub := it.stubMaker()
+	return isStub && it.record.Private.Extra[maker.StubEntry] != nil
+}
+
+// stubMaker finds the program whose placeholder the live Secret is.
+func (it *item) stubMaker() (_ workloads.Reader, isStub bool) {
+	for _, reader := range workloads.ReadersOf(workloads.Delivered{Ref: it.id.Ref(), IsCertificate: it.record.TLS != nil}) {
+		if len(it.liveSecret.Data) == 1 && it.liveSecret.Data[reader.StubEntry] != nil {
+			return reader, true
+		}
+	}
+	return workloads.Reader{}, false
+}

@@ -1,0 +1,229 @@
+package iam
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Apply makes what the plan lists, through the session that planned it. One credential's failure holds up no other.
+func (p Plan) Apply(ctx context.Context, session *Session, journal *change.Journal) error {
+	w := newWriter(session, journal)
+	return parallel.All(ctx, p.tasks, session.workers(), func(t *task) error {
+		if !t.change.Action.IsWork() {
+			return t.blocked
+		}
+		record := journal.Inventory.Records[t.change.Ref]
+		err := problem.About(record.Secret, w.apply(ctx, record, t))
+		return journal.Record(t.change, errors.Join(err, journal.Save(record)))
+	})
+}
+
+// Preview edits a clone of the plan's inventory to look as it will after Apply. The new keys in it exist nowhere else.
+func (p Plan) Preview(clone *inventory.Inventory) {
+	for _, t := range p.tasks {
+		if !t.change.NewContent {
+			continue
+		}
+		record := clone.Records[t.change.Ref]
+		if t.recordIntent(record, time.Time{}); t.newKey {
+			promotePendingKey(record, time.Time{})
+		}
+		inventory.APIKey(record.Private.APIKey).PutIn(record, clone.NextGeneration(), time.Time{})
+	}
+}
+
+// writer changes the account, and keeps the journal in step with it.
+type writer struct {
+	account
+	journal *change.Journal
+}
+
+func newWriter(session *Session, journal *change.Journal) writer {
+	return writer{account{session, owner{&journal.Inventory.Install}}, journal}
+}
+
+// apply saves all that it is about to do before IAM hears of any of it.
+func (w writer) apply(ctx context.Context, record *state.Record, t *task) error {
+	ibm := record.IBM
+	sent := t.recordIntent(record, w.journal.Now)
+	if err := w.journal.SaveDurably(record); err != nil {
+		return err
+	}
+	id, mark := t.id, w.serviceIDMark(record.Secret, ibm.Nonce)
+	if id == nil {
+		created, keyID, err := w.client.CreateServiceID(ctx, ibm.Name, mark, w.pendingKey(record), sent.serviceID)
+		if err != nil {
+			return err
+		}
+		id, ibm.ID, ibm.IAMID = &created, created.ID, created.IAMID
+		ibm.Pending.ID, sent.key = keyID, true
+	} else if (t.adopting || t.lacksMark) && !w.stateless() {
+		if err := w.client.MarkServiceID(ctx, ibm.ID, mark); err != nil {
+			return err
+		}
+	}
+	ibm.Adopting = false
+	// These go first: a duplicate may hold the pending key's value, which IAM lets only one key have.
+	duplicatesErr := w.deleteDuplicates(ctx, t.duplicates)
+	return errors.Join(duplicatesErr, w.grantAndKey(ctx, record, t, *id, sent.key))
+}
+
+// grantAndKey gives a service ID its missing roles and its new key, side by side.
+func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, id ibmcloud.ServiceID, keySent bool) error {
+	var group sync.WaitGroup
+	var keyErr error
+	if t.newKey {
+		group.Go(func() { keyErr = w.createPendingKey(ctx, record, keySent) })
+	}
+	policyIDs, errs := make([]string, len(t.missing)), make([]error, len(t.missing))
+	for i, grant := range t.missing {
+		group.Go(func() { policyIDs[i], errs[i] = w.client.Grant(ctx, id, grant, t.policies) })
+	}
+	group.Wait()
+	for i, grant := range t.missing {
+		if errs[i] == nil {
+			notePolicy(record.IBM, grant.Target, policyIDs[i])
+		}
+	}
+	// A key goes in a Secret only once it works and has all its permissions.
+	if err := errors.Join(append(errs, keyErr)...); err != nil {
+		return err
+	}
+	if t.newKey {
+		promotePendingKey(record, w.journal.Now)
+	}
+	if t.change.NewContent {
+		w.journal.SetSecret(record, inventory.APIKey(record.Private.APIKey))
+	}
+	return nil
+}
+
+// sentCalls says which create calls an earlier run may already have sent.
+type sentCalls struct{ serviceID, key bool }
+
+// recordIntent writes what the task is about to do into the record, in memory.
+func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
+	ibm := record.IBM
+	if ibm.ID != "" && (t.id == nil || t.id.ID != ibm.ID) {
+		// The old service ID took its keys and policies with it.
+		*ibm = state.IBM{Requested: ibm.Requested, Name: ibm.Name, Passthrough: ibm.Passthrough}
+	}
+	sent := sentCalls{serviceID: ibm.Nonce != "", key: ibm.Pending != nil}
+	if !sent.serviceID {
+		ibm.Nonce = newNonce()
+	}
+	if t.id != nil {
+		ibm.ID, ibm.IAMID = t.id.ID, t.id.IAMID
+	}
+	// With --adopt, a stale state takes note of the keys that it missed, and leaves them alone.
+	for _, key := range t.unknownKeys {
+		ibm.Inherited = append(ibm.Inherited, key.ID)
+	}
+	if t.adopting {
+		ibm.Adopting, ibm.Held, ibm.Inherited = true, ibmcloud.Granted(t.policies), nil
+		for _, key := range t.keys {
+			if !slices.Contains(keyIDs(recordedKeys(ibm)), key.ID) {
+				ibm.Inherited = append(ibm.Inherited, key.ID)
+			}
+		}
+	}
+	ibm.Held = ibmcloud.Merge(slices.Concat(ibm.Held, t.missing)...)
+	if t.newKey && !sent.key {
+		choosePendingKey(record, now)
+	}
+	return sent
+}
+
+func newNonce() string { return strings.ToLower(rand.Text())[:16] }
+
+// choosePendingKey picks a key's value before IAM makes the key, so that a lost reply loses no key.
+func choosePendingKey(record *state.Record, now time.Time) {
+	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: now}
+	record.Private.PendingKey = ibmcloud.NewKeyValue()
+}
+
+func (w writer) pendingKey(record *state.Record) ibmcloud.NewKey {
+	return ibmcloud.NewKey{Value: record.Private.PendingKey, Mark: w.keyMark(record.IBM.Pending.Nonce)}
+}
+
+// createPendingKey makes sure that the pending key exists and gets a token. One that
+// an earlier run made may have been deleted or disabled since, and is replaced.
+func (w writer) createPendingKey(ctx context.Context, record *state.Record, sent bool) (err error) {
+	ibm := record.IBM
+	for range 2 {
+		if ibm.Pending == nil {
+			choosePendingKey(record, w.journal.Now)
+			sent = false
+			if err := w.journal.SaveDurably(record); err != nil {
+				return err
+			}
+		}
+		if ibm.Pending.ID == "" {
+			if ibm.Pending.ID, err = w.client.CreateKey(ctx, ibm.IAMID, w.pendingKey(record), sent); err != nil {
+				return err
+			}
+		}
+		if err = w.client.CheckKey(ctx, record.Private.PendingKey, ibm.IAMID, true); !errors.Is(err, ibmcloud.ErrKeyRefused) {
+			return err
+		}
+		if err := w.client.DeleteKey(ctx, ibm.Pending.ID); err != nil {
+			return err
+		}
+		ibm.Pending, record.Private.PendingKey = nil, ""
+	}
+	return err
+}
+
+// promotePendingKey makes the pending key the current one. The old key works until retire.
+func promotePendingKey(record *state.Record, now time.Time) {
+	ibm, private := record.IBM, &record.Private
+	if ibm.Key != nil {
+		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
+	}
+	ibm.Key, ibm.Pending, ibm.Passthrough = ibm.Pending, nil, false
+	ibm.Key.Created = now
+	private.APIKey, private.PendingKey = private.PendingKey, ""
+}
+
+func notePolicy(ibm *state.IBM, target ibmcloud.Target, id string) {
+	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(target) })
+	ibm.PolicyIDs = append(ibm.PolicyIDs, state.PolicyID{Target: target, ID: id})
+}
+
+func (w writer) deleteDuplicates(ctx context.Context, d duplicates) error {
+	var errs []error
+	for _, id := range d.duplicateIDs {
+		errs = append(errs, w.client.DeleteServiceID(ctx, id))
+	}
+	return errors.Join(append(errs, w.deleteKeys(ctx, d.duplicateKeys))...)
+}
+
+func (w writer) deleteKeys(ctx context.Context, ids []string) error {
+	var errs []error
+	for _, id := range ids {
+		errs = append(errs, w.client.DeleteKey(ctx, id))
+	}
+	return errors.Join(errs...)
+}
+
+// revokeSuperseded forgets a key only after IAM has deleted it, so that none is ever live and unknown.
+func (w writer) revokeSuperseded(ctx context.Context, record *state.Record) error {
+	var errs []error
+	record.IBM.Superseded = slices.DeleteFunc(record.IBM.Superseded, func(key state.Key) bool {
+		errs = append(errs, w.client.DeleteKey(ctx, key.ID))
+		return errs[len(errs)-1] == nil
+	})
+	return errors.Join(append(errs, w.journal.Save(record))...)
+}

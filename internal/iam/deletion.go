@@ -1,0 +1,162 @@
+package iam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Deletion is the service IDs to delete whole, with all their keys and policies.
+type Deletion struct {
+	Warnings manifests.Problems
+	ids      []ibmcloud.ServiceID
+}
+
+// DeletionOfInstall finds the service IDs that carry the install's ID.
+func DeletionOfInstall(ctx context.Context, session *Session, inv *inventory.Inventory) (d Deletion, err error) {
+	if inv.Install.Account == "" && !inv.Install.Sandbox {
+		return d, nil // It never signed in.
+	}
+	a, all, err := listAll(ctx, session, &inv.Install)
+	if err != nil {
+		return d, err
+	}
+	for _, id := range all {
+		if id.Mark.Install == inv.Install.ID {
+			d.ids = append(d.ids, id)
+		} else if id.Mark.Install != "" && id.Mark.Name == inv.Install.Name {
+			d.Warnings.Add(problem.New(fmt.Sprintf("service ID %s stays: it %s", id.Name, a.describeOwner(id.Mark)),
+				"if its state is lost, run", advice.DestroyByName(inv.Install.Name)))
+		}
+	}
+	err = d.addUnlisted(ctx, a, inv.Records.Sorted())
+	return d, err
+}
+
+// DeletionByName finds the service IDs of the one install that has this name, and returns its ID too, or "" if there is none.
+func DeletionByName(ctx context.Context, session *Session, name string) (d Deletion, installID string, err error) {
+	_, all, err := listAll(ctx, session, &state.Install{Name: name})
+	if err != nil {
+		return d, "", err
+	}
+	installs := map[string]bool{}
+	for _, id := range all {
+		if id.Mark.Install != "" && id.Mark.Name == name {
+			d.ids, installID, installs[id.Mark.Install] = append(d.ids, id), id.Mark.Install, true
+		}
+	}
+	if len(installs) > 1 {
+		return Deletion{}, "", problem.Usage(fmt.Sprintf("%d installs are named %s (IDs %s), and there is no state to say which is meant",
+			len(installs), name, strings.Join(slices.Sorted(maps.Keys(installs)), ", ")),
+			"give its --state-dir, or delete its service IDs by the ID in their descriptions")
+	}
+	return d, installID, nil
+}
+
+func listAll(ctx context.Context, session *Session, install *state.Install) (account, []ibmcloud.ServiceID, error) {
+	a, err := session.signInFor(ctx, install)
+	if err != nil {
+		return a, nil, err
+	}
+	all, err := a.client.ServiceIDs(ctx)
+	return a, all, err
+}
+
+// DeletionOfRequests finds the service IDs for these Secrets, whoever made them. Several of one name need force.
+func DeletionOfRequests(ctx context.Context, session *Session, inv *inventory.Inventory, secrets []manifests.Ref, force bool) (d Deletion, err error) {
+	a, err := session.signInFor(ctx, &inv.Install)
+	if err != nil {
+		return d, err
+	}
+	var names []string
+	for _, secret := range secrets {
+		names = append(names, a.plainName(secret), a.digestName(secret))
+	}
+	if d.ids, err = a.client.ServiceIDs(ctx, slices.Compact(slices.Sorted(slices.Values(names)))...); err != nil {
+		return d, err
+	}
+	// Secrets such as a-b/c and a/b-c give the same name, so records and marks decide where there are any.
+	var named []*state.Record
+	othersIDs := map[string]bool{}
+	for _, record := range inv.Records.Where(func(record *state.Record) bool { return record.IBM != nil }) {
+		if slices.Contains(secrets, record.Secret) {
+			named = append(named, record)
+		} else {
+			othersIDs[record.IBM.ID] = true
+		}
+	}
+	d.ids = inventory.Filter(d.ids, func(id ibmcloud.ServiceID) bool {
+		return !othersIDs[id.ID] && a.mayAdopt(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return mayServe(id, secret) })
+	})
+	if err := d.addUnlisted(ctx, a, named); err != nil {
+		return d, err
+	}
+	if len(d.ids) == 0 {
+		d.Warnings.Add(problem.New("found no service ID of an install named "+inv.Install.Name, ""))
+	}
+	sharing := map[string]int{}
+	for _, id := range d.ids {
+		if sharing[id.Name]++; sharing[id.Name] == 2 && !force {
+			err = errors.Join(err, problem.Usage("several service IDs are named "+id.Name, "pass --force to delete them all"))
+		}
+	}
+	return d, err
+}
+
+// addUnlisted adds the recorded service IDs that are too new to be listed, or whose description was edited.
+func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.Record) error {
+	unlisted := inventory.Filter(records, func(record *state.Record) bool {
+		// A service ID that is being adopted is ours only once it has our mark, and is then listed.
+		return mayHaveServiceID(record) && !record.IBM.Adopting && !slices.ContainsFunc(d.ids, func(id ibmcloud.ServiceID) bool {
+			return id.ID == record.IBM.ID || id.Mark.Nonce == record.IBM.Nonce
+		})
+	})
+	var mu sync.Mutex
+	return parallel.All(ctx, unlisted, a.workers(), func(record *state.Record) error {
+		s, err := a.identify(ctx, record.IBM, nil)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case s.id != nil:
+			d.ids = append(d.ids, *s.id)
+		case err == nil && record.IBM.ID != "" && len(s.notOwned) == 0:
+			d.Warnings.Add(problem.New("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
+				"if someone else made the install, use a key that has Operator on iam-identity, and run", advice.DestroyByName(a.install.Name)))
+		}
+		return err
+	})
+}
+
+func deletionOf(id ibmcloud.ServiceID) change.Change {
+	return change.ToObject(inventory.ID{Kind: "service ID", Name: id.Name}, change.Delete, id.ID+", with all its keys and policies")
+}
+
+// Changes lists the service IDs by name.
+func (d Deletion) Changes() (changes change.List) {
+	for _, id := range d.ids {
+		changes = append(changes, deletionOf(id))
+	}
+	slices.SortFunc(changes, func(a, b change.Change) int { return strings.Compare(a.Ref.Name+" "+a.Detail, b.Ref.Name+" "+b.Detail) })
+	return changes
+}
+
+// Apply deletes the service IDs. One's failure holds up no other.
+func (d Deletion) Apply(ctx context.Context, session *Session, journal *change.Journal) error {
+	return parallel.All(ctx, d.ids, session.workers(), func(id ibmcloud.ServiceID) error {
+		c := deletionOf(id)
+		return journal.Record(c, problem.About(c.Ref, session.client.DeleteServiceID(ctx, id.ID)))
+	})
+}

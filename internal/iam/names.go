@@ -1,0 +1,90 @@
+package iam
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// plainName is the name that ccoctl gives a service ID.
+func (o owner) plainName(secret manifests.Ref) string {
+	return o.install.Name + "-" + secret.Namespace + "-" + secret.Name
+}
+
+// digestName tells apart Secrets such as a-b/c and a/b-c, which have the same plain name.
+func (o owner) digestName(secret manifests.Ref) string {
+	return o.plainName(secret) + "-" + secretDigest(secret)
+}
+
+// nameServiceIDs names each record's service ID that has no name yet.
+func (o owner) nameServiceIDs(records inventory.Records) {
+	users := map[string]int{}
+	for _, record := range records {
+		if record.IBM != nil {
+			users[cmp.Or(record.IBM.Name, o.plainName(record.Secret))]++
+		}
+	}
+	for _, record := range records {
+		if ibm := record.IBM; ibm != nil && ibm.Name == "" {
+			if ibm.Name = o.plainName(record.Secret); users[ibm.Name] > 1 {
+				ibm.Name = o.digestName(record.Secret)
+			}
+		}
+	}
+}
+
+// recoverPlainNames is for a run without the install's state. Of clashing requests, one that was minted
+// before the others came has the plain name. It is the only one whose digest name is not in the account.
+func (a account) recoverPlainNames(ctx context.Context, records []*state.Record) error {
+	clashes := map[string][]*state.IBM{}
+	for _, record := range records {
+		if plain := a.plainName(record.Secret); !mayHaveServiceID(record) && record.IBM.Name != plain {
+			clashes[plain] = append(clashes[plain], record.IBM)
+		}
+	}
+	for plain, clashing := range clashes {
+		if len(clashing) < 2 {
+			continue
+		}
+		names := []string{plain}
+		for _, ibm := range clashing {
+			names = append(names, ibm.Name)
+		}
+		ids, err := a.client.ServiceIDs(ctx, names...)
+		if err != nil {
+			return err
+		}
+		exists := func(name string) bool {
+			return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
+		}
+		if absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return exists(ibm.Name) }); len(absent) == 1 && exists(plain) {
+			absent[0].Name = plain
+		}
+	}
+	return nil
+}
+
+// recoverDigestNames is for an adoption. A request whose digest name is in the
+// account once clashed with another, and the plain name may be that other one's.
+func (a account) recoverDigestNames(ctx context.Context, records []*state.Record) error {
+	unminted := map[string]*state.IBM{}
+	for _, record := range records {
+		if !mayHaveServiceID(record) {
+			unminted[a.digestName(record.Secret)] = record.IBM
+		}
+	}
+	if len(unminted) == 0 {
+		return nil
+	}
+	ids, err := a.client.ServiceIDs(ctx, slices.Sorted(maps.Keys(unminted))...)
+	for _, id := range ids {
+		unminted[id.Name].Name = id.Name
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package iam
+
+import (
+	"strings"
+	"time"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// StatelessInstall takes the place of the install's ID when one of ccoctl's commands runs without state.
+const StatelessInstall = "stateless"
+
+// owner is the install whose service IDs are worked on. It decides their names, their marks and the scope of their grants.
+// A mark is the text in the description of a service ID or key that says which install made it.
+type owner struct{ install *state.Install }
+
+func (o owner) stateless() bool { return o.install.ID == StatelessInstall }
+
+func (o owner) keyMark(nonce string) ibmcloud.Mark {
+	return ibmcloud.Mark{Name: o.install.Name, Install: o.install.ID, Nonce: nonce}
+}
+
+func (o owner) serviceIDMark(secret manifests.Ref, nonce string) ibmcloud.Mark {
+	mark := o.keyMark(nonce)
+	mark.Secret = secretDigest(secret)
+	return mark
+}
+
+func secretDigest(secret manifests.Ref) string { return disk.Digest(secret.String()) }
+
+// mayServe rules out a service ID whose mark names another Secret.
+func mayServe(id ibmcloud.ServiceID, secret manifests.Ref) bool {
+	return id.Mark.Secret == "" || id.Mark.Secret == secretDigest(secret)
+}
+
+// mayAdopt rules out a service ID of another install, whose name only happens to give the same service ID name.
+func (o owner) mayAdopt(id ibmcloud.ServiceID) bool {
+	return id.Mark.Name == "" || id.Mark.Name == o.install.Name
+}
+
+// describeOwner ends a sentence about a service ID that this state does not own.
+func (o owner) describeOwner(mark ibmcloud.Mark) string {
+	switch mark.Install {
+	case "":
+		return "credmint did not make it"
+	case o.install.ID:
+		return "is this install's, but this state does not know it, so it is a stale copy"
+	}
+	return "belongs to another install of this name (ID " + mark.Install + ")"
+}
+
+const defaultKeyMaxAge = 90 * 24 * time.Hour
+
+func (o owner) keyMaxAge() time.Duration {
+	if age := o.install.Settings.KeyMaxAge; age != nil {
+		return age.Duration
+	}
+	return defaultKeyMaxAge
+}
+
+// wantedGrants is what a record requests, limited to the install's resource group.
+func (o owner) wantedGrants(record *state.Record) []ibmcloud.Grant {
+	return ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID)
+}
+
+// unrequestedGrants is what credmint has granted, and the record no longer requests.
+func (o owner) unrequestedGrants(record *state.Record) []ibmcloud.Grant {
+	return ibmcloud.Subtract(record.IBM.Held, o.wantedGrants(record))
+}
+
+func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) (permissions []change.Permission) {
+	for _, grant := range grants {
+		group := grant.Target.Group()
+		if settings := o.install.Settings; group == settings.ResourceGroupID && settings.ScopedGroup != "" {
+			group = settings.ScopedGroup
+		}
+		permissions = append(permissions, change.Permission{Standing: standing, Grant: grant, ResourceGroup: group})
+	}
+	return permissions
+}
+
+func (o owner) describeGrants(grants []ibmcloud.Grant) string {
+	var parts []string
+	for _, permission := range o.permissions(change.Kept, grants) {
+		parts = append(parts, permission.String())
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,268 @@
+package iam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Intent is what a command wants of the API keys.
+type Intent struct {
+	// Secrets names the credentials to compare with the account.
+	Secrets []manifests.Ref
+	Renew   change.Selection
+	// Create makes the service IDs that do not exist, and Grant adds missing roles to those that do.
+	Create, Grant bool
+	// Adopt takes over service IDs that this state does not know.
+	Adopt bool
+	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
+	Offline bool
+
+	Now     time.Time
+	Origins problem.Origins
+
+	// refresh is set for refresh-keys, which has rules of its own: see refresh.go.
+	refresh bool
+}
+
+// Plan is the service IDs, roles and keys to add. The zero value has none.
+type Plan struct {
+	Warnings manifests.Problems
+	// AdminAccess is what the admin's key needs for these requests.
+	AdminAccess []change.Permission
+	tasks       []*task
+}
+
+// task is the work on one service ID.
+type task struct {
+	change change.Change
+	survey
+	missing []ibmcloud.Grant
+	newKey  bool
+	// blocked is why the work cannot be done. It fails this credential and no other.
+	blocked error
+}
+
+// NewPlan compares the records with the account. It also returns the inventory to
+// apply the plan to, which has the names of the service IDs and the ID of the resource group.
+func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, intent Intent) (Plan, *inventory.Inventory, error) {
+	if len(intent.Secrets) == 0 {
+		return Plan{}, from, nil
+	}
+	inv := from.Clone()
+	p := &planner{Intent: intent, owner: owner{&inv.Install}, records: inv.Records.Named(intent.Secrets)}
+	p.nameServiceIDs(inv.Records)
+	if intent.Offline && !session.canSignIn() {
+		p.planOffline()
+		return p.plan, inv, nil
+	}
+	a, err := session.signInFor(ctx, &inv.Install)
+	if err != nil {
+		return Plan{}, from, err
+	}
+	session.remember(&inv.Install)
+	if err := p.surveyAll(ctx, a); err != nil {
+		return Plan{}, from, err
+	}
+	err = p.decideAll()
+	return p.plan, inv, err
+}
+
+// Due names the credentials whose keys a selection renews.
+func Due(inv *inventory.Inventory, selection change.Selection, now time.Time) []manifests.Ref {
+	return inventory.Refs(inv.Records.Where(func(record *state.Record) bool {
+		return owner{&inv.Install}.reasonToRenew(record, selection, now) != ""
+	}))
+}
+
+// Changes lists every credential that was compared, with its permissions.
+func (p Plan) Changes() (changes change.List) {
+	for _, t := range p.tasks {
+		changes = append(changes, t.change)
+	}
+	return changes
+}
+
+// Blocked is the error that Apply is sure to return, for the credentials that cannot be served.
+func (p Plan) Blocked() (err error) {
+	for _, t := range p.tasks {
+		err = errors.Join(err, t.blocked)
+	}
+	return err
+}
+
+// planner builds a plan. Its records are those of the plan's own inventory, in the order of the tasks.
+type planner struct {
+	Intent
+	owner
+	records []*state.Record
+	plan    Plan
+}
+
+func (p *planner) surveyAll(ctx context.Context, a account) error {
+	if err := a.recoverPlainNames(ctx, p.records); err != nil {
+		return err
+	}
+	if p.Adopt {
+		if err := a.recoverDigestNames(ctx, p.records); err != nil {
+			return err
+		}
+	}
+	named, err := p.lookUp(ctx, a)
+	if err != nil {
+		return err
+	}
+	options := surveyOptions{policies: p.Grant || p.Adopt, adopt: p.Adopt}
+	p.plan.tasks, err = parallel.Collect(ctx, p.records, a.workers(), func(record *state.Record) ([]*task, error) {
+		s, err := a.survey(ctx, record, named[record.IBM.Name], options)
+		return []*task{{survey: s, blocked: err}}, err
+	})
+	// One service ID that cannot be read holds up no other, but an adoption is checked whole or not begun.
+	if anyRead := slices.ContainsFunc(p.plan.tasks, func(t *task) bool { return t.blocked == nil }); anyRead && !p.Adopt {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// lookUp finds the resource group and the service IDs side by side, so that they take one round trip.
+func (p *planner) lookUp(ctx context.Context, a account) (named map[string][]ibmcloud.ServiceID, _ error) {
+	group, ctx := errgroup.WithContext(ctx)
+	if settings := &p.install.Settings; p.Create && settings.ResourceGroup != "" {
+		group.Go(func() error {
+			id, err := a.client.ResourceGroup(ctx, settings.ResourceGroup)
+			if errors.Is(err, ibmcloud.ErrNoGroup) {
+				return problem.Usage(err.Error(),
+					"check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account")
+			}
+			settings.ResourceGroupID, settings.ScopedGroup = id, settings.ResourceGroup
+			return err
+		})
+	}
+	group.Go(func() (err error) {
+		named, err = a.listByName(ctx, p.records)
+		return err
+	})
+	err := group.Wait()
+	return named, err
+}
+
+func (p *planner) decideAll() error {
+	var problems manifests.Problems
+	var refusals []error
+	for i, t := range p.plan.tasks {
+		record := p.records[i]
+		if t.blocked == nil {
+			problems.Add(p.checkOwnership(record, t.survey)...)
+			if !p.Adopt {
+				refusals = append(refusals, t.checkNotStale(record))
+			}
+			p.decide(record, t)
+		}
+		if t.blocked != nil {
+			t.change = change.To(record, change.Failed, change.FailureDetail)
+		}
+	}
+	if p.Create {
+		problems.Add(p.checkScope()...)
+		p.describeScope()
+	}
+	return problem.Join(problems, refusals...)
+}
+
+// planOffline takes the state's word for what the account holds.
+func (p *planner) planOffline() {
+	p.plan.Warnings.Add(problem.New(
+		"no API key is set, so credmint did not look at the account; this compares the requests with the state alone", adminKeyHint))
+	if settings := &p.install.Settings; p.Create && settings.ScopedGroup != settings.ResourceGroup {
+		// Only the account knows the group's ID, so its name takes that place.
+		settings.ResourceGroupID, settings.ScopedGroup = settings.ResourceGroup, settings.ResourceGroup
+	}
+	for _, record := range p.records {
+		t := &task{survey: survey{keyWorks: record.IBM.Key != nil}}
+		if record.IBM.ID != "" {
+			t.id = &ibmcloud.ServiceID{ID: record.IBM.ID}
+		}
+		for _, grant := range record.IBM.Held {
+			t.policies = append(t.policies, ibmcloud.Policy{Grant: grant})
+		}
+		p.decide(record, t)
+		p.plan.tasks = append(p.plan.tasks, t)
+	}
+	if p.Create {
+		p.describeScope()
+	}
+}
+
+// keyCeiling leaves room under IAM's limit for the keys that people and emergencies need.
+const keyCeiling = ibmcloud.KeyLimit - 4
+
+func (s survey) hasRoomForKey() bool {
+	if s.keyWorks {
+		return len(s.keys) < keyCeiling
+	}
+	// A dead key is an emergency: retire will not make room until it is replaced.
+	return len(s.keys) < ibmcloud.KeyLimit
+}
+
+// decide turns a survey into work.
+func (p *planner) decide(record *state.Record, t *task) {
+	renewal := p.reasonToRenew(record, p.Renew, p.Now)
+	t.newKey = !t.keyWorks || renewal != ""
+	var permissions []change.Permission
+	if t.id == nil || p.Grant || p.refresh && p.isHalfMade(record, *t.id) {
+		wanted := p.wantedGrants(record)
+		t.missing = ibmcloud.Subtract(wanted, ibmcloud.Granted(t.policies))
+		permissions = p.compare(record, t.survey, wanted, t.missing)
+	}
+	action, detail := p.describe(record, t, renewal)
+	t.change = change.To(record, action, detail)
+	t.change.Permissions = permissions
+	t.change.NewContent = t.newKey || len(record.Private.Data) == 0
+
+	switch {
+	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey():
+		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more",
+			record.Secret, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
+			"delete any that people added, and revoke the superseded ones: run", advice.Retire())
+	case t.id == nil && !p.Create:
+		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s is gone", record.Secret, record.IBM.Name), "to make it again, run", advice.Mint())
+	}
+}
+
+func (p *planner) describe(record *state.Record, t *task, renewal string) (_ change.Action, detail string) {
+	switch ibm := record.IBM; {
+	case t.id == nil && ibm.ID != "":
+		return change.Create, "its service ID was deleted"
+	case t.id == nil || ibm.Key == nil && !t.adopting:
+		return change.Create, "service ID " + ibm.Name
+	case p.refresh && (t.adopting || len(t.unknownKeys) > 0):
+		return change.Renew, "service ID " + ibm.Name
+	case t.adopting:
+		return change.Adopt, fmt.Sprintf("%s; leaves its %s alone", t.id.Name, words.Count(len(t.keys), "key"))
+	case len(t.unknownKeys) > 0:
+		return change.Adopt, fmt.Sprintf("carries on from a stale state; leaves %s that it did not know alone", words.Count(len(t.unknownKeys), "key"))
+	case renewal != "":
+		return change.Renew, renewal
+	case t.newKey:
+		return change.Renew, "its key was deleted or disabled"
+	case len(t.missing) > 0:
+		return change.Update, "adds " + p.describeGrants(t.missing) + "; same key"
+	case t.lacksMark || ibm.Adopting || t.duplicates.exist() || len(record.Private.Data) == 0:
+		return change.Update, "finishes what an earlier run left; same key"
+	}
+	return change.Keep, ""
+}

@@ -1,0 +1,160 @@
+package iam
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// narrowing is the roles to take from a service ID that stays.
+type narrowing struct {
+	change change.Change
+	survey
+	grants []ibmcloud.Grant
+	// blocked is why they must stay. It fails this credential and no other.
+	blocked error
+}
+
+// planNarrowing removes roles only if those that are requested have been granted.
+func (a account) planNarrowing(ctx context.Context, record *state.Record, s survey) narrowing {
+	n := narrowing{survey: s, grants: a.unrequestedGrants(record)}
+	if s.id != nil && !record.IBM.Passthrough {
+		lacking, err := a.client.Lacks(ctx, s.id.IAMID, a.wantedGrants(record), s.policies)
+		if err == nil && len(lacking) > 0 {
+			err = problem.Refuse("the requested policy on "+lacking[0].Target.String()+" is not in place, so the earlier ones stay",
+				"first run", advice.Mint())
+		}
+		if n.blocked = problem.About(record.Secret, err); n.blocked != nil {
+			n.change = change.To(record, change.Failed, change.FailureDetail)
+			return n
+		}
+	}
+	n.change = change.To(record, change.Revoke, "remove "+a.describeGrants(n.grants))
+	n.change.Permissions = a.permissions(change.Removed, n.grants)
+	return n
+}
+
+// Blocked is the error that Prune is sure to return, for the credentials that cannot lose their roles.
+func (r Retirement) Blocked() (err error) {
+	for _, n := range r.narrowings {
+		err = errors.Join(err, n.blocked)
+	}
+	return err
+}
+
+// removal is the end of a credential that is no longer requested.
+type removal struct {
+	change change.Change
+	survey
+	// shared means that the service ID has someone else's key or grant. It then stays, and loses only
+	// ownKeys and credmint's roles. Its record stays too, so that a request that comes back finds it.
+	shared  bool
+	ownKeys []string
+}
+
+func (o owner) planRemoval(record *state.Record, s survey) removal {
+	ibm, r := record.IBM, removal{change: change.To(record, change.Delete, "no longer requested")}
+	if !mayHaveServiceID(record) {
+		return r
+	}
+	r.change.Detail += "; delete service ID " + ibm.Name
+	r.change.Permissions = o.permissions(change.Removed, ibm.Held)
+	if s.id == nil || ibm.Adopting && s.lacksMark {
+		return r // It is gone, or an adoption never got as far as making it ours.
+	}
+	r.survey, r.ownKeys = s, o.ownKeys(ibm, s)
+	r.shared = slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) }) ||
+		slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque }) ||
+		len(ibmcloud.Subtract(ibmcloud.Granted(s.policies), ibm.Held)) > 0
+	switch {
+	case r.shared && len(record.Copies)+len(ibm.Held)+len(r.ownKeys)+len(s.duplicateIDs) == 0:
+		r.change.Action, r.change.Detail = change.Keep, "no longer requested; only what others added is left"
+	case r.shared:
+		r.change.Action, r.change.Detail = change.Revoke, "no longer requested; remove credmint's keys and roles"
+	}
+	return r
+}
+
+// ownKeys lists the keys that credmint made, with any recorded one that is too new to be listed.
+func (o owner) ownKeys(ibm *state.IBM, s survey) []string {
+	ids := keyIDs(recordedKeys(ibm))
+	for _, key := range s.keys {
+		if key.Mark.Install == o.install.ID && !slices.Contains(ibm.Inherited, key.ID) {
+			ids = append(ids, key.ID)
+		}
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return id == "" })
+}
+
+// Prune removes the unrequested roles and the pruned service IDs. It returns the credentials that have nothing left in the account.
+func (r Retirement) Prune(ctx context.Context, session *Session, journal *change.Journal) (gone []manifests.Ref, err error) {
+	w := newWriter(session, journal)
+	narrowErr := parallel.All(ctx, r.narrowings, session.workers(), func(n narrowing) error {
+		if n.blocked != nil {
+			return n.blocked
+		}
+		record := journal.Inventory.Records[n.change.Ref]
+		err := w.revokeGrants(ctx, record.IBM, n.grants, n.policies)
+		return journal.Record(n.change, problem.About(record.Secret, errors.Join(err, journal.Save(record))))
+	})
+	gone, err = parallel.Collect(ctx, r.removals, session.workers(), func(r removal) ([]manifests.Ref, error) {
+		if !r.change.Action.IsWork() {
+			return nil, nil
+		}
+		record := journal.Inventory.Records[r.change.Ref]
+		if err := journal.Record(r.change, problem.About(record.Secret, w.remove(ctx, record, r))); err != nil || r.shared {
+			return nil, err
+		}
+		return []manifests.Ref{record.Secret}, nil
+	})
+	return gone, errors.Join(narrowErr, err)
+}
+
+func (w writer) remove(ctx context.Context, record *state.Record, r removal) error {
+	if r.id == nil {
+		return nil
+	}
+	if err := w.deleteDuplicates(ctx, r.duplicates); err != nil {
+		return err
+	}
+	if !r.shared {
+		return w.client.DeleteServiceID(ctx, r.id.ID)
+	}
+	if err := w.deleteKeys(ctx, r.ownKeys); err != nil {
+		return err
+	}
+	ibm := record.IBM
+	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
+	ibm.Passthrough, record.Private = false, state.Private{}
+	return errors.Join(w.revokeGrants(ctx, ibm, ibm.Held, r.policies), w.journal.Save(record))
+}
+
+// revokeGrants finds each grant's policy among the listed ones or, if it is too new for that, by its recorded ID.
+func (w writer) revokeGrants(ctx context.Context, ibm *state.IBM, grants []ibmcloud.Grant, listed []ibmcloud.Policy) error {
+	for _, grant := range grants {
+		var id string
+		if i := slices.IndexFunc(listed, func(p ibmcloud.Policy) bool { return !p.Opaque && p.Target.Equal(grant.Target) }); i >= 0 {
+			id = listed[i].ID
+		} else if i := slices.IndexFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(grant.Target) }); i >= 0 {
+			id = ibm.PolicyIDs[i].ID
+		}
+		if id != "" {
+			if err := w.client.Revoke(ctx, id, grant); err != nil {
+				return err
+			}
+		}
+		ibm.Held = ibmcloud.Subtract(ibm.Held, []ibmcloud.Grant{grant})
+	}
+	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool {
+		return !slices.ContainsFunc(ibm.Held, func(g ibmcloud.Grant) bool { return g.Target.Equal(p.Target) })
+	})
+	return nil
+}

@@ -1,0 +1,194 @@
+package iam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// RetireIntent is what retire wants taken from the account, besides every superseded key.
+type RetireIntent struct {
+	// Narrow removes the roles that are no longer requested.
+	Narrow bool
+	// Pruned holds the credentials that go whole.
+	Pruned map[manifests.Ref]bool
+	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
+	Offline bool
+}
+
+// Retirement is the keys, roles and service IDs to take away.
+type Retirement struct {
+	Warnings manifests.Problems
+	// superseded revokes each credential's superseded keys.
+	superseded change.List
+	narrowings []narrowing
+	removals   []removal
+}
+
+// Superseded lists the records that have keys for retire to revoke, and are not pruned whole.
+func Superseded(records inventory.Records, pruned map[manifests.Ref]bool) []*state.Record {
+	return records.Where(func(record *state.Record) bool {
+		return record.IBM != nil && len(record.IBM.Superseded) > 0 && !pruned[record.Secret]
+	})
+}
+
+// HasUnrequestedRoles reports whether any service ID holds a role that its request no longer lists.
+func HasUnrequestedRoles(inv *inventory.Inventory) bool {
+	return len(owner{&inv.Install}.toNarrow(inv.Records, nil)) > 0
+}
+
+func (o owner) toNarrow(records inventory.Records, pruned map[manifests.Ref]bool) []*state.Record {
+	return records.Where(func(record *state.Record) bool {
+		return record.IBM != nil && !pruned[record.Secret] && len(o.unrequestedGrants(record)) > 0
+	})
+}
+
+// NewRetirement surveys the service IDs that are to lose something, and refuses if that is still needed.
+func NewRetirement(ctx context.Context, session *Session, inv *inventory.Inventory, intent RetireIntent) (r Retirement, err error) {
+	o := owner{&inv.Install}
+	superseded := Superseded(inv.Records, intent.Pruned)
+	pruned := inv.Records.Where(func(record *state.Record) bool { return intent.Pruned[record.Secret] && record.IBM != nil })
+	var narrowed []*state.Record
+	if intent.Narrow {
+		narrowed = o.toNarrow(inv.Records, intent.Pruned)
+	}
+	var surveys map[*state.Record]survey
+	affected := inventory.Filter(inventory.Distinct(slices.Concat(superseded, narrowed, pruned)), mayHaveServiceID)
+	if len(affected) > 0 && (session.canSignIn() || !intent.Offline) {
+		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent.Pruned); err != nil {
+			return r, err
+		}
+	}
+	for _, record := range superseded {
+		c := change.To(record, change.Revoke, "superseded: "+words.List(keyIDs(record.IBM.Superseded)))
+		c.ManualRestarts = workloads.ManualRestarts(record.Secret)
+		r.superseded = append(r.superseded, c)
+	}
+	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *state.Record) ([]narrowing, error) {
+		return []narrowing{account{session, o}.planNarrowing(ctx, record, surveys[record])}, nil
+	}); err != nil {
+		return r, err
+	}
+	for _, record := range pruned {
+		removal := o.planRemoval(record, surveys[record])
+		if r.removals = append(r.removals, removal); removal.shared {
+			r.Warnings.Add(problem.New(
+				fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make", record.Secret, record.IBM.Name),
+				"delete those when nothing needs them, and prune again"))
+		}
+	}
+	return r, nil
+}
+
+func surveyForRetirement(
+	ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record, pruned map[manifests.Ref]bool,
+) (map[*state.Record]survey, error) {
+	a, err := session.signInFor(ctx, &inv.Install)
+	if err != nil {
+		return nil, err
+	}
+	named, err := a.listByName(ctx, records)
+	if err != nil {
+		return nil, err
+	}
+	given := passedThroughKeys(inv.Records, pruned)
+	found, err := parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]survey, error) {
+		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{policies: true})
+		if err != nil {
+			return nil, err
+		}
+		return []survey{s}, errors.Join(a.checkRevocable(record, s, pruned[record.Secret]), a.checkNotPassedThrough(ctx, record, s, given))
+	})
+	if err != nil {
+		return nil, err
+	}
+	surveys := map[*state.Record]survey{}
+	for i, record := range records {
+		surveys[record] = found[i]
+	}
+	return surveys, nil
+}
+
+func (o owner) checkRevocable(record *state.Record, s survey, pruned bool) error {
+	if err := s.checkNotStale(record); err != nil {
+		return err
+	}
+	switch ibm := record.IBM; {
+	case slices.ContainsFunc(s.notOwned, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID }):
+		return problem.Refuse(fmt.Sprintf("%s: service ID %s %s", record.Secret, ibm.Name, o.describeOwner(s.notOwned[0].Mark)),
+			"use the state of the install that adopted it")
+	case len(ibm.Superseded) > 0 && !pruned && !s.keyWorks && !ibm.Passthrough:
+		return problem.Refuse(fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.Secret),
+			"first replace it, and deliver the new one: run", replaceKey(record, s))
+	}
+	return nil
+}
+
+// replaceKey is the command that gives a credential a working key. Only mint can make a service ID or a first key.
+func replaceKey(record *state.Record, s survey) advice.Command {
+	if s.id == nil || !HasKey(record) {
+		return advice.Mint()
+	}
+	return advice.Renew(record.Secret.String())
+}
+
+// passedThroughKeys lists the keys that the user gave to the Secrets that stay.
+func passedThroughKeys(records inventory.Records, pruned map[manifests.Ref]bool) (keys []string) {
+	for _, record := range records.Sorted() {
+		if record.IBM != nil && record.IBM.Passthrough && !pruned[record.Secret] && !slices.Contains(keys, record.Private.APIKey) {
+			keys = append(keys, record.Private.APIKey)
+		}
+	}
+	return keys
+}
+
+// checkNotPassedThrough takes nothing from a service ID whose key the user gave to the Secrets.
+// A superseded key's value is not kept, so only IAM can tell whose a given key is.
+func (a account) checkNotPassedThrough(ctx context.Context, record *state.Record, s survey, given []string) error {
+	if s.id == nil {
+		return nil
+	}
+	for _, key := range given {
+		switch works, err := a.getsToken(ctx, key, s.id.IAMID); {
+		case err != nil:
+			return problem.About(record.Secret, err)
+		case works:
+			return problem.Refuse(
+				fmt.Sprintf("%s: the key that was passed through belongs to service ID %s, so nothing was removed", record.Secret, s.id.Name),
+				"mint with a key of another service ID, or without --passthrough-key-env, and deliver that first")
+		}
+	}
+	return nil
+}
+
+// Changes lists what each credential loses.
+func (r Retirement) Changes() change.List {
+	changes := slices.Clone(r.superseded)
+	for _, n := range r.narrowings {
+		changes = append(changes, n.change)
+	}
+	for _, removal := range r.removals {
+		changes = append(changes, removal.change)
+	}
+	return changes
+}
+
+// RevokeKeys revokes the superseded keys. One service ID's failure holds up no other.
+func (r Retirement) RevokeKeys(ctx context.Context, session *Session, journal *change.Journal) error {
+	w := newWriter(session, journal)
+	return parallel.All(ctx, r.superseded, session.workers(), func(c change.Change) error {
+		return journal.Record(c, problem.About(c.Ref, w.revokeSuperseded(ctx, journal.Inventory.Records[c.Ref])))
+	})
+}

@@ -1,0 +1,107 @@
+package iam
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Verify checks that each API key works, and that its service ID has exactly the requested roles and the recorded keys.
+func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (findings, warnings manifests.Problems, err error) {
+	records := inv.Records.Where(func(record *state.Record) bool {
+		// A pruned record stays only while its service ID holds something of someone else's.
+		pruned := record.Orphaned && len(record.Copies) == 0
+		return record.IBM != nil && !record.IBM.Passthrough && !pruned
+	})
+	if len(records) == 0 {
+		return nil, nil, nil
+	}
+	if !session.canSignIn() {
+		return nil, manifests.Problems{problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY")}, nil
+	}
+	a, err := session.signInFor(ctx, &inv.Install)
+	if err != nil {
+		return nil, nil, err
+	}
+	named, err := a.listByName(ctx, records)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, record := range records {
+		if n := len(record.IBM.Superseded); n > 0 {
+			warnings.Add(problem.In(record, "has "+words.Count(n, "superseded key"), "", advice.Retire()))
+		}
+	}
+	findings, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]manifests.Problem, error) {
+		return a.verify(ctx, record, named[record.IBM.Name])
+	})
+	return findings, warnings, err
+}
+
+func (a account) verify(ctx context.Context, record *state.Record, named []ibmcloud.ServiceID) (findings manifests.Problems, _ error) {
+	s, err := a.survey(ctx, record, named, surveyOptions{policies: true})
+	if err != nil {
+		return nil, err
+	}
+	if s.id == nil || record.IBM.Key == nil {
+		return manifests.Problems{problem.In(record, "service ID "+record.IBM.Name+" is gone, unfinished or another install's", "", advice.Mint())}, nil
+	}
+	wanted := a.wantedGrants(record)
+	if record.Orphaned {
+		// mint grants it nothing more, so it keeps the scope that it had even if the install has moved to another group.
+		wanted = record.IBM.Held
+	}
+	// A policy that was made a moment ago may not be listed yet.
+	missing, err := a.client.Lacks(ctx, s.id.IAMID, wanted, s.policies)
+	if err != nil {
+		return nil, problem.About(record.Secret, err)
+	}
+	findings = slices.Concat(grantFindings(record, s, a.compare(record, s, wanted, missing)), keyFindings(record, s))
+	works, err := a.getsToken(ctx, record.Private.APIKey, s.id.IAMID)
+	if !works && err == nil {
+		findings.Add(problem.In(record, "its API key gets no token", "", replaceKey(record, s)))
+	}
+	return findings, problem.About(record.Secret, err)
+}
+
+func grantFindings(record *state.Record, s survey, permissions []change.Permission) (findings manifests.Problems) {
+	for _, p := range permissions {
+		switch p.Standing {
+		case change.Added:
+			findings.Add(problem.In(record, "lacks "+p.String(), "", advice.Mint()))
+		case change.Unrequested:
+			findings.Add(problem.In(record, "still has "+p.String()+", which is no longer requested", "", advice.Retire("--prune")))
+		case change.Foreign:
+			findings.Add(problem.In(record, "has an extra grant that credmint did not make: "+p.String(),
+				"remove it in IAM, or add it to the request; see", advice.IBMCloud("iam", "service-policies", s.id.ID)))
+		}
+	}
+	for _, policy := range s.policies {
+		if policy.Opaque {
+			findings.Add(problem.In(record, "has an extra policy that credmint did not make: "+policy.ID,
+				"", advice.IBMCloud("iam", "service-policy-delete", s.id.ID, policy.ID)))
+		}
+	}
+	return findings
+}
+
+func keyFindings(record *state.Record, s survey) (findings manifests.Problems) {
+	for _, key := range s.keys {
+		same := func(k state.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }
+		if !slices.ContainsFunc(recordedKeys(record.IBM), same) {
+			findings.Add(problem.In(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name),
+				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
+		}
+	}
+	return findings
+}

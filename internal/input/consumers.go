@@ -1,0 +1,121 @@
+package input
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Unminted lists a finding for each request that has no record.
+func (r *Reading) Unminted(inv *inventory.Inventory) (findings manifests.Problems) {
+	for _, request := range r.unminted(inv) {
+		findings.Add(problem.WithAdvice(
+			request.Origin.Problem("", "asks for Secret "+request.Secret.String()+", which is not minted yet", ""), "", advice.Mint()))
+	}
+	return findings
+}
+
+func (r *Reading) unminted(inv *inventory.Inventory) []*requests.Request {
+	return inventory.Filter(r.Sorted(), func(request *requests.Request) bool { return inv.Records[request.Secret] == nil })
+}
+
+// CheckConsumers checks the input's workloads against the Secrets that the input holds, that are minted, or that
+// it requests. So manifests can be checked before the first mint. inCluster is nil when there is no cluster to ask.
+func (r *Reading) CheckConsumers(inv *inventory.Inventory, hasState bool, inCluster func(manifests.Ref) bool) (findings manifests.Problems) {
+	p := provision{workloads.Provided{
+		Secrets: map[manifests.Ref]workloads.Secret{}, PullSecrets: map[manifests.Ref][]string{},
+		Withheld: map[manifests.Ref]bool{}, InCluster: inCluster,
+	}}
+	for _, o := range r.Objects {
+		if o.Is("", inventory.SecretKind) {
+			secret, problems := manifests.Decode[corev1.Secret](o, "")
+			findings.Add(problems...)
+			p.Secrets[o.Ref()] = workloads.Secret{Entries: manifests.SecretData(&secret), Type: string(secret.Type)}
+		}
+	}
+	namespaces := requests.NewSelectable(r.Namespaces)
+	for _, request := range r.unminted(inv) {
+		p.addRequest(request, namespaces)
+	}
+	if !hasState {
+		for _, account := range r.Rules.Accounts {
+			for _, secret := range account.ImagePullSecrets {
+				p.attach(manifests.Ref{Namespace: account.Namespace, Name: account.Name}, secret.Name)
+			}
+		}
+	}
+	p.addMinted(inv)
+	return slices.Concat(findings, workloads.Check(r.Objects, p.Provided))
+}
+
+// provision collects what consumers will find in the cluster.
+type provision struct{ workloads.Provided }
+
+func (p provision) attach(account manifests.Ref, pullSecrets ...string) {
+	p.PullSecrets[account] = append(p.PullSecrets[account], pullSecrets...)
+}
+
+func (p provision) addRequest(request *requests.Request, namespaces requests.Selectable) {
+	if request.Placement.Withheld {
+		p.Withheld[request.Secret] = true
+		return
+	}
+	names := []string{request.Secret.Namespace}
+	if selector := request.Placement.Selector; selector != "" {
+		names = append(names, namespaces.Matching(selector)...)
+	}
+	secret := expectedSecret(request)
+	for _, namespace := range names {
+		p.Secrets[manifests.Ref{Namespace: namespace, Name: request.Secret.Name}] = secret
+		for _, name := range request.Placement.ServiceAccounts {
+			p.attach(manifests.Ref{Namespace: namespace, Name: name}, request.Secret.Name)
+		}
+	}
+}
+
+// expectedSecret has the entries that a request's Secret will have, and the values that are known already.
+func expectedSecret(request *requests.Request) workloads.Secret {
+	const unknown = "unknown"
+	secret := workloads.Secret{Entries: map[string][]byte{}, Type: string(cmp.Or(request.Shape.Type, corev1.SecretTypeOpaque)), Minted: true}
+	switch {
+	case request.Kind == state.KindAPIKey:
+		secret.Entries = inventory.APIKey(unknown).Data
+	case request.Trust != nil:
+		for _, entry := range []string{request.Trust.Entry, request.Trust.KeyEntry} {
+			if entry != "" {
+				secret.Entries[entry] = []byte(unknown)
+			}
+		}
+	case request.TLS != nil:
+		secret.Type = string(request.TLS.Shape.Type)
+		for _, entry := range request.TLS.Packaging.Entries() {
+			secret.Entries[request.TLS.Packaging.Name(entry)] = []byte(unknown)
+		}
+	}
+	maps.Copy(secret.Entries, request.Extra)
+	return secret
+}
+
+func (p provision) addMinted(inv *inventory.Inventory) {
+	for ref, record := range inv.Records {
+		p.Withheld[ref] = record.Placement.Withheld
+	}
+	for _, secret := range inventory.Filter(inv.Secrets(), inventory.Secret.Ready) {
+		p.Secrets[secret.Ref()] = workloads.Secret{Entries: secret.Record.Private.Data, Type: string(secret.Record.Shape.Type), Minted: true}
+	}
+	for _, object := range inv.Catalog.Objects {
+		if object.Kind == inventory.ServiceAccountKind {
+			p.attach(inventory.IDOf(object).Ref(), object.Attached...)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package input
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"path/filepath"
+	"slices"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// readFiles reads the -f paths, less credmint's own output and state.
+func readFiles(sources Sources, inv *inventory.Inventory, own Own) ([]*manifests.Object, manifests.Problems) {
+	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath()}
+	for _, path := range sources.Paths {
+		switch {
+		case path != "-":
+			files.AddPath(path)
+		case sources.Stdin == nil:
+			files.Problems.Add(problem.New(`the path "-" means standard input, and Input.Stdin is nil`, "set Input.Stdin, or name a file"))
+		default:
+			files.Add("<stdin>", sources.Stdin)
+		}
+	}
+	return slices.DeleteFunc(files.Objects, own.isOwnObject(inv)), files.Problems
+}
+
+// isOwnPath recognises this install's output files, and any install's state folder, by their real paths.
+func (own Own) isOwnPath() func(string) bool {
+	stateDir, folders := manifests.RealPath(own.StateDir), own.Output.ManifestFolders()
+	return func(path string) bool {
+		folder, inOutput := folders[filepath.Dir(path)]
+		isState := filepath.Ext(path) != ".yaml" && disk.Exists(filepath.Join(path, "install.json")) && disk.Exists(filepath.Join(path, "records"))
+		return path == stateDir || isState || inOutput && own.Output.Owns(filepath.Join(folder, filepath.Base(path)))
+	}
+}
+
+// isOwnObject recognises this install's objects wherever they were copied to, and
+// any that credmint or ccoctl wrote to the output folder.
+func (own Own) isOwnObject(inv *inventory.Inventory) func(*manifests.Object) bool {
+	// Users describe objects of these kinds too, and may have read theirs back from the cluster with our annotation on it.
+	isShared := func(kind string) bool { return kind == inventory.NamespaceKind || kind == inventory.ServiceAccountKind }
+	var catalog manifests.Input
+	for _, object := range inv.Catalog.Objects {
+		if isShared(object.Kind) {
+			catalog.Add(object.File, bytes.NewReader(object.Body))
+		}
+	}
+	folders, written := own.Output.ManifestFolders(), map[[sha256.Size]byte]bool{}
+	for _, o := range catalog.Objects {
+		written[o.Digest()] = true
+	}
+	return func(o *manifests.Object) bool {
+		switch install := manifests.MarkOf(o.Annotations).Install; {
+		case install == "" && (o.Kind != inventory.SecretKind || !o.Has("stringData["+inventory.APIKeyEntry+"]")):
+			return false
+		case install != inv.Install.ID:
+			return folders[filepath.Dir(manifests.RealPath(o.File))] != ""
+		case isShared(o.Kind):
+			return written[o.Digest()] || own.Output.Owns(filepath.Join(output.ManifestsFolder, filepath.Base(o.File)))
+		}
+		return true
+	}
+}

@@ -1,0 +1,90 @@
+// Package input turns files, a release image and an install-config into checked requests.
+package input
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Sources says where the requests are, and which are wanted.
+type Sources struct {
+	// Paths are files and folders; "-" is Stdin.
+	Paths   []string
+	Stdin   io.Reader
+	Release string
+
+	InstallConfig, RegistryAuth string
+	Choices
+
+	// CloudOnly reads nothing but CredentialsRequests. Unfiltered takes all of IBM's, whatever their platform and annotations.
+	CloudOnly, Unfiltered bool
+	// Progress, when set, is told how much of the release image has been read.
+	Progress func(done, total int64)
+}
+
+// Own is where the install keeps its own files, which are never input.
+type Own struct {
+	Output   *output.Folder
+	StateDir string
+}
+
+// Reading is the input, read and checked. Its Problems are not an error yet, so that planning can add more.
+type Reading struct {
+	*requests.Set
+	// Objects is the content of the files, and payload that of the release image.
+	Objects, payload []*manifests.Object
+	releaseVersion   string
+}
+
+// Count is the number of objects that were read.
+func (r *Reading) Count() int { return len(r.Objects) + len(r.payload) }
+
+// Read gathers the requests. It also returns the inventory with the settings, name and release that the sources give.
+// With an error, the reading holds only the warnings so far, which may explain it.
+func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own Own) (*Reading, *inventory.Inventory, error) {
+	r := &Reading{Set: &requests.Set{}}
+	if len(sources.Paths) == 0 && sources.Release == "" {
+		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
+	}
+	inv := new(*from) // Only Install is edited.
+	config, problems := readInstallConfig(sources.InstallConfig)
+	problems.Add(sources.settle(&inv.Install, config, sources.Release != "", own.StateDir)...)
+	logins, warnings, loginProblems := readLogins(sources, config)
+	if problems.Add(loginProblems...); config != nil {
+		warnings.Add(config.Warnings...)
+	}
+	objects, fileProblems := readFiles(sources, inv, own)
+	r.Objects, r.Warnings = objects, warnings
+	if len(problems) > 0 {
+		// Without sound settings, any further problem would be a guess.
+		return r, nil, slices.Concat(problems, fileProblems).Err()
+	}
+	if sources.Release != "" {
+		release, err := readRelease(ctx, sources, logins)
+		if err != nil {
+			return r, nil, err
+		}
+		r.payload, r.releaseVersion, inv.Install.Release = release.objects, release.Version, &release.Release
+		fileProblems.Add(release.problems...)
+	}
+	// Of a release, only these are requests or bear on them. Its Secrets and Namespaces are the cluster's own.
+	selected := inventory.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
+	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
+		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Known: inv.Records,
+		CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
+	})
+	r.Problems.Add(fileProblems...)
+	r.Warnings.Add(warnings...)
+	inv.Install.Settings.Platform = cmp.Or(r.Platform, inv.Install.Settings.Platform)
+	return r, inv, nil
+}
+
+func isFeatureGate(o *manifests.Object) bool { return o.Kind == "FeatureGate" }

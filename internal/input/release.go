@@ -1,0 +1,54 @@
+package input
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/registryauth"
+	"github.com/credmint/credmint/internal/release"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// payload is what credmint needs of a release image.
+type payload struct {
+	state.Release
+	objects  []*manifests.Object
+	problems manifests.Problems
+}
+
+// usefulKinds only picks the files that are worth parsing, since the bulk of a payload is CRDs.
+var usefulKinds = regexp.MustCompile(`kind["']?\s*:\s*["']?(FeatureGate|Namespace)\b`)
+
+func mayHoldRequest(data []byte) bool { return bytes.Contains(data, []byte("CredentialsRequest")) }
+
+func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logins) (*payload, error) {
+	options := release.Options{
+		Keep: func(_ string, data []byte) bool { return mayHoldRequest(data) || usefulKinds.Match(data) }, Progress: sources.Progress,
+	}
+	if logins != nil {
+		options.Keychain = *logins
+	}
+	image, err := release.Read(ctx, sources.Release, options)
+	if _, bad := errors.AsType[*release.InputError](err); bad {
+		return nil, problem.Usage("--release: "+err.Error(), "")
+	} else if err != nil {
+		return nil, fmt.Errorf("--release: %w", err)
+	}
+	p := &payload{Release: state.Release{Digest: image.Digest, Version: image.Version}}
+	var files manifests.Input
+	for _, file := range image.Files {
+		files.Problems = nil
+		files.Add("release-manifests/"+file.Name, bytes.NewReader(file.Data))
+		// oc drops a file that does not parse and carries on, which may lose a request.
+		if mayHoldRequest(file.Data) || bytes.Contains(file.Data, []byte("FeatureGate")) {
+			p.problems.Add(files.Problems...)
+		}
+	}
+	p.objects = files.Objects
+	return p, nil
+}

@@ -1,0 +1,126 @@
+package input
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/registryauth"
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Choices are the flags that shape the output. They are remembered, so a nil or empty one means "as last time".
+type Choices struct {
+	// Name is the install's. If it is empty, the install-config gives it.
+	Name                                  string
+	Platform, FeatureSet, ResourceGroup   string
+	Namespace, ClusterResourceNamespace   string
+	IncludeCAKeys, CreateNamespaces, RBAC *bool
+}
+
+var installName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// SetName names an install, unless name is empty. An install keeps the name that it has.
+func SetName(install *state.Install, name, stateDir string) manifests.Problems {
+	switch {
+	case name == "":
+	case !installName.MatchString(name):
+		return problem.Usage(fmt.Sprintf("%.120q is not a name for an install", name), "use at most 100 letters, digits, '-', '_' and '.'")
+	case install.Name != "" && install.Name != name:
+		return problem.Usage(fmt.Sprintf("%s belongs to install %q, not %q", stateDir, install.Name, name),
+			"pass --name "+install.Name+", or give another install its own --output-dir")
+	default:
+		install.Name = name
+	}
+	return nil
+}
+
+// readInstallConfig returns nil if there is none to read.
+func readInstallConfig(path string) (*requests.InstallConfig, manifests.Problems) {
+	if path == "" {
+		return nil, nil
+	}
+	text, err := manifests.ReadText(path)
+	if err != nil {
+		return nil, problem.Usage("--install-config: "+err.Error(),
+			"openshift-install deletes the file as it runs, so keep a copy in another folder; the selection is remembered after the first mint")
+	}
+	config, problems := requests.ReadInstallConfig(path, bytes.NewReader(text))
+	return &config, problems
+}
+
+// settle takes each setting from its flag, else from the install-config, and else leaves it as it was.
+func (c Choices) settle(install *state.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
+	s := &install.Settings
+	s.SelfManaged = s.SelfManaged || config != nil || hasRelease
+	if config != nil {
+		s.Capabilities = config.Capabilities
+	} else {
+		config = &requests.InstallConfig{}
+	}
+	s.Platform = cmp.Or(c.Platform, config.Platform, s.Platform)
+	s.FeatureSet = cmp.Or(c.FeatureSet, config.FeatureSet, s.FeatureSet)
+	// An empty name never clears the group: an unset variable in a pipeline must not widen every grant.
+	// The grants keep the group that they have until a mint of API keys has looked this one up.
+	s.ResourceGroup = cmp.Or(c.ResourceGroup, config.ResourceGroup, s.ResourceGroup)
+	s.Namespace = cmp.Or(c.Namespace, s.Namespace)
+	s.ClusterResourceNamespace = cmp.Or(c.ClusterResourceNamespace, s.ClusterResourceNamespace)
+	s.IncludeCAKeys = *cmp.Or(c.IncludeCAKeys, &s.IncludeCAKeys)
+	s.CreateNamespaces = *cmp.Or(c.CreateNamespaces, &s.CreateNamespaces)
+	s.RBAC = *cmp.Or(c.RBAC, &s.RBAC)
+	return slices.Concat(SetName(install, cmp.Or(c.Name, config.Name), stateDir), c.check())
+}
+
+func (c Choices) check() (problems manifests.Problems) {
+	among := func(flag, value string, allowed []string) {
+		if value != "" && !slices.Contains(allowed, value) {
+			problems.Add(problem.New(fmt.Sprintf("%s: %q is not a known value", flag, value), suggest.Hint(value, allowed)))
+		}
+	}
+	among("--platform", c.Platform, requests.Platforms)
+	among("--feature-set", c.FeatureSet, requests.FeatureSets)
+	for flag, value := range map[string]string{"--namespace": c.Namespace, "--cluster-resource-namespace": c.ClusterResourceNamespace} {
+		if value != "" && len(validation.IsDNS1123Label(value)) > 0 {
+			problems.Add(problem.New(fmt.Sprintf("%s: %q is not a valid namespace", flag, value), "use lower-case letters, digits and '-'"))
+		}
+	}
+	return problems
+}
+
+// readLogins returns nil when there are none. The file's logins win over the install-config's.
+func readLogins(sources Sources, config *requests.InstallConfig) (logins *registryauth.Logins, warnings, problems manifests.Problems) {
+	path := sources.RegistryAuth
+	if config != nil && config.PullSecret != "" {
+		// A copy that is kept in git has a placeholder here, and many runs need no login.
+		if parsed, err := registryauth.Parse([]byte(config.PullSecret)); err == nil {
+			logins = &parsed
+		} else if path == "" {
+			warnings.Add(manifests.Problem{
+				File: sources.InstallConfig, Field: "pullSecret", Message: "is not used: " + err.Error(),
+				Hint: "paste the whole pull secret in single quotes, or pass --registry-auth",
+			})
+		}
+	}
+	if path == "" {
+		return logins, warnings, nil
+	}
+	var parsed registryauth.Logins
+	text, err := manifests.ReadText(path)
+	if err == nil {
+		parsed, err = registryauth.Parse(text)
+	}
+	if err != nil {
+		return nil, nil, manifests.Problems{{
+			File: path, Message: err.Error(), Hint: "give a Docker config.json, a Podman auth.json or an OpenShift pull secret",
+		}}
+	}
+	return new(parsed.Merge(*cmp.Or(logins, &registryauth.Logins{}))), nil, nil
+}

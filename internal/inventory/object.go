@@ -1,0 +1,30 @@
+package inventory
+
+import (
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// The kinds of object that credmint writes and treats in a way of their own.
+const (
+	SecretKind             = "Secret"
+	NamespaceKind          = "Namespace"
+	ServiceAccountKind     = "ServiceAccount"
+	RoleBindingKind        = "RoleBinding"
+	ClusterRoleBindingKind = "ClusterRoleBinding"
+)
+
+// ID names a Kubernetes object of any kind.
+type ID struct{ APIVersion, Kind, Namespace, Name string }
+
+// IDOf names an object of the catalog.
+func IDOf(o state.Object) ID { return ID{o.APIVersion, o.Kind, o.Namespace, o.Name} }
+
+// SecretID names a Secret.
+func SecretID(ref manifests.Ref) ID { return ID{"v1", SecretKind, ref.Namespace, ref.Name} }
+
+// Ref is the object's namespace and name.
+func (id ID) Ref() manifests.Ref { return manifests.Ref{Namespace: id.Namespace, Name: id.Name} }
+
+// String is "Secret shop/web".
+func (id ID) String() string { return id.Kind + " " + id.Ref().String() }

@@ -1,0 +1,123 @@
+package inventory
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Secret is a record's Secret in one namespace.
+type Secret struct {
+	Record *state.Record
+	state.Copy
+}
+
+// Ref is the Secret's own name, which differs from the record's if it is a copy in another namespace.
+func (s Secret) Ref() manifests.Ref {
+	return manifests.Ref{Namespace: s.Namespace, Name: s.Record.Secret.Name}
+}
+
+// ID names the Secret among objects of other kinds.
+func (s Secret) ID() ID { return SecretID(s.Ref()) }
+
+// Ready is false until the Secret has content to hand out.
+func (s Secret) Ready() bool { return len(s.Record.Private.Data) > 0 }
+
+// Secrets lists the Secrets that belong in the manifests. One that is no
+// longer requested is still kept current, since something may be using it.
+func (inv *Inventory) Secrets() []Secret { return SecretsOf(inv.Records.Sorted()) }
+
+// SecretsOf lists the records' Secrets, but for those that stay outside the cluster.
+func SecretsOf(records []*state.Record) (secrets []Secret) {
+	for _, record := range records {
+		for _, c := range record.Copies {
+			if !record.Placement.Withheld {
+				secrets = append(secrets, Secret{record, c})
+			}
+		}
+	}
+	return secrets
+}
+
+// Manifest is the Secret as it goes to a file or a cluster, annotated with the install's ID and its generation.
+func (inv *Inventory) Manifest(s Secret) *corev1.Secret {
+	shape := s.Record.Shape
+	annotations := map[string]string{
+		manifests.InstallAnnotation: inv.Install.ID, manifests.GenerationAnnotation: strconv.Itoa(s.Record.Generation),
+	}
+	if inv.Install.Sandbox {
+		annotations[manifests.SandboxAnnotation] = "true"
+	}
+	maps.Copy(annotations, shape.Annotations)
+	return &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: SecretKind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Record.Secret.Name, Labels: shape.Labels, Annotations: annotations},
+		Type:       shape.Type, Data: s.Record.Private.Data,
+	}
+}
+
+// Content is what a Secret holds: its type, labels and annotations, and its entries.
+type Content struct {
+	Shape state.Shape
+	Data  map[string][]byte
+}
+
+// Opaque is the content of a plain Secret with these entries.
+func Opaque(data map[string][]byte) Content {
+	return Content{Shape: state.Shape{Type: corev1.SecretTypeOpaque}, Data: data}
+}
+
+// IsIn reports whether the record's Secret already has this content.
+func (c Content) IsIn(record *state.Record) bool {
+	old := record.Shape
+	return old.Type == c.Shape.Type && maps.Equal(old.Labels, c.Shape.Labels) && maps.Equal(old.Annotations, c.Shape.Annotations) &&
+		maps.EqualFunc(record.Private.Data, c.Data, bytes.Equal)
+}
+
+// PutIn gives the record's Secret this content and generation, and notes the entries that it loses.
+func (c Content) PutIn(record *state.Record, generation int, now time.Time) {
+	dropped := slices.AppendSeq(slices.Clone(record.Dropped), maps.Keys(record.Private.Data))
+	dropped = slices.DeleteFunc(dropped, func(entry string) bool { _, kept := c.Data[entry]; return kept })
+	slices.Sort(dropped)
+	record.Shape, record.Private.Data, record.Dropped = c.Shape, c.Data, dropped
+	record.Generation, record.Changed = generation, now
+}
+
+// The entries of an IBM Secret, as ccoctl writes them. Components read one or the other.
+const (
+	APIKeyEntry = "ibmcloud_api_key"
+	EnvEntry    = "ibm-credentials.env"
+)
+
+// APIKey is the content of the Secret for an IBM API key.
+func APIKey(key string) Content {
+	return Opaque(map[string][]byte{APIKeyEntry: []byte(key), EnvEntry: []byte("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=" + key + "\n")})
+}
+
+// DataSize is the size of some entries, as the API server counts it.
+func DataSize(data map[string][]byte) (size int) {
+	for _, value := range data {
+		size += len(value)
+	}
+	return size
+}
+
+// CheckSize refuses a Secret that is larger than the API server accepts.
+func CheckSize(record *state.Record, size int, origins problem.Origins) manifests.Problems {
+	if size <= corev1.MaxSecretSize {
+		return nil
+	}
+	return manifests.Problems{origins.Problem(record, "",
+		fmt.Sprintf("Secret %s would hold about %d KiB, and Kubernetes allows 1 MiB", record.Secret, size>>10),
+		"trust fewer CAs, write fewer stores, or split the data")}
+}

@@ -1,0 +1,139 @@
+package output
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Check notices state that is lost or stale, and refuses to overwrite a file that is not this install's.
+// With adopt, it lets the run take over the files of ccoctl or of a lost state.
+func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
+	files := filesOf(planned)
+	if stale := c.fromLaterRun(files); stale != "" {
+		return problem.Refuse(fmt.Sprintf("this state is stale: %s is from a later run of the same install", c.path(stale)),
+			"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with", advice.Mint("--adopt"))
+	}
+	makesCA := len(planned.Records.Where(func(record *state.Record) bool { return pki.IsMintedCA(record) && record.TLS.Current == nil })) > 0
+	var problems manifests.Problems
+	var lost []error
+	for _, f := range files {
+		found, exists := c.found[f.path]
+		annotated := found.Install != ""
+		ours := c.Owns(f.path) && (!annotated || found.Install == planned.Install.ID)
+		isCloudKey := found.holdsAPIKey && f.record != nil && f.record.Kind.IsCloudKey()
+		switch {
+		case !exists || ours:
+		case f.isCA() && pki.IsMintedCA(f.record):
+			lost = append(lost, problem.Refuse(
+				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.Secret, c.stateDir),
+				"restore the state, or name it with --state-dir; "+
+					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"))
+		case f.isCA():
+		case adopt && (isCloudKey || annotated && !makesCA):
+		case annotated:
+			lost = append(lost, problem.Refuse(
+				fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", c.path(f.path), c.stateDir, found.Install),
+				"restore that state, or name it with --state-dir; "+
+					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))
+		default:
+			problems.Add(manifests.Problem{
+				File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there",
+				Hint: "move it away; if ccoctl wrote it, pass --adopt",
+			})
+		}
+	}
+	return problem.Join(problems, lost...)
+}
+
+// fromLaterRun names a file that a later run of this install wrote, or returns "".
+func (c *Contents) fromLaterRun(files []file) (stale string) {
+	install := c.saved.Install
+	newest := map[string]int{}
+	for _, f := range files {
+		if f.isSecret() && f.record.Generation > 0 && c.Owns(f.path) {
+			newest[f.path] = min(f.record.Generation, install.Generation)
+		}
+		if c.isLaterCA(f) {
+			stale = max(stale, f.path)
+		}
+	}
+	for path, found := range c.found {
+		limit, recorded := newest[path]
+		if !recorded {
+			limit = install.Generation
+		}
+		if found.Install == install.ID && found.Generation > limit {
+			stale = max(stale, path)
+		}
+	}
+	return stale
+}
+
+// isLaterCA goes by the dates in a file under ca/, which has no annotations but is all that the installer leaves.
+func (c *Contents) isLaterCA(f file) bool {
+	return f.isCA() && c.saved.Install.Unfinished == "" && pki.PublishedLater(f.record, c.found[f.path].certificates)
+}
+
+// CheckBelongsTo stops a destroy without state in the folder of another install of the same name, such as a trial in the sandbox.
+func (c *Contents) CheckBelongsTo(install state.Install) error {
+	other := ""
+	for _, found := range c.found {
+		if found.Install == install.ID {
+			return nil
+		}
+		other = max(other, found.Install)
+	}
+	if other == "" {
+		return nil
+	}
+	return problem.Usage(fmt.Sprintf("the install named %s in the account has ID %s, and the manifests in %s are from another (ID %s)",
+		install.Name, install.ID, c.Dir, other),
+		"if you mean the one in the account, give its --output-dir, or an empty one")
+}
+
+// Verify compares the folder with the saved state.
+func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Problems, err error) {
+	c, err := f.Read(ctx, ByContent)
+	if err != nil {
+		return nil, nil, err
+	}
+	files := filesOf(f.saved)
+	// The installer deletes them all, and --stdout writes none.
+	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.folder() == ManifestsFolder && c.has(owned.path) })
+	if noManifests && len(f.saved.Secrets()) > 0 {
+		warnings.Add(problem.New("none of the manifests is in "+f.Dir+", so they were not compared", "to write them again, run", advice.Rotate()))
+	}
+	for _, owned := range files {
+		if owned.render == nil || noManifests && owned.folder() == ManifestsFolder {
+			continue
+		}
+		differs, err := c.differs(owned)
+		if err != nil {
+			return findings, warnings, err
+		}
+		if differs {
+			findings.Add(c.finding(owned))
+		}
+	}
+	return findings, warnings, nil
+}
+
+func (c *Contents) finding(f file) manifests.Problem {
+	finding := manifests.Problem{File: c.path(f.path), Message: "differs from the state"}
+	switch found, exists := c.found[f.path]; {
+	case !exists:
+		finding.Message = "is missing"
+	case found.Generation > c.saved.Install.Generation || c.isLaterCA(f):
+		finding.Message = "is newer than the state"
+		return problem.WithAdvice(finding, "use the latest copy of the state")
+	}
+	return problem.WithAdvice(finding, "", advice.Rotate())
+}

@@ -1,0 +1,175 @@
+package output
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Folder is an install's output folder.
+type Folder struct {
+	Dir string
+	// stateDir is named in messages.
+	stateDir string
+	disk     disk.Disk
+	saved    *inventory.Inventory
+	// owned holds the files that the saved state accounts for, by their paths within Dir.
+	owned map[string]file
+}
+
+// NewFolder reads nothing yet. saved is the state as the run found it.
+func NewFolder(d disk.Disk, dir, stateDir string, saved *inventory.Inventory) *Folder {
+	f := &Folder{Dir: dir, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}}
+	for _, owned := range filesOf(saved) {
+		f.owned[owned.path] = owned
+	}
+	return f
+}
+
+func (f *Folder) path(within string) string { return filepath.Join(f.Dir, within) }
+
+// Owns reports whether the saved state accounts for a path within the folder.
+func (f *Folder) Owns(path string) bool { return f.owned[path].path != "" }
+
+// ManifestFolders maps the real path of each folder of manifests, which may be a link, to its name.
+func (f *Folder) ManifestFolders() map[string]string {
+	return map[string]string{
+		manifests.RealPath(f.path(ManifestsFolder)): ManifestsFolder, manifests.RealPath(f.path(afterInstallFolder)): afterInstallFolder,
+	}
+}
+
+// Contents is an output folder as a run found it.
+type Contents struct {
+	*Folder
+	found map[string]foundFile
+}
+
+// foundFile is a file that is in the output folder.
+type foundFile struct {
+	path string
+	sum  [sha256.Size]byte
+	mode fs.FileMode
+	// intact means that it is a Secret's file, and holds that Secret as the saved state has it.
+	intact bool
+	header
+	// certificates is the text of a file under ca/.
+	certificates []byte
+}
+
+// header is what a manifest says about who wrote it.
+type header struct {
+	manifests.Mark
+	// holdsAPIKey is true of ccoctl's files too.
+	holdsAPIKey bool
+}
+
+// Comparison is how closely Read compares Secrets' files with the state.
+type Comparison int
+
+const (
+	// ByContent notices any edit.
+	ByContent Comparison = iota
+	// ByGeneration takes a file with the right annotations to be intact, which is quicker among thousands.
+	ByGeneration
+)
+
+// Read looks at every file that credmint could have written.
+func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, error) {
+	var paths []string
+	for _, folder := range subfolders {
+		entries, err := os.ReadDir(f.path(folder))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if extension := filepath.Ext(entry.Name()); extension == ".yaml" || extension == ".crt" {
+				paths = append(paths, filepath.Join(folder, entry.Name()))
+			}
+		}
+	}
+	files, err := parallel.Collect(ctx, paths, parallel.Workers(), func(path string) ([]foundFile, error) {
+		return []foundFile{f.inspect(path, comparison)}, nil
+	})
+	contents := &Contents{Folder: f, found: make(map[string]foundFile, len(files))}
+	for _, found := range files {
+		contents.found[found.path] = found
+	}
+	return contents, err
+}
+
+func (f *Folder) inspect(path string, comparison Comparison) foundFile {
+	data, _ := os.ReadFile(f.path(path)) // A file that cannot be read shows nothing of who wrote it.
+	found := foundFile{path: path, sum: sha256.Sum256(data)}
+	if info, err := os.Lstat(f.path(path)); err == nil {
+		found.mode = info.Mode()
+	}
+	switch owned := f.owned[path]; {
+	case filepath.Dir(path) == caFolder:
+		found.certificates = data
+	case owned.isSecret() && f.isIntact(owned, data, comparison):
+		found.intact, found.header = true, f.headerOf(owned)
+	default:
+		found.header = parseHeader(data)
+	}
+	return found
+}
+
+func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool {
+	if secret.render == nil {
+		return false
+	}
+	if comparison == ByGeneration {
+		// The entries come last, and are most of the file.
+		metadata, _, _ := bytes.Cut(data, []byte("\ndata:\n"))
+		return parseHeader(metadata).Mark == f.headerOf(secret).Mark
+	}
+	rendered, err := secret.render()
+	return err == nil && bytes.Equal(rendered, data)
+}
+
+// headerOf is the header that the saved state gives a Secret's file.
+func (f *Folder) headerOf(secret file) header {
+	return header{manifests.Mark{Install: f.saved.Install.ID, Generation: secret.record.Generation}, secret.record.Kind.IsCloudKey()}
+}
+
+// parseHeader reads the first object of a file. It is zero for a file that is no manifest.
+func parseHeader(data []byte) header {
+	var object struct {
+		Metadata   struct{ Annotations map[string]string }
+		Data       map[string]string
+		StringData map[string]string `yaml:"stringData"`
+	}
+	_ = yaml.Unmarshal(data, &object) // A field of another type is left empty, and the others are still read.
+	holdsAPIKey := object.Data[inventory.APIKeyEntry]+object.StringData[inventory.APIKeyEntry] != ""
+	return header{manifests.MarkOf(object.Metadata.Annotations), holdsAPIKey}
+}
+
+// differs reports whether the folder lacks a file as it is to be. The file must have something to render.
+func (c *Contents) differs(f file) (bool, error) {
+	found, exists := c.found[f.path]
+	if !exists {
+		return true, nil
+	}
+	if f.isSecret() {
+		// A Secret's generation goes up whenever its content changes, so there is no need to render it again.
+		return !found.intact || c.owned[f.path].record.Secret != f.record.Secret || found.Generation != f.record.Generation, nil
+	}
+	data, err := f.render()
+	return found.sum != sha256.Sum256(data), err
+}
+
+func (c *Contents) has(path string) bool {
+	_, exists := c.found[path]
+	return exists
+}

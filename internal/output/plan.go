@@ -1,0 +1,119 @@
+package output
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Scope is the files that a command keeps up to date.
+type Scope int
+
+const (
+	// AllFiles writes every file that is missing or differs.
+	AllFiles Scope = iota
+	// AllButManifests leaves out manifests/, whose content goes to a stream.
+	AllButManifests
+	// FilesInUse writes a missing file only if its Secret changes and its folder
+	// exists. So it makes no manifests/ in a pipeline that uses --stdout.
+	FilesInUse
+)
+
+// Plan is the files to write and to remove. The zero value has none, and no folder.
+type Plan struct {
+	Warnings manifests.Problems
+	folder   *Folder
+	// writes holds the change to each file that is written, by its path.
+	writes   map[string]change.Change
+	removals []string
+	// modes holds the right mode for each file that a copy has opened up.
+	modes map[string]fs.FileMode
+	// ignore is the new content of .gitignore, if it needs any.
+	ignore *ignoreUpdate
+}
+
+// NewPlan compares the folder with a preview of the state. It removes nothing.
+func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, error) {
+	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}}
+	writesManifests := false
+	var problems manifests.Problems
+	for _, f := range filesOf(preview) {
+		if f.render == nil || !c.inScope(f, scope) {
+			continue
+		}
+		writesManifests = writesManifests || f.folder() == ManifestsFolder
+		found, exists := c.found[f.path]
+		switch differs, err := c.differs(f); {
+		case err != nil:
+			return Plan{}, err
+		case differs && found.mode&fs.ModeSymlink != 0:
+			problems.Add(manifests.Problem{
+				File: c.path(f.path), Message: "is a symbolic link, and credmint has new content for it",
+				Hint: "delete the link, as credmint neither follows nor replaces one; to keep the files elsewhere, change --output-dir",
+			})
+		case differs && exists:
+			p.writes[f.path] = change.ToFile(f.path, change.Update)
+		case differs:
+			p.writes[f.path] = change.ToFile(f.path, change.Create)
+		case found.mode.IsRegular() && found.mode.Perm()&^f.mode() != 0:
+			p.modes[f.path] = f.mode()
+		}
+	}
+	var err error
+	if writesManifests {
+		p.ignore, p.Warnings, err = c.planIgnore()
+	}
+	return p, problem.Join(problems, err)
+}
+
+func (c *Contents) inScope(f file, scope Scope) bool {
+	switch scope {
+	case AllButManifests:
+		return f.folder() != ManifestsFolder
+	case FilesInUse:
+		changes := f.record != nil && (f.record.Generation > c.saved.Install.Generation || c.saved.Install.Unfinished != "")
+		return c.has(f.path) || changes && disk.Exists(c.path(f.folder()))
+	}
+	return true
+}
+
+// NewRemoval removes the files that the saved state has and the preview has not, unless another install has written them since.
+func NewRemoval(c *Contents, preview *inventory.Inventory) Plan {
+	stays, installID := pathsOf(filesOf(preview)), c.saved.Install.ID
+	return Plan{folder: c.Folder, removals: inventory.Filter(slices.Sorted(maps.Keys(c.owned)), func(path string) bool {
+		return !stays[path] && c.has(path) && cmp.Or(c.found[path].Install, installID) == installID
+	})}
+}
+
+// NewDestruction removes every file of the install with this ID, whether or not there is state to account for it.
+func NewDestruction(c *Contents, installID string, hasState bool) Plan {
+	p := Plan{folder: c.Folder}
+	for _, path := range slices.Sorted(maps.Keys(c.found)) {
+		// Without its record, nothing shows whose a file in ca/ is.
+		if isCA := filepath.Dir(path) == caFolder; c.found[path].Install == installID || isCA && c.Owns(path) {
+			p.removals = append(p.removals, path)
+		} else if isCA && !hasState {
+			p.Warnings.Add(problem.New(c.path(caFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
+		}
+	}
+	return p
+}
+
+// Changes lists the files by path. A file that is there and gets other content has the action Update.
+func (p Plan) Changes() (changes change.List) {
+	for _, path := range slices.Sorted(maps.Keys(p.writes)) {
+		changes = append(changes, p.writes[path])
+	}
+	for _, path := range p.removals {
+		changes = append(changes, change.ToFile(path, change.Delete))
+	}
+	return changes
+}

@@ -1,0 +1,215 @@
+package pki
+
+import (
+	"crypto"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// checker finds all that would stop a plan, before any key is made.
+type checker struct {
+	hierarchy
+	Intent
+	candidates         map[*state.Record]*candidate
+	problems, warnings manifests.Problems
+}
+
+// candidate is an assessment with the slow parts of checking it, each worked out at most once.
+type candidate struct {
+	assessment
+	key func() (crypto.Signer, error)
+	// rehearsal is the wanted certificate with a throwaway key, and limits what that allows beneath it.
+	rehearsal func() (tls.Certificates, error)
+	limits    func() ([]tls.Limits, error)
+}
+
+func newChecker(records inventory.Records, assessments []assessment, intent Intent) *checker {
+	c := &checker{hierarchy: hierarchy(records), Intent: intent, candidates: map[*state.Record]*candidate{}}
+	for _, a := range assessments {
+		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
+	}
+	return c
+}
+
+func newCandidate(a assessment, passphrases []string) *candidate {
+	c := &candidate{assessment: a}
+	c.key = sync.OnceValues(func() (crypto.Signer, error) { return tls.ParseKey(a.record.Private.Key, passphrases...) })
+	c.rehearsal = sync.OnceValues(func() (tls.Certificates, error) { return rehearse(wanted(a.record.TLS)) })
+	c.limits = sync.OnceValues(func() ([]tls.Limits, error) {
+		cas, err := c.rehearsal()
+		all := make([]tls.Limits, len(cas))
+		for i := 0; i < len(cas) && err == nil; i++ {
+			all[i], err = tls.LimitsOf(cas[i])
+		}
+		return all, err
+	})
+	return c
+}
+
+func rehearse(want spec) (tls.Certificates, error) {
+	if want.source == corporate {
+		return want.chain, nil
+	}
+	certificate, err := want.profile.Rehearse()
+	if err != nil {
+		return nil, err
+	}
+	return tls.Certificates{certificate}, nil
+}
+
+func (c *checker) refuse(record *state.Record, field, message, hint string, commands ...advice.Command) {
+	c.problems.Add(c.Origins.Problem(record, field, message, hint, commands...))
+}
+
+func (c *checker) warn(record *state.Record, field, message, hint string, commands ...advice.Command) {
+	c.warnings.Add(c.Origins.Problem(record, field, message, hint, commands...))
+}
+
+func (c *checker) check(a assessment, packaged bool) {
+	record, t := a.record, a.record.TLS
+	want, inInput := wanted(t), c.Origins[record.Secret] != nil
+	if inInput {
+		c.warnOfPendingRollover(record)
+		c.warnOfExpiry(a)
+	}
+	if isCorporate(t) && c.Renew.Covers(c.due(record)) {
+		fix := replaceCorporateCA(record)
+		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
+	}
+	if want.source == minted && (a.issues() || inInput) {
+		c.checkLimits(record, want)
+	}
+	if want.source == minted && a.issues() {
+		_, err := c.candidates[record].rehearsal()
+		c.checkSigning(record, want, err)
+		c.checkReplacement(record)
+	}
+	if next := requested(t); next.source == minted && a.issuesNext() {
+		_, err := rehearse(next)
+		c.checkLimits(record, next)
+		c.checkSigning(record, next, err)
+	}
+	if packaged {
+		c.checkSize(c.candidates[record])
+	}
+}
+
+// warnOfPendingRollover says that mint has recorded a CA's new request, and has not acted on it.
+func (c *checker) warnOfPendingRollover(ca *state.Record) {
+	t := ca.TLS
+	if started := t.Next != nil && !nextIsOutdated(t); started || !awaitsRollover(t) && t.Next == nil {
+		return
+	}
+	field, hint, commands := "spec", "start it with", []advice.Command{rollCommand(ca)}
+	if requested(t).source == corporate {
+		field = ""
+	}
+	if t.Previous != nil {
+		hint, commands = "finish the last one, then start it:", slices.Insert(commands, 0, advice.Retire())
+	}
+	c.warn(ca, field,
+		"asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint, commands...)
+}
+
+// warnOfExpiry names an expired certificate that mint leaves as it is.
+func (c *checker) warnOfExpiry(a assessment) {
+	switch record := a.record; {
+	case a.issues() || a.expiry.After(c.Now):
+	case isCorporate(record.TLS):
+		fix := replaceCorporateCA(record)
+		c.warn(record, "", "has expired, and so has all that it signed", fix.Text, fix.Commands...)
+	case record.TLS.Request.Renewal.Disabled:
+		c.warn(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with", advice.Renew(record.Secret.String()))
+	}
+}
+
+func (c *checker) checkLimits(record *state.Record, want spec) {
+	between := 0
+	for _, ca := range c.above(want.issuer) {
+		limits, err := c.candidates[ca].limits()
+		if err != nil {
+			return // The CA's own check reports this.
+		}
+		for _, limit := range limits {
+			for _, violation := range limit.Check(*want.profile, between) {
+				c.refuse(record, "spec."+violation.Field, violation.Message, "change the request, or use a CA that allows it")
+			}
+			if usages := limit.UnusableFor(*want.profile); len(usages) > 0 {
+				c.warn(record, "spec.usages",
+					fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, words.List(usages)),
+					"add that to the CA's usages, or give the CA no extended usage at all")
+			}
+			between++
+		}
+	}
+}
+
+func (c *checker) checkSigning(record *state.Record, want spec, rehearsalErr error) {
+	above := c.above(want.issuer)
+	switch {
+	case rehearsalErr != nil:
+		c.refuse(record, "spec", "cannot be made into a certificate: "+rehearsalErr.Error(), "check its names, subject and name constraints")
+	case want.issuer == nil:
+	case len(above) == 0:
+		c.refuse(record, "spec.issuerRef", fmt.Sprintf("its issuer %s does not exist yet", want.issuer), "request it, and run", advice.Mint())
+	case slices.Contains(above, record):
+		c.refuse(record, "spec.issuerRef", fmt.Sprintf("it and its issuer %s would sign each other", want.issuer),
+			"first move that CA to another issuer, and roll it:", rollCommand(above[0]))
+	case c.canSign(above):
+		c.warnOfShortChain(record, want, c.candidates[above[0]].expiry)
+	}
+}
+
+// canSign checks the corporate CA at the top of a line of issuers, if there is one.
+func (c *checker) canSign(above []*state.Record) bool {
+	top := above[len(above)-1]
+	supplied := wanted(top.TLS)
+	if supplied.source != corporate {
+		return true
+	}
+	var problems manifests.Problems
+	switch err := supplied.chain.Verify(tls.Certificates{supplied.chain.Top()}, c.Now); {
+	case err != nil && awaitsRollover(top.TLS):
+		problems.Add(c.Origins.Problem(top, "", "the CA cannot sign: "+err.Error(),
+			"roll over to its successor first: mint with no certificate added or changed, then run", *nextStep(top)))
+	case err != nil:
+		problems.Add(cannotSign(top, err, c.Origins))
+	case top == above[0]:
+		key, err := c.candidates[top].key()
+		problems = checkCorporateKey(top, supplied.chain, key, err, c.Origins)
+	}
+	c.problems.Add(problems...)
+	return len(problems) == 0
+}
+
+func (c *checker) warnOfShortChain(record *state.Record, want spec, chainExpiry time.Time) {
+	// The CA and its leaves often ask for the same life, and are made moments apart.
+	if c.Now.Add(want.profile.Duration.Duration).Sub(chainExpiry) > time.Minute {
+		c.warn(record, "spec.duration",
+			fmt.Sprintf("is cut to %s, as its chain expires on %s", words.Span(chainExpiry.Sub(c.Now)), chainExpiry.Format(time.DateOnly)),
+			"give the CA a longer duration than what it signs, or renew it first")
+	}
+}
+
+// checkReplacement covers a request that the current key cannot serve.
+func (c *checker) checkReplacement(record *state.Record) {
+	switch t := record.TLS; {
+	case t.Current == nil || t.Request.Signs:
+	case t.Request.Renewal.RotationPolicy == tls.RotateNever && !isCorporate(t) && t.Current.Profile.Key != t.Request.Profile.Key:
+		c.refuse(record, "spec.privateKey",
+			fmt.Sprintf("asks for %s, but rotationPolicy: Never keeps the %s key", t.Request.Profile.Key, t.Current.Profile.Key),
+			"set rotationPolicy: Always for one run")
+	case replacesRoot(t):
+		c.warn(record, "spec", "replaces a root CA that a workload signs with, so what it signed will no longer verify",
+			"the old key is archived in the state")
+	}
+}

@@ -1,0 +1,92 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+func (h hierarchy) contents(record *state.Record, key crypto.Signer) tls.Contents {
+	return tls.Contents{Key: key, Chain: h.chain(record.TLS.Current), Trusted: h.trusted(record), Passwords: record.Private.Passwords}
+}
+
+// content packages a certificate's Secret.
+func (h hierarchy) content(record *state.Record, key crypto.Signer) (inventory.Content, error) {
+	t := record.TLS
+	data, err := t.Request.Packaging.Package(h.contents(record, key))
+	if err != nil {
+		return inventory.Content{}, err
+	}
+	maps.Copy(data, record.Private.Extra)
+	return inventory.Content{Shape: shapeOf(t.Request, t.Current.Certificates[0]), Data: data}, nil
+}
+
+// shapeOf adds to the requested metadata the annotations that describe the certificate.
+func shapeOf(request state.Request, certificate *x509.Certificate) state.Shape {
+	shape := request.Shape
+	shape.Annotations = tls.Annotations(certificate)
+	maps.Copy(shape.Annotations, request.Shape.Annotations)
+	return shape
+}
+
+// trustContent is the content of a Secret that holds only what another certificate trusts. That certificate must exist.
+func (h hierarchy) trustContent(record *state.Record) inventory.Content {
+	of := h[record.Trust.Of]
+	data := map[string][]byte{record.Trust.Entry: h.trusted(of).PEM()}
+	if record.Trust.KeyEntry != "" && !of.Placement.Withheld {
+		data[record.Trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
+	}
+	return inventory.Opaque(data)
+}
+
+// packedDigest covers all that a Secret is made from. The key is in it, so it gives no password away.
+func (h hierarchy) packedDigest(record *state.Record) string {
+	request, hash := record.TLS.Request, sha256.New()
+	encoder := json.NewEncoder(hash)
+	// Neither these values nor a hash can fail.
+	_ = encoder.Encode(state.Private{Key: record.Private.Key, Passwords: record.Private.Passwords, Extra: record.Private.Extra})
+	_ = encoder.Encode(request.Packaging)
+	_ = encoder.Encode(request.Shape)
+	chain, trusted := h.chain(record.TLS.Current), h.trusted(record)
+	if !request.Packaging.HoldsTrust() {
+		chain, trusted = chain.Served(), nil
+	}
+	for _, certificates := range []tls.Certificates{chain, trusted} {
+		for _, certificate := range certificates {
+			hash.Write(certificate.Raw)
+		}
+		hash.Write([]byte{0})
+	}
+	return fmt.Sprintf("%.16x", hash.Sum(nil))
+}
+
+// isStale reports whether packaging the current certificate again would change its Secret. The digest is the quick test.
+// It can differ with no effect on the Secret, as when the encoding of an Ed25519 key is edited.
+func (h hierarchy) isStale(record *state.Record) bool {
+	return h.packedDigest(record) != record.TLS.Packed && !h.previewContent(record, notIssued).IsIn(record)
+}
+
+// LagsBehind reports whether a run that was cut short has left any Secret out of step with its CAs.
+func LagsBehind(records inventory.Records) bool {
+	h := hierarchy(records)
+	return slices.ContainsFunc(records.Sorted(), func(record *state.Record) bool {
+		switch t := record.TLS; {
+		case record.Trust != nil:
+			return h.certificate(&record.Trust.Of) != nil && !h.trustContent(record).IsIn(record)
+		case t == nil:
+			return false
+		case !slices.Equal(t.Current.Lineage, h.lineage(t.Current.Issuer)):
+			return true
+		default:
+			return !record.Placement.Withheld && h.isStale(record)
+		}
+	})
+}

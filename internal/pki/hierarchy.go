@@ -1,0 +1,158 @@
+package pki
+
+import (
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// hierarchy answers questions about who signs and who trusts whom. It changes nothing.
+type hierarchy inventory.Records
+
+// certificate returns nil unless ref names a certificate or a CA.
+func (h hierarchy) certificate(ref *manifests.Ref) *state.Record {
+	if ref == nil || h[*ref] == nil || h[*ref].TLS == nil {
+		return nil
+	}
+	return h[*ref]
+}
+
+// above lists the CAs from this issuer upward.
+func (h hierarchy) above(issuer *manifests.Ref) []*state.Record {
+	var line []*state.Record
+	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(wanted(ca.TLS).issuer) {
+		line = append(line, ca)
+	}
+	return line
+}
+
+func (h hierarchy) ancestors(record *state.Record) []*state.Record {
+	return h.above(wanted(record.TLS).issuer)
+}
+
+// intermediates lists the ancestors that may have a certificate in tls.crt: all but a minted root.
+func (h hierarchy) intermediates(record *state.Record) []*state.Record {
+	return slices.DeleteFunc(h.ancestors(record), func(ca *state.Record) bool {
+		want := wanted(ca.TLS)
+		return want.source == minted && want.issuer == nil
+	})
+}
+
+// chain is a version's certificate and the current one of each CA above it.
+func (h hierarchy) chain(v *state.Version) tls.Certificates {
+	chain := slices.Clone(v.Certificates)
+	for _, ca := range h.above(v.Issuer) {
+		if ca.TLS.Current != nil {
+			chain = append(chain, ca.TLS.Current.Certificates...)
+		}
+	}
+	return chain
+}
+
+// due is when a renewal is wanted and would extend the certificate's life. A certificate
+// that was shortened to expire with its CA is not due before that CA is.
+func (h hierarchy) due(record *state.Record) time.Time {
+	t := record.TLS
+	due, expiry := dueAt(t.Current, t.Request.Renewal), t.Current.Certificates.Expiry()
+	for _, ca := range h.above(t.Current.Issuer) {
+		if v := ca.TLS.Current; v != nil && !v.Certificates.Expiry().After(expiry) {
+			due = slices.MaxFunc([]time.Time{due, dueAt(v, ca.TLS.Request.Renewal)}, time.Time.Compare)
+		}
+	}
+	return slices.MinFunc([]time.Time{due, h.chain(t.Current).Expiry()}, time.Time.Compare)
+}
+
+// lineage identifies the CAs from this issuer upward. It changes exactly when one of them has a new key or subject.
+func (h hierarchy) lineage(issuer *manifests.Ref) []string {
+	var identities []string
+	for _, ca := range h.above(issuer) {
+		if ca.TLS.Current == nil {
+			return append(identities, "")
+		}
+		identities = append(identities, tls.Identity(ca.TLS.Current.Certificates[0]))
+	}
+	return identities
+}
+
+// withAllIssuers lists a certificate and every CA that any of its versions leads up to.
+func (h hierarchy) withAllIssuers(record *state.Record) []*state.Record {
+	all := []*state.Record{record}
+	for i := 0; i < len(all); i++ {
+		issuers := []*manifests.Ref{wanted(all[i].TLS).issuer}
+		for _, v := range versions(all[i].TLS) {
+			if v != all[i].TLS.Current {
+				issuers = append(issuers, v.Issuer)
+			}
+		}
+		for _, issuer := range issuers {
+			if ca := h.certificate(issuer); ca != nil && !slices.Contains(all, ca) {
+				all = append(all, ca)
+			}
+		}
+	}
+	return all
+}
+
+// trustSources lists the records that decide what a certificate trusts: itself, its issuers, and its extra trust with theirs.
+func (h hierarchy) trustSources(record *state.Record) []*state.Record {
+	all := h.withAllIssuers(record)
+	for _, ref := range record.TLS.Request.ExtraTrust.Of {
+		if other := h.certificate(&ref); other != nil {
+			all = append(all, h.withAllIssuers(other)...)
+		}
+	}
+	return all
+}
+
+// trusted is a certificate's ca.crt: its own root first, as cert-manager reads
+// no other, then any root that a rollover is bringing in or phasing out.
+func (h hierarchy) trusted(record *state.Record) tls.Certificates {
+	var roots tls.Certificates
+	if current := record.TLS.Current; current != nil {
+		roots = append(roots, h.chain(current).Top())
+	}
+	for _, source := range h.trustSources(record) {
+		for _, v := range versions(source.TLS) {
+			if v.Issuer == nil {
+				roots = roots.With(v.Certificates.Top())
+			}
+		}
+	}
+	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
+}
+
+// Dependents lists the records whose Secrets a CA's rollover changes.
+func Dependents(records inventory.Records, ca manifests.Ref) []*state.Record {
+	h := hierarchy(records)
+	return records.Where(func(record *state.Record) bool {
+		if record.Trust != nil {
+			record = h.certificate(&record.Trust.Of)
+		}
+		return record != nil && record.TLS != nil && slices.Contains(h.trustSources(record), h[ca])
+	})
+}
+
+// StillNeeded holds the CAs that a requested certificate chains to or trusts, even if they are not requested themselves.
+func StillNeeded(records inventory.Records) map[manifests.Ref]bool {
+	needed := map[manifests.Ref]bool{}
+	for _, record := range records {
+		if record.TLS != nil && !record.Orphaned {
+			for _, source := range hierarchy(records).trustSources(record) {
+				needed[source.Secret] = true
+			}
+		}
+	}
+	return needed
+}
+
+// Depth counts the CAs above a record. It is 0 for a root, and for what is no certificate.
+func Depth(records inventory.Records, record *state.Record) int {
+	if record.TLS == nil {
+		return 0
+	}
+	return len(hierarchy(records).ancestors(record))
+}

@@ -1,0 +1,201 @@
+package pki
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+var nothing = change.Need{Action: change.Keep}
+
+// assessment is what one certificate needs.
+type assessment struct {
+	record *state.Record
+	// current is the need of the certificate in use, and next that of the one that a rollover brings in.
+	current, next change.Need
+	depth         int
+	// expiry is the earliest in its chain, once its need is met.
+	expiry time.Time
+}
+
+func (a assessment) issues() bool     { return a.current.Action != change.Keep }
+func (a assessment) issuesNext() bool { return a.next.Action != change.Keep }
+
+// headline is the need that the report shows.
+func (a assessment) headline() change.Need {
+	if a.next.Action == change.Roll || !a.issues() {
+		return a.next
+	}
+	return a.current
+}
+
+// issuerOutlook is how a certificate's issuer will stand once its own need is met.
+type issuerOutlook struct {
+	lineage []string
+	// expiry is the earliest in its chain. It is zero for a self-signed certificate, which has no issuer.
+	expiry time.Time
+}
+
+// assessor decides from the requests, the records and the time alone. It needs no
+// secret. plan, mint, status, rotate and retire all ask it, so they cannot disagree.
+type assessor struct {
+	change.Selection
+	now time.Time
+	// roll is the CA that gets a next key, if any.
+	roll *state.Record
+	// signsNothing leaves even an expired certificate as it is.
+	signsNothing bool
+}
+
+// assess lists every certificate's need, issuers before what they sign.
+func (s assessor) assess(records inventory.Records) (all []assessment) {
+	h := hierarchy(records)
+	for _, record := range records.Where(func(record *state.Record) bool { return record.TLS != nil }) {
+		all = append(all, assessment{record: record, depth: len(h.ancestors(record))})
+	}
+	slices.SortStableFunc(all, func(a, b assessment) int { return cmp.Compare(a.depth, b.depth) })
+	outlooks := map[manifests.Ref]issuerOutlook{}
+	outlookOf := func(issuer *manifests.Ref) issuerOutlook { return outlooks[*cmp.Or(issuer, &manifests.Ref{})] }
+	for i := range all {
+		a := &all[i]
+		issuer := outlookOf(wanted(a.record.TLS).issuer)
+		a.current = s.currentNeed(a.record, issuer)
+		a.expiry = s.expiryAfter(*a, issuer)
+		if a.record.Kind == state.KindCA {
+			outlooks[a.record.Secret] = issuerOutlook{h.lineage(&a.record.Secret), a.expiry}
+		}
+	}
+	// A next key may have another issuer, at any depth.
+	for i, a := range all {
+		all[i].next = s.nextNeed(a.record, outlookOf(a.record.TLS.Request.Issuer))
+	}
+	return all
+}
+
+func (s assessor) expiryAfter(a assessment, issuer issuerOutlook) (expiry time.Time) {
+	switch want := wanted(a.record.TLS); {
+	case want.source == corporate:
+		expiry = want.chain.Expiry()
+	case a.issues():
+		expiry = s.now.Add(want.profile.Duration.Duration)
+	default:
+		expiry = a.record.TLS.Current.Certificates.Expiry()
+	}
+	if !issuer.expiry.IsZero() && issuer.expiry.Before(expiry) {
+		return issuer.expiry
+	}
+	return expiry
+}
+
+func (s assessor) currentNeed(record *state.Record, issuer issuerOutlook) change.Need {
+	return s.versionNeed(record, record.TLS.Current, wanted(record.TLS), issuer)
+}
+
+// nextNeed keeps the certificate of a rollover's next key fresh too, since the switch may be months away.
+func (s assessor) nextNeed(record *state.Record, issuer issuerOutlook) change.Need {
+	t := record.TLS
+	switch {
+	case record == s.roll:
+		return change.Need{Action: change.Roll, Reason: "a new key is trusted, and does not sign yet"}
+	case t.Next == nil || nextIsOutdated(t):
+		return nothing
+	}
+	need := s.versionNeed(record, t.Next, requested(t), issuer)
+	if need != nothing {
+		need.Reason = "the certificate of its next key: " + need.Reason
+	}
+	return need
+}
+
+func (s assessor) versionNeed(record *state.Record, have *state.Version, want spec, issuer issuerOutlook) change.Need {
+	switch {
+	case have == nil && want.source == corporate:
+		return change.Need{Action: change.Create, Reason: "supplied by the input"}
+	case have == nil:
+		return change.Need{Action: change.Create}
+	case s.signsNothing:
+		return nothing
+	case want.source == corporate && !want.chain.Equal(have.Certificates):
+		return change.Need{Action: change.Update, Reason: "the input has a new certificate for the same key"}
+	case want.source == corporate:
+		return nothing
+	case !sameRef(want.issuer, have.Issuer):
+		return change.Need{Action: change.Reissue, Reason: "its issuer changed"}
+	case !slices.Equal(issuer.lineage, have.Lineage):
+		return change.Need{Action: change.Reissue, Reason: "a CA above it has a new key"}
+	}
+	if differences := have.Profile.Differences(*want.profile); len(differences) > 0 {
+		return change.Need{Action: change.Reissue, Reason: strings.Join(differences, ", ") + " changed"}
+	}
+	if reason := s.reasonToRenew(record, have, issuer); reason != "" {
+		return change.Need{Action: change.Renew, Reason: reason}
+	}
+	return nothing
+}
+
+// reasonToRenew returns "" if there is none.
+func (s assessor) reasonToRenew(record *state.Record, have *state.Version, issuer issuerOutlook) string {
+	request, expiry := record.TLS.Request, have.Certificates[0].NotAfter
+	automatic := !request.Renewal.Disabled && len(s.Only) == 0
+	switch expired := !s.now.Before(expiry); {
+	case s.Names(record.Secret) || s.All && !request.Signs:
+		return "as asked"
+	case !issuer.expiry.IsZero() && (!issuer.expiry.After(expiry) || !issuer.expiry.After(s.now)):
+		// It already lasts as long as its chain, or the chain has expired, so a renewal would gain nothing.
+		return ""
+	case expired && (automatic || request.Signs):
+		return "it has expired"
+	case !automatic || s.DueBy.IsZero():
+		return ""
+	}
+	switch due := dueAt(have, request.Renewal); {
+	case !s.Covers(due):
+		return ""
+	case due.After(s.now):
+		return "it is due in " + words.Span(due.Sub(s.now))
+	}
+	return "it is due"
+}
+
+// corporateNotice caps how long before its expiry a corporate CA is due, as a third of twenty years is too early.
+const corporateNotice = 90 * 24 * time.Hour
+
+func dueAt(v *state.Version, renewal tls.Renewal) time.Time {
+	chain := v.Certificates
+	if specOf(v).source == corporate {
+		return chain.Expiry().Add(-min(corporateNotice, chain.Expiry().Sub(chain[0].NotBefore)/3))
+	}
+	return renewal.Due(chain[0])
+}
+
+// keepsKey says whether a minted certificate that is issued again has the key that it had.
+func keepsKey(t *state.TLS) bool {
+	want, policy := wanted(t), t.Request.Renewal.RotationPolicy
+	switch {
+	case t.Current == nil || isCorporate(t) || t.Current.Profile.Key != want.profile.Key:
+		return false
+	case t.Request.Signs && !t.Current.Profile.IsCA:
+		// A leaf's key has been in the cluster, where a signing CA's must never be.
+		return false
+	case t.Request.Signs || want.profile.IsCA && want.issuer == nil:
+		// A new key for one of these is a new CA, which takes a rollover.
+		return true
+	case want.profile.IsCA:
+		return policy != tls.RotateAlways
+	}
+	return policy == tls.RotateNever
+}
+
+// replacesRoot reports whether the request replaces a root CA that a workload, not an Issuer, signs with.
+func replacesRoot(t *state.TLS) bool {
+	current := t.Current
+	return current != nil && !t.Request.Signs && current.Issuer == nil && current.Certificates[0].IsCA && !sameCA(specOf(current), requested(t))
+}

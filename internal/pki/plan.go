@@ -1,0 +1,174 @@
+package pki
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Intent is what a command wants of the certificates, besides what their requests call for.
+type Intent struct {
+	Renew change.Selection
+	// Roll is a CA to give a next key, and Switch one whose next key is to sign from now on.
+	Roll, Switch *manifests.Ref
+	// Retire drops every previous key, and signs nothing. Pruned holds the records that the same run deletes.
+	Retire bool
+	Pruned map[manifests.Ref]bool
+
+	Now     time.Time
+	Origins problem.Origins
+	// Passphrases are tried on an encrypted CA key.
+	Passphrases []string
+}
+
+// Plan is the certificates to issue and the Secrets to package. The zero value has none.
+type Plan struct {
+	Warnings manifests.Problems
+	// tasks has issuers before what they sign.
+	tasks []*task
+	// trust changes the Secrets that hold only trusted CAs.
+	trust change.List
+}
+
+// task is the work on one certificate.
+type task struct {
+	change change.Change
+	// archive is a key to keep, before the record is saved without it.
+	archive *keyedVersion
+	// current and next say how each version gets a certificate.
+	current, next issuance
+	// isAuthority means that other certificates are signed by it or trust it, so it is saved before them.
+	isAuthority bool
+	depth       int
+}
+
+// keyedVersion is a certificate with its key as PEM.
+type keyedVersion struct {
+	version *state.Version
+	key     string
+}
+
+// issuance is how a version gets its certificate.
+type issuance int
+
+const (
+	notIssued issuance = iota
+	takenFromInput
+	signedForSameKey
+	signedForNewKey
+)
+
+// NewPlan works out what each certificate needs, and whether that can be done. It also returns
+// the inventory to apply the plan to, in which any step of a rollover that needs no signing is taken.
+func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Inventory, manifests.Problems) {
+	inv := from.Clone()
+	steps := takeRolloverSteps(inv.Records, intent)
+	assessments := assessor{
+		Selection: intent.Renew, now: intent.Now, roll: recordToRoll(inv.Records, intent.Roll, steps), signsNothing: intent.Retire,
+	}.assess(inv.Records)
+
+	var plan Plan
+	trusted := extraTrust(inv.Records)
+	for _, a := range assessments {
+		if record := a.record; record.Placement.Withheld {
+			record.Private.Data, record.TLS.Packed = nil, ""
+		}
+		t := newTask(a, steps[a.record.Secret])
+		t.isAuthority = a.record.Kind == state.KindCA || trusted[a.record.Secret]
+		plan.tasks = append(plan.tasks, t)
+	}
+	plan.planPackaging(inv, intent.Pruned)
+
+	c := newChecker(inv.Records, assessments, intent)
+	for i, a := range assessments {
+		c.check(a, plan.tasks[i].change.NewContent)
+	}
+	plan.Warnings = c.warnings
+	return plan, inv, c.problems
+}
+
+// extraTrust holds the certificates that others are told to trust besides their own issuers.
+func extraTrust(records inventory.Records) map[manifests.Ref]bool {
+	trusted := map[manifests.Ref]bool{}
+	for _, record := range records {
+		if record.TLS != nil {
+			for _, ref := range record.TLS.Request.ExtraTrust.Of {
+				trusted[ref] = true
+			}
+		}
+	}
+	return trusted
+}
+
+func newTask(a assessment, step rolloverStep) *task {
+	certificate, need := a.record.TLS, cmp.Or(step.Need, a.headline())
+	t := &task{change: change.To(a.record, need.Action, need.Reason), archive: step.retired, depth: a.depth}
+	if a.issues() {
+		t.current = issuanceOf(wanted(certificate), func() bool { return keepsKey(certificate) })
+		if t.current != takenFromInput && replacesRoot(certificate) {
+			t.archive = &keyedVersion{certificate.Current, a.record.Private.Key}
+		}
+	}
+	if a.issuesNext() {
+		t.next = issuanceOf(requested(certificate), func() bool { return a.next.Action != change.Roll })
+	}
+	return t
+}
+
+func issuanceOf(want spec, sameKey func() bool) issuance {
+	switch {
+	case want.source == corporate:
+		return takenFromInput
+	case sameKey():
+		return signedForSameKey
+	}
+	return signedForNewKey
+}
+
+// planPackaging finds the Secrets whose content will differ once the certificates are issued.
+func (p *Plan) planPackaging(inv *inventory.Inventory, pruned map[manifests.Ref]bool) {
+	after := inv.Clone()
+	h := hierarchy(after.Records)
+	p.previewCertificates(h)
+	tasks := map[manifests.Ref]*task{}
+	for _, t := range p.tasks {
+		record := h[t.change.Ref]
+		tasks[record.Secret] = t
+		hasSecret := !record.Placement.Withheld && !pruned[record.Secret]
+		t.change.NewContent = hasSecret && (t.current != notIssued || h.isStale(record))
+		if t.change.NewContent && !t.change.Action.IsWork() {
+			t.change.Action, t.change.Detail = change.Repackage, "same certificate"
+		}
+	}
+	for _, record := range after.Records.Where(func(record *state.Record) bool { return record.Trust != nil && !pruned[record.Secret] }) {
+		of := h.certificate(&record.Trust.Of)
+		if of == nil {
+			continue
+		}
+		if t := tasks[of.Secret]; t.change.NewContent && record.Trust.KeyEntry != "" {
+			of.Private.Data = h.previewContent(of, t.current).Data
+		}
+		c := change.To(record, change.Repackage, "the trusted CAs changed")
+		if record.Generation == 0 {
+			c.Action, c.Detail = change.Create, "the CAs that "+of.Secret.String()+" trusts"
+		}
+		if c.NewContent = true; !h.trustContent(record).IsIn(record) {
+			p.trust = append(p.trust, c)
+		}
+	}
+}
+
+// Changes lists the certificates that something happens to, or that there is something to say of.
+func (p Plan) Changes() (changes change.List) {
+	for _, t := range p.tasks {
+		if t.change.Action != change.Keep || t.change.Detail != "" {
+			changes = append(changes, t.change)
+		}
+	}
+	return append(changes, p.trust...)
+}

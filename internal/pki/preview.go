@@ -1,0 +1,84 @@
+package pki
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/ed25519"
+	"crypto/x509"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Preview edits a clone of the plan's inventory to look as it will after Apply, with a placeholder
+// for each new key, certificate and keystore. That shows which files and entries will change.
+// A preview is only ever compared, and never saved or delivered.
+func (p Plan) Preview(clone *inventory.Inventory) {
+	h := hierarchy(clone.Records)
+	p.previewCertificates(h)
+	for _, t := range p.tasks {
+		if t.change.NewContent {
+			h.previewContent(h[t.change.Ref], t.current).PutIn(h[t.change.Ref], clone.NextGeneration(), time.Time{})
+		}
+	}
+	for _, c := range p.trust {
+		h.trustContent(h[c.Ref]).PutIn(h[c.Ref], clone.NextGeneration(), time.Time{})
+	}
+}
+
+func (p Plan) previewCertificates(h hierarchy) {
+	for _, t := range p.tasks {
+		record := h[t.change.Ref]
+		if t.current != notIssued {
+			record.TLS.Current = placeholderVersion(record.Secret, "current", wanted(record.TLS))
+		}
+		if t.next != notIssued {
+			record.TLS.Next = placeholderVersion(record.Secret, "next", requested(record.TLS))
+		}
+	}
+}
+
+// placeholderVersion differs from every real certificate, and has just enough fields to take its place in a chain.
+func placeholderVersion(secret manifests.Ref, which string, want spec) *state.Version {
+	if want.source == corporate {
+		return &state.Version{Certificates: want.chain}
+	}
+	return &state.Version{Profile: want.profile, Issuer: want.issuer, Certificates: tls.Certificates{&x509.Certificate{
+		Raw: []byte(which + " " + secret.String()), IsCA: want.profile.IsCA,
+		RawSubject: []byte(secret.String()), RawIssuer: []byte(cmp.Or(want.issuer, &secret).String()),
+	}}}
+}
+
+var placeholderKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+
+// previewContent leaves out the slow part, the keystores. They are salted, so they change whenever they are written.
+func (h hierarchy) previewContent(record *state.Record, how issuance) inventory.Content {
+	var key crypto.Signer = placeholderKey
+	if how != signedForNewKey {
+		if current, err := tls.ParseKey(record.Private.Key); err == nil { // Apply reports a key that does not parse.
+			key = current
+		}
+	}
+	packaging := record.TLS.Request.Packaging
+	pemOnly := packaging
+	pemOnly.JKSAlias, pemOnly.PKCS12Profile = "", ""
+	entries, _ := pemOnly.Package(h.contents(record, key)) // Only a keystore can fail.
+	data := map[string][]byte{}
+	for _, entry := range packaging.Entries() {
+		if !slices.Contains(pemOnly.Entries(), entry) {
+			data[packaging.Name(entry)] = []byte("placeholder")
+		}
+	}
+	maps.Copy(data, entries)
+	maps.Copy(data, record.Private.Extra)
+	shape := record.TLS.Request.Shape
+	if how == notIssued {
+		shape = shapeOf(record.TLS.Request, record.TLS.Current.Certificates[0])
+	}
+	return inventory.Content{Shape: shape, Data: data}
+}

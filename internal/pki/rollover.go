@@ -1,0 +1,139 @@
+package pki
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// A rollover gives a CA a new key in three steps, and the Secrets of each are delivered before the next:
+//
+//	roll    Next is made, and everything that trusts Current trusts it too.
+//	switch  Next becomes Current and signs. The old key is Previous, and is still trusted.
+//	retire  Previous is archived, and no longer trusted.
+
+// rolloverStep is what a run does to a CA's versions without signing anything.
+type rolloverStep struct {
+	change.Need
+	retired *keyedVersion
+}
+
+// takeRolloverSteps edits the records, which must be the plan's own.
+func takeRolloverSteps(records inventory.Records, intent Intent) map[manifests.Ref]rolloverStep {
+	steps := map[manifests.Ref]rolloverStep{}
+	switch {
+	case intent.Roll != nil:
+		steps[*intent.Roll] = dropOutdatedNext(records[*intent.Roll])
+	case intent.Switch != nil:
+		steps[*intent.Switch] = switchToNext(records[*intent.Switch])
+	case intent.Retire:
+		for ref, record := range records {
+			if record.TLS != nil && !intent.Pruned[ref] {
+				steps[ref] = dropPrevious(record)
+			}
+		}
+	}
+	return steps
+}
+
+// dropOutdatedNext forgets a next key whose request has changed. It never signed, so nothing relies on it.
+func dropOutdatedNext(ca *state.Record) (step rolloverStep) {
+	t := ca.TLS
+	if !nextIsOutdated(t) {
+		return step
+	}
+	t.Next, ca.Private.NextKey = nil, ""
+	if requested(t).source == corporate && !awaitsRollover(t) {
+		step.Need = change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}
+	}
+	return step
+}
+
+// recordToRoll returns the CA if this run is the one to start its rollover. Repeating the command advances nothing.
+func recordToRoll(records inventory.Records, ref *manifests.Ref, steps map[manifests.Ref]rolloverStep) *state.Record {
+	if ref == nil || steps[*ref].Action != "" || len(versions(records[*ref].TLS)) > 1 {
+		return nil
+	}
+	return records[*ref]
+}
+
+func switchToNext(ca *state.Record) (step rolloverStep) {
+	if t, private := ca.TLS, &ca.Private; t.Next != nil {
+		t.Previous, t.Current, t.Next = t.Current, t.Next, nil
+		private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
+		step.Need = change.Need{Action: change.Switch, Reason: "the new key signs, and the old one is still trusted"}
+	}
+	return step
+}
+
+func dropPrevious(ca *state.Record) (step rolloverStep) {
+	switch t := ca.TLS; {
+	case t.Previous != nil:
+		step.Need = change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}
+		step.retired = &keyedVersion{t.Previous, ca.Private.PreviousKey}
+		t.Previous, ca.Private.PreviousKey = nil, ""
+	case t.Next != nil:
+		step.Need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
+	}
+	return step
+}
+
+// HasPreviousKey reports whether a CA has been switched, and its old key waits for retire.
+func HasPreviousKey(record *state.Record) bool {
+	return record.TLS != nil && record.TLS.Previous != nil
+}
+
+func rollCommand(ca *state.Record) advice.Command { return advice.Rotate("--ca", ca.Secret.String()) }
+
+// nextStep is the command that takes a CA's rollover one step further, or nil.
+func nextStep(ca *state.Record) *advice.Command {
+	switch t := ca.TLS; {
+	case t.Next != nil && !nextIsOutdated(t):
+		return new(rollCommand(ca).With("--switch").InCluster())
+	case t.Previous != nil:
+		return new(advice.Retire())
+	case awaitsRollover(t) || nextIsOutdated(t):
+		return new(rollCommand(ca))
+	}
+	return nil
+}
+
+// CheckRollover refuses a credential that cannot be rolled or, with switching, switched.
+func CheckRollover(ca *state.Record, switching bool) manifests.Problems {
+	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
+		return manifests.Problems{problem.In(ca, message, hint, commands...)}
+	}
+	switch t := ca.TLS; {
+	case ca.Kind != state.KindCA:
+		return refuse("is not a CA", "renew it with --only:", advice.Renew(ca.Secret.String()))
+	case switching && nextIsOutdated(t):
+		return refuse("its request changed after this rollover began", "start it again, and deliver its Secrets before the switch:", rollCommand(ca))
+	case t.Next != nil || t.Previous != nil:
+	case switching:
+		return refuse("has no rollover to switch", "start one, and deliver its Secrets before the switch:", rollCommand(ca))
+	case requested(t).source == corporate && !awaitsRollover(t):
+		return refuse("came from the input, and the input has no other", "first put the new CA in the input, and run", advice.Mint())
+	}
+	return nil
+}
+
+// CheckNextRoot refuses to switch to a key whose root has expired. Renewing that in the
+// same run would not help, since the peers hold the expired certificate until the next delivery.
+func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) error {
+	root := hierarchy(records).chain(ca.TLS.Next).Top()
+	if now.Before(root.NotAfter) {
+		return nil
+	}
+	message := fmt.Sprintf("%s: the root that its new key leads to expired on %s, so no peer would accept what it signs",
+		ca.Secret, root.NotAfter.Format(time.DateOnly))
+	if specOf(ca.TLS.Next).source == corporate {
+		return problem.Refuse(message, "before the switch, put a renewed CA in the input and deliver the Secrets: run", advice.Mint())
+	}
+	return problem.Refuse(message, "before the switch, renew it and deliver the Secrets: run", advice.Rotate())
+}

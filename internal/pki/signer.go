@@ -1,0 +1,71 @@
+package pki
+
+import (
+	"context"
+	"crypto"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Order is one certificate to sign.
+type Order struct {
+	Profile tls.Profile
+	Key     crypto.Signer
+	// Issuer is the CA to sign with, and IssuerChain its chain. Both are nil for a self-signed certificate.
+	Issuer      *state.Record
+	IssuerChain tls.Certificates
+	Now         time.Time
+}
+
+// Signer turns orders into certificates. It is called from several goroutines.
+type Signer interface {
+	Sign(context.Context, Order) (tls.Certificates, error)
+}
+
+// StateSigner signs with the CA keys in the state.
+type StateSigner struct {
+	// Passphrases are tried on an encrypted key.
+	Passphrases []string
+
+	mu sync.Mutex
+	// keys holds each key that has been opened, by its PEM text. Decrypting one is slow on purpose.
+	keys map[string]crypto.Signer
+}
+
+// Sign implements [Signer].
+func (s *StateSigner) Sign(_ context.Context, order Order) (tls.Certificates, error) {
+	var authority *tls.Authority
+	if order.Issuer != nil {
+		key, err := s.open(order.Issuer.Private.Key)
+		if err != nil {
+			return nil, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.Secret, err)
+		}
+		authority = &tls.Authority{Chain: order.IssuerChain, Key: key}
+	}
+	certificate, err := tls.Issue(order.Profile, order.Key, authority, order.Now)
+	if err != nil {
+		return nil, err
+	}
+	return tls.Certificates{certificate}, nil
+}
+
+func (s *StateSigner) open(text string) (crypto.Signer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if key := s.keys[text]; key != nil {
+		return key, nil
+	}
+	key, err := tls.ParseKey(text, s.Passphrases...)
+	if err != nil {
+		return nil, err
+	}
+	if s.keys == nil {
+		s.keys = map[string]crypto.Signer{}
+	}
+	s.keys[text] = key
+	return key, nil
+}

@@ -1,0 +1,99 @@
+// Package pki works out what each certificate needs, and issues, packages and
+// rolls certificates. [NewPlan] decides and [Plan.Apply] acts; pkg/tls does the cryptography.
+package pki
+
+import (
+	"slices"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// source is where a certificate comes from.
+type source int
+
+const (
+	// minted means that credmint makes the key, and signs with a key in the state.
+	minted source = iota
+	// corporate means that the input supplies a CA with its key. Only its owner can renew it.
+	corporate
+)
+
+// spec describes a certificate, whether it exists or is only requested.
+type spec struct {
+	source source
+	// profile and issuer are a minted certificate's. issuer is nil if it signs itself.
+	profile *tls.Profile
+	issuer  *manifests.Ref
+	// chain is a corporate CA's.
+	chain tls.Certificates
+}
+
+// specOf describes a certificate that exists. The state stores a corporate CA as a version with no profile.
+func specOf(v *state.Version) spec {
+	if v.Profile == nil {
+		return spec{source: corporate, chain: v.Certificates}
+	}
+	return spec{source: minted, profile: v.Profile, issuer: v.Issuer}
+}
+
+// requested describes what the input last asked for.
+func requested(t *state.TLS) spec {
+	if t.Request.Supplied != nil {
+		return spec{source: corporate, chain: t.Request.Supplied}
+	}
+	return spec{source: minted, profile: &t.Request.Profile, issuer: t.Request.Issuer}
+}
+
+// wanted is what the current version should be: as requested, unless that has to wait for a rollover.
+func wanted(t *state.TLS) spec {
+	if awaitsRollover(t) {
+		return specOf(t.Current)
+	}
+	return requested(t)
+}
+
+// isCorporate reports whether the certificate in use is a corporate CA.
+func isCorporate(t *state.TLS) bool {
+	return t.Current != nil && specOf(t.Current).source == corporate
+}
+
+// IsMintedCA reports whether the record asks for a CA whose only key is in the state.
+func IsMintedCA(record *state.Record) bool {
+	return record.Kind == state.KindCA && requested(record.TLS).source == minted
+}
+
+// sameCA reports whether one CA can be renewed into the other, keeping its key and everyone's trust in it.
+func sameCA(a, b spec) bool {
+	switch {
+	case a.source != b.source:
+		return false
+	case a.source == corporate:
+		return tls.Identity(a.chain[0]) == tls.Identity(b.chain[0]) && tls.Identity(a.chain.Top()) == tls.Identity(b.chain.Top())
+	}
+	return a.profile.SameIdentity(*b.profile) && sameRef(a.issuer, b.issuer)
+}
+
+func sameRef(a, b *manifests.Ref) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// awaitsRollover reports whether a signing CA's request has changed by more than a renewal can give.
+func awaitsRollover(t *state.TLS) bool {
+	return t.Current != nil && t.Current.Certificates[0].IsCA && t.Request.Signs && !sameCA(specOf(t.Current), requested(t))
+}
+
+// nextIsOutdated reports whether a CA's request changed again after its rollover began.
+func nextIsOutdated(t *state.TLS) bool { return t.Next != nil && !sameCA(specOf(t.Next), requested(t)) }
+
+// versions lists a certificate's versions, the one in use first.
+func versions(t *state.TLS) []*state.Version {
+	return slices.DeleteFunc([]*state.Version{t.Current, t.Next, t.Previous}, func(v *state.Version) bool { return v == nil })
+}
+
+// PublicCertificates is what a client must trust to accept all that a CA signs.
+func PublicCertificates(t *state.TLS) (certificates tls.Certificates) {
+	for _, v := range versions(t) {
+		certificates = append(certificates, v.Certificates[0])
+	}
+	return certificates
+}

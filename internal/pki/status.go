@@ -1,0 +1,89 @@
+package pki
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Condition says how a certificate stands.
+func Condition(records inventory.Records, record *state.Record, now time.Time) change.Condition {
+	h, condition := hierarchy(records), change.Condition{NextStep: nextStep(record)}
+	if current := record.TLS.Current; current != nil {
+		condition.Issued = tls.IssuedAt(current.Certificates[0])
+		if isCorporate(record.TLS) {
+			condition.Issued = current.Certificates[0].NotBefore
+		}
+		condition.Expires, condition.Due = h.chain(current).Expiry(), h.due(record)
+	}
+	condition.Summary = summary(record, condition.Expires, now)
+	return condition
+}
+
+func summary(record *state.Record, expires, now time.Time) string {
+	switch t := record.TLS; {
+	case nextIsOutdated(t):
+		return "its request changed after its rollover began"
+	case t.Next != nil:
+		return "rollover: the new key is trusted, and does not sign yet"
+	case t.Previous != nil:
+		return "rollover: the new key signs, and the old one is still trusted"
+	case awaitsRollover(t):
+		return "its request changed, and takes a rollover"
+	case record.Placement.Withheld:
+		return "key stays outside the cluster"
+	case t.Current == nil:
+		return t.Request.Profile.Key.String() + ", for " + words.Span(t.Request.Profile.Duration.Duration)
+	case expires.After(now):
+		return "expires in " + words.Span(expires.Sub(now))
+	}
+	return "has expired"
+}
+
+// Reminders lists the certificates that are due. rotate is the command that renews the selection.
+func Reminders(records inventory.Records, selection change.Selection, now time.Time, rotate advice.Command) map[manifests.Ref]change.Reminder {
+	reminders := map[manifests.Ref]change.Reminder{}
+	for _, a := range (assessor{Selection: selection, now: now}).assess(records) {
+		record, reminder := a.record, change.Reminder{Need: a.headline()}
+		switch {
+		case reminder.Action != change.Keep:
+			reminder.Fix = new(advice.New("", rotate))
+		case !selection.Covers(hierarchy(records).due(record)):
+			continue
+		case record.TLS.Request.Renewal.Disabled:
+			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.Secret.String())))
+		case isCorporate(record.TLS):
+			reminder.Reason, reminder.Fix = "only its owner can renew it", new(replaceCorporateCA(record))
+		default:
+			reminder.Reason = "it cannot outlive its CA, which must be renewed first"
+		}
+		reminders[record.Secret] = reminder
+	}
+	return reminders
+}
+
+// WarnOfWithheldKeys explains why signing CAs get no Secret: when one is new, or when no Secret is written at all.
+func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
+	var names []string
+	isNew := false
+	for _, ca := range planned.Records.Where(func(record *state.Record) bool {
+		return record.TLS != nil && record.Placement.Withheld && !record.Orphaned && requested(record.TLS).source == minted
+	}) {
+		names, isNew = append(names, ca.Secret.String()), isNew || ca.TLS.Current == nil
+	}
+	if len(names) == 0 || !isNew && len(planned.Secrets()) > 0 {
+		return nil
+	}
+	return manifests.Problems{problem.New(
+		fmt.Sprintf("no Secret is written for %s: a CA that an Issuer signs with keeps its key outside the cluster", words.List(names)),
+		"a cert-manager that finds such a CA's Certificate without its Secret silently makes a second CA; "+
+			"to hand the CA over to it, pass --include-ca-keys")}
+}

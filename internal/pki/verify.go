@@ -1,0 +1,112 @@
+package pki
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Verify checks each certificate's dates, chain, key and stores.
+func Verify(ctx context.Context, records inventory.Records, passphrases []string, now time.Time) (manifests.Problems, error) {
+	certificates := records.Where(func(record *state.Record) bool { return record.TLS != nil })
+	return parallel.Collect(ctx, certificates, parallel.Workers(), func(record *state.Record) ([]manifests.Problem, error) {
+		message, fix := hierarchy(records).fault(record, passphrases, now)
+		if message == "" {
+			return nil, nil
+		}
+		if isCorporate(record.TLS) {
+			fix = replaceCorporateCA(record)
+		}
+		return manifests.Problems{problem.In(record, message, fix.Text, fix.Commands...)}, nil
+	})
+}
+
+// fault returns an empty message for a sound certificate.
+func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
+	t, private := record.TLS, record.Private
+	chain, trusted := h.chain(t.Current), h.trusted(record)
+	renew := advice.New("", advice.Renew(record.Secret.String()))
+	if expiry := chain[0].NotAfter; now.After(expiry) {
+		return "expired on " + expiry.Format(time.DateOnly), renew
+	}
+	if err := chain.Verify(trusted, now); err != nil {
+		return "its chain does not verify: " + err.Error(), renew
+	}
+	if record.Kind == state.KindCA {
+		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
+		switch key, err := tls.ParseKey(private.Key, passphrases...); {
+		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
+		case err != nil:
+			return err.Error(), restore
+		case !tls.Matches(key, chain[0]):
+			return "its key and certificate do not match", restore
+		}
+	}
+	if len(private.Data) > 0 && !record.Placement.Withheld {
+		if err := t.Request.Packaging.Check(private.Data, trusted, private.Passwords, now); err != nil {
+			return err.Error(), renew
+		}
+	}
+	return "", advice.Advice{}
+}
+
+// KnownCAs holds the identity of every CA that an install has or trusts.
+type KnownCAs map[string]bool
+
+// CAsOf collects the CAs of these records.
+func CAsOf(records inventory.Records) KnownCAs {
+	known := KnownCAs{}
+	for _, record := range records {
+		if record.TLS == nil {
+			continue
+		}
+		certificates := slices.Clone(record.TLS.Request.ExtraTrust.Certificates)
+		for _, v := range versions(record.TLS) {
+			certificates = append(certificates, v.Certificates...)
+		}
+		for _, certificate := range certificates {
+			if certificate.IsCA {
+				known[tls.Identity(certificate)] = true
+			}
+		}
+	}
+	return known
+}
+
+// UnknownIn names a CA that is in the entries of a certificate's Secret and is not known. It returns "" if there is none.
+func (known KnownCAs) UnknownIn(record *state.Record, data map[string][]byte) string {
+	t, entry := record.TLS, tls.CAEntry
+	if record.Kind == state.KindCA && (t.Request.Signs || t.Current.Issuer == nil) {
+		entry = tls.CertificateEntry
+	} else if t.Current.Issuer == nil {
+		return ""
+	}
+	found, err := tls.ParseCertificates(data[t.Request.Packaging.Name(entry)])
+	if err != nil || !found[0].IsCA || known[tls.Identity(found[0])] {
+		return ""
+	}
+	return fmt.Sprintf("%q, serial %x", found[0].Subject, found[0].SerialNumber)
+}
+
+// PublishedLater reports whether a signing CA's file under ca/ holds a certificate that is younger than any in
+// the record. Such a file is from a later run. A file that is missing or damaged shows nothing.
+func PublishedLater(record *state.Record, file []byte) bool {
+	t := record.TLS
+	if !t.Request.Signs || t.Current == nil || isCorporate(t) {
+		return false
+	}
+	published, _ := tls.ParseCertificates(file)
+	newest := slices.MaxFunc(PublicCertificates(t), func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
+	return slices.ContainsFunc(published, func(c *x509.Certificate) bool { return c.NotBefore.After(newest.NotBefore) })
+}

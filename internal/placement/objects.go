@@ -1,0 +1,137 @@
+package placement
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// draft is an object other than a Secret, before it has its annotation and its file.
+type draft struct {
+	state.Object
+	// body is any API type. It is only ever marshalled.
+	body any
+}
+
+func newDraft(apiVersion, kind string, ref manifests.Ref, body any) draft {
+	return draft{state.Object{APIVersion: apiVersion, Kind: kind, Namespace: ref.Namespace, Name: ref.Name}, body}
+}
+
+// objects evaluates the rules against the namespaces.
+func (p *planner) objects() []draft {
+	drafts := slices.Concat(p.accounts(), p.bindings())
+	for _, body := range p.inv.Catalog.Rules.AfterInstall {
+		var header metav1.PartialObjectMetadata
+		_ = json.Unmarshal(body, &header) // placeObjects reports a body that does not parse.
+		d := newDraft(header.APIVersion, header.Kind, manifests.Ref{Namespace: header.Namespace, Name: header.Name}, body)
+		d.AfterInstall = true
+		drafts = append(drafts, d)
+	}
+	return drafts
+}
+
+func (p *planner) bindings() (drafts []draft) {
+	for _, rule := range p.inv.Catalog.Rules.Bindings {
+		kind, names := inventory.RoleBindingKind, []string{rule.Namespace}
+		if rule.Selector != nil {
+			if names = p.namespaces.Matching(*rule.Selector); len(names) == 0 {
+				p.plan.Warnings.Add(problem.New(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint))
+			}
+		} else if rule.Namespace == "" {
+			kind = inventory.ClusterRoleBindingKind
+		}
+		for _, namespace := range names {
+			// The two kinds have the same fields.
+			drafts = append(drafts, newDraft(rbacv1.SchemeGroupVersion.String(), kind, manifests.Ref{Namespace: namespace, Name: rule.Name},
+				rbacv1.RoleBinding{RoleRef: rule.Role, Subjects: rule.Subjects}))
+		}
+	}
+	return drafts
+}
+
+// render returns a draft's body with its identity, and annotated with the install's ID.
+func (d draft) render(installID string) ([]byte, error) {
+	data, err := json.Marshal(d.body)
+	var object unstructured.Unstructured
+	if err := errors.Join(err, json.Unmarshal(data, &object.Object)); err != nil {
+		return nil, err
+	}
+	delete(object.Object, "status")
+	if d.Kind == inventory.NamespaceKind {
+		delete(object.Object, "spec")
+	}
+	object.SetAPIVersion(d.APIVersion)
+	object.SetKind(d.Kind)
+	object.SetNamespace(d.Namespace)
+	object.SetName(d.Name)
+	annotations := map[string]string{manifests.InstallAnnotation: installID}
+	maps.Copy(annotations, object.GetAnnotations())
+	object.SetAnnotations(annotations)
+	return json.Marshal(object.Object)
+}
+
+// placeObjects brings the catalog in line with the drafts. An object that has no draft is kept, as an orphan.
+func (p *planner) placeObjects(drafts []draft) {
+	earlier, placed := map[inventory.ID]state.Object{}, map[inventory.ID]state.Object{}
+	for _, object := range p.inv.Catalog.Objects {
+		earlier[inventory.IDOf(object)] = object
+	}
+	for _, d := range drafts {
+		id := inventory.IDOf(d.Object)
+		if _, twice := placed[id]; twice {
+			continue
+		}
+		var err error
+		if d.Body, err = d.render(p.inv.Install.ID); err != nil {
+			p.problems.Add(manifests.Problem{Object: id.String(), Message: err.Error()})
+			continue
+		}
+		before, existed := earlier[id]
+		d.File, d.Shared = before.File, d.Shared || before.Shared
+		d.Detached = without(slices.Concat(before.Detached, before.Attached), d.Attached)
+		placed[id] = d.Object
+		p.list(id, objectAction(existed, before, d.Body), "")
+	}
+	for _, object := range p.inv.Catalog.Objects {
+		if id := inventory.IDOf(object); placed[id].Kind == "" {
+			object.Orphaned = true
+			placed[id] = object
+			p.list(id, change.Orphan, "no longer requested")
+		}
+	}
+	objects := slices.SortedFunc(maps.Values(placed), func(a, b state.Object) int {
+		return cmp.Compare(inventory.IDOf(a).String(), inventory.IDOf(b).String())
+	})
+	p.leaveListedPullSecrets(objects)
+	nameObjectFiles(objects)
+	p.inv.Catalog.Objects = objects
+}
+
+func objectAction(existed bool, before state.Object, after []byte) change.Action {
+	var compact bytes.Buffer
+	switch {
+	case !existed:
+		return change.Create
+	case before.Orphaned || json.Compact(&compact, before.Body) != nil || !bytes.Equal(compact.Bytes(), after):
+		return change.Update
+	}
+	return change.Keep
+}
+
+func without(names, others []string) []string {
+	return inventory.Filter(names, func(name string) bool { return !slices.Contains(others, name) })
+}

@@ -1,0 +1,148 @@
+// Package reconcile brings an install's records in line with the requests. A record
+// keeps its request, which is why rotate needs no input.
+package reconcile
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Scope is the credentials that the input is complete for. One of them that it does not request is orphaned.
+type Scope int
+
+// The scopes.
+const (
+	AllCredentials Scope = iota
+	CloudKeys
+	OnlyRequested
+)
+
+// Options are what the requests alone do not say.
+type Options struct {
+	Scope Scope
+	// PassthroughKey, when set, goes in every IBM Secret.
+	PassthroughKey string
+	// Passphrases are tried on an encrypted CA key.
+	Passphrases []string
+	Now         time.Time
+}
+
+// Plan is carried out by saving the inventory that comes with it.
+type Plan struct {
+	// Changes lists the Secrets that need no key, and so get their content at once.
+	Changes  change.List
+	Warnings manifests.Problems
+	Origins  problem.Origins
+	// Keys names the credentials that need an API key from the account.
+	Keys []manifests.Ref
+}
+
+// NewPlan returns the inventory with each request stored in its record.
+func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Plan, *inventory.Inventory, manifests.Problems) {
+	p := planner{Options: options, inv: from.Clone(), plan: Plan{Origins: problem.Origins{}}}
+	for _, request := range set.Sorted() {
+		p.plan.Origins[request.Secret] = request.Origin
+		p.store(request)
+	}
+	for _, record := range p.inv.Records {
+		inScope := options.Scope == AllCredentials || options.Scope == CloudKeys && record.Kind.IsCloudKey()
+		if inScope && set.Requests[record.Secret] == nil {
+			record.Orphaned = true
+		}
+	}
+	if options.PassthroughKey != "" {
+		p.plan.Warnings.Add(problem.New("every component gets the same key, which is not least privilege",
+			"when this machine can reach IAM, mint without --passthrough-key-env"))
+	}
+	if len(p.plan.Keys) > 0 && p.inv.Install.Name == "" {
+		p.problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME or --install-config FILE"))
+	}
+	return p.plan, p.inv, p.problems
+}
+
+type planner struct {
+	Options
+	inv      *inventory.Inventory
+	plan     Plan
+	problems manifests.Problems
+}
+
+func (p *planner) store(request *requests.Request) {
+	record, ok := p.recordFor(request)
+	if !ok {
+		p.problems.Add(p.plan.Origins.Problem(record, "", fmt.Sprintf("Secret %s already holds an earlier request's %s", request.Secret, record.Kind),
+			"choose another name, or first mint without this request and run", advice.Retire("--prune")))
+		return
+	}
+	record.Kind, record.Orphaned, record.Placement, record.Trust = request.Kind, false, request.Placement, request.Trust
+	switch {
+	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
+		record.IBM.Requested = request.Grants
+		iam.PassThrough(record, p.PassthroughKey)
+		p.setContent(record, inventory.APIKey(p.PassthroughKey))
+	case request.Kind == state.KindAPIKey:
+		record.IBM.Requested = request.Grants
+		p.plan.Keys = append(p.plan.Keys, record.Secret)
+	case request.TLS != nil:
+		p.storeCertificate(record, request)
+	case request.Trust == nil:
+		record.Private.Extra = request.Extra
+		p.setContent(record, inventory.Content{Shape: request.Shape, Data: request.Extra})
+		p.problems.Add(inventory.CheckSize(record, inventory.DataSize(request.Extra), p.plan.Origins)...)
+	}
+}
+
+// recordFor finds or starts a request's record. One that stands for cloud
+// resources or a CA is never replaced by another kind, which would lose track of them.
+func (p *planner) recordFor(request *requests.Request) (record *state.Record, ok bool) {
+	record = p.inv.Records[request.Secret]
+	switch {
+	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
+		return record, true
+	case record != nil && (record.Kind.IsCloudKey() || record.Kind == state.KindCA):
+		return record, false
+	case record == nil:
+		record = &state.Record{Secret: request.Secret}
+		p.inv.Records[request.Secret] = record
+	}
+	record.TLS, record.Private = nil, state.Private{Data: record.Private.Data}
+	if request.Kind == state.KindAPIKey {
+		record.IBM = &state.IBM{}
+	} else if request.TLS != nil {
+		record.TLS = &state.TLS{}
+	}
+	return record, true
+}
+
+func (p *planner) storeCertificate(record *state.Record, request *requests.Request) {
+	supplied := request.TLS.Supplied
+	isNewCA := supplied != nil && (!supplied.Equal(record.TLS.Request.Supplied) || request.SuppliedKey != record.Private.SuppliedKey)
+	pki.SetRequest(record, *request.TLS, request.SuppliedKey)
+	record.Private.Passwords, record.Private.Extra = request.Passwords, request.Extra
+	if isNewCA {
+		p.problems.Add(pki.CheckCorporateCA(record, p.Passphrases, p.Now, p.plan.Origins)...)
+	}
+}
+
+func (p *planner) setContent(record *state.Record, content inventory.Content) {
+	if content.IsIn(record) {
+		return
+	}
+	c := change.To(record, change.Update, "")
+	if record.Generation == 0 {
+		c.Action = change.Create
+	}
+	c.NewContent = true
+	p.plan.Changes = append(p.plan.Changes, c)
+	content.PutIn(record, p.inv.NextGeneration(), p.Now)
+}

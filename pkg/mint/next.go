@@ -1,0 +1,104 @@
+package mint
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/prune"
+)
+
+// These say what to do next, after a command has succeeded.
+
+func (r *result) lists(matches func(change.Change) bool) bool {
+	return slices.ContainsFunc(r.changes, matches) || slices.ContainsFunc(r.described, matches)
+}
+
+func (r *result) changedSecrets() bool {
+	return r.applied && r.lists(func(c change.Change) bool { return c.NewContent })
+}
+
+func (r *run) hasSandboxKeys() bool {
+	return r.latest.Install.Sandbox && len(r.latest.Records.Where(iam.HasKey)) > 0
+}
+
+// adviseToApply does not make it easy to put the simulator's keys in a real cluster.
+func (r *run) adviseToApply(text string) {
+	if r.hasSandboxKeys() {
+		r.advise(text+", if the cluster is only a test:", advice.Apply("--sandbox"))
+	} else {
+		r.advise(text+":", advice.Apply())
+	}
+}
+
+func (r *run) adviseAfterUpdate() {
+	if !r.applied {
+		if r.changes.HasWork(change.Credential, change.Object) {
+			r.advise("Nothing was changed. To carry this out, use mint in place of plan, or drop --dry-run.")
+		}
+		return
+	}
+	folder, first := filepath.Join(r.OutputDir, output.ManifestsFolder), !r.store.Existed()
+	switch {
+	case r.Cluster != nil || r.Stream != nil:
+	case first && r.hasSandboxKeys():
+		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
+	case r.changedSecrets() && input.IsInstallerFolder(r.OutputDir):
+		r.advise("Run openshift-install create cluster in " + r.OutputDir + ".")
+	case r.changedSecrets() && first:
+		r.advise("Put the files of "+folder+" in the installer's manifests folder after openshift-install create manifests, or run", advice.Apply())
+	case r.changedSecrets() || r.changes.HasWork(change.Object):
+		r.adviseToApply("Deliver the changes")
+	}
+	if first {
+		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+	}
+	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Adopt }) {
+		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
+	}
+	r.adviseOfUnfinishedRotations()
+}
+
+func (r *run) adviseOfUnfinishedRotations() {
+	for _, record := range r.latest.Records.Sorted() {
+		if next := condition(r.latest, record, r.now).NextStep; next != nil && r.applied {
+			r.advise("Once the workloads have picked the Secrets up, continue:", *next)
+		}
+	}
+}
+
+func (r *run) adviseOfUnrequested() {
+	if r.lists(func(c change.Change) bool {
+		return c.Action == change.Orphan && c.Subject != change.InCluster ||
+			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Standing == change.Unrequested })
+	}) {
+		r.advise("Once nothing uses what is no longer requested, remove it:", advice.Retire("--prune"))
+	}
+}
+
+func (r *run) adviseAfterRetire(pruned bool) {
+	if !pruned && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
+		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
+	}
+	// A retire that was cut short may have repackaged the Secrets that this one hands out.
+	if resumed := r.applied && r.saved.Install.Unfinished != ""; !r.changedSecrets() && !resumed {
+		return
+	}
+	if r.Cluster == nil {
+		r.adviseToApply("Deliver the Secrets that no longer trust the old key")
+	}
+	if !r.Restart {
+		r.advise("Restart what reads ca.crt or a truststore only at start, as Java does: until then it trusts the old key.")
+	}
+}
+
+func (r *run) adviseAfterRefresh() {
+	if r.applied {
+		r.advise("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
+		r.advise("The commands rotate and retire are the safer pair: they leave time in between.")
+	}
+}

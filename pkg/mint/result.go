@@ -1,0 +1,180 @@
+package mint
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// result is what a report is made from. Nothing here decides what a command does.
+type result struct {
+	// latest is the state as it was found, or planned, or left.
+	latest *inventory.Inventory
+	// changes is the plan's list, with each outcome once the plan has been applied.
+	changes change.List
+	// applied means that the changes were carried out, and not only listed. changed is Report.Changes.
+	applied, changed, attention bool
+	// described has a line for each credential, which stands where the plan says nothing of it.
+	described change.List
+	// reminders is what status has to say of the credentials that are due.
+	reminders map[manifests.Ref]change.Reminder
+
+	adminAccess        []change.Permission
+	skipped            []Skipped
+	warnings, findings manifests.Problems
+	next               []Advice
+}
+
+func (r *result) warn(message, hint string, commands ...Command) {
+	r.warnings.Add(problem.New(message, hint, commands...))
+}
+
+func (r *result) advise(text string, commands ...Command) {
+	r.next = append(r.next, advice.New(text, commands...))
+}
+
+func condition(inv *inventory.Inventory, record *state.Record, now time.Time) change.Condition {
+	switch {
+	case record.TLS != nil:
+		return pki.Condition(inv.Records, record, now)
+	case record.IBM != nil:
+		return iam.Condition(inv, record, now)
+	}
+	return change.Condition{Issued: record.Changed}
+}
+
+// describeAll notes how each credential stands, for the commands that list them all.
+func (r *run) describeAll(inv *inventory.Inventory) {
+	for _, record := range inv.Records {
+		c := change.To(record, change.Keep, condition(inv, record, r.now).Summary)
+		if record.Orphaned {
+			c.Action, c.Detail = change.Orphan, "no longer requested"
+		}
+		if record.Orphaned && record.IBM != nil {
+			c.Permissions = iam.HeldPermissions(inv, record)
+		}
+		r.described = append(r.described, c)
+	}
+}
+
+// report derives the report from the result so far.
+func (r *run) report() *Report {
+	report := NewReport()
+	report.Time, report.DryRun, report.Changes, report.Attention = r.now, r.DryRun, r.changed, r.attention
+	report.Install = r.summary()
+	report.Credentials = append(report.Credentials, r.credentialSteps()...)
+	for _, c := range r.changes {
+		switch c.Subject {
+		case change.Object:
+			report.Objects = append(report.Objects, stepOf(c))
+		case change.InCluster:
+			report.Cluster = append(report.Cluster, stepOf(c))
+		case change.File:
+			if c.Action.IsWork() {
+				report.Files = append(report.Files, filepath.ToSlash(c.Ref.Name))
+			}
+		}
+		report.Restarts = appendNew(report.Restarts, c.ManualRestarts...)
+	}
+	slices.Sort(report.Files)
+	report.AdminAccess = append(report.AdminAccess, permissionsOf(r.adminAccess)...)
+	report.Skipped = append(report.Skipped, r.skipped...)
+	report.Warnings, report.Findings = append(report.Warnings, r.warnings.Sorted()...), append(report.Findings, r.findings.Sorted()...)
+	said := map[string]bool{}
+	for _, next := range r.next {
+		if text := next.String(); !said[text] {
+			said[text], report.Next, report.Advice = true, append(report.Next, text), append(report.Advice, next)
+		}
+	}
+	return report
+}
+
+func appendNew(list []string, items ...string) []string {
+	return append(list, inventory.Filter(items, func(item string) bool { return !slices.Contains(list, item) })...)
+}
+
+func (r *run) summary() Summary {
+	install := r.latest.Install
+	summary := Summary{
+		Name: install.Name, Sandbox: install.Sandbox, Account: cmp.Or(install.Account, r.iam.Account()), ResourceGroup: install.Settings.ResourceGroup,
+	}
+	if install.Generation > 0 {
+		summary.ID = install.ID
+	}
+	if release := install.Release; release != nil {
+		summary.ReleaseDigest, summary.ReleaseVersion = release.Digest, release.Version
+	}
+	return summary
+}
+
+func stepOf(c change.Change) *Step {
+	return &Step{Name: c.Ref.String(), Kind: c.Kind, Action: Action(c.Action), Detail: c.Detail}
+}
+
+// credentialSteps has one line for each credential, however many changes there are to it.
+func (r *run) credentialSteps() []*Step {
+	steps := map[manifests.Ref]*Step{}
+	stepFor := func(c change.Change) *Step {
+		if steps[c.Ref] == nil {
+			steps[c.Ref] = &Step{Name: c.Ref.String(), Kind: c.Kind, Action: Keep}
+		}
+		return steps[c.Ref]
+	}
+	for _, c := range r.changes {
+		if c.Subject == change.Credential {
+			stepFor(c).add(c, r.applied)
+		}
+	}
+	for _, c := range r.described {
+		step := stepFor(c)
+		if step.Detail = cmp.Or(step.Detail, c.Detail); step.Action == Keep {
+			step.Action, step.Permissions = Action(c.Action), append(step.Permissions, permissionsOf(c.Permissions)...)
+		}
+		r.addDatesAndNext(step, r.latest.Records[c.Ref])
+	}
+	return slices.SortedFunc(maps.Values(steps), func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (r *run) addDatesAndNext(step *Step, record *state.Record) {
+	condition := condition(r.latest, record, r.now)
+	step.Issued, step.Expires, step.Due = condition.Issued, condition.Expires, condition.Due
+	if step.Advice = r.reminders[record.Secret].Fix; step.Advice == nil && condition.NextStep != nil {
+		step.Advice = new(advice.New("", *condition.NextStep))
+	}
+	if step.Advice != nil {
+		step.Next = step.Advice.String()
+	}
+}
+
+// add merges a change into a credential's line. The first action that is not Keep stands, unless a later one has failed.
+func (s *Step) add(c change.Change, applied bool) {
+	if s.Action == Keep || c.Action == change.Failed {
+		s.Action = Action(c.Action)
+	}
+	if s.Detail != c.Detail {
+		s.Detail = strings.Trim(s.Detail+"; "+c.Detail, "; ")
+	}
+	s.Permissions = append(s.Permissions, permissionsOf(c.Permissions)...)
+	s.SecretChanged = s.SecretChanged || applied && c.NewContent
+}
+
+func permissionsOf(permissions []change.Permission) (all []Permission) {
+	for _, p := range permissions {
+		all = append(all, Permission{
+			Change: Change(p.Standing), Target: p.Target.String(), Attributes: p.Target, Roles: p.Roles, ResourceGroup: p.ResourceGroup,
+		})
+	}
+	return all
+}

@@ -1,0 +1,123 @@
+package mint
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// update is the plans of a command that only adds: mint, rotate, and the first half of refresh-keys.
+type update struct {
+	kind state.Unfinished
+	// seesEveryRequest is true for mint.
+	seesEveryRequest bool
+
+	// inventory is the one that the last planner returned.
+	inventory *inventory.Inventory
+	// recorded is the changes that need nothing but the saving of that inventory.
+	recorded     change.List
+	certificates pki.Plan
+	keys         iam.Plan
+	files        output.Plan
+	cluster      delivery.Plan
+}
+
+// planHandout completes an update with the files and the cluster's objects that its new keys and certificates will change.
+// contents is nil for a run that writes no file.
+func (r *run) planHandout(ctx context.Context, u *update, contents *output.Contents, options delivery.Options) (_ plan, err error) {
+	preview := u.inventory.Clone()
+	u.certificates.Preview(preview)
+	u.keys.Preview(preview)
+	if contents != nil {
+		scope := output.AllFiles
+		if r.Stream != nil {
+			scope = output.AllButManifests
+		}
+		if u.files, err = output.NewPlan(contents, preview, scope); err != nil {
+			return plan{}, err
+		}
+	}
+	if r.Cluster != nil {
+		if u.cluster, err = delivery.NewPlan(ctx, r.Cluster, u.inventory, preview, options); err != nil {
+			return plan{}, err
+		}
+	}
+	r.warnings.Add(slices.Concat(u.files.Warnings, u.cluster.Warnings)...)
+	changes := slices.Concat(u.stateChanges(), u.files.Changes(), u.cluster.Changes())
+	for i, c := range changes {
+		if c.NewContent && !r.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
+			changes[i].ManualRestarts = workloads.ManualRestarts(c.Ref)
+		}
+	}
+	return plan{
+		inventory: u.inventory, changes: changes, blocked: u.keys.Blocked(),
+		resumes: u.inventory.Install.Unfinished != "", unsealed: len(r.store.Unsealed()),
+		apply: func(ctx context.Context, journal *change.Journal) error { return r.applyUpdate(ctx, u, journal) },
+	}, nil
+}
+
+func (r *run) deliveryOptions() delivery.Options {
+	return delivery.Options{Force: r.Force, Restart: r.Restart, AllowSandboxKeys: r.Sandbox}
+}
+
+func (u *update) stateChanges() change.List {
+	return slices.Concat(u.recorded, u.certificates.Changes(), u.keys.Changes())
+}
+
+func (r *run) applyUpdate(ctx context.Context, u *update, journal *change.Journal) error {
+	cloudErr, err := r.makeAndWrite(ctx, u, journal)
+	if err == nil {
+		err = u.cluster.Apply(ctx, r.Cluster, journal)
+	}
+	return errors.Join(cloudErr, err)
+}
+
+// makeAndWrite makes the keys and certificates, saves them, and only then writes the manifests.
+// With cloudErr alone, IAM has refused some credentials, and the others are written all the same.
+func (r *run) makeAndWrite(ctx context.Context, u *update, journal *change.Journal) (cloudErr, err error) {
+	install := &journal.Inventory.Install
+	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
+	install.Minting = install.Minting || u.seesEveryRequest && hasWork
+	if err := journal.Begin(unfinishedIf(hasWork || !r.store.Existed(), u.kind)); err != nil {
+		return nil, err
+	}
+
+	cloudDone := make(chan error, 1)
+	go func() { cloudDone <- u.keys.Apply(ctx, r.iam, journal) }()
+	err = u.certificates.Apply(ctx, &pki.StateSigner{Passphrases: r.Passphrases}, journal)
+	cloudErr = <-cloudDone
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil || journal.Unsaved():
+		return nil, errors.Join(cloudErr, err)
+	}
+	if err := journal.Commit(ctx); err != nil {
+		return cloudErr, err
+	}
+	journal.Done(u.recorded...)
+	install.Minting = install.Minting && !u.seesEveryRequest
+
+	// Whatever reads a stream takes it for the whole set, so a part of one is not written.
+	if cloudErr != nil && r.Stream != nil {
+		return nil, cloudErr
+	}
+	if err := u.files.Write(ctx, journal); err != nil {
+		return cloudErr, err
+	}
+	if r.Stream != nil && !r.stateless() {
+		if err := output.Stream(r.Stream, journal.Inventory); err != nil {
+			return cloudErr, err
+		}
+	}
+	return cloudErr, journal.Finish()
+}

@@ -1,0 +1,72 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/credmint/credmint/pkg/ibmcloud"
+)
+
+// migrate brings state of an earlier format up to date, in memory only. The folder
+// stays as it is until something is saved: see raiseFormat. Each file carries its own
+// version and is replaced atomically, so a folder with both formats opens like any other.
+func (s *Store) migrate() error {
+	known := s.stored[installFile]
+	if known.version == formatVersion {
+		return nil
+	}
+	s.migrateScope()
+	// The migrated install counts as unchanged, so that a run with nothing to do writes nothing.
+	data, sum, err := file{Install: &s.Install}.encode()
+	known.sum, s.migrated = sum, data
+	s.stored[installFile] = known
+	return err
+}
+
+// migrateScope fills in Settings.ScopedGroup. Format 1 had one name for both the
+// requested group and the granted one, and lost the ID when a mint with no key
+// requests changed that name. The grants that the keys hold still show it.
+func (s *Store) migrateScope() {
+	settings := &s.Install.Settings
+	if settings.ResourceGroupID != "" || settings.ResourceGroup == "" {
+		settings.ScopedGroup = settings.ResourceGroup
+		return
+	}
+	for _, record := range s.Sorted() {
+		if record.IBM != nil && settings.ResourceGroupID == "" {
+			settings.ResourceGroupID = record.IBM.grantedGroup()
+		}
+	}
+}
+
+// grantedGroup is the ID of the latest resource group in which the service ID was given all that it requests, or "".
+func (ibm *IBM) grantedGroup() string {
+	var groups []string
+	for _, grant := range ibm.Held {
+		groups = append(groups, grant.Target.Group())
+	}
+	for _, policy := range ibm.PolicyIDs { // These are in the order in which they were granted.
+		groups = append(groups, policy.Target.Group())
+	}
+	for _, group := range slices.Backward(groups) {
+		if group != "" && len(ibmcloud.Subtract(ibmcloud.Scope(ibm.Requested, group), ibm.Held)) == 0 {
+			return group
+		}
+	}
+	return ""
+}
+
+// raiseFormat runs before any file is saved. The first time, it saves install.json in the current
+// format, durably. An older release reads that file first, so from then on it refuses the folder, and cannot
+// rewrite a record without the fields that it does not know. Other files are raised when they next change.
+func (s *Store) raiseFormat() error {
+	s.raising.Lock()
+	defer s.raising.Unlock()
+	if s.migrated == nil {
+		return nil
+	}
+	if err := s.write(installFile, s.migrated); err != nil {
+		return err
+	}
+	s.migrated = nil
+	return s.syncFolder()
+}
