@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -42,5 +43,31 @@ func TestAnInterruptionEndsTheWaitForStandardInput(t *testing.T) {
 	code := app.Run(ctx, []string{"mint", "-f", "-", "--output-dir", t.TempDir()})
 	if code != exitFailed || !strings.Contains(stderr.String(), "interrupted") {
 		t.Errorf("exit code %d: %s", code, &stderr)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestLostOutputIsAFailure(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	run := func(stdout io.Writer, line string) (int, string) {
+		var stderr strings.Builder
+		app := App{Version: "test", Stdout: stdout, Stderr: &stderr, Getenv: func(string) string { return "" }}
+		return app.Run(t.Context(), append(strings.Fields(line), "--output-dir="+dir)), stderr.String()
+	}
+	const mint = "mint -f ../../examples/release --name demo --sandbox"
+	if code, stderr := run(io.Discard, mint); code != exitDone {
+		t.Fatal(stderr)
+	}
+	for _, line := range []string{
+		"status --json", "status", "status --within 9000d", "verify", mint, mint + " --stdout", "destroy --dry-run",
+		"version", "version --json", "--version", "--help", "completion bash",
+	} {
+		if code, stderr := run(fullDisk{}, line); code != exitFailed || strings.Count(stderr, "no space left") != 1 {
+			t.Errorf("%s: exit code %d: %s", line, code, stderr)
+		}
 	}
 }

@@ -261,7 +261,7 @@ func (p *planner) describe(record *state.Record, t *task, renewal string) (_ cha
 		return change.Renew, "its key was deleted or disabled"
 	case len(t.missing) > 0:
 		return change.Update, "adds " + p.describeGrants(t.missing) + "; same key"
-	case t.lacksMark || ibm.Adopting || t.duplicates.exist() || len(record.Private.Data) == 0:
+	case t.lacksMark || ibm.Adopting || t.hasDuplicates() || len(record.Private.Data) == 0:
 		return change.Update, "finishes what an earlier run left; same key"
 	}
 	return change.Keep, ""

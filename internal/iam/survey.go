@@ -47,7 +47,7 @@ type survey struct {
 // duplicates are left by a create call that IAM carried out twice. No Secret has held them.
 type duplicates struct{ duplicateIDs, duplicateKeys []string }
 
-func (d duplicates) exist() bool { return len(d.duplicateIDs)+len(d.duplicateKeys) > 0 }
+func (d duplicates) hasDuplicates() bool { return len(d.duplicateIDs)+len(d.duplicateKeys) > 0 }
 
 // surveyOptions say how far a survey goes.
 type surveyOptions struct{ policies, adopt bool }

@@ -208,6 +208,9 @@ func (s *Store) Sync() error {
 
 // Archive keeps a CA's retired key, durably, where nothing uses it.
 func (s *Store) Archive(secret manifests.Ref, version *Version, key string) error {
+	if s.dir == "" {
+		return nil
+	}
 	if err := os.MkdirAll(s.path(archiveFolder), 0o700); err != nil {
 		return err
 	}

@@ -1,0 +1,146 @@
+package delivery
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// situation is a Secret that the state has in its third generation. At first the cluster has just the same.
+type situation struct {
+	inv    *inventory.Inventory
+	record *state.Record
+	live   *corev1.Secret
+}
+
+func newSituation() *situation {
+	ref := manifests.Ref{Namespace: "openshift-cluster-csi-drivers", Name: "ibm-cloud-credentials"}
+	record := &state.Record{Secret: ref, Kind: state.KindAPIKey, IBM: &state.IBM{}, Copies: []state.Copy{{Namespace: ref.Namespace}}}
+	inventory.APIKey("current").PutIn(record, 3, time.Time{})
+	inv := &inventory.Inventory{Install: state.Install{ID: "ours", Generation: 5}, Records: inventory.Records{ref: record}}
+	live := inv.Manifest(inv.Secrets()[0])
+	live.Data = inventory.APIKey("current").Data
+	return &situation{inv, record, live}
+}
+
+func (s *situation) holds(key, generation string) {
+	s.live.Data, s.live.Annotations[manifests.GenerationAnnotation] = inventory.APIKey(key).Data, generation
+}
+
+func (s *situation) item(t *testing.T, inv *inventory.Inventory) *item {
+	it := allItems(inv)[0]
+	if s.live != nil {
+		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.live)
+		if err != nil {
+			t.Fatal(err)
+		}
+		it.live, it.liveSecret = &unstructured.Unstructured{Object: object}, s.live
+	}
+	return it
+}
+
+func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		edit     func(*situation)
+		action   change.Action
+		obstacle string
+		// forceHelps means that --force lifts the obstacle.
+		forceHelps bool
+	}{
+		"current":         {func(*situation) {}, change.Keep, "", false},
+		"missing":         {func(s *situation) { s.live = nil }, change.Create, "", false},
+		"older":           {func(s *situation) { s.holds("old", "2") }, change.Update, "", false},
+		"someone's entry": {func(s *situation) { s.live.Data["theirs"] = []byte("x") }, change.Keep, "", false},
+		"a dropped entry": {func(s *situation) {
+			s.holds("current", "2")
+			s.live.Data["old"], s.record.Dropped = []byte("x"), []string{"old"}
+		}, change.Update, "", false},
+		"ccoctl's":         {func(s *situation) { s.live.Annotations = nil }, change.Update, "", false},
+		"newer":            {func(s *situation) { s.holds("new", "4") }, change.Update, "newer than this state", true},
+		"diverged":         {func(s *situation) { s.holds("other", "3") }, change.Update, "newer than this state", true},
+		"refreshed":        {func(s *situation) { s.holds("new", refreshedGeneration) }, change.Update, "refresh-keys ran", true},
+		"another install":  {func(s *situation) { s.live.Annotations[manifests.InstallAnnotation] = "other" }, change.Update, "another install", true},
+		"someone else's":   {func(s *situation) { s.live.Annotations, s.live.Data = nil, nil }, change.Update, "did not make it", true},
+		"another type":     {func(s *situation) { s.live.Type = corev1.SecretTypeTLS }, change.Update, "type is immutable", false},
+		"immutable, older": {func(s *situation) { s.holds("old", "2"); s.live.Immutable = new(true) }, change.Update, "marked immutable", false},
+		"an orphan, taken": {func(s *situation) { s.record.Copies[0].Orphaned, s.live.Annotations = true, nil }, change.Orphan, "", false},
+		"an operator's stub": {func(s *situation) {
+			s.record.IBM, s.record.TLS, s.record.Private.Extra = nil, &state.TLS{}, map[string][]byte{"password": []byte("ours")}
+			s.live.Annotations, s.live.Data = nil, map[string][]byte{"password": []byte("theirs")}
+		}, change.Update, "", false},
+	} {
+		s := newSituation()
+		c.edit(s)
+		it := s.item(t, s.inv)
+		obstacles, forced := it.obstacles(s.inv, false), it.obstacles(s.inv, true)
+		if got := it.difference().Action; got != c.action {
+			t.Errorf("%s: the action is %s, want %s", name, got, c.action)
+		}
+		if (len(obstacles) > 0) != (c.obstacle != "") || !strings.Contains(obstacles.Error(), c.obstacle) || (len(forced) < len(obstacles)) != c.forceHelps {
+			t.Errorf("%s: the obstacles are %q, and with force %q", name, obstacles, forced)
+		}
+	}
+}
+
+func TestANewKeyMayReplaceARefreshedOneButNotALaterRuns(t *testing.T) {
+	t.Parallel()
+	for generation, refused := range map[string]bool{refreshedGeneration: false, "2": false, "4": true} {
+		s := newSituation()
+		s.holds("other", generation)
+		preview := s.inv.Clone()
+		inventory.APIKey("next").PutIn(preview.Records[s.record.Secret], preview.NextGeneration(), time.Time{})
+		if obstacles := s.item(t, preview).obstacles(s.inv, false); (len(obstacles) > 0) != refused {
+			t.Errorf("generation %s: %q", generation, obstacles)
+		}
+	}
+}
+
+func TestKnownReadersAreNamedUnlessTheRunRestarts(t *testing.T) {
+	t.Parallel()
+	s := newSituation()
+	s.holds("old", "2")
+	for restart, named := range map[bool]int{false: 2, true: 0} {
+		plan := Plan{options: Options{Restart: restart}}
+		if step := plan.add(s.item(t, s.inv)); len(step.change.ManualRestarts) != named || step.restartsUsers != restart {
+			t.Errorf("restart %t: %+v", restart, step)
+		}
+	}
+}
+
+func TestOnlyOurOwnSecretIsDeleted(t *testing.T) {
+	t.Parallel()
+	for install, want := range map[string]change.Action{"ours": change.Delete, "other": change.Keep, "": change.Keep} {
+		s := newSituation()
+		s.live.Annotations[manifests.InstallAnnotation] = install
+		if got := s.item(t, s.inv).removal().change.Action; got != want {
+			t.Errorf("written by %q: %s, want %s", install, got, want)
+		}
+	}
+}
+
+func TestVerifyGivesEachFindingItsFix(t *testing.T) {
+	t.Parallel()
+	for fix, edit := range map[string]func(*situation){
+		"":                           func(*situation) {},
+		"credmint apply":             func(s *situation) { s.holds("old", "2") },
+		"credmint apply --force":     func(s *situation) { s.holds("new", "9") },
+		"credmint retire --prune":    func(s *situation) { s.record.Copies[0].Orphaned = true },
+		"kubectl delete Secret ibm-": func(s *situation) { s.live.Type = corev1.SecretTypeTLS },
+	} {
+		s := newSituation()
+		edit(s)
+		if finding := newVerifier(s.inv).verify(s.item(t, s.inv)); !strings.Contains(finding.Hint, fix) || (finding.Message == "") != (fix == "") {
+			t.Errorf("got %+v, want the fix %q", finding, fix)
+		}
+	}
+}
