@@ -220,3 +220,15 @@ func TestAWorkloadsCARolls(t *testing.T) {
 	w.rollOver(input, "shop/web")
 	w.settled(old)
 }
+
+func TestRetireListsEveryLeafAndFileThatLosesTheOldRoot(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.mint(root + leaf("web", "root") + leaf("db", "root", stores))
+	w.Must(roll("shop/root")...)
+	w.Must(switchTo("shop/root")...)
+	w.Must("retire", "--dry-run").Says(`shop/web +certificate +repackage`, `manifests/shop-db-secret.yaml`)
+	report := w.planned("retire", "--assume-delivered", "--yes")
+	same(t, "changes", changesOf(report), changes{"root": mint.Revoke, "web": mint.Repackage, "db": mint.Repackage})
+	same(t, "files", report.Files, []string{"ca/shop-root.crt", "manifests/shop-db-secret.yaml", "manifests/shop-web-secret.yaml"})
+}
