@@ -34,8 +34,6 @@ type Condition struct {
 	Issued, Expires, Due time.Time
 	// Summary is what to say of the credential when nothing happens to it.
 	Summary string
-	// NextStep takes an unfinished rotation one step further. It is nil if there is none.
-	NextStep *advice.Command
 }
 
 // Reminder is what status says of a credential that is due.

@@ -76,12 +76,20 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 		condition.Summary = "key is " + words.Span(now.Sub(ibm.Key.Created)) + " old"
 	}
 	if n := len(ibm.Superseded); n > 0 {
-		condition.Summary, condition.NextStep = words.Count(n, "superseded key")+" not yet retired", new(advice.Retire())
+		condition.Summary = words.Count(n, "superseded key") + " not yet retired"
 	}
 	if ibm.Passthrough {
 		condition.Summary = "a key that was passed through"
 	}
 	return condition
+}
+
+// NextStep is the command that finishes a key's rotation, or nil.
+func NextStep(record *state.Record) *advice.Command {
+	if len(record.IBM.Superseded) == 0 {
+		return nil
+	}
+	return new(advice.Retire())
 }
 
 // HeldPermissions lists what credmint has granted to a credential that is no longer requested.

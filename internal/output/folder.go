@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -130,9 +131,12 @@ func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool 
 		return false
 	}
 	if comparison == ByGeneration {
-		// The entries come last, and are most of the file.
-		metadata, _, _ := bytes.Cut(data, []byte("\ndata:\n"))
-		return parseHeader(metadata).Mark == f.headerOf(secret).Mark
+		// Finding both annotations just as they are rendered spares parsing thousands of files. The
+		// lines of a multi-line value are indented further, and any other file is parsed.
+		want := f.headerOf(secret).Mark
+		rendered := fmt.Appendf(nil, "\n    %s: \"%d\"\n    %s: %s\n",
+			manifests.GenerationAnnotation, want.Generation, manifests.InstallAnnotation, want.Install)
+		return bytes.Contains(data, rendered) || parseHeader(data).Mark == want
 	}
 	rendered, err := secret.render()
 	return err == nil && bytes.Equal(rendered, data)

@@ -180,7 +180,7 @@ func (c *checker) canSign(above []*state.Record) bool {
 	switch err := supplied.chain.Verify(tls.Certificates{supplied.chain.Top()}, c.Now); {
 	case err != nil && awaitsRollover(top.TLS):
 		problems.Add(c.Origins.Problem(top, "", "the CA cannot sign: "+err.Error(),
-			"roll over to its successor first: mint with no certificate added or changed, then run", *nextStep(top)))
+			"roll over to its successor first: mint with no certificate added or changed, then run", *NextStep(top)))
 	case err != nil:
 		problems.Add(cannotSign(top, err, c.Origins))
 	case top == above[0]:

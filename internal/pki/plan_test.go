@@ -144,7 +144,7 @@ func TestASignersRefusalFailsThatChange(t *testing.T) {
 func TestRemindersAndNextSteps(t *testing.T) {
 	t.Parallel()
 	inv := et.Issued(t, et.Minted(t, hierarchy), pki.Intent{Roll: new(et.Ref("root"))})
-	et.Same(t, "the next step", pki.Condition(inv.Records, inv.Records[et.Ref("root")], et.Now).NextStep.String(),
+	et.Same(t, "the next step", pki.NextStep(inv.Records[et.Ref("root")]).String(),
 		"credmint rotate --ca shop/root --switch --kubeconfig FILE")
 	for days, want := range map[time.Duration]int{59: 0, 60: 2} {
 		reminders := pki.Reminders(inv.Records, change.Selection{DueBy: et.Now.Add(days * 24 * time.Hour)}, et.Now, advice.Rotate())

@@ -65,7 +65,7 @@ func cannotSign(ca *state.Record, err error, origins problem.Origins) manifests.
 
 // replaceCorporateCA is the way on from a corporate CA that is running out.
 func replaceCorporateCA(ca *state.Record) advice.Advice {
-	if step := nextStep(ca); step != nil {
+	if step := NextStep(ca); step != nil {
 		return advice.New("", *step)
 	}
 	return advice.New("put the renewed CA in the input, and run", advice.Mint())

@@ -91,8 +91,8 @@ func HasPreviousKey(record *state.Record) bool {
 
 func rollCommand(ca *state.Record) advice.Command { return advice.Rotate("--ca", ca.Secret.String()) }
 
-// nextStep is the command that takes a CA's rollover one step further, or nil.
-func nextStep(ca *state.Record) *advice.Command {
+// NextStep is the command that takes a CA's rollover one step further, or nil.
+func NextStep(ca *state.Record) *advice.Command {
 	switch t := ca.TLS; {
 	case t.Next != nil && !nextIsOutdated(t):
 		return new(rollCommand(ca).With("--switch").InCluster())

@@ -15,8 +15,8 @@ import (
 )
 
 // Condition says how a certificate stands.
-func Condition(records inventory.Records, record *state.Record, now time.Time) change.Condition {
-	h, condition := hierarchy(records), change.Condition{NextStep: nextStep(record)}
+func Condition(records inventory.Records, record *state.Record, now time.Time) (condition change.Condition) {
+	h := hierarchy(records)
 	if current := record.TLS.Current; current != nil {
 		condition.Issued = tls.IssuedAt(current.Certificates[0])
 		if isCorporate(record.TLS) {

@@ -65,7 +65,7 @@ func (r *run) adviseAfterUpdate() {
 
 func (r *run) adviseOfUnfinishedRotations() {
 	for _, record := range r.latest.Records.Sorted() {
-		if next := condition(r.latest, record, r.now).NextStep; next != nil && r.applied {
+		if next := nextStep(record); next != nil && r.applied {
 			r.advise("Once the workloads have picked the Secrets up, continue:", *next)
 		}
 	}

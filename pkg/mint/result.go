@@ -55,6 +55,17 @@ func condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 	return change.Condition{Issued: record.Changed}
 }
 
+// nextStep is the command that takes an unfinished rotation one step further, or nil.
+func nextStep(record *state.Record) *Command {
+	switch {
+	case record.TLS != nil:
+		return pki.NextStep(record)
+	case record.IBM != nil:
+		return iam.NextStep(record)
+	}
+	return nil
+}
+
 // describeAll notes how each credential stands, for the commands that list them all.
 func (r *run) describeAll(inv *inventory.Inventory) {
 	for _, record := range inv.Records {
@@ -150,8 +161,9 @@ func (r *run) credentialSteps() []*Step {
 func (r *run) addDatesAndNext(step *Step, record *state.Record) {
 	condition := condition(r.latest, record, r.now)
 	step.Issued, step.Expires, step.Due = condition.Issued, condition.Expires, condition.Due
-	if step.Advice = r.reminders[record.Secret].Fix; step.Advice == nil && condition.NextStep != nil {
-		step.Advice = new(advice.New("", *condition.NextStep))
+	step.Advice = r.reminders[record.Secret].Fix
+	if next := nextStep(record); step.Advice == nil && next != nil {
+		step.Advice = new(advice.New("", *next))
 	}
 	if step.Advice != nil {
 		step.Next = step.Advice.String()

@@ -32,7 +32,7 @@ func Status(o Options, within time.Duration) (*Report, error) {
 				r.attention = true
 				r.advise(fix.Text, fix.Commands...)
 			}
-			if next := condition(r.saved, record, r.now).NextStep; next != nil {
+			if next := nextStep(record); next != nil {
 				r.advise("", *next)
 			}
 		}
