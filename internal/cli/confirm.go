@@ -24,6 +24,7 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 			p.steps("OBJECT", report.Objects)
 			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
 			p.files(report)
+			p.restarts(report, v.advisor.line)
 		}
 		v.listed = !v.global.json
 		if v.listed {

@@ -180,7 +180,9 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.changedSteps(report)
 			p.deliveries(report)
 		}
-		p.restarts(report, v.advisor.line)
+		if !v.listed {
+			p.restarts(report, v.advisor.line)
+		}
 		if err == nil {
 			p.next(report, v.advisor.line)
 		}
