@@ -99,8 +99,8 @@ type Outcome struct {
 	Err error
 }
 
-// Settle returns the plan as it turned out. Work that failed has the action Failed, and work that was never reached has Skip.
-func (l List) Settle(outcomes []Outcome) List {
+// WithOutcomes returns the plan as it turned out. Work that failed has the action Failed, and work that was never reached has Skip.
+func (l List) WithOutcomes(outcomes []Outcome) List {
 	type key struct {
 		subject Subject
 		ref     manifests.Ref

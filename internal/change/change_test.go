@@ -17,13 +17,13 @@ func password(name string) *state.Record {
 	return &state.Record{Secret: et.Ref(name), Kind: state.KindPassword}
 }
 
-func TestSettleSaysHowEachChangeEnded(t *testing.T) {
+func TestWithOutcomesSaysHowEachChangeEnded(t *testing.T) {
 	t.Parallel()
 	keys, roles := change.To(password("a"), change.Revoke, "keys"), change.To(password("a"), change.Revoke, "roles")
 	unreached := change.To(password("b"), change.Renew, "")
 	unreached.NewContent = true
 	settled := change.List{keys, roles, unreached, change.To(password("c"), change.Keep, "")}.
-		Settle([]change.Outcome{{Change: keys}, {Change: roles, Err: errors.New("refused")}})
+		WithOutcomes([]change.Outcome{{Change: keys}, {Change: roles, Err: errors.New("refused")}})
 	var actions []change.Action
 	for _, c := range settled {
 		actions = append(actions, c.Action)

@@ -27,6 +27,8 @@ type Journal struct {
 	generation int
 	// loaded is the records as the store read them.
 	loaded inventory.Records
+	// storeInstall guards the store's copy of Install, which the store reads whenever it saves a record.
+	storeInstall sync.RWMutex
 
 	mu                     sync.Mutex
 	saved, renewed, failed map[manifests.Ref]bool
@@ -83,7 +85,9 @@ func (j *Journal) Save(record *state.Record) error {
 	j.mu.Lock()
 	j.saved[record.Secret] = true
 	j.mu.Unlock()
-	return j.note(j.store.Save(record))
+	j.storeInstall.RLock()
+	defer j.storeInstall.RUnlock()
+	return j.trackWrite(j.store.Save(record))
 }
 
 // SaveDurably is Save and Sync. Use it for what must be on disk before IAM hears of it.
@@ -95,27 +99,31 @@ func (j *Journal) SaveDurably(record *state.Record) error {
 }
 
 // Sync makes the records saved so far survive a power cut.
-func (j *Journal) Sync() error { return j.note(j.store.Sync()) }
+func (j *Journal) Sync() error { return j.trackWrite(j.store.Sync()) }
 
 // SaveInstall writes the inventory's Install, durably.
 func (j *Journal) SaveInstall() error {
+	j.storeInstall.Lock()
 	j.store.Install = j.Inventory.Install
-	return j.note(j.store.SaveInstall())
+	j.storeInstall.Unlock()
+	return j.trackWrite(j.store.SaveInstall())
 }
 
 // SaveCatalog writes the inventory's Catalog, durably.
 func (j *Journal) SaveCatalog() error {
 	j.store.Catalog = j.Inventory.Catalog
-	return j.note(j.store.SaveCatalog())
+	return j.trackWrite(j.store.SaveCatalog())
 }
 
 // Archive keeps a CA's retired key, durably.
 func (j *Journal) Archive(secret manifests.Ref, version *state.Version, key string) error {
-	return j.note(j.store.Archive(secret, version, key))
+	j.storeInstall.RLock()
+	defer j.storeInstall.RUnlock()
+	return j.trackWrite(j.store.Archive(secret, version, key))
 }
 
 // Delete removes a record from the inventory and the disk.
-func (j *Journal) Delete(secret manifests.Ref) error { return j.note(j.store.Delete(secret)) }
+func (j *Journal) Delete(secret manifests.Ref) error { return j.trackWrite(j.store.Delete(secret)) }
 
 // Destroy removes the state folder, and records that as the outcome of these changes.
 func (j *Journal) Destroy(changes List) error {
@@ -160,7 +168,7 @@ func (j *Journal) Unsaved() bool {
 	return j.unsaved
 }
 
-func (j *Journal) note(err error) error {
+func (j *Journal) trackWrite(err error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.unsaved = j.unsaved || err != nil

@@ -18,10 +18,11 @@ var (
 	folderFlags  = []string{"output-dir", "state-dir", "age-identity", "age-recipient", "ca-passphrase-file"}
 	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url"}
 	clusterFlags = []string{"kubeconfig", "context"}
-	// inputFlags go only to a command that reads input.
-	inputFlags = []string{
-		"name", "install-config", "registry-auth", "platform", "feature-set", "namespace", "cluster-resource-namespace",
-		"resource-group-name", "rbac", "include-ca-keys", "create-namespaces", "passthrough-key-env",
+	// These go only to a command that reads input, and inputFlags only along with that input.
+	installFlags = []string{"name", "resource-group-name"}
+	inputFlags   = []string{
+		"install-config", "registry-auth", "platform", "feature-set", "namespace", "cluster-resource-namespace",
+		"rbac", "include-ca-keys", "create-namespaces", "passthrough-key-env",
 	}
 )
 
@@ -30,6 +31,8 @@ type advisor struct {
 	// cmd is the command that is running, or nil if the command line was not understood.
 	cmd          *cobra.Command
 	namesCluster bool
+	// partialInput is the report's.
+	partialInput bool
 }
 
 // line is a command with all that it inherits.
@@ -42,9 +45,7 @@ func (a advisor) line(c mint.Command) string {
 		return c.String()
 	}
 	if c.NeedsInput {
-		sources := a.sources()
-		c = a.inherit(c.With(sources...), inputFlags...)
-		c.NeedsInput = len(sources) == 0
+		c = a.withInput(c)
 	}
 	// For a cluster, --sandbox is a consent, so it is passed on only if it was given for this one.
 	if a.namesCluster || c.Args[0] == "mint" {
@@ -62,6 +63,16 @@ func (a advisor) short(c mint.Command) string {
 		c = a.withCluster(c)
 	}
 	return c.String()
+}
+
+// withInput passes this run's input on only if it is all of the install's: a mint of a part would orphan the rest.
+func (a advisor) withInput(c mint.Command) mint.Command {
+	if !a.partialInput {
+		sources := a.sources()
+		c = a.inherit(c.With(sources...), inputFlags...)
+		c.NeedsInput = len(sources) == 0
+	}
+	return a.inherit(c, installFlags...)
 }
 
 func (a advisor) withCluster(c mint.Command) mint.Command {
@@ -106,8 +117,7 @@ func valuesOf(flag *pflag.Flag) []string {
 	return []string{flag.Value.String()}
 }
 
-// sources is this run's input as mint's arguments. It is empty unless all of that input can be read again:
-// a mint of only a part would take the rest for no longer requested.
+// sources is this run's input as mint's arguments. It is empty unless all of that input can be read again.
 func (a advisor) sources() (args []string) {
 	for _, source := range [][2]string{{"filename", "-f"}, {"credentials-requests-dir", "-f"}, {"release", "--release"}} {
 		flag := a.cmd.Flags().Lookup(source[0])

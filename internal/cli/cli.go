@@ -177,6 +177,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
 		}
 		v.attention = v.attention || report.Attention
+		v.advisor.partialInput = report.PartialInput
 		v.advisor.complete(report)
 		v.printWarnings(report)
 		v.printJSON(cmd, report, err)

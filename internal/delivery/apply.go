@@ -69,7 +69,7 @@ func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*i
 	}
 	if len(problems) > 0 {
 		// This is no longer bad input, which would promise that nothing has changed.
-		return problem.Refuse(problems.Sorted().Error(), "the state and manifests are up to date; mend this, then run", advice.Apply())
+		return problem.Refuse(problems.Sorted().Error(), "the state and manifests are up to date; fix this, then run", advice.Apply())
 	}
 	return nil
 }
@@ -91,8 +91,8 @@ func (it *item) put(ctx context.Context, client *cluster.Client) error {
 		object.SetAnnotations(labels.Merge(object.GetAnnotations(),
 			labels.Set{manifests.RestartAnnotation: it.restartAt.UTC().Format(time.RFC3339Nano)}))
 	}
-	if it.live != nil && !it.ownsWhole() {
-		return nil // Someone else has created it since the plan was made, and that is all that credmint wanted.
+	if it.live != nil && !it.managesAllFields() {
+		return nil // Someone else has created it since the plan was made, and credmint only needs it to exist.
 	}
 	if err := client.Apply(ctx, object); err != nil || it.record == nil {
 		return err
@@ -106,7 +106,7 @@ func (it *item) put(ctx context.Context, client *cluster.Client) error {
 // putAccount keeps the pull secrets that the cluster has given a ServiceAccount.
 func (it *item) putAccount(ctx context.Context, client *cluster.Client, object *unstructured.Unstructured) error {
 	wanted := pullSecretsOf(object)
-	if it.ownsWhole() {
+	if it.managesAllFields() {
 		delete(object.Object, "imagePullSecrets")
 		if live := it.live.Object["imagePullSecrets"]; live != nil {
 			object.Object["imagePullSecrets"] = live

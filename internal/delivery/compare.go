@@ -38,7 +38,7 @@ func (it *item) compare() (_ change.Action, detail string) {
 	if missing := it.missingPullSecrets(desired); len(missing) > 0 {
 		return change.Update, "adds " + strings.Join(missing, ", ")
 	}
-	if !it.ownsWhole() {
+	if !it.managesAllFields() {
 		return change.Keep, "others manage it"
 	}
 	for _, field := range slices.Sorted(maps.Keys(desired.Object)) {
@@ -53,8 +53,8 @@ func (it *item) compare() (_ change.Action, detail string) {
 	return change.Keep, ""
 }
 
-// ownsWhole is false for an object that credmint only wants to exist, or to have a pull secret.
-func (it *item) ownsWhole() bool {
+// managesAllFields is false for an object that credmint only wants to exist, or to have a pull secret.
+func (it *item) managesAllFields() bool {
 	switch {
 	case it.live == nil || it.record != nil:
 		return true

@@ -81,8 +81,8 @@ func NewPlan(ctx context.Context, client *cluster.Client, before, preview *inven
 			writes = append(writes, it)
 		}
 	}
-	homeless, err := checkNamespaces(ctx, client, writes)
-	if problems.Add(homeless...); err != nil || len(problems) > 0 {
+	missingNamespaces, err := checkNamespaces(ctx, client, writes)
+	if problems.Add(missingNamespaces...); err != nil || len(problems) > 0 {
 		return Plan{}, problem.Join(problems, explain(client, err))
 	}
 	if err := checkRights(ctx, client, writes); err != nil {
@@ -146,19 +146,19 @@ func (p Plan) Changes() (changes change.List) {
 	return changes
 }
 
-// Occupant is a Secret in the cluster that an install has written.
-type Occupant struct {
+// ExistingSecret is a Secret in the cluster that an install has written.
+type ExistingSecret struct {
 	ID         inventory.ID
 	Credential manifests.Ref
 	InstallID  string
 }
 
-// Occupants lists the compared Secrets that carry any install's ID.
-func (p Plan) Occupants() (occupants []Occupant) {
+// ExistingSecrets lists the compared Secrets that carry any install's ID.
+func (p Plan) ExistingSecrets() (secrets []ExistingSecret) {
 	for _, s := range p.steps {
 		if s.id.Kind == inventory.SecretKind && s.writtenBy != "" {
-			occupants = append(occupants, Occupant{s.id, s.credential, s.writtenBy})
+			secrets = append(secrets, ExistingSecret{s.id, s.credential, s.writtenBy})
 		}
 	}
-	return occupants
+	return secrets
 }

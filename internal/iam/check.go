@@ -25,7 +25,7 @@ func (p *planner) checkOwnership(record *state.Record, s survey) manifests.Probl
 			"delete the ones that are not in use, or choose another --name")
 	case len(others) == 1 && !p.mayAdopt(others[0]):
 		return refuse(fmt.Sprintf("service ID %s belongs to the install %q", name, others[0].Mark.Name), "choose another --name")
-	case len(others) == 1 && !mayServe(others[0], record.Secret):
+	case len(others) == 1 && !isForSecret(others[0], record.Secret):
 		return refuse(fmt.Sprintf("service ID %s was made for another Secret, whose namespace and name join to the same text", name),
 			"use that install's state, or give this Secret another name")
 	case len(others) == 1:

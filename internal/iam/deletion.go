@@ -38,8 +38,7 @@ func DeletionOfInstall(ctx context.Context, session *Session, inv *inventory.Inv
 		if id.Mark.Install == inv.Install.ID {
 			d.ids = append(d.ids, id)
 		} else if id.Mark.Install != "" && id.Mark.Name == inv.Install.Name {
-			d.Warnings.Add(problem.New(fmt.Sprintf("service ID %s stays: it %s", id.Name, a.describeOwner(id.Mark)),
-				"if its state is lost, run", advice.DestroyByName(inv.Install.Name)))
+			d.Warnings.Add(a.suggestDestroyByName(fmt.Sprintf("service ID %s stays: it %s", id.Name, a.describeOwner(id.Mark)), "if its state is lost, run"))
 		}
 	}
 	err = d.addUnlisted(ctx, a, inv.Records.Sorted())
@@ -99,7 +98,7 @@ func DeletionOfRequests(ctx context.Context, session *Session, inv *inventory.In
 		}
 	}
 	d.ids = inventory.Filter(d.ids, func(id ibmcloud.ServiceID) bool {
-		return !othersIDs[id.ID] && a.mayAdopt(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return mayServe(id, secret) })
+		return !othersIDs[id.ID] && a.mayAdopt(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return isForSecret(id, secret) })
 	})
 	if err := d.addUnlisted(ctx, a, named); err != nil {
 		return d, err
@@ -133,11 +132,19 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.
 		case s.id != nil:
 			d.ids = append(d.ids, *s.id)
 		case err == nil && record.IBM.ID != "" && len(s.notOwned) == 0:
-			d.Warnings.Add(problem.New("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
-				"if someone else made the install, use a key that has Operator on iam-identity, and run", advice.DestroyByName(a.install.Name)))
+			d.Warnings.Add(a.suggestDestroyByName("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
+				"if someone else made the install, use a key that has Operator on iam-identity, and run"))
 		}
 		return err
 	})
+}
+
+// suggestDestroyByName gives no advice for a sandbox: without its state, that command would go to the real account.
+func (o owner) suggestDestroyByName(message, hint string) manifests.Problem {
+	if o.install.Sandbox {
+		return problem.New(message, "")
+	}
+	return problem.New(message, hint, advice.DestroyByName(o.install.Name))
 }
 
 func deletionOf(id ibmcloud.ServiceID) change.Change {

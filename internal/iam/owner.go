@@ -32,8 +32,8 @@ func (o owner) serviceIDMark(secret manifests.Ref, nonce string) ibmcloud.Mark {
 
 func secretDigest(secret manifests.Ref) string { return disk.Digest(secret.String()) }
 
-// mayServe rules out a service ID whose mark names another Secret.
-func mayServe(id ibmcloud.ServiceID, secret manifests.Ref) bool {
+// isForSecret rules out a service ID whose mark names another Secret.
+func isForSecret(id ibmcloud.ServiceID, secret manifests.Ref) bool {
 	return id.Mark.Secret == "" || id.Mark.Secret == secretDigest(secret)
 }
 

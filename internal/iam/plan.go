@@ -45,6 +45,8 @@ type Plan struct {
 	// AdminAccess is what the admin's key needs for these requests.
 	AdminAccess []change.Permission
 	tasks       []*task
+	// offline means that the account was not read.
+	offline bool
 }
 
 // task is the work on one service ID.
@@ -185,6 +187,7 @@ func (p *planner) decideAll() error {
 
 // planOffline takes the state's word for what the account holds.
 func (p *planner) planOffline() {
+	p.plan.offline = true
 	p.plan.Warnings.Add(problem.New(
 		"no API key is set, so credmint did not look at the account; this compares the requests with the state alone", adminKeyHint))
 	if settings := &p.install.Settings; p.Create && settings.ScopedGroup != settings.ResourceGroup {
@@ -193,8 +196,9 @@ func (p *planner) planOffline() {
 	}
 	for _, record := range p.records {
 		t := &task{survey: survey{keyWorks: record.IBM.Key != nil}}
-		if record.IBM.ID != "" {
-			t.id = &ibmcloud.ServiceID{ID: record.IBM.ID}
+		// A command that creates no service ID expects to find one.
+		if record.IBM.ID != "" || !p.Create {
+			t.id, t.adopting = &ibmcloud.ServiceID{ID: record.IBM.ID}, record.IBM.ID == ""
 		}
 		for _, grant := range record.IBM.Held {
 			t.policies = append(t.policies, ibmcloud.Policy{Grant: grant})

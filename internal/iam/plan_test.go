@@ -64,7 +64,7 @@ func (a account) follow(from *inventory.Inventory, intent iam.Intent, want ...st
 	preview, journal := inv.Clone(), et.Journal(a.t, inv)
 	plan.Preview(preview)
 	et.Must(a.t, plan.Apply(a.t.Context(), a.session, journal))
-	et.Same(a.t, "what was done", et.Work(plan.Changes().Settle(journal.Outcomes())), want)
+	et.Same(a.t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), want)
 	et.Same(a.t, "the previewed generation", preview.Records[key].Generation, journal.Inventory.Records[key].Generation)
 	et.Same(a.t, "the key works", a.works(journal.Inventory), true)
 	return journal.Inventory

@@ -98,7 +98,7 @@ func (o owner) ownKeys(ibm *state.IBM, s survey) []string {
 func (r Retirement) Prune(ctx context.Context, session *Session, journal *change.Journal) (gone []manifests.Ref, err error) {
 	w := newWriter(session, journal)
 	narrowErr := parallel.All(ctx, r.narrowings, session.workers(), func(n narrowing) error {
-		if n.blocked != nil {
+		if !n.change.Action.IsWork() {
 			return n.blocked
 		}
 		record := journal.Inventory.Records[n.change.Ref]

@@ -45,6 +45,9 @@ func NewRefresh(
 		return Refresh{}, from, err
 	}
 	r, o := Refresh{Plan: plan, Owners: map[manifests.Ref]string{}}, owner{&inv.Install}
+	if plan.offline {
+		return r, inv, nil // Only the account knows the owners and the earlier keys.
+	}
 	var problems manifests.Problems
 	for _, t := range plan.tasks {
 		record := inv.Records[t.change.Ref]

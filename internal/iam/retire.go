@@ -77,6 +77,9 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 		r.superseded = append(r.superseded, c)
 	}
 	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *state.Record) ([]narrowing, error) {
+		if s, surveyed := surveys[record]; surveyed && s.id == nil {
+			return []narrowing{{change: change.To(record, change.Keep, "its service ID is gone, so it has no roles to remove")}}, nil
+		}
 		return []narrowing{account{session, o}.planNarrowing(ctx, record, surveys[record])}, nil
 	}); err != nil {
 		return r, err

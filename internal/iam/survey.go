@@ -74,7 +74,7 @@ func (a account) survey(ctx context.Context, record *state.Record, named []ibmcl
 	if s.id == nil && len(s.notOwned) == 0 {
 		return s, a.checkGone(ctx, record)
 	}
-	if s.id == nil && options.adopt && len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && mayServe(s.notOwned[0], record.Secret) {
+	if s.id == nil && options.adopt && len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && isForSecret(s.notOwned[0], record.Secret) {
 		s.id, s.notOwned, s.adopting = &s.notOwned[0], nil, true
 	}
 	if s.id == nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // readFiles reads the -f paths, less credmint's own output and state.
-func readFiles(sources Sources, inv *inventory.Inventory, own Own) ([]*manifests.Object, manifests.Problems) {
+func readFiles(sources Sources, inv *inventory.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
 	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath()}
 	for _, path := range sources.Paths {
 		switch {
@@ -30,7 +30,7 @@ func readFiles(sources Sources, inv *inventory.Inventory, own Own) ([]*manifests
 }
 
 // isOwnPath recognises this install's output files, and any install's state folder, by their real paths.
-func (own Own) isOwnPath() func(string) bool {
+func (own OwnFiles) isOwnPath() func(string) bool {
 	stateDir, folders := manifests.RealPath(own.StateDir), own.Output.ManifestFolders()
 	return func(path string) bool {
 		folder, inOutput := folders[filepath.Dir(path)]
@@ -41,7 +41,7 @@ func (own Own) isOwnPath() func(string) bool {
 
 // isOwnObject recognises this install's objects wherever they were copied to, and
 // any that credmint or ccoctl wrote to the output folder.
-func (own Own) isOwnObject(inv *inventory.Inventory) func(*manifests.Object) bool {
+func (own OwnFiles) isOwnObject(inv *inventory.Inventory) func(*manifests.Object) bool {
 	// Users describe objects of these kinds too, and may have read theirs back from the cluster with our annotation on it.
 	isShared := func(kind string) bool { return kind == inventory.NamespaceKind || kind == inventory.ServiceAccountKind }
 	var catalog manifests.Input

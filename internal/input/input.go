@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
 )
 
 // Sources says where the requests are, and which are wanted.
@@ -30,8 +31,8 @@ type Sources struct {
 	Progress func(done, total int64)
 }
 
-// Own is where the install keeps its own files, which are never input.
-type Own struct {
+// OwnFiles is where the install keeps its own files, which are never input.
+type OwnFiles struct {
 	Output   *output.Folder
 	StateDir string
 }
@@ -47,16 +48,24 @@ type Reading struct {
 // Count is the number of objects that were read.
 func (r *Reading) Count() int { return len(r.Objects) + len(r.payload) }
 
+// Covers reports whether the input has all that an install still requests, so that a mint of it would orphan nothing.
+func (r *Reading) Covers(inv *inventory.Inventory) bool {
+	missing := inv.Records.Where(func(record *state.Record) bool { return !record.Orphaned && r.Requests[record.Secret] == nil })
+	return len(missing) == 0 && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved state.Binding) bool {
+		return !slices.ContainsFunc(r.Rules.Bindings, func(b state.Binding) bool { return b.Name == saved.Name })
+	})
+}
+
 // Read gathers the requests. It also returns the inventory with the settings, name and release that the sources give.
 // With an error, the reading holds only the warnings so far, which may explain it.
-func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own Own) (*Reading, *inventory.Inventory, error) {
+func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own OwnFiles) (*Reading, *inventory.Inventory, error) {
 	r := &Reading{Set: &requests.Set{}}
 	if len(sources.Paths) == 0 && sources.Release == "" {
 		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
 	}
 	inv := new(*from) // Only Install is edited.
 	config, problems := readInstallConfig(sources.InstallConfig)
-	problems.Add(sources.settle(&inv.Install, config, sources.Release != "", own.StateDir)...)
+	problems.Add(sources.resolve(&inv.Install, config, sources.Release != "", own.StateDir)...)
 	logins, warnings, loginProblems := readLogins(sources, config)
 	if problems.Add(loginProblems...); config != nil {
 		warnings.Add(config.Warnings...)

@@ -36,7 +36,7 @@ func (f folder) output(inv *inventory.Inventory) *output.Folder {
 func (f folder) read(from *inventory.Inventory, sources input.Sources) (reading *input.Reading, inv *inventory.Inventory, err error) {
 	f.t.Helper()
 	et.Unchanged(f.t, from, func() {
-		reading, inv, err = input.Read(f.t.Context(), sources, from, input.Own{Output: f.output(from), StateDir: filepath.Join(f.dir, "state")})
+		reading, inv, err = input.Read(f.t.Context(), sources, from, input.OwnFiles{Output: f.output(from), StateDir: filepath.Join(f.dir, "state")})
 	})
 	return reading, inv, err
 }

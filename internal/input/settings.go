@@ -57,8 +57,8 @@ func readInstallConfig(path string) (*requests.InstallConfig, manifests.Problems
 	return &config, problems
 }
 
-// settle takes each setting from its flag, else from the install-config, and else leaves it as it was.
-func (c Choices) settle(install *state.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
+// resolve takes each setting from its flag, else from the install-config, and else leaves it as it was.
+func (c Choices) resolve(install *state.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
 	s := &install.Settings
 	s.SelfManaged = s.SelfManaged || config != nil || hasRelease
 	if config != nil {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"go.yaml.in/yaml/v3"
 
@@ -154,9 +155,26 @@ func parseHeader(data []byte) header {
 		Data       map[string]string
 		StringData map[string]string `yaml:"stringData"`
 	}
-	_ = yaml.Unmarshal(data, &object) // A field of another type is left empty, and the others are still read.
+	// A field of another type is left empty, and the others are still read.
+	err := yaml.Unmarshal(data, &object)
+	if _, parsed := errors.AsType[*yaml.TypeError](err); err != nil && !parsed {
+		return damagedHeader(data)
+	}
 	holdsAPIKey := object.Data[inventory.APIKeyEntry]+object.StringData[inventory.APIKeyEntry] != ""
 	return header{manifests.MarkOf(object.Metadata.Annotations), holdsAPIKey}
+}
+
+// renderedAnnotation matches one of credmint's annotations at exactly the indentation that it is rendered with.
+var renderedAnnotation = regexp.MustCompile(`(?m)^    (credmint\.io/[a-z-]+): "?(\w+)"?\r?$`)
+
+// damagedHeader recognises one of credmint's manifests that no longer parses, as after a merge conflict.
+// It may still hold a key that destroy must remove, or show that the state is stale.
+func damagedHeader(data []byte) header {
+	annotations := map[string]string{}
+	for _, match := range renderedAnnotation.FindAllSubmatch(data, -1) {
+		annotations[string(match[1])] = string(match[2])
+	}
+	return header{Mark: manifests.MarkOf(annotations)}
 }
 
 // differs reports whether the folder lacks a file as it is to be. The file must have something to render.

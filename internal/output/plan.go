@@ -22,9 +22,9 @@ const (
 	AllFiles Scope = iota
 	// AllButManifests leaves out manifests/, whose content goes to a stream.
 	AllButManifests
-	// FilesInUse writes a missing file only if its Secret changes and its folder
+	// ExistingOrChanged writes a missing file only if its Secret changes and its folder
 	// exists. So it makes no manifests/ in a pipeline that uses --stdout.
-	FilesInUse
+	ExistingOrChanged
 )
 
 // Plan is the files to write and to remove. The zero value has none, and no folder.
@@ -78,7 +78,7 @@ func (c *Contents) inScope(f file, scope Scope) bool {
 	switch scope {
 	case AllButManifests:
 		return f.folder() != ManifestsFolder
-	case FilesInUse:
+	case ExistingOrChanged:
 		changes := f.record != nil && (f.record.Generation > c.saved.Install.Generation || c.saved.Install.Unfinished != "")
 		return c.has(f.path) || changes && disk.Exists(c.path(f.folder()))
 	}

@@ -36,7 +36,7 @@ func write(t *testing.T, contents *output.Contents, next *inventory.Inventory, s
 	et.Same(t, "changes", et.Work(plan.Changes()), want)
 	journal := et.Journal(t, next)
 	et.Must(t, plan.Write(t.Context(), journal))
-	et.Same(t, "what was done", et.Work(plan.Changes().Settle(journal.Outcomes())), want)
+	et.Same(t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), want)
 }
 
 // written returns a folder that holds a new install's files.
@@ -70,7 +70,7 @@ func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 	dir, inv := t.TempDir(), et.Minted(t, input)
 	write(t, read(t, dir, inv, output.ByContent), inv, output.AllButManifests, "create "+caFile)
 	rolled := et.Issued(t, inv, pki.Intent{Roll: new(et.Ref("root"))})
-	write(t, read(t, dir, inv, output.ByContent), rolled, output.FilesInUse, "update "+caFile)
+	write(t, read(t, dir, inv, output.ByContent), rolled, output.ExistingOrChanged, "update "+caFile)
 	var stream strings.Builder
 	et.Must(t, output.Stream(&stream, inv))
 	et.Same(t, "Secrets in the stream", strings.Count(stream.String(), "---\napiVersion: v1\nkind: Secret\n"), 1)

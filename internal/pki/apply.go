@@ -190,8 +190,8 @@ func listAuthorities(journal *change.Journal, except []manifests.Ref) error {
 	return journal.SaveInstall()
 }
 
-// Release lets records be deleted: it archives the keys of the CAs among them, and takes those off the list of CAs.
-func Release(journal *change.Journal, secrets []manifests.Ref) error {
+// ArchiveCAs lets records be deleted: it archives the keys of the CAs among them, and takes those off the list of CAs.
+func ArchiveCAs(journal *change.Journal, secrets []manifests.Ref) error {
 	for _, record := range journal.Inventory.Records.Named(secrets) {
 		if record.Kind != state.KindCA {
 			continue

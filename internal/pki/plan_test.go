@@ -137,7 +137,7 @@ func TestASignersRefusalFailsThatChange(t *testing.T) {
 	if err := plan.Apply(t.Context(), &refusingLeaves{}, journal); err == nil || err.Error() != "shop/web: refused" {
 		t.Errorf("got %v", err)
 	}
-	et.Same(t, "what was done", et.Work(plan.Changes().Settle(journal.Outcomes())), []string{"create shop/root", "create shop/middle"})
+	et.Same(t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), []string{"create shop/root", "create shop/middle"})
 	et.Same(t, "the leaf has a Secret", journal.HasNewContent(et.Ref("web")), false)
 }
 

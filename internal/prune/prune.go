@@ -133,7 +133,7 @@ func (p Plan) Forget(journal *change.Journal, cloudKeys []manifests.Ref) error {
 	for _, c := range p.deletions {
 		secrets = append(secrets, c.Ref)
 	}
-	if err := pki.Release(journal, secrets); err != nil {
+	if err := pki.ArchiveCAs(journal, secrets); err != nil {
 		return err
 	}
 	for _, c := range p.deletions {

@@ -26,7 +26,7 @@ func TestEachRecordGoesBeforeItsIssuer(t *testing.T) {
 		plan.Preview(preview)
 		et.Must(t, plan.Withdraw(journal))
 		et.Must(t, plan.Forget(journal, nil))
-		et.Same(t, "what was done", et.Work(plan.Changes().Settle(journal.Outcomes())), []string{"delete shop/old", "delete shop/middle", "delete shop/a-root"})
+		et.Same(t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), []string{"delete shop/old", "delete shop/middle", "delete shop/a-root"})
 	})
 	for _, after := range []*inventory.Inventory{preview, journal.Inventory} {
 		et.Same(t, "records", inventory.Refs(after.Records.Sorted()), []manifests.Ref{et.Ref("root"), et.Ref("web")})

@@ -21,7 +21,7 @@ func ccoctlCommand(o Options, problems manifests.Problems) command {
 	if o.Name == "" {
 		problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME"))
 	}
-	return command{access: state.Write, stateOptional: true, statelessIfOther: true, problems: problems}
+	return command{access: state.Write, stateOptional: true, ignoreOtherInstall: true, problems: problems}
 }
 
 // readCloudRequests reads the CredentialsRequests alone, and wants at least one.

@@ -86,9 +86,9 @@ func (r *run) planMint(ctx context.Context, in Input) (plan, error) {
 		return plan{}, err
 	}
 	r.warnings.Add(pki.WarnOfWithheldKeys(inv)...)
-	return r.planHandout(ctx, &update{
-		kind: state.UnfinishedRun, seesEveryRequest: true, inventory: inv,
-		recorded: slices.Concat(requested.Changes, placed.Changes), certificates: certificates, keys: keys,
+	return r.planOutput(ctx, &update{
+		kind: state.UnfinishedRun, isMint: true, inventory: inv,
+		savedOnly: slices.Concat(requested.Changes, placed.Changes), certificates: certificates, keys: keys,
 	}, contents, r.deliveryOptions())
 }
 

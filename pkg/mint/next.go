@@ -10,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/prune"
+	"github.com/credmint/credmint/pkg/state"
 )
 
 // These say what to do next, after a command has succeeded.
@@ -85,7 +86,8 @@ func (r *run) adviseAfterRetire(pruned bool) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
-	if resumed := r.applied && r.saved.Install.Unfinished != ""; !r.changedSecrets() && !resumed {
+	hasCertificates := len(r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil })) > 0
+	if resumed := r.applied && r.saved.Install.Unfinished != "" && hasCertificates; !r.changedSecrets() && !resumed {
 		return
 	}
 	if r.Cluster == nil {

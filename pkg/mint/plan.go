@@ -23,7 +23,7 @@ type plan struct {
 	unsealed int
 	// blocked is an error that apply is sure to end with, after it has done the rest.
 	blocked error
-	// destroys makes the command ask before it applies any work.
+	// destroys makes the command ask first, unless it only finishes a run that has asked.
 	destroys bool
 	apply    func(context.Context, *change.Journal) error
 }
@@ -44,7 +44,7 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 		r.warnOfEncryption("would encrypt", p.unsealed)
 		return p.blocked
 	}
-	if p.destroys && r.Confirm != nil && r.changed {
+	if p.destroys && r.Confirm != nil && p.changes.HasWork(change.Credential, change.Object) {
 		if err := r.Confirm(r.report()); err != nil {
 			r.changed = false
 			return err
@@ -53,7 +53,7 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 	journal := change.NewJournal(r.store, p.inventory, r.now)
 	journal.OnOutcome = r.progress(p.changes)
 	err := p.apply(ctx, journal)
-	r.changes, r.applied = p.changes.Settle(journal.Outcomes()), true
+	r.changes, r.applied = p.changes.WithOutcomes(journal.Outcomes()), true
 	r.warnOfEncryption("encrypted", p.unsealed-len(r.store.Unsealed()))
 	return err
 }
@@ -79,8 +79,8 @@ func (r *run) warnOfEncryption(verb string, records int) {
 	}
 }
 
-// unfinishedIf is the kind of run to begin with. It is none for a run that leaves every Secret as it is.
-func unfinishedIf(hasWork bool, kind state.Unfinished) state.Unfinished {
+// kindToBegin is the kind of run to begin with. It is none for a run that leaves every Secret as it is.
+func kindToBegin(hasWork bool, kind state.Unfinished) state.Unfinished {
 	if hasWork {
 		return kind
 	}

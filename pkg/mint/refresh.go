@@ -67,13 +67,16 @@ func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, err
 		return plan{}, err
 	}
 
-	u := &update{kind: state.UnfinishedRun, inventory: inv, recorded: slices.Concat(requested.Changes, placed.Changes), keys: keys.Plan}
-	options := r.deliveryOptions()
-	options.Only = func(record *state.Record) bool { return slices.Contains(requested.Keys, record.Secret) }
+	u := &update{kind: state.UnfinishedRun, inventory: inv, savedOnly: slices.Concat(requested.Changes, placed.Changes), keys: keys.Plan}
+	options, generation := r.deliveryOptions(), inv.NextGeneration()
+	// Only a new key is delivered. The one in the state may have been revoked by a run without it.
+	options.Only = func(record *state.Record) bool {
+		return slices.Contains(requested.Keys, record.Secret) && record.Generation == generation
+	}
 	if r.stateless() {
 		options.Owners = keys.Owners
 	}
-	p, err := r.planHandout(ctx, u, contents, options)
+	p, err := r.planOutput(ctx, u, contents, options)
 	if err != nil {
 		return plan{}, err
 	}
@@ -90,7 +93,7 @@ func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, err
 
 // checkSameInstall refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.
 func (r *run) checkSameInstall(keys iam.Refresh, cluster delivery.Plan, origins problem.Origins) (problems manifests.Problems) {
-	for _, secret := range cluster.Occupants() {
+	for _, secret := range cluster.ExistingSecrets() {
 		if owner, known := keys.Owners[secret.Credential]; known && secret.InstallID != owner && secret.InstallID != r.saved.Install.ID {
 			problems.Add(origins[secret.Credential].Problem("spec.secretRef",
 				secret.ID.String()+" in the cluster belongs to another install (ID "+secret.InstallID+") than its service ID does",
@@ -107,7 +110,7 @@ func (r *run) replaceKeys(ctx context.Context, keys iam.Refresh, cluster deliver
 	}
 	if err := cluster.Apply(ctx, r.Cluster, journal); err != nil {
 		return errors.Join(err, keys.Discard(ctx, r.iam, journal, cluster.Refused(journal.Outcomes())),
-			problem.Refuse("no earlier key was revoked", "mend this, and run the same command again"))
+			problem.Refuse("no earlier key was revoked", "fix this, and run the same command again"))
 	}
 	return keys.RevokeEarlier(ctx, r.iam, journal)
 }

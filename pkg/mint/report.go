@@ -34,6 +34,9 @@ type Report struct {
 	Next        []string            `json:"next"`
 	// Advice is Next as data.
 	Advice []Advice `json:"-"`
+	// PartialInput means that the run's input lacks something that the install requests. A mint that advice
+	// suggests must not be given that input, or it would take the rest for no longer requested.
+	PartialInput bool `json:"-"`
 }
 
 // Advice is a next step or a fix: a sentence that may end in commands.

@@ -31,6 +31,7 @@ type result struct {
 	// reminders is what status has to say of the credentials that are due.
 	reminders map[manifests.Ref]change.Reminder
 
+	partialInput       bool
 	adminAccess        []change.Permission
 	skipped            []Skipped
 	warnings, findings manifests.Problems
@@ -84,7 +85,7 @@ func (r *run) describeAll(inv *inventory.Inventory) {
 func (r *run) report() *Report {
 	report := NewReport()
 	report.Time, report.DryRun, report.Changes, report.Attention = r.now, r.DryRun, r.changed, r.attention
-	report.Install = r.summary()
+	report.Install, report.PartialInput = r.summary(), r.partialInput
 	report.Credentials = append(report.Credentials, r.credentialSteps()...)
 	for _, c := range r.changes {
 		switch c.Subject {

@@ -82,7 +82,7 @@ func (r *run) planRetirement(ctx context.Context, prunes bool) (_ plan, err erro
 	if !p.hasWork() {
 		return p, nil
 	}
-	if err := r.planRetiredHandout(ctx, &rt, inv, contents); err != nil {
+	if err := r.planRetirementOutput(ctx, &rt, inv, contents); err != nil {
 		return plan{}, err
 	}
 	p.unsealed = len(r.store.Unsealed())
@@ -130,12 +130,12 @@ func (r *run) proveUnused(ctx context.Context, pruned prune.Plan) error {
 	return r.proveDelivered(ctx, inventory.Distinct(slices.DeleteFunc(replaced, isPruned)), "be replaced")
 }
 
-func (r *run) planRetiredHandout(ctx context.Context, rt *retirement, inv *inventory.Inventory, contents *output.Contents) (err error) {
+func (r *run) planRetirementOutput(ctx context.Context, rt *retirement, inv *inventory.Inventory, contents *output.Contents) (err error) {
 	preview := inv.Clone()
 	rt.certificates.Preview(preview)
 	rt.pruned.Preview(preview)
 	rt.fileRemoval = output.NewRemoval(contents, preview)
-	if rt.files, err = output.NewPlan(contents, preview, output.FilesInUse); err != nil {
+	if rt.files, err = output.NewPlan(contents, preview, output.ExistingOrChanged); err != nil {
 		return err
 	}
 	r.warnings.Add(rt.files.Warnings...)

@@ -74,14 +74,14 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (plan, error)
 	if err := slices.Concat(placementProblems, certificateProblems).Err(); err != nil {
 		return plan{}, err
 	}
-	u.recorded, u.certificates = placed.Changes, certificates
+	u.savedOnly, u.certificates = placed.Changes, certificates
 	u.keys, u.inventory, err = iam.NewPlan(ctx, r.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, r.now), Renew: intent.Renew, Offline: r.DryRun, Now: r.now,
 	})
 	if r.warnings.Add(u.keys.Warnings...); err != nil {
 		return plan{}, err
 	}
-	return r.planHandout(ctx, u, contents, r.deliveryOptions())
+	return r.planOutput(ctx, u, contents, r.deliveryOptions())
 }
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.

@@ -40,8 +40,8 @@ type command struct {
 	access state.Access
 	// problems is what the command finds wrong with its arguments.
 	problems manifests.Problems
-	// stateOptional lets it run without state, and statelessIfOther also with another install's in the folder.
-	stateOptional, statelessIfOther bool
+	// stateOptional lets it run without state, and ignoreOtherInstall also with another install's in the folder.
+	stateOptional, ignoreOtherInstall bool
 }
 
 // run opens the install, calls body, and reports. It releases the lock however body ends.
@@ -86,7 +86,7 @@ func (c command) open(o Options) (*state.Store, error) {
 		return nil, problem.Usage("the folder "+o.StateDir+" holds real state, and sandbox state never mixes with it",
 			"drop --sandbox, or try the sandbox with another --output-dir")
 	}
-	if c.statelessIfOther && (!store.Existed() || store.Install.Name != o.Name) {
+	if c.ignoreOtherInstall && (!store.Existed() || store.Install.Name != o.Name) {
 		store.Close()
 		store = state.InMemory()
 		store.Install.ID = iam.StatelessInstall
@@ -137,7 +137,8 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Readi
 	if r.Progress != nil {
 		sources.Progress = func(done, total int64) { r.Progress("release image", done, total) }
 	}
-	reading, inv, err := input.Read(ctx, sources, r.saved, input.Own{Output: r.folder, StateDir: r.StateDir})
+	reading, inv, err := input.Read(ctx, sources, r.saved, input.OwnFiles{Output: r.folder, StateDir: r.StateDir})
+	r.partialInput = in.CloudOnly && !reading.Covers(r.saved)
 	r.warnings.Add(reading.Warnings...)
 	for _, skip := range reading.Skipped {
 		r.skipped = append(r.skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason})

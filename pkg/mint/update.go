@@ -18,22 +18,22 @@ import (
 // update is the plans of a command that only adds: mint, rotate, and the first half of refresh-keys.
 type update struct {
 	kind state.Unfinished
-	// seesEveryRequest is true for mint.
-	seesEveryRequest bool
+	// isMint is true for the one command that sees every request.
+	isMint bool
 
 	// inventory is the one that the last planner returned.
 	inventory *inventory.Inventory
-	// recorded is the changes that need nothing but the saving of that inventory.
-	recorded     change.List
+	// savedOnly is the changes that need nothing but the saving of that inventory.
+	savedOnly    change.List
 	certificates pki.Plan
 	keys         iam.Plan
 	files        output.Plan
 	cluster      delivery.Plan
 }
 
-// planHandout completes an update with the files and the cluster's objects that its new keys and certificates will change.
+// planOutput completes an update with the files and the cluster's objects that its new keys and certificates will change.
 // contents is nil for a run that writes no file.
-func (r *run) planHandout(ctx context.Context, u *update, contents *output.Contents, options delivery.Options) (_ plan, err error) {
+func (r *run) planOutput(ctx context.Context, u *update, contents *output.Contents, options delivery.Options) (_ plan, err error) {
 	preview := u.inventory.Clone()
 	u.certificates.Preview(preview)
 	u.keys.Preview(preview)
@@ -70,7 +70,7 @@ func (r *run) deliveryOptions() delivery.Options {
 }
 
 func (u *update) stateChanges() change.List {
-	return slices.Concat(u.recorded, u.certificates.Changes(), u.keys.Changes())
+	return slices.Concat(u.savedOnly, u.certificates.Changes(), u.keys.Changes())
 }
 
 func (r *run) applyUpdate(ctx context.Context, u *update, journal *change.Journal) error {
@@ -86,8 +86,8 @@ func (r *run) applyUpdate(ctx context.Context, u *update, journal *change.Journa
 func (r *run) makeAndWrite(ctx context.Context, u *update, journal *change.Journal) (cloudErr, err error) {
 	install := &journal.Inventory.Install
 	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
-	install.Minting = install.Minting || u.seesEveryRequest && hasWork
-	if err := journal.Begin(unfinishedIf(hasWork || !r.store.Existed(), u.kind)); err != nil {
+	install.Minting = install.Minting || u.isMint && hasWork
+	if err := journal.Begin(kindToBegin(hasWork || !r.store.Existed(), u.kind)); err != nil {
 		return nil, err
 	}
 
@@ -104,8 +104,8 @@ func (r *run) makeAndWrite(ctx context.Context, u *update, journal *change.Journ
 	if err := journal.Commit(ctx); err != nil {
 		return cloudErr, err
 	}
-	journal.Done(u.recorded...)
-	install.Minting = install.Minting && !u.seesEveryRequest
+	journal.Done(u.savedOnly...)
+	install.Minting = install.Minting && !u.isMint
 
 	// Whatever reads a stream takes it for the whole set, so a part of one is not written.
 	if cloudErr != nil && r.Stream != nil {

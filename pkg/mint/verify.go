@@ -42,6 +42,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 // verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.
 func (r *run) verifyConsumers(ctx context.Context, in Input) error {
 	reading, _, err := r.read(ctx, in, false)
+	r.partialInput = !reading.Covers(r.saved)
 	switch {
 	case err != nil:
 		return err

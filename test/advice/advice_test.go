@@ -144,8 +144,20 @@ func TestMintIsNeverSuggestedWithOnlyAPartOfTheInput(t *testing.T) {
 	u.mint(key).Exits(0)
 	u.IAM.Edit(func(a *sandbox.Account) { a.Policies = nil })
 	u.run("verify").Exits(3).Says(`^fix: credmint mint .*-f PATH$`)
+	u.run("verify", "-f", u.input(root)).Exits(3).Says(`^fix: credmint mint .*-f PATH$`).Omits(`^fix: .*my input`)
 	u.Stdin = root
 	u.run("verify", "-f", u.input(key), "-f", "-").Exits(3).Says(`^fix: credmint mint .*-f PATH$`).Omits("my input")
+}
+
+func TestCcoctlsCommandSuggestsNoMintThatWouldOrphanCertificates(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.mint(root + web).Exits(0)
+	u.IAM.Edit(func(a *sandbox.Account) {
+		a.ServiceIDs = append(a.ServiceIDs, sandbox.ServiceID{Name: "demo-shop-key"})
+	})
+	requests := filepath.Dir(u.Write("requests/key.yaml", key))
+	u.run("ibmcloud", "create-service-id", "--name", "demo", "--credentials-requests-dir", requests).Exits(2).Says(`credmint mint --adopt .*-f PATH$`)
 }
 
 func TestSuggestionsLeadThroughACluster(t *testing.T) {
@@ -182,4 +194,12 @@ func TestSandboxKeysAreSuggestedOnlyForATestCluster(t *testing.T) {
 	w := clitest.New(t)
 	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--sandbox")
 	w.Must("rotate", "--all", "--sandbox").Says(`only a test: credmint apply --sandbox`).Omits(`credmint retire .*--sandbox`)
+}
+
+func TestASandboxSuggestsNoDestroyInTheRealAccount(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--sandbox")
+	w.Check(os.Remove(filepath.Join(w.StateDir(), "sandbox.json")))
+	w.Must("destroy", "--yes").Says("already gone").Omits("credmint destroy")
 }

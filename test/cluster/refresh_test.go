@@ -179,3 +179,25 @@ func TestRefreshKeysDoesNotPassHalfASwitchOffAsFinished(t *testing.T) {
 	s.Must("retire", "--yes", s.admin)
 	s.Must("verify", s.admin)
 }
+
+func TestRefreshKeysDeliversNoKeyThatItFailedToReplace(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader, s.admin)
+	line := s.ccoctlLine("refresh-keys", uploader, s.admin)
+	s.elsewhere().Must(line...) // This revokes the state's key.
+	s.IAM.Intercept(func(call sandbox.Call) (fault sandbox.Fault) {
+		if call.Op == sandbox.OpCreateKey {
+			fault.Status = 403
+		}
+		return fault
+	})
+	s.Run(line...).Exits(1)
+	s.liveKeysWork()
+}
+
+func TestRefreshKeysHasADryRunWithNoAdminKey(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader, s.admin)
+	delete(s.Env, "IC_API_KEY")
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", uploader, s.admin, "--dry-run")...).Says("did not look at the account", "/uploader .* renew")
+}

@@ -105,3 +105,17 @@ func TestGitignoreKeepsItsMode(t *testing.T) {
 		t.Errorf("%v, %v: %s", info, err, w.Files()[".gitignore"])
 	}
 }
+
+func TestOurManifestIsStillKnownWhenItNoLongerParses(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	stale := filepath.Join(w.Dir, "stale")
+	w.Check(os.CopyFS(stale, os.DirFS(w.StateDir())))
+	w.Must("rotate", "--only", "shop/web")
+	const name = "manifests/shop-web-secret.yaml"
+	w.Write("out/"+name, w.Files()[name]+"=======\n")
+	w.Unchanged(func() { w.Run("rotate", "--state-dir", stale).Exits(1).Says("this state is stale") })
+	if w.Must("destroy", "--yes"); w.Files()[name] != "" {
+		t.Error("destroy left a private key behind")
+	}
+}
