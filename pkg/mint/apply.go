@@ -28,7 +28,7 @@ func Apply(ctx context.Context, o Options) (*Report, error) {
 		}}); err != nil {
 			return err
 		}
-		r.adviseOfUnfinishedRotations()
+		r.nextSteps().adviseOfUnfinishedRotations()
 		return nil
 	})
 }

@@ -54,7 +54,7 @@ func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Re
 			return err
 		}
 		records := r.saved.Records.Where(func(record *state.Record) bool { return record.IBM != nil && reading.Requests[record.Secret] != nil })
-		files, err := r.planFilesWithout(ctx, records)
+		files, err := planFilesWithout(ctx, r.folder, r.saved, records)
 		if err != nil {
 			return err
 		}
@@ -81,15 +81,15 @@ func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Re
 }
 
 // planFilesWithout plans to remove the files of these records.
-func (r *run) planFilesWithout(ctx context.Context, records []*state.Record) (output.Plan, error) {
+func planFilesWithout(ctx context.Context, folder *output.Folder, saved *inventory.Inventory, records []*state.Record) (output.Plan, error) {
 	if len(records) == 0 {
 		return output.Plan{}, nil
 	}
-	contents, err := r.folder.Read(ctx, output.ByGeneration)
+	contents, err := folder.Read(ctx, output.ByGeneration)
 	if err != nil {
 		return output.Plan{}, err
 	}
-	preview := r.saved.Clone()
+	preview := saved.Clone()
 	for _, record := range records {
 		delete(preview.Records, record.Secret)
 	}

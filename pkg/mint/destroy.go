@@ -26,7 +26,7 @@ func Destroy(ctx context.Context, o Options) (*Report, error) {
 		if err != nil {
 			return err
 		}
-		serviceIDs, installID, err := r.findServiceIDs(ctx, contents)
+		serviceIDs, installID, err := destroying{r}.findServiceIDs(ctx, contents)
 		if err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func Destroy(ctx context.Context, o Options) (*Report, error) {
 		r.warnings.Add(slices.Concat(serviceIDs.Warnings, files.Warnings)...)
 		var ofState change.List
 		if hasState {
-			ofState = r.listState(len(files.Changes()))
+			ofState = destroying{r}.listState(len(files.Changes()))
 		}
 		return r.carryOut(ctx, plan{
 			inventory: r.saved, changes: slices.Concat(serviceIDs.Changes(), files.Changes(), ofState), destroys: true,
@@ -55,8 +55,11 @@ func Destroy(ctx context.Context, o Options) (*Report, error) {
 	})
 }
 
+// destroying finds what destroy deletes.
+type destroying struct{ *run }
+
 // findServiceIDs goes by the install's ID or, with no state, by its exact name.
-func (r *run) findServiceIDs(ctx context.Context, contents *output.Contents) (_ iam.Deletion, installID string, _ error) {
+func (r destroying) findServiceIDs(ctx context.Context, contents *output.Contents) (_ iam.Deletion, installID string, _ error) {
 	install := r.saved.Install
 	if r.store.Existed() {
 		found, err := iam.DeletionOfInstall(ctx, r.iam, r.saved)
@@ -75,7 +78,7 @@ func (r *run) findServiceIDs(ctx context.Context, contents *output.Contents) (_ 
 }
 
 // listState lists the deletion of each record, and of the state folder.
-func (r *run) listState(files int) (changes change.List) {
+func (r destroying) listState(files int) (changes change.List) {
 	for _, record := range r.saved.Records.Sorted() {
 		c := change.To(record, change.Delete, "")
 		if pki.IsMintedCA(record) {

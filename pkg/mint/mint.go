@@ -25,10 +25,10 @@ import (
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 	c := command{access: state.Write, stateOptional: true, problems: slices.Concat(o.checkDelivery(), in.check(o))}
 	return c.run(o, func(r *run) error {
-		if err := errors.Join(r.checkStateFolder(), r.checkRecipients()); err != nil {
+		if err := errors.Join(minting{r}.checkStateFolder(), r.checkRecipients()); err != nil {
 			return err
 		}
-		p, err := r.planMint(ctx, in)
+		p, err := minting{r}.plan(ctx, in)
 		if err != nil {
 			return err
 		}
@@ -36,13 +36,16 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 		if err := r.carryOut(ctx, p); err != nil {
 			return err
 		}
-		r.adviseAfterUpdate()
-		r.adviseOfUnrequested()
+		r.nextSteps().adviseAfterUpdate()
+		r.nextSteps().adviseOfUnrequested()
 		return nil
 	})
 }
 
-func (r *run) checkStateFolder() error {
+// minting plans a mint.
+type minting struct{ *run }
+
+func (r minting) checkStateFolder() error {
 	if name := r.store.Stranger(); name != "" {
 		return problem.Usage(fmt.Sprintf("the folder %s holds %s and no state, and the state needs a folder of its own", r.StateDir, name),
 			"give --state-dir a new or empty folder")
@@ -50,7 +53,7 @@ func (r *run) checkStateFolder() error {
 	return nil
 }
 
-func (r *run) planMint(ctx context.Context, in Input) (plan, error) {
+func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	reading, inv, err := r.read(ctx, in, false)
 	if err != nil {
 		return plan{}, err
@@ -86,14 +89,15 @@ func (r *run) planMint(ctx context.Context, in Input) (plan, error) {
 		return plan{}, err
 	}
 	r.warnings.Add(pki.WarnOfWithheldKeys(inv)...)
-	return r.planOutput(ctx, &update{
-		kind: state.UnfinishedRun, isMint: true, inventory: inv,
+	u := &update{
+		run: r.run, kind: state.UnfinishedRun, isMint: true, inventory: inv,
 		savedOnly: slices.Concat(requested.Changes, placed.Changes), certificates: certificates, keys: keys,
-	}, contents, r.deliveryOptions())
+	}
+	return u.planOutput(ctx, contents, r.deliveryOptions())
 }
 
 // place matches selectors against the cluster's namespaces if there is a cluster, and otherwise against the input's.
-func (r *run) place(
+func (r minting) place(
 	ctx context.Context, inv *inventory.Inventory, reading *input.Reading, origins problem.Origins, cloudOnly bool,
 ) (_ placement.Plan, _ *inventory.Inventory, _ manifests.Problems, err error) {
 	if cloudOnly {

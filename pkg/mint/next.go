@@ -13,7 +13,22 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// These say what to do next, after a command has succeeded.
+// nextSteps says what to do after a command has succeeded. It reads nothing but its fields.
+type nextSteps struct {
+	*result
+	Options
+	// first means that there was no state before this run, and resumed that the last run was cut short.
+	first, resumed bool
+	// inInstaller means that the output folder is one that openshift-install has made manifests in.
+	inInstaller bool
+}
+
+func (r *run) nextSteps() nextSteps {
+	return nextSteps{
+		result: &r.result, Options: r.Options,
+		first: !r.store.Existed(), resumed: r.saved.Install.Unfinished != "", inInstaller: input.IsInstallerFolder(r.OutputDir),
+	}
+}
 
 func (r *result) lists(matches func(change.Change) bool) bool {
 	return slices.ContainsFunc(r.changes, matches) || slices.ContainsFunc(r.described, matches)
@@ -23,12 +38,12 @@ func (r *result) changedSecrets() bool {
 	return r.applied && r.lists(func(c change.Change) bool { return c.NewContent })
 }
 
-func (r *run) hasSandboxKeys() bool {
+func (r nextSteps) hasSandboxKeys() bool {
 	return r.latest.Install.Sandbox && len(r.latest.Records.Where(iam.HasKey)) > 0
 }
 
 // adviseToApply does not make it easy to put the simulator's keys in a real cluster.
-func (r *run) adviseToApply(text string) {
+func (r nextSteps) adviseToApply(text string) {
 	if r.hasSandboxKeys() {
 		r.advise(text+", if the cluster is only a test:", advice.Apply("--sandbox"))
 	} else {
@@ -36,26 +51,26 @@ func (r *run) adviseToApply(text string) {
 	}
 }
 
-func (r *run) adviseAfterUpdate() {
+func (r nextSteps) adviseAfterUpdate() {
 	if !r.applied {
 		if r.changes.HasWork(change.Credential, change.Object) {
 			r.advise("Nothing was changed. To carry this out, use mint in place of plan, or drop --dry-run.")
 		}
 		return
 	}
-	folder, first := filepath.Join(r.OutputDir, output.ManifestsFolder), !r.store.Existed()
+	folder := filepath.Join(r.OutputDir, output.ManifestsFolder)
 	switch {
 	case r.Cluster != nil || r.Stream != nil:
-	case first && r.hasSandboxKeys():
+	case r.first && r.hasSandboxKeys():
 		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
-	case r.changedSecrets() && input.IsInstallerFolder(r.OutputDir):
+	case r.changedSecrets() && r.inInstaller:
 		r.advise("Run openshift-install create cluster in " + r.OutputDir + ".")
-	case r.changedSecrets() && first:
+	case r.changedSecrets() && r.first:
 		r.advise("Put the files of "+folder+" in the installer's manifests folder after openshift-install create manifests, or run", advice.Apply())
 	case r.changedSecrets() || r.changes.HasWork(change.Object):
 		r.adviseToApply("Deliver the changes")
 	}
-	if first {
+	if r.first {
 		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
 	}
 	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Adopt }) {
@@ -64,7 +79,7 @@ func (r *run) adviseAfterUpdate() {
 	r.adviseOfUnfinishedRotations()
 }
 
-func (r *run) adviseOfUnfinishedRotations() {
+func (r nextSteps) adviseOfUnfinishedRotations() {
 	for _, record := range r.latest.Records.Sorted() {
 		if next := nextStep(record); next != nil && r.applied {
 			r.advise("Once the workloads have picked the Secrets up, continue:", *next)
@@ -72,7 +87,7 @@ func (r *run) adviseOfUnfinishedRotations() {
 	}
 }
 
-func (r *run) adviseOfUnrequested() {
+func (r nextSteps) adviseOfUnrequested() {
 	if r.lists(func(c change.Change) bool {
 		return c.Action == change.Orphan && c.Subject != change.InCluster ||
 			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Standing == change.Unrequested })
@@ -81,13 +96,13 @@ func (r *run) adviseOfUnrequested() {
 	}
 }
 
-func (r *run) adviseAfterRetire(pruned bool) {
+func (r nextSteps) adviseAfterRetire(pruned bool) {
 	if !pruned && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
 	hasCertificates := len(r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil })) > 0
-	if resumed := r.applied && r.saved.Install.Unfinished != "" && hasCertificates; !r.changedSecrets() && !resumed {
+	if resumed := r.applied && r.resumed && hasCertificates; !r.changedSecrets() && !resumed {
 		return
 	}
 	if r.Cluster == nil {
@@ -98,7 +113,7 @@ func (r *run) adviseAfterRetire(pruned bool) {
 	}
 }
 
-func (r *run) adviseAfterRefresh() {
+func (r nextSteps) adviseAfterRefresh() {
 	if r.applied {
 		r.advise("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
 		r.advise("The commands rotate and retire are the safer pair: they leave time in between.")

@@ -4,6 +4,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -43,6 +44,10 @@ type Options struct {
 	// BeforeDiskStep is called ahead of each "write", "rename" and "remove" of a file, from several goroutines.
 	// An error fails that step, so a test can stop a run at any point.
 	BeforeDiskStep func(step, path string) error
+}
+
+func (o Options) deliveryOptions() delivery.Options {
+	return delivery.Options{Force: o.Force, Restart: o.Restart, AllowSandboxKeys: o.Sandbox}
 }
 
 // Input says where the requests are, and which are wanted. What shapes the

@@ -45,7 +45,7 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 		return p.blocked
 	}
 	if p.destroys && r.Confirm != nil && p.changes.HasWork(change.Credential, change.Object) {
-		if err := r.Confirm(r.report()); err != nil {
+		if err := r.Confirm(r.report(r.iam.Account())); err != nil {
 			r.changed = false
 			return err
 		}
@@ -73,7 +73,7 @@ func (r *run) progress(changes change.List) func(change.Outcome) {
 	}
 }
 
-func (r *run) warnOfEncryption(verb string, records int) {
+func (r *result) warnOfEncryption(verb string, records int) {
 	if records > 0 {
 		r.warn(verb+" "+words.Count(records, "record")+" for this run's recipients", "a copy of the state made before now is as readable as it was")
 	}

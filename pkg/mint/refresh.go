@@ -30,19 +30,22 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 		if r.saved.Install.Unfinished != "" && pki.LagsBehind(r.saved.Records) {
 			return errCutShort
 		}
-		p, err := r.planRefresh(ctx, in, create)
+		p, err := refreshing{r}.plan(ctx, in, create)
 		if err != nil {
 			return err
 		}
 		if err := r.carryOut(ctx, p); err != nil {
 			return err
 		}
-		r.adviseAfterRefresh()
+		r.nextSteps().adviseAfterRefresh()
 		return nil
 	})
 }
 
-func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, error) {
+// refreshing plans and applies refresh-keys.
+type refreshing struct{ *run }
+
+func (r refreshing) plan(ctx context.Context, in Input, create bool) (plan, error) {
 	reading, inv, err := r.readCloudRequests(ctx, in, false)
 	if err != nil {
 		return plan{}, err
@@ -67,7 +70,7 @@ func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, err
 		return plan{}, err
 	}
 
-	u := &update{kind: state.UnfinishedRun, inventory: inv, savedOnly: slices.Concat(requested.Changes, placed.Changes), keys: keys.Plan}
+	u := &update{run: r.run, kind: state.UnfinishedRun, inventory: inv, savedOnly: slices.Concat(requested.Changes, placed.Changes), keys: keys.Plan}
 	options, generation := r.deliveryOptions(), inv.NextGeneration()
 	// Only a new key is delivered. The one in the state may have been revoked by a run without it.
 	options.Only = func(record *state.Record) bool {
@@ -76,13 +79,13 @@ func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, err
 	if r.stateless() {
 		options.Owners = keys.Owners
 	}
-	p, err := r.planOutput(ctx, u, contents, options)
+	p, err := u.planOutput(ctx, contents, options)
 	if err != nil {
 		return plan{}, err
 	}
 	p.changes = append(p.changes, keys.Revocations()...)
 	p.apply = func(ctx context.Context, journal *change.Journal) error {
-		cloudErr, err := r.makeAndWrite(ctx, u, journal)
+		cloudErr, err := u.makeAndWrite(ctx, journal)
 		if err == nil {
 			err = r.replaceKeys(ctx, keys, u.cluster, journal)
 		}
@@ -92,7 +95,7 @@ func (r *run) planRefresh(ctx context.Context, in Input, create bool) (plan, err
 }
 
 // checkSameInstall refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.
-func (r *run) checkSameInstall(keys iam.Refresh, cluster delivery.Plan, origins problem.Origins) (problems manifests.Problems) {
+func (r refreshing) checkSameInstall(keys iam.Refresh, cluster delivery.Plan, origins problem.Origins) (problems manifests.Problems) {
 	for _, secret := range cluster.ExistingSecrets() {
 		if owner, known := keys.Owners[secret.Credential]; known && secret.InstallID != owner && secret.InstallID != r.saved.Install.ID {
 			problems.Add(origins[secret.Credential].Problem("spec.secretRef",
@@ -104,7 +107,7 @@ func (r *run) checkSameInstall(keys iam.Refresh, cluster delivery.Plan, origins 
 }
 
 // replaceKeys delivers the keys that were made, and revokes nothing unless the cluster takes them all.
-func (r *run) replaceKeys(ctx context.Context, keys iam.Refresh, cluster delivery.Plan, journal *change.Journal) error {
+func (r refreshing) replaceKeys(ctx context.Context, keys iam.Refresh, cluster delivery.Plan, journal *change.Journal) error {
 	if err := keys.MarkGranted(ctx, r.iam, journal); err != nil {
 		return err
 	}

@@ -69,21 +69,21 @@ type Action string
 
 // The actions.
 const (
-	Keep      Action = "keep"
-	Create    Action = "create"
-	Adopt     Action = "adopt"
-	Update    Action = "update"
-	Reissue   Action = "reissue"
-	Renew     Action = "renew"
-	Repackage Action = "repackage"
-	Roll      Action = "roll"
-	Switch    Action = "switch"
-	Orphan    Action = "orphan"
-	Revoke    Action = "revoke"
-	Delete    Action = "delete"
-	Restart   Action = "restart"
-	Skip      Action = "skip"
-	Failed    Action = "failed"
+	Keep      = Action(change.Keep)
+	Create    = Action(change.Create)
+	Adopt     = Action(change.Adopt)
+	Update    = Action(change.Update)
+	Reissue   = Action(change.Reissue)
+	Renew     = Action(change.Renew)
+	Repackage = Action(change.Repackage)
+	Roll      = Action(change.Roll)
+	Switch    = Action(change.Switch)
+	Orphan    = Action(change.Orphan)
+	Revoke    = Action(change.Revoke)
+	Delete    = Action(change.Delete)
+	Restart   = Action(change.Restart)
+	Skip      = Action(change.Skip)
+	Failed    = Action(change.Failed)
 )
 
 // Step is one credential or object, and what it needs.
@@ -111,12 +111,12 @@ type Change string
 
 // The changes.
 const (
-	Added       Change = "add"
-	Kept        Change = "keep"
-	Unrequested Change = "unrequested"
-	Removed     Change = "remove"
-	Foreign     Change = "foreign"
-	Needed      Change = "need"
+	Added       = Change(change.Added)
+	Kept        = Change(change.Kept)
+	Unrequested = Change(change.Unrequested)
+	Removed     = Change(change.Removed)
+	Foreign     = Change(change.Foreign)
+	Needed      = Change(change.Needed)
 )
 
 // Permission is some roles on one target.

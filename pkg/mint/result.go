@@ -20,6 +20,8 @@ import (
 
 // result is what a report is made from. Nothing here decides what a command does.
 type result struct {
+	now    time.Time
+	dryRun bool
 	// latest is the state as it was found, or planned, or left.
 	latest *inventory.Inventory
 	// changes is the plan's list, with each outcome once the plan has been applied.
@@ -68,7 +70,7 @@ func nextStep(record *state.Record) *Command {
 }
 
 // describeAll notes how each credential stands, for the commands that list them all.
-func (r *run) describeAll(inv *inventory.Inventory) {
+func (r *result) describeAll(inv *inventory.Inventory) {
 	for _, record := range inv.Records {
 		c := change.To(record, change.Keep, condition(inv, record, r.now).Summary)
 		if record.Orphaned {
@@ -81,11 +83,11 @@ func (r *run) describeAll(inv *inventory.Inventory) {
 	}
 }
 
-// report derives the report from the result so far.
-func (r *run) report() *Report {
+// report derives the report from the result so far. account is the one that the run has signed in to, or "".
+func (r *result) report(account string) *Report {
 	report := NewReport()
-	report.Time, report.DryRun, report.Changes, report.Attention = r.now, r.DryRun, r.changed, r.attention
-	report.Install, report.PartialInput = r.summary(), r.partialInput
+	report.Time, report.DryRun, report.Changes, report.Attention = r.now, r.dryRun, r.changed, r.attention
+	report.Install, report.PartialInput = r.summary(account), r.partialInput
 	report.Credentials = append(report.Credentials, r.credentialSteps()...)
 	for _, c := range r.changes {
 		switch c.Subject {
@@ -117,10 +119,10 @@ func appendNew(list []string, items ...string) []string {
 	return append(list, inventory.Filter(items, func(item string) bool { return !slices.Contains(list, item) })...)
 }
 
-func (r *run) summary() Summary {
+func (r *result) summary(account string) Summary {
 	install := r.latest.Install
 	summary := Summary{
-		Name: install.Name, Sandbox: install.Sandbox, Account: cmp.Or(install.Account, r.iam.Account()), ResourceGroup: install.Settings.ResourceGroup,
+		Name: install.Name, Sandbox: install.Sandbox, Account: cmp.Or(install.Account, account), ResourceGroup: install.Settings.ResourceGroup,
 	}
 	if install.Generation > 0 {
 		summary.ID = install.ID
@@ -136,7 +138,7 @@ func stepOf(c change.Change) *Step {
 }
 
 // credentialSteps has one line for each credential, however many changes there are to it.
-func (r *run) credentialSteps() []*Step {
+func (r *result) credentialSteps() []*Step {
 	steps := map[manifests.Ref]*Step{}
 	stepFor := func(c change.Change) *Step {
 		if steps[c.Ref] == nil {
@@ -159,7 +161,7 @@ func (r *run) credentialSteps() []*Step {
 	return slices.SortedFunc(maps.Values(steps), func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (r *run) addDatesAndNext(step *Step, record *state.Record) {
+func (r *result) addDatesAndNext(step *Step, record *state.Record) {
 	condition := condition(r.latest, record, r.now)
 	step.Issued, step.Expires, step.Due = condition.Issued, condition.Expires, condition.Due
 	step.Advice = r.reminders[record.Secret].Fix

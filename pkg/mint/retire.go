@@ -22,6 +22,7 @@ import (
 
 // retirement is the plans of one run of retire.
 type retirement struct {
+	*run
 	keys         iam.Retirement
 	certificates pki.Plan
 	pruned       prune.Plan
@@ -39,60 +40,59 @@ func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
 		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire)); err != nil {
 			return err
 		}
-		p, err := r.planRetirement(ctx, prune)
+		p, err := (&retirement{run: r}).plan(ctx, prune)
 		if err != nil {
 			return err
 		}
 		if err := r.carryOut(ctx, p); err != nil {
 			return err
 		}
-		r.adviseAfterRetire(prune)
+		r.nextSteps().adviseAfterRetire(prune)
 		return nil
 	})
 }
 
-func (r *run) planRetirement(ctx context.Context, prunes bool) (_ plan, err error) {
+func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) {
 	contents, err := r.readOutput(ctx, output.ByContent, r.saved, false)
 	if err != nil {
 		return plan{}, err
 	}
-	var rt retirement
 	if prunes {
 		if err := r.checkUnrequested(ctx); err != nil {
 			return plan{}, err
 		}
-		rt.pruned = prune.NewPlan(r.saved)
+		r.pruned = prune.NewPlan(r.saved)
 	}
-	if err := r.proveUnused(ctx, rt.pruned); err != nil {
+	if err := r.proveUnused(ctx); err != nil {
 		return plan{}, err
 	}
-	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, Pruned: rt.pruned.Records, Now: r.now})
-	if rt.certificates = certificates; len(problems) > 0 {
+	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, Pruned: r.pruned.Records, Now: r.now})
+	if r.certificates = certificates; len(problems) > 0 {
 		return plan{}, problems.Err()
 	}
-	if rt.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Narrow: prunes, Pruned: rt.pruned.Records, Offline: r.DryRun}); err != nil {
+	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}); err != nil {
 		return plan{}, err
 	}
-	r.warnings.Add(rt.keys.Warnings...)
+	r.warnings.Add(r.keys.Warnings...)
 	p := plan{
-		inventory: inv, changes: slices.Concat(rt.keys.Changes(), rt.certificates.Changes(), rt.pruned.Changes()),
-		resumes: inv.Install.Unfinished != "", blocked: rt.keys.Blocked(), destroys: true,
-		apply: func(context.Context, *change.Journal) error { return rt.keys.Blocked() },
+		inventory: inv, changes: slices.Concat(r.keys.Changes(), r.certificates.Changes(), r.pruned.Changes()),
+		resumes: inv.Install.Unfinished != "", blocked: r.keys.Blocked(), destroys: true,
+		apply: func(context.Context, *change.Journal) error { return r.keys.Blocked() },
 	}
 	if !p.hasWork() {
 		return p, nil
 	}
-	if err := r.planRetirementOutput(ctx, &rt, inv, contents); err != nil {
+	if err := r.planOutput(ctx, inv, contents); err != nil {
 		return plan{}, err
 	}
 	p.unsealed = len(r.store.Unsealed())
-	p.changes = slices.Concat(p.changes, rt.fileRemoval.Changes(), rt.files.Changes(), rt.clusterRemoval.Changes(), rt.cluster.Changes())
-	p.apply = func(ctx context.Context, journal *change.Journal) error { return r.applyRetirement(ctx, rt, journal) }
+	p.changes = slices.Concat(p.changes, r.fileRemoval.Changes(), r.files.Changes(), r.clusterRemoval.Changes(), r.cluster.Changes())
+	p.apply = r.apply
 	return p, nil
 }
 
 // checkUnrequested makes sure that what the state calls unrequested really is.
-func (r *run) checkUnrequested(ctx context.Context) error {
+func (r *retirement) checkUnrequested(ctx context.Context) error {
 	if r.saved.Install.Minting {
 		// What it had yet to record may be requested again.
 		return problem.Refuse(mintCutShort.Message, mintCutShort.Hint)
@@ -112,8 +112,8 @@ func (r *run) checkUnrequested(ctx context.Context) error {
 }
 
 // proveUnused makes sure that the cluster no longer relies on any key that is about to go.
-func (r *run) proveUnused(ctx context.Context, pruned prune.Plan) error {
-	records := r.saved.Records
+func (r *retirement) proveUnused(ctx context.Context) error {
+	records, pruned := r.saved.Records, r.pruned
 	isPruned := func(record *state.Record) bool { return pruned.Records[record.Secret] }
 	replaced := iam.Superseded(records, pruned.Records)
 	for _, ca := range records.Where(func(record *state.Record) bool { return pki.HasPreviousKey(record) && !isPruned(record) }) {
@@ -130,22 +130,22 @@ func (r *run) proveUnused(ctx context.Context, pruned prune.Plan) error {
 	return r.proveDelivered(ctx, inventory.Distinct(slices.DeleteFunc(replaced, isPruned)), "be replaced")
 }
 
-func (r *run) planRetirementOutput(ctx context.Context, rt *retirement, inv *inventory.Inventory, contents *output.Contents) (err error) {
+func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, contents *output.Contents) (err error) {
 	preview := inv.Clone()
-	rt.certificates.Preview(preview)
-	rt.pruned.Preview(preview)
-	rt.fileRemoval = output.NewRemoval(contents, preview)
-	if rt.files, err = output.NewPlan(contents, preview, output.ExistingOrChanged); err != nil {
+	r.certificates.Preview(preview)
+	r.pruned.Preview(preview)
+	r.fileRemoval = output.NewRemoval(contents, preview)
+	if r.files, err = output.NewPlan(contents, preview, output.ExistingOrChanged); err != nil {
 		return err
 	}
-	r.warnings.Add(rt.files.Warnings...)
+	r.warnings.Add(r.files.Warnings...)
 	if r.Cluster == nil {
-		if len(rt.pruned.Secrets)+len(rt.pruned.Objects) > 0 {
+		if len(r.pruned.Secrets)+len(r.pruned.Objects) > 0 {
 			r.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
 		}
 		return nil
 	}
-	if rt.clusterRemoval, err = delivery.NewRemoval(ctx, r.Cluster, inv, rt.pruned.Secrets, rt.pruned.Objects); err != nil {
+	if r.clusterRemoval, err = delivery.NewRemoval(ctx, r.Cluster, inv, r.pruned.Secrets, r.pruned.Objects); err != nil {
 		return err
 	}
 	options, generation, resumed := r.deliveryOptions(), inv.NextGeneration(), inv.Install.Unfinished != ""
@@ -153,48 +153,48 @@ func (r *run) planRetirementOutput(ctx context.Context, rt *retirement, inv *inv
 		// Nothing records which Secrets a retire that was cut short had repackaged.
 		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil)
 	}
-	rt.cluster, err = delivery.NewPlan(ctx, r.Cluster, inv, preview, options)
-	r.warnings.Add(rt.cluster.Warnings...)
+	r.cluster, err = delivery.NewPlan(ctx, r.Cluster, inv, preview, options)
+	r.warnings.Add(r.cluster.Warnings...)
 	return err
 }
 
-func (r *run) applyRetirement(ctx context.Context, rt retirement, journal *change.Journal) error {
+func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 	if err := journal.Begin(state.UnfinishedRetire); err != nil {
 		return err
 	}
 	// One service ID that IAM will not let go of must not hold up the rest.
-	partErr := rt.keys.RevokeKeys(ctx, r.iam, journal)
-	if err := rt.certificates.Apply(ctx, &pki.StateSigner{}, journal); err != nil || journal.Unsaved() {
+	partErr := r.keys.RevokeKeys(ctx, r.iam, journal)
+	if err := r.certificates.Apply(ctx, &pki.StateSigner{}, journal); err != nil || journal.Unsaved() {
 		return errors.Join(partErr, err)
 	}
-	partErr = errors.Join(partErr, r.applyPruning(ctx, rt, journal))
+	partErr = errors.Join(partErr, r.applyPruning(ctx, journal))
 	if err := cmp.Or(context.Cause(ctx), journal.Sync()); err != nil || journal.Unsaved() {
 		return errors.Join(partErr, err)
 	}
-	if err := rt.files.Write(ctx, journal); err != nil {
+	if err := r.files.Write(ctx, journal); err != nil {
 		return errors.Join(partErr, err)
 	}
 	// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
-	if err := rt.cluster.Apply(ctx, r.Cluster, journal); err != nil {
+	if err := r.cluster.Apply(ctx, r.Cluster, journal); err != nil {
 		return errors.Join(partErr, err)
 	}
 	return errors.Join(partErr, journal.Finish())
 }
 
 // applyPruning withdraws Secrets before it revokes what they hold, so that no manifest ever has a dead key.
-func (r *run) applyPruning(ctx context.Context, rt retirement, journal *change.Journal) error {
-	if err := rt.clusterRemoval.Apply(ctx, r.Cluster, journal); err != nil {
+func (r *retirement) applyPruning(ctx context.Context, journal *change.Journal) error {
+	if err := r.clusterRemoval.Apply(ctx, r.Cluster, journal); err != nil {
 		return err
 	}
-	if err := rt.fileRemoval.Remove(journal); err != nil {
+	if err := r.fileRemoval.Remove(journal); err != nil {
 		return err
 	}
-	if err := rt.pruned.Withdraw(journal); err != nil {
+	if err := r.pruned.Withdraw(journal); err != nil {
 		return err
 	}
-	gone, err := rt.keys.Prune(ctx, r.iam, journal)
+	gone, err := r.keys.Prune(ctx, r.iam, journal)
 	if ctx.Err() != nil {
 		return err
 	}
-	return errors.Join(err, rt.pruned.Forget(journal, gone))
+	return errors.Join(err, r.pruned.Forget(journal, gone))
 }

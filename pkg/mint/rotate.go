@@ -31,7 +31,7 @@ func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) 
 		if r.saved.Install.Minting {
 			r.warnings.Add(mintCutShort)
 		}
-		p, err := r.planRotation(ctx, rotation)
+		p, err := rotating{r}.plan(ctx, rotation)
 		if err != nil {
 			return err
 		}
@@ -39,13 +39,16 @@ func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) 
 		if err := r.carryOut(ctx, p); err != nil {
 			return err
 		}
-		r.adviseAfterUpdate()
+		r.nextSteps().adviseAfterUpdate()
 		return nil
 	})
 }
 
-func (r *run) planRotation(ctx context.Context, rotation Rotation) (plan, error) {
-	u := &update{kind: state.UnfinishedRun}
+// rotating plans a rotation.
+type rotating struct{ *run }
+
+func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
+	u := &update{run: r.run, kind: state.UnfinishedRun}
 	intent := pki.Intent{Renew: change.Selection{All: rotation.All, Only: rotation.Only}, Now: r.now, Passphrases: r.Passphrases}
 	comparison := output.ByContent
 	switch {
@@ -81,7 +84,7 @@ func (r *run) planRotation(ctx context.Context, rotation Rotation) (plan, error)
 	if r.warnings.Add(u.keys.Warnings...); err != nil {
 		return plan{}, err
 	}
-	return r.planOutput(ctx, u, contents, r.deliveryOptions())
+	return u.planOutput(ctx, contents, r.deliveryOptions())
 }
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.
@@ -98,7 +101,7 @@ func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.I
 }
 
 // checkSwitch makes sure that every peer trusts a CA's next key, before that key signs.
-func (r *run) checkSwitch(ctx context.Context, ca *state.Record) error {
+func (r rotating) checkSwitch(ctx context.Context, ca *state.Record) error {
 	if ca.TLS.Next == nil {
 		return nil // It has been switched already.
 	}

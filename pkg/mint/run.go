@@ -26,7 +26,6 @@ import (
 // run is one command's open install, and what it has to report so far.
 type run struct {
 	Options
-	now   time.Time
 	store *state.Store
 	// saved is the state as the run found it, with the name and key age of the options. Planning never changes it.
 	saved  *inventory.Inventory
@@ -66,7 +65,7 @@ func (c command) run(o Options, body func(*run) error) (*Report, error) {
 	} else {
 		err = r.noState()
 	}
-	return r.report(), exported(err)
+	return r.report(r.iam.Account()), exported(err)
 }
 
 func (c command) open(o Options) (*state.Store, error) {
@@ -96,7 +95,7 @@ func (c command) open(o Options) (*state.Store, error) {
 }
 
 func newRun(o Options, store *state.Store) (*run, error) {
-	r := &run{Options: o, now: time.Now(), store: store, saved: inventory.Of(store)}
+	r := &run{Options: o, store: store, saved: inventory.Of(store), result: result{now: time.Now(), dryRun: o.DryRun}}
 	if o.Now != nil {
 		r.now = o.Now()
 	}

@@ -17,6 +17,7 @@ import (
 
 // update is the plans of a command that only adds: mint, rotate, and the first half of refresh-keys.
 type update struct {
+	*run
 	kind state.Unfinished
 	// isMint is true for the one command that sees every request.
 	isMint bool
@@ -33,67 +34,63 @@ type update struct {
 
 // planOutput completes an update with the files and the cluster's objects that its new keys and certificates will change.
 // contents is nil for a run that writes no file.
-func (r *run) planOutput(ctx context.Context, u *update, contents *output.Contents, options delivery.Options) (_ plan, err error) {
+func (u *update) planOutput(ctx context.Context, contents *output.Contents, options delivery.Options) (_ plan, err error) {
 	preview := u.inventory.Clone()
 	u.certificates.Preview(preview)
 	u.keys.Preview(preview)
 	if contents != nil {
 		scope := output.AllFiles
-		if r.Stream != nil {
+		if u.Stream != nil {
 			scope = output.AllButManifests
 		}
 		if u.files, err = output.NewPlan(contents, preview, scope); err != nil {
 			return plan{}, err
 		}
 	}
-	if r.Cluster != nil {
-		if u.cluster, err = delivery.NewPlan(ctx, r.Cluster, u.inventory, preview, options); err != nil {
+	if u.Cluster != nil {
+		if u.cluster, err = delivery.NewPlan(ctx, u.Cluster, u.inventory, preview, options); err != nil {
 			return plan{}, err
 		}
 	}
-	r.warnings.Add(slices.Concat(u.files.Warnings, u.cluster.Warnings)...)
+	u.warnings.Add(slices.Concat(u.files.Warnings, u.cluster.Warnings)...)
 	changes := slices.Concat(u.stateChanges(), u.files.Changes(), u.cluster.Changes())
 	for i, c := range changes {
-		if c.NewContent && !r.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
+		if c.NewContent && !u.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
 			changes[i].ManualRestarts = workloads.ManualRestarts(c.Ref)
 		}
 	}
 	return plan{
 		inventory: u.inventory, changes: changes, blocked: u.keys.Blocked(),
-		resumes: u.inventory.Install.Unfinished != "", unsealed: len(r.store.Unsealed()),
-		apply: func(ctx context.Context, journal *change.Journal) error { return r.applyUpdate(ctx, u, journal) },
+		resumes: u.inventory.Install.Unfinished != "", unsealed: len(u.store.Unsealed()),
+		apply: u.apply,
 	}, nil
-}
-
-func (r *run) deliveryOptions() delivery.Options {
-	return delivery.Options{Force: r.Force, Restart: r.Restart, AllowSandboxKeys: r.Sandbox}
 }
 
 func (u *update) stateChanges() change.List {
 	return slices.Concat(u.savedOnly, u.certificates.Changes(), u.keys.Changes())
 }
 
-func (r *run) applyUpdate(ctx context.Context, u *update, journal *change.Journal) error {
-	cloudErr, err := r.makeAndWrite(ctx, u, journal)
+func (u *update) apply(ctx context.Context, journal *change.Journal) error {
+	cloudErr, err := u.makeAndWrite(ctx, journal)
 	if err == nil {
-		err = u.cluster.Apply(ctx, r.Cluster, journal)
+		err = u.cluster.Apply(ctx, u.Cluster, journal)
 	}
 	return errors.Join(cloudErr, err)
 }
 
 // makeAndWrite makes the keys and certificates, saves them, and only then writes the manifests.
 // With cloudErr alone, IAM has refused some credentials, and the others are written all the same.
-func (r *run) makeAndWrite(ctx context.Context, u *update, journal *change.Journal) (cloudErr, err error) {
+func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (cloudErr, err error) {
 	install := &journal.Inventory.Install
 	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
 	install.Minting = install.Minting || u.isMint && hasWork
-	if err := journal.Begin(kindToBegin(hasWork || !r.store.Existed(), u.kind)); err != nil {
+	if err := journal.Begin(kindToBegin(hasWork || !u.store.Existed(), u.kind)); err != nil {
 		return nil, err
 	}
 
 	cloudDone := make(chan error, 1)
-	go func() { cloudDone <- u.keys.Apply(ctx, r.iam, journal) }()
-	err = u.certificates.Apply(ctx, &pki.StateSigner{Passphrases: r.Passphrases}, journal)
+	go func() { cloudDone <- u.keys.Apply(ctx, u.iam, journal) }()
+	err = u.certificates.Apply(ctx, &pki.StateSigner{Passphrases: u.Passphrases}, journal)
 	cloudErr = <-cloudDone
 	switch {
 	case ctx.Err() != nil:
@@ -108,14 +105,14 @@ func (r *run) makeAndWrite(ctx context.Context, u *update, journal *change.Journ
 	install.Minting = install.Minting && !u.isMint
 
 	// Whatever reads a stream takes it for the whole set, so a part of one is not written.
-	if cloudErr != nil && r.Stream != nil {
+	if cloudErr != nil && u.Stream != nil {
 		return nil, cloudErr
 	}
 	if err := u.files.Write(ctx, journal); err != nil {
 		return cloudErr, err
 	}
-	if r.Stream != nil && !r.stateless() {
-		if err := output.Stream(r.Stream, journal.Inventory); err != nil {
+	if u.Stream != nil && !u.stateless() {
+		if err := output.Stream(u.Stream, journal.Inventory); err != nil {
 			return cloudErr, err
 		}
 	}

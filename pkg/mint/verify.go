@@ -18,7 +18,7 @@ import (
 func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	return command{access: state.Read, stateOptional: in.isGiven()}.run(o, func(r *run) error {
 		if in.isGiven() {
-			if err := r.verifyConsumers(ctx, in); err != nil {
+			if err := (verifying{r}).verifyConsumers(ctx, in); err != nil {
 				return err
 			}
 		}
@@ -31,7 +31,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
 		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
 		ofKeys, keyWarnings, keysErr := iam.Verify(ctx, r.iam, r.saved)
-		ofCluster, clusterErr := r.verifyCluster(ctx)
+		ofCluster, clusterErr := verifying{r}.verifyCluster(ctx)
 		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys, ofCluster)...)
 		r.warnings.Add(slices.Concat(fileWarnings, keyWarnings)...)
 		r.attention = len(r.findings) > 0
@@ -39,8 +39,11 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	})
 }
 
+// verifying makes the checks that need more than the state.
+type verifying struct{ *run }
+
 // verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.
-func (r *run) verifyConsumers(ctx context.Context, in Input) error {
+func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	reading, _, err := r.read(ctx, in, false)
 	r.partialInput = !reading.Covers(r.saved)
 	switch {
@@ -71,7 +74,7 @@ func (r *run) verifyConsumers(ctx context.Context, in Input) error {
 	return err
 }
 
-func (r *run) verifyCluster(ctx context.Context) (manifests.Problems, error) {
+func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error) {
 	if r.Cluster == nil {
 		return nil, nil
 	}
