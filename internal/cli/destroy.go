@@ -15,8 +15,8 @@ func (v *invocation) destroy() *cobra.Command {
 		Long: `destroy lists, then deletes, this install's service IDs with all their keys and
 policies, and then its files and state, CA keys included. It touches no cluster.
 
-When the state is gone, --name finds the service IDs by their marks; if two
-installs have that name, destroy refuses.`,
+When the state is gone, --name finds the service IDs by their descriptions; if
+two installs have that name, destroy refuses.`,
 		Example: `  credmint destroy --output-dir demo --yes`,
 	}
 	yes := registerYes(cmd.Flags())
