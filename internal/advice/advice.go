@@ -34,13 +34,15 @@ func (a Advice) String() string { return a.Render(Command.String) }
 
 // Command is a command line, without the flags that say where the install, its input and its cluster are.
 type Command struct {
-	// Program is credmint, kubectl, oc or ibmcloud.
+	// Program is credmint, kubectl or ibmcloud.
 	Program string
 	Args    []string
 	// NeedsInput means that the command fails without -f or --release, and NeedsCluster without a kubeconfig.
 	NeedsInput, NeedsCluster bool
 	// Stateless means that the command must not be given this install's folders.
 	Stateless bool
+	// OtherCluster means that the command is for another cluster than the run's, and must not be given its kubeconfig.
+	OtherCluster bool
 }
 
 // With returns the command with more arguments.
@@ -55,12 +57,20 @@ func (c Command) InCluster() Command {
 	return c
 }
 
+// InOtherCluster returns the command with OtherCluster set.
+func InOtherCluster(c Command) Command {
+	c.OtherCluster = true
+	return c
+}
+
 // String is the command as a shell reads it, with a placeholder for each flag that it still needs.
 func (c Command) String() string {
 	if c.NeedsInput {
 		c = c.With("-f", "PATH")
 	}
-	if c.NeedsCluster {
+	if c.OtherCluster {
+		c = c.With("--kubeconfig", "ITS_KUBECONFIG")
+	} else if c.NeedsCluster {
 		c = c.With("--kubeconfig", "FILE")
 	}
 	return c.Program + " " + shellescape.QuoteCommand(c.Args)

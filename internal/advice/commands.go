@@ -31,11 +31,20 @@ func Apply(args ...string) Command { return credmint("apply", args) }
 // Retire is credmint retire, which needs a cluster for its proof.
 func Retire(args ...string) Command { return credmint("retire", args).InCluster() }
 
+// Revoke is credmint revoke for one credential, which delivers its new value.
+func Revoke(secret string) Command { return credmint("revoke", []string{secret}).InCluster() }
+
 // PreviewPrune lists what is no longer requested, and needs no cluster.
 func PreviewPrune() Command { return credmint("retire", []string{"--prune", "--dry-run"}) }
 
 // Status is credmint status.
 func Status() Command { return credmint("status", nil) }
+
+// Verify is credmint verify.
+func Verify() Command { return credmint("verify", nil) }
+
+// History is credmint history.
+func History() Command { return credmint("history", nil) }
 
 // Rekey is credmint rekey.
 func Rekey() Command { return credmint("rekey", nil) }
@@ -49,11 +58,6 @@ func DestroyByName(name string) Command {
 
 // Kubectl is a kubectl command.
 func Kubectl(args ...string) Command { return Command{Program: "kubectl", Args: args} }
-
-// RolloutRestart is oc rollout restart.
-func RolloutRestart(args ...string) Command {
-	return Command{Program: "oc", Args: slices.Concat([]string{"rollout", "restart"}, args)}
-}
 
 // IBMCloud is a command of IBM's own CLI.
 func IBMCloud(args ...string) Command { return Command{Program: IBMCloudCLI, Args: args} }

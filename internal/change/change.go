@@ -4,6 +4,7 @@ package change
 
 import (
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -61,8 +62,25 @@ type Change struct {
 	Permissions []Permission
 	// NewContent means that a credential's Secret gets new content.
 	NewContent bool
-	// ManualRestarts names, as kubectl's arguments, the workloads that a person must restart because of this change.
+	// ManualRestarts names, as kubectl's arguments, the known workloads that this change leaves to be restarted.
 	ManualRestarts []string
+	// Revokes lists the API keys that the change deletes.
+	Revokes []Key
+}
+
+// Key is an API key that is about to be revoked.
+type Key struct {
+	ID string
+	// LastUsed is zero if IAM has no record of a use, or was not asked.
+	LastUsed time.Time
+}
+
+// KeyIDs lists the keys' IDs.
+func KeyIDs(keys []Key) (ids []string) {
+	for _, key := range keys {
+		ids = append(ids, key.ID)
+	}
+	return ids
 }
 
 // To returns a change to a credential.

@@ -23,8 +23,11 @@ type Journal struct {
 	// OnOutcome, when set, is told of each outcome as it happens.
 	OnOutcome func(Outcome)
 
-	store      *state.Store
-	generation int
+	// Entry is the run's entry in the history.
+	Entry *Entry
+
+	store *state.Store
+	stamp inventory.Stamp
 	// loaded is the records as the store read them.
 	loaded inventory.Records
 	// storeInstall guards the store's copy of Install, which the store reads whenever it saves a record.
@@ -33,15 +36,15 @@ type Journal struct {
 	mu                     sync.Mutex
 	saved, renewed, failed map[manifests.Ref]bool
 	outcomes               []Outcome
-	unsaved                bool
+	unsaved, destroyed     bool
 }
 
 // NewJournal writes nothing yet. If anything is to be saved, the planned inventory must be a clone.
 func NewJournal(store *state.Store, planned *inventory.Inventory, now time.Time) *Journal {
 	j := &Journal{
-		Inventory: planned, Now: now, store: store, generation: planned.NextGeneration(),
-		loaded: store.Records,
-		saved:  map[manifests.Ref]bool{}, renewed: map[manifests.Ref]bool{}, failed: map[manifests.Ref]bool{},
+		Inventory: planned, Now: now, store: store, stamp: planned.NextStamp(),
+		Entry: NewEntry(state.Run{ID: planned.Run, Time: now}, nil), loaded: store.Records,
+		saved: map[manifests.Ref]bool{}, renewed: map[manifests.Ref]bool{}, failed: map[manifests.Ref]bool{},
 	}
 	store.Records = planned.Records
 	return j
@@ -55,19 +58,23 @@ func (j *Journal) Begin(kind state.Unfinished) error {
 	}
 	install := &j.Inventory.Install
 	if kind != "" {
-		install.Generation, install.Unfinished = j.generation, kind
+		install.Generation, install.Unfinished = j.stamp.Generation, kind
+		j.Entry.run.Generation, j.Entry.run.OnlyLooked = j.stamp.Generation, false
 	}
 	j.store.Install = *install
 	if _, err := j.store.Reseal(); err != nil {
 		return err
 	}
 	install.Recipients = j.store.Install.Recipients
-	return j.SaveInstall()
+	if err := j.SaveInstall(); err != nil {
+		return err
+	}
+	return j.Announce()
 }
 
-// SetSecret gives a record's Secret new content, in this run's generation. The caller saves the record.
+// SetSecret gives a record's Secret new content, with this run's stamp. The caller saves the record.
 func (j *Journal) SetSecret(record *state.Record, content inventory.Content) {
-	content.PutIn(record, j.generation, j.Now)
+	content.PutIn(record, j.stamp, j.Now)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.renewed[record.Secret] = true
@@ -87,7 +94,11 @@ func (j *Journal) Save(record *state.Record) error {
 	j.mu.Unlock()
 	j.storeInstall.RLock()
 	defer j.storeInstall.RUnlock()
-	return j.trackWrite(j.store.Save(record))
+	err := j.store.Save(record)
+	if err == nil {
+		j.noteSaved(record.Secret, record)
+	}
+	return j.trackWrite(err)
 }
 
 // SaveDurably is Save and Sync. Use it for what must be on disk before IAM hears of it.
@@ -123,11 +134,18 @@ func (j *Journal) Archive(secret manifests.Ref, version *state.Version, key stri
 }
 
 // Delete removes a record from the inventory and the disk.
-func (j *Journal) Delete(secret manifests.Ref) error { return j.trackWrite(j.store.Delete(secret)) }
+func (j *Journal) Delete(secret manifests.Ref) error {
+	err := j.store.Delete(secret)
+	if err == nil {
+		j.noteSaved(secret, nil)
+	}
+	return j.trackWrite(err)
+}
 
 // Destroy removes the state folder, and records that as the outcome of these changes.
 func (j *Journal) Destroy(changes List) error {
 	err := j.store.Destroy()
+	j.destroyed = true
 	for _, c := range changes {
 		_ = j.Record(c, err)
 	}

@@ -48,7 +48,7 @@ func (a advisor) line(c mint.Command) string {
 		c = a.withInput(c)
 	}
 	// For a cluster, --sandbox is a consent, so it is passed on only if it was given for this one.
-	if a.namesCluster || c.Args[0] == "mint" {
+	if a.namesCluster && !c.OtherCluster || c.Args[0] == "mint" {
 		c = a.inherit(c, "sandbox")
 	}
 	if !c.Stateless {
@@ -76,6 +76,9 @@ func (a advisor) withInput(c mint.Command) mint.Command {
 }
 
 func (a advisor) withCluster(c mint.Command) mint.Command {
+	if c.OtherCluster {
+		return c
+	}
 	given := a.inherit(c, clusterFlags...)
 	given.NeedsCluster = c.NeedsCluster && len(given.Args) == len(c.Args)
 	return given
@@ -104,7 +107,7 @@ func (a advisor) inherit(c mint.Command, names ...string) mint.Command {
 
 func (a advisor) takes(c mint.Command, flag string) bool {
 	if c.Program != advice.Credmint {
-		return c.Program != advice.IBMCloudCLI // kubectl and oc name a cluster as credmint does.
+		return c.Program != advice.IBMCloudCLI // kubectl names a cluster as credmint does.
 	}
 	target, _, err := a.cmd.Root().Find(c.Args[:1])
 	return err == nil && target.Flag(flag) != nil

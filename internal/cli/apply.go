@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/credmint/credmint/pkg/mint"
@@ -12,8 +14,9 @@ func (v *invocation) apply() *cobra.Command {
 		Short: "Put the manifests into a running cluster",
 		Long: `apply writes the state's objects to a cluster by server-side apply, Secrets
 first. It checks everything before it writes, and names the entries that change
-but never their values. It takes over a Secret that the installer made from
-credmint's or ccoctl's manifests, and needs --force for anyone else's.
+but never their values. It needs --force for a Secret that is not this install's,
+except ccoctl's for a service ID that the install has adopted. The state
+remembers the cluster, so that retire asks for proof from it.
 
 Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 		Example: `  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run`,
@@ -22,7 +25,13 @@ Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 	v.global.registerCluster(cmd.Flags(), "to write to")
 	v.global.registerDelivery(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
-	return v.runs(cmd, showApply, mint.Apply)
+	only := registerOnly(cmd.Flags(), "deliver only this Secret, as `NS/NAME`, and its copies")
+	return v.runs(cmd, showApply, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
+		if o.Only, err = only(); err != nil {
+			return mint.NewReport(), err
+		}
+		return mint.Apply(ctx, o)
+	})
 }
 
 func showApply(p *printer, report *mint.Report) {

@@ -57,7 +57,9 @@ type invocation struct {
 	// streaming moves the report to standard error, since the manifests have standard output.
 	streaming bool
 	// listed means that the report was printed for confirmation.
-	listed    bool
+	listed bool
+	// warned holds the warnings that were printed with that list.
+	warned    map[manifests.Problem]bool
 	attention bool
 }
 
@@ -73,7 +75,7 @@ func (a App) RunProcess() int {
 
 // Run runs one command line, and returns its exit code.
 func (a App) Run(ctx context.Context, args []string) int {
-	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}}
+	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}, warned: map[manifests.Problem]bool{}}
 	root := v.root()
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
@@ -123,7 +125,7 @@ func (v *invocation) root() *cobra.Command {
 IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
 Every command is safe to run twice, and safe to kill.
 
-mint and rotate only add. retire and destroy take away, as do ccoctl's
+mint and rotate only add. retire, revoke and destroy take away, as do ccoctl's
 refresh-keys and delete-service-id.
 
 The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
@@ -142,8 +144,8 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.SetOut(v.stdout)
 	root.SetErr(v.Stderr)
 	v.global.register(root.PersistentFlags())
-	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.apply(), v.verify(), v.destroy(), v.rekey(),
-		v.ibmcloud(), v.version())
+	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.revoke(), v.apply(), v.verify(), v.history(),
+		v.destroy(), v.rekey(), v.ibmcloud(), v.version())
 	return root
 }
 
@@ -163,7 +165,10 @@ type view func(*printer, *mint.Report)
 
 // runs makes a command's body out of its action and its view.
 func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Command {
-	cmd.Args = checkArguments
+	if cmd.Args == nil {
+		cmd.Args = noArguments
+	}
+	cmd.Args = cobra.MatchAll(cmd.Args, noEmptyValues)
 	registerCompletions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		v.started, v.advisor = true, advisor{cmd: cmd, namesCluster: v.global.namesCluster()}
@@ -179,7 +184,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		v.attention = v.attention || report.Attention
 		v.advisor.partialInput = report.PartialInput
 		v.advisor.complete(report)
-		v.printWarnings(report)
+		v.printWarnings(report.Warnings)
 		v.printJSON(cmd, report, err)
 		v.printReport(report, show, err)
 		return err
@@ -187,15 +192,18 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 	return cmd
 }
 
-// checkArguments also refuses an empty value, which is a script's unset variable
-// far more often than a wish for the default cluster or folder.
-func checkArguments(cmd *cobra.Command, args []string) (err error) {
+func noArguments(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) > 0 && cmd.Flags().Lookup("filename") != nil:
 		return errors.New("this command takes no arguments, only flags; each input path needs its own -f")
 	case len(args) > 0:
 		return errors.New("this command takes no arguments, only flags")
 	}
+	return nil
+}
+
+// noEmptyValues refuses what is a script's unset variable far more often than a wish for the default cluster or folder.
+func noEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		// Scripts written for ccoctl pass these two empty, and neither widens anything so.
 		if flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "resource-group-name" && flag.Name != "api-endpoint" {

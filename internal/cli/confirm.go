@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,8 +16,24 @@ func registerYes(f *pflag.FlagSet) *bool {
 	return f.BoolP("yes", "y", false, "do not ask; needed when there is no terminal")
 }
 
-// confirm lists what is about to go and, unless yes is set, asks.
-func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) error {
+// question words the prompt for a plan, and says which answers agree to it.
+type question func(*mint.Report) (prompt string, agrees func(answer string) bool)
+
+func yesOrNo(*mint.Report) (string, func(string) bool) {
+	return "Go ahead? [y/N] ", func(answer string) bool { return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") }
+}
+
+// installName takes the word destroy for an install that has no name.
+func installName(report *mint.Report) (string, func(string) bool) {
+	prompt, name := "Type the install's name, "+report.Install.Name+", to destroy it: ", cmp.Or(report.Install.Name, "destroy")
+	if report.Install.Name == "" {
+		prompt = "The install has no name. Type destroy to go ahead: "
+	}
+	return prompt, func(answer string) bool { return answer == name }
+}
+
+// confirm lists what is about to go, with the warnings, and unless yes is set asks.
+func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*mint.Report) error {
 	return func(report *mint.Report) error {
 		asks := !yes && isTerminal(v.Stdin) && isTerminal(v.Stderr)
 		list := func(p *printer) {
@@ -28,31 +45,33 @@ func (v *invocation) confirm(ctx context.Context, yes bool) func(*mint.Report) e
 		}
 		v.listed = !v.global.json
 		if v.listed {
-			printTo(v.stdout, list)
+			printTo(v.reportWriter(), list)
 		}
-		if asks && (!v.listed || !isTerminal(v.Stdout)) {
+		if asks && (!v.listed || !v.streaming && !isTerminal(v.Stdout)) {
 			printTo(v.Stderr, list)
 		}
+		v.printWarnings(v.advisor.hints(report.Warnings))
 		switch {
 		case yes:
 			return nil
 		case !asks:
 			return usage("this cannot be undone, and there is no terminal to ask on", "pass --yes to go ahead, or --dry-run to look")
 		}
-		fmt.Fprint(v.Stderr, "This cannot be undone. Go ahead? [y/N] ")
-		answer := make(chan string, 1)
-		go func() {
-			line, _ := bufio.NewReader(v.Stdin).ReadString('\n')
-			answer <- strings.ToLower(strings.TrimSpace(line))
-		}()
-		select {
-		case line := <-answer:
-			if line == "y" || line == "yes" {
-				return nil
-			}
-		case <-ctx.Done():
-			fmt.Fprintln(v.Stderr)
+		prompt, agrees := ask(report)
+		fmt.Fprint(v.Stderr, "This cannot be undone. "+printable(prompt))
+		if !agrees(v.readAnswer(ctx)) {
+			return &mint.Refusal{Message: "not confirmed, so nothing was changed"}
 		}
-		return &mint.Refusal{Message: "not confirmed, so nothing was changed"}
+		return nil
 	}
+}
+
+// readAnswer returns "" if the run is interrupted.
+func (v *invocation) readAnswer(ctx context.Context) string {
+	line, _ := bufio.NewReader(v.stdin(ctx)).ReadString('\n') // What was typed before the end of input counts too.
+	if ctx.Err() != nil {
+		fmt.Fprintln(v.Stderr)
+		return ""
+	}
+	return strings.TrimSpace(line)
 }

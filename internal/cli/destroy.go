@@ -14,6 +14,8 @@ func (v *invocation) destroy() *cobra.Command {
 		Short: "Remove everything that this install made",
 		Long: `destroy lists, then deletes, this install's service IDs with all their keys and
 policies, and then its files and state, CA keys included. It touches no cluster.
+On a terminal it asks for the install's name. The history goes with the state,
+so destroy ends by printing its last entries.
 
 When the state is gone, --name finds the service IDs by their descriptions; if
 two installs have that name, destroy refuses.`,
@@ -22,7 +24,7 @@ two installs have that name, destroy refuses.`,
 	yes := registerYes(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
-		o.Confirm = v.confirm(ctx, *yes)
+		o.Confirm = v.confirm(ctx, *yes, installName)
 		return mint.Destroy(ctx, o)
 	})
 }

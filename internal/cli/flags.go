@@ -60,7 +60,8 @@ func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
 }
 
 func (g *globalFlags) registerRestart(f *pflag.FlagSet) {
-	f.BoolVar(&g.Restart, "restart", false, "roll the Deployments, StatefulSets and DaemonSets that use a changed Secret")
+	f.BoolVar(&g.Restart, "restart", false, "restart the pods that have a Secret's old value: roll their workload, or evict them if an operator owns it")
+	f.Var(durationValue{value: &g.RestartTimeout}, "restart-timeout", "how long --restart waits for each pod that it evicts (default 5m)")
 }
 
 func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
@@ -68,7 +69,8 @@ func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
 }
 
 func (g *globalFlags) registerProof(f *pflag.FlagSet) {
-	f.BoolVar(&g.AssumeDelivered, "assume-delivered", false, "vouch that the cluster has the last step's Secrets, instead of having it checked")
+	f.BoolVar(&g.AssumeDelivered, "assume-delivered", false, "vouch that every cluster and pod has the last step's Secrets, instead of having it checked")
+	f.StringArrayVar(&g.ForgetClusters, "forget-cluster", nil, "the cluster with this `ID` is gone, and needs no proof; repeatable")
 }
 
 func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
@@ -87,6 +89,10 @@ func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
 	g.registerDryRun(f)
 	g.registerKeyMaxAge(f)
 	g.registerPassphrase(f)
+	g.registerStream(f)
+}
+
+func (g *globalFlags) registerStream(f *pflag.FlagSet) {
 	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
@@ -98,6 +104,7 @@ func (v *invocation) env(name string) string { return strings.TrimSpace(v.Getenv
 func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
 	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.progress.reporter(v), v.BeforeDiskStep
+	o.Log = func(line string) { v.progress.say(v.Stderr, printable(line)) }
 	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
 	if v.global.namesCluster() {
 		err = errors.Join(err, v.connect(&o))

@@ -51,7 +51,7 @@ func (v *invocation) passthroughKey(variable string) (string, error) {
 func registerCompletions(cmd *cobra.Command) {
 	for flag, values := range map[string][]string{
 		"platform": requests.Platforms, "feature-set": requests.FeatureSets,
-		"only": nil, "ca": nil, "within": nil, "key-max-age": nil, "context": nil,
+		"only": nil, "ca": nil, "within": nil, "key-max-age": nil, "context": nil, "since": nil, "forget-cluster": nil, "restart-timeout": nil,
 		"namespace": nil, "cluster-resource-namespace": nil, "resource-group-name": nil, "passthrough-key-env": nil,
 	} {
 		// It fails only for a flag that this command lacks.

@@ -113,11 +113,15 @@ func (v *invocation) printErrors(err error) {
 }
 
 // printWarnings gives only the first few of a kind, lest ten thousand alike bury the rest.
-func (v *invocation) printWarnings(report *mint.Report) {
+func (v *invocation) printWarnings(warnings manifests.Problems) {
 	const most = 10
 	printTo(v.Stderr, func(p *printer) {
 		seen, more := map[string]int{}, 0
-		for _, warning := range report.Warnings {
+		for _, warning := range warnings {
+			if warning.Advice = nil; v.warned[warning] {
+				continue
+			}
+			v.warned[warning] = true
 			seen[warning.Hint]++
 			if seen[warning.Hint] <= most {
 				p.problem("warning", "hint", warning)
@@ -154,15 +158,18 @@ func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err erro
 	})
 }
 
+func (v *invocation) reportWriter() io.Writer {
+	if v.streaming {
+		return v.Stderr
+	}
+	return v.stdout
+}
+
 func (v *invocation) printReport(report *mint.Report, show view, err error) {
 	if v.global.json {
 		return
 	}
-	var w io.Writer = v.stdout
-	if v.streaming {
-		w = v.Stderr
-	}
-	printTo(w, func(p *printer) {
+	printTo(v.reportWriter(), func(p *printer) {
 		for _, skipped := range report.Skipped {
 			p.line(fmt.Sprintf("skipped %s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
 		}
@@ -172,6 +179,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 		switch {
 		case err == nil && v.listed:
 			p.deliveries(report)
+			p.history(report.History)
 			p.line("Done.")
 		case err == nil:
 			show(p, report)

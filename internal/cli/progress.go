@@ -55,5 +55,6 @@ func (p *progress) finish() {
 func (p *progress) say(w io.Writer, line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.clear()
 	fmt.Fprintln(w, line)
 }

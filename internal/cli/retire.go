@@ -13,23 +13,30 @@ func (v *invocation) retire() *cobra.Command {
 		Use:   "retire",
 		Short: "Revoke superseded keys and roots",
 		Long: `retire lists, then removes, the API keys and CA roots that rotate superseded.
-With --kubeconfig it refuses while the cluster still holds an old value;
-without, it needs --assume-delivered.
+With --kubeconfig it refuses while a Secret or a pod still holds an old value,
+here or in any other cluster that the install was delivered to. Without, it
+needs --assume-delivered. It shows when IAM last saw each old key in use.
 
 Only with --prune does it also remove the roles, policies, credentials and
-objects that the last mint did not request. It touches no key or grant that
-credmint did not make or adopt, and archives a CA's key in the state.`,
+objects that the last mint did not request, unless the cluster still uses them.
+It touches no key or grant that credmint did not make or adopt, and archives a
+CA's key in the state.`,
 		Example: `  credmint retire --output-dir demo --prune --dry-run
   credmint retire --output-dir demo --assume-delivered --yes`,
 	}
 	f := cmd.Flags()
 	prune, yes := f.Bool("prune", false, "also remove what is no longer requested"), registerYes(f)
+	only := registerOnly(f, "retire only what belongs to this Secret, as `NS/NAME`")
+	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although a pod has an old value, or something uses what is pruned")
 	v.global.registerCluster(f, "to check, and to prune")
 	v.global.registerProof(f)
 	v.global.registerRestart(f)
 	v.global.registerDryRun(f)
-	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
-		o.Confirm = v.confirm(ctx, *yes)
+	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
+		if o.Only, err = only(); err != nil {
+			return mint.NewReport(), err
+		}
+		o.Confirm = v.confirm(ctx, *yes, yesOrNo)
 		return mint.Retire(ctx, o, *prune)
 	})
 }

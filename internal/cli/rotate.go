@@ -2,12 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -32,34 +29,25 @@ is beneath it, and retire drops the old root. Repeating a step advances nothing.
 	f := cmd.Flags()
 	f.Var(durationValue{value: &rotation.Within}, "within", "also renew what falls due within this time, like 30d")
 	f.BoolVar(&rotation.All, "all", false, "renew every API key and leaf, due or not")
-	only := f.StringSlice("only", nil, "renew this Secret, as `NS/NAME`, due or not, and nothing else; repeatable")
+	only := registerOnly(f, "renew this Secret, as `NS/NAME`, due or not, and nothing else")
 	ca := f.String("ca", "", "roll the CA whose Secret is `NS/NAME` to a new key")
 	f.BoolVar(&rotation.Switch, "switch", false, "with --ca: let the new key sign, once the cluster trusts it")
 	v.global.registerWriting(f)
 	v.global.registerProof(f)
+	f.Lookup("force").Usage += "; with --switch, also go on although a pod does not trust the new key"
 	cmd.MarkFlagsMutuallyExclusive("all", "only", "ca")
 	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")
 	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
-		var errs []error
-		parse := func(flag, text string) manifests.Ref {
-			ref, err := manifests.ParseRef(text)
-			if err != nil {
-				errs = append(errs, problem.Usage(flag+": "+err.Error(), "name the Secret, as it is listed by", advice.Status()))
-			}
-			return ref
+		var err error
+		if rotation.Only, err = only(); f.Changed("ca") {
+			var named []manifests.Ref
+			named, err = parseSecrets("--ca", []string{*ca})
+			rotation.CA = &named[0]
 		}
-		if f.Changed("only") && len(*only) == 0 {
-			parse("--only", "")
+		if err != nil {
+			return mint.NewReport(), err
 		}
-		for _, text := range *only {
-			rotation.Only = append(rotation.Only, parse("--only", text))
-		}
-		if f.Changed("ca") {
-			rotation.CA = new(parse("--ca", *ca))
-		}
-		if len(errs) > 0 {
-			return mint.NewReport(), errors.Join(errs...)
-		}
+		o.IgnoreConsumers = o.Force
 		return mint.Rotate(ctx, o, rotation)
 	})
 }

@@ -15,13 +15,17 @@ func (v *invocation) status() *cobra.Command {
 		Use:   "status",
 		Short: "List each credential with its age, expiry and next step",
 		Long: `status reads only the state: it needs no network, API key or age identity.
-It exits 3 when something is due, or a run was cut short.`,
+It exits 3 when something is due, or a run was cut short. With --kubeconfig it
+also exits 3 when that cluster lacks a current Secret.`,
 		Example: `  credmint status --output-dir demo --within 30d`,
 	}
 	var within time.Duration
 	cmd.Flags().Var(durationValue{value: &within}, "within", "also count what falls due within this time, like 30d")
 	v.global.registerKeyMaxAge(cmd.Flags())
-	return v.runs(cmd, showStatus, func(_ context.Context, o mint.Options) (*mint.Report, error) { return mint.Status(o, within) })
+	v.global.registerCluster(cmd.Flags(), "to compare with the state")
+	return v.runs(cmd, showStatus, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		return mint.StatusContext(ctx, o, within)
+	})
 }
 
 func showStatus(p *printer, report *mint.Report) {
@@ -49,6 +53,10 @@ func showStatus(p *printer, report *mint.Report) {
 		rows = append(rows, []string{step.Name, step.Kind, age, when(step.Expires), when(step.Due), note})
 	}
 	p.table(rows)
+	for _, c := range report.KnownClusters {
+		p.line("Delivered to cluster " + c.ID + " (" + c.Server + ").")
+	}
+	p.deliveries(report)
 	if !report.Attention {
 		p.line("Nothing is due.")
 	}

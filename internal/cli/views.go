@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/words"
@@ -68,12 +67,15 @@ func (p *printer) outcome(report *mint.Report) {
 }
 
 func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) {
-	if len(report.Restarts) > 0 {
-		p.line("These read their key only at start, so restart them once the new Secret is in the cluster:")
+	if len(report.Restarts) == 0 {
+		return
 	}
+	p.line("These read their key only at start, and their operator undoes a rollout restart:")
 	for _, arguments := range report.Restarts {
-		p.line("  " + line(advice.RolloutRestart(strings.Fields(arguments)...)))
+		p.line("  " + arguments)
 	}
+	p.line("Unless their pods are newer than the Secret in the cluster, have them evicted:")
+	p.line("  " + line(advice.Apply("--restart")))
 }
 
 func (p *printer) next(report *mint.Report, line func(mint.Command) string) {

@@ -66,12 +66,12 @@ func (p Plan) WasFollowed(result Result) {
 	}
 }
 
-// same leaves out what tells of the state after the run: dates, next steps and the install's ID.
+// same leaves out what tells of the state after the run: dates, IDs, next steps and the history.
 func (p Plan) same(what string, planned, got Report) {
 	p.w.T.Helper()
 	if diff := cmp.Diff(planned.Report, got.Report,
-		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings"),
-		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next"),
+		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History"),
+		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial"),
 	); diff != "" {
 		p.w.T.Errorf("credmint %s: %s differs from the dry run (-dry +got):\n%.4000s", strings.Join(p.args, " "), what, diff)
 	}

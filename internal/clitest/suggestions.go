@@ -18,7 +18,7 @@ var suggestion = sync.OnceValue(func() *regexp.Regexp {
 	for _, cmd := range cli.Command().Commands() {
 		names = append(names, cmd.Name())
 	}
-	return regexp.MustCompile(`(?m)^(?:Next:|hint:|fix:| ) (?:.*? )??((?:credmint (?:` + strings.Join(names, "|") + `)\b|kubectl (?:delete|-n) |oc rollout ).*)$`)
+	return regexp.MustCompile(`(?m)^(?:Next:|hint:|fix:| ) (?:.*? )??((?:credmint (?:` + strings.Join(names, "|") + `)\b|kubectl (?:delete|-n) ).*)$`)
 })
 
 // Suggestions lists the command lines that a run suggests to a person, as a shell would take them.

@@ -16,44 +16,87 @@ import (
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
 )
 
-// Apply writes the planned objects, with the content that the journal's inventory has now, and restarts the planned
-// workloads. Making keys and asking the user take time, so it reads and checks those objects again before its first write.
-func (p Plan) Apply(ctx context.Context, client *cluster.Client, journal *change.Journal) error {
-	steps := map[inventory.ID]step{}
-	for _, s := range p.steps {
-		if s.change.Action.IsWork() || s.restartsUsers {
-			steps[s.id] = s
+// Apply is Write and then Finish.
+func (p Plan) Apply(ctx context.Context, journal *change.Journal) error {
+	written, err := p.Write(ctx, journal)
+	if err != nil {
+		return err
+	}
+	return written.Finish(ctx, journal)
+}
+
+// Written is a plan whose objects are in the cluster, with each step's Secret as it is now.
+type Written struct {
+	Plan
+	wrote bool
+}
+
+// Write writes the planned objects, with the content that the journal's inventory has now.
+// Making keys and asking the user take time, so it reads and checks those objects again before its first write.
+func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, error) {
+	w, due := Written{Plan: p}, map[inventory.ID]*step{}
+	w.steps = slices.Clone(p.steps)
+	for i, s := range w.steps {
+		if s.change.Action.IsWork() {
+			// Until it is written, the plan's own sighting is of a preview.
+			due[s.id], w.steps[i].seen, w.steps[i].secret.Arriving = &w.steps[i], state.Sighting{UID: s.seen.UID}, false
 		}
 	}
-	if len(steps) == 0 {
-		return nil
+	defer func() { journal.Saw(w.target.news(w.sightings())) }()
+	if len(due) == 0 {
+		return w, nil
 	}
-	items := inventory.Filter(p.options.items(journal.Inventory), func(it *item) bool { return steps[it.id].id == it.id })
-	if err := p.checkAgain(ctx, client, items, journal.Inventory); err != nil {
-		return err
+	items := inventory.Filter(p.options.items(journal.Inventory), func(it *item) bool { return due[it.id] != nil })
+	if err := p.checkAgain(ctx, p.target.Client, items, journal.Inventory); err != nil {
+		return w, err
 	}
 	// A credential that has failed still has its old content, which the cluster may hold already.
 	items = slices.DeleteFunc(items, func(it *item) bool {
 		return it.record != nil && journal.HasFailed(it.record.Secret) && !it.difference().Action.IsWork()
 	})
 	started := time.Now()
-	for _, it := range items {
-		if steps[it.id].restartsUsers && it.changesEntries() {
-			it.restartAt = started
-		}
-	}
 	for n := range 3 {
-		due := inventory.Filter(items, func(it *item) bool { return wave(it.id) == n && steps[it.id].change.Action.IsWork() })
-		if err := parallel.All(ctx, due, parallel.Workers(), func(it *item) error {
-			return explain(client, journal.Record(steps[it.id].change, it.put(ctx, client)))
+		if err := parallel.All(ctx, inventory.Filter(items, func(it *item) bool { return wave(it.id) == n }), parallel.Workers(), func(it *item) error {
+			return explain(p.target.Client, journal.Record(due[it.id].change, p.write(ctx, it, due[it.id], started)))
 		}); err != nil {
-			return err
+			return w, err
 		}
 	}
-	pending := inventory.Filter(items, func(it *item) bool { return steps[it.id].restartsUsers && !it.restartAt.IsZero() })
-	return p.restart(ctx, client, pending, journal)
+	w.wrote = len(items) > 0
+	return w, nil
+}
+
+// write puts one object in the cluster, and brings its step up to date.
+func (p Plan) write(ctx context.Context, it *item, s *step, started time.Time) error {
+	arrives, since := it.changesEntries(), time.Time{}
+	if it.record != nil {
+		since = p.target.since(it)
+	}
+	if arrives && p.options.Restart {
+		it.restartAt = started
+	}
+	if err := it.put(ctx, p.target.Client); err != nil {
+		return err
+	}
+	if it.record != nil {
+		if s.secret = p.target.secretOf(it); arrives {
+			since = it.writtenAt()
+		}
+		s.secret.Since = since
+	}
+	s.seen = it.sighting(since)
+	return nil
+}
+
+func (w Written) sightings() sightings {
+	seen := sightings{}
+	for _, s := range w.steps {
+		seen[s.id.String()] = s.seen
+	}
+	return seen
 }
 
 func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*item, inv *inventory.Inventory) error {
@@ -65,7 +108,7 @@ func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*i
 	before.Install.Generation = p.generation
 	var problems manifests.Problems
 	for _, it := range items {
-		problems.Add(it.obstacles(before, p.options.Force)...)
+		problems.Add(it.obstacles(before, p.consent())...)
 	}
 	if len(problems) > 0 {
 		// This is no longer bad input, which would promise that nothing has changed.
@@ -94,13 +137,33 @@ func (it *item) put(ctx context.Context, client *cluster.Client) error {
 	if it.live != nil && !it.managesAllFields() {
 		return nil // Someone else has created it since the plan was made, and credmint only needs it to exist.
 	}
-	if err := client.Apply(ctx, object); err != nil || it.record == nil {
+	var dropped []string
+	if it.record != nil {
+		dropped = it.droppedEntries(it.record)
+	}
+	if it.live, err = client.Put(ctx, object); err != nil || it.record == nil {
 		return err
 	}
-	if dropped := it.droppedEntries(it.record); len(dropped) > 0 {
-		return client.RemoveEntries(ctx, cluster.ID(it.id), dropped)
+	if err := it.readLive(); err != nil {
+		return err
 	}
-	return nil
+	return it.removeLeftovers(ctx, client, dropped)
+}
+
+// removeLeftovers deletes what an earlier version of the Secret had, where someone else, such as the installer, wrote that.
+func (it *item) removeLeftovers(ctx context.Context, client *cluster.Client, dropped []string) error {
+	if it.writtenBy().Revision != "" && (it.record.Revision == "" || it.serviceIDOwner != nil) {
+		if err := client.RemoveAnnotation(ctx, cluster.ID(it.id), manifests.RevisionAnnotation); err != nil {
+			return err
+		}
+	}
+	if len(dropped) == 0 {
+		return nil
+	}
+	for _, entry := range dropped {
+		delete(it.liveSecret.Data, entry)
+	}
+	return client.RemoveEntries(ctx, cluster.ID(it.id), dropped)
 }
 
 // putAccount keeps the pull secrets that the cluster has given a ServiceAccount.

@@ -1,5 +1,5 @@
-// Package delivery compares the state with a cluster, applies what differs, restarts
-// workloads, and proves that Secrets have arrived. pkg/cluster makes the calls.
+// Package delivery compares the state with a cluster, applies what differs, and proves that
+// Secrets have arrived. Package consumers sees to the pods, and pkg/cluster makes the calls.
 package delivery
 
 import (
@@ -70,12 +70,17 @@ func fetch(ctx context.Context, client *cluster.Client, items []*item) error {
 		if errors.Is(err, cluster.ErrNoKind) && it.object != nil && it.object.AfterInstall {
 			it.noCRD, err = true, nil
 		}
-		if it.live != nil && it.record != nil {
-			it.restartAt, _ = time.Parse(time.RFC3339Nano, it.live.GetAnnotations()[manifests.RestartAnnotation])
-			it.liveSecret, err = cluster.As[corev1.Secret](it.live)
-		}
-		return err
+		return cmp.Or(err, it.readLive())
 	}))
+}
+
+// readLive fills in the fields that follow from live.
+func (it *item) readLive() (err error) {
+	if it.live != nil && it.record != nil {
+		it.restartAt, _ = time.Parse(time.RFC3339Nano, it.live.GetAnnotations()[manifests.RestartAnnotation])
+		it.liveSecret, err = cluster.As[corev1.Secret](it.live)
+	}
+	return err
 }
 
 const rightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
@@ -154,6 +159,7 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 		// The Secret of a service ID that no state knows gets no annotations, so that mint --adopt can take it over.
 		delete(secret.Annotations, manifests.InstallAnnotation)
 		delete(secret.Annotations, manifests.GenerationAnnotation)
+		delete(secret.Annotations, manifests.RevisionAnnotation)
 		if install := cmp.Or(*it.serviceIDOwner, it.writtenBy().Install); install != "" {
 			secret.Annotations[manifests.InstallAnnotation], secret.Annotations[manifests.GenerationAnnotation] = install, refreshedGeneration
 		}

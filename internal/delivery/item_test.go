@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -25,7 +26,7 @@ type situation struct {
 func newSituation() *situation {
 	ref := manifests.Ref{Namespace: "openshift-cluster-csi-drivers", Name: "ibm-cloud-credentials"}
 	record := &state.Record{Secret: ref, Kind: state.KindAPIKey, IBM: &state.IBM{}, Copies: []state.Copy{{Namespace: ref.Namespace}}}
-	inventory.APIKey("current").PutIn(record, 3, time.Time{})
+	inventory.APIKey("current").PutIn(record, inventory.Stamp{Generation: 3}, time.Time{})
 	inv := &inventory.Inventory{Install: state.Install{ID: "ours", Generation: 5}, Records: inventory.Records{ref: record}}
 	live := inv.Manifest(inv.Secrets()[0])
 	live.Data = inventory.APIKey("current").Data
@@ -34,6 +35,12 @@ func newSituation() *situation {
 
 func (s *situation) holds(key, generation string) {
 	s.live.Data, s.live.Annotations[manifests.GenerationAnnotation] = inventory.APIKey(key).Data, generation
+}
+
+func (s *situation) loseMerge() {
+	s.holds("theirs", "3")
+	s.record.Revision, s.live.Annotations[manifests.RevisionAnnotation] = "kept", "dropped"
+	s.inv.History = history.New([]*state.Run{{ID: "kept", Generation: 3}, {ID: "dropped", Generation: 3}})
 }
 
 func (s *situation) item(t *testing.T, inv *inventory.Inventory) *item {
@@ -65,7 +72,17 @@ func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
 			s.holds("current", "2")
 			s.live.Data["old"], s.record.Dropped = []byte("x"), []string{"old"}
 		}, change.Update, "", false},
-		"ccoctl's":         {func(s *situation) { s.live.Annotations = nil }, change.Update, "", false},
+		"ccoctl's":          {func(s *situation) { s.live.Annotations = nil }, change.Update, "did not adopt", true},
+		"ccoctl's, adopted": {func(s *situation) { s.live.Annotations, s.record.IBM.Adopted = nil, true }, change.Update, "", false},
+		"an unknown run's": {func(s *situation) {
+			s.holds("other", "1")
+			s.live.Annotations[manifests.RevisionAnnotation] = "unknown"
+		}, change.Update, "newer than this state", true},
+		"a key that lost a merge": {(*situation).loseMerge, change.Update, "", false},
+		"a certificate that lost a merge": {func(s *situation) {
+			s.loseMerge()
+			s.record.IBM, s.record.TLS = nil, &state.TLS{}
+		}, change.Update, "git merge", true},
 		"newer":            {func(s *situation) { s.holds("new", "4") }, change.Update, "newer than this state", true},
 		"diverged":         {func(s *situation) { s.holds("other", "3") }, change.Update, "newer than this state", true},
 		"refreshed":        {func(s *situation) { s.holds("new", refreshedGeneration) }, change.Update, "refresh-keys ran", true},
@@ -82,7 +99,7 @@ func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
 		s := newSituation()
 		c.edit(s)
 		it := s.item(t, s.inv)
-		obstacles, forced := it.obstacles(s.inv, false), it.obstacles(s.inv, true)
+		obstacles, forced := it.obstacles(s.inv, consent{ownsCluster: true}), it.obstacles(s.inv, consent{force: true})
 		if got := it.difference().Action; got != c.action {
 			t.Errorf("%s: the action is %s, want %s", name, got, c.action)
 		}
@@ -98,21 +115,9 @@ func TestANewKeyMayReplaceARefreshedOneButNotALaterRuns(t *testing.T) {
 		s := newSituation()
 		s.holds("other", generation)
 		preview := s.inv.Clone()
-		inventory.APIKey("next").PutIn(preview.Records[s.record.Secret], preview.NextGeneration(), time.Time{})
-		if obstacles := s.item(t, preview).obstacles(s.inv, false); (len(obstacles) > 0) != refused {
+		inventory.APIKey("next").PutIn(preview.Records[s.record.Secret], preview.NextStamp(), time.Time{})
+		if obstacles := s.item(t, preview).obstacles(s.inv, consent{}); (len(obstacles) > 0) != refused {
 			t.Errorf("generation %s: %q", generation, obstacles)
-		}
-	}
-}
-
-func TestKnownReadersAreNamedUnlessTheRunRestarts(t *testing.T) {
-	t.Parallel()
-	s := newSituation()
-	s.holds("old", "2")
-	for restart, named := range map[bool]int{false: 2, true: 0} {
-		plan := Plan{options: Options{Restart: restart}}
-		if step := plan.add(s.item(t, s.inv)); len(step.change.ManualRestarts) != named || step.restartsUsers != restart {
-			t.Errorf("restart %t: %+v", restart, step)
 		}
 	}
 }

@@ -17,13 +17,16 @@ func (it *item) problem(message, hint string, commands ...advice.Command) manife
 	return problem.WithAdvice(manifests.Problem{Object: it.id.String(), Message: message}, hint, commands...)
 }
 
+// consent is what lets a run overwrite a Secret that is not its own.
+type consent struct{ force, ownsCluster bool }
+
 // obstacles says why the object in the cluster may not be written. before is the state without the content that this run makes.
-func (it *item) obstacles(before *inventory.Inventory, force bool) (problems manifests.Problems) {
+func (it *item) obstacles(before *inventory.Inventory, c consent) (problems manifests.Problems) {
 	if it.live == nil || it.leftAlone() {
 		return nil
 	}
-	if !force {
-		problems = it.checkOwner(before)
+	if !c.force {
+		problems = it.checkOwner(before, c.ownsCluster)
 	}
 	if message := it.immutableDifference(); message != "" {
 		remove := advice.Kubectl("delete", it.id.Kind, it.id.Name)
@@ -51,13 +54,21 @@ func (it *item) immutableDifference() string {
 }
 
 // checkOwner refuses an object that someone else, or a later run of this install, has written.
-func (it *item) checkOwner(before *inventory.Inventory) manifests.Problems {
+func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manifests.Problems {
 	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
 	var p manifests.Problem
 	switch by := it.writtenBy(); {
 	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == inventory.ServiceAccountKind):
 		return nil
-	case by.Install == "" && !it.isReplaceable():
+	case by.Install == "" && it.isCcoctls():
+		if ibm := it.record.IBM; !ibm.Adopted && len(ibm.Inherited) == 0 {
+			p = it.problem("in the cluster is ccoctl's, and this install did not adopt its service ID", forceHint)
+		} else if !ownsCluster {
+			p = it.problem("in the cluster is ccoctl's, and this install was delivered to another cluster", forceHint)
+		} else {
+			return nil
+		}
+	case by.Install == "" && !it.isStub():
 		p = it.problem("is in the cluster, and credmint did not make it", forceHint)
 	case by.Install != "" && !it.isOurs():
 		p = it.problem("in the cluster belongs to another install (ID "+by.Install+")", forceHint)
@@ -68,7 +79,10 @@ func (it *item) checkOwner(before *inventory.Inventory) manifests.Problems {
 			"make and deliver a new key in one run:", advice.Renew(it.record.Secret.String()).InCluster())
 	case it.isFromLaterRun(before):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
-			"use the latest copy of the state, or overwrite the Secret with", advice.Apply("--force"))
+			"use the latest copy of the state, or merge it into this checkout, or overwrite the Secret with", advice.Apply("--force"))
+	case it.lostMerge(before):
+		p = it.problem("in the cluster is from the side of a git merge that was not kept",
+			"resolve the merge with that side, or overwrite the Secret and restart what uses it:", advice.Apply("--force", "--restart"))
 	default:
 		return nil
 	}
@@ -82,7 +96,15 @@ func (it *item) keyWasRevoked(before *inventory.Inventory) bool {
 
 // isFromLaterRun reports whether another copy of the state has written the Secret since the two parted.
 func (it *item) isFromLaterRun(before *inventory.Inventory) bool {
-	record, live := before.Records[it.record.Secret], it.writtenBy().Generation
+	record, mark := before.Records[it.record.Secret], it.writtenBy()
+	switch {
+	case before.History.IsUnknown(mark, record):
+		return true
+	case before.History.Has(mark.Revision) && mark.Revision != record.Revision:
+		return false
+	}
+	// What remains is a Secret of format 1, which has only its generation, or one that someone has edited.
+	live := mark.Generation
 	if record.Generation == 0 || record.Generation > before.Install.Generation {
 		// This run makes or changes it, so the cluster may hold any generation that this state has had.
 		return live > before.Install.Generation
@@ -91,15 +113,28 @@ func (it *item) isFromLaterRun(before *inventory.Inventory) bool {
 	return live > record.Generation || live == record.Generation && slices.ContainsFunc(it.staleEntries(record), it.wasDelivered)
 }
 
-// isReplaceable recognises the Secrets without our annotation that ours are meant
-// to replace: ccoctl's, and an operator's stub that holds only an entry which ours has too.
-func (it *item) isReplaceable() bool {
+// lostMerge reports whether two checkouts changed a Secret, and the cluster has the one that the state dropped.
+// An API key's may be overwritten: the state counts the other key as superseded, and it works until retire.
+func (it *item) lostMerge(before *inventory.Inventory) bool {
+	record, mark := before.Records[it.record.Secret], it.writtenBy()
+	return record.IBM == nil && record.Generation > 0 && mark.Generation >= record.Generation && mark.Revision != record.Revision && it.changesEntries()
+}
+
+func (it *item) staleStateRefusal() error {
+	return problem.Refuse(it.id.String()+" in the cluster is newer than this state, so the state is a stale copy",
+		"use the latest copy of the state, or merge it into this checkout")
+}
+
+// isCcoctls recognises an API key's Secret that has exactly ccoctl's entries, and no owner.
+func (it *item) isCcoctls() bool {
+	return it.record != nil && it.record.IBM != nil && len(it.liveSecret.OwnerReferences) == 0 &&
+		slices.Equal(slices.Sorted(maps.Keys(it.liveSecret.Data)), []string{inventory.EnvEntry, inventory.APIKeyEntry})
+}
+
+// isStub recognises an operator's placeholder that holds only an entry which ours has too.
+func (it *item) isStub() bool {
 	if it.record == nil {
 		return false
-	}
-	if it.record.IBM != nil {
-		entries := slices.Sorted(maps.Keys(it.liveSecret.Data))
-		return slices.Equal(entries, []string{inventory.EnvEntry, inventory.APIKeyEntry}) && len(it.liveSecret.OwnerReferences) == 0
 	}
 	maker, isStub := it.stubMaker()
 	return isStub && it.record.Private.Extra[maker.StubEntry] != nil

@@ -3,14 +3,14 @@ package delivery
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/consumers"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/internal/workloads"
-	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -19,8 +19,13 @@ import (
 type Options struct {
 	// Only, when set, limits the delivery to the Secrets of the matching records.
 	Only func(*state.Record) bool
-	// Force overwrites others' objects. Restart rolls the workloads that use a changed Secret.
+	// Force overwrites others' objects. Restart restarts the pods that have a Secret's earlier entries.
 	Force, Restart bool
+	// RestartTimeout and Log are those of [consumers.Restarter].
+	RestartTimeout time.Duration
+	Log            func(line string)
+	// NamesEveryPod warns of the pods that may have the earlier entries too, and not only of those that are sure to.
+	NamesEveryPod bool
 	// AllowSandboxKeys lets API keys from the simulator into the cluster.
 	AllowSandboxKeys bool
 	// Owners is set by a run without state. It holds the install that each credential's service ID belongs to, where that is known.
@@ -30,23 +35,36 @@ type Options struct {
 // Plan is the objects to apply and the workloads to restart. The zero value has none.
 type Plan struct {
 	Warnings manifests.Problems
+	target   Target
 	options  Options
 	// generation is the install's when the plan was made.
 	generation int
 	// steps has one for each object that was compared, in the order of delivery.
 	steps    []step
-	restarts []restart
+	restarts consumers.Restarts
+	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
+	hasOldPods bool
+	// Unproven is for the run's [state.Visit].
+	Unproven bool
+	// ownsCluster means that the cluster is this install's, or its first.
+	ownsCluster bool
 }
 
 // step is what happens to one object.
 type step struct {
 	id     inventory.ID
 	change change.Change
-	// credential is the record that a Secret comes from, and writtenBy the install that wrote the one in the cluster.
+	seen   state.Sighting
+	// writtenBy is the install that wrote the object in the cluster.
+	writtenBy string
+
+	// The other fields are a Secret's. credential is the record that it comes from.
 	credential manifests.Ref
-	writtenBy  string
-	// restartsUsers means that the workloads which use this Secret are restarted.
-	restartsUsers bool
+	secret     consumers.Secret
+	// replaces means that the cluster has other entries, and awaited that a later step will ask for proof of these.
+	replaces, awaited bool
+	// watched means that its pods are looked at.
+	watched bool
 }
 
 // wave orders what depends on what. cert-manager replaces a Secret that arrives after its Certificate.
@@ -62,22 +80,20 @@ func wave(id inventory.ID) int {
 
 // NewPlan compares the cluster with a preview of the state, and finds every reason not to write.
 // before is the state without the new keys and certificates that the preview shows.
-func NewPlan(ctx context.Context, client *cluster.Client, before, preview *inventory.Inventory, options Options) (Plan, error) {
-	items := options.items(preview)
-	if preview.Install.Sandbox && !options.AllowSandboxKeys && slices.ContainsFunc(items, (*item).holdsCloudKey) {
-		return Plan{}, problem.Usage("these API keys are from the sandbox, and would stop a real cluster's components working",
-			"pass --sandbox again if this cluster is only a test")
-	}
+func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory, options Options) (Plan, error) {
+	client, items := t.Client, options.items(preview)
 	if err := fetch(ctx, client, items); err != nil {
 		return Plan{}, err
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return wave(a.id) - wave(b.id) })
-	p := Plan{options: options, generation: before.Install.Generation}
+	p := Plan{target: t, options: options, generation: before.Install.Generation}
+	p.ownsCluster = t.Known || len(t.Others) == 0 || slices.ContainsFunc(items, (*item).isOurs)
 	var problems manifests.Problems
 	var writes []*item
+	awaited := awaited(preview.Records)
 	for _, it := range items {
-		problems.Add(it.obstacles(before, options.Force)...)
-		if p.add(it).change.Action.IsWork() {
+		problems.Add(it.obstacles(before, p.consent())...)
+		if p.add(it, awaited).change.Action.IsWork() {
 			writes = append(writes, it)
 		}
 	}
@@ -88,8 +104,40 @@ func NewPlan(ctx context.Context, client *cluster.Client, before, preview *inven
 	if err := checkRights(ctx, client, writes); err != nil {
 		return Plan{}, explain(client, err)
 	}
-	err = p.planRestarts(ctx, client)
+	p.warnOfNewCluster(items, awaited)
+	err = p.planReaders(ctx)
 	return p, explain(client, err)
+}
+
+func (p Plan) consent() consent { return consent{force: p.options.Force, ownsCluster: p.ownsCluster} }
+
+// warnOfNewCluster notices a kubeconfig that may be the wrong one.
+func (p *Plan) warnOfNewCluster(items []*item, awaited map[manifests.Ref]bool) {
+	var others []string
+	for _, other := range p.target.Others {
+		others = append(others, other.String())
+	}
+	rotated := inventory.Filter(items, func(it *item) bool { return it.record != nil && awaited[it.record.Secret] })
+	switch exists := func(it *item) bool { return it.live != nil }; {
+	case p.target.Known || len(items) == 0:
+	case len(others) > 0:
+		p.warn("this cluster is new to this install, which was delivered to "+words.List(others),
+			"check --kubeconfig; from now on, retire and rotate --switch need proof from each of them")
+	case len(rotated) > 0 && !slices.ContainsFunc(rotated, exists) && !slices.ContainsFunc(items, (*item).isOurs):
+		p.warn("this cluster holds nothing of this install, so the values that were rotated may be in use in another",
+			"check --kubeconfig; before you retire them, deliver to any cluster that has them:", advice.InOtherCluster(advice.Apply()))
+		// apply is how an empty cluster gets filled, but a rotation expects something to replace.
+		p.Unproven = slices.ContainsFunc(rotated, func(it *item) bool { return it.record.Generation > p.generation })
+	}
+}
+
+// CheckSandbox refuses to deliver the simulator's keys without consent.
+func (o Options) CheckSandbox(inv *inventory.Inventory) error {
+	if inv.Install.Sandbox && !o.AllowSandboxKeys && slices.ContainsFunc(o.items(inv), (*item).holdsCloudKey) {
+		return problem.Usage("these API keys are from the sandbox, and would stop a real cluster's components working",
+			"pass --sandbox again if this cluster is only a test")
+	}
+	return nil
 }
 
 func (o Options) items(inv *inventory.Inventory) []*item {
@@ -107,18 +155,20 @@ func (o Options) items(inv *inventory.Inventory) []*item {
 
 func (it *item) holdsCloudKey() bool { return it.record != nil && it.record.Kind.IsCloudKey() }
 
-func (p *Plan) add(it *item) step {
+func (p *Plan) add(it *item, awaited map[manifests.Ref]bool) step {
 	s := step{id: it.id, change: it.difference(), writtenBy: it.writtenBy().Install}
+	if it.record != nil && !it.leftAlone() {
+		s.secret, s.awaited = p.target.secretOf(it), awaited[it.record.Secret]
+		s.secret.Arriving = it.changesEntries()
+		s.replaces = s.secret.Arriving && it.live != nil
+		s.watched = p.options.Restart || p.options.NamesEveryPod || s.replaces || s.awaited
+	}
 	if it.record != nil {
 		s.credential = it.record.Secret
 	}
-	switch unfinished := !it.restartAt.IsZero() && !it.leftAlone(); {
-	case p.options.Restart:
-		s.restartsUsers = unfinished || it.changesEntries()
-	case unfinished:
+	s.seen = it.sighting(s.secret.Since)
+	if !s.secret.RestartAt.IsZero() && !p.options.Restart {
 		p.warn("an earlier run did not finish restarting the workloads that use "+it.id.String(), "run", advice.Apply("--restart"))
-	case it.live != nil && it.changesEntries():
-		s.change.ManualRestarts = workloads.ManualRestarts(it.id.Ref())
 	}
 	if it.noCRD {
 		p.warn("the cluster has no CRD for "+it.id.Kind+", so those objects are not applied", "install cert-manager's CRDs, then run", advice.Apply())
@@ -140,10 +190,18 @@ func (p Plan) Changes() (changes change.List) {
 	for _, s := range p.steps {
 		changes = append(changes, s.change)
 	}
-	for _, r := range p.restarts {
-		changes = append(changes, r.change)
+	return append(changes, p.restarts.Changes()...)
+}
+
+// Credentials holds those whose entries the plan puts in the cluster.
+func (p Plan) Credentials() map[manifests.Ref]bool {
+	credentials := map[manifests.Ref]bool{}
+	for _, s := range p.steps {
+		if s.secret.Arriving {
+			credentials[s.credential] = true
+		}
 	}
-	return changes
+	return credentials
 }
 
 // ExistingSecret is a Secret in the cluster that an install has written.

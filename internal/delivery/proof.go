@@ -7,42 +7,182 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/consumers"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// Prove makes sure that the cluster has the records' Secrets as they are now. purpose ends
-// the sentence "the cluster still holds the old value of X, which must first ...".
-func Prove(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, records []*state.Record, purpose string) error {
-	items := secretItems(inv, inventory.SecretsOf(records))
-	if err := fetch(ctx, client, items); err != nil {
+// Claim is what must be true in every cluster before a step takes something away.
+type Claim struct {
+	// Replaced lists the records whose earlier values no Secret and no pod may still have.
+	Replaced []*state.Record
+	// Successors lists the records that must be delivered, as they take the place of others.
+	Successors []*state.Record
+	// Purpose ends the sentence "the cluster still holds the old value of X, which must first ...".
+	Purpose string
+	// IgnoreConsumers turns what is wrong with pods into warnings.
+	IgnoreConsumers bool
+}
+
+// Proof is a claim that holds in the run's own cluster.
+type Proof struct {
+	Warnings manifests.Problems
+	// Seen is what the state has yet to learn of that cluster.
+	Seen map[string]state.Sighting
+	// Elsewhere is a refusal if the claim was not last seen to hold in each other cluster.
+	Elsewhere error
+
+	claim Claim
+}
+
+// Prove checks a claim in the target, and against what was last seen in the other clusters.
+func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim) (Proof, error) {
+	p := Proof{claim: claim, Seen: sightings{}}
+	if err := t.checkIsOurs(ctx, inv, claim); err != nil {
+		return p, err
+	}
+	replaced, successors := secretItems(inv, inventory.SecretsOf(claim.Replaced)), secretItems(inv, inventory.SecretsOf(claim.Successors))
+	if err := fetch(ctx, t.Client, slices.Concat(replaced, successors)); err != nil {
+		return p, err
+	}
+	if err := errors.Join(
+		checkDelivered(inv, replaced, "the cluster is missing %s", claim.Purpose),
+		checkDelivered(inv, successors, "the cluster is missing %s, which takes the place of a Secret that would be pruned", "be replaced"),
+	); err != nil {
+		return p, err
+	}
+	var secrets []consumers.Secret
+	for _, it := range slices.Concat(replaced, successors) {
+		p.Seen[it.id.String()] = it.sighting(t.since(it))
+	}
+	for _, it := range inventory.Filter(replaced, (*item).isCurrent) {
+		secrets = append(secrets, t.secretOf(it))
+	}
+	found, err := consumers.Find(ctx, t.Client, secrets)
+	if err != nil {
+		return p, explain(t.Client, err)
+	}
+	for _, readers := range found {
+		notePods(p.Seen, readers)
+		err = errors.Join(err, p.judgeReaders(readers))
+	}
+	for _, other := range t.Others {
+		p.Elsewhere = errors.Join(p.Elsewhere, p.judgeCluster(other, inv))
+	}
+	p.Seen = t.news(p.Seen)
+	return p, err
+}
+
+const assumeHint = "if the earlier values are in use nowhere, vouch for that with --assume-delivered"
+
+// checkIsOurs refuses a cluster that can prove nothing about this install.
+func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory, claim Claim) error {
+	if t.remembered.Unproven && len(t.Others) == 0 && len(claim.Replaced) > 0 {
+		return problem.Refuse("this cluster held nothing of this install until rotate wrote to it, so the earlier values may be in use in another",
+			assumeHint+"; otherwise deliver to the cluster that has them:", advice.InOtherCluster(advice.Apply()))
+	}
+	if t.Known {
+		return nil
+	}
+	holds, err := t.holdsAnything(ctx, inv)
+	if err != nil || holds {
 		return err
 	}
-	var missing, old, unread []string
+	return problem.Refuse("cluster "+t.String()+" holds nothing of this install, so it is no proof", "check --kubeconfig and --context; "+assumeHint)
+}
+
+func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purpose string) (err error) {
+	var missing, old []string
 	for _, it := range items {
 		switch name := it.id.Ref().String(); {
 		case it.live == nil && it.orphaned:
 		case it.live == nil:
 			missing = append(missing, name)
-		case len(it.staleEntries(it.record)) > 0:
+		case it.isOurs() && inv.History.IsUnknown(it.writtenBy(), it.record):
+			err = errors.Join(err, it.staleStateRefusal())
+		case !it.isCurrent():
 			old = append(old, name)
-		case !it.restartAt.IsZero():
-			unread = append(unread, name)
 		}
 	}
-	refuse := func(names []string, format, condition string, fix advice.Command) error {
+	refuse := func(names []string, format, condition string) error {
 		if slices.Sort(names); len(names) == 0 {
 			return nil
 		}
 		return problem.Refuse(fmt.Sprintf(format, words.List(names)),
-			condition+"deliver the Secrets, and try again once the workloads have picked them up: run", fix)
+			condition+"deliver the Secrets, and try again once the workloads have picked them up: run", advice.Apply())
 	}
-	return errors.Join(
-		refuse(missing, "the cluster is missing %s", "if this is the right cluster, ", advice.Apply()),
-		refuse(old, "the cluster still holds the old value of %s, which must first "+purpose, "", advice.Apply()),
-		refuse(unread, "an earlier run did not finish restarting the workloads that use %s", "", advice.Apply("--restart")),
-	)
+	return errors.Join(err,
+		refuse(missing, missingFormat, "if this is the right cluster, "),
+		refuse(old, "the cluster still holds the old value of %s, which must first "+purpose, ""))
+}
+
+func notePods(seen sightings, readers consumers.Readers) {
+	name := inventory.SecretID(readers.Ref).String()
+	sighting := seen[name]
+	sighting.Pods = checkOf(readers)
+	seen[name] = sighting
+}
+
+// judgeReaders refuses on a pod that is sure to have the earlier value, and warns of one that may.
+func (p *Proof) judgeReaders(r consumers.Readers) error {
+	if r.Hidden {
+		p.Warnings.Add(hiddenPods(r.Namespace))
+	}
+	if doubtful := r.Doubtful(); len(doubtful) > 0 {
+		p.Warnings.Add(problem.New(fmt.Sprintf("pods that started before Secret %s was delivered may not have read it again: %s", r.Ref, consumers.Describe(doubtful)),
+			"if they read it only at start, run", advice.Apply("--restart")))
+	}
+	var message string
+	switch blocking := r.Blocking(); {
+	case len(blocking) > 0:
+		message = fmt.Sprintf("pods that started before Secret %s was delivered still have its old value: %s", r.Ref, consumers.Describe(blocking))
+	case r.StaleCopy != "":
+		message = fmt.Sprintf("the operator has not copied the new key of Secret %s to Secret %s, which its pods read", r.Ref, r.StaleCopy)
+	case !r.RestartAt.IsZero():
+		message = "an earlier run did not finish restarting the workloads that use " + r.Ref.String()
+	default:
+		return nil
+	}
+	return p.refuseUnlessForced(message, "restart them and let the rollouts finish, or pass --force to break them: run", advice.Apply("--restart"))
+}
+
+func (p *Proof) refuseUnlessForced(message, hint string, fix advice.Command) error {
+	if p.claim.IgnoreConsumers {
+		p.Warnings.Add(problem.New(message, "--force goes on all the same; to mend them, run", fix))
+		return nil
+	}
+	return problem.Refuse(message, hint, fix)
+}
+
+func hiddenPods(namespace string) manifests.Problem {
+	return problem.New("this user may not list pods in "+namespace+", so credmint did not check that they have the new Secrets", rightsHint)
+}
+
+const forgetHint = "if that cluster is gone, pass --forget-cluster %s; otherwise"
+
+// judgeCluster goes by what was last seen in a cluster that this run cannot reach.
+func (p *Proof) judgeCluster(c history.Cluster, inv *inventory.Inventory) error {
+	hint := fmt.Sprintf(forgetHint, c.ID)
+	if lagging := Lagging(c, inv, slices.Concat(p.claim.Replaced, p.claim.Successors)); len(lagging) > 0 {
+		return problem.Refuse(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, words.List(lagging)),
+			hint+" deliver to it first, with its kubeconfig:", advice.InOtherCluster(advice.Apply()))
+	}
+	var unready []string
+	for _, secret := range inventory.SecretsOf(p.claim.Replaced) {
+		switch seen := c.Seen[secret.ID().String()]; {
+		case seen.Pods == state.PodsHidden:
+			p.Warnings.Add(problem.New("nobody who could list pods has checked those in cluster "+c.String(), rightsHint))
+		case seen.Pods != state.PodsCurrent && seen.UID != "":
+			unready = append(unready, secret.Ref().String())
+		}
+	}
+	if len(unready) == 0 {
+		return nil
+	}
+	return p.refuseUnlessForced(fmt.Sprintf("cluster %s also has this install, and its pods were not seen to have the current %s", c, words.List(unready)),
+		hint+" restart them, and once they are up run this or the following with its kubeconfig:", advice.InOtherCluster(advice.Apply("--restart")))
 }

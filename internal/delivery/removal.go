@@ -2,9 +2,14 @@ package delivery
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/consumers"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
@@ -15,8 +20,15 @@ import (
 
 // Removal is the objects to delete from the cluster, and the pull secrets to detach. The zero value has none.
 type Removal struct {
+	Warnings manifests.Problems
+	// Elsewhere is a refusal if another cluster was not last seen without them.
+	Elsewhere error
+
+	target    Target
 	installID string
-	steps     []removalStep
+	// absent holds those that the cluster has none of this install's of.
+	absent sightings
+	steps  []removalStep
 }
 
 type removalStep struct {
@@ -26,29 +38,82 @@ type removalStep struct {
 }
 
 // NewRemoval lists those of the Secrets and objects that the cluster has. It deletes only what this install wrote, and never what others share.
+// It refuses a Secret that is in use, unless ignoreConsumers is set.
 func NewRemoval(
-	ctx context.Context, client *cluster.Client, inv *inventory.Inventory, secrets []inventory.Secret, objects []state.Object,
+	ctx context.Context, t Target, inv *inventory.Inventory, secrets []inventory.Secret, objects []state.Object, ignoreConsumers bool,
 ) (Removal, error) {
 	items := slices.Concat(objectItems(inv, objects), secretItems(inv, secrets))
-	if err := fetch(ctx, client, items); err != nil {
+	if err := fetch(ctx, t.Client, items); err != nil {
 		return Removal{}, err
 	}
-	r := Removal{installID: inv.Install.ID}
-	for _, it := range inventory.Filter(items, func(it *item) bool { return it.live != nil }) {
+	r := Removal{target: t, installID: inv.Install.ID, absent: sightings{}}
+	for _, it := range items {
 		if it.record != nil && it.isOurs() && it.isFromLaterRun(inv) {
-			// A later run may still deliver it.
-			return Removal{}, problem.Refuse(it.id.String()+" in the cluster is newer than this state, so the state is a stale copy",
-				"use the latest copy of the state")
+			return Removal{}, it.staleStateRefusal() // A later run may still deliver it.
 		}
-		r.steps = append(r.steps, it.removal())
+		if it.live != nil {
+			r.steps = append(r.steps, it.removal())
+		}
+		if !it.isOurs() {
+			r.absent[it.id.String()] = state.Sighting{}
+		}
 	}
-	return r, nil
+	for _, other := range t.Others {
+		r.Elsewhere = errors.Join(r.Elsewhere, checkRemovedFrom(other, items))
+	}
+	err := r.checkUnused(ctx, items, ignoreConsumers)
+	return r, err
 }
+
+// checkUnused covers a key whose Secret is gone already, since a pod may hold it still.
+func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumers bool) (err error) {
+	var secrets []manifests.Ref
+	for _, it := range items {
+		if it.record != nil && (it.isOurs() || it.live == nil && it.holdsCloudKey()) {
+			secrets = append(secrets, it.id.Ref())
+		}
+	}
+	usage, err := consumers.FindUsers(ctx, r.target.Client, secrets)
+	if err != nil {
+		return explain(r.target.Client, err)
+	}
+	if len(usage.Hidden) > 0 {
+		r.Warnings.Add(problem.New("this user may not list these kinds, so credmint did not check that none uses what is pruned: "+strings.Join(usage.Hidden, ", "), rightsHint))
+	}
+	for _, secret := range secrets {
+		switch message := "Secret " + secret.String() + " is still used by " + words.List(usage.Users[secret]); {
+		case len(usage.Users[secret]) == 0:
+		case ignoreConsumers:
+			r.Warnings.Add(problem.New(message, "--force prunes it all the same"))
+		default:
+			err = errors.Join(err, problem.Refuse(message,
+				"if it should stay, mint with the input that requests it; otherwise change what uses it, or pass --force"))
+		}
+	}
+	return err
+}
+
+// checkRemovedFrom wants each cluster pruned before the state forgets what there is to prune.
+func checkRemovedFrom(c history.Cluster, items []*item) error {
+	var left []string
+	for _, it := range items {
+		if seen, wasSeen := c.Seen[it.id.String()]; it.goesWhole() && (!wasSeen || seen.UID != "") {
+			left = append(left, it.id.String())
+		}
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	return problem.Refuse(fmt.Sprintf("cluster %s may still use %s, so the prune goes no further than this cluster", c, words.List(left)),
+		fmt.Sprintf(forgetHint, c.ID)+" run the same command with its kubeconfig")
+}
+
+func (it *item) goesWhole() bool { return it.object == nil || it.object.Orphaned && !it.object.Shared }
 
 func (it *item) removal() removalStep {
 	s := removalStep{id: cluster.ID(it.id), change: change.ToCluster(it.id, change.Keep, "it is not credmint's alone")}
-	switch goesWhole := it.object == nil || it.object.Orphaned && !it.object.Shared; {
-	case goesWhole && it.isOurs():
+	switch {
+	case it.goesWhole() && it.isOurs():
 		s.change.Action, s.change.Detail = change.Delete, ""
 	case it.id.Kind == inventory.ServiceAccountKind:
 		if s.detach = it.object.Detached; it.object.Orphaned {
@@ -68,7 +133,9 @@ func (r Removal) Changes() (changes change.List) {
 }
 
 // Apply stops at the first failure.
-func (r Removal) Apply(ctx context.Context, client *cluster.Client, journal *change.Journal) error {
+func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
+	client := r.target.Client
+	journal.Saw(r.target.news(r.absent))
 	for _, s := range r.steps {
 		var err error
 		switch s.change.Action {
@@ -81,6 +148,9 @@ func (r Removal) Apply(ctx context.Context, client *cluster.Client, journal *cha
 		}
 		if journal.Record(s.change, err) != nil {
 			return explain(client, err)
+		}
+		if s.change.Action == change.Delete {
+			journal.Saw(sightings{s.id.String(): {}})
 		}
 	}
 	return nil

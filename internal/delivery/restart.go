@@ -3,88 +3,132 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/consumers"
 	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// restart is one workload to roll.
-type restart struct {
-	id     inventory.ID
-	change change.Change
-	// secrets names the changed Secrets that it uses.
-	secrets []string
-}
-
-func (p *Plan) planRestarts(ctx context.Context, client *cluster.Client) error {
-	changed := map[string][]string{}
-	for _, s := range p.steps {
-		if s.restartsUsers {
-			changed[s.id.Namespace] = append(changed[s.id.Namespace], s.id.Name)
+// planReaders looks at the pods that the delivery bears on, and plans their restarts or warns of them.
+func (p *Plan) planReaders(ctx context.Context) error {
+	var secrets []consumers.Secret
+	var steps []*step
+	for i, s := range p.steps {
+		if s.watched {
+			secrets, steps = append(secrets, s.secret), append(steps, &p.steps[i])
 		}
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(changed)) {
-		all, err := client.Workloads(ctx, namespace)
-		if err != nil {
+	found, err := consumers.Find(ctx, p.target.Client, secrets)
+	if err != nil {
+		return err
+	}
+	if p.options.Restart {
+		if p.restarts, err = consumers.PlanRestarts(ctx, p.target.Client, found); err != nil {
 			return err
 		}
-		for _, workload := range all {
-			used := inventory.Filter(changed[namespace], func(name string) bool { return slices.Contains(workload.Secrets, name) })
-			if len(used) == 0 {
-				continue
-			}
-			id := inventory.ID(workload.ID)
-			p.restarts = append(p.restarts, restart{id, change.ToCluster(id, change.Restart, "uses "+words.List(used)), used})
-			if workload.Manual {
-				p.warn(id.String()+" is paused or updates OnDelete, so its pods keep the old Secret",
-					"resume it, or delete its pods, before you retire the old one")
-			}
+		p.Warnings.Add(p.restarts.Warnings...)
+	}
+	for i, readers := range found {
+		p.hasOldPods = p.hasOldPods || len(readers.Old) > 0
+		// The known workloads are named wherever this run does not see to them.
+		if steps[i].replaces && (!p.options.Restart || p.restarts.Skips(readers.Ref)) {
+			steps[i].change.ManualRestarts = workloads.ManualRestarts(readers.Ref)
+		}
+		if !p.options.Restart {
+			p.warnOfOldPods(readers)
 		}
 	}
 	return nil
 }
 
-// restart rolls the workloads that use these Secrets, a namespace at a time.
-func (p Plan) restart(ctx context.Context, client *cluster.Client, secrets []*item, journal *change.Journal) (err error) {
-	byNamespace := map[string][]*item{}
-	for _, it := range secrets {
-		byNamespace[it.id.Namespace] = append(byNamespace[it.id.Namespace], it)
+func (p *Plan) warnOfOldPods(readers consumers.Readers) {
+	pods := readers.Blocking()
+	if p.options.NamesEveryPod {
+		if pods = readers.NeedingRestart(); readers.Hidden {
+			p.Warnings.Add(hiddenPods(readers.Namespace))
+		}
+	}
+	if len(pods) > 0 {
+		p.warn(fmt.Sprintf("pods keep the old value of Secret %s until they are restarted: %s", readers.Ref, consumers.Describe(pods)),
+			"run", advice.Apply("--restart", "--only", p.credentialOf(readers.Ref).String()))
+	}
+}
+
+func (p *Plan) credentialOf(secret manifests.Ref) manifests.Ref {
+	return p.steps[slices.IndexFunc(p.steps, func(s step) bool { return s.id == inventory.SecretID(secret) })].credential
+}
+
+// Finish restarts the planned workloads, and notes which Secrets every pod now has.
+func (w Written) Finish(ctx context.Context, journal *change.Journal) error {
+	if w.hasOldPods && (w.wrote || w.restarts.Changes().HasWork(change.InCluster)) {
+		// The cluster's times have no finer unit, so a pod that started in the second of the delivery would count as old.
+		if err := consumers.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	err := w.restart(ctx, journal)
+	var secrets []consumers.Secret
+	for _, s := range w.steps {
+		if s.awaited && s.seen.Holds != "" {
+			secrets = append(secrets, s.secret)
+		}
+	}
+	found, findErr := consumers.Find(ctx, w.target.Client, secrets)
+	if findErr != nil {
+		return errors.Join(err, explain(w.target.Client, findErr))
+	}
+	seen := w.sightings()
+	for _, readers := range found {
+		notePods(seen, readers)
+	}
+	journal.Saw(w.target.news(seen))
+	return err
+}
+
+// restart takes a namespace at a time. Its Secrets keep their annotation until all of its restarts are done.
+func (w Written) restart(ctx context.Context, journal *change.Journal) (err error) {
+	if !w.options.Restart {
+		return nil
+	}
+	byNamespace := map[string][]*consumers.Secret{}
+	for i, s := range w.steps {
+		if s.watched {
+			byNamespace[s.id.Namespace] = append(byNamespace[s.id.Namespace], &w.steps[i].secret)
+		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		restarts := inventory.Filter(p.restarts, func(r restart) bool { return r.id.Namespace == namespace })
-		err = errors.Join(err, explain(client, restartUsers(ctx, client, restarts, byNamespace[namespace], journal)))
+		err = errors.Join(err, explain(w.target.Client, w.restartReaders(ctx, byNamespace[namespace], journal)))
 	}
 	return err
 }
 
-// restartUsers gives each workload the time of its Secrets' latest change, so that a second try rolls none again.
-func restartUsers(ctx context.Context, client *cluster.Client, restarts []restart, secrets []*item, journal *change.Journal) (err error) {
-	slices.SortStableFunc(secrets, func(a, b *item) int { return a.restartAt.Compare(b.restartAt) })
-	for _, r := range restarts {
-		var latest time.Time
-		for _, it := range secrets {
-			if slices.Contains(r.secrets, it.id.Name) {
-				latest = it.restartAt
-			}
-		}
-		if !latest.IsZero() {
-			err = errors.Join(err, journal.Record(r.change, client.Restart(ctx, cluster.ID(r.id), latest)))
-		}
+func (w Written) restartReaders(ctx context.Context, secrets []*consumers.Secret, journal *change.Journal) error {
+	// The oldest annotation goes first, so that the latest time is still there if the run dies in between.
+	slices.SortStableFunc(secrets, func(a, b *consumers.Secret) int { return a.RestartAt.Compare(b.RestartAt) })
+	values := make([]consumers.Secret, len(secrets))
+	for i, secret := range secrets {
+		values[i] = *secret
 	}
-	if err != nil {
+	restarter := consumers.Restarter{Client: w.target.Client, Timeout: w.options.RestartTimeout, Log: w.options.Log}
+	if err := restarter.Apply(ctx, w.restarts, values, journal); err != nil {
 		return err
 	}
-	// The oldest goes first, so that the latest time is still there if the run dies in between.
-	for _, it := range secrets {
-		if err := client.RemoveAnnotation(ctx, cluster.ID(it.id), manifests.RestartAnnotation); err != nil {
+	for _, secret := range secrets {
+		if secret.RestartAt.IsZero() {
+			continue
+		}
+		if err := w.target.Client.RemoveAnnotation(ctx, cluster.ID(inventory.SecretID(secret.Ref)), manifests.RestartAnnotation); err != nil {
 			return err
 		}
+		secret.RestartAt = time.Time{}
 	}
 	return nil
 }

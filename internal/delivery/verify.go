@@ -121,7 +121,7 @@ func (it *item) staleFinding(detail string) manifests.Problem {
 			return it.problem(fmt.Sprintf("in the cluster is a stub with only a %s, which %s", maker.StubEntry, maker.StubSymptom), "", advice.Apply())
 		}
 	}
-	if obstacles := it.obstacles(it.inv, false); len(obstacles) > 0 {
+	if obstacles := it.obstacles(it.inv, consent{ownsCluster: true}); len(obstacles) > 0 {
 		return obstacles[0]
 	}
 	return it.problem("in the cluster is stale: "+detail, "", advice.Apply())

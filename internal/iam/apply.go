@@ -40,7 +40,7 @@ func (p Plan) Preview(clone *inventory.Inventory) {
 		if t.recordIntent(record, time.Time{}); t.newKey {
 			promotePendingKey(record, time.Time{})
 		}
-		inventory.APIKey(record.Private.APIKey).PutIn(record, clone.NextGeneration(), time.Time{})
+		inventory.APIKey(record.Private.APIKey).PutIn(record, clone.NextStamp(), time.Time{})
 	}
 }
 
@@ -61,7 +61,7 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 	if err := w.journal.SaveDurably(record); err != nil {
 		return err
 	}
-	id, mark := t.id, w.serviceIDMark(record.Secret, ibm.Nonce)
+	id, mark := t.id, w.serviceIDMark(record, ibm.Nonce)
 	if id == nil {
 		created, keyID, err := w.client.CreateServiceID(ctx, ibm.Name, mark, w.pendingKey(record), sent.serviceID)
 		if err != nil {
@@ -76,7 +76,7 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 	}
 	ibm.Adopting = false
 	// These go first: a duplicate may hold the pending key's value, which IAM lets only one key have.
-	duplicatesErr := w.deleteDuplicates(ctx, t.duplicates)
+	duplicatesErr := w.deleteDuplicates(ctx, record, t.duplicates)
 	return errors.Join(duplicatesErr, w.grantAndKey(ctx, record, t, *id, sent.key))
 }
 
@@ -132,7 +132,7 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 		ibm.Inherited = append(ibm.Inherited, key.ID)
 	}
 	if t.adopting {
-		ibm.Adopting, ibm.Held, ibm.Inherited = true, ibmcloud.Granted(t.policies), nil
+		ibm.Adopting, ibm.Adopted, ibm.Held, ibm.Inherited = true, true, ibmcloud.Granted(t.policies), nil
 		for _, key := range t.keys {
 			if !slices.Contains(keyIDs(recordedKeys(ibm)), key.ID) {
 				ibm.Inherited = append(ibm.Inherited, key.ID)
@@ -178,7 +178,7 @@ func (w writer) createPendingKey(ctx context.Context, record *state.Record, sent
 		if err = w.client.CheckKey(ctx, record.Private.PendingKey, ibm.IAMID, true); !errors.Is(err, ibmcloud.ErrKeyRefused) {
 			return err
 		}
-		if err := w.client.DeleteKey(ctx, ibm.Pending.ID); err != nil {
+		if err := w.deleteKeys(ctx, record, ibm.Pending.ID); err != nil {
 			return err
 		}
 		ibm.Pending, record.Private.PendingKey = nil, ""
@@ -202,28 +202,37 @@ func notePolicy(ibm *state.IBM, target ibmcloud.Target, id string) {
 	ibm.PolicyIDs = append(ibm.PolicyIDs, state.PolicyID{Target: target, ID: id})
 }
 
-func (w writer) deleteDuplicates(ctx context.Context, d duplicates) error {
+func (w writer) deleteDuplicates(ctx context.Context, record *state.Record, d duplicates) error {
 	var errs []error
 	for _, id := range d.duplicateIDs {
 		errs = append(errs, w.client.DeleteServiceID(ctx, id))
 	}
-	return errors.Join(append(errs, w.deleteKeys(ctx, d.duplicateKeys))...)
+	return errors.Join(append(errs, w.deleteKeys(ctx, record, d.duplicateKeys...))...)
 }
 
-func (w writer) deleteKeys(ctx context.Context, ids []string) error {
-	var errs []error
+// deleteKeys is the one place where a single key is revoked. It tells the history of each.
+func (w writer) deleteKeys(ctx context.Context, record *state.Record, ids ...string) (err error) {
 	for _, id := range ids {
-		errs = append(errs, w.client.DeleteKey(ctx, id))
+		if deleteErr := w.client.DeleteKey(ctx, id); deleteErr != nil {
+			err = errors.Join(err, deleteErr)
+		} else {
+			w.journal.Revoked(record.Secret, id)
+		}
 	}
-	return errors.Join(errs...)
+	return err
 }
 
-// revokeSuperseded forgets a key only after IAM has deleted it, so that none is ever live and unknown.
-func (w writer) revokeSuperseded(ctx context.Context, record *state.Record) error {
-	var errs []error
-	record.IBM.Superseded = slices.DeleteFunc(record.IBM.Superseded, func(key state.Key) bool {
-		errs = append(errs, w.client.DeleteKey(ctx, key.ID))
-		return errs[len(errs)-1] == nil
-	})
-	return errors.Join(append(errs, w.journal.Save(record))...)
+// revokeEarlier revokes the superseded keys, and these others. It forgets a key only after IAM has deleted it, so that none is ever live and unknown.
+func (w writer) revokeEarlier(ctx context.Context, record *state.Record, others ...string) (err error) {
+	ibm := record.IBM
+	ibm.Adopted = ibm.Adopted || len(ibm.Inherited) > 0
+	for _, id := range slices.Concat(others, keyIDs(ibm.Superseded)) {
+		if deleteErr := w.deleteKeys(ctx, record, id); deleteErr != nil {
+			err = errors.Join(err, deleteErr)
+			continue
+		}
+		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key state.Key) bool { return key.ID == id })
+		ibm.Inherited = slices.DeleteFunc(ibm.Inherited, func(inherited string) bool { return inherited == id })
+	}
+	return errors.Join(err, w.journal.Save(record))
 }

@@ -131,12 +131,23 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.
 		switch {
 		case s.id != nil:
 			d.ids = append(d.ids, *s.id)
-		case err == nil && record.IBM.ID != "" && len(s.notOwned) == 0:
+		case err == nil && record.IBM.ID == "":
+			d.Warnings.Add(a.warnOfUnresolvedCreate(record))
+		case err == nil && len(s.notOwned) == 0:
 			d.Warnings.Add(a.suggestDestroyByName("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
 				"if someone else made the install, use a key that has Operator on iam-identity, and run"))
 		}
 		return err
 	})
+}
+
+// warnOfUnresolvedCreate is for a record whose create call may have been sent, and whose service ID cannot be found.
+func (o owner) warnOfUnresolvedCreate(record *state.Record) manifests.Problem {
+	message := "an earlier run may have created service ID " + record.IBM.Name + ", with a key, and IAM does not show it yet"
+	if record.Orphaned {
+		return problem.New(message, "if it turns up, delete it in IAM")
+	}
+	return o.suggestDestroyByName(message, "in a few minutes, to delete it if it has turned up, run")
 }
 
 // suggestDestroyByName gives no advice for a sandbox: without its state, that command would go to the real account.
@@ -162,8 +173,16 @@ func (d Deletion) Changes() (changes change.List) {
 
 // Apply deletes the service IDs. One's failure holds up no other.
 func (d Deletion) Apply(ctx context.Context, session *Session, journal *change.Journal) error {
+	records := map[string]*state.Record{}
+	for _, record := range journal.Inventory.Records.Where(mayHaveServiceID) {
+		records[record.IBM.ID] = record
+	}
 	return parallel.All(ctx, d.ids, session.workers(), func(id ibmcloud.ServiceID) error {
-		c := deletionOf(id)
-		return journal.Record(c, problem.About(c.Ref, session.client.DeleteServiceID(ctx, id.ID)))
+		c, err := deletionOf(id), session.client.DeleteServiceID(ctx, id.ID)
+		if record := records[id.ID]; record != nil && err == nil {
+			known := slices.Concat(keyIDs(recordedKeys(record.IBM)), record.IBM.Inherited)
+			journal.Revoked(record.Secret, inventory.Filter(known, func(id string) bool { return id != "" })...)
+		}
+		return journal.Record(c, problem.About(c.Ref, err))
 	})
 }

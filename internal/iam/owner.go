@@ -24,9 +24,9 @@ func (o owner) keyMark(nonce string) ibmcloud.Mark {
 	return ibmcloud.Mark{Name: o.install.Name, Install: o.install.ID, Nonce: nonce}
 }
 
-func (o owner) serviceIDMark(secret manifests.Ref, nonce string) ibmcloud.Mark {
+func (o owner) serviceIDMark(record *state.Record, nonce string) ibmcloud.Mark {
 	mark := o.keyMark(nonce)
-	mark.Secret = secretDigest(secret)
+	mark.Secret, mark.Reclaimed = secretDigest(record.Secret), record.IBM.Reclaimed
 	return mark
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
@@ -37,6 +38,8 @@ type Intent struct {
 
 	// refresh is set for refresh-keys, which has rules of its own: see refresh.go.
 	refresh bool
+	// leaked is set for revoke.
+	leaked bool
 }
 
 // Plan is the service IDs, roles and keys to add. The zero value has none.
@@ -66,9 +69,9 @@ func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, i
 		return Plan{}, from, nil
 	}
 	inv := from.Clone()
-	p := &planner{Intent: intent, owner: owner{&inv.Install}, records: inv.Records.Named(intent.Secrets)}
+	p := &planner{Intent: intent, owner: owner{&inv.Install}, log: inv.History, records: inv.Records.Named(intent.Secrets)}
 	p.nameServiceIDs(inv.Records)
-	if intent.Offline && !session.canSignIn() {
+	if intent.Offline && !session.CanSignIn() {
 		p.planOffline()
 		return p.plan, inv, nil
 	}
@@ -99,6 +102,15 @@ func (p Plan) Changes() (changes change.List) {
 	return changes
 }
 
+// Compared holds the credentials that the plan has looked at.
+func (p Plan) Compared() map[manifests.Ref]bool {
+	compared := map[manifests.Ref]bool{}
+	for _, t := range p.tasks {
+		compared[t.change.Ref] = true
+	}
+	return compared
+}
+
 // Blocked is the error that Apply is sure to return, for the credentials that cannot be served.
 func (p Plan) Blocked() (err error) {
 	for _, t := range p.tasks {
@@ -111,6 +123,7 @@ func (p Plan) Blocked() (err error) {
 type planner struct {
 	Intent
 	owner
+	log     history.Log
 	records []*state.Record
 	plan    Plan
 }
@@ -169,8 +182,8 @@ func (p *planner) decideAll() error {
 		record := p.records[i]
 		if t.blocked == nil {
 			problems.Add(p.checkOwnership(record, t.survey)...)
-			if !p.Adopt {
-				refusals = append(refusals, t.checkNotStale(record))
+			if !p.Adopt && !p.leaked {
+				refusals = append(refusals, t.checkNotStale(record, p.log))
 			}
 			p.decide(record, t)
 		}
@@ -214,11 +227,11 @@ func (p *planner) planOffline() {
 // keyCeiling leaves room under IAM's limit for the keys that people and emergencies need.
 const keyCeiling = ibmcloud.KeyLimit - 4
 
-func (s survey) hasRoomForKey() bool {
-	if s.keyWorks {
+func (s survey) hasRoomForKey(leaked bool) bool {
+	if s.keyWorks && !leaked {
 		return len(s.keys) < keyCeiling
 	}
-	// A dead key is an emergency: retire will not make room until it is replaced.
+	// A dead or leaked key is an emergency: retire will not make room until it is replaced.
 	return len(s.keys) < ibmcloud.KeyLimit
 }
 
@@ -238,7 +251,7 @@ func (p *planner) decide(record *state.Record, t *task) {
 	t.change.NewContent = t.newKey || len(record.Private.Data) == 0
 
 	switch {
-	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey():
+	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey(p.leaked):
 		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more",
 			record.Secret, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
 			"delete any that people added, and revoke the superseded ones: run", advice.Retire())
@@ -253,7 +266,7 @@ func (p *planner) describe(record *state.Record, t *task, renewal string) (_ cha
 		return change.Create, "its service ID was deleted"
 	case t.id == nil || ibm.Key == nil && !t.adopting:
 		return change.Create, "service ID " + ibm.Name
-	case p.refresh && (t.adopting || len(t.unknownKeys) > 0):
+	case (p.refresh || p.leaked) && (t.adopting || len(t.unknownKeys) > 0):
 		return change.Renew, "service ID " + ibm.Name
 	case t.adopting:
 		return change.Adopt, fmt.Sprintf("%s; leaves its %s alone", t.id.Name, words.Count(len(t.keys), "key"))
@@ -265,6 +278,8 @@ func (p *planner) describe(record *state.Record, t *task, renewal string) (_ cha
 		return change.Renew, "its key was deleted or disabled"
 	case len(t.missing) > 0:
 		return change.Update, "adds " + p.describeGrants(t.missing) + "; same key"
+	case t.lacksMark && t.id.Mark.Reclaimed != ibm.Reclaimed:
+		return change.Update, "requested again"
 	case t.lacksMark || ibm.Adopting || t.hasDuplicates() || len(record.Private.Data) == 0:
 		return change.Update, "finishes what an earlier run left; same key"
 	}

@@ -122,13 +122,17 @@ func (w writer) remove(ctx context.Context, record *state.Record, r removal) err
 	if r.id == nil {
 		return nil
 	}
-	if err := w.deleteDuplicates(ctx, r.duplicates); err != nil {
+	if err := w.deleteDuplicates(ctx, record, r.duplicates); err != nil {
 		return err
 	}
 	if !r.shared {
-		return w.client.DeleteServiceID(ctx, r.id.ID)
+		err := w.client.DeleteServiceID(ctx, r.id.ID)
+		if err == nil {
+			w.journal.Revoked(record.Secret, r.ownKeys...)
+		}
+		return err
 	}
-	if err := w.deleteKeys(ctx, r.ownKeys); err != nil {
+	if err := w.deleteKeys(ctx, record, r.ownKeys...); err != nil {
 		return err
 	}
 	ibm := record.IBM

@@ -62,6 +62,8 @@ func (o owner) reasonToRenew(record *state.Record, selection change.Selection, n
 		return "as asked"
 	case record.IBM.Pending != nil && !selection.DueBy.IsZero():
 		return "the last rotation was cut short"
+	case !selection.DueBy.IsZero() && record.IBM.Key.Created.After(now.Add(24*time.Hour)):
+		return "it is dated in the future, so its age is unknown"
 	case selection.Covers(record.IBM.Key.Created.Add(o.keyMaxAge())):
 		return "it is " + words.Span(now.Sub(record.IBM.Key.Created)) + " old"
 	}
@@ -82,6 +84,14 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 		condition.Summary = "a key that was passed through"
 	}
 	return condition
+}
+
+// CurrentKeyID is that of the key which the record's Secret holds, or "".
+func CurrentKeyID(record *state.Record) string {
+	if !HasKey(record) {
+		return ""
+	}
+	return record.IBM.Key.ID
 }
 
 // NextStep is the command that finishes a key's rotation, or nil.

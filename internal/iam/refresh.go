@@ -2,9 +2,11 @@ package iam
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
@@ -20,6 +22,7 @@ const grantedNonce = "granted"
 
 // Refresh is the plan of ccoctl's refresh-keys. It gives each service ID a new key, whoever made it, and leaves
 // its policies as they are. Once the new keys are delivered, it revokes those that credmint or ccoctl made before.
+// [NewRevocation] returns one too.
 type Refresh struct {
 	Plan
 	// Owners holds the ID of the install that each service ID is marked with, or "" for ccoctl's.
@@ -62,7 +65,7 @@ func NewRefresh(
 			r.Owners[record.Secret] = t.id.Mark.Install
 		}
 		if t.change.NewContent {
-			r.planRevocation(o, record, t)
+			r.planRevocation(record, t, func(key ibmcloud.Key) bool { return key.ByCcoctl() || key.Mark.Name == o.install.Name })
 		}
 	}
 	return r, inv, problems.Err()
@@ -89,7 +92,8 @@ func (o owner) isHalfMade(record *state.Record, id ibmcloud.ServiceID) bool {
 	return id.Mark.Install == o.install.ID && record.IBM.Key == nil && len(ibmcloud.Subtract(o.wantedGrants(record), record.IBM.Held)) == 0
 }
 
-func (r *Refresh) planRevocation(o owner, record *state.Record, t *task) {
+// planRevocation takes the recorded keys, and those others that go too. It returns the keys that stay.
+func (r *Refresh) planRevocation(record *state.Record, t *task, goes func(ibmcloud.Key) bool) (staying []ibmcloud.Key) {
 	var recorded, unrecorded []string
 	ibm := record.IBM
 	if t.id != nil && t.id.ID == ibm.ID {
@@ -100,13 +104,50 @@ func (r *Refresh) planRevocation(o owner, record *state.Record, t *task) {
 	for _, key := range t.keys {
 		// A pending key, which an earlier run made and never delivered, is about to become the new one.
 		pending := ibm.Pending != nil && key.Mark.Nonce == ibm.Pending.Nonce
-		if !pending && !slices.Contains(recorded, key.ID) && (key.ByCcoctl() || key.Mark.Name == o.install.Name) {
+		switch {
+		case pending || slices.Contains(recorded, key.ID):
+		case goes(key):
 			unrecorded = append(unrecorded, key.ID)
+		default:
+			staying = append(staying, key)
 		}
 	}
 	if all := slices.Concat(recorded, unrecorded); len(all) > 0 {
-		r.revocations = append(r.revocations, revocation{change.To(record, change.Revoke, "then revoke "+words.List(all)), unrecorded})
+		c := change.To(record, change.Revoke, "then revoke "+strings.Join(all, ", "))
+		c.Revokes = keysWithIDs(all)
+		r.revocations = append(r.revocations, revocation{c, unrecorded})
 	}
+	return staying
+}
+
+// NewRevocation is the plan for leaked keys. It gives each credential a new key, and then revokes every
+// one that credmint made or inherited, even one that only another copy of the state knows.
+func NewRevocation(ctx context.Context, session *Session, from *inventory.Inventory, intent Intent) (Refresh, *inventory.Inventory, error) {
+	intent.Renew, intent.leaked = change.Selection{Only: intent.Secrets}, true
+	plan, inv, err := NewPlan(ctx, session, from, intent)
+	r := Refresh{Plan: plan}
+	if err != nil {
+		return r, from, err
+	}
+	for _, t := range inventory.Filter(plan.tasks, func(t *task) bool { return t.change.NewContent }) {
+		record := inv.Records[t.change.Ref]
+		for _, id := range record.IBM.Inherited {
+			if plan.offline {
+				t.keys = append(t.keys, ibmcloud.Key{ID: id})
+			}
+		}
+		for _, key := range r.planRevocation(record, t, func(key ibmcloud.Key) bool {
+			return key.Mark.Name == inv.Install.Name || slices.Contains(record.IBM.Inherited, key.ID)
+		}) {
+			r.Warnings.Add(problem.In(record, fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
+				"whoever had the leaked key may have added it; if you do not know it, run", advice.IBMCloud("iam", "service-api-key-delete", key.ID, t.id.ID)))
+		}
+		if len(t.unknownKeys) > 0 {
+			r.Warnings.Add(problem.In(record, "another copy of this state has made "+words.Count(len(t.unknownKeys), "key")+" for it, which is revoked too",
+				"use only this copy from now on, or merge the two"))
+		}
+	}
+	return r, inv, nil
 }
 
 // Revocations lists the changes that follow the delivery. Changes lists those before it.
@@ -130,7 +171,7 @@ func (r Refresh) MarkGranted(ctx context.Context, session *Session, journal *cha
 		if !w.stateless() || t.id != nil && !w.isHalfMade(record, *t.id) {
 			return nil
 		}
-		return w.failOn(t.change, w.client.MarkServiceID(ctx, record.IBM.ID, w.serviceIDMark(record.Secret, grantedNonce)))
+		return w.failOn(t.change, w.client.MarkServiceID(ctx, record.IBM.ID, w.serviceIDMark(record, grantedNonce)))
 	})
 }
 
@@ -141,7 +182,8 @@ func (r Refresh) Discard(ctx context.Context, session *Session, journal *change.
 		if !w.stateless() || !slices.Contains(refused, t.change.Ref) {
 			return nil
 		}
-		return w.failOn(t.change, w.client.DeleteKey(ctx, journal.Inventory.Records[t.change.Ref].IBM.Key.ID))
+		record := journal.Inventory.Records[t.change.Ref]
+		return w.failOn(t.change, w.deleteKeys(ctx, record, record.IBM.Key.ID))
 	})
 }
 
@@ -160,7 +202,7 @@ func (r Refresh) RevokeEarlier(ctx context.Context, session *Session, journal *c
 		if !journal.HasNewContent(v.change.Ref) {
 			return nil
 		}
-		err := errors.Join(w.deleteKeys(ctx, v.unrecorded), w.revokeSuperseded(ctx, journal.Inventory.Records[v.change.Ref]))
+		err := w.revokeEarlier(ctx, journal.Inventory.Records[v.change.Ref], v.unrecorded...)
 		return journal.Record(v.change, problem.About(v.change.Ref, err))
 	})
 }

@@ -1,6 +1,7 @@
 package iam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -20,6 +20,8 @@ import (
 
 // RetireIntent is what retire wants taken from the account, besides every superseded key.
 type RetireIntent struct {
+	// Only, when set, names the credentials that may lose anything.
+	Only []manifests.Ref
 	// Narrow removes the roles that are no longer requested.
 	Narrow bool
 	// Pruned holds the credentials that go whole.
@@ -58,23 +60,21 @@ func (o owner) toNarrow(records inventory.Records, pruned map[manifests.Ref]bool
 // NewRetirement surveys the service IDs that are to lose something, and refuses if that is still needed.
 func NewRetirement(ctx context.Context, session *Session, inv *inventory.Inventory, intent RetireIntent) (r Retirement, err error) {
 	o := owner{&inv.Install}
-	superseded := Superseded(inv.Records, intent.Pruned)
+	superseded := Superseded(inv.Records.Among(intent.Only), intent.Pruned)
 	pruned := inv.Records.Where(func(record *state.Record) bool { return intent.Pruned[record.Secret] && record.IBM != nil })
 	var narrowed []*state.Record
 	if intent.Narrow {
-		narrowed = o.toNarrow(inv.Records, intent.Pruned)
+		narrowed = o.toNarrow(inv.Records.Among(intent.Only), intent.Pruned)
 	}
 	var surveys map[*state.Record]survey
 	affected := inventory.Filter(inventory.Distinct(slices.Concat(superseded, narrowed, pruned)), mayHaveServiceID)
-	if len(affected) > 0 && (session.canSignIn() || !intent.Offline) {
+	if len(affected) > 0 && (session.CanSignIn() || !intent.Offline) {
 		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent.Pruned); err != nil {
 			return r, err
 		}
 	}
-	for _, record := range superseded {
-		c := change.To(record, change.Revoke, "superseded: "+words.List(keyIDs(record.IBM.Superseded)))
-		c.ManualRestarts = workloads.ManualRestarts(record.Secret)
-		r.superseded = append(r.superseded, c)
+	if err := r.planSuperseded(ctx, session, superseded); err != nil {
+		return r, err
 	}
 	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *state.Record) ([]narrowing, error) {
 		if s, surveyed := surveys[record]; surveyed && s.id == nil {
@@ -84,15 +84,50 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 	}); err != nil {
 		return r, err
 	}
-	for _, record := range pruned {
-		removal := o.planRemoval(record, surveys[record])
-		if r.removals = append(r.removals, removal); removal.shared {
+	err = r.planRemovals(ctx, account{session, o}, pruned, surveys)
+	return r, err
+}
+
+func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*state.Record) error {
+	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *state.Record) ([]usage, error) {
+		return []usage{session.readUsage(ctx, record, keyIDs(record.IBM.Superseded))}, nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, record := range records {
+		c := change.To(record, change.Revoke, "superseded: "+usages[i].String())
+		c.Revokes, c.ManualRestarts = usages[i].keys, workloads.ManualRestarts(record.Secret)
+		r.superseded = append(r.superseded, c)
+		rotated := record.Changed
+		if HasKey(record) {
+			rotated = record.IBM.Key.Created
+		}
+		r.Warnings.Add(usages[i].warnOfUseAfter(record, rotated)...)
+	}
+	return nil
+}
+
+func (r *Retirement) planRemovals(ctx context.Context, a account, records []*state.Record, surveys map[*state.Record]survey) (err error) {
+	if r.removals, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]removal, error) {
+		planned := a.planRemoval(record, surveys[record])
+		if u := a.readUsage(ctx, record, planned.ownKeys); len(u.keys) > 0 {
+			planned.change.Revokes, planned.change.Detail = u.keys, planned.change.Detail+"; "+u.String()
+		}
+		return []removal{planned}, nil
+	}); err != nil {
+		return err
+	}
+	for i, record := range records {
+		if s, surveyed := surveys[record]; r.removals[i].shared {
 			r.Warnings.Add(problem.New(
 				fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make", record.Secret, record.IBM.Name),
 				"delete those when nothing needs them, and prune again"))
+		} else if surveyed && s.id == nil && record.IBM.ID == "" {
+			r.Warnings.Add(a.warnOfUnresolvedCreate(record))
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func surveyForRetirement(
@@ -112,7 +147,7 @@ func surveyForRetirement(
 		if err != nil {
 			return nil, err
 		}
-		return []survey{s}, errors.Join(a.checkRevocable(record, s, pruned[record.Secret]), a.checkNotPassedThrough(ctx, record, s, given))
+		return []survey{s}, errors.Join(cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, pruned[record.Secret])), a.checkNotPassedThrough(ctx, record, s, given))
 	})
 	if err != nil {
 		return nil, err
@@ -125,9 +160,6 @@ func surveyForRetirement(
 }
 
 func (o owner) checkRevocable(record *state.Record, s survey, pruned bool) error {
-	if err := s.checkNotStale(record); err != nil {
-		return err
-	}
 	switch ibm := record.IBM; {
 	case slices.ContainsFunc(s.notOwned, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID }):
 		return problem.Refuse(fmt.Sprintf("%s: service ID %s %s", record.Secret, ibm.Name, o.describeOwner(s.notOwned[0].Mark)),
@@ -192,6 +224,6 @@ func (r Retirement) Changes() change.List {
 func (r Retirement) RevokeKeys(ctx context.Context, session *Session, journal *change.Journal) error {
 	w := newWriter(session, journal)
 	return parallel.All(ctx, r.superseded, session.workers(), func(c change.Change) error {
-		return journal.Record(c, problem.About(c.Ref, w.revokeSuperseded(ctx, journal.Inventory.Records[c.Ref])))
+		return journal.Record(c, problem.About(c.Ref, w.revokeEarlier(ctx, journal.Inventory.Records[c.Ref])))
 	})
 }

@@ -58,9 +58,18 @@ func (s *Session) Account() string {
 	return s.client.Account()
 }
 
+// Identity is the IAM ID that the session has signed in as, or "".
+func (s *Session) Identity() string {
+	if s.client == nil {
+		return ""
+	}
+	return s.client.Identity()
+}
+
 const adminKeyHint = "export IC_API_KEY, or try credmint with --sandbox in a new output folder"
 
-func (s *Session) canSignIn() bool { return s.recorded.Sandbox || s.config.APIKey != "" }
+// CanSignIn reports whether the run has the admin's key, or needs none.
+func (s *Session) CanSignIn() bool { return s.recorded.Sandbox || s.config.APIKey != "" }
 
 // workers keeps the client's slots full while some credentials wait for the disk or back off.
 func (s *Session) workers() int { return 4 * cmp.Or(s.config.Concurrency, 16) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/state"
@@ -126,7 +127,7 @@ func (a account) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.
 	case s.id.Mark.Install != "" && s.id.Mark.Install != a.install.ID && !ibm.Adopting:
 		s.id, s.notOwned = nil, []ibmcloud.ServiceID{*s.id}
 	default:
-		s.lacksMark = !ours(*s.id)
+		s.lacksMark = !ours(*s.id) || s.id.Mark.Reclaimed != ibm.Reclaimed
 		for _, id := range named {
 			if ours(id) && id.ID != s.id.ID {
 				s.duplicateIDs = append(s.duplicateIDs, id.ID)
@@ -154,7 +155,7 @@ func (a account) findUnlisted(ctx context.Context, ibm *state.IBM) (_ *ibmcloud.
 func (s *survey) classifyKeys(ibm *state.IBM, install string) {
 	recorded := recordedKeys(ibm)
 	for _, key := range s.keys {
-		if key.Mark.Install != install || slices.Contains(ibm.Inherited, key.ID) {
+		if key.Mark.Install != install || slices.Contains(ibm.Inherited, key.ID) || slices.Contains(keyIDs(recorded), key.ID) {
 			continue
 		}
 		switch i := slices.IndexFunc(recorded, func(k state.Key) bool { return k.Nonce == key.Mark.Nonce }); {
@@ -188,13 +189,19 @@ func (a account) getsToken(ctx context.Context, key, iamID string) (bool, error)
 }
 
 // checkNotStale refuses a copy of the state that another copy has moved on from.
-func (s survey) checkNotStale(record *state.Record) error {
+func (s survey) checkNotStale(record *state.Record, log history.Log) error {
+	if s.id != nil && !s.adopting && !slices.Contains([]string{"", record.IBM.Reclaimed}, s.id.Mark.Reclaimed) && !log.Has(s.id.Mark.Reclaimed) {
+		return problem.Refuse(record.Secret.String()+": this state is stale: a later run has requested it again",
+			"use the latest copy of the state; if that is lost, carry on from this one with", advice.Mint("--adopt"))
+	}
 	if len(s.unknownKeys) == 0 {
 		return nil
 	}
-	return problem.Refuse(
-		fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", record.Secret, s.unknownKeys[0].ID),
-		"use the latest copy of the state; if that is lost, carry on from this one with", advice.Mint("--adopt"))
+	return errors.Join(
+		problem.Refuse(fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", record.Secret, s.unknownKeys[0].ID),
+			"if this is an older copy, use the latest; if that is lost, carry on from this one with", advice.Mint("--adopt")),
+		problem.Refuse(record.Secret.String()+": or else two checkouts rotated it at the same time",
+			"merge the other checkout's commit, and retire then ends its key; if that commit is lost, replace both keys with", advice.Revoke(record.Secret.String())))
 }
 
 // compare sorts the grants by how they stand. missing is those of the wanted ones that the service ID lacks.

@@ -26,7 +26,7 @@ func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (fi
 	if len(records) == 0 {
 		return nil, nil, nil
 	}
-	if !session.canSignIn() {
+	if !session.CanSignIn() {
 		return nil, manifests.Problems{problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY")}, nil
 	}
 	a, err := session.signInFor(ctx, &inv.Install)

@@ -43,6 +43,9 @@ type Reading struct {
 	// Objects is the content of the files, and payload that of the release image.
 	Objects, payload []*manifests.Object
 	releaseVersion   string
+	// paths and cloudOnly are those of the Sources.
+	paths     []string
+	cloudOnly bool
 }
 
 // Count is the number of objects that were read.
@@ -59,7 +62,7 @@ func (r *Reading) Covers(inv *inventory.Inventory) bool {
 // Read gathers the requests. It also returns the inventory with the settings, name and release that the sources give.
 // With an error, the reading holds only the warnings so far, which may explain it.
 func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own OwnFiles) (*Reading, *inventory.Inventory, error) {
-	r := &Reading{Set: &requests.Set{}}
+	r := &Reading{Set: &requests.Set{}, paths: sources.Paths, cloudOnly: sources.CloudOnly}
 	if len(sources.Paths) == 0 && sources.Release == "" {
 		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
 	}

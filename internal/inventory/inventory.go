@@ -3,8 +3,12 @@
 package inventory
 
 import (
+	"crypto/rand"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/internal/history"
 
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -15,11 +19,34 @@ type Inventory struct {
 	Install state.Install
 	Catalog state.Catalog
 	Records Records
+	History history.Log
+	// Run is the ID of the run being planned.
+	Run string
 }
 
-// Of returns what a store holds.
+// Of returns what a store holds, with what a killed run or a git merge has left out of it.
 func Of(store *state.Store) *Inventory {
-	return &Inventory{Install: store.Install, Catalog: store.Catalog, Records: store.Records}
+	inv := &Inventory{
+		Install: store.Install, Catalog: store.Catalog, Records: store.Records,
+		History: history.New(store.History), Run: strings.ToLower(rand.Text())[:12],
+	}
+	inv.History.CompleteKilledRuns(inv.Records.Sorted())
+	inv.History.RecoverLostKeys(inv.Records)
+	return inv
+}
+
+// Stamp tells the run that last changed a Secret.
+type Stamp struct {
+	Generation int
+	Revision   string
+}
+
+// NextStamp is the one that a Secret gets if the run being planned changes it.
+func (inv *Inventory) NextStamp() Stamp { return Stamp{inv.NextGeneration(), inv.Run} }
+
+// PutOn stamps a record. Its Secret's annotations change with it.
+func (s Stamp) PutOn(record *state.Record) {
+	record.Generation, record.Revision = s.Generation, s.Revision
 }
 
 // NextGeneration is the generation that a Secret gets if the run being planned changes it.
@@ -64,6 +91,18 @@ func (rs Records) Sorted() []*state.Record { return sorted(slices.Collect(maps.V
 // Where lists the matching records by namespace and name.
 func (rs Records) Where(matches func(*state.Record) bool) []*state.Record {
 	return sorted(Filter(slices.Collect(maps.Values(rs)), matches))
+}
+
+// Among is the records of these Secrets or, if none is named, all of them.
+func (rs Records) Among(secrets []manifests.Ref) Records {
+	if len(secrets) == 0 {
+		return rs
+	}
+	among := Records{}
+	for _, secret := range secrets {
+		among[secret] = rs[secret]
+	}
+	return among
 }
 
 // Named lists the records of these Secrets, in the same order.

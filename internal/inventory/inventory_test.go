@@ -23,7 +23,7 @@ func TestEditingACloneLeavesTheOriginal(t *testing.T) {
 		key := clone.Records[et.Ref("key")]
 		key.Copies[0].File, key.Yielded[0] = "x", "x"
 		key.IBM.Key.ID, key.IBM.Pending.ID, key.IBM.Superseded[0].ID, key.IBM.Inherited[0], key.IBM.PolicyIDs[0].ID = "x", "x", "x", "x", "x"
-		inventory.APIKey("x").PutIn(key, 9, et.Now)
+		inventory.APIKey("x").PutIn(key, inventory.Stamp{Generation: 9}, et.Now)
 		clone.Records[et.Ref("root")].TLS.Current = nil
 		delete(clone.Records, et.Ref("root"))
 	})

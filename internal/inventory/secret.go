@@ -49,11 +49,19 @@ func SecretsOf(records []*state.Record) (secrets []Secret) {
 	return secrets
 }
 
-// Manifest is the Secret as it goes to a file or a cluster, annotated with the install's ID and its generation.
+// MarkOf is what the annotations of a record's Secret say.
+func (inv *Inventory) MarkOf(record *state.Record) manifests.Mark {
+	return manifests.Mark{Install: inv.Install.ID, Generation: record.Generation, Revision: record.Revision}
+}
+
+// Manifest is the Secret as it goes to a file or a cluster, annotated with its mark.
 func (inv *Inventory) Manifest(s Secret) *corev1.Secret {
 	shape := s.Record.Shape
 	annotations := map[string]string{
 		manifests.InstallAnnotation: inv.Install.ID, manifests.GenerationAnnotation: strconv.Itoa(s.Record.Generation),
+	}
+	if revision := s.Record.Revision; revision != "" {
+		annotations[manifests.RevisionAnnotation] = revision
 	}
 	if inv.Install.Sandbox {
 		annotations[manifests.SandboxAnnotation] = "true"
@@ -84,13 +92,14 @@ func (c Content) IsIn(record *state.Record) bool {
 		maps.EqualFunc(record.Private.Data, c.Data, bytes.Equal)
 }
 
-// PutIn gives the record's Secret this content and generation, and notes the entries that it loses.
-func (c Content) PutIn(record *state.Record, generation int, now time.Time) {
+// PutIn gives the record's Secret this content and stamp, and notes the entries that it loses.
+func (c Content) PutIn(record *state.Record, stamp Stamp, now time.Time) {
 	dropped := slices.AppendSeq(slices.Clone(record.Dropped), maps.Keys(record.Private.Data))
 	dropped = slices.DeleteFunc(dropped, func(entry string) bool { _, kept := c.Data[entry]; return kept })
 	slices.Sort(dropped)
 	record.Shape, record.Private.Data, record.Dropped = c.Shape, c.Data, dropped
-	record.Generation, record.Changed = generation, now
+	record.Changed = now
+	stamp.PutOn(record)
 }
 
 // The entries of an IBM Secret, as ccoctl writes them. Components read one or the other.

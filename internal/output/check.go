@@ -70,7 +70,9 @@ func (c *Contents) fromLaterRun(files []file) (stale string) {
 		if !recorded {
 			limit = install.Generation
 		}
-		if found.Install == install.ID && found.Generation > limit {
+		// A file from a run in the history is an earlier one, or lost a merge. Either way the state's replaces it.
+		isKnown := c.saved.History.Has(found.Revision)
+		if found.Install == install.ID && !isKnown && (found.Generation > limit || c.saved.History.IsUnknown(found.Mark, c.owned[path].record)) {
 			stale = max(stale, path)
 		}
 	}
@@ -131,7 +133,7 @@ func (c *Contents) finding(f file) manifests.Problem {
 	switch found, exists := c.found[f.path]; {
 	case !exists:
 		finding.Message = "is missing"
-	case found.Generation > c.saved.Install.Generation || c.isLaterCA(f):
+	case found.Generation > c.saved.Install.Generation || c.saved.History.IsUnknown(found.Mark, f.record) || c.isLaterCA(f):
 		finding.Message = "is newer than the state"
 		return problem.WithAdvice(finding, "use the latest copy of the state")
 	}

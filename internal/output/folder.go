@@ -132,11 +132,14 @@ func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool 
 		return false
 	}
 	if comparison == ByGeneration {
-		// Finding both annotations just as they are rendered spares parsing thousands of files. The
+		// Finding the annotations just as they are rendered spares parsing thousands of files. The
 		// lines of a multi-line value are indented further, and any other file is parsed.
 		want := f.headerOf(secret).Mark
 		rendered := fmt.Appendf(nil, "\n    %s: \"%d\"\n    %s: %s\n",
 			manifests.GenerationAnnotation, want.Generation, manifests.InstallAnnotation, want.Install)
+		if want.Revision != "" {
+			rendered = fmt.Appendf(rendered, "    %s: %s\n", manifests.RevisionAnnotation, want.Revision)
+		}
 		return bytes.Contains(data, rendered) || parseHeader(data).Mark == want
 	}
 	rendered, err := secret.render()
@@ -145,7 +148,7 @@ func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool 
 
 // headerOf is the header that the saved state gives a Secret's file.
 func (f *Folder) headerOf(secret file) header {
-	return header{manifests.Mark{Install: f.saved.Install.ID, Generation: secret.record.Generation}, secret.record.Kind.IsCloudKey()}
+	return header{f.saved.MarkOf(secret.record), secret.record.Kind.IsCloudKey()}
 }
 
 // parseHeader reads the first object of a file. It is zero for a file that is no manifest.

@@ -34,6 +34,8 @@ type Plan struct {
 	// writes holds the change to each file that is written, by its path.
 	writes   map[string]change.Change
 	removals []string
+	// Credentials holds those whose Secrets are written.
+	Credentials map[manifests.Ref]bool
 	// modes holds the right mode for each file that a copy has opened up.
 	modes map[string]fs.FileMode
 	// ignore is the new content of .gitignore, if it needs any.
@@ -42,7 +44,7 @@ type Plan struct {
 
 // NewPlan compares the folder with a preview of the state. It removes nothing.
 func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, error) {
-	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}}
+	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}, Credentials: map[manifests.Ref]bool{}}
 	writesManifests := false
 	var problems manifests.Problems
 	for _, f := range filesOf(preview) {
@@ -65,6 +67,9 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 			p.writes[f.path] = change.ToFile(f.path, change.Create)
 		case found.mode.IsRegular() && found.mode.Perm()&^f.mode() != 0:
 			p.modes[f.path] = f.mode()
+		}
+		if f.isSecret() && p.writes[f.path].Action != "" {
+			p.Credentials[f.record.Secret] = true
 		}
 	}
 	var err error

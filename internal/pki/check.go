@@ -21,6 +21,9 @@ type checker struct {
 	Intent
 	candidates         map[*state.Record]*candidate
 	problems, warnings manifests.Problems
+	// savedTrust is who trusts what before this run. distrusting holds, for two roots, those who trust only the first.
+	savedTrust  func() trustIndex
+	distrusting map[[2]string][]string
 }
 
 // candidate is an assessment with the slow parts of checking it, each worked out at most once.
@@ -34,6 +37,7 @@ type candidate struct {
 
 func newChecker(records inventory.Records, assessments []assessment, intent Intent) *checker {
 	c := &checker{hierarchy: hierarchy(records), Intent: intent, candidates: map[*state.Record]*candidate{}}
+	c.savedTrust, c.distrusting = sync.OnceValue(hierarchy(intent.Saved).trustIndex), map[[2]string][]string{}
 	for _, a := range assessments {
 		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
 	}
@@ -80,6 +84,7 @@ func (c *checker) check(a assessment, packaged bool) {
 	if inInput {
 		c.warnOfPendingRollover(record)
 		c.warnOfExpiry(a)
+		c.warnOfNewRoot(a)
 	}
 	if isCorporate(t) && c.Renew.Covers(c.due(record)) {
 		fix := replaceCorporateCA(record)

@@ -74,19 +74,24 @@ func (h hierarchy) isStale(record *state.Record) bool {
 	return h.packedDigest(record) != record.TLS.Packed && !h.previewContent(record, notIssued).IsIn(record)
 }
 
-// LagsBehind reports whether a run that was cut short has left any Secret out of step with its CAs.
+// LagsBehind reports whether a git merge, or a run that was cut short, has left any Secret out of step with its CAs.
 func LagsBehind(records inventory.Records) bool {
-	h := hierarchy(records)
-	return slices.ContainsFunc(records.Sorted(), func(record *state.Record) bool {
-		switch t := record.TLS; {
-		case record.Trust != nil:
-			return h.certificate(&record.Trust.Of) != nil && !h.trustContent(record).IsIn(record)
-		case t == nil:
-			return false
-		case !slices.Equal(t.Current.Lineage, h.lineage(t.Current.Issuer)):
-			return true
-		default:
-			return !record.Placement.Withheld && h.isStale(record)
-		}
-	})
+	return slices.ContainsFunc(records.Sorted(), hierarchy(records).lags)
+}
+
+func (h hierarchy) lags(record *state.Record) bool {
+	switch t := record.TLS; {
+	case record.Trust != nil:
+		return h.certificate(&record.Trust.Of) != nil && !h.trustContent(record).IsIn(record)
+	case t == nil:
+		return false
+	case h.hasOldSigner(record):
+		return true
+	}
+	return !record.Placement.Withheld && h.isStale(record)
+}
+
+// hasOldSigner reports whether a CA above a certificate has been switched to another key since it was signed.
+func (h hierarchy) hasOldSigner(record *state.Record) bool {
+	return record.TLS != nil && !slices.Equal(record.TLS.Current.Lineage, h.lineage(record.TLS.Current.Issuer))
 }

@@ -136,11 +136,11 @@ func Dependents(records inventory.Records, ca manifests.Ref) []*state.Record {
 	})
 }
 
-// StillNeeded holds the CAs that a requested certificate chains to or trusts, even if they are not requested themselves.
-func StillNeeded(records inventory.Records) map[manifests.Ref]bool {
+// StillNeeded holds the CAs that a certificate which stays chains to or trusts, even if they are not requested themselves.
+func StillNeeded(records inventory.Records, stays func(*state.Record) bool) map[manifests.Ref]bool {
 	needed := map[manifests.Ref]bool{}
 	for _, record := range records {
-		if record.TLS != nil && !record.Orphaned {
+		if record.TLS != nil && stays(record) {
 			for _, source := range hierarchy(records).trustSources(record) {
 				needed[source.Secret] = true
 			}

@@ -143,11 +143,14 @@ func (s assessor) versionNeed(record *state.Record, have *state.Version, want sp
 
 // reasonToRenew returns "" if there is none.
 func (s assessor) reasonToRenew(record *state.Record, have *state.Version, issuer issuerOutlook) string {
-	request, expiry := record.TLS.Request, have.Certificates[0].NotAfter
+	request, validFrom, expiry := record.TLS.Request, have.Certificates[0].NotBefore, have.Certificates[0].NotAfter
 	automatic := !request.Renewal.Disabled && len(s.Only) == 0
 	switch expired := !s.now.Before(expiry); {
 	case s.Names(record.Secret) || s.All && !request.Signs:
 		return "as asked"
+	case s.now.Before(validFrom) && (request.Signs || automatic && !s.DueBy.IsZero()):
+		// It was made by a clock that was ahead, and no peer accepts it yet.
+		return "it is not valid until " + validFrom.Format(time.DateOnly)
 	case !issuer.expiry.IsZero() && (!issuer.expiry.After(expiry) || !issuer.expiry.After(s.now)):
 		// It already lasts as long as its chain, or the chain has expired, so a renewal would gain nothing.
 		return ""

@@ -16,12 +16,17 @@ type Intent struct {
 	Renew change.Selection
 	// Roll is a CA to give a next key, and Switch one whose next key is to sign from now on.
 	Roll, Switch *manifests.Ref
-	// Retire drops every previous key, and signs nothing. Pruned holds the records that the same run deletes.
-	Retire bool
-	Pruned map[manifests.Ref]bool
+	// Leaked gives the certificates that Renew names a new key, whatever their rotation policy.
+	Leaked bool
+	// Retire drops the previous key of every CA, or of those in RetireOnly, and signs nothing. Pruned holds the records that the same run deletes.
+	Retire     bool
+	RetireOnly []manifests.Ref
+	Pruned     map[manifests.Ref]bool
 
 	Now     time.Time
 	Origins problem.Origins
+	// Saved is the records before this run's requests were stored in them. It is nil for a command that reads no input.
+	Saved inventory.Records
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
 }
@@ -79,6 +84,9 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 			record.Private.Data, record.TLS.Packed = nil, ""
 		}
 		t := newTask(a, steps[a.record.Secret])
+		if intent.Leaked && intent.Renew.Names(a.record.Secret) {
+			t.current = signedForNewKey
+		}
 		t.isAuthority = a.record.Kind == state.KindCA || trusted[a.record.Secret]
 		plan.tasks = append(plan.tasks, t)
 	}

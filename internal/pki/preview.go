@@ -23,11 +23,11 @@ func (p Plan) Preview(clone *inventory.Inventory) {
 	p.previewCertificates(h)
 	for _, t := range p.tasks {
 		if t.change.NewContent {
-			h.previewContent(h[t.change.Ref], t.current).PutIn(h[t.change.Ref], clone.NextGeneration(), time.Time{})
+			h.previewContent(h[t.change.Ref], t.current).PutIn(h[t.change.Ref], clone.NextStamp(), time.Time{})
 		}
 	}
 	for _, c := range p.trust {
-		h.trustContent(h[c.Ref]).PutIn(h[c.Ref], clone.NextGeneration(), time.Time{})
+		h.trustContent(h[c.Ref]).PutIn(h[c.Ref], clone.NextStamp(), time.Time{})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -33,7 +34,7 @@ func takeRolloverSteps(records inventory.Records, intent Intent) map[manifests.R
 	case intent.Switch != nil:
 		steps[*intent.Switch] = switchToNext(records[*intent.Switch])
 	case intent.Retire:
-		for ref, record := range records {
+		for ref, record := range records.Among(intent.RetireOnly) {
 			if record.TLS != nil && !intent.Pruned[ref] {
 				steps[ref] = dropPrevious(record)
 			}
@@ -94,6 +95,7 @@ func rollCommand(ca *state.Record) advice.Command { return advice.Rotate("--ca",
 // NextStep is the command that takes a CA's rollover one step further, or nil.
 func NextStep(ca *state.Record) *advice.Command {
 	switch t := ca.TLS; {
+	case ca.Successor != nil: // Its rollover goes on under its new name.
 	case t.Next != nil && !nextIsOutdated(t):
 		return new(rollCommand(ca).With("--switch").InCluster())
 	case t.Previous != nil:
@@ -136,4 +138,23 @@ func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) e
 		return problem.Refuse(message, "before the switch, put a renewed CA in the input and deliver the Secrets: run", advice.Mint())
 	}
 	return problem.Refuse(message, "before the switch, renew it and deliver the Secrets: run", advice.Rotate())
+}
+
+// CheckInStep refuses a rollover's next step while any of these records has not taken the last one. That is so of
+// a certificate that one checkout minted while another took the step, since git merges the two without a conflict.
+func CheckInStep(records inventory.Records, dependents []*state.Record) error {
+	var names []string
+	for _, record := range inventory.Filter(dependents, hierarchy(records).lags) {
+		names = append(names, record.Secret.String())
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return problem.Refuse("the last step of the rollover has not reached "+words.List(names)+", as happens after a git merge",
+		"bring it up to date, and deliver it before you go on: run", advice.Rotate())
+}
+
+// CheckSigners is [CheckInStep] for a delivery. It refuses only a certificate that its peers may no longer accept.
+func CheckSigners(records inventory.Records, delivered []*state.Record) error {
+	return CheckInStep(records, inventory.Filter(delivered, hierarchy(records).hasOldSigner))
 }

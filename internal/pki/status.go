@@ -23,6 +23,9 @@ func Condition(records inventory.Records, record *state.Record, now time.Time) (
 			condition.Issued = current.Certificates[0].NotBefore
 		}
 		condition.Expires, condition.Due = h.chain(current).Expiry(), h.due(record)
+		if now.Before(current.Certificates[0].NotBefore) {
+			condition.Due = now
+		}
 	}
 	condition.Summary = summary(record, condition.Expires, now)
 	return condition
@@ -56,7 +59,7 @@ func Reminders(records inventory.Records, selection change.Selection, now time.T
 		switch {
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))
-		case !selection.Covers(hierarchy(records).due(record)):
+		case !selection.Covers(Condition(records, record, now).Due):
 			continue
 		case record.TLS.Request.Renewal.Disabled:
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.Secret.String())))

@@ -126,7 +126,7 @@ func (p *planner) addCopy(record *state.Record, ref manifests.Ref, file string) 
 	}
 	if file != "" && record.Generation > 0 {
 		// The other request's generation is on the file and in the cluster, and would pass for a later run's.
-		record.Generation = p.inv.NextGeneration()
+		p.inv.NextStamp().PutOn(record)
 	}
 }
 

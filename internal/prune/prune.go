@@ -25,10 +25,12 @@ type Plan struct {
 	deletions change.List
 }
 
-// NewPlan lists it all.
-func NewPlan(inv *inventory.Inventory) Plan {
-	p, needed := Plan{Records: map[manifests.Ref]bool{}}, pki.StillNeeded(inv.Records)
-	for _, record := range inv.Records.Sorted() {
+// NewPlan lists it all or, if any credentials are named, only what is theirs.
+func NewPlan(inv *inventory.Inventory, only ...manifests.Ref) Plan {
+	among := inv.Records.Among(only)
+	needed := pki.StillNeeded(inv.Records, func(record *state.Record) bool { return !record.Orphaned || among[record.Secret] == nil })
+	p := Plan{Records: map[manifests.Ref]bool{}}
+	for _, record := range among.Sorted() {
 		if record.Orphaned && !needed[record.Secret] {
 			p.Records[record.Secret] = true
 		}
@@ -38,13 +40,15 @@ func NewPlan(inv *inventory.Inventory) Plan {
 			}
 		}
 	}
-	p.Objects = inventory.Filter(inv.Catalog.Objects, func(o state.Object) bool { return o.Orphaned || len(o.Detached) > 0 })
+	p.Objects = inventory.Filter(inv.Catalog.Objects, func(o state.Object) bool { return len(only) == 0 && (o.Orphaned || len(o.Detached) > 0) })
 
 	local := inv.Records.Where(func(record *state.Record) bool { return p.Records[record.Secret] && !record.Kind.IsCloudKey() })
 	slices.SortStableFunc(local, func(a, b *state.Record) int { return pki.Depth(inv.Records, b) - pki.Depth(inv.Records, a) })
 	for _, record := range local {
 		c := change.To(record, change.Delete, "no longer requested")
-		if record.Kind == state.KindCA {
+		if record.Kind == state.KindCA && record.Successor != nil {
+			c.Detail = "renamed to " + record.Successor.String()
+		} else if record.Kind == state.KindCA {
 			c.Detail += "; its key is archived"
 		}
 		p.deletions = append(p.deletions, c)
@@ -54,6 +58,16 @@ func NewPlan(inv *inventory.Inventory) Plan {
 
 // IsEmpty reports whether everything is still requested.
 func (p Plan) IsEmpty() bool { return len(p.Records)+len(p.Secrets)+len(p.Objects) == 0 }
+
+// Successors lists the records that stay, and whose requests once named a Secret that goes.
+func (p Plan) Successors(records inventory.Records) (successors []*state.Record) {
+	for _, secret := range p.Secrets {
+		if ref := secret.Record.Successor; ref != nil && records[*ref] != nil && !records[*ref].Orphaned {
+			successors = append(successors, records[*ref])
+		}
+	}
+	return inventory.Distinct(successors)
+}
 
 // Changes leaves out the cloud keys, which package iam lists.
 func (p Plan) Changes() change.List { return slices.Concat(p.deletions, p.withdrawals()) }

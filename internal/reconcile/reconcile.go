@@ -35,6 +35,8 @@ type Options struct {
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
 	Now         time.Time
+	// Outdated names records of an older copy of the state, from which the user has chosen to carry on.
+	Outdated []manifests.Ref
 }
 
 // Plan is carried out by saving the inventory that comes with it.
@@ -50,13 +52,16 @@ type Plan struct {
 // NewPlan returns the inventory with each request stored in its record.
 func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Plan, *inventory.Inventory, manifests.Problems) {
 	p := planner{Options: options, inv: from.Clone(), plan: Plan{Origins: problem.Origins{}}}
+	p.followRenames(set)
+	for _, record := range p.inv.Records.Named(options.Outdated) {
+		p.restamp(record, "carries on from an older copy of the state")
+	}
 	for _, request := range set.Sorted() {
 		p.plan.Origins[request.Secret] = request.Origin
 		p.store(request)
 	}
 	for _, record := range p.inv.Records {
-		inScope := options.Scope == AllCredentials || options.Scope == CloudKeys && record.Kind.IsCloudKey()
-		if inScope && set.Requests[record.Secret] == nil {
+		if p.inScope(record) && set.Requests[record.Secret] == nil {
 			record.Orphaned = true
 		}
 	}
@@ -77,6 +82,26 @@ type planner struct {
 	problems manifests.Problems
 }
 
+func (p *planner) inScope(record *state.Record) bool {
+	return p.Scope == AllCredentials || p.Scope == CloudKeys && record.Kind.IsCloudKey()
+}
+
+// restamp gives a Secret a new revision with the same entries.
+func (p *planner) restamp(record *state.Record, reason string) {
+	p.inv.NextStamp().PutOn(record)
+	p.plan.Changes = append(p.plan.Changes, change.To(record, change.Update, reason))
+}
+
+// reclaim leaves a trace in the cluster and the account, so that a copy of the state in which the record is still an orphan cannot prune it.
+func (p *planner) reclaim(record *state.Record) {
+	if record.Generation > 0 {
+		p.restamp(record, "requested again")
+	}
+	if record.IBM != nil && record.IBM.ID != "" {
+		record.IBM.Reclaimed = p.inv.Run
+	}
+}
+
 func (p *planner) store(request *requests.Request) {
 	record, ok := p.recordFor(request)
 	if !ok {
@@ -84,7 +109,11 @@ func (p *planner) store(request *requests.Request) {
 			"choose another name, or first mint without this request and run", advice.Retire("--prune")))
 		return
 	}
-	record.Kind, record.Orphaned, record.Placement, record.Trust = request.Kind, false, request.Placement, request.Trust
+	if record.Orphaned {
+		p.reclaim(record)
+	}
+	record.Kind, record.Placement, record.Trust = request.Kind, request.Placement, request.Trust
+	record.Orphaned, record.Successor = false, nil
 	switch {
 	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
 		record.IBM.Requested = request.Grants
@@ -144,5 +173,5 @@ func (p *planner) setContent(record *state.Record, content inventory.Content) {
 	}
 	c.NewContent = true
 	p.plan.Changes = append(p.plan.Changes, c)
-	content.PutIn(record, p.inv.NextGeneration(), p.Now)
+	content.PutIn(record, p.inv.NextStamp(), p.Now)
 }

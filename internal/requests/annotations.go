@@ -38,7 +38,10 @@ var annotationKinds = map[string][]string{
 }
 
 // marks may be on an input that another install wrote.
-var marks = []string{manifests.InstallAnnotation, manifests.GenerationAnnotation, manifests.SandboxAnnotation, manifests.RestartAnnotation}
+var marks = []string{
+	manifests.InstallAnnotation, manifests.GenerationAnnotation, manifests.RevisionAnnotation, manifests.SandboxAnnotation,
+	manifests.RestartAnnotation, manifests.RestartedAnnotation,
+}
 
 func annotationField(key string) string { return "metadata.annotations[" + key + "]" }
 

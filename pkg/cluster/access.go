@@ -7,7 +7,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // May asks whether the user may do this to an object or, if the ID has no name,
@@ -15,17 +14,24 @@ import (
 //
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) May(ctx context.Context, verb string, id ID) (bool, error) {
+	return c.may(ctx, verb, id, "")
+}
+
+// MayEvict asks whether the user may evict the pods of a namespace.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func (c *Client) MayEvict(ctx context.Context, namespace string) (bool, error) {
+	return c.may(ctx, "create", ID{APIVersion: "v1", Kind: "Pod", Namespace: namespace}, "eviction")
+}
+
+func (c *Client) may(ctx context.Context, verb string, id ID, subresource string) (bool, error) {
 	kind := ID{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SelfSubjectAccessReview"}
-	question, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&authorizationv1.SelfSubjectAccessReview{
+	answer, err := create(ctx, c, kind, &authorizationv1.SelfSubjectAccessReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind},
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: verb, Group: id.resource().Group, Resource: id.resource().Resource, Namespace: id.Namespace, Name: id.Name,
+			Verb: verb, Group: id.resource().Group, Resource: id.resource().Resource, Subresource: subresource, Namespace: id.Namespace, Name: id.Name,
 		}},
 	})
-	if err != nil {
-		return false, err
-	}
-	answer, err := c.resource(kind).Create(ctx, &unstructured.Unstructured{Object: question}, metav1.CreateOptions{})
 	if err != nil {
 		return false, fmt.Errorf("asking for the right to %s %s: %w", verb, id, err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,7 +26,7 @@ import (
 
 const fieldManager = "credmint"
 
-// ID names an object. Its kind must be one whose resource is its name plus "s".
+// ID names an object. Its kind must be one whose resource is its regular plural.
 //
 // Deprecated: It is for credmint's own use. Use client-go.
 type ID struct{ APIVersion, Kind, Namespace, Name string }
@@ -90,7 +91,8 @@ func load(kubeconfig, contextName string) (*rest.Config, error) {
 }
 
 func (id ID) resource() schema.GroupVersionResource {
-	return schema.FromAPIVersionAndKind(id.APIVersion, id.Kind).GroupVersion().WithResource(strings.ToLower(id.Kind) + "s")
+	plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(id.APIVersion, id.Kind))
+	return plural
 }
 
 func (c *Client) resource(id ID) dynamic.ResourceInterface {
@@ -123,11 +125,29 @@ func (c *Client) Get(ctx context.Context, id ID) (*unstructured.Unstructured, er
 //
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
+	_, err := c.Put(ctx, object)
+	return err
+}
+
+// Put is Apply, and returns the object as the cluster has it then.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func (c *Client) Put(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	id := idOf(object)
-	if _, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
-		return fmt.Errorf("applying %s: %w", id, err)
+	applied, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	if err != nil {
+		return nil, fmt.Errorf("applying %s: %w", id, err)
 	}
-	return nil
+	return applied, nil
+}
+
+// create posts an object of an API type.
+func create[T any](ctx context.Context, c *Client, id ID, typed *T, subresources ...string) (*unstructured.Unstructured, error) {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return nil, err
+	}
+	return c.resource(id).Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{}, subresources...)
 }
 
 // Delete deletes an object, unless another has taken its name since it was read.

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 )
@@ -73,28 +72,4 @@ func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) err
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) RemoveAnnotation(ctx context.Context, id ID, key string) error {
 	return mergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: nil}}})
-}
-
-// WrittenApart reports whether an entry of a Secret has writers, none of whom wrote the annotation.
-//
-// Deprecated: It is for credmint's own use. Use client-go.
-func WrittenApart(secret *unstructured.Unstructured, entry, annotation string) bool {
-	apart := false
-	for _, writer := range secret.GetManagedFields() {
-		var fields struct {
-			Data     map[string]struct{} `json:"f:data"`
-			Metadata struct {
-				Annotations map[string]struct{} `json:"f:annotations"`
-			} `json:"f:metadata"`
-		}
-		if text, err := json.Marshal(writer.FieldsV1); err != nil || json.Unmarshal(text, &fields) != nil {
-			continue
-		}
-		_, wroteEntry := fields.Data["f:"+entry]
-		if _, wroteAnnotation := fields.Metadata.Annotations["f:"+annotation]; wroteEntry && wroteAnnotation {
-			return false
-		}
-		apart = apart || wroteEntry
-	}
-	return apart
 }

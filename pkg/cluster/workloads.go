@@ -1,12 +1,19 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/credmint/credmint/internal/podspec"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Workload is a Deployment, StatefulSet or DaemonSet.
@@ -18,16 +25,26 @@ type Workload struct {
 	Secrets []string
 	// Manual means that it is paused, or replaces only pods that someone deletes.
 	Manual bool
+
+	Metadata metav1.ObjectMeta
+	Template corev1.PodTemplateSpec
+	// Pods is how many it should have.
+	Pods int
 }
 
 type templated struct {
-	Spec struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
 		Template       corev1.PodTemplateSpec `json:"template"`
+		Replicas       int                    `json:"replicas"`
 		Paused         bool                   `json:"paused"`
 		UpdateStrategy struct {
 			Type string `json:"type"`
 		} `json:"updateStrategy"`
 	} `json:"spec"`
+	Status struct {
+		DesiredNumberScheduled int `json:"desiredNumberScheduled"`
+	} `json:"status"`
 }
 
 // Workloads lists those of a namespace.
@@ -36,49 +53,54 @@ type templated struct {
 func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
 	var workloads []Workload
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
-		list, err := c.resource(ID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace}).List(ctx, metav1.ListOptions{})
+		items, err := c.List(ctx, ID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace})
 		if err != nil {
-			return nil, fmt.Errorf("listing the %ss in %s: %w", kind, namespace, err)
+			return nil, err
 		}
-		for _, item := range list.Items {
-			typed, err := As[templated](&item)
+		for _, item := range items {
+			workload, err := AsWorkload(&item)
 			if err != nil {
 				return nil, err
 			}
-			spec := typed.Spec
-			manual := spec.Paused || spec.UpdateStrategy.Type == "OnDelete"
-			workloads = append(workloads, Workload{ID: idOf(&item), Secrets: secretsOf(spec.Template.Spec), Manual: manual})
+			workloads = append(workloads, workload)
 		}
 	}
 	return workloads, nil
 }
 
-func secretsOf(pod corev1.PodSpec) (names []string) {
-	for _, volume := range pod.Volumes {
-		if volume.Secret != nil {
-			names = append(names, volume.Secret.SecretName)
-		}
-		if volume.Projected != nil {
-			for _, source := range volume.Projected.Sources {
-				if source.Secret != nil {
-					names = append(names, source.Secret.Name)
-				}
-			}
+// AsWorkload converts a Deployment, StatefulSet or DaemonSet.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func AsWorkload(object *unstructured.Unstructured) (Workload, error) {
+	typed, err := As[templated](object)
+	if err != nil {
+		return Workload{}, err
+	}
+	spec := typed.Spec
+	workload := Workload{
+		ID: idOf(object), Manual: spec.Paused || spec.UpdateStrategy.Type == "OnDelete",
+		Metadata: typed.Metadata, Template: spec.Template, Pods: cmp.Or(spec.Replicas, typed.Status.DesiredNumberScheduled),
+	}
+	for _, use := range podspec.Uses(spec.Template.Spec) {
+		if use.Way != podspec.Login {
+			workload.Secrets = append(workload.Secrets, use.Secret)
 		}
 	}
-	for _, container := range append(pod.InitContainers, pod.Containers...) {
-		for _, source := range container.EnvFrom {
-			if source.SecretRef != nil {
-				names = append(names, source.SecretRef.Name)
-			}
-		}
-		for _, variable := range container.Env {
-			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				names = append(names, from.SecretKeyRef.Name)
-			}
-		}
-	}
-	return names
+	return workload, nil
+}
+
+const restartedAt = "kubectl.kubernetes.io/restartedAt"
+
+// RestartedAt is the time that the last restart, by anyone, left in the template. It is zero if there is none.
+func (w Workload) RestartedAt() time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, w.Template.Annotations[restartedAt])
+	return at
+}
+
+// Reverted reports whether someone has taken credmint's last restart off the template.
+func (w Workload) Reverted() bool {
+	_, restarted := w.Metadata.Annotations[manifests.RestartedAnnotation]
+	return restarted && w.RestartedAt().IsZero()
 }
 
 // Restart rolls a workload's pods, as kubectl rollout restart does. A second call with the same time does nothing.
@@ -86,12 +108,32 @@ func secretsOf(pod corev1.PodSpec) (names []string) {
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) Restart(ctx context.Context, id ID, at time.Time) error {
 	var patch struct {
-		Spec struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     struct {
 			Template struct {
 				Metadata metav1.ObjectMeta `json:"metadata"`
 			} `json:"template"`
 		} `json:"spec"`
 	}
-	patch.Spec.Template.Metadata.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": at.UTC().Format(time.RFC3339Nano)}
+	text := at.UTC().Format(time.RFC3339Nano)
+	patch.Metadata.Annotations = map[string]string{manifests.RestartedAnnotation: text}
+	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: text}
 	return mergePatch(ctx, c, id, patch)
+}
+
+// Evict asks for a pod's deletion. The error is TooManyRequests while a disruption budget forbids it. A pod that is gone is no error.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
+	id := ID{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+	_, err := create(ctx, c, id, &policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+	}, "eviction")
+	// A conflict means that another pod has taken the name.
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("evicting %s: %w", id, err)
+	}
+	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/IBM/go-sdk-core/v5/core"
 	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
@@ -102,4 +104,23 @@ func (c *Client) DeleteKey(ctx context.Context, id string) error {
 		func(ctx context.Context) (*core.DetailedResponse, error) {
 			return c.identity.DeleteAPIKeyWithContext(ctx, &iamidentityv1.DeleteAPIKeyOptions{ID: &id})
 		})
+}
+
+// LastUse is when a key last got a token, as far as IAM has recorded. It is zero if there is no record, or no such key.
+func (c *Client) LastUse(ctx context.Context, id string) (time.Time, error) {
+	key, err := call(ctx, c, operation{what: "reading the last use of API key " + id, needs: identityAccess},
+		func(ctx context.Context) (*iamidentityv1.APIKey, *core.DetailedResponse, error) {
+			return c.identity.GetAPIKeyWithContext(ctx, &iamidentityv1.GetAPIKeyOptions{ID: &id, IncludeActivity: new(true)})
+		})
+	switch {
+	case hasStatus(err, http.StatusNotFound):
+		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, err
+	case value(value(key.Activity).LastAuthn) == "":
+		return time.Time{}, nil
+	}
+	// The SDK's parser knows IAM's forms, such as one with no seconds.
+	at, err := core.ParseDateTime(*key.Activity.LastAuthn)
+	return time.Time(at).UTC().Truncate(time.Second), err
 }

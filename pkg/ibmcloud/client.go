@@ -31,13 +31,13 @@ type Config struct {
 
 // Client is a session with one account. It is safe for concurrent use.
 type Client struct {
-	config    Config
-	transport *http.Transport
-	identity  *iamidentityv1.IamIdentityV1
-	policies  *iampolicymanagementv1.IamPolicyManagementV1
-	groups    *resourcemanagerv2.ResourceManagerV2
-	account   string
-	slots     chan struct{}
+	config         Config
+	transport      *http.Transport
+	identity       *iamidentityv1.IamIdentityV1
+	policies       *iampolicymanagementv1.IamPolicyManagementV1
+	groups         *resourcemanagerv2.ResourceManagerV2
+	account, admin string
+	slots          chan struct{}
 
 	pauseLock   sync.Mutex
 	pausedUntil time.Time
@@ -78,7 +78,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.account = claimsOf(token).Account.BSS; c.account == "" {
+	claims := claimsOf(token)
+	if c.account, c.admin = claims.Account.BSS, claims.IAMID; c.account == "" {
 		return nil, fmt.Errorf("the token from %s names no account; is that IBM Cloud IAM?", config.Endpoints.IAM)
 	}
 	return c, nil
@@ -86,6 +87,9 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 
 // Account is the ID of the account that the admin's key belongs to.
 func (c *Client) Account() string { return c.account }
+
+// Identity is the IAM ID that the admin's key signs in as.
+func (c *Client) Identity() string { return c.admin }
 
 // Close releases the connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }

@@ -15,6 +15,8 @@ type Mark struct {
 	Nonce string
 	// Secret is a digest of the Secret that a service ID is for, which its name cannot always tell. It may be empty.
 	Secret string
+	// Reclaimed is the run that last requested a service ID again after it was no longer requested. It may be empty.
+	Reclaimed string
 }
 
 // SameCall reports whether both marks come of one create call.
@@ -27,6 +29,9 @@ func (m Mark) description() string {
 	if m.Secret != "" {
 		text += " secret=" + m.Secret
 	}
+	if m.Reclaimed != "" {
+		text += " reclaimed=" + m.Reclaimed
+	}
 	return text
 }
 
@@ -35,12 +40,12 @@ func (m Mark) addedTo(description string) string {
 	return strings.TrimSpace(strings.TrimSpace(markPattern.ReplaceAllString(description, "")) + " " + m.description())
 }
 
-var markPattern = regexp.MustCompile(`(?:Managed by )?credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)(?: secret=(\w+))?`)
+var markPattern = regexp.MustCompile(`(?:Managed by )?credmint; keep this text: name=(\S+) install=(\w+) nonce=(\w+)(?: secret=(\w+))?(?: reclaimed=(\w+))?`)
 
 // parseMark gives the zero Mark for a description that is not ours.
 func parseMark(description *string) Mark {
 	if match := markPattern.FindStringSubmatch(value(description)); match != nil {
-		return Mark{match[1], match[2], match[3], match[4]}
+		return Mark{match[1], match[2], match[3], match[4], match[5]}
 	}
 	return Mark{}
 }

@@ -9,19 +9,24 @@ const AnnotationPrefix = "credmint.io/"
 const (
 	InstallAnnotation    = AnnotationPrefix + "install-id"
 	GenerationAnnotation = AnnotationPrefix + "generation"
+	RevisionAnnotation   = AnnotationPrefix + "revision"
 	SandboxAnnotation    = AnnotationPrefix + "sandbox"
 	// RestartAnnotation is on a Secret in the cluster until the workloads that use it have been restarted.
 	RestartAnnotation = AnnotationPrefix + "restart-pending"
+	// RestartedAnnotation is on a workload whose template credmint has changed. It shows when an operator has undone that.
+	RestartedAnnotation = AnnotationPrefix + "restarted-at"
 )
 
 // Mark says which install wrote an object, and in which of its runs.
 type Mark struct {
 	Install    string
 	Generation int
+	// Revision is the run's ID. Two copies of a state can reach the same generation, but never the same revision.
+	Revision string
 }
 
 // MarkOf reads the mark from an object's annotations. It is zero for what credmint did not write.
 func MarkOf(annotations map[string]string) Mark {
 	generation, _ := strconv.Atoi(annotations[GenerationAnnotation])
-	return Mark{Install: annotations[InstallAnnotation], Generation: generation}
+	return Mark{Install: annotations[InstallAnnotation], Generation: generation, Revision: annotations[RevisionAnnotation]}
 }

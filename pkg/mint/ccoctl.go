@@ -17,11 +17,11 @@ import (
 )
 
 // ccoctlCommand needs no state, as ccoctl has none. If the named install's state is in the folder, it keeps that up to date.
-func ccoctlCommand(o Options, problems manifests.Problems) command {
+func ccoctlCommand(name string, o Options, problems manifests.Problems) command {
 	if o.Name == "" {
 		problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME"))
 	}
-	return command{access: state.Write, stateOptional: true, ignoreOtherInstall: true, problems: problems}
+	return command{line: commandLine{"ibmcloud", name}, access: state.Write, stateOptional: true, ignoreOtherInstall: true, problems: problems}
 }
 
 // readCloudRequests reads the CredentialsRequests alone, and wants at least one.
@@ -44,7 +44,7 @@ func (r *run) readCloudRequests(ctx context.Context, in Input, unfiltered bool) 
 // DeleteServiceIDs is ccoctl's delete-service-id: it deletes the service IDs
 // that the requests name, whoever made them. Several of one name need force.
 func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Report, error) {
-	return ccoctlCommand(o, nil).run(o, func(r *run) error {
+	return ccoctlCommand("delete-service-id", o, nil).run(o, func(r *run) error {
 		reading, _, err := r.readCloudRequests(ctx, in, true)
 		if err != nil {
 			return err
@@ -65,6 +65,9 @@ func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Re
 		return r.carryOut(ctx, plan{
 			inventory: r.saved.Clone(), changes: slices.Concat(serviceIDs.Changes(), files.Changes(), forgotten),
 			apply: func(ctx context.Context, journal *change.Journal) (err error) {
+				if err := journal.Announce(); err != nil {
+					return err
+				}
 				if err := serviceIDs.Apply(ctx, r.iam, journal); err != nil {
 					return err
 				}

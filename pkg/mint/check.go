@@ -25,8 +25,8 @@ func (o Options) check() (problems manifests.Problems) {
 	if o.IAM.Concurrency < 0 || o.IAM.Concurrency > maxConcurrency {
 		problems.Add(problem.New(fmt.Sprintf("--concurrency must be from 1 to %d", maxConcurrency), ""))
 	}
-	if o.KeyMaxAge < 0 || o.IAM.Timeout < 0 || o.IAM.Backoff < 0 {
-		problems.Add(problem.New("KeyMaxAge, IAM.Timeout and IAM.Backoff cannot be negative", "leave one at zero for its default"))
+	if o.KeyMaxAge < 0 || o.IAM.Timeout < 0 || o.IAM.Backoff < 0 || o.RestartTimeout < 0 {
+		problems.Add(problem.New("KeyMaxAge, RestartTimeout, IAM.Timeout and IAM.Backoff cannot be negative", "leave one at zero for its default"))
 	}
 	if endpoints := o.IAM.Endpoints; endpoints != (ibmcloud.Endpoints{}) {
 		if _, err := ibmcloud.ResolveEndpoints("", endpoints.IAM, endpoints.ResourceManager); err != nil {

@@ -16,7 +16,7 @@ import (
 
 // Destroy deletes this install's service IDs, found by their descriptions, and then its files and state.
 func Destroy(ctx context.Context, o Options) (*Report, error) {
-	return command{access: state.Demolish, stateOptional: true}.run(o, func(r *run) error {
+	return command{line: commandLine{"destroy"}, access: state.Demolish, stateOptional: true}.run(o, func(r *run) error {
 		hasState := r.store.Existed()
 		if !hasState && r.Name == "" {
 			return problem.Usage("there is no state in "+r.StateDir,
@@ -36,6 +36,9 @@ func Destroy(ctx context.Context, o Options) (*Report, error) {
 		if hasState {
 			ofState = destroying{r}.listState(len(files.Changes()))
 		}
+		// The history goes with the state, so the report keeps its last entry, and then destroy's own.
+		runs := changingRuns(r.saved)
+		r.runs = runs[max(0, len(runs)-1):]
 		return r.carryOut(ctx, plan{
 			inventory: r.saved, changes: slices.Concat(serviceIDs.Changes(), files.Changes(), ofState), destroys: true,
 			apply: func(ctx context.Context, journal *change.Journal) error {

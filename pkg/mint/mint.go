@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/inventory"
@@ -23,7 +22,9 @@ import (
 // Mint makes what is missing or no longer matches its request, and writes the
 // manifests. With DryRun it is the plan. It takes nothing away.
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
-	c := command{access: state.Write, stateOptional: true, problems: slices.Concat(o.checkDelivery(), in.check(o))}
+	c := command{
+		line: commandLine{"mint"}.with("--adopt", in.Adopt), access: state.Write, stateOptional: true, problems: slices.Concat(o.checkDelivery(), in.check(o)),
+	}
 	return c.run(o, func(r *run) error {
 		if err := errors.Join(minting{r}.checkStateFolder(), r.checkRecipients()); err != nil {
 			return err
@@ -67,12 +68,17 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	if in.CloudOnly {
 		options.Scope = reconcile.CloudKeys
 	}
+	if in.Adopt {
+		options.Outdated = r.saved.History.Outdated(r.saved.Records)
+	} else if err := checkNotOutdated(r.saved); err != nil {
+		return plan{}, err
+	}
 	requested, inv, requestProblems := reconcile.NewPlan(inv, reading.Set, options)
 	placed, inv, placementProblems, err := r.place(ctx, inv, reading, requested.Origins, in.CloudOnly)
 	if err != nil {
 		return plan{}, err
 	}
-	certificates, inv, certificateProblems := pki.NewPlan(inv, pki.Intent{Now: r.now, Origins: requested.Origins, Passphrases: r.Passphrases})
+	certificates, inv, certificateProblems := pki.NewPlan(inv, pki.Intent{Now: r.now, Origins: requested.Origins, Saved: r.saved.Records, Passphrases: r.Passphrases})
 	r.warnings.Add(slices.Concat(requested.Warnings, placed.Warnings, certificates.Warnings)...)
 	if err := slices.Concat(reading.Problems, requestProblems, placementProblems, certificateProblems).Err(); err != nil {
 		return plan{}, err
@@ -89,11 +95,20 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 		return plan{}, err
 	}
 	r.warnings.Add(pki.WarnOfWithheldKeys(inv)...)
+	r.noteSources(reading, inv)
 	u := &update{
 		run: r.run, kind: state.UnfinishedRun, isMint: true, inventory: inv,
 		savedOnly: slices.Concat(requested.Changes, placed.Changes), certificates: certificates, keys: keys,
 	}
-	return u.planOutput(ctx, contents, r.deliveryOptions())
+	return u.planChecked(ctx, contents)
+}
+
+// noteSources remembers where the requests came from, and warns of a source that is missing.
+func (r minting) noteSources(reading *input.Reading, planned *inventory.Inventory) {
+	missing, warnings := reading.MissingSources(planned)
+	r.warnings.Add(warnings...)
+	r.missingSources = append([]string{}, missing...)
+	r.entry.Origins, r.entry.MissingSources = reading.NewOrigins(r.saved.History.Origins()), &r.missingSources
 }
 
 // place matches selectors against the cluster's namespaces if there is a cluster, and otherwise against the input's.
@@ -108,7 +123,7 @@ func (r minting) place(
 		Rules: reading.Rules, Described: reading.Namespaces, Provided: reading.ProvidedNamespaces(r.folder, inv.Install.Settings), Origins: origins,
 	}
 	if r.Cluster != nil && reading.Selects() {
-		if in.Live, err = delivery.Namespaces(ctx, r.Cluster); err != nil {
+		if in.Live, err = (clusters{r.run}).namespaces(ctx); err != nil {
 			return placement.Plan{}, nil, nil, err
 		}
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/output"
@@ -21,11 +23,13 @@ type nextSteps struct {
 	first, resumed bool
 	// inInstaller means that the output folder is one that openshift-install has made manifests in.
 	inInstaller bool
+	// others lists the remembered clusters that the run has not reached.
+	others []history.Cluster
 }
 
 func (r *run) nextSteps() nextSteps {
 	return nextSteps{
-		result: &r.result, Options: r.Options,
+		result: &r.result, Options: r.Options, others: clusters{r}.others(),
 		first: !r.store.Existed(), resumed: r.saved.Install.Unfinished != "", inInstaller: input.IsInstallerFolder(r.OutputDir),
 	}
 }
@@ -76,7 +80,21 @@ func (r nextSteps) adviseAfterUpdate() {
 	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Adopt }) {
 		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
 	}
+	r.adviseOfOtherClusters()
 	r.adviseOfUnfinishedRotations()
+}
+
+// adviseOfOtherClusters says nothing where the run names no cluster and the install has only one.
+func (r nextSteps) adviseOfOtherClusters() {
+	if !r.applied || r.Cluster == nil && len(r.others) < 2 {
+		return
+	}
+	minted := r.latest.Records.Where(func(record *state.Record) bool { return record.Generation > 0 && !record.Orphaned })
+	for _, other := range r.others {
+		if len(delivery.Lagging(other, r.latest, minted)) > 0 {
+			r.advise("Cluster "+other.String()+" needs the current Secrets too:", advice.InOtherCluster(advice.Apply()))
+		}
+	}
 }
 
 func (r nextSteps) adviseOfUnfinishedRotations() {
@@ -88,7 +106,7 @@ func (r nextSteps) adviseOfUnfinishedRotations() {
 }
 
 func (r nextSteps) adviseOfUnrequested() {
-	if r.lists(func(c change.Change) bool {
+	if len(r.missingSources) == 0 && r.lists(func(c change.Change) bool {
 		return c.Action == change.Orphan && c.Subject != change.InCluster ||
 			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Standing == change.Unrequested })
 	}) {
@@ -97,7 +115,7 @@ func (r nextSteps) adviseOfUnrequested() {
 }
 
 func (r nextSteps) adviseAfterRetire(pruned bool) {
-	if !pruned && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
+	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
@@ -108,8 +126,9 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 	if r.Cluster == nil {
 		r.adviseToApply("Deliver the Secrets that no longer trust the old key")
 	}
+	r.adviseOfOtherClusters()
 	if !r.Restart {
-		r.advise("Restart what reads ca.crt or a truststore only at start, as Java does: until then it trusts the old key.")
+		r.advise("What reads ca.crt or a truststore only at start, as Java does, trusts the old key until it is restarted:", advice.Apply("--restart"))
 	}
 }
 

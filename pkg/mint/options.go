@@ -29,25 +29,42 @@ type Options struct {
 
 	// Cluster comes from cluster.Connect or cluster.ForConfig.
 	Cluster *cluster.Client
-	// Force overwrites others' objects in the cluster; Restart rolls the workloads that use a changed Secret.
+	// Force overwrites others' objects in the cluster. Restart restarts the pods that have a Secret's earlier entries.
 	Force, Restart bool
-	// AssumeDelivered takes the user's word that the cluster has the last step's Secrets.
+	// RestartTimeout is how long Restart waits for each pod that it evicts. The default is five minutes.
+	RestartTimeout time.Duration
+	// Only limits Apply and Retire to these credentials.
+	Only []manifests.Ref
+
+	// AssumeDelivered takes the user's word that every cluster has the last step's Secrets.
 	AssumeDelivered bool
+	// IgnoreConsumers lets Retire and a switch go on although a pod has an old value, or something uses what is pruned.
+	IgnoreConsumers bool
+	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof.
+	ForgetClusters []string
 
 	// Stream, when set, gets the manifests in place of the manifests folder.
 	Stream io.Writer
-	// Confirm is shown the plan of Retire or Destroy, as a dry run would report it. An error stops the command.
+	// Confirm is shown the plan of Retire, RevokeCredentials or Destroy, as a dry run would report it. An error stops the command.
 	Confirm func(*Report) error
 	// Progress may be called from several goroutines.
 	Progress func(what string, done, total int64)
-	Now      func() time.Time
+	// Log is told which cluster the run has reached, before it changes anything, and of each pod that it evicts or waits for.
+	Log func(line string)
+	Now func() time.Time
 	// BeforeDiskStep is called ahead of each "write", "rename" and "remove" of a file, from several goroutines.
 	// An error fails that step, so a test can stop a run at any point.
 	BeforeDiskStep func(step, path string) error
 }
 
 func (o Options) deliveryOptions() delivery.Options {
-	return delivery.Options{Force: o.Force, Restart: o.Restart, AllowSandboxKeys: o.Sandbox}
+	return delivery.Options{Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, AllowSandboxKeys: o.Sandbox}
+}
+
+func (o Options) log(line string) {
+	if o.Log != nil {
+		o.Log(line)
+	}
 }
 
 // Input says where the requests are, and which are wanted. What shapes the
@@ -84,4 +101,12 @@ type Rotation struct {
 	// CA is rolled to a new key: trusted first, and signing after Switch.
 	CA     *manifests.Ref
 	Switch bool
+}
+
+func (r Rotation) line() commandLine {
+	line := commandLine{"rotate"}.with("--all", r.All).with("--within "+flagDuration(r.Within), r.Within > 0).withEach("--only", r.Only)
+	if r.CA != nil {
+		line = line.with("--ca "+r.CA.String(), true)
+	}
+	return line.with("--switch", r.Switch)
 }

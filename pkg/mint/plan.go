@@ -2,9 +2,11 @@ package mint
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
+	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/words"
@@ -25,12 +27,20 @@ type plan struct {
 	blocked error
 	// destroys makes the command ask first, unless it only finishes a run that has asked.
 	destroys bool
-	apply    func(context.Context, *change.Journal) error
+	// needsNoState means that a history which cannot be written is only a warning.
+	needsNoState bool
+	apply        func(context.Context, *change.Journal) error
 }
 
 // hasWork leaves out the files, which only ever follow from the state.
 func (p plan) hasWork() bool {
 	return p.resumes || p.unsealed > 0 || p.changes.HasWork(change.Credential, change.Object, change.InCluster)
+}
+
+// asks reports whether the user must agree first.
+func (p plan) asks() bool {
+	return p.destroys && (p.changes.HasWork(change.Credential, change.Object) ||
+		slices.ContainsFunc(p.changes, func(c change.Change) bool { return c.Subject == change.InCluster && c.Action == change.Delete }))
 }
 
 // carryOut is the one place where a command goes from reading to changing.
@@ -44,18 +54,28 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 		r.warnOfEncryption("would encrypt", p.unsealed)
 		return p.blocked
 	}
-	if p.destroys && r.Confirm != nil && p.changes.HasWork(change.Credential, change.Object) {
+	if p.asks() && r.Confirm != nil {
 		if err := r.Confirm(r.report(r.iam.Account())); err != nil {
 			r.changed = false
 			return err
 		}
 	}
 	journal := change.NewJournal(r.store, p.inventory, r.now)
-	journal.OnOutcome = r.progress(p.changes)
+	r.entry.User, r.entry.Identity, r.entry.OnlyLooked = localUser(), r.iam.Identity(), !p.hasWork()
+	journal.Entry, journal.OnOutcome = change.NewEntry(r.entry, p.changes), r.progress(p.changes)
 	err := p.apply(ctx, journal)
 	r.changes, r.applied = p.changes.WithOutcomes(journal.Outcomes()), true
 	r.warnOfEncryption("encrypted", p.unsealed-len(r.store.Unsealed()))
-	return err
+	entry, closeErr := journal.Close()
+	if entry != nil {
+		r.runs = append(r.runs, *entry)
+	}
+	if closeErr != nil && p.needsNoState {
+		r.warn("this delivery is not recorded in the state: "+closeErr.Error(),
+			"until it is, retire asks for no proof from this cluster unless it is named; where the state can be written, run", advice.Apply())
+		return err
+	}
+	return errors.Join(err, closeErr)
 }
 
 // progress counts the credentials as they are done.

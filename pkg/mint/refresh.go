@@ -25,7 +25,7 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 	if !create {
 		in.ResourceGroup = "" // It scopes only new policies, and must not change what the state remembers.
 	}
-	return ccoctlCommand(o, slices.Concat(o.needCluster("refresh-keys"), in.check(o))).run(o, func(r *run) error {
+	return ccoctlCommand("refresh-keys", o, slices.Concat(o.needCluster("refresh-keys"), in.check(o))).run(o, func(r *run) error {
 		// This run would mark the install as finished, and so let a rollover move on from half a step.
 		if r.saved.Install.Unfinished != "" && pki.LagsBehind(r.saved.Records) {
 			return errCutShort
@@ -111,7 +111,7 @@ func (r refreshing) replaceKeys(ctx context.Context, keys iam.Refresh, cluster d
 	if err := keys.MarkGranted(ctx, r.iam, journal); err != nil {
 		return err
 	}
-	if err := cluster.Apply(ctx, r.Cluster, journal); err != nil {
+	if err := cluster.Apply(ctx, journal); err != nil {
 		return errors.Join(err, keys.Discard(ctx, r.iam, journal, cluster.Refused(journal.Outcomes())),
 			problem.Refuse("no earlier key was revoked", "fix this, and run the same command again"))
 	}

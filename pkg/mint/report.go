@@ -17,6 +17,9 @@ type Report struct {
 	Time    time.Time `json:"time,omitzero"`
 	DryRun  bool      `json:"dryRun"`
 	Install Summary   `json:"install"`
+	// Target is the cluster that the run reached. KnownClusters lists those that the state remembered before the run.
+	Target        *Cluster  `json:"target,omitempty"`
+	KnownClusters []Cluster `json:"knownClusters"`
 	// Changes means that something changed, or would. Attention is exit code 3 of status and verify.
 	Changes   bool `json:"changes"`
 	Attention bool `json:"attention"`
@@ -31,7 +34,11 @@ type Report struct {
 	Skipped     []Skipped           `json:"skipped"`
 	Warnings    []manifests.Problem `json:"warnings"`
 	Findings    []manifests.Problem `json:"findings"`
-	Next        []string            `json:"next"`
+	// MissingSources lists the sources of earlier mints that this one was not given.
+	MissingSources []string `json:"missingSources"`
+	// History is the runs that History lists. For any other command it ends with the run's own entry, if that changed something.
+	History []HistoryEntry `json:"history"`
+	Next    []string       `json:"next"`
 	// Advice is Next as data.
 	Advice []Advice `json:"-"`
 	// PartialInput means that the run's input lacks something that the install requests. A mint that advice
@@ -50,6 +57,7 @@ func NewReport() *Report {
 	return &Report{
 		Version: 1, Credentials: []*Step{}, Objects: []*Step{}, Cluster: []*Step{}, Files: []string{}, Restarts: []string{},
 		AdminAccess: []Permission{}, Skipped: []Skipped{}, Warnings: []manifests.Problem{}, Findings: []manifests.Problem{}, Next: []string{},
+		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{},
 	}
 }
 
@@ -62,6 +70,13 @@ type Summary struct {
 	ResourceGroup  string `json:"resourceGroup,omitempty"`
 	ReleaseDigest  string `json:"releaseDigest,omitempty"`
 	ReleaseVersion string `json:"releaseVersion,omitempty"`
+}
+
+// Cluster is one that the install is delivered to.
+type Cluster struct {
+	// ID is the UID of its namespace kube-system, unless no user was allowed to read that.
+	ID     string `json:"id"`
+	Server string `json:"server"`
 }
 
 // Action is what happens to one credential or object.
@@ -94,6 +109,10 @@ type Step struct {
 	Action      Action       `json:"action"`
 	Detail      string       `json:"detail,omitempty"`
 	Permissions []Permission `json:"permissions,omitempty"`
+	// KeyID and Serial are those of the current API key or certificate. Revokes lists the API keys that the step deletes.
+	KeyID   string `json:"keyID,omitempty"`
+	Serial  string `json:"serial,omitempty"`
+	Revokes []Key  `json:"revokes,omitempty"`
 	// SecretChanged means that this run gave the Secret new content.
 	SecretChanged bool      `json:"secretChanged,omitempty"`
 	Issued        time.Time `json:"issued,omitzero"`
@@ -104,6 +123,13 @@ type Step struct {
 	Next string `json:"next,omitempty"`
 	// Advice is Next as data.
 	Advice *Advice `json:"-"`
+}
+
+// Key is an API key that is revoked.
+type Key struct {
+	ID string `json:"id"`
+	// LastUsed is zero unless Retire has found a use in IAM's records. That does not prove the key unused.
+	LastUsed time.Time `json:"lastUsed,omitzero"`
 }
 
 // Change is how a permission compares with the account.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/pki"
@@ -32,6 +34,12 @@ type result struct {
 	described change.List
 	// reminders is what status has to say of the credentials that are due.
 	reminders map[manifests.Ref]change.Reminder
+
+	// target is the cluster, once the run has reached it.
+	target *delivery.Target
+	// runs is the entries of the history to report.
+	runs           []state.Run
+	missingSources []string
 
 	partialInput       bool
 	adminAccess        []change.Permission
@@ -103,6 +111,7 @@ func (r *result) report(account string) *Report {
 		report.Restarts = appendNew(report.Restarts, c.ManualRestarts...)
 	}
 	slices.Sort(report.Files)
+	r.addHistory(report)
 	report.AdminAccess = append(report.AdminAccess, permissionsOf(r.adminAccess)...)
 	report.Skipped = append(report.Skipped, r.skipped...)
 	report.Warnings, report.Findings = append(report.Warnings, r.warnings.Sorted()...), append(report.Findings, r.findings.Sorted()...)
@@ -113,6 +122,19 @@ func (r *result) report(account string) *Report {
 		}
 	}
 	return report
+}
+
+func (r *result) addHistory(report *Report) {
+	if r.target != nil {
+		report.Target = &Cluster{ID: r.target.ID, Server: r.target.Server}
+	}
+	for _, c := range r.latest.History.Clusters() {
+		report.KnownClusters = append(report.KnownClusters, Cluster{ID: c.ID, Server: c.Server()})
+	}
+	for _, run := range r.runs {
+		report.History = append(report.History, entryOf(run))
+	}
+	report.MissingSources = append(report.MissingSources, r.missingSources...)
 }
 
 func appendNew(list []string, items ...string) []string {
@@ -158,6 +180,9 @@ func (r *result) credentialSteps() []*Step {
 		}
 		r.addDatesAndNext(step, r.latest.Records[c.Ref])
 	}
+	for secret, step := range steps {
+		step.addIDs(r.latest.Records[secret])
+	}
 	return slices.SortedFunc(maps.Values(steps), func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
 }
 
@@ -173,6 +198,16 @@ func (r *result) addDatesAndNext(step *Step, record *state.Record) {
 	}
 }
 
+// addIDs takes nil for a record that is gone.
+func (s *Step) addIDs(record *state.Record) {
+	if record == nil {
+		return
+	}
+	if s.KeyID = iam.CurrentKeyID(record); record.TLS != nil && record.TLS.Current != nil {
+		s.Serial = history.Serial(record.TLS.Current.Certificates[0])
+	}
+}
+
 // add merges a change into a credential's line. The first action that is not Keep stands, unless a later one has failed.
 func (s *Step) add(c change.Change, applied bool) {
 	if s.Action == Keep || c.Action == change.Failed {
@@ -182,6 +217,9 @@ func (s *Step) add(c change.Change, applied bool) {
 		s.Detail = strings.Trim(s.Detail+"; "+c.Detail, "; ")
 	}
 	s.Permissions = append(s.Permissions, permissionsOf(c.Permissions)...)
+	for _, key := range c.Revokes {
+		s.Revokes = append(s.Revokes, Key(key))
+	}
 	s.SecretChanged = s.SecretChanged || applied && c.NewContent
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/prune"
 	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -26,6 +27,9 @@ type retirement struct {
 	keys         iam.Retirement
 	certificates pki.Plan
 	pruned       prune.Plan
+	proof        delivery.Proof
+	// forgotten lists the clusters that the user has declared gone.
+	forgotten change.List
 	// These take the pruned objects out of the cluster and the output folder.
 	clusterRemoval delivery.Removal
 	fileRemoval    output.Plan
@@ -36,8 +40,9 @@ type retirement struct {
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	return command{access: state.Write, problems: o.checkDelivery()}.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire)); err != nil {
+	c := command{line: commandLine{"retire"}.with("--prune", prune), access: state.Write, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
+	return c.run(o, func(r *run) error {
+		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire), checkNotOutdated(r.saved)); err != nil {
 			return err
 		}
 		p, err := (&retirement{run: r}).plan(ctx, prune)
@@ -57,25 +62,33 @@ func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) 
 	if err != nil {
 		return plan{}, err
 	}
+	var problems manifests.Problems
+	if r.forgotten, problems = (clusters{r.run}).forget(); len(problems) > 0 {
+		return plan{}, problems.Err()
+	}
 	if prunes {
 		if err := r.checkUnrequested(ctx); err != nil {
 			return plan{}, err
 		}
-		r.pruned = prune.NewPlan(r.saved)
+		r.pruned = prune.NewPlan(r.saved, r.Only...)
 	}
-	if err := r.proveUnused(ctx); err != nil {
-		return plan{}, err
+	if r.proof, err = r.proveUnused(ctx, prunes); err != nil || r.proof.Elsewhere != nil {
+		return clusters{r.run}.stopAt(r.proof), err
 	}
-	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, Pruned: r.pruned.Records, Now: r.now})
+	return r.planChanges(ctx, contents, prunes)
+}
+
+func (r *retirement) planChanges(ctx context.Context, contents *output.Contents, prunes bool) (_ plan, err error) {
+	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, RetireOnly: r.Only, Pruned: r.pruned.Records, Now: r.now})
 	if r.certificates = certificates; len(problems) > 0 {
 		return plan{}, problems.Err()
 	}
-	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}); err != nil {
+	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Only: r.Only, Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}); err != nil {
 		return plan{}, err
 	}
 	r.warnings.Add(r.keys.Warnings...)
 	p := plan{
-		inventory: inv, changes: slices.Concat(r.keys.Changes(), r.certificates.Changes(), r.pruned.Changes()),
+		inventory: inv, changes: slices.Concat(r.keys.Changes(), r.certificates.Changes(), r.pruned.Changes(), r.forgotten),
 		resumes: inv.Install.Unfinished != "", blocked: r.keys.Blocked(), destroys: true,
 		apply: func(context.Context, *change.Journal) error { return r.keys.Blocked() },
 	}
@@ -85,10 +98,29 @@ func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) 
 	if err := r.planOutput(ctx, inv, contents); err != nil {
 		return plan{}, err
 	}
+	if r.clusterRemoval.Elsewhere != nil && !r.AssumeDelivered {
+		return r.pruneOnlyThisCluster(), nil
+	}
 	p.unsealed = len(r.store.Unsealed())
 	p.changes = slices.Concat(p.changes, r.fileRemoval.Changes(), r.files.Changes(), r.clusterRemoval.Changes(), r.cluster.Changes())
 	p.apply = r.apply
 	return p, nil
+}
+
+// pruneOnlyThisCluster leaves the state and the account to the run that prunes the last cluster.
+func (r *retirement) pruneOnlyThisCluster() plan {
+	removal := r.clusterRemoval
+	return plan{
+		inventory: r.saved, changes: slices.Concat(r.forgotten, removal.Changes()), blocked: removal.Elsewhere, destroys: true,
+		apply: func(ctx context.Context, journal *change.Journal) error {
+			if err := journal.Announce(); err != nil {
+				return err
+			}
+			journal.Done(r.forgotten...)
+			journal.Saw(r.proof.Seen)
+			return cmp.Or(removal.Apply(ctx, journal), removal.Elsewhere)
+		},
+	}
 }
 
 // checkUnrequested makes sure that what the state calls unrequested really is.
@@ -97,10 +129,14 @@ func (r *retirement) checkUnrequested(ctx context.Context) error {
 		// What it had yet to record may be requested again.
 		return problem.Refuse(mintCutShort.Message, mintCutShort.Hint)
 	}
+	if missing := r.saved.History.MissingSources(); len(missing) > 0 && !prune.NewPlan(r.saved, r.Only...).IsEmpty() {
+		r.warn("the last mint read nothing from "+words.List(missing)+", so all that it once requested is pruned",
+			"if that source was only forgotten, do not go on: mint with it again")
+	}
 	if r.Cluster == nil || !placement.HasSelectors(r.saved) || len(placement.SelectableOrphans(r.saved)) == 0 {
 		return nil
 	}
-	namespaces, err := delivery.Namespaces(ctx, r.Cluster)
+	namespaces, err := clusters{r.run}.namespaces(ctx)
 	if err != nil {
 		return err
 	}
@@ -111,23 +147,47 @@ func (r *retirement) checkUnrequested(ctx context.Context) error {
 	return nil
 }
 
-// proveUnused makes sure that the cluster no longer relies on any key that is about to go.
-func (r *retirement) proveUnused(ctx context.Context) error {
-	records, pruned := r.saved.Records, r.pruned
-	isPruned := func(record *state.Record) bool { return pruned.Records[record.Secret] }
-	replaced := iam.Superseded(records, pruned.Records)
-	for _, ca := range records.Where(func(record *state.Record) bool { return pki.HasPreviousKey(record) && !isPruned(record) }) {
-		replaced = append(replaced, pki.Dependents(records, ca.Secret)...)
+// proveUnused makes sure that no cluster relies on any key that is about to go.
+func (r *retirement) proveUnused(ctx context.Context, prunes bool) (delivery.Proof, error) {
+	replaced, err := r.replaced()
+	if err != nil {
+		return delivery.Proof{}, err
 	}
+	claim := &delivery.Claim{Replaced: replaced, Purpose: "be replaced"}
+	if !r.IgnoreConsumers {
+		claim.Successors = r.pruned.Successors(r.saved.Records)
+	}
+	dropsRoot := len(r.saved.Records.Among(r.Only).Where(pki.HasPreviousKey)) > 0
+	if len(replaced) == 0 && !dropsRoot && r.pruned.IsEmpty() && !(prunes && iam.HasUnrequestedRoles(r.saved)) {
+		claim = nil
+	}
+	return clusters{r.run}.prove(ctx, claim)
+}
+
+// replaced lists the records whose earlier values rest on a key that is about to go.
+func (r *retirement) replaced() ([]*state.Record, error) {
+	records, among := r.saved.Records, r.saved.Records.Among(r.Only)
+	isPruned := func(record *state.Record) bool { return r.pruned.Records[record.Secret] }
+	var dependents []*state.Record
+	for _, ca := range among.Where(func(record *state.Record) bool { return pki.HasPreviousKey(record) && !isPruned(record) }) {
+		dependents = append(dependents, slices.DeleteFunc(pki.Dependents(records, ca.Secret), isPruned)...)
+	}
+	// A retire that was cut short leaves Secrets out of step too, and this one mends them.
+	if r.saved.Install.Unfinished == "" {
+		if err := pki.CheckInStep(records, inventory.Distinct(dependents)); err != nil {
+			return nil, err
+		}
+	}
+	replaced := slices.Concat(iam.Superseded(among, r.pruned.Records), dependents)
 	// Until a Secret that another request has taken over is delivered, the cluster holds the first request's value there.
 	for _, secret := range placement.TakenOverFrom(r.saved, slices.Concat(replaced, records.Where(isPruned))) {
 		if !secret.Ready() && !secret.Orphaned {
-			return problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
+			return nil, problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
 				"before you try again, get this to succeed and deliver its Secrets:", advice.Mint())
 		}
 		replaced = append(replaced, secret.Record)
 	}
-	return r.proveDelivered(ctx, inventory.Distinct(slices.DeleteFunc(replaced, isPruned)), "be replaced")
+	return inventory.Distinct(slices.DeleteFunc(replaced, isPruned)), nil
 }
 
 func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, contents *output.Contents) (err error) {
@@ -145,16 +205,23 @@ func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, c
 		}
 		return nil
 	}
-	if r.clusterRemoval, err = delivery.NewRemoval(ctx, r.Cluster, inv, r.pruned.Secrets, r.pruned.Objects); err != nil {
+	target, err := clusters{r.run}.reach(ctx)
+	if err != nil {
 		return err
+	}
+	r.clusterRemoval, err = delivery.NewRemoval(ctx, target, inv, r.pruned.Secrets, r.pruned.Objects, r.IgnoreConsumers)
+	if r.warnings.Add(r.clusterRemoval.Warnings...); err != nil {
+		return err
+	}
+	if r.clusterRemoval.Elsewhere != nil && r.AssumeDelivered {
+		r.warn("what is pruned is removed from this cluster only", "delete those objects from the others yourself")
 	}
 	options, generation, resumed := r.deliveryOptions(), inv.NextGeneration(), inv.Install.Unfinished != ""
 	options.Only = func(record *state.Record) bool {
 		// Nothing records which Secrets a retire that was cut short had repackaged.
 		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil)
 	}
-	r.cluster, err = delivery.NewPlan(ctx, r.Cluster, inv, preview, options)
-	r.warnings.Add(r.cluster.Warnings...)
+	r.cluster, err = clusters{r.run}.planDelivery(ctx, inv, preview, options)
 	return err
 }
 
@@ -162,6 +229,8 @@ func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 	if err := journal.Begin(state.UnfinishedRetire); err != nil {
 		return err
 	}
+	journal.Done(r.forgotten...)
+	journal.Saw(r.proof.Seen)
 	// One service ID that IAM will not let go of must not hold up the rest.
 	partErr := r.keys.RevokeKeys(ctx, r.iam, journal)
 	if err := r.certificates.Apply(ctx, &pki.StateSigner{}, journal); err != nil || journal.Unsaved() {
@@ -175,7 +244,7 @@ func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 		return errors.Join(partErr, err)
 	}
 	// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
-	if err := r.cluster.Apply(ctx, r.Cluster, journal); err != nil {
+	if err := r.cluster.Apply(ctx, journal); err != nil {
 		return errors.Join(partErr, err)
 	}
 	return errors.Join(partErr, journal.Finish())
@@ -183,7 +252,7 @@ func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 
 // applyPruning withdraws Secrets before it revokes what they hold, so that no manifest ever has a dead key.
 func (r *retirement) applyPruning(ctx context.Context, journal *change.Journal) error {
-	if err := r.clusterRemoval.Apply(ctx, r.Cluster, journal); err != nil {
+	if err := r.clusterRemoval.Apply(ctx, journal); err != nil {
 		return err
 	}
 	if err := r.fileRemoval.Remove(journal); err != nil {

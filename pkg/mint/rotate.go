@@ -5,9 +5,6 @@ import (
 	"context"
 	"slices"
 
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-
-	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
@@ -15,17 +12,15 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/placement"
-	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
 func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
-	c := command{access: state.Write, problems: slices.Concat(o.checkDelivery(), rotation.check())}
+	c := command{line: rotation.line(), access: state.Write, takesProof: rotation.Switch, problems: slices.Concat(o.checkDelivery(), rotation.check())}
 	return c.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), checkNamed(r.saved.Records, rotation).Err()); err != nil {
+		if err := cmp.Or(r.checkRecipients(), checkNamed(r.saved.Records, rotation).Err(), checkNotOutdated(r.saved)); err != nil {
 			return err
 		}
 		if r.saved.Install.Minting {
@@ -61,30 +56,35 @@ func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
 	default:
 		intent.Renew.DueBy = r.now.Add(rotation.Within)
 	}
+	forgotten, problems := clusters{r.run}.forget()
+	if len(problems) > 0 {
+		return plan{}, problems.Err()
+	}
 	placed, inv, placementProblems, err := r.followSelectors(ctx)
 	if err != nil {
 		return plan{}, err
 	}
 	contents, err := r.readOutput(ctx, comparison, inv, false)
+	var proof delivery.Proof
 	if err == nil && rotation.Switch {
-		err = r.checkSwitch(ctx, r.saved.Records[*rotation.CA])
+		proof, err = r.proveSwitch(ctx, r.saved.Records[*rotation.CA])
 	}
-	if err != nil {
-		return plan{}, err
+	if err != nil || proof.Elsewhere != nil {
+		return clusters{r.run}.stopAt(proof), err
 	}
 	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
 	r.warnings.Add(slices.Concat(placed.Warnings, certificates.Warnings)...)
 	if err := slices.Concat(placementProblems, certificateProblems).Err(); err != nil {
 		return plan{}, err
 	}
-	u.savedOnly, u.certificates = placed.Changes, certificates
+	u.savedOnly, u.certificates = slices.Concat(placed.Changes, forgotten), certificates
 	u.keys, u.inventory, err = iam.NewPlan(ctx, r.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, r.now), Renew: intent.Renew, Offline: r.DryRun, Now: r.now,
 	})
 	if r.warnings.Add(u.keys.Warnings...); err != nil {
 		return plan{}, err
 	}
-	return u.planOutput(ctx, contents, r.deliveryOptions())
+	return u.planChecked(ctx, contents)
 }
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.
@@ -92,7 +92,7 @@ func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.I
 	if r.Cluster == nil || !placement.HasSelectors(r.saved) {
 		return placement.Plan{}, r.saved, nil, nil
 	}
-	namespaces, err := delivery.Namespaces(ctx, r.Cluster)
+	namespaces, err := clusters{r}.namespaces(ctx)
 	if err != nil {
 		return placement.Plan{}, nil, nil, err
 	}
@@ -100,62 +100,15 @@ func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.I
 	return placed, inv, problems, nil
 }
 
-// checkSwitch makes sure that every peer trusts a CA's next key, before that key signs.
-func (r rotating) checkSwitch(ctx context.Context, ca *state.Record) error {
+// proveSwitch makes sure that every peer trusts a CA's next key, before that key signs.
+func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.Proof, error) {
 	if ca.TLS.Next == nil {
-		return nil // It has been switched already.
+		return delivery.Proof{}, nil // It has been switched already.
 	}
-	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckNextRoot(r.saved.Records, ca, r.now)); err != nil {
-		return err
+	records := r.saved.Records
+	dependents := pki.Dependents(records, ca.Secret)
+	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, r.now)); err != nil {
+		return delivery.Proof{}, err
 	}
-	return r.proveDelivered(ctx, pki.Dependents(r.saved.Records, ca.Secret), "trust the new key of CA "+ca.Secret.String())
-}
-
-// proveDelivered makes sure that the cluster has the records' Secrets as they are now, or takes the user's word.
-func (r *run) proveDelivered(ctx context.Context, records []*state.Record, purpose string) error {
-	switch {
-	case r.AssumeDelivered || r.Cluster == nil && r.DryRun:
-		return nil
-	case r.Cluster == nil:
-		return problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
-			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
-	}
-	return delivery.Prove(ctx, r.Cluster, r.saved, records, purpose)
-}
-
-// checkNamed makes sure that each name is something that can be rotated in that way.
-func checkNamed(records inventory.Records, rotation Rotation) (problems manifests.Problems) {
-	for _, ref := range rotation.Only {
-		switch record := records[ref]; {
-		case record == nil:
-			problems.Add(unknownCredential(records, ref))
-		case record.TLS != nil:
-			problems.Add(pki.CheckRenewable(record)...)
-		case !iam.HasKey(record):
-			problems.Add(problem.In(record, "holds no key or certificate that credmint made, so there is nothing to renew",
-				"change the input, and run", advice.Mint()))
-		}
-	}
-	if ca := rotation.CA; ca != nil && records[*ca] == nil {
-		problems.Add(unknownCredential(records, *ca))
-	} else if ca != nil {
-		problems.Add(pki.CheckRollover(records[*ca], rotation.Switch)...)
-	}
-	return problems
-}
-
-// unknownCredential suggests the Secret of a Certificate that has this name or, failing that, the closest name.
-func unknownCredential(records inventory.Records, ref manifests.Ref) manifests.Problem {
-	var names []string
-	meant := ""
-	for _, record := range records.Sorted() {
-		names = append(names, record.Secret.String())
-		if record.Secret.Namespace == ref.Namespace && record.Shape.Annotations[cmapi.CertificateNameKey] == ref.Name {
-			meant = cmp.Or(meant, record.Secret.String())
-		}
-	}
-	if meant = cmp.Or(meant, suggest.Closest(ref.String(), names)); meant != "" {
-		return problem.New("there is no credential "+ref.String(), "did you mean "+meant+"?")
-	}
-	return problem.New("there is no credential "+ref.String(), "name the Secret, as it is listed by", advice.Status())
+	return clusters{r.run}.prove(ctx, &delivery.Claim{Replaced: dependents, Purpose: "trust the new key of CA " + ca.Secret.String()})
 }

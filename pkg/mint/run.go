@@ -31,28 +31,45 @@ type run struct {
 	saved  *inventory.Inventory
 	folder *output.Folder
 	iam    *iam.Session
+	// entry is what planning has to say in the run's entry of the history.
+	entry state.Run
 	result
 }
 
 // command is what differs between the commands before their body runs.
 type command struct {
+	// line is for the history.
+	line   commandLine
 	access state.Access
 	// problems is what the command finds wrong with its arguments.
 	problems manifests.Problems
 	// stateOptional lets it run without state, and ignoreOtherInstall also with another install's in the folder.
 	stateOptional, ignoreOtherInstall bool
+	// takesOnly and takesProof mean that it heeds Options.Only, and Options.ForgetClusters.
+	takesOnly, takesProof bool
+}
+
+// checkOptions refuses those that would be dangerous to pass over.
+func (c command) checkOptions(o Options) (problems manifests.Problems) {
+	if len(o.Only) > 0 && !c.takesOnly {
+		problems.Add(problem.New("Options.Only is for Apply and Retire", "for Rotate, set Rotation.Only"))
+	}
+	if len(o.ForgetClusters) > 0 && !c.takesProof {
+		problems.Add(problem.New("--forget-cluster is for retire and rotate --switch", "no other step needs proof from a cluster"))
+	}
+	return problems
 }
 
 // run opens the install, calls body, and reports. It releases the lock however body ends.
 func (c command) run(o Options, body func(*run) error) (*Report, error) {
 	o.OutputDir = cmp.Or(o.OutputDir, ".")
 	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, "credmint-state"))
-	if err := slices.Concat(o.check(), c.problems).Err(); err != nil {
+	if err := slices.Concat(o.check(), c.checkOptions(o), c.problems).Err(); err != nil {
 		return NewReport(), err
 	}
 	store, err := c.open(o)
 	if err != nil {
-		return NewReport(), err
+		return NewReport(), exported(explainConflict(err))
 	}
 	defer store.Close()
 	r, err := newRun(o, store)
@@ -60,10 +77,12 @@ func (c command) run(o Options, body func(*run) error) (*Report, error) {
 		return NewReport(), err
 	}
 	defer r.iam.Close()
-	if c.stateOptional || store.Existed() {
-		err = body(r)
-	} else {
+	r.entry = state.Run{ID: r.saved.Run, Time: r.now, Command: c.line.text(o)}
+	r.warnings.Add(warnOfClock(r.saved, r.now)...)
+	if !c.stateOptional && !store.Existed() {
 		err = r.noState()
+	} else if err = checkKnown(r.saved.Records, o.Only).Err(); err == nil {
+		err = body(r)
 	}
 	return r.report(r.iam.Account()), exported(err)
 }

@@ -1,52 +1,89 @@
 package mint
 
 import (
+	"context"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/state"
 )
 
 // Status lists each credential with its dates and next step. It needs neither network nor identity.
 func Status(o Options, within time.Duration) (*Report, error) {
+	o.Cluster = nil
+	return StatusContext(context.Background(), o, within)
+}
+
+// StatusContext is [Status] and, if o.Cluster is set, also calls for attention when that lacks a current Secret.
+func StatusContext(ctx context.Context, o Options, within time.Duration) (*Report, error) {
 	return command{access: state.Peek, problems: Rotation{Within: within}.check()}.run(o, func(r *run) error {
-		selection, rotate := change.Selection{DueBy: r.now.Add(within)}, advice.Rotate()
-		if within > 0 {
-			rotate = rotate.With("--within", flagDuration(within))
-		}
-		r.reminders = pki.Reminders(r.saved.Records, selection, r.now, rotate)
-		maps.Copy(r.reminders, iam.Reminders(r.saved, selection, r.now, rotate))
-
-		// The changes are those that rotate would make.
-		for _, record := range r.saved.Records.Sorted() {
-			reminder, isDue := r.reminders[record.Secret]
-			if isDue {
-				r.changes = append(r.changes, change.To(record, reminder.Action, reminder.Reason))
-			}
-			if fix := reminder.Fix; fix != nil {
-				r.attention = true
-				r.advise(fix.Text, fix.Commands...)
-			}
-			if next := nextStep(record); next != nil {
-				r.advise("", *next)
-			}
-		}
+		s := status{r}
+		s.listDue(within)
 		r.describeAll(r.saved)
-
-		if r.saved.Install.Minting {
-			r.attention = true
-			r.warnings.Add(mintCutShort)
-		} else if r.saved.Install.Unfinished != "" {
-			r.attention = true
-			r.warn("the last run was cut short, or is still going", "run it again")
+		s.warnOfState()
+		if r.Cluster == nil {
+			return nil
 		}
-		return nil
+		return s.compareCluster(ctx)
 	})
+}
+
+// status finds what needs attention.
+type status struct{ *run }
+
+// listDue lists the changes that rotate would make.
+func (r status) listDue(within time.Duration) {
+	selection, rotate := change.Selection{DueBy: r.now.Add(within)}, advice.Rotate()
+	if within > 0 {
+		rotate = rotate.With("--within", flagDuration(within))
+	}
+	r.reminders = pki.Reminders(r.saved.Records, selection, r.now, rotate)
+	maps.Copy(r.reminders, iam.Reminders(r.saved, selection, r.now, rotate))
+	for _, record := range r.saved.Records.Sorted() {
+		reminder, isDue := r.reminders[record.Secret]
+		if isDue {
+			r.changes = append(r.changes, change.To(record, reminder.Action, reminder.Reason))
+		}
+		if fix := reminder.Fix; fix != nil {
+			r.attention = true
+			r.advise(fix.Text, fix.Commands...)
+		}
+		if next := nextStep(record); next != nil {
+			r.advise("", *next)
+		}
+	}
+}
+
+func (r status) warnOfState() {
+	problems := outdatedRecords(r.saved)
+	if r.saved.Install.Minting {
+		problems.Add(mintCutShort)
+	} else if r.saved.Install.Unfinished != "" {
+		problems.Add(problem.New("the last run was cut short, or is still going", "run it again"))
+	}
+	r.warnings.Add(problems...)
+	r.attention = r.attention || len(problems) > 0
+}
+
+func (r status) compareCluster(ctx context.Context) error {
+	if _, err := (clusters{r.run}).reach(ctx); err != nil {
+		return err
+	}
+	changes, err := delivery.Status(ctx, r.Cluster, r.saved)
+	if r.changes = append(r.changes, changes...); changes.HasWork(change.InCluster) {
+		r.attention = true
+		// It comes before any retire.
+		r.next = slices.Insert(r.next, 0, advice.New("Deliver the current Secrets:", advice.Apply("--restart")))
+	}
+	return err
 }
 
 func flagDuration(d time.Duration) string {

@@ -47,12 +47,10 @@ func (u *update) planOutput(ctx context.Context, contents *output.Contents, opti
 			return plan{}, err
 		}
 	}
-	if u.Cluster != nil {
-		if u.cluster, err = delivery.NewPlan(ctx, u.Cluster, u.inventory, preview, options); err != nil {
-			return plan{}, err
-		}
+	if u.cluster, err = (clusters{u.run}).planDelivery(ctx, u.inventory, preview, options); err != nil {
+		return plan{}, err
 	}
-	u.warnings.Add(slices.Concat(u.files.Warnings, u.cluster.Warnings)...)
+	u.warnings.Add(u.files.Warnings...)
 	changes := slices.Concat(u.stateChanges(), u.files.Changes(), u.cluster.Changes())
 	for i, c := range changes {
 		if c.NewContent && !u.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
@@ -66,6 +64,19 @@ func (u *update) planOutput(ctx context.Context, contents *output.Contents, opti
 	}, nil
 }
 
+// planChecked is planOutput for a command that hands out every key, and not only those that it has compared with the account.
+func (u *update) planChecked(ctx context.Context, contents *output.Contents) (plan, error) {
+	p, err := u.planOutput(ctx, contents, u.deliveryOptions())
+	if err != nil {
+		return p, err
+	}
+	compared, delivered := u.keys.Compared(), u.cluster.Credentials()
+	return p, u.checkKeysAreLive(ctx, func(record *state.Record) bool {
+		ref := record.Secret
+		return !compared[ref] && iam.HasKey(u.inventory.Records[ref]) && (u.Stream != nil || u.files.Credentials[ref] || delivered[ref])
+	})
+}
+
 func (u *update) stateChanges() change.List {
 	return slices.Concat(u.savedOnly, u.certificates.Changes(), u.keys.Changes())
 }
@@ -73,7 +84,7 @@ func (u *update) stateChanges() change.List {
 func (u *update) apply(ctx context.Context, journal *change.Journal) error {
 	cloudErr, err := u.makeAndWrite(ctx, journal)
 	if err == nil {
-		err = u.cluster.Apply(ctx, u.Cluster, journal)
+		err = u.cluster.Apply(ctx, journal)
 	}
 	return errors.Join(cloudErr, err)
 }

@@ -28,6 +28,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		} else if r.saved.Install.Unfinished != "" {
 			r.findings.Add(problem.New("the last run was cut short", "run it again"))
 		}
+		r.findings.Add(outdatedRecords(r.saved)...)
 		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
 		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
 		ofKeys, keyWarnings, keysErr := iam.Verify(ctx, r.iam, r.saved)
@@ -60,6 +61,9 @@ func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	}
 	var inCluster func(manifests.Ref) bool
 	if r.Cluster != nil {
+		if _, err := (clusters{r.run}).reach(ctx); err != nil {
+			return err
+		}
 		asked := map[manifests.Ref]bool{}
 		inCluster = func(secret manifests.Ref) bool {
 			if _, known := asked[secret]; !known && err == nil {
@@ -77,6 +81,9 @@ func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error) {
 	if r.Cluster == nil {
 		return nil, nil
+	}
+	if _, err := (clusters{r.run}).reach(ctx); err != nil {
+		return nil, err
 	}
 	placed, inv, problems, err := r.followSelectors(ctx)
 	if err != nil {

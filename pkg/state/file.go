@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 )
 
 // formatVersion is the format that this release writes. It goes up when an older
@@ -23,6 +24,7 @@ type file struct {
 	Install *Install        `json:"install,omitempty"`
 	Catalog *Catalog        `json:"catalog,omitempty"`
 	Record  *Record         `json:"record,omitempty"`
+	Run     *Run            `json:"run,omitempty"`
 	Private json.RawMessage `json:"private,omitempty"`
 	// Sealed is Private encrypted with age, and SealedFor a digest of the recipients.
 	Sealed    []byte `json:"sealed,omitempty"`
@@ -44,6 +46,13 @@ func (f file) encode() ([]byte, checksum, error) {
 // errNewer means that a later release of credmint wrote the state.
 var errNewer = errors.New("written by a newer credmint; use that release or a later one")
 
+// ErrConflict means that git has left both sides of a merge in a state file.
+//
+// Deprecated: It is for credmint's own use. Package mint reports it as a refusal.
+var ErrConflict = errors.New("it holds a git merge conflict, as two checkouts changed it")
+
+var conflictMarker = regexp.MustCompile(`(?m)^<{7} `)
+
 func decodeFile(data []byte) (f file, sum checksum, err error) {
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // git may have changed the line ends.
@@ -61,6 +70,8 @@ func decodeFile(data []byte) (f file, sum checksum, err error) {
 	switch {
 	case header.Version > formatVersion:
 		return f, sum, fmt.Errorf("format version %d was %w", header.Version, errNewer)
+	case header.SHA256 != fmt.Sprintf("%x", sum) && conflictMarker.Match(data):
+		return f, sum, ErrConflict
 	case header.Version < 1 || header.SHA256 != fmt.Sprintf("%x", sum):
 		return f, sum, damaged(errors.New("it is cut short or was edited"))
 	case json.Unmarshal(data, &f) != nil:

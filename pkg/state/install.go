@@ -21,7 +21,7 @@ type Install struct {
 	Account  string `json:"account,omitempty"`
 	// Recipients are likewise only compared. They never say who receives a secret.
 	Recipients []string `json:"recipients,omitempty"`
-	// Generation counts the runs that changed something.
+	// Generation counts the runs that changed a record.
 	Generation int `json:"generation"`
 	// Unfinished is set while the manifests may lag behind the records.
 	Unfinished Unfinished `json:"unfinished,omitempty"`

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -69,4 +70,22 @@ func (s *Store) raiseFormat() error {
 	}
 	s.migrated = nil
 	return s.syncFolder()
+}
+
+// lockToRaiseFormat lets a run that has read the state without the lock raise its format.
+func (s *Store) lockToRaiseFormat() error {
+	if s.migrated == nil || s.lock != nil {
+		return nil
+	}
+	err := s.takeLock()
+	if f, _, readErr := readFile(s.path(installFile)); err == nil && (readErr != nil || f.Install.Generation != s.savedGeneration) {
+		err = cmp.Or(readErr, errLocked)
+	} else if err == nil && f.version == formatVersion {
+		s.migrated = nil // Another run has raised it meanwhile.
+	}
+	if err != nil {
+		s.Close()
+		s.lock = nil
+	}
+	return err
 }

@@ -31,6 +31,7 @@ const (
 	ignoreFile    = ".gitignore"
 	recordsFolder = "records"
 	archiveFolder = "archive"
+	historyFolder = "history"
 	scratchFolder = "tmp"
 )
 
@@ -56,6 +57,8 @@ type Store struct {
 	Install Install
 	Catalog Catalog
 	Records map[manifests.Ref]*Record
+	// History lists the runs, oldest first.
+	History []*Run
 	// Disk makes every change to the folder.
 	Disk disk.Disk
 
@@ -63,6 +66,8 @@ type Store struct {
 	keys    Keys
 	existed bool
 	lock    *flock.Flock
+	// savedGeneration is the one in install.json as it was read. The history may have a later one.
+	savedGeneration int
 
 	mu     sync.Mutex
 	stored map[string]stored
@@ -117,7 +122,7 @@ func (s *Store) Stranger() string {
 	expected := []string{"lost+found", ".git", ".gitkeep", ".gitattributes", ".DS_Store", recordsFolder}
 	if disk.Exists(s.path(lockFile)) {
 		// The lock comes first and goes last, so these are from a first mint or a destroy that was cut short.
-		expected = append(expected, lockFile, ignoreFile, scratchFolder, archiveFolder, catalogFile, sandboxFile, installFile)
+		expected = append(expected, lockFile, ignoreFile, scratchFolder, archiveFolder, historyFolder, catalogFile, sandboxFile, installFile)
 	}
 	entries, _ := os.ReadDir(s.dir) // Begin reports a folder that cannot be used.
 	for _, entry := range entries {
@@ -175,11 +180,12 @@ func (s *Store) load(access Access) error {
 		return err
 	}
 	s.existed = true
-	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write))
+	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write), s.loadHistory())
 	if err == nil {
 		s.undoHandovers()
 		err = errors.Join(s.checkAuthorities(), s.migrate())
 	}
+	s.recoverGeneration()
 	if access == Demolish && !errors.Is(err, errNewer) {
 		return nil
 	}
@@ -209,8 +215,11 @@ func (s *Store) loadCatalog() error {
 	return err
 }
 
-func (s *Store) recordNames() (names []string, err error) {
-	for _, folder := range []string{recordsFolder, archiveFolder} {
+func (s *Store) recordNames() ([]string, error) { return s.fileNames(recordsFolder, archiveFolder) }
+
+// fileNames lists the state files in these folders, each folder's in order.
+func (s *Store) fileNames(folders ...string) (names []string, err error) {
+	for _, folder := range folders {
 		entries, err := os.ReadDir(s.path(folder))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err

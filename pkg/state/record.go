@@ -35,9 +35,11 @@ type Record struct {
 	Secret manifests.Ref `json:"secret"`
 	Kind   Kind          `json:"kind"`
 	// Orphaned means that the last mint did not request it.
-	Orphaned  bool      `json:"orphaned,omitempty"`
-	Placement Placement `json:"placement,omitzero"`
-	Copies    []Copy    `json:"copies,omitempty"`
+	Orphaned bool `json:"orphaned,omitempty"`
+	// Successor is the Secret that an orphan's request names now.
+	Successor *manifests.Ref `json:"successor,omitempty"`
+	Placement Placement      `json:"placement,omitzero"`
+	Copies    []Copy         `json:"copies,omitempty"`
 	// Yielded lists the namespaces where another record has taken the Secret over.
 	// Until that one's is delivered, the cluster holds this one's value there.
 	Yielded []string `json:"yielded,omitempty"`
@@ -45,7 +47,9 @@ type Record struct {
 	// Generation and Changed tell the run that last changed the Secret. They are zero until there is one.
 	Generation int       `json:"generation,omitempty"`
 	Changed    time.Time `json:"changed,omitzero"`
-	Shape      Shape     `json:"shape,omitzero"`
+	// Revision is that run's ID. It is empty for a Secret that has not changed since format 1.
+	Revision string `json:"revision,omitempty"`
+	Shape    Shape  `json:"shape,omitzero"`
 	// Dropped lists entries that the Secret once had, which apply may therefore remove.
 	Dropped []string `json:"dropped,omitempty"`
 
@@ -113,6 +117,10 @@ type IBM struct {
 	IAMID string `json:"iamID,omitempty"`
 	// Adopting is set until the service ID carries this install's mark.
 	Adopting bool `json:"adopting,omitempty"`
+	// Adopted means that someone else made it. In format 1, only Inherited shows that.
+	Adopted bool `json:"adopted,omitempty"`
+	// Reclaimed is the run that last requested it again after it was orphaned. It goes in the service ID's mark.
+	Reclaimed string `json:"reclaimed,omitempty"`
 
 	Key *Key `json:"key,omitempty"`
 	// Pending is a key that may exist, and that no Secret has held.

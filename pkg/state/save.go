@@ -66,7 +66,8 @@ func (s *Store) Sealed() bool {
 // Unsealed lists the files that Reseal would encrypt.
 func (s *Store) Unsealed() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.stored)), func(name string) bool {
-		return s.keys.digest() == "" || name == installFile || name == catalogFile || s.stored[name].sealedFor == s.keys.digest()
+		isRecord := filepath.Dir(name) == recordsFolder || filepath.Dir(name) == archiveFolder
+		return s.keys.digest() == "" || !isRecord || s.stored[name].sealedFor == s.keys.digest()
 	})
 }
 
@@ -104,7 +105,14 @@ func (s *Store) Reseal() (int, error) {
 }
 
 // SaveInstall saves the Install field, durably.
-func (s *Store) SaveInstall() error { return s.saveDurably(installFile, file{Install: &s.Install}) }
+func (s *Store) SaveInstall() error {
+	install := s.Install
+	if install.Generation > s.savedGeneration && install.Generation <= s.lastGeneration() {
+		// Open finds the generation in the history. Leaving it out here spares two checkouts a conflict over their counts.
+		install.Generation = max(s.savedGeneration, 1)
+	}
+	return s.saveDurably(installFile, file{Install: &install})
+}
 
 // SaveCatalog saves the Catalog field, durably.
 func (s *Store) SaveCatalog() error {
@@ -241,6 +249,9 @@ func (s *Store) SandboxAccount() (data []byte, path string, err error) {
 	if s.dir == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, "", nil
 	}
+	if conflictMarker.Match(data) {
+		err = fmt.Errorf("%s: %w", s.path(sandboxFile), ErrConflict)
+	}
 	return data, s.path(sandboxFile), err
 }
 
@@ -255,7 +266,7 @@ func (s *Store) SaveSandboxAccount(data []byte) error {
 // Destroy removes the state, and the folder unless others keep files there.
 // install.json goes late, so that a run that is cut short can be repeated.
 func (s *Store) Destroy() error {
-	names, err := s.recordNames()
+	names, err := s.fileNames(recordsFolder, archiveFolder, historyFolder)
 	if err != nil || s.dir == "" {
 		return err
 	}
@@ -267,6 +278,6 @@ func (s *Store) Destroy() error {
 			return err
 		}
 	}
-	disk.RemoveIfEmpty(s.path(recordsFolder), s.path(archiveFolder), s.dir)
+	disk.RemoveIfEmpty(s.path(recordsFolder), s.path(archiveFolder), s.path(historyFolder), s.dir)
 	return nil
 }

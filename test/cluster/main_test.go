@@ -69,7 +69,12 @@ func newSite(t *testing.T) *site {
 	t.Helper()
 	server := apiserver.Shared(t)
 	t.Parallel()
-	s := &site{World: clitest.New(t), t: t, server: server, ns: "t" + strings.ToLower(rand.Text()[:8]), admin: "--kubeconfig=" + server.Kubeconfig}
+	return siteIn(t, clitest.New(t), server, "t"+strings.ToLower(rand.Text()[:8]))
+}
+
+func siteIn(t *testing.T, world *clitest.World, server *apiserver.Server, namespace string) *site {
+	t.Helper()
+	s := &site{World: world, t: t, server: server, ns: namespace, admin: "--kubeconfig=" + server.Kubeconfig}
 	s.client = dynamic.NewForConfigOrDie(server.Config)
 	s.create("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
 	return s
@@ -233,6 +238,13 @@ func (s *site) kubeconfigAt(server string) string {
 
 // behind returns the flag for a proxy to the cluster that refuses each write for which admit is false, as a webhook would.
 func (s *site) behind(admit func(*http.Request) bool) string {
+	return s.behindAll(func(r *http.Request) bool {
+		return r.Method != http.MethodPatch && r.Method != http.MethodDelete || admit(r)
+	})
+}
+
+// behindAll is behind for reads too.
+func (s *site) behindAll(admit func(*http.Request) bool) string {
 	target, err := url.Parse(s.server.Config.Host)
 	s.Check(err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
@@ -240,7 +252,7 @@ func (s *site) behind(admit func(*http.Request) bool) string {
 	proxy.Transport, err = rest.TransportFor(s.server.Config)
 	s.Check(err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPatch && r.Method != http.MethodDelete || admit(r) {
+		if admit(r) {
 			proxy.ServeHTTP(w, r)
 			return
 		}

@@ -56,6 +56,17 @@ var scenarios = map[string]scenario{
 		w.Must(mintLine(w, everything)...)
 		return append([]string{"retire", "--prune"}, retire[1:]...)
 	}, 1, 1, []int{1}},
+	"revoke": {after([]string{"rotate", "--all"}, []string{"revoke", "shop/uploader", "shop/web", "--yes"}), 1, 1, []int{1}},
+	"rename a CA": {func(w *clitest.World) []string {
+		w.Must(mintLine(w, everything)...)
+		w.Must(roll...)
+		return mintLine(w, strings.ReplaceAll(everything, "secretName: root", "secretName: renamed"))
+	}, 1, 2, []int{1}},
+	"request again": {func(w *clitest.World) []string {
+		w.Must(mintLine(w, everything)...)
+		w.Must(mintLine(w, clitest.CA("shop/root", ""))...)
+		return mintLine(w, everything)
+	}, 1, 1, []int{1}},
 	"rekey": {func(w *clitest.World) []string {
 		old := encrypt(w)
 		w.Must(mintLine(w, everything)...)
@@ -126,6 +137,7 @@ func strike(t *testing.T, s scenario, fault clitest.DiskFault) (struck bool) {
 			trustEachOther(w, between.Data, web)
 		}
 		s.check(w, web)
+		historyIsWhole(w)
 	})
 	return struck
 }

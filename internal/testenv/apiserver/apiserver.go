@@ -1,8 +1,8 @@
 // Package apiserver runs a real kube-apiserver and etcd on loopback for a test.
 // It stands apart from testenv so that other tests need not link envtest.
 //
-// No controllers run: a namespace gets no default ServiceAccount, and nothing
-// is garbage-collected.
+// No controllers run, except in a [Pair]: a namespace gets no default
+// ServiceAccount, and nothing is garbage-collected.
 package apiserver
 
 import (
@@ -37,8 +37,12 @@ type Server struct {
 	// Config connects as the cluster admin.
 	Config *rest.Config
 
-	env *envtest.Environment
-	dir string
+	// Kubelet is set in a Pair.
+	Kubelet *Kubelet
+
+	env         *envtest.Environment
+	dir         string
+	controllers *exec.Cmd
 }
 
 // Start starts an empty cluster that stops when the test ends. It enforces RBAC
@@ -50,31 +54,48 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
-var shared struct {
+// sharing keeps some servers running for as long as a test uses them.
+type sharing struct {
 	sync.Mutex
-	server *Server
-	users  int
+	servers []*Server
+	users   int
 }
+
+func (s *sharing) use(t testing.TB, count int, start func(testing.TB) *Server) []*Server {
+	t.Helper()
+	s.Lock()
+	defer s.Unlock()
+	s.users++
+	t.Cleanup(func() {
+		s.Lock()
+		defer s.Unlock()
+		if s.users--; s.users == 0 {
+			for _, server := range s.servers {
+				server.stop(t)
+			}
+			s.servers = nil
+		}
+	})
+	for len(s.servers) < count {
+		s.servers = append(s.servers, start(t))
+	}
+	return s.servers
+}
+
+var single, pair sharing
 
 // Shared is Start for tests that can share a cluster, which stops when the last
 // of them ends. Call it before t.Parallel, so that all count from the start.
 func Shared(t testing.TB) *Server {
 	t.Helper()
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.users == 0 {
-		shared.server = start(t)
-	}
-	shared.users++
-	t.Cleanup(func() {
-		shared.Lock()
-		defer shared.Unlock()
-		shared.users--
-		if shared.users == 0 {
-			shared.server.stop(t)
-		}
-	})
-	return shared.server
+	return single.use(t, 1, start)[0]
+}
+
+// Pair is Shared for two clusters that run pods: each has the real kube-controller-manager, and a [Kubelet].
+func Pair(t testing.TB) (a, b *Server) {
+	t.Helper()
+	servers := pair.use(t, 2, startWithPods)
+	return servers[0], servers[1]
 }
 
 func start(t testing.TB) *Server {
@@ -111,6 +132,7 @@ func (s *Server) launch() error {
 }
 
 func (s *Server) stop(t testing.TB) {
+	s.stopPods()
 	if err := errors.Join(s.env.Stop(), os.RemoveAll(s.dir)); err != nil {
 		t.Errorf("stopping the API server: %v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"time"
 	"unicode/utf8"
 )
 
@@ -14,9 +15,16 @@ const (
 
 type keyJSON struct {
 	entityJSON
-	Disabled  bool   `json:"disabled"`
-	CreatedBy string `json:"created_by"`
-	Value     string `json:"apikey,omitempty"`
+	Disabled  bool          `json:"disabled"`
+	CreatedBy string        `json:"created_by"`
+	Value     string        `json:"apikey,omitempty"`
+	Activity  *activityJSON `json:"activity,omitempty"`
+}
+
+// activityJSON is a key's use since the simulator started.
+type activityJSON struct {
+	Last  time.Time `json:"last_authn,omitzero"`
+	Count int       `json:"authn_count"`
 }
 
 func (s *IAM) showKey(k *Key) keyJSON {
@@ -154,7 +162,11 @@ func (s *IAM) getKey(r *request) (reply, *problem) {
 	if refusal != nil {
 		return reply{}, refusal
 	}
-	return jsonReply(http.StatusOK, s.showKey(key)).tagged(key.ETag), nil
+	shown := s.showKey(key)
+	if r.URL.Query().Get("include_activity") == "true" {
+		shown.Activity = new(s.activity[key.ID])
+	}
+	return jsonReply(http.StatusOK, shown).tagged(key.ETag), nil
 }
 
 func (s *IAM) deleteKey(r *request) (reply, *problem) {

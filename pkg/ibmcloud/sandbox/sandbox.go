@@ -53,8 +53,9 @@ type IAM struct {
 
 	mu        sync.Mutex
 	account   Account
-	visibleAt map[string]time.Time // by object ID; absent means visible
-	tokenKey  string               // signs access tokens
+	visibleAt map[string]time.Time    // by object ID; absent means visible
+	activity  map[string]activityJSON // by key ID
+	tokenKey  string                  // signs access tokens
 	decide    func(Call) Fault
 	calls     int
 }
@@ -73,6 +74,7 @@ func start(account Account, opts Options) *IAM {
 		opts:      opts,
 		adminKey:  newKeyValue(),
 		account:   account,
+		activity:  map[string]activityJSON{},
 		visibleAt: map[string]time.Time{},
 		tokenKey:  rand.Text(),
 	}

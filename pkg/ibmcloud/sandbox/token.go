@@ -77,6 +77,7 @@ func (s *IAM) issueToken(r *request) (reply, *problem) {
 		return reply{}, refuseToken("BXNIM0415E", "Provided API key could not be found.")
 	}
 
+	s.activity[key.ID] = activityJSON{Last: s.opts.Now().UTC(), Count: s.activity[key.ID].Count + 1}
 	now := s.opts.Now().Unix()
 	c := claims{
 		IAMID: key.IAMID, ID: key.IAMID, Subject: strings.TrimPrefix(key.IAMID, "iam-"),

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) history() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history [NS/NAME]",
+		Short: "List who changed what, and when",
+		Long: `history lists each run that changed something, oldest first: its time, command,
+local user, IAM identity and cluster, and the key IDs and certificate serials
+that it made and revoked. It needs no network, API key or age identity.`,
+		Example: `  credmint history --output-dir demo --since 30d
+  credmint history shop/web-tls --output-dir demo`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var filter mint.HistoryFilter
+	cmd.Flags().Var(durationValue{value: &filter.Since}, "since", "list only the runs within this time, like 30d")
+	show := func(p *printer, report *mint.Report) {
+		if p.history(report.History); len(report.History) == 0 {
+			p.line("No such run is on record.")
+		}
+	}
+	return v.runs(cmd, show, func(_ context.Context, o mint.Options) (*mint.Report, error) {
+		secrets, err := parseSecrets("history", cmd.Flags().Args())
+		if err != nil {
+			return mint.NewReport(), err
+		}
+		if len(secrets) > 0 {
+			filter.Secret = &secrets[0]
+		}
+		return mint.History(o, filter)
+	})
+}
+
+func (p *printer) history(entries []mint.HistoryEntry) {
+	for _, entry := range entries {
+		p.line(entry.Time.Format(time.RFC3339) + "  " + entry.Command)
+		who := "  by " + entry.User
+		if entry.Identity != "" {
+			who += ", as " + entry.Identity
+		}
+		if c := entry.Cluster; c != nil {
+			who += ", in cluster " + c.ID + " (" + c.Server + ")"
+		}
+		p.line(who)
+		revoked := "revoked key "
+		if entry.Unfinished {
+			revoked = "set out to revoke key "
+			p.line("  cut short, or still going")
+		}
+		for _, event := range entry.Credentials {
+			p.line("  " + event.Name + ": " + describeEvent(event, revoked))
+		}
+		p.line("")
+	}
+}
+
+func describeEvent(event mint.HistoryEvent, revokedLabel string) string {
+	var parts []string
+	add := func(label string, items []string) {
+		if len(items) > 0 {
+			parts = append(parts, label+strings.Join(items, ", "))
+		}
+	}
+	add("", event.Actions)
+	add("made key ", event.KeysMade)
+	add(revokedLabel, event.KeysRevoked)
+	add("made serial ", event.SerialsMade)
+	add("replaced serial ", event.SerialsReplaced)
+	add("stopped trusting serial ", event.SerialsRevoked)
+	return strings.Join(parts, "; ")
+}

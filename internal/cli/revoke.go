@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) revoke() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revoke NS/NAME...",
+		Short: "Replace a leaked credential, and end its earlier keys at once",
+		Long: `revoke gives each named Secret a new key, delivers only those Secrets, and then
+deletes every earlier API key that credmint made or inherited. It waits for no
+pod, so those that hold an old key fail within the hour unless they restart.
+It names them, and any key on the service ID that someone else added.
+
+A certificate gets a new key too, but the old one stays valid until it expires.
+revoke says who still trusts it.`,
+		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --restart --yes`,
+		Args:    cobra.ArbitraryArgs,
+	}
+	f := cmd.Flags()
+	yes := registerYes(f)
+	v.global.registerCluster(f, "to deliver to, before the old keys go")
+	v.global.registerDelivery(f)
+	v.global.registerDryRun(f)
+	v.global.registerPassphrase(f)
+	v.global.registerStream(f)
+	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		secrets, err := parseSecrets("revoke", f.Args())
+		if err != nil {
+			return mint.NewReport(), err
+		}
+		o.Confirm = v.confirm(ctx, *yes, yesOrNo)
+		return mint.RevokeCredentials(ctx, o, secrets...)
+	})
+}

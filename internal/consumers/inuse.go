@@ -1,0 +1,160 @@
+package consumers
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/podspec"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// referrer is a kind of object that can name a Secret.
+type referrer struct {
+	apiVersion, kind string
+	// secretsIn is the one namespace whose Secrets it names, if there is one.
+	secretsIn string
+	// namespace is where the objects are, if not beside the Secret. It is everywhere for a kind that has no namespace.
+	namespace string
+	// find lists the Secrets that an object names, given the namespace that is asked about.
+	find func(object *unstructured.Unstructured, namespace string) ([]string, error)
+}
+
+const (
+	everywhere      = "*"
+	openShiftConfig = "config.openshift.io/v1"
+)
+
+var referrers = []referrer{
+	{"apps/v1", "Deployment", "", "", podsAt("spec", "template", "spec")},
+	{"apps/v1", "StatefulSet", "", "", podsAt("spec", "template", "spec")},
+	{"apps/v1", "DaemonSet", "", "", podsAt("spec", "template", "spec")},
+	{"batch/v1", "CronJob", "", "", podsAt("spec", "jobTemplate", "spec", "template", "spec")},
+	{"v1", "Pod", "", "", inPod},
+	{"networking.k8s.io/v1", "Ingress", "", "", at("{.spec.tls[*].secretName}")},
+	{"route.openshift.io/v1", "Route", "", "", at("{.spec.tls.externalCertificate.name}")},
+	{"operator.openshift.io/v1", "IngressController", "openshift-ingress", "openshift-ingress-operator", at("{.spec.defaultCertificate.name}")},
+	{openShiftConfig, "APIServer", "openshift-config", everywhere, at("{.spec.servingCerts.namedCertificates[*].servingCertificate.name}")},
+	{openShiftConfig, "Ingress", "openshift-config", everywhere, at("{.spec.componentRoutes[*].servingCertKeyPairSecret.name}")},
+	{openShiftConfig, "OAuth", "openshift-config", everywhere, at("{.spec.identityProviders[*].*.tlsClientCert.name}")},
+	// Most of OpenShift's components read their key through the API, so only their request shows that they use it.
+	{"cloudcredential.openshift.io/v1", "CredentialsRequest", "", "openshift-cloud-credential-operator", inRequest},
+}
+
+func at(path string) func(*unstructured.Unstructured, string) ([]string, error) {
+	return func(object *unstructured.Unstructured, _ string) ([]string, error) {
+		return cluster.Strings(object, path)
+	}
+}
+
+func podsAt(fields ...string) func(*unstructured.Unstructured, string) ([]string, error) {
+	return func(object *unstructured.Unstructured, _ string) (names []string, _ error) {
+		fields, _, _ := unstructured.NestedMap(object.Object, fields...) // A spec that is missing names nothing.
+		spec, err := cluster.As[corev1.PodSpec](&unstructured.Unstructured{Object: fields})
+		if err != nil {
+			return nil, err
+		}
+		for _, use := range podspec.Uses(*spec) {
+			names = append(names, use.Secret)
+		}
+		return names, nil
+	}
+}
+
+// inPod leaves out pull secrets: a pod gets those of its ServiceAccount, from which only the prune detaches them.
+func inPod(object *unstructured.Unstructured, namespace string) ([]string, error) {
+	phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
+	if phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed) || object.GetDeletionTimestamp() != nil {
+		return nil, nil
+	}
+	unstructured.RemoveNestedField(object.Object, "spec", "imagePullSecrets")
+	return podsAt("spec")(object, namespace)
+}
+
+// inRequest leaves out the requests for other clouds, which every cluster has, and which name the same Secrets.
+func inRequest(object *unstructured.Unstructured, namespace string) ([]string, error) {
+	provider, _, _ := unstructured.NestedString(object.Object, "spec", "providerSpec", "kind")
+	secret, _, _ := unstructured.NestedStringMap(object.Object, "spec", "secretRef")
+	if !strings.HasPrefix(provider, "IBMCloud") || secret["namespace"] != namespace {
+		return nil, nil
+	}
+	return []string{secret["name"]}, nil
+}
+
+// Usage is what names some Secrets in a cluster.
+type Usage struct {
+	// Users lists, for each Secret that has any, the objects that name it.
+	Users map[manifests.Ref][]string
+	// Hidden lists the kinds that the user may not list.
+	Hidden []string
+}
+
+// mention is an object that names a Secret.
+type mention struct {
+	secret manifests.Ref
+	user   string
+}
+
+// FindUsers looks through workloads, Ingresses and OpenShift's configuration.
+func FindUsers(ctx context.Context, client *cluster.Client, secrets []manifests.Ref) (Usage, error) {
+	// standsFor maps each Secret, and any copy that an operator makes of it, to that Secret.
+	standsFor, namespaces := map[manifests.Ref]manifests.Ref{}, map[string]bool{}
+	for _, secret := range secrets {
+		standsFor[secret], namespaces[secret.Namespace] = secret, true
+		if copied := copyOf(Secret{Ref: secret}).Copy; copied != "" {
+			standsFor[manifests.Ref{Namespace: secret.Namespace, Name: copied}] = secret
+		}
+	}
+	usage := Usage{Users: map[manifests.Ref][]string{}}
+	for _, r := range referrers {
+		var hidden atomic.Bool
+		mentions, err := parallel.Collect(ctx, slices.Sorted(maps.Keys(namespaces)), parallel.Workers(), func(namespace string) ([]mention, error) {
+			found, err := r.mentions(ctx, client, namespace)
+			if apierrors.IsForbidden(err) {
+				hidden.Store(true)
+				return nil, nil
+			}
+			return found, err
+		})
+		if err != nil {
+			return usage, err
+		}
+		if hidden.Load() && !slices.Contains(usage.Hidden, r.kind) {
+			usage.Hidden = append(usage.Hidden, r.kind)
+		}
+		for _, m := range mentions {
+			if secret, wanted := standsFor[m.secret]; wanted && !slices.Contains(usage.Users[secret], m.user) {
+				usage.Users[secret] = append(usage.Users[secret], m.user)
+			}
+		}
+	}
+	return usage, nil
+}
+
+func (r referrer) mentions(ctx context.Context, client *cluster.Client, namespace string) (found []mention, _ error) {
+	if r.secretsIn != "" && r.secretsIn != namespace {
+		return nil, nil
+	}
+	objects, err := client.List(ctx, cluster.ID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: strings.TrimPrefix(cmp.Or(r.namespace, namespace), everywhere)})
+	for _, object := range objects {
+		names, err := r.find(&object, namespace)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			user := inventory.ID{Kind: r.kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+			found = append(found, mention{manifests.Ref{Namespace: namespace, Name: name}, user.String()})
+		}
+	}
+	return found, err
+}

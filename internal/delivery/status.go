@@ -1,0 +1,48 @@
+package delivery
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Status lists what apply would do to each Secret. It needs none of the state's secrets: it goes by the annotations, and by a certificate.
+func Status(ctx context.Context, client *cluster.Client, inv *inventory.Inventory) (changes change.List, _ error) {
+	items := secretItems(inv, inventory.Filter(inv.Secrets(), func(s inventory.Secret) bool { return s.Record.Generation > 0 }))
+	if err := fetch(ctx, client, items); err != nil {
+		return nil, err
+	}
+	for _, it := range items {
+		action, detail := it.status()
+		changes = append(changes, change.ToCluster(it.id, action, detail))
+	}
+	return changes, nil
+}
+
+func (it *item) status() (_ change.Action, detail string) {
+	switch mark := it.writtenBy(); {
+	case it.leftAlone():
+		return change.Keep, ""
+	case it.live == nil:
+		return change.Create, "is missing"
+	case !it.isOurs():
+		return change.Update, "is not this install's"
+	case it.inv.History.IsUnknown(mark, it.record) || mark.Generation > it.inv.Install.Generation || it.keyWasRevoked(it.inv):
+		return change.Update, "is newer than this state"
+	case mark != it.inv.MarkOf(it.record):
+		return change.Update, "is an earlier one"
+	case !it.hasCertificate():
+		return change.Update, "holds another certificate"
+	}
+	return change.Keep, ""
+}
+
+// hasCertificate is true of a Secret that is not meant to hold one.
+func (it *item) hasCertificate() bool {
+	t := it.record.TLS
+	return t == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
+}

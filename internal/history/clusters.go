@@ -1,0 +1,82 @@
+package history
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Cluster is one that the install has been delivered to.
+type Cluster struct {
+	ID string
+	// Servers lists the URLs that it was reached at, the latest last.
+	Servers []string
+	// Seen holds the last sighting of each object, by its kind and name.
+	Seen map[string]state.Sighting
+	// Unproven means that it never held the values that wait to be retired, so those may be in a cluster that the state does not know.
+	Unproven bool
+}
+
+// Server is the URL that it was last reached at.
+func (c Cluster) Server() string { return c.Servers[len(c.Servers)-1] }
+
+// String is "ID (URL)".
+func (c Cluster) String() string { return c.ID + " (" + c.Server() + ")" }
+
+// Clusters lists those that are not forgotten, by ID.
+func (l Log) Clusters() (clusters []Cluster) {
+	known := map[string]Cluster{}
+	for _, run := range l.Runs {
+		for _, id := range run.Forgot {
+			delete(known, id)
+		}
+		if run.Visit != nil {
+			remember(known, run)
+		}
+		if slices.ContainsFunc(run.Events, func(e state.Event) bool { return len(e.KeysRevoked)+len(e.SerialsRevoked) > 0 }) && !run.Unfinished {
+			for id, cluster := range known {
+				cluster.Unproven = false
+				known[id] = cluster
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(known)) {
+		clusters = append(clusters, known[id])
+	}
+	return clusters
+}
+
+func remember(known map[string]Cluster, run *state.Run) {
+	visit := run.Visit
+	c, isKnown := known[visit.ID]
+	if former, renamed := known[visit.Formerly]; renamed && !isKnown {
+		c, isKnown = former, true
+	}
+	// A run that was killed may have delivered something without saying so.
+	if !isKnown && !run.Unfinished && !holdsAny(visit.Seen) {
+		return
+	}
+	if c.Seen == nil {
+		c.Seen = map[string]state.Sighting{}
+	}
+	maps.Copy(c.Seen, visit.Seen)
+	c.ID, c.Unproven = visit.ID, c.Unproven || visit.Unproven
+	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == visit.Server }), visit.Server)
+	delete(known, visit.Formerly)
+	known[c.ID] = c
+}
+
+func holdsAny(seen map[string]state.Sighting) bool {
+	for _, sighting := range seen {
+		if sighting.UID != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// HasForgotten reports whether the user has ever declared this cluster gone.
+func (l Log) HasForgotten(id string) bool {
+	return slices.ContainsFunc(l.Runs, func(run *state.Run) bool { return slices.Contains(run.Forgot, id) })
+}

@@ -1,0 +1,159 @@
+package history
+
+import (
+	"crypto/x509"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Serial writes a certificate's serial number in hexadecimal.
+func Serial(certificate *x509.Certificate) string { return certificate.SerialNumber.Text(16) }
+
+// EventOf says what was made and replaced between two versions of a record. before is nil for
+// a new one, and after for a deleted one. Revoked keys are not in it, since only IAM's answer shows them.
+func EventOf(secret manifests.Ref, before, after *state.Record, now time.Time) state.Event {
+	event := state.Event{Secret: secret}
+	if before != nil && before.Generation > 0 && (after == nil || after.Revision != before.Revision) {
+		event.Replaced = new(before.Revision)
+	}
+	if event.KeysMade = without(keyIDs(after), keyIDs(before)); len(event.KeysMade) > 0 {
+		event.ServiceID = after.IBM.ID
+	}
+	for _, certificate := range certificatesOf(after) {
+		// A corporate or renamed CA is new to its record, but was made earlier.
+		if tls.IssuedAt(certificate).Equal(now) && !slices.Contains(serials(before), Serial(certificate)) {
+			event.SerialsMade = append(event.SerialsMade, Serial(certificate))
+		}
+	}
+	if before != nil && before.Kind == state.KindCA && before.Successor != nil {
+		return event // The CA lives on under another name.
+	}
+	for _, serial := range without(serials(before), serials(after)) {
+		if t := before.TLS; before.Kind == state.KindCA && after == nil || t.Previous != nil && Serial(t.Previous.Certificates[0]) == serial {
+			event.SerialsRevoked = append(event.SerialsRevoked, serial)
+		} else {
+			event.SerialsReplaced = append(event.SerialsReplaced, serial)
+		}
+	}
+	return event
+}
+
+// keysOf lists the keys that credmint has made for a record, and that are not revoked.
+func keysOf(record *state.Record) (keys []state.Key) {
+	if record == nil || record.IBM == nil {
+		return nil
+	}
+	for _, key := range []*state.Key{record.IBM.Key, record.IBM.Pending} {
+		if key != nil && key.ID != "" {
+			keys = append(keys, *key)
+		}
+	}
+	return append(keys, record.IBM.Superseded...)
+}
+
+func keyIDs(record *state.Record) (ids []string) {
+	for _, key := range keysOf(record) {
+		ids = append(ids, key.ID)
+	}
+	return ids
+}
+
+func certificatesOf(record *state.Record) (certificates []*x509.Certificate) {
+	if record == nil || record.TLS == nil {
+		return nil
+	}
+	for _, v := range []*state.Version{record.TLS.Current, record.TLS.Next, record.TLS.Previous} {
+		if v != nil {
+			certificates = append(certificates, v.Certificates[0])
+		}
+	}
+	return certificates
+}
+
+func serials(record *state.Record) (all []string) {
+	for _, certificate := range certificatesOf(record) {
+		all = append(all, Serial(certificate))
+	}
+	return all
+}
+
+func without(items, others []string) (rest []string) {
+	for _, item := range items {
+		if !slices.Contains(others, item) {
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}
+
+// CompleteKilledRuns adds to the entry of each run that was killed the keys and certificates that it made.
+// They bear its time, and no other entry has them. It edits the runs in memory.
+func (l Log) CompleteKilledRuns(records []*state.Record) {
+	if !slices.ContainsFunc(l.Runs, func(run *state.Run) bool { return run.Unfinished }) {
+		return
+	}
+	listed := map[string]bool{}
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			for _, id := range slices.Concat(event.KeysMade, event.SerialsMade) {
+				listed[id] = true
+			}
+		}
+	}
+	for _, run := range slices.Backward(l.Runs) {
+		if run.Unfinished && run.Generation > 0 {
+			run.Events = append(run.Events, unlistedEvents(run, records, listed)...)
+		}
+	}
+}
+
+// unlistedEvents adds what it finds to listed.
+func unlistedEvents(run *state.Run, records []*state.Record, listed map[string]bool) (events []state.Event) {
+	for _, record := range records {
+		event := state.Event{Secret: record.Secret}
+		for _, key := range keysOf(record) {
+			if !listed[key.ID] && key.Created.Equal(run.Time) {
+				listed[key.ID], event.ServiceID, event.KeysMade = true, record.IBM.ID, append(event.KeysMade, key.ID)
+			}
+		}
+		for _, certificate := range certificatesOf(record) {
+			if serial := Serial(certificate); !listed[serial] && tls.IssuedAt(certificate).Equal(run.Time) {
+				listed[serial], event.SerialsMade = true, append(event.SerialsMade, serial)
+			}
+		}
+		if len(event.KeysMade)+len(event.SerialsMade) > 0 {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// RecoverLostKeys marks as superseded each key that a run has made and none has revoked, and that its record lacks. When two
+// checkouts rotate one key, resolving the conflict keeps one record, and both entries of the history. It edits the records in memory.
+func (l Log) RecoverLostKeys(records map[manifests.Ref]*state.Record) {
+	revoked, outdated := map[string]bool{}, l.Outdated(records)
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			for _, id := range event.KeysRevoked {
+				revoked[id] = revoked[id] || !run.Unfinished
+			}
+		}
+	}
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			record := records[event.Secret]
+			if record == nil || record.IBM == nil || record.IBM.ID != event.ServiceID || slices.Contains(outdated, event.Secret) {
+				continue
+			}
+			for _, id := range without(event.KeysMade, slices.Concat(keyIDs(record), record.IBM.Inherited)) {
+				if !revoked[id] {
+					record.IBM.Superseded = append(record.IBM.Superseded, state.Key{ID: id, Created: run.Time})
+				}
+			}
+		}
+	}
+}

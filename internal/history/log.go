@@ -1,0 +1,86 @@
+// Package history answers questions about an install's earlier runs: which revisions are its
+// own, what a git merge has left behind, and what was last seen in each cluster.
+package history
+
+import (
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Log is the runs of an install, oldest first. The zero value has none.
+type Log struct {
+	Runs []*state.Run
+	ids  map[string]bool
+	// firstGeneration is that of the first run that gave Secrets a revision.
+	firstGeneration int
+}
+
+// New indexes the runs.
+func New(runs []*state.Run) Log {
+	l := Log{Runs: runs, ids: map[string]bool{}}
+	for _, run := range runs {
+		l.ids[run.ID] = true
+		if run.Generation > 0 && (l.firstGeneration == 0 || run.Generation < l.firstGeneration) {
+			l.firstGeneration = run.Generation
+		}
+	}
+	return l
+}
+
+// Has reports whether a run with this ID is in the log.
+func (l Log) Has(id string) bool { return l.ids[id] }
+
+// IsUnknown reports whether a Secret with this mark comes from a run that the state has never heard of.
+// The state is then an old copy, or a checkout that lacks another's commits. record may be nil.
+func (l Log) IsUnknown(mark manifests.Mark, record *state.Record) bool {
+	if mark.Revision == "" {
+		// It was written in format 1, which this state left at firstGeneration.
+		return l.firstGeneration > 0 && mark.Generation >= l.firstGeneration
+	}
+	return !l.ids[mark.Revision] && (record == nil || record.Revision != mark.Revision)
+}
+
+// Outdated names the records that a run in the log has replaced or deleted. They were restored from an earlier copy.
+func (l Log) Outdated(records map[manifests.Ref]*state.Record) (secrets []manifests.Ref) {
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			if record := records[event.Secret]; record != nil && record.Generation > 0 && event.Replaced != nil && *event.Replaced == record.Revision {
+				secrets = append(secrets, event.Secret)
+			}
+		}
+	}
+	slices.SortFunc(secrets, manifests.Ref.Compare)
+	return slices.Compact(secrets)
+}
+
+// LastTime is when the last run took place, by its own clock. It is zero if there was none.
+func (l Log) LastTime() time.Time {
+	if len(l.Runs) == 0 {
+		return time.Time{}
+	}
+	return l.Runs[len(l.Runs)-1].Time
+}
+
+// Origins holds where each request was last known to come from.
+func (l Log) Origins() map[string]state.Origin {
+	origins := map[string]state.Origin{}
+	for _, run := range l.Runs {
+		for name, origin := range run.Origins {
+			origins[name] = origin
+		}
+	}
+	return origins
+}
+
+// MissingSources lists the sources that the last mint which changed anything was not given.
+func (l Log) MissingSources() []string {
+	for _, run := range slices.Backward(l.Runs) {
+		if run.MissingSources != nil {
+			return *run.MissingSources
+		}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package iam
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// signInPatience keeps a command that needs no IAM from waiting long for it.
+const signInPatience = 15 * time.Second
+
+// CheckLive refuses to hand out keys of earlier runs that IAM shows to be replaced or revoked, as those of a
+// restored backup may be. The run has no other need of IAM, so an account that cannot be read is only a warning.
+func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record) (warnings manifests.Problems, _ error) {
+	unchecked := func(cause error) manifests.Problems {
+		return manifests.Problems{problem.New("credmint did not check that the API keys which it hands out still work: "+cause.Error(),
+			"if this state is a restored copy, they may have been revoked; with the admin's key, run", advice.Verify())}
+	}
+	if len(records) == 0 {
+		return nil, nil
+	}
+	limited, cancel := context.WithTimeout(ctx, signInPatience)
+	defer cancel()
+	a, err := session.signInFor(limited, &inv.Install)
+	if err != nil {
+		return unchecked(err), context.Cause(ctx)
+	}
+	named, err := a.listByName(ctx, records)
+	if err != nil {
+		return unchecked(err), context.Cause(ctx)
+	}
+	surveys, err := parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]survey, error) {
+		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{})
+		return []survey{s}, err
+	})
+	if err != nil {
+		return unchecked(err), context.Cause(ctx)
+	}
+	return nil, judgeLive(inv, records, surveys)
+}
+
+func judgeLive(inv *inventory.Inventory, records []*state.Record, surveys []survey) (err error) {
+	var dead []string
+	fix := advice.Rotate()
+	for i, s := range surveys {
+		switch stale := s.checkNotStale(records[i], inv.History); {
+		case stale != nil:
+			err = errors.Join(err, stale)
+		case s.id == nil && len(s.notOwned) == 0 && records[i].Orphaned:
+			err = errors.Join(err, problem.Refuse(records[i].Secret.String()+": its service ID is gone, so its key does not work",
+				"it is no longer requested, so remove it:", advice.Retire("--prune")))
+		case s.id == nil && len(s.notOwned) == 0:
+			err = errors.Join(err, problem.Refuse(records[i].Secret.String()+": its service ID is gone, so its key does not work", "to make it again, run", advice.Mint()))
+		case s.id != nil && !s.keyWorks:
+			dead, fix = append(dead, records[i].Secret.String()), fix.With("--only", records[i].Secret.String())
+		}
+	}
+	if len(dead) > 0 {
+		err = errors.Join(err, problem.Refuse("the key of "+words.List(dead)+" was deleted or disabled, so it is not handed out", "to replace it, run", fix))
+	}
+	return err
+}

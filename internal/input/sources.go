@@ -1,0 +1,147 @@
+package input
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// A source is one -f path, or one of these. The last two stand for the unknown sources of records from format 1.
+const (
+	releaseSource = "the release image"
+	streamSource  = "standard input or a pipe"
+	keysSource    = "the input of the API keys"
+	othersSource  = "the input of the certificates and other Secrets"
+)
+
+const definitionKind = "RBACDefinition"
+
+func sourceOfPath(path string) string {
+	if path == "-" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
+		return streamSource
+	}
+	return filepath.Clean(path)
+}
+
+// isWithin reports whether a path is a folder, or lies in it, going by their text alone.
+func isWithin(path, folder string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// sources maps each object to the source that it was read from.
+func (r *Reading) sources() map[*manifests.Object]string {
+	sources := map[*manifests.Object]string{}
+	for _, o := range r.payload {
+		sources[o] = releaseSource
+	}
+	for _, o := range r.Objects {
+		sources[o] = streamSource
+		if i := slices.IndexFunc(r.paths, func(path string) bool { return path != "-" && isWithin(o.File, path) }); i >= 0 && o.File != "<stdin>" {
+			sources[o] = sourceOfPath(r.paths[i])
+		}
+	}
+	return sources
+}
+
+// NewOrigins holds the origins of the requested Secrets and RBACDefinitions that differ from the remembered ones.
+func (r *Reading) NewOrigins(remembered map[string]state.Origin) map[string]state.Origin {
+	sources, origins := r.sources(), map[string]state.Origin{}
+	for secret, request := range r.Requests {
+		origins[secret.String()] = state.Origin{Source: sources[request.Origin.Object], Object: request.Origin.Object.String()}
+	}
+	for _, o := range r.Objects {
+		if o.Kind == definitionKind && len(r.Rules.Bindings) > 0 {
+			origins[definitionKind+" "+o.Name] = state.Origin{Source: sources[o]}
+		}
+	}
+	maps.DeleteFunc(origins, func(name string, origin state.Origin) bool { return remembered[name] == origin })
+	return origins
+}
+
+// served is what one source once requested.
+type served struct {
+	orphans []string
+	// stillRequested means that some of it is in this run's input.
+	stillRequested bool
+}
+
+func servedBySource(inv *inventory.Inventory, cloudOnly bool) map[string]served {
+	origins, all := inv.History.Origins(), map[string]served{}
+	note := func(source, name string, orphaned bool) {
+		s := all[source]
+		if s.stillRequested = s.stillRequested || !orphaned; orphaned {
+			s.orphans = append(s.orphans, name)
+		}
+		all[source] = s
+	}
+	for _, record := range inv.Records.Where(func(record *state.Record) bool { return !cloudOnly || record.Kind.IsCloudKey() }) {
+		source := origins[record.Secret.String()].Source
+		if source == "" && record.Kind.IsCloudKey() {
+			source = keysSource
+		} else if source == "" {
+			source = othersSource
+		}
+		isPruned := record.Orphaned && record.Kind.IsCloudKey() && len(record.Copies) == 0
+		if !isPruned {
+			note(source, record.Secret.String(), record.Orphaned && record.Successor == nil)
+		}
+	}
+	for name, origin := range origins {
+		definition, isDefinition := strings.CutPrefix(name, definitionKind+" ")
+		if !isDefinition || cloudOnly {
+			continue
+		}
+		for _, object := range inv.Catalog.Objects {
+			if strings.HasSuffix(object.Kind, "Binding") && strings.HasPrefix(object.Name, definition+"-") {
+				note(origin.Source, inventory.IDOf(object).String(), object.Orphaned)
+			}
+		}
+	}
+	return all
+}
+
+// MissingSources finds the sources of earlier mints that this input lacks whole. planned is the inventory with this input's requests in it.
+func (r *Reading) MissingSources(planned *inventory.Inventory) (missing []string, warnings manifests.Problems) {
+	given := map[string]bool{}
+	for _, source := range r.sources() {
+		given[source] = true
+	}
+	all := servedBySource(planned, r.cloudOnly)
+	for _, source := range slices.Sorted(maps.Keys(all)) {
+		// Requests that are still there show that the source has only moved, unless this run was given just a part of it.
+		partGiven := slices.ContainsFunc(r.paths, func(path string) bool { return isWithin(path, source) })
+		lacksRelease := source == keysSource && planned.Install.Release != nil && !given[releaseSource]
+		s := all[source]
+		if len(s.orphans) == 0 || given[source] || s.stillRequested && !partGiven && !lacksRelease && source != releaseSource {
+			continue
+		}
+		missing = append(missing, source)
+		warnings.Add(problem.New(
+			fmt.Sprintf("A WHOLE SOURCE IS MISSING: nothing was read from %s, which requested %s", source, words.List(slices.Sorted(slices.Values(s.orphans)))),
+			"those stay as they are, and must not be pruned if this is a mistake; give every source again:", r.withSource(source, lacksRelease)))
+	}
+	return missing, warnings
+}
+
+// withSource is this run's mint, with a missing source added.
+func (r *Reading) withSource(source string, isRelease bool) advice.Command {
+	switch {
+	case isRelease || source == releaseSource:
+		return advice.Mint("--release", "IMAGE")
+	case slices.ContainsFunc(r.paths, func(path string) bool { return sourceOfPath(path) == source }):
+		return advice.Mint() // It was given, and is empty.
+	case source == streamSource || source == keysSource || source == othersSource:
+		return advice.Mint("-f", "PATH")
+	}
+	return advice.Mint("-f", source)
+}

@@ -1,0 +1,98 @@
+// Package podspec finds the Secrets that a pod names, and how it uses each.
+package podspec
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Way is how a Secret reaches a pod.
+type Way int
+
+// The ways. kubelet refreshes a File, but never a Variable or a SubPath.
+const (
+	// Login is a Secret that kubelet or a volume's driver uses, and the pod never sees.
+	Login Way = iota
+	File
+	SubPath
+	Variable
+)
+
+// Use is one mention of a Secret.
+type Use struct {
+	Secret string
+	Way    Way
+	// Container is empty for a login, and for a volume that nothing mounts. Entry is empty unless only one is used.
+	Container, Entry string
+}
+
+// Uses lists them all.
+func Uses(pod corev1.PodSpec) (uses []Use) {
+	containers := slices.Concat(pod.InitContainers, pod.Containers)
+	for _, volume := range pod.Volumes {
+		for _, name := range secretsIn(volume) {
+			uses = append(uses, mounts(containers, volume, name)...)
+		}
+		if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
+			uses = append(uses, Use{Secret: csi.NodePublishSecretRef.Name, Way: Login})
+		}
+	}
+	for _, container := range containers {
+		uses = append(uses, variables(container)...)
+	}
+	for _, login := range pod.ImagePullSecrets {
+		uses = append(uses, Use{Secret: login.Name, Way: Login})
+	}
+	return uses
+}
+
+func secretsIn(volume corev1.Volume) (names []string) {
+	if volume.Secret != nil {
+		names = append(names, volume.Secret.SecretName)
+	}
+	if volume.Projected != nil {
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
+			}
+		}
+	}
+	return names
+}
+
+func mounts(containers []corev1.Container, volume corev1.Volume, secret string) (uses []Use) {
+	for _, container := range containers {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name != volume.Name {
+				continue
+			}
+			use := Use{Secret: secret, Way: File, Container: container.Name}
+			if mount.SubPath+mount.SubPathExpr != "" {
+				use.Way = SubPath
+			}
+			if volume.Secret != nil && len(volume.Secret.Items) == 0 {
+				use.Entry = mount.SubPath
+			}
+			uses = append(uses, use)
+		}
+	}
+	if len(uses) == 0 {
+		return []Use{{Secret: secret, Way: File}}
+	}
+	return uses
+}
+
+func variables(container corev1.Container) (uses []Use) {
+	for _, source := range container.EnvFrom {
+		if source.SecretRef != nil {
+			uses = append(uses, Use{Secret: source.SecretRef.Name, Way: Variable, Container: container.Name})
+		}
+	}
+	for _, variable := range container.Env {
+		if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
+			uses = append(uses, Use{Secret: from.SecretKeyRef.Name, Way: Variable, Container: container.Name, Entry: from.SecretKeyRef.Key})
+		}
+	}
+	return uses
+}

@@ -1,0 +1,45 @@
+package cluster_test
+
+import "testing"
+
+func TestAnOldBackupNeverOutranksTheCluster(t *testing.T) {
+	s := newSite(t)
+	s.mint(root+web, s.admin)
+	backup := s.copyOfState()
+	s.rollAndSwitch()
+	s.Must("retire", "--yes", s.admin)
+	for range 6 {
+		backup.Must("rotate", "--all")
+	}
+	backup.untouched(func() {
+		backup.apply().Exits(2).Says("newer than this state")
+		backup.Run("rotate", "--all", s.admin).Exits(2).Says("newer than this state")
+	})
+}
+
+func TestABackupDoesNotPruneWhatWasRequestedAgain(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+root+web+db, s.admin)
+	s.mint(root + web)
+	backup := s.copyOfState()
+	s.mint(uploader+root+web+db, s.admin)
+	backup.untouched(func() {
+		backup.Run("retire", "--prune", "--yes", "--assume-delivered").Exits(1).Says("/uploader.*stale")
+		backup.Run("retire", "--prune", "--yes", "--only", s.ns+"/db", s.admin).Exits(1).Says("/db.*stale")
+	})
+}
+
+func TestABackupDeliversNoRevokedKey(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader)
+	backup := s.copyOfState()
+	s.Must("rotate", "--all")
+	s.Must("retire", "--yes", "--assume-delivered")
+	backup.untouched(func() {
+		backup.apply().Exits(1).Says("stale")
+		backup.Run("rotate").Exits(1).Says("stale")
+		backup.Run("rotate", "--stdout").Exits(1).Says("stale").Omits("ibmcloud_api_key")
+	})
+	delete(backup.Env, "IC_API_KEY")
+	backup.Must("rotate", "--stdout").Says("warning: .*did not check")
+}

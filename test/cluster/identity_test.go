@@ -1,0 +1,170 @@
+package cluster_test
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+func TestEveryCommandNamesItsClusterFirst(t *testing.T) {
+	s := newSite(t)
+	for _, line := range [][]string{
+		s.mintLine(uploader), {"apply"}, {"rotate", "--all"}, {"retire", "--yes"}, {"verify"}, {"status"},
+		{"revoke", s.ns + "/uploader", "--yes"}, s.ccoctlLine("refresh-keys", uploader),
+	} {
+		first, _, _ := strings.Cut(s.Must(append(line, s.admin)...).Stderr, "\n")
+		if !strings.Contains(first, s.server.Config.Host) || !strings.Contains(first, s.clusterID()) {
+			t.Errorf("%s begins with %q", line[0], first)
+		}
+	}
+}
+
+func TestAnotherClusterIsNoProofForProduction(t *testing.T) {
+	a, b := newPair(t)
+	a.keysStayAlive()
+	a.mint(uploader, a.admin)
+	old := a.liveKey("uploader")
+	a.Must("rotate", "--all", b.admin).Says("warning: .*new to this install.*" + a.clusterID())
+	a.Run("retire", "--yes", b.admin).Exits(1).Says(a.clusterID()+".*/uploader", "--forget-cluster")
+	a.Run("retire", "--yes", "--force", b.admin).Exits(1)
+	a.liveKeysWork()
+
+	// The same cluster under another URL is known.
+	a.Must("apply", a.behind(func(*http.Request) bool { return true })).Omits("new to this install")
+	a.Must("retire", "--yes", b.admin)
+	a.equal("the old key works", false, a.Works(old))
+	b.liveKeysWork()
+}
+
+func TestSwitchNeedsProofFromEachCluster(t *testing.T) {
+	a, b := newPair(t)
+	a.mint(root+web, a.admin)
+	b.apply().Exits(0)
+	ca := "--ca=" + a.ns + "/root"
+	a.Must("rotate", ca, a.admin).Says("Next: .*" + b.clusterID())
+	a.Run("rotate", ca, "--switch", a.admin).Exits(1).Says(b.clusterID())
+	a.Unchanged(func() {
+		a.Run("rotate", ca, "--switch", a.admin, "--forget-cluster=typo").Exits(2).Says("typo", b.clusterID())
+		a.Run("rotate", ca, "--switch", a.admin, "--forget-cluster", a.clusterID()).Exits(2).Says("this run's own cluster")
+		a.Run("rotate", ca, "--forget-cluster", b.clusterID()).Exits(2).Says("--switch")
+	})
+	a.AsPlanned("rotate", ca, "--switch", a.admin, "--forget-cluster", b.clusterID()).Exits(0)
+	a.Unchanged(func() { a.Must("rotate", ca, "--switch", a.admin, "--forget-cluster", b.clusterID()) })
+	a.Must("retire", "--yes", a.admin)
+	a.equal("roots", 1, a.roots("web"))
+}
+
+func TestPruneGoesThroughEachCluster(t *testing.T) {
+	a, b := newPair(t)
+	a.keysStayAlive()
+	a.mint(uploader + root + web)
+	a.kubectl("", "apply", "-f", a.Out+"/manifests")
+	a.mint(root + web)
+	a.untouched(func() { a.Run("retire", "--prune", "--yes", b.admin).Exits(1).Says("holds nothing of this install") })
+
+	a.mint(uploader+root+web, a.admin)
+	b.apply().Exits(0)
+	a.mint(root + web)
+	a.AsPlanned("retire", "--prune", "--yes", b.admin).Exits(1).Says(a.clusterID())
+	a.equal("service IDs while a cluster has the key", 1, len(a.IAM.Account().ServiceIDs))
+	a.AsPlanned("retire", "--prune", "--yes", a.admin).Exits(0)
+	a.equal("service IDs", 0, len(a.IAM.Account().ServiceIDs))
+	a.equal("Secrets", [][]string{{"Secret/web"}, {"Secret/web"}}, [][]string{names(a.list("Secret")), names(b.list("Secret"))})
+}
+
+func TestOldPodsInAnotherClusterHoldUpRetire(t *testing.T) {
+	a, b := newPair(t)
+	a.mint(uploader, a.admin)
+	b.apply().Exits(0)
+	reader := app{kind: "Deployment", name: "reader", container: reads("uploader")}
+	oldA, oldB := a.start(1, reader), b.start(1, reader)
+	a.Must("rotate", "--all", a.admin)
+	b.apply().Exits(0)
+	a.remove("Pod", oldA[0].Name)
+	a.awaitPods("reader", 1, oldA)
+	a.Run("retire", "--yes", a.admin).Exits(1).Says(b.clusterID() + ".*pods")
+	b.podsCanLogIn("uploader", "reader")
+
+	b.remove("Pod", oldB[0].Name)
+	b.awaitPods("reader", 1, oldB)
+	a.Must("retire", "--yes", b.admin)
+	a.equal("keys", 1, len(a.IAM.Account().Keys))
+	a.podsCanLogIn("uploader", "reader")
+	b.podsCanLogIn("uploader", "reader")
+}
+
+func TestClusterIsToldByItsSecretsWhenKubeSystemIsHidden(t *testing.T) {
+	a, b := newPair(t)
+	a.mint(uploader, a.admin)
+	a.Must("rotate", "--all")
+	b.kubectl("", "apply", "-f", a.Out+"/manifests")
+	a.Run("retire", "--yes", b.reader()).Exits(1).Says("may not read namespace kube-system", a.clusterID())
+	a.liveKeysWork()
+	b.Must("status", b.admin)
+
+	a.apply().Exits(0)
+	a.Must("retire", "--yes", a.reader()).Says("may not list pods").Omits("new to this install")
+	a.equal("keys", 1, len(a.IAM.Account().Keys))
+}
+
+func TestCcoctlsSecretGoesOnlyToItsAdopterInItsOwnCluster(t *testing.T) {
+	a, b := newPair(t)
+	a.installWithCcoctl("uploader")
+	b.create(ccoctlSecret("uploader", "an-unrelated-key"))
+	stranger := a.elsewhere()
+	stranger.Must(append(a.mintLine(uploader), "--name=other")...)
+	stranger.untouched(func() { stranger.apply().Exits(2).Says("ccoctl", "--force") })
+
+	a.mint(uploader, "--adopt")
+	a.apply().Exits(0)
+	a.delivered()
+	b.untouched(func() { b.apply().Exits(2).Says("ccoctl", "--force") })
+	b.apply("--force").Exits(0)
+}
+
+func TestApplyDeliversWhenItCannotWriteTheState(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader)
+	s.BeforeDiskStep = func(string, string) error { return syscall.EROFS }
+	s.apply().Exits(0).Says("warning: .*not recorded in the state.*read-only")
+	s.delivered()
+}
+
+func TestClusterIsRememberedWhereverApplyDies(t *testing.T) {
+	a, b := newPair(t)
+	a.mint(uploader, a.admin)
+	for n, killed := int64(1), true; killed; n++ {
+		other := b.copyOfState()
+		killed = other.Start(clitest.DiskFault{N: n, Kill: true}, "apply", b.admin).Wait().Code == -1
+		if delivered := len(b.list("Secret")) > 0; delivered {
+			other.Must("status").Says(b.clusterID())
+		}
+		other.apply().Exits(0)
+		other.untouched(func() { other.apply().Exits(0) })
+		b.remove("Secret", "uploader")
+		b.Check(os.RemoveAll(other.Out))
+	}
+}
+
+func TestStatusComparesTheClusterWithoutAnIdentity(t *testing.T) {
+	s := newSite(t)
+	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
+	s.mint(uploader+root+web, s.admin)
+	status := func() clitest.Result {
+		identity := s.Env["CREDMINT_AGE_IDENTITY"]
+		defer func() { s.Env["CREDMINT_AGE_IDENTITY"] = identity }()
+		delete(s.Env, "CREDMINT_AGE_IDENTITY")
+		return s.Run("status", s.admin)
+	}
+	s.untouched(func() { status().Exits(0) })
+	s.Must("rotate", "--only", s.ns+"/uploader")
+	s.untouched(func() { status().Exits(3).Says("/uploader .*earlier", "credmint apply").Omits("/web +Secret") })
+	s.apply().Exits(0)
+	status().Exits(0)
+	s.remove("Secret", "web")
+	status().Exits(3).Says("/web .*missing")
+}

@@ -1,0 +1,79 @@
+package pki_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+)
+
+func mintOf(w *clitest.World, input string) []string {
+	return []string{"mint", "-f", w.Write("input.yaml", input)}
+}
+
+func TestARenamedCAKeepsItsKey(t *testing.T) {
+	t.Parallel()
+	leaf := func(issuer string) string { return clitest.Certificate("shop/web", issuer, "commonName: web") }
+	before := clitest.CA("shop/root", "") + clitest.CA("shop/middle", "root") + leaf("middle")
+	for name, after := range map[string]string{
+		"the root's Secret":         strings.ReplaceAll(before, "secretName: root", "secretName: new"),
+		"the intermediate's Secret": strings.ReplaceAll(before, "secretName: middle", "secretName: new"),
+		"the Certificate too":       clitest.CA("shop/new", "", "commonName: root") + clitest.CA("shop/middle", "new") + leaf("middle"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := clitest.New(t)
+			w.Must(mintOf(w, before)...)
+			was := w.Secret("shop/web")
+			w.AsPlanned(mintOf(w, after)...).Exits(0).Says("renamed from").Omits("rollover", "do not trust")
+			w.Must("retire", "--prune", "--yes", "--assume-delivered")
+			if now := w.Secret("shop/web"); !bytes.Equal(was["tls.crt"], now["tls.crt"]) || !bytes.Equal(was["ca.crt"], now["ca.crt"]) {
+				t.Error("the leaf or its root changed")
+			}
+			w.Must("rotate", "--all")
+			w.Check(w.Certificates(w.Secret("shop/web")["tls.crt"]).Verify(w.Certificates(was["ca.crt"]), w.Now()))
+			w.Must("verify")
+		})
+	}
+}
+
+func TestACARenamedAndRenamedBackKeepsItsRollover(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	input := clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "commonName: web")
+	w.Must(mintOf(w, input)...)
+	w.Must("rotate", "--ca", "shop/root")
+	w.Must(mintOf(w, strings.ReplaceAll(input, "secretName: root", "secretName: new"))...).Omits("--ca shop/root")
+	w.Must("rotate", "--ca", "shop/new", "--switch", "--assume-delivered")
+	w.Must("retire", "--yes", "--assume-delivered")
+	was := w.Secret("shop/web")
+	w.Must(mintOf(w, input)...)
+	if now := w.Secret("shop/web"); !bytes.Equal(was["tls.crt"], now["tls.crt"]) || !bytes.Equal(was["ca.crt"], now["ca.crt"]) {
+		t.Error("the retired root is back")
+	}
+}
+
+func TestMovingALeafToARootThatItsPeersDistrustIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	input := func(issuer string, annotations ...string) string {
+		text := clitest.CA("shop/root", "") + clitest.CA("shop/other", "")
+		for name, issuer := range map[string]string{"web": issuer, "db": "root"} {
+			leaf := clitest.Certificate("shop/"+name, issuer, "commonName: "+name)
+			if len(annotations) > 0 {
+				leaf = clitest.Annotated(leaf, annotations...)
+			}
+			text += leaf
+		}
+		return text
+	}
+	w := clitest.New(t)
+	w.Must(mintOf(w, input("root"))...)
+	moved := mintOf(w, input("other"))
+	w.Must(append([]string{"plan"}, moved[1:]...)...).Says("warning: .*shop/web.*shop/db.* not trust", "extra-trust")
+	w.Must(moved...).Says("warning: .*shop/web.*shop/db.* not trust")
+
+	prepared, both := clitest.New(t), "credmint.io/extra-trust: secret/root/ca.crt,secret/other/ca.crt"
+	prepared.Must(mintOf(prepared, input("root", both))...)
+	prepared.Must(mintOf(prepared, input("other", both))...).Omits("not trust")
+}
