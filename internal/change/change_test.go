@@ -32,7 +32,7 @@ func TestWithOutcomesSaysHowEachChangeEnded(t *testing.T) {
 	et.Same(t, "an unreached Secret is new", settled[2].NewContent, false)
 }
 
-// begin starts a run on a folder, with the records that edit plans. It lists the files that the run writes.
+// begin starts a run on a folder, with the records that edit plans. It lists the files that the run writes, but for the history.
 func begin(t *testing.T, dir string, kind state.Unfinished, edit func(inventory.Records)) (_ *change.Journal, _ *state.Store, written *[]string) {
 	t.Helper()
 	store, err := state.Open(dir, state.Write, state.Keys{})
@@ -40,7 +40,7 @@ func begin(t *testing.T, dir string, kind state.Unfinished, edit func(inventory.
 	t.Cleanup(store.Close)
 	written = new([]string)
 	store.Disk = disk.Disk{Before: func(step, path string) error {
-		if step == "rename" {
+		if step == "rename" && filepath.Base(filepath.Dir(path)) != "history" {
 			*written = append(*written, filepath.Base(path))
 		}
 		return nil
@@ -64,7 +64,7 @@ func TestTheJournalSavesOnlyWhatWasPlanned(t *testing.T) {
 		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("a")] = password("a") }, []string{".gitignore", "install.json", "shop_a.json", "install.json"}, 1},
 		{"", func(inventory.Records) {}, nil, 1},
 		{"", func(r inventory.Records) { r[et.Ref("a")].Orphaned = true }, []string{"shop_a.json"}, 1},
-		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("b")] = password("b") }, []string{"install.json", "shop_b.json", "install.json"}, 2},
+		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("b")] = password("b") }, []string{"install.json", "shop_b.json", "install.json", "install.json"}, 2},
 	} {
 		journal, store, written := begin(t, dir, c.kind, c.edit)
 		et.Must(t, errors.Join(journal.Commit(t.Context()), journal.Finish()))

@@ -88,12 +88,14 @@ func (j *Journal) noteSaved(secret manifests.Ref, record *state.Record) {
 func (j *Journal) Close() (*state.Run, error) {
 	e := j.Entry
 	e.run.Events, e.run.Unfinished = e.events(j.outcomes), false
-	changed := e.announced || len(e.run.Events) > 0 || j.destroyed
+	// A delivery that the cluster refused whole has announced itself, and changed nothing.
+	refused := e.run.Generation == 0 && len(j.outcomes) > 0 && !slices.ContainsFunc(j.outcomes, func(o Outcome) bool { return o.Err == nil })
+	changed := e.announced && !refused || len(e.run.Events) > 0 || j.destroyed
 	if e.run.OnlyLooked = !changed; !changed {
 		e.run.Origins, e.run.MissingSources, e.run.Forgot = nil, nil, nil
 	}
 	var err error
-	if sawNews := e.run.Visit != nil && len(e.run.Visit.Seen) > 0; !j.destroyed && (changed || sawNews) {
+	if sawNews := e.run.Visit != nil && len(e.run.Visit.Seen) > 0; !j.destroyed && (changed || e.announced || sawNews) {
 		if len(e.saved) > 0 {
 			// The entry must not outlast a power cut that the records do not.
 			err = j.store.Sync()

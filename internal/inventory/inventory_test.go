@@ -38,7 +38,7 @@ func TestNewContentRemembersTheEntriesThatItDrops(t *testing.T) {
 			content.Data[entry] = []byte("value")
 		}
 		et.Same(t, "it is there before", content.IsIn(record), false)
-		content.PutIn(record, generation, et.Now)
+		content.PutIn(record, inventory.Stamp{Generation: generation}, et.Now)
 		et.Same(t, "it is there after", content.IsIn(record), true)
 		et.Same(t, "dropped", record.Dropped, c.dropped)
 	}
@@ -49,7 +49,7 @@ func TestAWithheldCAHasNoSecret(t *testing.T) {
 	inv := et.Minted(t, clitest.CA("shop/root", "")+clitest.Certificate("shop/web", "root", "commonName: web"))
 	inv.Records[et.Ref("root")].Copies = []state.Copy{{Namespace: "shop", Orphaned: true}}
 	secrets := inv.Secrets()
-	if len(secrets) != 1 || manifests.MarkOf(inv.Manifest(secrets[0]).Annotations) != (manifests.Mark{Install: inv.Install.ID, Generation: 1}) {
+	if len(secrets) != 1 || manifests.MarkOf(inv.Manifest(secrets[0]).Annotations) != (manifests.Mark{Install: inv.Install.ID, Generation: 1, Revision: secrets[0].Record.Revision}) {
 		t.Errorf("the Secrets are %v", secrets)
 	}
 }

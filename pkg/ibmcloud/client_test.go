@@ -95,7 +95,7 @@ func TestRetryAfterIsBounded(t *testing.T) {
 }
 
 func TestMarkKeepsWhatPeopleWrote(t *testing.T) {
-	old, mark := Mark{"demo", "one", "n1", "", "run"}, Mark{"demo", "two", "n2", "4e84717d75"}
+	old, mark := Mark{"demo", "one", "n1", "", "run"}, Mark{"demo", "two", "n2", "4e84717d75", "later"}
 	description := mark.addedTo(old.addedTo("Ask the shop team."))
 	if want := "Ask the shop team. " + mark.description(); description != want || parseMark(&description) != mark {
 		t.Errorf("got %q, want %q", description, want)

@@ -62,7 +62,7 @@ func TestNothingIsWrittenBeforeTheSecretsThatItNeeds(t *testing.T) {
 	s := newSite(t)
 	s.mint(everyKind, s.everyKindFlags()...)
 	noSecrets := s.behind(func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "/secrets/") })
-	s.untouched(func() {
+	s.onlyNoted(func() {
 		s.Run("apply", noSecrets).Exits(1).Says("applying Secret .*/pull: a webhook denied", `/builder +ServiceAccount +skip`).Omits(` create`)
 	})
 }
@@ -79,7 +79,7 @@ func TestKubectlAcceptsTheManifests(t *testing.T) {
 		s.Must(mint...)
 		install(s, mint)
 		s.delivered()
-		s.untouched(func() { s.apply().Exits(0).Says("The cluster is up to date") })
+		s.onlyNoted(func() { s.apply().Exits(0).Says("The cluster is up to date") })
 
 		s.mint(uploader+root+clitest.Annotated(web, `credmint.io/ca-crt: "false"`)+everyKind, s.everyKindFlags()...)
 		s.Must("rotate", "--all")

@@ -17,7 +17,7 @@ func TestEveryCommandNamesItsClusterFirst(t *testing.T) {
 		{"revoke", s.ns + "/uploader", "--yes"}, s.ccoctlLine("refresh-keys", uploader),
 	} {
 		first, _, _ := strings.Cut(s.Must(append(line, s.admin)...).Stderr, "\n")
-		if !strings.Contains(first, s.server.Config.Host) || !strings.Contains(first, s.clusterID()) {
+		if !strings.Contains(first, strings.TrimSuffix(s.server.Config.Host, "/")) || !strings.Contains(first, s.clusterID()) {
 			t.Errorf("%s begins with %q", line[0], first)
 		}
 	}

@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -208,6 +209,19 @@ func (s *site) untouched(action func()) {
 	before := versions()
 	s.Unchanged(action)
 	s.equal("resourceVersions", before, versions())
+}
+
+// onlyNoted is untouched for an action that may add what it saw in the cluster to the history.
+func (s *site) onlyNoted(action func()) {
+	s.t.Helper()
+	history, aside := filepath.Join(s.StateDir(), "history"), filepath.Join(s.t.TempDir(), "history")
+	s.Check(os.CopyFS(aside, os.DirFS(history)))
+	listed := s.Must("history").Stdout
+	s.untouched(func() {
+		action()
+		s.equal("history", listed, s.Must("history").Stdout)
+		s.Check(errors.Join(os.RemoveAll(history), os.Rename(aside, history)))
+	})
 }
 
 // delivered fails the test unless the cluster holds exactly the entries of each manifest.

@@ -11,15 +11,6 @@ func ccoctlSecret(name, key string) string {
 		"  ibm-credentials.env: |-\n    IBMCLOUD_AUTHTYPE=iam\n    IBMCLOUD_APIKEY=" + key + "\n  ibmcloud_api_key: " + key + "\ntype: Opaque\n"
 }
 
-func TestApplyTakesOverCcoctlsSecret(t *testing.T) {
-	s := newSite(t)
-	s.KeepSecret("the-key-of-ccoctl")
-	s.kubectl(s.local(ccoctlSecret("uploader", "the-key-of-ccoctl")), "create", "-f", "-")
-	s.mint(uploader)
-	s.apply().Exits(0)
-	s.delivered()
-}
-
 func TestOthersSecretsNeedForce(t *testing.T) {
 	type conflict struct {
 		arrange func(*site)

@@ -167,8 +167,8 @@ func TestRefreshKeysDoesNotPassHalfASwitchOffAsFinished(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader+root+web, s.admin)
 	s.Must("rotate", "--ca", s.ns+"/root", s.admin)
-	// The install and the CA take two steps each to save, so the leaf is next.
-	s.Start(clitest.DiskFault{N: 5, Kill: true}, "rotate", "--ca", s.ns+"/root", "--switch", s.admin).Wait().Exits(-1)
+	// The install, the history and the CA take two steps each to save, so the leaf is next.
+	s.Start(clitest.DiskFault{N: 7, Kill: true}, "rotate", "--ca", s.ns+"/root", "--switch", s.admin).Wait().Exits(-1)
 	refresh := s.ccoctlLine("refresh-keys", uploader, s.admin)
 	s.untouched(func() {
 		s.Run(refresh...).Exits(1).Says("cut short")

@@ -115,11 +115,11 @@ func TestRestartWarnsOfAWorkloadThatWillNotRoll(t *testing.T) {
 
 func TestKnownComponentsAreNamedForARestart(t *testing.T) {
 	s := newSite(t)
-	const namespace, command = "openshift-cluster-csi-drivers", "rollout restart -n openshift-cluster-csi-drivers deployment/ibm-vpc-block-csi-controller"
+	const namespace, command = "openshift-cluster-csi-drivers", "(?s)deployment/ibm-vpc-block-csi-controller.*credmint apply --restart"
 	s.create("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
 	t.Cleanup(func() { s.kubectl("", "delete", "secrets", "--all", "--namespace", namespace) })
 	input := clitest.Request(namespace+"/ibm-cloud-credentials", "is:Viewer")
-	s.mint(input, s.admin).Omits("rollout restart")
+	s.mint(input, s.admin).Omits("--restart")
 	s.Must("rotate", "--all")
 	s.apply().Exits(0).Says(command)
 	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin)...).Says(command, "daemonset/ibm-vpc-block-csi-node", "restart now")

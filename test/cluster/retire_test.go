@@ -130,7 +130,7 @@ func TestRetireDeliversTheDroppedRootAfterAKill(t *testing.T) {
 		})
 		s.equal("roots", []int{1, 1}, []int{s.roots("web"), s.roots("db")})
 		s.delivered()
-		s.untouched(func() { s.apply().Exits(0) })
+		s.onlyNoted(func() { s.apply().Exits(0) })
 		t.Logf("disk step %d: killed %t", n, killed)
 	}
 }
@@ -144,8 +144,8 @@ func TestPruneDeletesOnlyOurObjects(t *testing.T) {
 	s.create("{apiVersion: v1, kind: Secret, metadata: {name: taken}}", "{apiVersion: v1, kind: Secret, metadata: {name: theirs}}",
 		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: theirs}, roleRef: {kind: ClusterRole, name: view}}")
 	s.mint(root + web)
+	s.onlyNoted(func() { s.apply().Exits(0) })
 	s.untouched(func() {
-		s.apply().Exits(0)
 		s.Must("retire", "--yes", s.admin)
 		s.Must("retire", "--prune", "--dry-run", s.admin).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)
 		s.Run("retire", "--prune", s.admin).Exits(2).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)

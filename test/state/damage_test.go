@@ -37,18 +37,22 @@ func TestEachDamagedStateFileIsNamedAndNothingChanges(t *testing.T) {
 			continue
 		}
 		files++
-		for _, damage := range damages {
+		for how, damage := range damages {
+			says := ": the state file is damaged.*restore it"
+			if how == "merge conflict" {
+				says = ": it holds a git merge conflict"
+			}
 			w.Write(filepath.Join("out", name), damage(content))
 			w.Unchanged(func() {
 				for _, line := range [][]string{mint, {"rotate", "--all"}, retire, {"status"}, {"verify"}} {
-					w.Run(line...).Exits(1).Says(regexp.QuoteMeta(name) + ": the state file is damaged.*restore it")
+					w.Run(line...).Exits(1).Says(regexp.QuoteMeta(name) + says)
 				}
 			})
 		}
 		w.Write(filepath.Join("out", name), content)
 	}
-	if files != 7 {
-		t.Errorf("damaged %d files, want the install, the catalog, four records and one archived key", files)
+	if files != 11 {
+		t.Errorf("damaged %d files, want the install, the catalog, four records, four runs and one archived key", files)
 	}
 	w.Unchanged(func() { w.Must(mint...) })
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -159,14 +160,15 @@ func TestGitTakesOnlyWhatIsSafe(t *testing.T) {
 		cmd.Dir, cmd.Env = w.Out, []string{"HOME=" + w.Dir}
 		out, err := cmd.Output()
 		w.Check(err)
-		return strings.Join(strings.Fields(string(out)), " ")
+		return regexp.MustCompile(`history/\S+`).ReplaceAllString(strings.Join(strings.Fields(string(out)), " "), "history/RUN")
 	}
 	if got := tracked(); got != ".gitignore ca/shop-root.crt" {
 		t.Errorf("with clear state git takes %s", got)
 	}
 	encrypt(w)
 	w.Must("rekey")
-	want := ".gitignore ca/shop-root.crt credmint-state/.gitignore credmint-state/install.json credmint-state/records/shop_root.json " +
+	want := ".gitignore ca/shop-root.crt credmint-state/.gitignore credmint-state/history/RUN credmint-state/history/RUN " +
+		"credmint-state/install.json credmint-state/records/shop_root.json " +
 		"credmint-state/records/shop_store.json credmint-state/records/shop_uploader.json credmint-state/records/shop_web.json"
 	if got := tracked(); got != want {
 		t.Errorf("with encrypted state git takes %s", got)

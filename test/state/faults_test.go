@@ -150,8 +150,9 @@ func (s scenario) check(w *clitest.World, web map[string][]byte) {
 	if roots := len(w.Certificates(web["ca.crt"])); roots != s.roots {
 		w.T.Errorf("ca.crt has %d roots, want %d", roots, s.roots)
 	}
-	for path := range w.Files() {
-		if strings.Contains(path, "tmp/") || strings.Contains(path, "-old") && !strings.Contains(path, "archive/") {
+	for path, content := range w.Files() {
+		// A run that dies in its last write leaves the next nothing to do, and an entry of the history holds no secret.
+		if strings.Contains(path, "tmp/") && content != "" && !strings.Contains(content, `"run": {`) || strings.Contains(path, "-old") && !strings.Contains(path, "archive/") {
 			w.T.Errorf("%s was left behind", path)
 		}
 	}
@@ -179,8 +180,9 @@ func TestAStepAfterAnInterruptedOneIsRefused(t *testing.T) {
 	t.Parallel()
 	for n := int64(1); ; n++ {
 		w, _ := minted(t)
-		if w.Start(clitest.DiskFault{N: n, Kill: true}, roll...).Wait().Code == 0 {
-			return
+		w.Start(clitest.DiskFault{N: n, Kill: true}, roll...).Wait().Exits(-1)
+		if rolled := len(w.Certificates(w.Secret("shop/web")["ca.crt"])) == 2; rolled && w.Run("status").Code == 0 {
+			return // Only the history was left to write.
 		}
 		// The user's word covers the manifests, and those may not hold the new root yet.
 		w.Unchanged(func() {
@@ -195,8 +197,8 @@ func TestOnlyMintFinishesAMint(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
 	mint := mintLine(w, everything+clitest.Certificate("shop/new", "root", "commonName: new"))
-	// Steps 1 and 2 write install.json, and step 3 would write the new record.
-	w.Start(clitest.DiskFault{N: 3, Kill: true}, mint...).Wait().Exits(-1)
+	// Steps 1 to 4 write install.json and the history, and step 5 would write the new record.
+	w.Start(clitest.DiskFault{N: 5, Kill: true}, mint...).Wait().Exits(-1)
 	w.Must("rotate").Says("the last mint was cut short")
 	w.Unchanged(func() {
 		w.Run("status").Exits(3).Says("the last mint was cut short")
