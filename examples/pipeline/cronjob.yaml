@@ -13,7 +13,11 @@ rules:
     resources: [secrets]
     resourceNames: [uploader, web-tls]
     verbs: [get, patch]
-  # The other two are for --restart. A list cannot be limited by name.
+  # This lets retire check that no pod has the old key. A list cannot be limited by name.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # The other two are for --restart.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -78,9 +77,13 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+func isWorkload(owner inventory.ID) bool {
+	return owner.APIVersion == "apps/v1" && owner.Kind != "ReplicaSet"
+}
+
 // workload returns the zero Workload for an owner that is none, or is gone.
 func (rs Restarter) workload(ctx context.Context, owner inventory.ID) (cluster.Workload, error) {
-	if owner.APIVersion != "apps/v1" || owner.Kind == "ReplicaSet" {
+	if !isWorkload(owner) {
 		return cluster.Workload{}, nil
 	}
 	// Planning has shown that the user may list these, which need not hold for get.
@@ -108,12 +111,15 @@ func (rs Restarter) evictOld(ctx context.Context, owner inventory.ID, secrets []
 	if err != nil || len(old) == 0 {
 		return err
 	}
-	set := podSet{owner: owner, old: old, since: lastArrival(secrets)}
+	set := podSet{owner: owner, since: lastArrival(secrets)}
 	pods, err := listPods(ctx, rs.Client, owner.Namespace)
 	if err != nil {
 		return err
 	}
-	set.size = len(set.members(pods))
+	note := sizeNote{rs.Client, owner, secrets}
+	if set.size, err = note.keep(ctx, len(set.members(pods))); err != nil {
+		return err
+	}
 	settled := func(ctx context.Context) (string, error) { return rs.unsettled(ctx, set) }
 	if err := rs.await(ctx, owner, settled); err != nil {
 		return err
@@ -127,7 +133,7 @@ func (rs Restarter) evictOld(ctx context.Context, owner inventory.ID, secrets []
 			return err
 		}
 	}
-	return nil
+	return note.remove(ctx)
 }
 
 func lastArrival(secrets []Secret) (latest time.Time) {
@@ -175,23 +181,24 @@ func isReady(pod *corev1.Pod) bool {
 // podSet is the pods of one owner, as they were before the first eviction.
 type podSet struct {
 	owner inventory.ID
-	old   []*corev1.Pod
 	size  int
 	// since is when the Secrets arrived.
 	since time.Time
 }
 
-// members leaves out the pods that are being deleted. The replacement of a pod with no owner is known by its labels.
+// members leaves out the pods that are being deleted.
 func (s podSet) members(pods []*corev1.Pod) []*corev1.Pod {
 	return inventory.Filter(pods, func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && (ownerOf(pod) == s.owner || s.owner.Kind == "Pod" && maps.Equal(pod.Labels, s.old[0].Labels))
+		return pod.DeletionTimestamp == nil && ownerOf(pod) == s.owner
 	})
 }
 
 // unsettled says what the set still lacks, or returns "". A pod that was not ready before the Secrets arrived is not waited for.
 func (s podSet) unsettled(pods []*corev1.Pod, size int) string {
 	members := s.members(pods)
-	if len(members) < size {
+	if len(members) < size && !isWorkload(s.owner) {
+		return fmt.Sprintf("it has %d of the %d pods that the Secret's annotation %s says it had", len(members), size, sizeAnnotation(s.owner))
+	} else if len(members) < size {
 		return fmt.Sprintf("it has %d of its %d pods", len(members), size)
 	}
 	for _, pod := range members {

@@ -40,6 +40,7 @@ var referrers = []referrer{
 	{"apps/v1", "StatefulSet", "", "", podsAt("spec", "template", "spec")},
 	{"apps/v1", "DaemonSet", "", "", podsAt("spec", "template", "spec")},
 	{"batch/v1", "CronJob", "", "", podsAt("spec", "jobTemplate", "spec", "template", "spec")},
+	{"batch/v1", "Job", "", "", inJob},
 	{"v1", "Pod", "", "", inPod},
 	{"networking.k8s.io/v1", "Ingress", "", "", at("{.spec.tls[*].secretName}")},
 	{"route.openshift.io/v1", "Route", "", "", at("{.spec.tls.externalCertificate.name}")},
@@ -69,6 +70,15 @@ func podsAt(fields ...string) func(*unstructured.Unstructured, string) ([]string
 		}
 		return names, nil
 	}
+}
+
+// inJob leaves out a Job that has ended.
+func inJob(object *unstructured.Unstructured, namespace string) ([]string, error) {
+	conditions, err := cluster.Strings(object, `{.status.conditions[?(@.status=="True")].type}`)
+	if err != nil || slices.Contains(conditions, "Complete") || slices.Contains(conditions, "Failed") {
+		return nil, err
+	}
+	return podsAt("spec", "template", "spec")(object, namespace)
 }
 
 // inPod leaves out pull secrets: a pod gets those of its ServiceAccount, from which only the prune detaches them.

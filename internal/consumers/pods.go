@@ -18,6 +18,7 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/cluster"
 )
 
@@ -104,13 +105,11 @@ func (r *Readers) followCopy(ctx context.Context, client *cluster.Client) error 
 
 func oldPods(secret Secret, pods []*corev1.Pod) (old []OldPod) {
 	for _, pod := range pods {
-		if pod.Status.Phase != corev1.PodRunning {
-			continue
-		}
+		// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
+		restarted := !cluster.RestartedAt(pod.ObjectMeta).Before(secret.Since)
 		reading := readingOf(secret, ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, func(container string) bool {
-			// The cluster's times have no finer unit than the second, so a tie counts as before.
 			started, holds := startOf(pod, container)
-			return holds && (secret.Arriving || !started.After(secret.Since))
+			return holds && (secret.Arriving || started.Before(secret.Since) || started.Equal(secret.Since) && !restarted)
 		})
 		if reading != notRead {
 			old = append(old, OldPod{pod, reading})
@@ -119,21 +118,30 @@ func oldPods(secret Secret, pods []*corev1.Pod) (old []OldPod) {
 	return old
 }
 
-// startOf is when a container last read its Secrets; "" stands for the one that has run longest.
-// holds is false for one that is not running, and will read them again. An init container may have passed them on.
+// startOf is when a container last read its Secrets; "" stands for the one that has run longest. holds is false for one
+// that is not running, and will read them again. An init container that has finished may have passed them on.
 func startOf(pod *corev1.Pod, container string) (started time.Time, holds bool) {
 	// A node's clock may be behind the API server's, which has set the time of creation.
 	created := pod.CreationTimestamp.Time
-	statuses := inventory.Filter(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return container == "" || s.Name == container })
-	if len(statuses) == 0 {
-		return later(created, cmp.Or(pod.Status.StartTime, &metav1.Time{}).Time), true
+	statuses := pod.Status.ContainerStatuses
+	if container != "" {
+		statuses = inventory.Filter(slices.Concat(statuses, pod.Status.InitContainerStatuses), func(s corev1.ContainerStatus) bool { return s.Name == container })
 	}
+	if len(statuses) == 0 {
+		return later(created, cmp.Or(pod.Status.StartTime, &metav1.Time{}).Time), pod.Status.Phase == corev1.PodRunning
+	}
+	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
 	for _, status := range statuses {
-		at := created
-		if running := status.State.Running; running != nil {
-			at = later(created, running.StartedAt.Time)
+		at, state := created, status.State
+		switch {
+		case state.Running != nil:
+			at = later(created, state.Running.StartedAt.Time)
+		case state.Terminated != nil && isInit && state.Terminated.ExitCode == 0:
+			at = later(created, state.Terminated.StartedAt.Time)
+		case state.Terminated != nil || state.Waiting != nil:
+			continue
 		}
-		if status.State.Waiting == nil && status.State.Terminated == nil && (!holds || at.Before(started)) {
+		if !holds || at.Before(started) {
 			started, holds = at, true
 		}
 	}
@@ -142,13 +150,16 @@ func startOf(pod *corev1.Pod, container string) (started time.Time, holds bool) 
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
-// ownerOf names the workload or other resource that makes a pod again. For a pod with none, it is the pod itself.
+// ownerOf names the workload or other resource that makes a pod again. The pods of a known
+// program count as one set even if they name no owner. Any other pod with none is its own.
 func ownerOf(pod *corev1.Pod) inventory.ID {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil && len(pod.OwnerReferences) > 0 {
 		owner = &pod.OwnerReferences[0]
 	}
-	if owner == nil {
+	if program := workloads.ProgramIn(pod.Namespace, pod.Labels); owner == nil && program.HasOperator {
+		return inventory.ID{Kind: "Pods", Namespace: pod.Namespace, Name: program.Name}
+	} else if owner == nil {
 		return inventory.ID{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 	}
 	id := inventory.ID{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}

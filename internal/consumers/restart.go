@@ -42,8 +42,8 @@ type group struct {
 	workload *cluster.Workload
 	program  workloads.Program
 	secrets  []Readers
-	// old holds the names of the pods to replace.
-	old map[string]bool
+	// old holds the pods to replace, by name.
+	old map[string]OldPod
 }
 
 // PlanRestarts finds the workloads that use a changed Secret, and the owners of any other old pods.
@@ -88,7 +88,7 @@ func groupsOf(secrets []Readers, listed []cluster.Workload) []*group {
 	groups, templates := map[inventory.ID]*group{}, map[inventory.ID]*cluster.Workload{}
 	join := func(owner inventory.ID, labels map[string]string, readers Readers) *group {
 		if groups[owner] == nil {
-			groups[owner] = &group{owner: owner, workload: templates[owner], program: workloads.ProgramIn(owner.Namespace, labels), old: map[string]bool{}}
+			groups[owner] = &group{owner: owner, workload: templates[owner], program: workloads.ProgramIn(owner.Namespace, labels), old: map[string]OldPod{}}
 		}
 		g := groups[owner]
 		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.Ref == readers.Ref }) {
@@ -106,7 +106,7 @@ func groupsOf(secrets []Readers, listed []cluster.Workload) []*group {
 			}
 		}
 		for _, pod := range readers.NeedingRestart() {
-			join(ownerOf(pod.Pod), pod.Labels, readers).old[pod.Name] = true
+			join(ownerOf(pod.Pod), pod.Labels, readers).old[pod.Name] = pod
 		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Compare(a.owner.String(), b.owner.String()) })
@@ -123,7 +123,13 @@ func (g *group) knownToRevert() bool {
 
 // isRolling reports whether the template was changed after the Secrets arrived, so that the old pods are on their way out.
 func (g *group) isRolling() bool {
-	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || g.workload.RestartedAt().Before(r.Since) })
+	restarted := cluster.RestartedAt(g.workload.Template.ObjectMeta)
+	for _, pod := range g.old {
+		if cluster.RestartedAt(pod.ObjectMeta).Equal(restarted) {
+			return false // That restart made this pod, so the time came from a clock that is ahead.
+		}
+	}
+	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || restarted.Before(r.Since) })
 }
 
 // decide chooses how to restart a group. It returns false if there is nothing to do or to say.
@@ -134,7 +140,7 @@ func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
 	}
 	const lacksRights = "this user may not list or evict its pods"
 	switch hasOperator := g.workload == nil || g.knownToRevert() || len(g.workload.Metadata.OwnerReferences) > 0; {
-	case g.owner.Kind == "Job" || g.owner.Kind == "Pod" && !g.program.HasOperator:
+	case g.owner.Kind == "Job" || g.owner.Kind == "Pod":
 		skip("keeps the old Secret, and is not evicted, as nothing would make it again", "let it finish, or replace it yourself")
 	case hasOperator && canEvict && len(g.old) == 0:
 		return false

@@ -79,7 +79,8 @@ func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manife
 			"make and deliver a new key in one run:", advice.Renew(it.record.Secret.String()).InCluster())
 	case it.isFromLaterRun(before):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
-			"use the latest copy of the state, or merge it into this checkout, or overwrite the Secret with", advice.Apply("--force"))
+			"use the latest copy of the state, or merge it into this checkout; if that is lost, add --force to a mint, rotate or revoke, or run",
+			advice.Apply("--force"))
 	case it.lostMerge(before):
 		p = it.problem("in the cluster is from the side of a git merge that was not kept",
 			"resolve the merge with that side, or overwrite the Secret and restart what uses it:", advice.Apply("--force", "--restart"))

@@ -26,6 +26,8 @@ type Options struct {
 	Log            func(line string)
 	// NamesEveryPod warns of the pods that may have the earlier entries too, and not only of those that are sure to.
 	NamesEveryPod bool
+	// ExpectsInstall warns if the cluster has none of the install's objects.
+	ExpectsInstall bool
 	// AllowSandboxKeys lets API keys from the simulator into the cluster.
 	AllowSandboxKeys bool
 	// Owners is set by a run without state. It holds the install that each credential's service ID belongs to, where that is known.
@@ -44,8 +46,9 @@ type Plan struct {
 	restarts consumers.Restarts
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
-	// Unproven is for the run's [state.Visit].
-	Unproven bool
+	// NeverHeld and Unproven are for the run's [state.Visit].
+	NeverHeld []manifests.Ref
+	Unproven  bool
 	// ownsCluster means that the cluster is this install's, or its first.
 	ownsCluster bool
 }
@@ -104,32 +107,12 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	if err := checkRights(ctx, client, writes); err != nil {
 		return Plan{}, explain(client, err)
 	}
-	p.warnOfNewCluster(items, awaited)
+	p.noteNewCluster(preview, items, awaited)
 	err = p.planReaders(ctx)
 	return p, explain(client, err)
 }
 
 func (p Plan) consent() consent { return consent{force: p.options.Force, ownsCluster: p.ownsCluster} }
-
-// warnOfNewCluster notices a kubeconfig that may be the wrong one.
-func (p *Plan) warnOfNewCluster(items []*item, awaited map[manifests.Ref]bool) {
-	var others []string
-	for _, other := range p.target.Others {
-		others = append(others, other.String())
-	}
-	rotated := inventory.Filter(items, func(it *item) bool { return it.record != nil && awaited[it.record.Secret] })
-	switch exists := func(it *item) bool { return it.live != nil }; {
-	case p.target.Known || len(items) == 0:
-	case len(others) > 0:
-		p.warn("this cluster is new to this install, which was delivered to "+words.List(others),
-			"check --kubeconfig; from now on, retire and rotate --switch need proof from each of them")
-	case len(rotated) > 0 && !slices.ContainsFunc(rotated, exists) && !slices.ContainsFunc(items, (*item).isOurs):
-		p.warn("this cluster holds nothing of this install, so the values that were rotated may be in use in another",
-			"check --kubeconfig; before you retire them, deliver to any cluster that has them:", advice.InOtherCluster(advice.Apply()))
-		// apply is how an empty cluster gets filled, but a rotation expects something to replace.
-		p.Unproven = slices.ContainsFunc(rotated, func(it *item) bool { return it.record.Generation > p.generation })
-	}
-}
 
 // CheckSandbox refuses to deliver the simulator's keys without consent.
 func (o Options) CheckSandbox(inv *inventory.Inventory) error {

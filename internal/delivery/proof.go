@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ import (
 type Claim struct {
 	// Replaced lists the records whose earlier values no Secret and no pod may still have.
 	Replaced []*state.Record
+	// Ends names the credentials that lose a key, a root or their Secret.
+	Ends []manifests.Ref
 	// Successors lists the records that must be delivered, as they take the place of others.
 	Successors []*state.Record
 	// Purpose ends the sentence "the cluster still holds the old value of X, which must first ...".
@@ -36,17 +39,21 @@ type Proof struct {
 	// Elsewhere is a refusal if the claim was not last seen to hold in each other cluster.
 	Elsewhere error
 
-	claim Claim
+	claim   Claim
+	current map[manifests.Ref]bool
 }
 
 // Prove checks a claim in the target, and against what was last seen in the other clusters.
-func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim) (Proof, error) {
-	p := Proof{claim: claim, Seen: sightings{}}
-	if err := t.checkIsOurs(ctx, inv, claim); err != nil {
+func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim) (p Proof, err error) {
+	p = Proof{claim: claim, Seen: sightings{}, current: map[manifests.Ref]bool{}}
+	if err := cmp.Or(p.checkHasHeld(t), t.checkIsOurs(ctx, inv)); err != nil {
 		return p, err
 	}
 	replaced, successors := secretItems(inv, inventory.SecretsOf(claim.Replaced)), secretItems(inv, inventory.SecretsOf(claim.Successors))
 	if err := fetch(ctx, t.Client, slices.Concat(replaced, successors)); err != nil {
+		return p, err
+	}
+	if replaced, err = p.withoutUnused(ctx, t, replaced); err != nil {
 		return p, err
 	}
 	if err := errors.Join(
@@ -68,6 +75,7 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	}
 	for _, readers := range found {
 		notePods(p.Seen, readers)
+		p.current[readers.Ref] = checkOf(readers) == state.PodsCurrent
 		err = errors.Join(err, p.judgeReaders(readers))
 	}
 	for _, other := range t.Others {
@@ -77,14 +85,31 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	return p, err
 }
 
+// HasNoOldPods reports whether the run's cluster was seen to have no pod that keeps a Secret's earlier value.
+func (p Proof) HasNoOldPods(secret manifests.Ref) bool { return p.current[secret] }
+
+// withoutUnused drops the Secrets that were delivered only to other clusters, as by apply --only, and that no pod here reads.
+func (p *Proof) withoutUnused(ctx context.Context, t Target, items []*item) ([]*item, error) {
+	var absent []consumers.Secret
+	for _, it := range items {
+		hasHeld := func(c history.Cluster) bool { return c.Seen[it.id.String()].UID != "" }
+		if t.Known && it.live == nil && !hasHeld(t.remembered) && slices.ContainsFunc(t.Others, hasHeld) {
+			absent = append(absent, consumers.Secret{Ref: it.id.Ref(), Arriving: true})
+		}
+	}
+	found, err := consumers.Find(ctx, t.Client, absent)
+	for _, readers := range found {
+		if len(readers.Old) == 0 && !readers.Hidden {
+			p.Seen[inventory.SecretID(readers.Ref).String()] = unusedThere
+		}
+	}
+	return inventory.Filter(items, func(it *item) bool { return p.Seen[it.id.String()] != unusedThere }), explain(t.Client, err)
+}
+
 const assumeHint = "if the earlier values are in use nowhere, vouch for that with --assume-delivered"
 
 // checkIsOurs refuses a cluster that can prove nothing about this install.
-func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory, claim Claim) error {
-	if t.remembered.Unproven && len(t.Others) == 0 && len(claim.Replaced) > 0 {
-		return problem.Refuse("this cluster held nothing of this install until rotate wrote to it, so the earlier values may be in use in another",
-			assumeHint+"; otherwise deliver to the cluster that has them:", advice.InOtherCluster(advice.Apply()))
-	}
+func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory) error {
 	if t.Known {
 		return nil
 	}
@@ -169,7 +194,7 @@ func (p *Proof) judgeCluster(c history.Cluster, inv *inventory.Inventory) error 
 	hint := fmt.Sprintf(forgetHint, c.ID)
 	if lagging := Lagging(c, inv, slices.Concat(p.claim.Replaced, p.claim.Successors)); len(lagging) > 0 {
 		return problem.Refuse(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, words.List(lagging)),
-			hint+" deliver to it first, with its kubeconfig:", advice.InOtherCluster(advice.Apply()))
+			hint+" run this command with its kubeconfig, after delivering what it should have:", advice.InOtherCluster(advice.Apply()))
 	}
 	var unready []string
 	for _, secret := range inventory.SecretsOf(p.claim.Replaced) {

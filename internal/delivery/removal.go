@@ -65,11 +65,11 @@ func NewRemoval(
 	return r, err
 }
 
-// checkUnused covers a key whose Secret is gone already, since a pod may hold it still.
+// checkUnused covers a key whose Secret is gone already, or has become someone else's, since a pod may hold it still.
 func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumers bool) (err error) {
 	var secrets []manifests.Ref
 	for _, it := range items {
-		if it.record != nil && (it.isOurs() || it.live == nil && it.holdsCloudKey()) {
+		if it.record != nil && (it.isOurs() || it.holdsCloudKey() && (it.live == nil || it.isCurrent())) {
 			secrets = append(secrets, it.id.Ref())
 		}
 	}

@@ -19,28 +19,33 @@ import (
 // sightings holds how objects stand, by their kinds and names.
 type sightings = map[string]state.Sighting
 
+// unusedThere is the sighting of a Secret that a cluster has never had, and that none of its pods reads.
+var unusedThere = state.Sighting{Pods: state.PodsCurrent}
+
 // version names a Secret's content in a sighting.
 func version(mark manifests.Mark) string { return fmt.Sprintf("%d/%s", mark.Generation, mark.Revision) }
 
 // isCurrent reports whether the cluster has a Secret's entries as the state has them.
 func (it *item) isCurrent() bool { return it.live != nil && len(it.staleEntries(it.record)) == 0 }
 
-// since is when the entries that the cluster has arrived there. The Secret itself tells only of
-// its last change, which may have been to a label, so an earlier sighting of the same entries wins.
+// since is when the entries that the cluster has arrived there. The Secret tells only of each writer's last change. credmint's
+// own may have been to a label, so an earlier sighting of the same entries wins. Another writer may have had other entries there meanwhile.
 func (t Target) since(it *item) time.Time {
 	if it.live == nil {
 		return time.Time{}
 	}
 	seen := t.remembered.Seen[it.id.String()]
 	if seen.UID == string(it.live.GetUID()) && it.isCurrent() && (seen.Holds == version(it.writtenBy()) || seen.Holds == version(it.inv.MarkOf(it.record))) {
-		return seen.Since
+		return slices.MaxFunc([]time.Time{seen.Since, cluster.WrittenByOthersAt(it.live, it.entries())}, time.Time.Compare)
 	}
 	return it.writtenAt()
 }
 
 func (it *item) writtenAt() time.Time {
-	return cmp.Or(cluster.WrittenAt(it.live, slices.Collect(maps.Keys(it.record.Private.Data))), it.record.Changed)
+	return cmp.Or(cluster.WrittenAt(it.live, it.entries()), it.record.Changed)
 }
+
+func (it *item) entries() []string { return slices.Collect(maps.Keys(it.record.Private.Data)) }
 
 // secretOf is a Secret as its readers are to be compared with it.
 func (t Target) secretOf(it *item) consumers.Secret {
@@ -107,7 +112,7 @@ func awaited(records inventory.Records) map[manifests.Ref]bool {
 func Lagging(c history.Cluster, inv *inventory.Inventory, records []*state.Record) (names []string) {
 	for _, secret := range inventory.SecretsOf(records) {
 		seen, wasSeen := c.Seen[secret.ID().String()]
-		if isGone := secret.Orphaned && wasSeen && seen.UID == ""; !isGone && seen.Holds != version(inv.MarkOf(secret.Record)) {
+		if isGone := secret.Orphaned && wasSeen && seen.UID == "" || seen == unusedThere; !isGone && seen.Holds != version(inv.MarkOf(secret.Record)) {
 			names = append(names, secret.Ref().String())
 		}
 	}

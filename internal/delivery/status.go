@@ -5,23 +5,27 @@ import (
 	"context"
 
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// Status lists what apply would do to each Secret. It needs none of the state's secrets: it goes by the annotations, and by a certificate.
-func Status(ctx context.Context, client *cluster.Client, inv *inventory.Inventory) (changes change.List, _ error) {
+// Status lists what apply would do to each Secret. It needs none of the state's secrets: it goes by the annotations, a certificate and a key's digest.
+// stale means that a later copy of the state has written one of them.
+func Status(ctx context.Context, client *cluster.Client, inv *inventory.Inventory) (changes change.List, stale bool, _ error) {
 	items := secretItems(inv, inventory.Filter(inv.Secrets(), func(s inventory.Secret) bool { return s.Record.Generation > 0 }))
 	if err := fetch(ctx, client, items); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for _, it := range items {
 		action, detail := it.status()
-		changes = append(changes, change.ToCluster(it.id, action, detail))
+		changes, stale = append(changes, change.ToCluster(it.id, action, detail)), stale || detail == newerThanState
 	}
-	return changes, nil
+	return changes, stale, nil
 }
+
+const newerThanState = "is newer than this state"
 
 func (it *item) status() (_ change.Action, detail string) {
 	switch mark := it.writtenBy(); {
@@ -32,11 +36,13 @@ func (it *item) status() (_ change.Action, detail string) {
 	case !it.isOurs():
 		return change.Update, "is not this install's"
 	case it.inv.History.IsUnknown(mark, it.record) || mark.Generation > it.inv.Install.Generation || it.keyWasRevoked(it.inv):
-		return change.Update, "is newer than this state"
+		return change.Update, newerThanState
 	case mark != it.inv.MarkOf(it.record):
 		return change.Update, "is an earlier one"
 	case !it.hasCertificate():
 		return change.Update, "holds another certificate"
+	case !it.hasKey():
+		return change.Update, "holds another API key"
 	}
 	return change.Keep, ""
 }
@@ -45,4 +51,10 @@ func (it *item) status() (_ change.Action, detail string) {
 func (it *item) hasCertificate() bool {
 	t := it.record.TLS
 	return t == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
+}
+
+// hasKey is true of a Secret whose key has no digest.
+func (it *item) hasKey() bool {
+	ibm := it.record.IBM
+	return ibm == nil || ibm.Key == nil || ibm.Key.Digest == "" || ibm.Key.Digest == disk.Digest(string(it.liveSecret.Data[inventory.APIKeyEntry]))
 }

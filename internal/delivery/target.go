@@ -30,6 +30,8 @@ type Target struct {
 	remembered history.Cluster
 	// Others lists the other clusters that the state remembers.
 	Others []history.Cluster
+	// saved is the records as the run found them.
+	saved inventory.Records
 }
 
 // provisionalID stands in for the ID of a cluster that no user has been allowed to read yet.
@@ -38,7 +40,7 @@ func provisionalID(server string) string { return "url-" + disk.Digest(server) }
 // Identify finds out which cluster a client reaches. A user who may not read kube-system has
 // it recognised by the UIDs of the Secrets that were seen there or, failing that, by its URL.
 func Identify(ctx context.Context, client *cluster.Client, inv *inventory.Inventory) (t Target, warnings manifests.Problems, _ error) {
-	t = Target{Client: client, Server: client.Server, Others: inv.History.Clusters()}
+	t = Target{Client: client, Server: client.Server, Others: inv.History.Clusters(), saved: inv.Records}
 	if address, err := url.Parse(client.Server); err == nil && address.User != nil {
 		address.User = nil
 		t.Server = address.String()

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -14,8 +15,9 @@ type Cluster struct {
 	Servers []string
 	// Seen holds the last sighting of each object, by its kind and name.
 	Seen map[string]state.Sighting
-	// Unproven means that it never held the values that wait to be retired, so those may be in a cluster that the state does not know.
-	Unproven bool
+	// NeverHeld and Unproven are those of its first [state.Visit], less the credentials that have been retired since.
+	NeverHeld []manifests.Ref
+	Unproven  bool
 }
 
 // Server is the URL that it was last reached at.
@@ -34,17 +36,21 @@ func (l Log) Clusters() (clusters []Cluster) {
 		if run.Visit != nil {
 			remember(known, run)
 		}
-		if slices.ContainsFunc(run.Events, func(e state.Event) bool { return len(e.KeysRevoked)+len(e.SerialsRevoked) > 0 }) && !run.Unfinished {
-			for id, cluster := range known {
-				cluster.Unproven = false
-				known[id] = cluster
-			}
+		for id, cluster := range known {
+			cluster.NeverHeld = slices.DeleteFunc(cluster.NeverHeld, func(secret manifests.Ref) bool { return retires(run, secret) })
+			known[id] = cluster
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(known)) {
 		clusters = append(clusters, known[id])
 	}
 	return clusters
+}
+
+func retires(run *state.Run, secret manifests.Ref) bool {
+	return !run.Unfinished && slices.ContainsFunc(run.Events, func(e state.Event) bool {
+		return e.Secret == secret && len(e.KeysRevoked)+len(e.SerialsRevoked) > 0
+	})
 }
 
 func remember(known map[string]Cluster, run *state.Run) {
@@ -61,7 +67,7 @@ func remember(known map[string]Cluster, run *state.Run) {
 		c.Seen = map[string]state.Sighting{}
 	}
 	maps.Copy(c.Seen, visit.Seen)
-	c.ID, c.Unproven = visit.ID, c.Unproven || visit.Unproven
+	c.ID, c.NeverHeld, c.Unproven = visit.ID, append(c.NeverHeld, visit.NeverHeld...), c.Unproven || visit.Unproven
 	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == visit.Server }), visit.Server)
 	delete(known, visit.Formerly)
 	known[c.ID] = c

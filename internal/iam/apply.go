@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
@@ -150,8 +151,8 @@ func newNonce() string { return strings.ToLower(rand.Text())[:16] }
 
 // choosePendingKey picks a key's value before IAM makes the key, so that a lost reply loses no key.
 func choosePendingKey(record *state.Record, now time.Time) {
-	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: now}
 	record.Private.PendingKey = ibmcloud.NewKeyValue()
+	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: now, Digest: disk.Digest(record.Private.PendingKey)}
 }
 
 func (w writer) pendingKey(record *state.Record) ibmcloud.NewKey {

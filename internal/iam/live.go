@@ -19,7 +19,8 @@ const signInPatience = 15 * time.Second
 
 // CheckLive refuses to hand out keys of earlier runs that IAM shows to be replaced or revoked, as those of a
 // restored backup may be. The run has no other need of IAM, so an account that cannot be read is only a warning.
-func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record) (warnings manifests.Problems, _ error) {
+// With allowStale, it refuses only keys that do not work.
+func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, allowStale bool, records []*state.Record) (manifests.Problems, error) {
 	unchecked := func(cause error) manifests.Problems {
 		return manifests.Problems{problem.New("credmint did not check that the API keys which it hands out still work: "+cause.Error(),
 			"if this state is a restored copy, they may have been revoked; with the admin's key, run", advice.Verify())}
@@ -44,15 +45,15 @@ func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, 
 	if err != nil {
 		return unchecked(err), context.Cause(ctx)
 	}
-	return nil, judgeLive(inv, records, surveys)
+	return nil, judgeLive(inv, records, surveys, allowStale)
 }
 
-func judgeLive(inv *inventory.Inventory, records []*state.Record, surveys []survey) (err error) {
+func judgeLive(inv *inventory.Inventory, records []*state.Record, surveys []survey, allowStale bool) (err error) {
 	var dead []string
 	fix := advice.Rotate()
 	for i, s := range surveys {
 		switch stale := s.checkNotStale(records[i], inv.History); {
-		case stale != nil:
+		case stale != nil && (!allowStale || !s.keyWorks):
 			err = errors.Join(err, stale)
 		case s.id == nil && len(s.notOwned) == 0 && records[i].Orphaned:
 			err = errors.Join(err, problem.Refuse(records[i].Secret.String()+": its service ID is gone, so its key does not work",

@@ -38,6 +38,11 @@ func isWithin(path, folder string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
+// isPartOf goes by the folder's last name too, since a run may spell its path in another way.
+func isPartOf(path, folder string) bool {
+	return isWithin(path, folder) || filepath.Base(path) != filepath.Base(folder) && filepath.Base(filepath.Dir(path)) == filepath.Base(folder)
+}
+
 // sources maps each object to the source that it was read from.
 func (r *Reading) sources() map[*manifests.Object]string {
 	sources := map[*manifests.Object]string{}
@@ -119,15 +124,22 @@ func (r *Reading) MissingSources(planned *inventory.Inventory) (missing []string
 	all := servedBySource(planned, r.cloudOnly)
 	for _, source := range slices.Sorted(maps.Keys(all)) {
 		// Requests that are still there show that the source has only moved, unless this run was given just a part of it.
-		partGiven := slices.ContainsFunc(r.paths, func(path string) bool { return isWithin(path, source) })
+		partGiven := slices.ContainsFunc(r.paths, func(path string) bool { return isPartOf(path, source) })
 		lacksRelease := source == keysSource && planned.Install.Release != nil && !given[releaseSource]
 		s := all[source]
-		if len(s.orphans) == 0 || given[source] || s.stillRequested && !partGiven && !lacksRelease && source != releaseSource {
+		if len(s.orphans) == 0 || given[source] {
+			continue
+		}
+		orphans := words.List(slices.Sorted(slices.Values(s.orphans)))
+		if s.stillRequested && !partGiven && !lacksRelease && source != releaseSource {
+			if source == keysSource || source == othersSource {
+				warnings.Add(problem.New("the state does not say which source requested "+orphans, "before you prune, make sure that no -f or --release was forgotten"))
+			}
 			continue
 		}
 		missing = append(missing, source)
 		warnings.Add(problem.New(
-			fmt.Sprintf("A WHOLE SOURCE IS MISSING: nothing was read from %s, which requested %s", source, words.List(slices.Sorted(slices.Values(s.orphans)))),
+			fmt.Sprintf("A WHOLE SOURCE IS MISSING: nothing was read from %s, which requested %s", source, orphans),
 			"those stay as they are, and must not be pruned if this is a mistake; give every source again:", r.withSource(source, lacksRelease)))
 	}
 	return missing, warnings

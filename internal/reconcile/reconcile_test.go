@@ -54,3 +54,23 @@ func TestAKeyOrACAIsNeverReplacedByAnotherKind(t *testing.T) {
 	et.Same(t, "problems", strings.Count(problems.Error(), "already holds an earlier request's"), 2)
 	et.Same(t, "kinds", []state.Kind{inv.Records[et.Ref("key")].Kind, inv.Records[et.Ref("root")].Kind}, []state.Kind{state.KindAPIKey, state.KindCA})
 }
+
+func TestARenameIsRecognisedOnlyWhereItIsPlain(t *testing.T) {
+	t.Parallel()
+	minted := et.Minted(t, root+web)
+	twin := func(name string) string { return clitest.CA("shop/"+name, "", "commonName: root") }
+	for name, c := range map[string]struct{ input, successor string }{
+		"another Secret":            {strings.ReplaceAll(root, "secretName: root", "secretName: new"), "shop/new"},
+		"another name, one subject": {twin("new"), "shop/new"},
+		"another subject too":       {clitest.CA("shop/new", ""), ""},
+		"two that could be it":      {twin("one") + twin("two"), ""},
+	} {
+		_, inv, _ := plan(t, minted, c.input, reconcile.Options{})
+		old, successor := inv.Records[et.Ref("root")], ""
+		if old.Successor != nil {
+			successor = old.Successor.String()
+			et.Same(t, name+": same key", inv.Records[*old.Successor].Private.Key == old.Private.Key, true)
+		}
+		et.Same(t, name, successor, c.successor)
+	}
+}

@@ -96,6 +96,7 @@ const (
 
 // Program is a known one that runs in pods.
 type Program struct {
+	Name   string
 	runsIn func(namespace string, labels map[string]string) bool
 	Habit  Habit
 	// HasOperator means that an operator makes its pods again, and owns their template if they have one.
@@ -104,11 +105,11 @@ type Program struct {
 
 var programs = []Program{
 	// Spilo looks at its certificate files every five minutes.
-	{labelled("application", "spilo"), ReloadsFiles, true},
-	{labelled("application", "db-connection-pooler"), KeepsOldFiles, true},
-	{func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, KeepsOldFiles, true},
+	{"spilo", labelled("application", "spilo"), ReloadsFiles, true},
+	{"pooler", labelled("application", "db-connection-pooler"), KeepsOldFiles, true},
+	{"nifi", func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, KeepsOldFiles, true},
 	// The cloud controller's operator rolls it whenever the Secret changes.
-	{func(namespace string, _ map[string]string) bool {
+	{"cloud-controller", func(namespace string, _ map[string]string) bool {
 		return namespace == "openshift-cloud-controller-manager"
 	}, ReloadsFiles, true},
 }

@@ -71,5 +71,16 @@ func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) err
 //
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) RemoveAnnotation(ctx context.Context, id ID, key string) error {
-	return mergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: nil}}})
+	return c.setAnnotation(ctx, id, key, nil)
+}
+
+// Annotate sets an annotation that server-side apply leaves alone.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func (c *Client) Annotate(ctx context.Context, id ID, key, value string) error {
+	return c.setAnnotation(ctx, id, key, &value)
+}
+
+func (c *Client) setAnnotation(ctx context.Context, id ID, key string, value *string) error {
+	return mergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
 }

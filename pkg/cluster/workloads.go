@@ -91,16 +91,18 @@ func AsWorkload(object *unstructured.Unstructured) (Workload, error) {
 
 const restartedAt = "kubectl.kubernetes.io/restartedAt"
 
-// RestartedAt is the time that the last restart, by anyone, left in the template. It is zero if there is none.
-func (w Workload) RestartedAt() time.Time {
-	at, _ := time.Parse(time.RFC3339Nano, w.Template.Annotations[restartedAt])
+// RestartedAt is the time that the last restart, by anyone, left in a template or in its pod. It is zero if there is none.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func RestartedAt(pod metav1.ObjectMeta) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, pod.Annotations[restartedAt])
 	return at
 }
 
 // Reverted reports whether someone has taken credmint's last restart off the template.
 func (w Workload) Reverted() bool {
 	_, restarted := w.Metadata.Annotations[manifests.RestartedAnnotation]
-	return restarted && w.RestartedAt().IsZero()
+	return restarted && RestartedAt(w.Template.ObjectMeta).IsZero()
 }
 
 // Restart rolls a workload's pods, as kubectl rollout restart does. A second call with the same time does nothing.

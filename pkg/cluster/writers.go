@@ -49,8 +49,19 @@ func WrittenApart(secret *unstructured.Unstructured, entry, annotation string) b
 // WrittenAt is when a writer of any of these entries last changed the Secret, by the cluster's clock. It is zero if the Secret does not say.
 //
 // Deprecated: It is for credmint's own use. Use client-go.
-func WrittenAt(secret *unstructured.Unstructured, entries []string) (last time.Time) {
-	for _, writer := range secret.GetManagedFields() {
+func WrittenAt(secret *unstructured.Unstructured, entries []string) time.Time {
+	return lastWrite(secret.GetManagedFields(), entries)
+}
+
+// WrittenByOthersAt is WrittenAt for the writers other than credmint.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func WrittenByOthersAt(secret *unstructured.Unstructured, entries []string) time.Time {
+	return lastWrite(slices.DeleteFunc(secret.GetManagedFields(), func(writer metav1.ManagedFieldsEntry) bool { return writer.Manager == fieldManager }), entries)
+}
+
+func lastWrite(writers []metav1.ManagedFieldsEntry, entries []string) (last time.Time) {
+	for _, writer := range writers {
 		fields := fieldsOf(writer)
 		wrote := slices.ContainsFunc(entries, func(entry string) bool { return has(fields.Data, entry) || has(fields.StringData, entry) })
 		if wrote && writer.Time != nil && writer.Time.After(last) {

@@ -41,9 +41,8 @@ func (r applying) plan(ctx context.Context) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	if delivered := cluster.Credentials(); !r.Force {
-		err = r.checkKeysAreLive(ctx, func(record *state.Record) bool { return delivered[record.Secret] })
-	}
+	delivered := cluster.Credentials()
+	err = r.checkKeysAreLive(ctx, func(record *state.Record) bool { return delivered[record.Secret] })
 	return plan{inventory: r.saved, changes: cluster.Changes(), needsNoState: true, apply: func(ctx context.Context, journal *change.Journal) error {
 		_ = journal.Announce() // Closing the journal tries again, and warns.
 		return cluster.Apply(ctx, journal)

@@ -53,7 +53,7 @@ func (r clusters) planDelivery(ctx context.Context, before, preview *inventory.I
 	}
 	planned, err := delivery.NewPlan(ctx, target, before, preview, options)
 	r.warnings.Add(planned.Warnings...)
-	r.entry.Visit.Unproven = planned.Unproven
+	r.entry.Visit.NeverHeld, r.entry.Visit.Unproven = planned.NeverHeld, planned.Unproven
 	return planned, err
 }
 

@@ -32,8 +32,13 @@ func checkNamed(records inventory.Records, rotation Rotation) (problems manifest
 		switch record := records[ref]; {
 		case record == nil:
 			problems.Add(unknownCredential(records, ref))
+		case isRenamedCA(record):
+			problems.Add(renamedCA(record))
 		case record.TLS != nil:
 			problems.Add(pki.CheckRenewable(record)...)
+		case record.Kind == state.KindPassword:
+			problems.Add(problem.In(record, "is a keystore's password, which credmint never renews",
+				"it guards only the stores, so name their certificates' Secrets; to change it, give passwordSecretRef another name, and run", advice.Mint()))
 		case !iam.HasKey(record):
 			problems.Add(problem.In(record, "holds no key or certificate that credmint made, so there is nothing to renew",
 				"change the input, and run", advice.Mint()))
@@ -41,10 +46,20 @@ func checkNamed(records inventory.Records, rotation Rotation) (problems manifest
 	}
 	if ca := rotation.CA; ca != nil && records[*ca] == nil {
 		problems.Add(unknownCredential(records, *ca))
+	} else if ca != nil && isRenamedCA(records[*ca]) {
+		problems.Add(renamedCA(records[*ca]))
 	} else if ca != nil {
 		problems.Add(pki.CheckRollover(records[*ca], rotation.Switch)...)
 	}
 	return problems
+}
+
+func isRenamedCA(record *state.Record) bool {
+	return record.Kind == state.KindCA && record.Orphaned && record.Successor != nil
+}
+
+func renamedCA(record *state.Record) manifests.Problem {
+	return problem.In(record, "was renamed, and signs nothing under this name", "did you mean "+record.Successor.String()+"?")
 }
 
 // unknownCredential suggests the Secret of a Certificate that has this name or, failing that, the closest name.

@@ -63,10 +63,14 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 	journal := change.NewJournal(r.store, p.inventory, r.now)
 	r.entry.User, r.entry.Identity, r.entry.OnlyLooked = localUser(), r.iam.Identity(), !p.hasWork()
 	journal.Entry, journal.OnOutcome = change.NewEntry(r.entry, p.changes), r.progress(p.changes)
+	wasOld := r.store.HasOldFormat()
 	err := p.apply(ctx, journal)
 	r.changes, r.applied = p.changes.WithOutcomes(journal.Outcomes()), true
 	r.warnOfEncryption("encrypted", p.unsealed-len(r.store.Unsealed()))
 	entry, closeErr := journal.Close()
+	if wasOld && !r.store.HasOldFormat() {
+		r.warn("the state now has a newer format, which earlier releases of credmint refuse", "upgrade every machine and pipeline that shares it")
+	}
 	if entry != nil {
 		r.runs = append(r.runs, *entry)
 	}

@@ -95,6 +95,11 @@ func (r *retirement) planChanges(ctx context.Context, contents *output.Contents,
 	if !p.hasWork() {
 		return p, nil
 	}
+	for i, c := range p.changes {
+		if r.proof.HasNoOldPods(c.Ref) {
+			p.changes[i].ManualRestarts = nil
+		}
+	}
 	if err := r.planOutput(ctx, inv, contents); err != nil {
 		return plan{}, err
 	}
@@ -153,11 +158,14 @@ func (r *retirement) proveUnused(ctx context.Context, prunes bool) (delivery.Pro
 	if err != nil {
 		return delivery.Proof{}, err
 	}
-	claim := &delivery.Claim{Replaced: replaced, Purpose: "be replaced"}
+	among := r.saved.Records.Among(r.Only)
+	claim := &delivery.Claim{Replaced: replaced, Purpose: "be replaced", Ends: inventory.Refs(among.Where(func(record *state.Record) bool {
+		return r.pruned.Records[record.Secret] || pki.HasPreviousKey(record) || record.IBM != nil && len(record.IBM.Superseded) > 0
+	}))}
 	if !r.IgnoreConsumers {
 		claim.Successors = r.pruned.Successors(r.saved.Records)
 	}
-	dropsRoot := len(r.saved.Records.Among(r.Only).Where(pki.HasPreviousKey)) > 0
+	dropsRoot := len(among.Where(pki.HasPreviousKey)) > 0
 	if len(replaced) == 0 && !dropsRoot && r.pruned.IsEmpty() && !(prunes && iam.HasUnrequestedRoles(r.saved)) {
 		claim = nil
 	}

@@ -33,6 +33,7 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 		v := &revocation{run: r, named: inventory.Distinct(r.saved.Records.Named(secrets))}
 		p, err := v.plan(ctx)
 		if err != nil {
+			r.warn("nothing was revoked, so the leaked value still works", "if a cluster is in the way, revoke without --kubeconfig, and deliver afterwards")
 			return err
 		}
 		v.warnOfWhatBreaks()
@@ -43,7 +44,7 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 func checkLeaked(records inventory.Records, secrets []manifests.Ref) manifests.Problems {
 	problems := checkNamed(records, Rotation{Only: secrets})
 	for _, secret := range secrets {
-		if record := records[secret]; record != nil && record.TLS != nil {
+		if record := records[secret]; record != nil && record.TLS != nil && !isRenamedCA(record) {
 			problems.Add(pki.CheckRevocable(record)...)
 		}
 	}

@@ -110,5 +110,7 @@ func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.P
 	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, r.now)); err != nil {
 		return delivery.Proof{}, err
 	}
-	return clusters{r.run}.prove(ctx, &delivery.Claim{Replaced: dependents, Purpose: "trust the new key of CA " + ca.Secret.String()})
+	return clusters{r.run}.prove(ctx, &delivery.Claim{
+		Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String(),
+	})
 }

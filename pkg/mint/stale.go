@@ -61,7 +61,7 @@ func (r *run) checkKeysAreLive(ctx context.Context, handsOut func(*state.Record)
 	if !r.iam.CanSignIn() && r.Stream == nil {
 		return nil
 	}
-	warnings, err := iam.CheckLive(ctx, r.iam, r.saved, r.saved.Records.Where(func(record *state.Record) bool {
+	warnings, err := iam.CheckLive(ctx, r.iam, r.saved, r.Force, r.saved.Records.Where(func(record *state.Record) bool {
 		return iam.HasKey(record) && len(record.Copies) > 0 && handsOut(record)
 	}))
 	r.warnings.Add(warnings...)

@@ -77,9 +77,12 @@ func (r status) compareCluster(ctx context.Context) error {
 	if _, err := (clusters{r.run}).reach(ctx); err != nil {
 		return err
 	}
-	changes, err := delivery.Status(ctx, r.Cluster, r.saved)
-	if r.changes = append(r.changes, changes...); changes.HasWork(change.InCluster) {
-		r.attention = true
+	changes, stale, err := delivery.Status(ctx, r.Cluster, r.saved)
+	r.changes, r.attention = append(r.changes, changes...), r.attention || changes.HasWork(change.InCluster)
+	if stale {
+		r.next = nil
+		r.advise("This state is a stale copy. Use the latest, or merge it into this checkout.")
+	} else if changes.HasWork(change.InCluster) {
 		// It comes before any retire.
 		r.next = slices.Insert(r.next, 0, advice.New("Deliver the current Secrets:", advice.Apply("--restart")))
 	}

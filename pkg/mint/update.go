@@ -66,7 +66,9 @@ func (u *update) planOutput(ctx context.Context, contents *output.Contents, opti
 
 // planChecked is planOutput for a command that hands out every key, and not only those that it has compared with the account.
 func (u *update) planChecked(ctx context.Context, contents *output.Contents) (plan, error) {
-	p, err := u.planOutput(ctx, contents, u.deliveryOptions())
+	options := u.deliveryOptions()
+	options.ExpectsInstall = !u.isMint
+	p, err := u.planOutput(ctx, contents, options)
 	if err != nil {
 		return p, err
 	}

@@ -80,7 +80,9 @@ type Visit struct {
 	Formerly string `json:"formerly,omitempty"`
 	// Server is only compared and shown. It never says where a secret is sent.
 	Server string `json:"server"`
-	// Unproven means that the run rotated Secrets into the install's first cluster, and found nothing there to replace.
+	// NeverHeld lists the credentials that had a value to retire or prune when the run found the install's first cluster empty.
+	NeverHeld []manifests.Ref `json:"neverHeld,omitempty"`
+	// Unproven means that this very run replaced or dropped one of them, so it expected to find that there.
 	Unproven bool `json:"unproven,omitempty"`
 	// Seen holds the sightings that differ from the last ones, by the object's kind and name.
 	Seen map[string]Sighting `json:"seen,omitempty"`

@@ -56,6 +56,9 @@ func (ibm *IBM) grantedGroup() string {
 	return ""
 }
 
+// HasOldFormat reports whether the folder is still in an earlier format, which the release that wrote it can read.
+func (s *Store) HasOldFormat() bool { return s.migrated != nil }
+
 // raiseFormat runs before any file is saved. The first time, it saves install.json in the current
 // format, durably. An older release reads that file first, so from then on it refuses the folder, and cannot
 // rewrite a record without the fields that it does not know. Other files are raised when they next change.

@@ -143,6 +143,8 @@ type Key struct {
 	ID      string    `json:"id,omitempty"`
 	Nonce   string    `json:"nonce"`
 	Created time.Time `json:"created"`
+	// Digest is 40 bits of the value's SHA-256, by which status knows the key in a cluster. A key from format 1 has none.
+	Digest string `json:"digest,omitempty"`
 }
 
 // TLS is a certificate or a CA.

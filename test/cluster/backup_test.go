@@ -12,6 +12,7 @@ func TestAnOldBackupNeverOutranksTheCluster(t *testing.T) {
 		backup.Must("rotate", "--all")
 	}
 	backup.untouched(func() {
+		backup.Run("status", s.admin).Exits(3).Says("stale copy").Omits("credmint apply")
 		backup.apply().Exits(2).Says("newer than this state")
 		backup.Run("rotate", "--all", s.admin).Exits(2).Says("newer than this state")
 	})
@@ -37,6 +38,7 @@ func TestABackupDeliversNoRevokedKey(t *testing.T) {
 	s.Must("retire", "--yes", "--assume-delivered")
 	backup.untouched(func() {
 		backup.apply().Exits(1).Says("stale")
+		backup.apply("--force").Exits(1).Says("stale")
 		backup.Run("rotate").Exits(1).Says("stale")
 		backup.Run("rotate", "--stdout").Exits(1).Says("stale").Omits("ibmcloud_api_key")
 	})

@@ -3,11 +3,13 @@ package cluster_test
 import (
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv/apiserver"
 )
 
 func TestEveryCommandNamesItsClusterFirst(t *testing.T) {
@@ -165,6 +167,64 @@ func TestStatusComparesTheClusterWithoutAnIdentity(t *testing.T) {
 	s.untouched(func() { status().Exits(3).Says("/uploader .*earlier", "credmint apply").Omits("/web +Secret") })
 	s.apply().Exits(0)
 	status().Exits(0)
+	s.patch("Secret", "uploader", "{stringData: {ibmcloud_api_key: another}}")
+	status().Exits(3).Says("/uploader .*another API key")
 	s.remove("Secret", "web")
 	status().Exits(3).Says("/web .*missing")
+}
+
+func TestAnInstallFromFormat1IsRotatedInItsCluster(t *testing.T) {
+	s, _ := newPair(t)
+	frozen := filepath.Join("..", "state", "testdata", "v1")
+	s.Check(os.CopyFS(s.Out, os.DirFS(filepath.Join(frozen, "rendered"))))
+	s.Check(os.CopyFS(s.Out, os.DirFS(filepath.Join(frozen, "clear"))))
+	s.server.Kubectl(t, "", "create", "-f", filepath.Join(s.Out, "manifests"))
+	s.apply("--sandbox").Exits(0).Says("The cluster is up to date", "warning: .*newer format")
+	s.Must("rotate", "--all", s.admin, "--sandbox")
+	s.Must("retire", "--yes", s.admin, "--sandbox")
+	s.Must("status", s.admin)
+}
+
+func TestAnEmptyClusterIsNoProofForAnInstallThatTheInstallerDelivered(t *testing.T) {
+	apiserver.Pair(t)
+	t.Parallel()
+	for name, mistake := range map[string]func(*site, string) clitest.Result{
+		"a rotation":        func(s *site, wrong string) clitest.Result { return s.Must("rotate", "--all", wrong) },
+		"a dropped request": func(s *site, wrong string) clitest.Result { return s.mint(volumes, wrong) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newPair(t)
+			a.mint(uploader + volumes)
+			a.kubectl("", "create", "-f", a.Out+"/manifests")
+			mistake(a, b.admin).Says("warning: .*holds nothing of this install")
+			a.Must("revoke", a.ns+"/volumes", "--yes", b.admin)
+			a.Run("retire", "--yes", "--prune", b.admin).Exits(1).Says("never held .*/uploader", "--assume-delivered")
+			a.equal("the key in production works", true, a.Works(a.liveKey("uploader")))
+			a.apply().Exits(0)
+			a.Run("retire", "--yes", "--prune", b.admin)
+			a.Must("retire", "--yes", "--prune", a.admin)
+			a.liveKeysWork()
+		})
+	}
+}
+
+func TestAClusterThatApplyFilledAfterARotationIsProofWithAWarning(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader)
+	s.Must("rotate", "--all")
+	s.apply().Exits(0).Says("warning: .*holds nothing of this install")
+	s.Must("retire", "--yes", s.admin).Says("warning: .*never held .*/uploader")
+	s.Must("rotate", "--all", s.admin)
+	s.Must("retire", "--yes", s.admin).Omits("never held")
+}
+
+func TestAClusterThatHasOnlySomeSecretsHoldsUpNoOthers(t *testing.T) {
+	a, b := newPair(t)
+	a.mint(uploader+volumes, a.admin)
+	b.apply("--only", a.ns+"/volumes").Exits(0)
+	a.Must("rotate", "--only", a.ns+"/uploader", a.admin)
+	a.Run("retire", "--yes", a.admin).Exits(1).Says(b.clusterID())
+	a.Must("retire", "--yes", b.admin)
+	a.equal("keys, and Secrets in the second cluster", []int{2, 1}, []int{len(a.IAM.Account().Keys), len(b.list("Secret"))})
+	a.liveKeysWork()
 }

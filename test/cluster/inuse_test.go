@@ -13,6 +13,8 @@ func TestPruneRefusesWhatIsInUse(t *testing.T) {
 		"Deployment": workload("Deployment", "user", mounts("db"), ""),
 		"CronJob": `{apiVersion: batch/v1, kind: CronJob, metadata: {name: user}, spec: {schedule: "@daily",
   jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a, ` + reads("uploader") + `}]}}}}}}`,
+		"Job": `{apiVersion: batch/v1, kind: Job, metadata: {name: user},
+  spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: a, image: a, ` + reads("uploader") + `}]}}}}`,
 		"Pod":     `{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {containers: [{name: a, image: a, ` + reads("uploader") + `}]}}`,
 		"Ingress": `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: user}, spec: {tls: [{secretName: db}], rules: [{host: a.example.com}]}}`,
 	}, func(s *site, user string) {
@@ -67,4 +69,13 @@ func TestPruneWaitsForARenamedSecretsSuccessor(t *testing.T) {
 		s.equal("Secrets", 2, len(s.list("Secret")))
 		s.delivered()
 	})
+}
+
+func TestPruneSparesAKeyInUseWhoseSecretHasLostItsAnnotations(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+volumes, s.admin)
+	s.create(workload("Deployment", "user", "", reads("uploader")))
+	s.patch("Secret", "uploader", "{metadata: {annotations: null}}")
+	s.mint(volumes)
+	s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/uploader is still used") })
 }

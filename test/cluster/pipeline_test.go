@@ -174,14 +174,28 @@ func (s *site) installCronJobs(rules []rbacv1.PolicyRule) func(name string) clit
 	}
 }
 
+// releasedRules is the Role that people have copied from the last release. It cannot list pods.
+var releasedRules = []rbacv1.PolicyRule{
+	{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{"uploader", "web-tls"}, Verbs: []string{"get", "patch"}},
+	{APIGroups: []string{"apps"}, Resources: []string{"deployments", "statefulsets", "daemonsets"}, Verbs: []string{"list"}},
+	{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, ResourceNames: []string{"web"}, Verbs: []string{"patch"}},
+}
+
 func TestCronJobsRotateAndLaterRetire(t *testing.T) {
-	s := newSite(t)
-	s.keysStayAlive()
-	run := s.installCronJobs(documents[rbacv1.Role](t, "Role")[0].Rules)
-	night := func() {
-		run("credmint-retire").Exits(0)
-		run("credmint-rotate").Exits(0)
+	type role struct {
+		rules  []rbacv1.PolicyRule
+		warned bool
 	}
+	eachSite(t, map[string]role{"the example": {documents[rbacv1.Role](t, "Role")[0].Rules, false}, "as released": {releasedRules, true}}, func(s *site, r role) {
+		s.equal("a warning that pods were not checked", r.warned, strings.Contains(s.rotateByCronJobs(r.rules), "may not list pods"))
+	})
+}
+
+// rotateByCronJobs returns what the runs wrote to standard error.
+func (s *site) rotateByCronJobs(rules []rbacv1.PolicyRule) (stderr string) {
+	s.keysStayAlive()
+	run := s.installCronJobs(rules)
+	night := func() { stderr += run("credmint-retire").Exits(0).Stderr + run("credmint-rotate").Exits(0).Stderr }
 	first := s.liveKey("uploader")
 	s.untouched(night)
 
@@ -189,17 +203,19 @@ func TestCronJobsRotateAndLaterRetire(t *testing.T) {
 	night()
 	second := s.liveKey("uploader")
 	if second == first || !s.Works(first) {
-		t.Error("want a new key, and the old one still working")
+		s.t.Error("want a new key, and the old one still working")
 	}
 	s.Ahead += day
 	night()
 	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
 	s.equal("rolls", map[string]int64{"Deployment/web": 1}, s.rolls())
+	return stderr
 }
 
 func TestCronJobsNeedEachRight(t *testing.T) {
 	cases := map[string][]rbacv1.PolicyRule{}
-	rules := documents[rbacv1.Role](t, "Role")[0].Rules
+	// Without the right to list pods, the runs only warn.
+	rules := slices.DeleteFunc(documents[rbacv1.Role](t, "Role")[0].Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "pods" })
 	for i, rule := range rules {
 		for _, word := range slices.Concat(rule.Verbs, rule.Resources, rule.ResourceNames) {
 			without := func(words []string) []string {

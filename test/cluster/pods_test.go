@@ -32,6 +32,20 @@ func TestRestartReachesTheStorageDriver(t *testing.T) {
 	}
 	s.equal("changes to the templates", map[string]int64{}, s.rolls())
 	s.equal("keys", 1, len(s.IAM.Account().Keys))
+
+	// The pods read a copy of the key, so evicting them is of no use until the operator has made that.
+	copied := func() string {
+		return `{stringData: {slclient.toml: 'g2_api_key = "` + s.liveKey("ibm-cloud-credentials") + `"'}}`
+	}
+	s.create("{apiVersion: v1, kind: Secret, metadata: {name: storage-secret-store}}")
+	s.patch("Secret", "storage-secret-store", copied())
+	old := s.pods(node)
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=1s").Exits(1).Says("has not copied the new key")
+	s.equal("pods", uids(old), uids(s.pods(node)))
+	s.patch("Secret", "storage-secret-store", copied())
+	s.apply("--restart").Exits(0)
+	s.Must("retire", "--yes", s.admin)
+	s.podsCanLogIn("ibm-cloud-credentials", controller, node)
 }
 
 func TestRestartEvictsWhenAnUnknownOperatorRevertsTheTemplate(t *testing.T) {
@@ -169,4 +183,47 @@ func TestAChangeOfMetadataMakesNoPodOld(t *testing.T) {
 	s.mint(root+clitest.Certificate("shop/web", "root", "dnsNames: [web.example.com]", "secretTemplate: {labels: {team: a}}"), s.admin, "--restart")
 	s.Must("rotate", "--ca", s.ns+"/root", "--switch", s.admin)
 	s.equal("rolls", map[string]int64{}, s.rolls())
+}
+
+func TestEachNewTryWaitsForThePodThatWasEvicted(t *testing.T) {
+	s, _ := newPair(t)
+	s.mint(uploader, s.admin)
+	node := func(name string) string {
+		return fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: nifi, nifi_cr: main}}, spec: {containers: [{name: a, image: a, %s}]}}", name, reads("uploader"))
+	}
+	s.create(node("one"), node("two"))
+	s.awaitPods("nifi", 2, nil)
+	for _, line := range [][]string{{"rotate", "--all"}, {"apply"}, {"rotate", "--all"}} {
+		s.Run(append(line, s.admin, "--restart", "--restart-timeout=1s")...).Exits(1).Says("1 of the 2 pods")
+		s.equal("pods while the operator is down", 1, len(s.pods("nifi")))
+	}
+}
+
+func TestRetireNoticesAPodThatStartedWhileTheSecretWasReverted(t *testing.T) {
+	s, _ := newPair(t)
+	s.mint(uploader, s.admin)
+	old := s.Must("rotate", "--stdout").Stdout
+	s.Must("rotate", "--all", s.admin)
+	s.awaitNextSecond()
+	s.kubectl(old, "apply", "-f", "-")
+	pods := s.start(1, app{kind: "Deployment", name: "reader", container: reads("uploader")})
+	s.kubectl("", "apply", "-f", s.Out+"/manifests")
+	s.Run("retire", "--yes", s.admin).Exits(1).Says(pods[0].Name)
+	s.apply("--restart").Exits(0)
+	s.awaitPods("reader", 1, pods)
+	s.Must("retire", "--yes", s.admin)
+	s.podsCanLogIn("uploader", "reader")
+}
+
+func TestARolloutInTheSecondOfTheDeliveryCounts(t *testing.T) {
+	s, _ := newPair(t)
+	s.mint(uploader, s.admin)
+	old := s.start(1, app{kind: "Deployment", name: "reader", container: reads("uploader")})
+	s.Must("rotate", "--all")
+	s.awaitNextSecond()
+	s.kubectl("", "apply", "-f", s.Out+"/manifests")
+	s.kubectl("", "rollout", "restart", "deployment/reader")
+	s.awaitPods("reader", 1, old)
+	s.Must("retire", "--yes", s.admin)
+	s.podsCanLogIn("uploader", "reader")
 }

@@ -109,6 +109,18 @@ func TestDestroyFindsWhatAKilledMintHadJustMade(t *testing.T) {
 	w.holds(nil, 0)
 }
 
+func TestDestroyWarnsOfACreateThatItCannotResolve(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.signalled(os.Kill, point{sandbox.OpCreateServiceID, 1}, true, w.mintLine(clitest.Request(scaler, "is:Editor")))
+	late := w.IAM.Account().ServiceIDs
+	w.deleteID(scalerID)
+	w.Must(destroy...).Says("warning: .*may have created service ID "+scalerID, "credmint destroy --name demo")
+	w.IAM.Edit(func(a *sandbox.Account) { a.ServiceIDs = late })
+	w.Must(with(destroy, "--name", "demo")...)
+	w.holds(nil, 0)
+}
+
 func (w world) deleteLine(input string) []string {
 	return []string{"ibmcloud", "delete-service-id", "--name", "demo", "--credentials-requests-dir", w.Write("delete.yaml", input)}
 }

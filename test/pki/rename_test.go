@@ -45,6 +45,7 @@ func TestACARenamedAndRenamedBackKeepsItsRollover(t *testing.T) {
 	w.Must(mintOf(w, input)...)
 	w.Must("rotate", "--ca", "shop/root")
 	w.Must(mintOf(w, strings.ReplaceAll(input, "secretName: root", "secretName: new"))...).Omits("--ca shop/root")
+	w.Run("rotate", "--ca", "shop/root", "--switch", "--assume-delivered").Exits(2).Says("was renamed", "shop/new")
 	w.Must("rotate", "--ca", "shop/new", "--switch", "--assume-delivered")
 	w.Must("retire", "--yes", "--assume-delivered")
 	was := w.Secret("shop/web")

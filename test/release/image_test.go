@@ -116,3 +116,14 @@ func TestPayloadSaysWhichNamespacesWillExist(t *testing.T) {
 		w.Run("mint", "--name", "demo", "--release", served(t, "4.22.0", request("one"), namespace, gates("Default", "", enabled))).Exits(code)
 	}
 }
+
+func TestAForgottenReleaseIsNamedAndNoPruneIsRecommended(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	release := "--release=" + releasetest.Serve(t, image(t, "4.20.1", request("one", profile)), "", "")
+	files := "--filename=" + w.Write("pki.yaml", clitest.CA("ns/root", "")+clitest.Certificate("ns/router", "root", "commonName: router"))
+	w.Must("mint", release, files, "--install-config", w.Write("config.yaml", installConfig))
+	w.Must("mint", files).Says("SOURCE IS MISSING.*release image.*ns/one", "--release IMAGE").Omits("--prune")
+	w.Must("mint", release).Says("SOURCE IS MISSING.*pki.yaml.*ns/router").Omits("--prune", "release image")
+	w.Must("mint", release, files).Omits("MISSING")
+}

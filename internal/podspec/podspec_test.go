@@ -1,0 +1,40 @@
+package podspec_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	et "github.com/credmint/credmint/internal/enginetest"
+	"github.com/credmint/credmint/internal/podspec"
+)
+
+func TestEachMentionHasItsWay(t *testing.T) {
+	t.Parallel()
+	var pod corev1.PodSpec
+	et.Must(t, yaml.UnmarshalStrict([]byte(`
+imagePullSecrets: [{name: pull}]
+volumes:
+- {name: plain, secret: {secretName: tls}}
+- {name: renamed, secret: {secretName: items, items: [{key: tls.crt, path: password}]}}
+- {name: unused, projected: {sources: [{secret: {name: projected}}, {configMap: {name: other}}]}}
+- {name: driver, csi: {driver: d, nodePublishSecretRef: {name: login}}}
+initContainers:
+- {name: init, envFrom: [{secretRef: {name: all}}], volumeMounts: [{name: plain, mountPath: /a, subPath: ca.crt}]}
+containers:
+- name: main
+  env: [{name: A, value: a}, {name: B, valueFrom: {secretKeyRef: {name: one, key: b}}}]
+  volumeMounts: [{name: plain, mountPath: /a}, {name: renamed, mountPath: /b, subPath: password}]
+`), &pod))
+	et.Same(t, "uses", podspec.Uses(pod), []podspec.Use{
+		{Secret: "tls", Way: podspec.SubPath, Container: "init", Entry: "ca.crt"},
+		{Secret: "tls", Way: podspec.File, Container: "main"},
+		{Secret: "items", Way: podspec.SubPath, Container: "main"},
+		{Secret: "projected", Way: podspec.File},
+		{Secret: "login", Way: podspec.Login},
+		{Secret: "all", Way: podspec.Variable, Container: "init"},
+		{Secret: "one", Way: podspec.Variable, Container: "main", Entry: "b"},
+		{Secret: "pull", Way: podspec.Login},
+	})
+}
