@@ -168,7 +168,7 @@ func (p *Proof) judgeReaders(r consumers.Readers) error {
 	case r.StaleCopy != "":
 		message = fmt.Sprintf("the operator has not copied the new key of Secret %s to Secret %s, which its pods read", r.Ref, r.StaleCopy)
 	case !r.RestartAt.IsZero():
-		message = "an earlier run did not finish restarting the workloads that use " + r.Ref.String()
+		message = fmt.Sprintf("an earlier run did not finish restarting the workloads that use %s", r.Ref)
 	default:
 		return nil
 	}

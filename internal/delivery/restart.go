@@ -43,13 +43,13 @@ func (p *Plan) planReaders(ctx context.Context) error {
 			steps[i].change.ManualRestarts = workloads.ManualRestarts(readers.Ref)
 		}
 		if !p.options.Restart {
-			p.warnOfOldPods(readers)
+			p.warnOfOldPods(steps[i].credential, readers)
 		}
 	}
 	return nil
 }
 
-func (p *Plan) warnOfOldPods(readers consumers.Readers) {
+func (p *Plan) warnOfOldPods(credential manifests.Ref, readers consumers.Readers) {
 	pods := readers.Blocking()
 	if p.options.NamesEveryPod {
 		if pods = readers.NeedingRestart(); readers.Hidden {
@@ -58,12 +58,8 @@ func (p *Plan) warnOfOldPods(readers consumers.Readers) {
 	}
 	if len(pods) > 0 {
 		p.warn(fmt.Sprintf("pods keep the old value of Secret %s until they are restarted: %s", readers.Ref, consumers.Describe(pods)),
-			"run", advice.Apply("--restart", "--only", p.credentialOf(readers.Ref).String()))
+			"run", advice.Apply("--restart", "--only", credential.String()))
 	}
-}
-
-func (p *Plan) credentialOf(secret manifests.Ref) manifests.Ref {
-	return p.steps[slices.IndexFunc(p.steps, func(s step) bool { return s.id == inventory.SecretID(secret) })].credential
 }
 
 // Finish restarts the planned workloads, and notes which Secrets every pod now has.

@@ -37,7 +37,7 @@ func (r applying) plan(ctx context.Context) (plan, error) {
 	if len(r.Only) > 0 {
 		options.Only = isAmong(r.Only)
 	}
-	cluster, err := clusters{r.run}.planDelivery(ctx, r.saved, r.saved, options)
+	cluster, err := r.clusters().planDelivery(ctx, r.saved, r.saved, options)
 	if err != nil {
 		return plan{}, err
 	}

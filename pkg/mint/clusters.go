@@ -20,6 +20,8 @@ import (
 // clusters takes the steps that concern the run's cluster, and the others that the state remembers.
 type clusters struct{ *run }
 
+func (r *run) clusters() clusters { return clusters{r} }
+
 // reach finds out which cluster the run names, and says so. Every step that touches the cluster calls it first.
 func (r clusters) reach(ctx context.Context) (delivery.Target, error) {
 	if r.target != nil {

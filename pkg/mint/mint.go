@@ -123,7 +123,7 @@ func (r minting) place(
 		Rules: reading.Rules, Described: reading.Namespaces, Provided: reading.ProvidedNamespaces(r.folder, inv.Install.Settings), Origins: origins,
 	}
 	if r.Cluster != nil && reading.Selects() {
-		if in.Live, err = (clusters{r.run}).namespaces(ctx); err != nil {
+		if in.Live, err = r.clusters().namespaces(ctx); err != nil {
 			return placement.Plan{}, nil, nil, err
 		}
 	}

@@ -29,7 +29,7 @@ type nextSteps struct {
 
 func (r *run) nextSteps() nextSteps {
 	return nextSteps{
-		result: &r.result, Options: r.Options, others: clusters{r}.others(),
+		result: &r.result, Options: r.Options, others: r.clusters().others(),
 		first: !r.store.Existed(), resumed: r.saved.Install.Unfinished != "", inInstaller: input.IsInstallerFolder(r.OutputDir),
 	}
 }

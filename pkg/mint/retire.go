@@ -63,7 +63,7 @@ func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) 
 		return plan{}, err
 	}
 	var problems manifests.Problems
-	if r.forgotten, problems = (clusters{r.run}).forget(); len(problems) > 0 {
+	if r.forgotten, problems = r.clusters().forget(); len(problems) > 0 {
 		return plan{}, problems.Err()
 	}
 	if prunes {
@@ -73,7 +73,7 @@ func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) 
 		r.pruned = prune.NewPlan(r.saved, r.Only...)
 	}
 	if r.proof, err = r.proveUnused(ctx, prunes); err != nil || r.proof.Elsewhere != nil {
-		return clusters{r.run}.stopAt(r.proof), err
+		return r.clusters().stopAt(r.proof), err
 	}
 	return r.planChanges(ctx, contents, prunes)
 }
@@ -141,7 +141,7 @@ func (r *retirement) checkUnrequested(ctx context.Context) error {
 	if r.Cluster == nil || !placement.HasSelectors(r.saved) || len(placement.SelectableOrphans(r.saved)) == 0 {
 		return nil
 	}
-	namespaces, err := clusters{r.run}.namespaces(ctx)
+	namespaces, err := r.clusters().namespaces(ctx)
 	if err != nil {
 		return err
 	}
@@ -166,10 +166,11 @@ func (r *retirement) proveUnused(ctx context.Context, prunes bool) (delivery.Pro
 		claim.Successors = r.pruned.Successors(r.saved.Records)
 	}
 	dropsRoot := len(among.Where(pki.HasPreviousKey)) > 0
-	if len(replaced) == 0 && !dropsRoot && r.pruned.IsEmpty() && !(prunes && iam.HasUnrequestedRoles(r.saved)) {
+	dropsRoles := prunes && iam.HasUnrequestedRoles(r.saved)
+	if len(replaced) == 0 && !dropsRoot && !dropsRoles && r.pruned.IsEmpty() {
 		claim = nil
 	}
-	return clusters{r.run}.prove(ctx, claim)
+	return r.clusters().prove(ctx, claim)
 }
 
 // replaced lists the records whose earlier values rest on a key that is about to go.
@@ -213,7 +214,7 @@ func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, c
 		}
 		return nil
 	}
-	target, err := clusters{r.run}.reach(ctx)
+	target, err := r.clusters().reach(ctx)
 	if err != nil {
 		return err
 	}
@@ -229,7 +230,7 @@ func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, c
 		// Nothing records which Secrets a retire that was cut short had repackaged.
 		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil)
 	}
-	r.cluster, err = clusters{r.run}.planDelivery(ctx, inv, preview, options)
+	r.cluster, err = r.clusters().planDelivery(ctx, inv, preview, options)
 	return err
 }
 

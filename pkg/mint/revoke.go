@@ -109,7 +109,7 @@ func (r *revocation) warnOfWhatBreaks() {
 		deliver = deliver.With("--only", record.Secret.String())
 	}
 	var names []string
-	for _, other := range (clusters{r.run}).others() {
+	for _, other := range r.clusters().others() {
 		names = append(names, other.String())
 	}
 	switch {

@@ -56,7 +56,7 @@ func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
 	default:
 		intent.Renew.DueBy = r.now.Add(rotation.Within)
 	}
-	forgotten, problems := clusters{r.run}.forget()
+	forgotten, problems := r.clusters().forget()
 	if len(problems) > 0 {
 		return plan{}, problems.Err()
 	}
@@ -70,7 +70,7 @@ func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
 		proof, err = r.proveSwitch(ctx, r.saved.Records[*rotation.CA])
 	}
 	if err != nil || proof.Elsewhere != nil {
-		return clusters{r.run}.stopAt(proof), err
+		return r.clusters().stopAt(proof), err
 	}
 	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
 	r.warnings.Add(slices.Concat(placed.Warnings, certificates.Warnings)...)
@@ -92,7 +92,7 @@ func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.I
 	if r.Cluster == nil || !placement.HasSelectors(r.saved) {
 		return placement.Plan{}, r.saved, nil, nil
 	}
-	namespaces, err := clusters{r}.namespaces(ctx)
+	namespaces, err := r.clusters().namespaces(ctx)
 	if err != nil {
 		return placement.Plan{}, nil, nil, err
 	}
@@ -110,7 +110,7 @@ func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.P
 	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, r.now)); err != nil {
 		return delivery.Proof{}, err
 	}
-	return clusters{r.run}.prove(ctx, &delivery.Claim{
+	return r.clusters().prove(ctx, &delivery.Claim{
 		Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String(),
 	})
 }

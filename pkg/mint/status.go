@@ -74,7 +74,7 @@ func (r status) warnOfState() {
 }
 
 func (r status) compareCluster(ctx context.Context) error {
-	if _, err := (clusters{r.run}).reach(ctx); err != nil {
+	if _, err := r.clusters().reach(ctx); err != nil {
 		return err
 	}
 	changes, stale, err := delivery.Status(ctx, r.Cluster, r.saved)

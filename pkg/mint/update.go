@@ -47,7 +47,7 @@ func (u *update) planOutput(ctx context.Context, contents *output.Contents, opti
 			return plan{}, err
 		}
 	}
-	if u.cluster, err = (clusters{u.run}).planDelivery(ctx, u.inventory, preview, options); err != nil {
+	if u.cluster, err = u.clusters().planDelivery(ctx, u.inventory, preview, options); err != nil {
 		return plan{}, err
 	}
 	u.warnings.Add(u.files.Warnings...)

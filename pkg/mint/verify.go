@@ -61,7 +61,7 @@ func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	}
 	var inCluster func(manifests.Ref) bool
 	if r.Cluster != nil {
-		if _, err := (clusters{r.run}).reach(ctx); err != nil {
+		if _, err := r.clusters().reach(ctx); err != nil {
 			return err
 		}
 		asked := map[manifests.Ref]bool{}
@@ -82,7 +82,7 @@ func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error
 	if r.Cluster == nil {
 		return nil, nil
 	}
-	if _, err := (clusters{r.run}).reach(ctx); err != nil {
+	if _, err := r.clusters().reach(ctx); err != nil {
 		return nil, err
 	}
 	placed, inv, problems, err := r.followSelectors(ctx)
