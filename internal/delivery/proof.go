@@ -187,14 +187,14 @@ func hiddenPods(namespace string) manifests.Problem {
 	return problem.New("this user may not list pods in "+namespace+", so credmint did not check that they have the new Secrets", rightsHint)
 }
 
-const forgetHint = "if that cluster is gone, pass --forget-cluster %s; otherwise"
+const forgetHint = "if that cluster is gone, pass --forget-cluster %s;"
 
 // judgeCluster goes by what was last seen in a cluster that this run cannot reach.
 func (p *Proof) judgeCluster(c history.Cluster, inv *inventory.Inventory) error {
 	hint := fmt.Sprintf(forgetHint, c.ID)
 	if lagging := Lagging(c, inv, slices.Concat(p.claim.Replaced, p.claim.Successors)); len(lagging) > 0 {
 		return problem.Refuse(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, words.List(lagging)),
-			hint+" run this command with its kubeconfig, after delivering what it should have:", advice.InOtherCluster(advice.Apply()))
+			hint+" if it is not meant to have that, run this command with its kubeconfig; otherwise deliver to it first:", advice.InOtherCluster(advice.Apply()))
 	}
 	var unready []string
 	for _, secret := range inventory.SecretsOf(p.claim.Replaced) {
@@ -209,5 +209,5 @@ func (p *Proof) judgeCluster(c history.Cluster, inv *inventory.Inventory) error 
 		return nil
 	}
 	return p.refuseUnlessForced(fmt.Sprintf("cluster %s also has this install, and its pods were not seen to have the current %s", c, words.List(unready)),
-		hint+" restart them, and once they are up run this or the following with its kubeconfig:", advice.InOtherCluster(advice.Apply("--restart")))
+		hint+" otherwise restart them, and once they are up run this or the following with its kubeconfig:", advice.InOtherCluster(advice.Apply("--restart")))
 }

@@ -78,7 +78,8 @@ func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumer
 		return explain(r.target.Client, err)
 	}
 	if len(usage.Hidden) > 0 {
-		r.Warnings.Add(problem.New("this user may not list these kinds, so credmint did not check that none uses what is pruned: "+strings.Join(usage.Hidden, ", "), rightsHint))
+		r.Warnings.Add(problem.New(
+			"this user may not list these kinds, so credmint did not check that none uses what is pruned: "+strings.Join(usage.Hidden, ", "), rightsHint))
 	}
 	for _, secret := range secrets {
 		switch message := "Secret " + secret.String() + " is still used by " + words.List(usage.Users[secret]); {
@@ -105,7 +106,7 @@ func checkRemovedFrom(c history.Cluster, items []*item) error {
 		return nil
 	}
 	return problem.Refuse(fmt.Sprintf("cluster %s may still use %s, so the prune goes no further than this cluster", c, words.List(left)),
-		fmt.Sprintf(forgetHint, c.ID)+" run the same command with its kubeconfig")
+		fmt.Sprintf(forgetHint, c.ID)+" otherwise run the same command with its kubeconfig")
 }
 
 func (it *item) goesWhole() bool { return it.object == nil || it.object.Orphaned && !it.object.Shared }

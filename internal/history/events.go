@@ -2,6 +2,7 @@ package history
 
 import (
 	"crypto/x509"
+	"encoding/hex"
 	"slices"
 	"time"
 
@@ -10,8 +11,10 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// Serial writes a certificate's serial number in hexadecimal.
-func Serial(certificate *x509.Certificate) string { return certificate.SerialNumber.Text(16) }
+// Serial writes a certificate's serial number in hexadecimal, in whole bytes as OpenSSL does.
+func Serial(certificate *x509.Certificate) string {
+	return hex.EncodeToString(certificate.SerialNumber.Bytes())
+}
 
 // EventOf says what was made and replaced between two versions of a record. before is nil for
 // a new one, and after for a deleted one. Revoked keys are not in it, since only IAM's answer shows them.

@@ -114,10 +114,10 @@ func (r *revocation) warnOfWhatBreaks() {
 	}
 	switch {
 	case len(names) > 0:
-		r.warn("the leaked value stays in cluster "+words.List(names)+", where a revoked key stops working within the hour",
+		r.warn("the leaked value stays in cluster "+words.List(names)+", where a revoked API key stops working within the hour",
 			"deliver to each at once:", advice.InOtherCluster(deliver))
 	case r.Cluster == nil:
-		r.warn("no cluster is named, so the leaked value stays in any that has it, and a revoked key stops working within the hour",
+		r.warn("no cluster is named, so the leaked value stays in any that has it, and a revoked API key stops working within the hour",
 			"deliver at once:", deliver)
 	}
 }
