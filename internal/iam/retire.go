@@ -147,7 +147,8 @@ func surveyForRetirement(
 		if err != nil {
 			return nil, err
 		}
-		return []survey{s}, errors.Join(cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, pruned[record.Secret])), a.checkNotPassedThrough(ctx, record, s, given))
+		err = cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, pruned[record.Secret]))
+		return []survey{s}, errors.Join(err, a.checkNotPassedThrough(ctx, record, s, given))
 	})
 	if err != nil {
 		return nil, err
