@@ -37,7 +37,7 @@ func checkNamed(records inventory.Records, rotation Rotation) (problems manifest
 		case record.TLS != nil:
 			problems.Add(pki.CheckRenewable(record)...)
 		case record.Kind == state.KindPassword:
-			problems.Add(problem.In(record, "is a keystore's password, which credmint never renews",
+			problems.Add(problem.In(record, "is a keystore's password, so there is nothing to renew",
 				"it guards only the stores, so name their certificates' Secrets; to change it, give passwordSecretRef another name, and run", advice.Mint()))
 		case !iam.HasKey(record):
 			problems.Add(problem.In(record, "holds no key or certificate that credmint made, so there is nothing to renew",

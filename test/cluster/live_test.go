@@ -113,6 +113,10 @@ func (s *site) revertTemplates() {
 		go func() {
 			for event := range w.ResultChan() {
 				switch o := event.Object.(type) {
+				case *metav1.Status:
+					if ctx.Err() == nil {
+						s.t.Errorf("the operator's watch has failed: %s", o.Message)
+					}
 				case *appsv1.Deployment:
 					if len(o.Spec.Template.Annotations) > 0 {
 						_, _ = apps.Deployments(s.ns).Patch(ctx, o.Name, types.MergePatchType, patch, metav1.PatchOptions{})
@@ -125,8 +129,10 @@ func (s *site) revertTemplates() {
 			}
 		}()
 	}
-	revert(apps.Deployments(s.ns).Watch(ctx, metav1.ListOptions{}))
-	revert(apps.DaemonSets(s.ns).Watch(ctx, metav1.ListOptions{}))
+	// Without a version, the server ends a watch if its cache is behind etcd, as it is while other tests write.
+	anyVersion := metav1.ListOptions{ResourceVersion: "0"}
+	revert(apps.Deployments(s.ns).Watch(ctx, anyVersion))
+	revert(apps.DaemonSets(s.ns).Watch(ctx, anyVersion))
 }
 
 // fewestReady watches an app, and returns what tells the fewest ready pods that it has had since.

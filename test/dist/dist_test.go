@@ -198,5 +198,6 @@ func runsHelp(t *testing.T, binary string) {
 		// Each starts from the install that mint's example makes.
 		script := "set -e; cp \"$0\" kubeconfig\n" + mint.Example + "\n" + cmd.Example
 		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
+		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")
 	}
 }
