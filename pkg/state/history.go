@@ -132,7 +132,7 @@ func (s *Store) loadHistory() error {
 // recoverGeneration finds the install's generation, which install.json need not have.
 func (s *Store) recoverGeneration() {
 	s.savedGeneration = s.Install.Generation
-	s.Install.Generation = max(s.Install.Generation, s.lastGeneration())
+	s.Install.Generation = max(s.Install.Generation, runs(s.History).lastGeneration())
 	for _, record := range s.Records {
 		if record.Revision != "" { // Someone may have deleted its run's entry.
 			s.Install.Generation = max(s.Install.Generation, record.Generation)
@@ -140,9 +140,12 @@ func (s *Store) recoverGeneration() {
 	}
 }
 
-// lastGeneration is the highest in the history.
-func (s *Store) lastGeneration() (last int) {
-	for _, run := range s.History {
+// runs is a history, oldest first.
+type runs []*Run
+
+// lastGeneration is the highest among them.
+func (h runs) lastGeneration() (last int) {
+	for _, run := range h {
 		last = max(last, run.Generation)
 	}
 	return last
@@ -159,7 +162,7 @@ func (s *Store) SaveRun(run *Run) error {
 	if err := os.MkdirAll(s.path(historyFolder), 0o700); err != nil {
 		return err
 	}
-	run.file = cmp.Or(run.file, s.nextRunFile(run))
+	run.file = cmp.Or(run.file, runs(s.History).nextFile(run))
 	wrote, err := s.save(run.file, file{Run: run}, stored{})
 	if !wrote {
 		return err
@@ -170,11 +173,11 @@ func (s *Store) SaveRun(run *Run) error {
 	return errors.Join(disk.Sync(s.path(historyFolder)), s.syncFolder())
 }
 
-// nextRunFile sorts after every other entry's, even if the clock has gone back.
-func (s *Store) nextRunFile(run *Run) string {
+// nextFile sorts after every other entry's, even if the clock has gone back.
+func (h runs) nextFile(run *Run) string {
 	at := run.Time.UTC()
-	if len(s.History) > 0 {
-		stamp, _, _ := strings.Cut(filepath.Base(s.History[len(s.History)-1].file), "-")
+	if len(h) > 0 {
+		stamp, _, _ := strings.Cut(filepath.Base(h[len(h)-1].file), "-")
 		if last, err := time.Parse(runTimeLayout, stamp); err == nil && !at.After(last) {
 			at = last.Add(time.Second)
 		}

@@ -107,7 +107,7 @@ func (s *Store) Reseal() (int, error) {
 // SaveInstall saves the Install field, durably.
 func (s *Store) SaveInstall() error {
 	install := s.Install
-	if install.Generation > s.savedGeneration && install.Generation <= s.lastGeneration() {
+	if install.Generation > s.savedGeneration && install.Generation <= runs(s.History).lastGeneration() {
 		// Open finds the generation in the history. Leaving it out here spares two checkouts a conflict over their counts.
 		install.Generation = max(s.savedGeneration, 1)
 	}
