@@ -89,12 +89,12 @@ func inSeries(requests int) time.Duration {
 		for i := range requests {
 			name := fmt.Sprintf("bench-%d-credentials", i)
 			must(client.ServiceIDs(ctx, name))
-			id, _, err := client.CreateServiceID(ctx, name, ibmcloud.Mark{}, ibmcloud.NewKey{Value: ibmcloud.NewKeyValue()}, false)
+			id, _, err := client.AddServiceID(ctx, name, ibmcloud.Mark{}, ibmcloud.NewKey{Value: ibmcloud.NewKeyValue()}, false)
 			check(err)
 			for _, target := range []ibmcloud.Target{{{Name: "serviceName", Value: "is"}}, {{Name: "resourceType", Value: "resource-group"}}} {
 				must(client.Grant(ctx, id, ibmcloud.Grant{Target: target.In(group), Roles: []string{clitest.Role("Viewer")}}, nil))
 			}
-			must(client.CreateKey(ctx, id.IAMID, ibmcloud.NewKey{Value: ibmcloud.NewKeyValue()}, false))
+			must(client.AddKey(ctx, id.IAMID, ibmcloud.NewKey{Value: ibmcloud.NewKeyValue()}, false))
 		}
 	})
 }

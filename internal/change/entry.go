@@ -90,7 +90,9 @@ func (j *Journal) Close() (*state.Run, error) {
 	e.run.Events, e.run.Unfinished = e.events(j.outcomes), false
 	// A delivery that the cluster refused whole has announced itself, and changed nothing.
 	refused := e.run.Generation == 0 && len(j.outcomes) > 0 && !slices.ContainsFunc(j.outcomes, func(o Outcome) bool { return o.Err == nil })
-	changed := e.announced && !refused || len(e.run.Events) > 0 || j.destroyed
+	// A source that held only extensions comes and goes with no event.
+	otherSources := e.run.MissingSources != nil && !slices.Equal(*e.run.MissingSources, j.Inventory.History.MissingSources())
+	changed := e.announced && !refused || len(e.run.Events) > 0 || otherSources || j.destroyed
 	if e.run.OnlyLooked = !changed; !changed {
 		e.run.Origins, e.run.MissingSources, e.run.Forgot = nil, nil, nil
 	}

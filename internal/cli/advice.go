@@ -19,7 +19,7 @@ var (
 	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url"}
 	clusterFlags = []string{"kubeconfig", "context"}
 	// These go only to a command that reads input, and inputFlags only along with that input.
-	installFlags = []string{"name", "resource-group-name"}
+	installFlags = []string{"name", "resource-group-name", "network-resource-group-name"}
 	inputFlags   = []string{
 		"install-config", "registry-auth", "platform", "feature-set", "namespace", "cluster-resource-namespace",
 		"rbac", "include-ca-keys", "create-namespaces", "passthrough-key-env",
@@ -31,8 +31,8 @@ type advisor struct {
 	// cmd is the command that is running, or nil if the command line was not understood.
 	cmd          *cobra.Command
 	namesCluster bool
-	// partialInput is the report's.
-	partialInput bool
+	// These are the report's.
+	partialInput, configuredEndpoints bool
 }
 
 // line is a command with all that it inherits.
@@ -53,6 +53,9 @@ func (a advisor) line(c mint.Command) string {
 	}
 	if !c.Stateless {
 		c = a.inherit(c, folderFlags...)
+	}
+	if a.configuredEndpoints {
+		c = a.inherit(c, "install-config")
 	}
 	return a.inherit(c, accountFlags...).String()
 }

@@ -18,6 +18,9 @@ but never their values. It needs --force for a Secret that is not this install's
 except ccoctl's for a service ID that the install has adopted. The state
 remembers the cluster, so that retire asks for proof from it.
 
+For a Certificate with credmint.io/serves, it then points OpenShift's ingress or
+API at the Secret, provided that the cluster trusts the certificate's root.
+
 Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 		Example: `  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run`,
 		PreRun:  func(*cobra.Command, []string) { v.global.alwaysConnect = true },
@@ -25,6 +28,7 @@ Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 	v.global.registerCluster(cmd.Flags(), "to write to")
 	v.global.registerDelivery(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
+	v.global.registerEndpoints(cmd.Flags())
 	only := registerOnly(cmd.Flags(), "deliver only this Secret, as `NS/NAME`, and its copies")
 	return v.runs(cmd, showApply, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
 		if o.Only, err = only(); err != nil {

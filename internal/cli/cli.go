@@ -129,7 +129,9 @@ mint and rotate only add. retire, revoke and destroy take away, as do ccoctl's
 refresh-keys and delete-service-id.
 
 The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
-BLUEMIX_API_KEY. A run with no cloud work needs none.
+BLUEMIX_API_KEY. In its place, set a bearer token in IC_IAM_TOKEN, or a trusted
+profile in IBMCLOUD_CR_PROFILE and IBMCLOUD_CR_TOKEN. A run with no cloud work
+needs none.
 
 Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 3 needs attention.`,
@@ -182,11 +184,13 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
 		}
 		v.attention = v.attention || report.Attention
-		v.advisor.partialInput = report.PartialInput
+		report.Warnings = append(report.Warnings, warnOfRepeatedGroups(cmd.Flags())...)
+		v.advisor.partialInput, v.advisor.configuredEndpoints = report.PartialInput, report.ConfiguredEndpoints
 		v.advisor.complete(report)
-		v.printWarnings(report.Warnings)
 		v.printJSON(cmd, report, err)
 		v.printReport(report, show, err)
+		// They come last, so that a long table cannot push them off the screen.
+		v.printWarnings(report.Warnings)
 		return err
 	}
 	return cmd

@@ -35,6 +35,7 @@ func installName(report *mint.Report) (string, func(string) bool) {
 // confirm lists what is about to go, with the warnings, and unless yes is set asks.
 func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*mint.Report) error {
 	return func(report *mint.Report) error {
+		v.advisor.configuredEndpoints = report.ConfiguredEndpoints
 		asks := !yes && isTerminal(v.Stdin) && isTerminal(v.Stderr)
 		list := func(p *printer) {
 			p.steps("SECRET", report.Credentials)
@@ -42,6 +43,7 @@ func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*
 			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
 			p.files(report)
 			p.restarts(report, v.advisor.line)
+			p.notes(report)
 		}
 		v.listed = !v.global.json
 		if v.listed {

@@ -23,6 +23,7 @@ two installs have that name, destroy refuses.`,
 	}
 	yes := registerYes(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
+	v.global.registerEndpoints(cmd.Flags())
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		o.Confirm = v.confirm(ctx, *yes, installName)
 		return mint.Destroy(ctx, o)

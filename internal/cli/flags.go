@@ -39,7 +39,7 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
-	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID")
+	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list every skipped request")
 	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
@@ -52,6 +52,11 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 func (g *globalFlags) registerCluster(f *pflag.FlagSet, purpose string) {
 	f.StringVar(&g.kubeconfig, "kubeconfig", "", "kubeconfig `file` of the cluster "+purpose)
 	f.StringVar(&g.context, "context", "", "`name` of the kubeconfig's context")
+}
+
+// registerEndpoints is for the commands that may call IAM, and read no requests.
+func (g *globalFlags) registerEndpoints(f *pflag.FlagSet) {
+	f.StringVar(&g.InstallConfig, "install-config", "", "take IBM Cloud's endpoints from this `file`; flags and variables win")
 }
 
 func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
@@ -119,11 +124,13 @@ func (v *invocation) connect(o *mint.Options) (err error) {
 	return nil
 }
 
-func (v *invocation) iamOptions(o *mint.Options) (err error) {
+func (v *invocation) iamOptions(o *mint.Options) error {
 	g := v.global
 	for _, name := range adminKeyVariables {
 		o.IAM.APIKey = cmp.Or(o.IAM.APIKey, v.env(name))
 	}
+	o.IAM.Token = v.env("IC_IAM_TOKEN")
+	o.IAM.TrustedProfile = ibmcloud.TrustedProfile{Profile: v.env("IBMCLOUD_CR_PROFILE"), CRToken: v.env("IBMCLOUD_CR_TOKEN")}
 	o.IAM.Backoff, o.IAM.Timeout = v.Backoff, v.Timeout
 	if g.verbose {
 		o.IAM.Log = func(line string) { v.progress.say(v.Stderr, "iam: "+printable(line)) }
@@ -137,8 +144,14 @@ func (v *invocation) iamOptions(o *mint.Options) (err error) {
 		g.iamURL = cmp.Or(g.iamURL, v.env("IBMCLOUD_IAM_API_ENDPOINT"))
 		g.managerURL = cmp.Or(g.managerURL, v.env("IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT"))
 	}
-	if o.IAM.Endpoints, err = ibmcloud.ResolveEndpoints(g.domain, g.iamURL, g.managerURL); err != nil {
+	resolved, err := ibmcloud.ResolveEndpoints(g.domain, g.iamURL, g.managerURL)
+	if err != nil {
 		return usage(err.Error(), "check --iam-url, --resource-manager-url, --api-endpoint and their variables")
+	}
+	// What the run does not name is left to the install-config.
+	o.IAM.Endpoints, o.PublicEndpoints = ibmcloud.Endpoints{IAM: g.iamURL, ResourceManager: g.managerURL}, true
+	if g.domain != "" {
+		o.IAM.Endpoints = resolved
 	}
 	return nil
 }

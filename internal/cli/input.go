@@ -2,12 +2,15 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -16,7 +19,7 @@ func registerInput(f *pflag.FlagSet, in *mint.Input) {
 	f.StringArrayVarP(&in.Paths, "filename", "f", nil, "`path` of a file or folder (recursive), or - for standard input; repeatable")
 	f.StringVar(&in.Release, "release", "", "release `image`: a registry reference, an OCI layout folder or an archive")
 	f.StringVar(&in.InstallConfig, "install-config", "",
-		"take the name, platform, resource group, feature set, capabilities and pull secret from this `file`; flags win")
+		"take the name, platform, resource groups, endpoints, selection, pull secret, mirrors and proxy from this `file`; flags win")
 	f.StringVar(&in.RegistryAuth, "registry-auth", "", "Docker or Podman login `file`, or pull secret, for --release and for pull Secrets")
 	f.StringVar(&in.Platform, "platform", "", "`ibmcloud|powervs`; needed when the input holds both kinds; remembered")
 	f.StringVar(&in.FeatureSet, "feature-set", "", "select requests for the feature set of this `name`; remembered")
@@ -27,7 +30,33 @@ func registerInput(f *pflag.FlagSet, in *mint.Input) {
 }
 
 func registerResourceGroup(f *pflag.FlagSet, in *mint.Input) {
-	f.StringVar(&in.ResourceGroup, "resource-group-name", "", "limit every policy to the resource group of this `name`; remembered")
+	f.Var(&groupName{name: &in.ResourceGroup}, "resource-group-name", "limit every policy to the resource group of this `name`; remembered")
+}
+
+// groupName is a flag that takes one resource group. People give it twice in the hope of two.
+type groupName struct {
+	name     *string
+	replaced []string
+}
+
+func (g *groupName) String() string { return *g.name }
+func (*groupName) Type() string     { return "string" }
+func (g *groupName) Set(name string) error {
+	if *g.name != "" && *g.name != name {
+		g.replaced = append(g.replaced, *g.name)
+	}
+	*g.name = name
+	return nil
+}
+
+func warnOfRepeatedGroups(f *pflag.FlagSet) (warnings manifests.Problems) {
+	f.Visit(func(flag *pflag.Flag) {
+		if g, isGroup := flag.Value.(*groupName); isGroup && len(g.replaced) > 0 {
+			warnings.Add(problem.New(fmt.Sprintf("--%s is given more than once, and the last wins: %q, not %q", flag.Name, *g.name, g.replaced[len(g.replaced)-1]),
+				"for an existing VPC's group, use --network-resource-group-name; for any other, a request with credmint.io/extends and credmint.io/resource-group"))
+		}
+	})
+	return warnings
 }
 
 // passthroughKey quotes neither the key nor the flag's value, which may be the key by mistake.
@@ -52,7 +81,7 @@ func registerCompletions(cmd *cobra.Command) {
 	for flag, values := range map[string][]string{
 		"platform": requests.Platforms, "feature-set": requests.FeatureSets,
 		"only": nil, "ca": nil, "within": nil, "key-max-age": nil, "context": nil, "since": nil, "forget-cluster": nil, "restart-timeout": nil,
-		"namespace": nil, "cluster-resource-namespace": nil, "resource-group-name": nil, "passthrough-key-env": nil,
+		"namespace": nil, "cluster-resource-namespace": nil, "resource-group-name": nil, "network-resource-group-name": nil, "passthrough-key-env": nil,
 	} {
 		// It fails only for a flag that this command lacks.
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))

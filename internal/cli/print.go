@@ -170,9 +170,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 		return
 	}
 	printTo(v.reportWriter(), func(p *printer) {
-		for _, skipped := range report.Skipped {
-			p.line(fmt.Sprintf("skipped %s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
-		}
+		p.skipped(report, v.global.verbose)
 		if len(report.Skipped) > 0 && err == nil {
 			p.line("")
 		}
@@ -190,6 +188,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 		}
 		if !v.listed {
 			p.restarts(report, v.advisor.line)
+			p.notes(report)
 		}
 		if err == nil {
 			p.next(report, v.advisor.line)

@@ -19,17 +19,19 @@ needs --assume-delivered. It shows when IAM last saw each old key in use.
 
 Only with --prune does it also remove the roles, policies, credentials and
 objects that the last mint did not request, unless the cluster still uses them.
-It touches no key or grant that credmint did not make or adopt, and archives a
-CA's key in the state.`,
+It touches no grant that credmint did not make or adopt and, but for ccoctl's
+with --inherited, no such key. It archives a CA's key in the state.`,
 		Example: `  credmint retire --output-dir demo --prune --dry-run
   credmint retire --output-dir demo --assume-delivered --yes`,
 	}
 	f := cmd.Flags()
 	prune, yes := f.Bool("prune", false, "also remove what is no longer requested"), registerYes(f)
+	f.BoolVar(&v.global.Inherited, "inherited", false, "also revoke the key of ccoctl's that an adopted service ID came with")
 	only := registerOnly(f, "retire only what belongs to this Secret, as `NS/NAME`")
 	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although a pod has an old value, or something uses what is pruned")
 	v.global.registerCluster(f, "to check, and to prune")
 	v.global.registerProof(f)
+	v.global.registerEndpoints(f)
 	v.global.registerRestart(f)
 	v.global.registerDryRun(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {

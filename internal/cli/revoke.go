@@ -29,6 +29,7 @@ revoke says who still trusts it.`,
 	v.global.registerDryRun(f)
 	v.global.registerPassphrase(f)
 	v.global.registerStream(f)
+	v.global.registerEndpoints(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		secrets, err := parseSecrets("revoke", f.Args())
 		if err != nil {

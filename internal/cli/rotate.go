@@ -34,6 +34,7 @@ is beneath it, and retire drops the old root. Repeating a step advances nothing.
 	f.BoolVar(&rotation.Switch, "switch", false, "with --ca: let the new key sign, once the cluster trusts it")
 	v.global.registerWriting(f)
 	v.global.registerProof(f)
+	v.global.registerEndpoints(f)
 	f.Lookup("force").Usage += "; with --switch, also go on although a pod does not trust the new key"
 	cmd.MarkFlagsMutuallyExclusive("all", "only", "ca")
 	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")

@@ -78,6 +78,27 @@ func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) 
 	p.line("  " + line(advice.Apply("--restart")))
 }
 
+// skipped sums up the requests for other clouds, of which a release has dozens, unless all is set.
+func (p *printer) skipped(report *mint.Report, all bool) {
+	const few = 3
+	listed := slices.DeleteFunc(slices.Clone(report.Skipped), func(s mint.Skipped) bool { return s.OtherCloud })
+	if all || len(report.Skipped)-len(listed) <= few {
+		listed = report.Skipped
+	}
+	for _, skipped := range listed {
+		p.line(fmt.Sprintf("skipped %s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
+	}
+	if others := len(report.Skipped) - len(listed); others > 0 {
+		p.line("skipped " + words.Count(others, "request") + " for other clouds and platforms; --verbose lists them")
+	}
+}
+
+func (p *printer) notes(report *mint.Report) {
+	for _, note := range report.Notes {
+		p.line("Note: " + note)
+	}
+}
+
 func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	const most = 10
 	for _, next := range report.Advice[:min(most, len(report.Advice))] {

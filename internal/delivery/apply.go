@@ -47,7 +47,7 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, erro
 	}
 	defer func() { journal.Saw(w.target.news(w.sightings())) }()
 	if len(due) == 0 {
-		return w, nil
+		return w, p.serve(ctx, journal)
 	}
 	items := inventory.Filter(p.options.items(journal.Inventory), func(it *item) bool { return due[it.id] != nil })
 	if err := p.checkAgain(ctx, p.target.Client, items, journal.Inventory); err != nil {
@@ -66,7 +66,11 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, erro
 		}
 	}
 	w.wrote = len(items) > 0
-	return w, nil
+	return w, p.serve(ctx, journal)
+}
+
+func (p Plan) serve(ctx context.Context, journal *change.Journal) error {
+	return explain(p.target.Client, p.serving.Apply(ctx, p.target.Client, journal))
 }
 
 // write puts one object in the cluster, and brings its step up to date.

@@ -53,7 +53,9 @@ func secretItems(inv *inventory.Inventory, secrets []inventory.Secret) (items []
 
 func objectItems(inv *inventory.Inventory, objects []state.Object) (items []*item) {
 	for _, object := range objects {
-		items = append(items, &item{id: inventory.IDOf(object), orphaned: object.Orphaned, inv: inv, object: &object})
+		if !object.Patch { // Package serving sees to those.
+			items = append(items, &item{id: inventory.IDOf(object), orphaned: object.Orphaned, inv: inv, object: &object})
+		}
 	}
 	return items
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/consumers"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/serving"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -30,6 +31,8 @@ type Options struct {
 	ExpectsInstall bool
 	// AllowSandboxKeys lets API keys from the simulator into the cluster.
 	AllowSandboxKeys bool
+	// OutputDir is named in messages.
+	OutputDir string
 	// Owners is set by a run without state. It holds the install that each credential's service ID belongs to, where that is known.
 	Owners map[manifests.Ref]string
 }
@@ -44,6 +47,7 @@ type Plan struct {
 	// steps has one for each object that was compared, in the order of delivery.
 	steps    []step
 	restarts consumers.Restarts
+	serving  serving.Plan
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
 	// NeverHeld and Unproven are for the run's [state.Visit].
@@ -101,7 +105,10 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 		}
 	}
 	missingNamespaces, err := checkNamespaces(ctx, client, writes)
-	if problems.Add(missingNamespaces...); err != nil || len(problems) > 0 {
+	if err == nil {
+		err = p.planServing(ctx, before, items)
+	}
+	if problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...); err != nil || len(problems) > 0 {
 		return Plan{}, problem.Join(problems, explain(client, err))
 	}
 	if err := checkRights(ctx, client, writes); err != nil {
@@ -173,7 +180,7 @@ func (p Plan) Changes() (changes change.List) {
 	for _, s := range p.steps {
 		changes = append(changes, s.change)
 	}
-	return append(changes, p.restarts.Changes()...)
+	return slices.Concat(changes, p.serving.Changes(), p.restarts.Changes())
 }
 
 // Credentials holds those whose entries the plan puts in the cluster.

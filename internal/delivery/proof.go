@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/serving"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -25,6 +26,8 @@ type Claim struct {
 	Ends []manifests.Ref
 	// Successors lists the records that must be delivered, as they take the place of others.
 	Successors []*state.Record
+	// Served lists OpenShift's own certificates, each with a root that the cluster must trust.
+	Served []serving.Certificate
 	// Purpose ends the sentence "the cluster still holds the old value of X, which must first ...".
 	Purpose string
 	// IgnoreConsumers turns what is wrong with pods into warnings.
@@ -59,6 +62,7 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	if err := errors.Join(
 		checkDelivered(inv, replaced, "the cluster is missing %s", claim.Purpose),
 		checkDelivered(inv, successors, "the cluster is missing %s, which takes the place of a Secret that would be pruned", "be replaced"),
+		explain(t.Client, serving.CheckTrust(ctx, t.Client, claim.Served)),
 	); err != nil {
 		return p, err
 	}

@@ -96,7 +96,7 @@ func (t Target) news(seen sightings) sightings {
 func awaited(records inventory.Records) map[manifests.Ref]bool {
 	found := map[manifests.Ref]bool{}
 	for ref, record := range records {
-		if record.IBM != nil && len(record.IBM.Superseded) > 0 {
+		if record.IBM != nil && len(record.IBM.Superseded)+len(record.IBM.Ccoctl) > 0 {
 			found[ref] = true
 		}
 		if t := record.TLS; t != nil && (t.Next != nil || t.Previous != nil) {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
@@ -64,12 +63,15 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 	}
 	id, mark := t.id, w.serviceIDMark(record, ibm.Nonce)
 	if id == nil {
-		created, keyID, err := w.client.CreateServiceID(ctx, ibm.Name, mark, w.pendingKey(record), sent.serviceID)
+		created, key, err := w.client.AddServiceID(ctx, ibm.Name, mark, w.pendingKey(record), sent.serviceID)
 		if err != nil {
 			return err
 		}
 		id, ibm.ID, ibm.IAMID = &created, created.ID, created.IAMID
-		ibm.Pending.ID, sent.key = keyID, true
+		if err := w.noteCreated(record, key); err != nil {
+			return err
+		}
+		sent.key = progressAfter(key)
 	} else if (t.adopting || t.lacksMark) && !w.stateless() {
 		if err := w.client.MarkServiceID(ctx, ibm.ID, mark); err != nil {
 			return err
@@ -82,11 +84,11 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 }
 
 // grantAndKey gives a service ID its missing roles and its new key, side by side.
-func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, id ibmcloud.ServiceID, keySent bool) error {
+func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, id ibmcloud.ServiceID, progress keyProgress) error {
 	var group sync.WaitGroup
 	var keyErr error
 	if t.newKey {
-		group.Go(func() { keyErr = w.createPendingKey(ctx, record, keySent) })
+		group.Go(func() { keyErr = w.createPendingKey(ctx, record, progress) })
 	}
 	policyIDs, errs := make([]string, len(t.missing)), make([]error, len(t.missing))
 	for i, grant := range t.missing {
@@ -95,7 +97,7 @@ func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, 
 	group.Wait()
 	for i, grant := range t.missing {
 		if errs[i] == nil {
-			notePolicy(record.IBM, grant.Target, policyIDs[i])
+			notePolicy(record.IBM, state.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
 		}
 	}
 	// A key goes in a Secret only once it works and has all its permissions.
@@ -112,16 +114,22 @@ func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, 
 }
 
 // sentCalls says which create calls an earlier run may already have sent.
-type sentCalls struct{ serviceID, key bool }
+type sentCalls struct {
+	serviceID bool
+	key       keyProgress
+}
 
 // recordIntent writes what the task is about to do into the record, in memory.
 func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 	ibm := record.IBM
 	if ibm.ID != "" && (t.id == nil || t.id.ID != ibm.ID) {
 		// The old service ID took its keys and policies with it.
-		*ibm = state.IBM{Requested: ibm.Requested, Name: ibm.Name, Passthrough: ibm.Passthrough}
+		*ibm = state.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, Name: ibm.Name, Passthrough: ibm.Passthrough}
 	}
-	sent := sentCalls{serviceID: ibm.Nonce != "", key: ibm.Pending != nil}
+	sent := sentCalls{serviceID: ibm.Nonce != ""}
+	if ibm.Pending != nil {
+		sent.key = keyMayExist
+	}
 	if !sent.serviceID {
 		ibm.Nonce = newNonce()
 	}
@@ -133,15 +141,10 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 		ibm.Inherited = append(ibm.Inherited, key.ID)
 	}
 	if t.adopting {
-		ibm.Adopting, ibm.Adopted, ibm.Held, ibm.Inherited = true, true, ibmcloud.Granted(t.policies), nil
-		for _, key := range t.keys {
-			if !slices.Contains(keyIDs(recordedKeys(ibm)), key.ID) {
-				ibm.Inherited = append(ibm.Inherited, key.ID)
-			}
-		}
+		t.noteAdoption(ibm)
 	}
 	ibm.Held = ibmcloud.Merge(slices.Concat(ibm.Held, t.missing)...)
-	if t.newKey && !sent.key {
+	if t.newKey && ibm.Pending == nil {
 		choosePendingKey(record, now)
 	}
 	return sent
@@ -149,58 +152,8 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 
 func newNonce() string { return strings.ToLower(rand.Text())[:16] }
 
-// choosePendingKey picks a key's value before IAM makes the key, so that a lost reply loses no key.
-func choosePendingKey(record *state.Record, now time.Time) {
-	record.Private.PendingKey = ibmcloud.NewKeyValue()
-	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: now, Digest: disk.Digest(record.Private.PendingKey)}
-}
-
-func (w writer) pendingKey(record *state.Record) ibmcloud.NewKey {
-	return ibmcloud.NewKey{Value: record.Private.PendingKey, Mark: w.keyMark(record.IBM.Pending.Nonce)}
-}
-
-// createPendingKey makes sure that the pending key exists and gets a token. One that
-// an earlier run made may have been deleted or disabled since, and is replaced.
-func (w writer) createPendingKey(ctx context.Context, record *state.Record, sent bool) (err error) {
-	ibm := record.IBM
-	for range 2 {
-		if ibm.Pending == nil {
-			choosePendingKey(record, w.journal.Now)
-			sent = false
-			if err := w.journal.SaveDurably(record); err != nil {
-				return err
-			}
-		}
-		if ibm.Pending.ID == "" {
-			if ibm.Pending.ID, err = w.client.CreateKey(ctx, ibm.IAMID, w.pendingKey(record), sent); err != nil {
-				return err
-			}
-		}
-		if err = w.client.CheckKey(ctx, record.Private.PendingKey, ibm.IAMID, true); !errors.Is(err, ibmcloud.ErrKeyRefused) {
-			return err
-		}
-		if err := w.deleteKeys(ctx, record, ibm.Pending.ID); err != nil {
-			return err
-		}
-		ibm.Pending, record.Private.PendingKey = nil, ""
-	}
-	return err
-}
-
-// promotePendingKey makes the pending key the current one. The old key works until retire.
-func promotePendingKey(record *state.Record, now time.Time) {
-	ibm, private := record.IBM, &record.Private
-	if ibm.Key != nil {
-		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
-	}
-	ibm.Key, ibm.Pending, ibm.Passthrough = ibm.Pending, nil, false
-	ibm.Key.Created = now
-	private.APIKey, private.PendingKey = private.PendingKey, ""
-}
-
-func notePolicy(ibm *state.IBM, target ibmcloud.Target, id string) {
-	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(target) })
-	ibm.PolicyIDs = append(ibm.PolicyIDs, state.PolicyID{Target: target, ID: id})
+func notePolicy(ibm *state.IBM, policy state.PolicyID) {
+	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(policy.Target) }), policy)
 }
 
 func (w writer) deleteDuplicates(ctx context.Context, record *state.Record, d duplicates) error {
@@ -233,7 +186,8 @@ func (w writer) revokeEarlier(ctx context.Context, record *state.Record, others 
 			continue
 		}
 		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key state.Key) bool { return key.ID == id })
-		ibm.Inherited = slices.DeleteFunc(ibm.Inherited, func(inherited string) bool { return inherited == id })
+		isRevoked := func(other string) bool { return other == id }
+		ibm.Inherited, ibm.Ccoctl = slices.DeleteFunc(ibm.Inherited, isRevoked), slices.DeleteFunc(ibm.Ccoctl, isRevoked)
 	}
 	return errors.Join(err, w.journal.Save(record))
 }

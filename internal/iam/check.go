@@ -47,12 +47,12 @@ func isAccountWide(grant ibmcloud.Grant) bool { return grant.Target.Group() == "
 func (p *planner) checkScope() (problems manifests.Problems) {
 	settings := p.install.Settings
 	for _, record := range p.records {
-		for _, grant := range p.wantedGrants(record) {
+		for _, grant := range ibmcloud.Scope(record.IBM.Requested, settings.ResourceGroupID) {
 			if group := grant.Target.Group(); settings.ResourceGroup != "" && group != settings.ResourceGroupID {
 				message := fmt.Sprintf("the policy on %s names resource group %s, and the install is in %s (%s)",
 					grant.Target, cmp.Or(group, "by a pattern"), settings.ResourceGroup, settings.ResourceGroupID)
 				problems.Add(p.Origins.Problem(record, "spec.providerSpec.policies", message,
-					"remove that attribute, as --resource-group-name scopes every policy"))
+					"remove that attribute, as --resource-group-name scopes every policy; for another group, annotate the request with credmint.io/resource-group"))
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func (p *planner) describeScope() {
 	}
 	if slices.ContainsFunc(all, isAccountWide) {
 		p.plan.Warnings.Add(problem.New("these grants are account-wide: they reach every resource group",
-			"pass --resource-group-name to limit them to the cluster's"))
+			cmp.Or(p.GroupHint, "pass --resource-group-name to limit them to the cluster's")))
 	}
 	p.plan.AdminAccess = p.permissions(change.Needed, ibmcloud.AdminAccess(all))
 }

@@ -62,11 +62,6 @@ func (o owner) keyMaxAge() time.Duration {
 	return defaultKeyMaxAge
 }
 
-// wantedGrants is what a record requests, limited to the install's resource group.
-func (o owner) wantedGrants(record *state.Record) []ibmcloud.Grant {
-	return ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID)
-}
-
 // unrequestedGrants is what credmint has granted, and the record no longer requests.
 func (o owner) unrequestedGrants(record *state.Record) []ibmcloud.Grant {
 	return ibmcloud.Subtract(record.IBM.Held, o.wantedGrants(record))
@@ -74,11 +69,7 @@ func (o owner) unrequestedGrants(record *state.Record) []ibmcloud.Grant {
 
 func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) (permissions []change.Permission) {
 	for _, grant := range grants {
-		group := grant.Target.Group()
-		if settings := o.install.Settings; group == settings.ResourceGroupID && settings.ScopedGroup != "" {
-			group = settings.ScopedGroup
-		}
-		permissions = append(permissions, change.Permission{Standing: standing, Grant: grant, ResourceGroup: group})
+		permissions = append(permissions, change.Permission{Standing: standing, Grant: grant, ResourceGroup: o.groupName(grant.Target.Group())})
 	}
 	return permissions
 }

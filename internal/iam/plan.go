@@ -1,13 +1,13 @@
 package iam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
@@ -33,6 +33,10 @@ type Intent struct {
 	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
 	Offline bool
 
+	// GroupHint, when set, says how to limit the grants to the cluster's group. GroupIsNew means that the installer has yet to create that.
+	GroupHint  string
+	GroupIsNew bool
+
 	Now     time.Time
 	Origins problem.Origins
 
@@ -57,6 +61,8 @@ type task struct {
 	change change.Change
 	survey
 	missing []ibmcloud.Grant
+	// adopted is the roles that an adoption makes credmint's.
+	adopted []ibmcloud.Grant
 	newKey  bool
 	// blocked is why the work cannot be done. It fails this credential and no other.
 	blocked error
@@ -84,6 +90,9 @@ func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, i
 		return Plan{}, from, err
 	}
 	err = p.decideAll()
+	for _, t := range p.plan.tasks {
+		a.nameGroups(ctx, t.change.Permissions)
+	}
 	return p.plan, inv, err
 }
 
@@ -153,26 +162,26 @@ func (p *planner) surveyAll(ctx context.Context, a account) error {
 	return err
 }
 
-// lookUp finds the resource group and the service IDs side by side, so that they take one round trip.
-func (p *planner) lookUp(ctx context.Context, a account) (named map[string][]ibmcloud.ServiceID, _ error) {
-	group, ctx := errgroup.WithContext(ctx)
-	if settings := &p.install.Settings; p.Create && settings.ResourceGroup != "" {
-		group.Go(func() error {
-			id, err := a.client.ResourceGroup(ctx, settings.ResourceGroup)
-			if errors.Is(err, ibmcloud.ErrNoGroup) {
-				return problem.Usage(err.Error(),
-					"check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account")
-			}
-			settings.ResourceGroupID, settings.ScopedGroup = id, settings.ResourceGroup
-			return err
-		})
+// lookUp finds the resource groups and the service IDs side by side, so that they take one round trip.
+func (p *planner) lookUp(ctx context.Context, a account) (named map[string][]ibmcloud.ServiceID, err error) {
+	var groups []string
+	if p.Create {
+		groups = p.requestedGroups()
 	}
-	group.Go(func() (err error) {
-		named, err = a.listByName(ctx, p.records)
-		return err
-	})
-	err := group.Wait()
-	return named, err
+	var calls sync.WaitGroup
+	ids, errs := make([]string, len(groups)), make([]error, len(groups))
+	for i, name := range groups {
+		calls.Go(func() { ids[i], errs[i] = p.findGroup(ctx, a, name) })
+	}
+	named, err = a.listByName(ctx, p.records)
+	calls.Wait()
+	if err := cmp.Or(errors.Join(errs...), err); err != nil {
+		return nil, err
+	}
+	for i, name := range groups {
+		p.setGroup(name, ids[i])
+	}
+	return named, nil
 }
 
 func (p *planner) decideAll() error {
@@ -203,9 +212,8 @@ func (p *planner) planOffline() {
 	p.plan.offline = true
 	p.plan.Warnings.Add(problem.New(
 		"no API key is set, so credmint did not look at the account; this compares the requests with the state alone", adminKeyHint))
-	if settings := &p.install.Settings; p.Create && settings.ScopedGroup != settings.ResourceGroup {
-		// Only the account knows the group's ID, so its name takes that place.
-		settings.ResourceGroupID, settings.ScopedGroup = settings.ResourceGroup, settings.ResourceGroup
+	if name := p.install.Settings.ResourceGroup; p.Create && p.install.Settings.ScopedGroup != name {
+		p.setGroup(name, p.groupID(name))
 	}
 	for _, record := range p.records {
 		t := &task{survey: survey{keyWorks: record.IBM.Key != nil}}
@@ -239,11 +247,16 @@ func (s survey) hasRoomForKey(leaked bool) bool {
 func (p *planner) decide(record *state.Record, t *task) {
 	renewal := p.reasonToRenew(record, p.Renew, p.Now)
 	t.newKey = !t.keyWorks || renewal != ""
+	held := record.IBM.Held
+	if t.adopting {
+		t.adopted = p.adoptedGrants(record, t.policies)
+		held = t.adopted
+	}
 	var permissions []change.Permission
 	if t.id == nil || p.Grant || p.refresh && p.isHalfMade(record, *t.id) {
 		wanted := p.wantedGrants(record)
 		t.missing = ibmcloud.Subtract(wanted, ibmcloud.Granted(t.policies))
-		permissions = p.compare(record, t.survey, wanted, t.missing)
+		permissions = p.compare(t.policies, held, wanted, t.missing)
 	}
 	action, detail := p.describe(record, t, renewal)
 	t.change = change.To(record, action, detail)

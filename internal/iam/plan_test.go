@@ -34,7 +34,7 @@ func newAccount(t *testing.T) account {
 	config := ibmcloud.Config{
 		APIKey: simulator.AdminKey(), Endpoints: ibmcloud.Endpoints{IAM: server.URL, ResourceManager: server.URL}, Backoff: time.Millisecond,
 	}
-	a := account{simulator, t, iam.NewSession(config, state.Install{}, nil)}
+	a := account{simulator, t, iam.NewSession(config, state.Install{}, nil, et.Now)}
 	t.Cleanup(a.session.Close)
 	return a
 }
@@ -106,9 +106,9 @@ func TestAKeysLife(t *testing.T) {
 
 	renewed := a.follow(moved, iam.Intent{Renew: change.Selection{All: true}}, "renew shop/key")
 	et.Same(t, "the old key works until retire", a.works(first), true)
-	findings, warnings, err := iam.Verify(t.Context(), a.session, renewed)
+	verdict, err := iam.Verify(t.Context(), a.session, renewed)
 	et.Must(t, err)
-	et.Same(t, "findings and warnings", []int{len(findings), len(warnings)}, []int{1, 1})
+	et.Same(t, "findings and warnings", []int{len(verdict.Findings), len(verdict.Warnings)}, []int{1, 1})
 
 	a.retire(renewed, iam.RetireIntent{Narrow: true}, "revoke shop/key", "revoke shop/key")
 	et.Same(t, "the old and the new key work", []bool{a.works(first), a.works(renewed)}, []bool{false, true})
@@ -166,7 +166,7 @@ func TestWithNoAdminKeyOnlyAnOfflinePlanIsMade(t *testing.T) {
 	t.Parallel()
 	inv := et.Requested(t, et.Empty(), clitest.Request("shop/key", "is:Viewer"))
 	inv.Install.Settings.ResourceGroup = "prod"
-	session, intent := iam.NewSession(ibmcloud.Config{}, inv.Install, nil), iam.Intent{Secrets: []manifests.Ref{key}, Create: true, Grant: true}
+	session, intent := iam.NewSession(ibmcloud.Config{}, inv.Install, nil, et.Now), iam.Intent{Secrets: []manifests.Ref{key}, Create: true, Grant: true}
 	if _, _, err := iam.NewPlan(t.Context(), session, inv, intent); err == nil {
 		t.Error("a real plan was made with no key")
 	}

@@ -1,9 +1,11 @@
 package iam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
@@ -30,7 +32,7 @@ func (a account) planNarrowing(ctx context.Context, record *state.Record, s surv
 		lacking, err := a.client.Lacks(ctx, s.id.IAMID, a.wantedGrants(record), s.policies)
 		if err == nil && len(lacking) > 0 {
 			err = problem.Refuse("the requested policy on "+lacking[0].Target.String()+" is not in place, so the earlier ones stay",
-				"first run", advice.Mint())
+				mayBeHiddenHint+"; otherwise first run", advice.Mint())
 		}
 		if n.blocked = problem.About(record.Secret, err); n.blocked != nil {
 			n.change = change.To(record, change.Failed, change.FailureDetail)
@@ -60,7 +62,7 @@ type removal struct {
 	ownKeys []string
 }
 
-func (o owner) planRemoval(record *state.Record, s survey) removal {
+func (o owner) planRemoval(record *state.Record, s survey, inherited bool) removal {
 	ibm, r := record.IBM, removal{change: change.To(record, change.Delete, "no longer requested")}
 	if !mayHaveServiceID(record) {
 		return r
@@ -71,6 +73,9 @@ func (o owner) planRemoval(record *state.Record, s survey) removal {
 		return r // It is gone, or an adoption never got as far as making it ours.
 	}
 	r.survey, r.ownKeys = s, o.ownKeys(ibm, s)
+	if inherited {
+		r.ownKeys = append(r.ownKeys, s.ccoctlKeys(ibm)...)
+	}
 	r.shared = slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) }) ||
 		slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque }) ||
 		len(ibmcloud.Subtract(ibmcloud.Granted(s.policies), ibm.Held)) > 0
@@ -102,7 +107,7 @@ func (r Retirement) Prune(ctx context.Context, session *Session, journal *change
 			return n.blocked
 		}
 		record := journal.Inventory.Records[n.change.Ref]
-		err := w.revokeGrants(ctx, record.IBM, n.grants, n.policies)
+		err := w.revokeGrants(ctx, record, n.grants, n.policies)
 		return journal.Record(n.change, problem.About(record.Secret, errors.Join(err, journal.Save(record))))
 	})
 	gone, err = parallel.Collect(ctx, r.removals, session.workers(), func(r removal) ([]manifests.Ref, error) {
@@ -137,23 +142,43 @@ func (w writer) remove(ctx context.Context, record *state.Record, r removal) err
 	}
 	ibm := record.IBM
 	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
+	ibm.Ccoctl = slices.DeleteFunc(ibm.Ccoctl, func(id string) bool { return slices.Contains(r.ownKeys, id) })
 	ibm.Passthrough, record.Private = false, state.Private{}
-	return errors.Join(w.revokeGrants(ctx, ibm, ibm.Held, r.policies), w.journal.Save(record))
+	return errors.Join(w.revokeGrants(ctx, record, ibm.Held, r.policies), w.journal.Save(record))
 }
 
-// revokeGrants finds each grant's policy among the listed ones or, if it is too new for that, by its recorded ID.
-func (w writer) revokeGrants(ctx context.Context, ibm *state.IBM, grants []ibmcloud.Grant, listed []ibmcloud.Policy) error {
-	for _, grant := range grants {
-		var id string
-		if i := slices.IndexFunc(listed, func(p ibmcloud.Policy) bool { return !p.Opaque && p.Target.Equal(grant.Target) }); i >= 0 {
-			id = listed[i].ID
-		} else if i := slices.IndexFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(grant.Target) }); i >= 0 {
-			id = ibm.PolicyIDs[i].ID
+// findPolicy looks among the listed policies and, since a new one is not listed at once, the recorded ones. It returns "" if there is none.
+func (w writer) findPolicy(ctx context.Context, record *state.Record, target ibmcloud.Target, listed []ibmcloud.Policy) (id string, _ error) {
+	if i := slices.IndexFunc(listed, func(p ibmcloud.Policy) bool { return !p.Opaque && p.Target.Equal(target) }); i >= 0 {
+		id = listed[i].ID
+	}
+	i := slices.IndexFunc(record.IBM.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(target) })
+	if i < 0 {
+		return id, nil
+	}
+	recorded := &record.IBM.PolicyIDs[i]
+	if !w.isFresh(recorded.Granted) {
+		return cmp.Or(id, recorded.ID), nil
+	}
+	if id == "" {
+		if shown, err := w.client.AwaitPolicy(ctx, recorded.ID, target); err != nil || !shown {
+			return "", cmp.Or(err, unresolved("IAM does not show policy "+recorded.ID+" on "+target.String()+", so it may still grant its roles"))
 		}
-		if id != "" {
-			if err := w.client.Revoke(ctx, id, grant); err != nil {
-				return err
-			}
+	}
+	// If this run is killed, the next one must take a 404 for its deletion.
+	recorded.Granted = time.Time{}
+	return cmp.Or(id, recorded.ID), w.journal.SaveDurably(record)
+}
+
+func (w writer) revokeGrants(ctx context.Context, record *state.Record, grants []ibmcloud.Grant, listed []ibmcloud.Policy) error {
+	ibm := record.IBM
+	for _, grant := range grants {
+		id, err := w.findPolicy(ctx, record, grant.Target, listed)
+		if err == nil && id != "" {
+			err = w.client.Revoke(ctx, id, grant)
+		}
+		if err != nil {
+			return err
 		}
 		ibm.Held = ibmcloud.Subtract(ibm.Held, []ibmcloud.Grant{grant})
 	}

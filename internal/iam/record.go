@@ -80,6 +80,9 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 	if n := len(ibm.Superseded); n > 0 {
 		condition.Summary = words.Count(n, "superseded key") + " not yet retired"
 	}
+	if HasCcoctlKey(record) {
+		condition.Summary += "; " + words.Count(len(ibm.Ccoctl), "inherited key") + " still live"
+	}
 	if ibm.Passthrough {
 		condition.Summary = "a key that was passed through"
 	}
@@ -96,10 +99,13 @@ func CurrentKeyID(record *state.Record) string {
 
 // NextStep is the command that finishes a key's rotation, or nil.
 func NextStep(record *state.Record) *advice.Command {
-	if len(record.IBM.Superseded) == 0 {
-		return nil
+	switch {
+	case HasCcoctlKey(record):
+		return new(advice.Retire("--inherited"))
+	case len(record.IBM.Superseded) > 0:
+		return new(advice.Retire())
 	}
-	return new(advice.Retire())
+	return nil
 }
 
 // HeldPermissions lists what credmint has granted to a credential that is no longer requested.

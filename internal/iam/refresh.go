@@ -31,7 +31,7 @@ type Refresh struct {
 	revocations []revocation
 }
 
-// revocation is the keys to revoke from one service ID after its new key is delivered.
+// revocation is the keys to revoke from one service ID once its current key is delivered.
 type revocation struct {
 	change change.Change
 	// unrecorded is those that the record will not list as superseded.
@@ -57,7 +57,7 @@ func NewRefresh(
 		problems.Add(checkRefresh(record, t, intent)...)
 		if earlier := saved[record.Secret]; earlier != nil && earlier.IBM != nil && len(t.missing) == 0 {
 			// Its policies stay, so retire --prune must go on judging them by the last mint's requests.
-			record.IBM.Requested = earlier.IBM.Requested
+			record.IBM.Requested, record.IBM.InGroups = earlier.IBM.Requested, earlier.IBM.InGroups
 		}
 		if t.id == nil && !o.stateless() {
 			r.Owners[record.Secret] = ""

@@ -22,6 +22,8 @@ import (
 type RetireIntent struct {
 	// Only, when set, names the credentials that may lose anything.
 	Only []manifests.Ref
+	// Inherited also revokes the keys that ccoctl made.
+	Inherited bool
 	// Narrow removes the roles that are no longer requested.
 	Narrow bool
 	// Pruned holds the credentials that go whole.
@@ -33,23 +35,31 @@ type RetireIntent struct {
 // Retirement is the keys, roles and service IDs to take away.
 type Retirement struct {
 	Warnings manifests.Problems
-	// superseded revokes each credential's superseded keys.
-	superseded change.List
+	// Notes says what the plan rests on, and cannot check.
+	Notes     []string
+	inherited bool
+	// superseded revokes each credential's earlier keys.
+	superseded []revocation
 	narrowings []narrowing
 	removals   []removal
 }
 
-// Superseded lists the records that have keys for retire to revoke, and are not pruned whole.
-func Superseded(records inventory.Records, pruned map[manifests.Ref]bool) []*state.Record {
-	return records.Where(func(record *state.Record) bool {
-		return record.IBM != nil && len(record.IBM.Superseded) > 0 && !pruned[record.Secret]
-	})
+// LosesKeys reports whether a record has keys for retire to revoke, and is not pruned whole.
+func (intent RetireIntent) LosesKeys(record *state.Record) bool {
+	return record.IBM != nil && !intent.Pruned[record.Secret] && (len(record.IBM.Superseded) > 0 || intent.Inherited && HasCcoctlKey(record))
 }
 
-// HasUnrequestedRoles reports whether any service ID holds a role that its request no longer lists.
-func HasUnrequestedRoles(inv *inventory.Inventory) bool {
-	return len(owner{&inv.Install}.toNarrow(inv.Records, nil)) > 0
+// UnrequestedRoles holds, for each service ID that has any, the roles that its request no longer lists.
+func UnrequestedRoles(inv *inventory.Inventory) map[manifests.Ref][]ibmcloud.Grant {
+	o, roles := owner{&inv.Install}, map[manifests.Ref][]ibmcloud.Grant{}
+	for _, record := range o.toNarrow(inv.Records, nil) {
+		roles[record.Secret] = o.unrequestedGrants(record)
+	}
+	return roles
 }
+
+// HasUnrequestedRoles reports whether any service ID has such a role.
+func HasUnrequestedRoles(inv *inventory.Inventory) bool { return len(UnrequestedRoles(inv)) > 0 }
 
 func (o owner) toNarrow(records inventory.Records, pruned map[manifests.Ref]bool) []*state.Record {
 	return records.Where(func(record *state.Record) bool {
@@ -60,7 +70,8 @@ func (o owner) toNarrow(records inventory.Records, pruned map[manifests.Ref]bool
 // NewRetirement surveys the service IDs that are to lose something, and refuses if that is still needed.
 func NewRetirement(ctx context.Context, session *Session, inv *inventory.Inventory, intent RetireIntent) (r Retirement, err error) {
 	o := owner{&inv.Install}
-	superseded := Superseded(inv.Records.Among(intent.Only), intent.Pruned)
+	r.inherited = intent.Inherited
+	superseded := inv.Records.Among(intent.Only).Where(intent.LosesKeys)
 	pruned := inv.Records.Where(func(record *state.Record) bool { return intent.Pruned[record.Secret] && record.IBM != nil })
 	var narrowed []*state.Record
 	if intent.Narrow {
@@ -69,11 +80,14 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 	var surveys map[*state.Record]survey
 	affected := inventory.Filter(inventory.Distinct(slices.Concat(superseded, narrowed, pruned)), mayHaveServiceID)
 	if len(affected) > 0 && (session.CanSignIn() || !intent.Offline) {
-		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent.Pruned); err != nil {
+		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent); err != nil {
 			return r, err
 		}
+		if len(narrowed)+len(pruned) > 0 {
+			r.Notes = session.noteHiddenPolicies("a role in another stays, and a service ID that has one is deleted with it")
+		}
 	}
-	if err := r.planSuperseded(ctx, session, superseded); err != nil {
+	if err := r.planSuperseded(ctx, session, superseded, surveys); err != nil {
 		return r, err
 	}
 	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *state.Record) ([]narrowing, error) {
@@ -88,29 +102,42 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 	return r, err
 }
 
-func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*state.Record) error {
+func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*state.Record, surveys map[*state.Record]survey) error {
+	inherited := func(record *state.Record) []string {
+		if !r.inherited {
+			return nil
+		}
+		return surveys[record].ccoctlKeys(record.IBM)
+	}
 	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *state.Record) ([]usage, error) {
-		return []usage{session.readUsage(ctx, record, keyIDs(record.IBM.Superseded))}, nil
+		return []usage{session.readUsage(ctx, record, slices.Concat(inherited(record), keyIDs(record.IBM.Superseded)))}, nil
 	})
 	if err != nil {
 		return err
 	}
 	for i, record := range records {
 		c := change.To(record, change.Revoke, "superseded: "+usages[i].String())
-		c.Revokes, c.ManualRestarts = usages[i].keys, workloads.ManualRestarts(record.Secret)
-		r.superseded = append(r.superseded, c)
+		if c.Revokes = usages[i].keys; len(c.Revokes) == 0 {
+			c.Action, c.Detail = change.Update, "no key of ccoctl's is left"
+		} else {
+			c.ManualRestarts = workloads.ManualRestarts(record.Secret)
+		}
+		r.superseded = append(r.superseded, revocation{c, inherited(record)})
 		rotated := record.Changed
 		if HasKey(record) {
 			rotated = record.IBM.Key.Created
 		}
 		r.Warnings.Add(usages[i].warnOfUseAfter(record, rotated)...)
+		if r.inherited {
+			r.Warnings.Add(surveys[record].warnOfOtherInheritedKeys(record)...)
+		}
 	}
 	return nil
 }
 
 func (r *Retirement) planRemovals(ctx context.Context, a account, records []*state.Record, surveys map[*state.Record]survey) (err error) {
 	if r.removals, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]removal, error) {
-		planned := a.planRemoval(record, surveys[record])
+		planned := a.planRemoval(record, surveys[record], r.inherited)
 		if u := a.readUsage(ctx, record, planned.ownKeys); len(u.keys) > 0 {
 			planned.change.Revokes, planned.change.Detail = u.keys, planned.change.Detail+"; "+u.String()
 		}
@@ -131,7 +158,7 @@ func (r *Retirement) planRemovals(ctx context.Context, a account, records []*sta
 }
 
 func surveyForRetirement(
-	ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record, pruned map[manifests.Ref]bool,
+	ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record, intent RetireIntent,
 ) (map[*state.Record]survey, error) {
 	a, err := session.signInFor(ctx, &inv.Install)
 	if err != nil {
@@ -141,13 +168,13 @@ func surveyForRetirement(
 	if err != nil {
 		return nil, err
 	}
-	given := passedThroughKeys(inv.Records, pruned)
+	given := passedThroughKeys(inv.Records, intent.Pruned)
 	found, err := parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]survey, error) {
 		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{policies: true})
 		if err != nil {
 			return nil, err
 		}
-		err = cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, pruned[record.Secret]))
+		err = cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, intent))
 		return []survey{s}, errors.Join(err, a.checkNotPassedThrough(ctx, record, s, given))
 	})
 	if err != nil {
@@ -160,12 +187,12 @@ func surveyForRetirement(
 	return surveys, nil
 }
 
-func (o owner) checkRevocable(record *state.Record, s survey, pruned bool) error {
+func (o owner) checkRevocable(record *state.Record, s survey, intent RetireIntent) error {
 	switch ibm := record.IBM; {
 	case slices.ContainsFunc(s.notOwned, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID }):
 		return problem.Refuse(fmt.Sprintf("%s: service ID %s %s", record.Secret, ibm.Name, o.describeOwner(s.notOwned[0].Mark)),
 			"use the state of the install that adopted it")
-	case len(ibm.Superseded) > 0 && !pruned && !s.keyWorks && !ibm.Passthrough:
+	case intent.LosesKeys(record) && !s.keyWorks && !ibm.Passthrough:
 		return problem.Refuse(fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.Secret),
 			"first replace it, and deliver the new one: run", replaceKey(record, s))
 	}
@@ -210,8 +237,10 @@ func (a account) checkNotPassedThrough(ctx context.Context, record *state.Record
 }
 
 // Changes lists what each credential loses.
-func (r Retirement) Changes() change.List {
-	changes := slices.Clone(r.superseded)
+func (r Retirement) Changes() (changes change.List) {
+	for _, v := range r.superseded {
+		changes = append(changes, v.change)
+	}
 	for _, n := range r.narrowings {
 		changes = append(changes, n.change)
 	}
@@ -224,7 +253,11 @@ func (r Retirement) Changes() change.List {
 // RevokeKeys revokes the superseded keys. One service ID's failure holds up no other.
 func (r Retirement) RevokeKeys(ctx context.Context, session *Session, journal *change.Journal) error {
 	w := newWriter(session, journal)
-	return parallel.All(ctx, r.superseded, session.workers(), func(c change.Change) error {
-		return journal.Record(c, problem.About(c.Ref, w.revokeEarlier(ctx, journal.Inventory.Records[c.Ref])))
+	return parallel.All(ctx, r.superseded, session.workers(), func(v revocation) error {
+		record := journal.Inventory.Records[v.change.Ref]
+		if r.inherited {
+			record.IBM.Ccoctl = slices.Clone(v.unrecorded) // The others are gone, or are not ccoctl's.
+		}
+		return journal.Record(v.change, problem.About(record.Secret, w.revokeEarlier(ctx, record, v.unrecorded...)))
 	})
 }

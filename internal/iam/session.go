@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -26,18 +28,26 @@ type SandboxStore interface {
 
 // Session is a run's connection to IAM or, for a sandbox install, to the simulator. It signs in on first use.
 type Session struct {
+	// Endpoints may be changed until the first use. Warnings is what signing in has to say.
+	Endpoints Endpoints
+	Warnings  manifests.Problems
+
 	config ibmcloud.Config
+	now    time.Time
 	// recorded is the install as it was saved, which the endpoint and the account are compared with.
 	recorded state.Install
 	store    SandboxStore
 
 	client *ibmcloud.Client
 	server *http.Server
+	// groups holds the name of each resource group by its ID, once groupNames has asked.
+	groupNames sync.Once
+	groups     map[string]string
 }
 
 // NewSession sends nothing yet.
-func NewSession(config ibmcloud.Config, install state.Install, store SandboxStore) *Session {
-	return &Session{config: config, recorded: install, store: store}
+func NewSession(config ibmcloud.Config, install state.Install, store SandboxStore, now time.Time) *Session {
+	return &Session{Endpoints: Endpoints{Named: config.Endpoints}, config: config, now: now, recorded: install, store: store}
 }
 
 // Close ends the connection, and stops the simulator.
@@ -66,35 +76,41 @@ func (s *Session) Identity() string {
 	return s.client.Identity()
 }
 
-const adminKeyHint = "export IC_API_KEY, or try credmint with --sandbox in a new output folder"
+const adminKeyHint = "export IC_API_KEY or IC_IAM_TOKEN, or try credmint with --sandbox in a new output folder"
 
-// CanSignIn reports whether the run has the admin's key, or needs none.
-func (s *Session) CanSignIn() bool { return s.recorded.Sandbox || s.config.APIKey != "" }
+// CanSignIn reports whether the run has the admin's login, or needs none.
+func (s *Session) CanSignIn() bool { return s.recorded.Sandbox || s.config.HasLogin() }
+
+// isFresh reports whether IAM may still be hiding what it made at this time.
+func (s *Session) isFresh(made time.Time) bool { return s.now.Sub(made).Abs() < ibmcloud.Settling }
 
 // workers keeps the client's slots full while some credentials wait for the disk or back off.
 func (s *Session) workers() int { return 4 * cmp.Or(s.config.Concurrency, 16) }
 
-// signIn refuses an endpoint or account that is not the state's. Call it before any parallel work.
+// signIn refuses an account that is not the state's. Call it before any parallel work.
 func (s *Session) signIn(ctx context.Context) (err error) {
 	if s.client != nil {
 		return nil
 	}
 	config := s.config
-	switch recorded := s.recorded.Endpoint; {
+	switch {
 	case s.recorded.Sandbox:
-		if config, err = s.serveSandbox(); err != nil {
-			return err
-		}
-	case config.APIKey == "":
-		return problem.Usage("this needs IBM Cloud, and no API key is set", adminKeyHint)
-	case recorded != "" && recorded != config.Endpoints.IAM:
-		return problem.Usage(fmt.Sprintf("this install was made through %s, and this run would use %s", recorded, config.Endpoints.IAM),
-			"if you trust the first, name it with --iam-url or IBMCLOUD_IAM_API_ENDPOINT; credmint never takes an endpoint from the state")
+		config, err = s.serveSandbox()
+	case !config.HasLogin():
+		err = problem.Usage("this needs IBM Cloud, and no API key is set", adminKeyHint)
+	default:
+		config.Endpoints, s.Warnings, err = s.Endpoints.choose(s.recorded.Endpoint)
+	}
+	if err != nil {
+		return err
 	}
 	client, err := ibmcloud.Connect(ctx, config)
-	if errors.Is(err, ibmcloud.ErrKeyRefused) {
+	switch {
+	case errors.Is(err, ibmcloud.ErrKeyRefused):
 		return problem.Refuse(err.Error(), "check IC_API_KEY: the key may be mistyped, deleted or disabled")
-	} else if err != nil {
+	case errors.Is(err, ibmcloud.ErrProfileRefused):
+		return problem.Refuse(err.Error(), "set IBMCLOUD_CR_PROFILE to its name, ID or CRN, and IBMCLOUD_CR_TOKEN to the token or to @FILE")
+	case err != nil:
 		return err
 	}
 	if recorded := s.recorded.Account; recorded != "" && recorded != client.Account() {
@@ -102,15 +118,20 @@ func (s *Session) signIn(ctx context.Context) (err error) {
 		return problem.Usage(fmt.Sprintf("this install is in account %s, and the API key belongs to account %s", recorded, client.Account()),
 			"use a key of the install's account")
 	}
-	s.client = client
+	s.client, s.config = client, config
 	return nil
 }
 
 // remember notes where the install's keys are, for later runs to compare with.
 func (s *Session) remember(install *state.Install) {
-	if account := s.Account(); account != "" {
-		install.Endpoint, install.Account = s.config.Endpoints.IAM, account
+	account, endpoint := s.Account(), s.config.Endpoints.IAM
+	if account == "" {
+		return
 	}
+	if install.Endpoint != "" && install.Endpoint != endpoint {
+		s.Warnings.Add(problem.New("the install moves from "+install.Endpoint+" to "+endpoint, "a later run that names no endpoint is refused, unless this is the public one"))
+	}
+	install.Endpoint, install.Account = endpoint, account
 }
 
 // serveSandbox starts the simulator on loopback, and returns the configuration that reaches it.

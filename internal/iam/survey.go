@@ -102,7 +102,10 @@ func (a account) survey(ctx context.Context, record *state.Record, named []ibmcl
 
 // checkGone tells a deleted service ID from one that this admin may not see, which must not be made a second time.
 func (a account) checkGone(ctx context.Context, record *state.Record) error {
-	if record.IBM.Key == nil {
+	switch ibm := record.IBM; {
+	case ibm.Key == nil && ibm.ID != "" && ibm.Pending != nil && a.isFresh(ibm.Pending.Created):
+		return problem.About(record.Secret, unresolved("the last run made service ID "+ibm.Name+", and IAM does not show it"))
+	case ibm.Key == nil:
 		return nil
 	}
 	works, err := a.getsToken(ctx, record.Private.APIKey, record.IBM.IAMID)
@@ -205,12 +208,9 @@ func (s survey) checkNotStale(record *state.Record, log history.Log) error {
 }
 
 // compare sorts the grants by how they stand. missing is those of the wanted ones that the service ID lacks.
-func (o owner) compare(record *state.Record, s survey, wanted, missing []ibmcloud.Grant) []change.Permission {
-	extra := ibmcloud.Subtract(ibmcloud.Granted(s.policies), wanted)
-	foreign := ibmcloud.Subtract(extra, record.IBM.Held)
-	if s.adopting {
-		foreign = nil
-	}
+func (o owner) compare(policies []ibmcloud.Policy, held, wanted, missing []ibmcloud.Grant) []change.Permission {
+	extra := ibmcloud.Subtract(ibmcloud.Granted(policies), wanted)
+	foreign := ibmcloud.Subtract(extra, held)
 	return slices.Concat(
 		o.permissions(change.Added, missing), o.permissions(change.Kept, ibmcloud.Subtract(wanted, missing)),
 		o.permissions(change.Unrequested, ibmcloud.Subtract(extra, foreign)), o.permissions(change.Foreign, foreign),

@@ -16,36 +16,54 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
+const mayBeHiddenHint = "IAM does not list a policy that is minutes old, or on a service that the admin may not view"
+
+// noteHiddenPolicies says what follows from a policy that the admin may not read. The simulator's admin reads them all.
+func (s *Session) noteHiddenPolicies(consequence string) []string {
+	if s.recorded.Sandbox {
+		return nil
+	}
+	return []string{"IAM lists only the policies that the admin may read: " + consequence + "."}
+}
+
+// Verdict is what Verify has found. Notes says what it could not check.
+type Verdict struct {
+	Findings, Warnings manifests.Problems
+	Notes              []string
+}
+
 // Verify checks that each API key works, and that its service ID has exactly the requested roles and the recorded keys.
-func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (findings, warnings manifests.Problems, err error) {
+func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (v Verdict, err error) {
 	records := inv.Records.Where(func(record *state.Record) bool {
 		// A pruned record stays only while its service ID holds something of someone else's.
 		pruned := record.Orphaned && len(record.Copies) == 0
 		return record.IBM != nil && !record.IBM.Passthrough && !pruned
 	})
 	if len(records) == 0 {
-		return nil, nil, nil
+		return v, nil
 	}
 	if !session.CanSignIn() {
-		return nil, manifests.Problems{problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY")}, nil
+		v.Warnings.Add(problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY"))
+		return v, nil
 	}
 	a, err := session.signInFor(ctx, &inv.Install)
 	if err != nil {
-		return nil, nil, err
+		return v, err
 	}
 	named, err := a.listByName(ctx, records)
 	if err != nil {
-		return nil, nil, err
+		return v, err
 	}
 	for _, record := range records {
 		if n := len(record.IBM.Superseded); n > 0 {
-			warnings.Add(problem.In(record, "has "+words.Count(n, "superseded key"), "", advice.Retire()))
+			v.Warnings.Add(problem.In(record, "has "+words.Count(n, "superseded key"), "", advice.Retire()))
 		}
 	}
-	findings, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]manifests.Problem, error) {
+	v.Notes = session.noteHiddenPolicies("an extra grant in another is not found")
+	v.Findings, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]manifests.Problem, error) {
 		return a.verify(ctx, record, named[record.IBM.Name])
 	})
-	return findings, warnings, err
+	return v, err
 }
 
 func (a account) verify(ctx context.Context, record *state.Record, named []ibmcloud.ServiceID) (findings manifests.Problems, _ error) {
@@ -66,7 +84,9 @@ func (a account) verify(ctx context.Context, record *state.Record, named []ibmcl
 	if err != nil {
 		return nil, problem.About(record.Secret, err)
 	}
-	findings = slices.Concat(grantFindings(record, s, a.compare(record, s, wanted, missing)), keyFindings(record, s))
+	permissions := a.compare(s.policies, record.IBM.Held, wanted, missing)
+	a.nameGroups(ctx, permissions)
+	findings = slices.Concat(grantFindings(record, s, permissions), keyFindings(record, s))
 	works, err := a.getsToken(ctx, record.Private.APIKey, s.id.IAMID)
 	if !works && err == nil {
 		findings.Add(problem.In(record, "its API key gets no token", "", replaceKey(record, s)))
@@ -78,12 +98,12 @@ func grantFindings(record *state.Record, s survey, permissions []change.Permissi
 	for _, p := range permissions {
 		switch p.Standing {
 		case change.Added:
-			findings.Add(problem.In(record, "lacks "+p.String(), "", advice.Mint()))
+			findings.Add(problem.In(record, "lacks "+p.String(), mayBeHiddenHint+"; otherwise run", advice.Mint()))
 		case change.Unrequested:
 			findings.Add(problem.In(record, "still has "+p.String()+", which is no longer requested", "", advice.Retire("--prune")))
 		case change.Foreign:
 			findings.Add(problem.In(record, "has an extra grant that credmint did not make: "+p.String(),
-				"remove it in IAM, or add it to the request; see", advice.IBMCloud("iam", "service-policies", s.id.ID)))
+				"remove it in IAM, or declare it in a request with credmint.io/extends; see", advice.IBMCloud("iam", "service-policies", s.id.ID)))
 		}
 	}
 	for _, policy := range s.policies {
@@ -98,7 +118,11 @@ func grantFindings(record *state.Record, s survey, permissions []change.Permissi
 func keyFindings(record *state.Record, s survey) (findings manifests.Problems) {
 	for _, key := range s.keys {
 		same := func(k state.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }
-		if !slices.ContainsFunc(recordedKeys(record.IBM), same) {
+		switch {
+		case slices.ContainsFunc(recordedKeys(record.IBM), same):
+		case slices.Contains(s.ccoctlKeys(record.IBM), key.ID):
+			findings.Add(problem.In(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), "", advice.Retire("--inherited")))
+		default:
 			findings.Add(problem.In(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name),
 				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
 		}

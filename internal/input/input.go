@@ -43,6 +43,9 @@ type Reading struct {
 	// Objects is the content of the files, and payload that of the release image.
 	Objects, payload []*manifests.Object
 	releaseVersion   string
+	Endpoints        Endpoints
+	// configuresNewGroup means that the install-config leaves it to the installer to create the resource group.
+	configuresNewGroup bool
 	// paths and cloudOnly are those of the Sources.
 	paths     []string
 	cloudOnly bool
@@ -53,7 +56,10 @@ func (r *Reading) Count() int { return len(r.Objects) + len(r.payload) }
 
 // Covers reports whether the input has all that an install still requests, so that a mint of it would orphan nothing.
 func (r *Reading) Covers(inv *inventory.Inventory) bool {
-	missing := inv.Records.Where(func(record *state.Record) bool { return !record.Orphaned && r.Requests[record.Secret] == nil })
+	missing := inv.Records.Where(func(record *state.Record) bool {
+		request := r.Requests[record.Secret]
+		return !record.Orphaned && (request == nil || record.IBM != nil && r.lacksExtension(inv, record))
+	})
 	return len(missing) == 0 && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved state.Binding) bool {
 		return !slices.ContainsFunc(r.Rules.Bindings, func(b state.Binding) bool { return b.Name == saved.Name })
 	})
@@ -72,16 +78,17 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 	logins, warnings, loginProblems := readLogins(sources, config)
 	if problems.Add(loginProblems...); config != nil {
 		warnings.Add(config.Warnings...)
+		r.configuresNewGroup = config.Platform == "ibmcloud" && config.ResourceGroup == ""
 	}
 	objects, fileProblems := readFiles(sources, inv, own)
-	r.Objects, r.Warnings = objects, warnings
+	r.Objects, r.Warnings, r.Endpoints = objects, warnings, endpointsOf(sources.InstallConfig, config)
 	if len(problems) > 0 {
 		// Without sound settings, any further problem would be a guess.
 		return r, nil, slices.Concat(problems, fileProblems).Err()
 	}
 	if sources.Release != "" {
-		release, err := readRelease(ctx, sources, logins)
-		if err != nil {
+		release, releaseWarnings, err := readRelease(ctx, sources, logins, config)
+		if r.Warnings.Add(releaseWarnings...); err != nil {
 			return r, nil, err
 		}
 		r.payload, r.releaseVersion, inv.Install.Release = release.objects, release.Version, &release.Release
@@ -89,9 +96,10 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 	}
 	// Of a release, only these are requests or bear on them. Its Secrets and Namespaces are the cluster's own.
 	selected := inventory.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
+	warnings = r.Warnings
 	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
 		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Known: inv.Records,
-		CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
+		ClusterDomain: cmp.Or(config, &requests.InstallConfig{}).Domain, CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
 	})
 	r.Problems.Add(fileProblems...)
 	r.Warnings.Add(warnings...)

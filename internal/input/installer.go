@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	clusterConfigFile = "cluster-config.yaml"
-	installConfigFile = "install-config.yaml"
+	clusterConfigFile  = "cluster-config.yaml"
+	infrastructureFile = "cluster-infrastructure-02-config.yml"
+	installConfigFile  = "install-config.yaml"
 )
 
 // IsInstallerFolder reports whether openshift-install create manifests has run in an output folder.
@@ -54,11 +55,9 @@ func (r *Reading) ProvidedNamespaces(folder *output.Folder, settings state.Setti
 		if o.Is("", inventory.NamespaceKind) {
 			provided.Defined[o.Name] = true
 		}
-		if filepath.Base(o.File) == clusterConfigFile {
-			if config, problems := requests.ReadInstallConfig(o.File, strings.NewReader(o.Text("data.install-config"))); len(problems) == 0 {
-				settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
-			}
-		}
+	}
+	if config, isSound := installersConfig(folder.Dir); isSound {
+		settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
 	}
 	provided.BuiltIn = requests.BuiltInNamespaces(settings, slices.Concat(r.payload, inventory.Filter(r.Objects, isFeatureGate)), r.releaseVersion)
 	return provided
@@ -73,10 +72,28 @@ func readOthersManifests(folder *output.Folder) (objects []*manifests.Object) {
 		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) || folder.Owns(path) {
 			continue
 		}
-		var in manifests.Input
-		if in.AddPath(filepath.Join(folder.Dir, path)); len(in.Objects) > 0 {
-			objects = append(objects, in.Objects[0])
+		if o := firstObject(filepath.Join(folder.Dir, path)); o != nil {
+			objects = append(objects, o)
 		}
 	}
 	return objects
+}
+
+// firstObject returns nil for a file that is missing, or holds none.
+func firstObject(path string) *manifests.Object {
+	var in manifests.Input
+	if in.AddPath(path); len(in.Objects) == 0 {
+		return nil
+	}
+	return in.Objects[0]
+}
+
+// installersConfig is the copy of the install-config that the installer keeps among its manifests.
+func installersConfig(dir string) (_ requests.InstallConfig, isSound bool) {
+	o := firstObject(filepath.Join(dir, output.ManifestsFolder, clusterConfigFile))
+	if o == nil {
+		return requests.InstallConfig{}, false
+	}
+	config, problems := requests.ReadInstallConfig(o.File, strings.NewReader(o.Text("data.install-config")))
+	return config, len(problems) == 0
 }

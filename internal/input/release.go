@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/registryauth"
 	"github.com/credmint/credmint/internal/release"
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -26,18 +28,28 @@ var usefulKinds = regexp.MustCompile(`kind["']?\s*:\s*["']?(FeatureGate|Namespac
 
 func mayHoldRequest(data []byte) bool { return bytes.Contains(data, []byte("CredentialsRequest")) }
 
-func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logins) (*payload, error) {
+func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logins, config *requests.InstallConfig) (_ *payload, warnings manifests.Problems, _ error) {
 	options := release.Options{
 		Keep: func(_ string, data []byte) bool { return mayHoldRequest(data) || usefulKinds.Match(data) }, Progress: sources.Progress,
 	}
 	if logins != nil {
 		options.Keychain = *logins
 	}
+	if config != nil {
+		warnings = useNetwork(&options, sources.InstallConfig, config.Network)
+	}
 	image, err := release.Read(ctx, sources.Release, options)
 	if _, bad := errors.AsType[*release.InputError](err); bad {
-		return nil, problem.Usage("--release: "+err.Error(), "")
+		var problems manifests.Problems
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			problems.Add(problem.New("--release: "+line, ""))
+		}
+		return nil, warnings, problems
 	} else if err != nil {
-		return nil, fmt.Errorf("--release: %w", err)
+		return nil, warnings, fmt.Errorf("--release: %w", err)
+	}
+	for _, failure := range image.Failures {
+		warnings.Add(problem.New("the release was read from "+image.Place+", after this had failed: "+failure, ""))
 	}
 	p := &payload{Release: state.Release{Digest: image.Digest, Version: image.Version}}
 	var files manifests.Input
@@ -50,5 +62,5 @@ func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logi
 		}
 	}
 	p.objects = files.Objects
-	return p, nil
+	return p, warnings, nil
 }

@@ -22,6 +22,7 @@ type Choices struct {
 	// Name is the install's. If it is empty, the install-config gives it.
 	Name                                  string
 	Platform, FeatureSet, ResourceGroup   string
+	NetworkResourceGroup                  string
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
 }
@@ -71,6 +72,7 @@ func (c Choices) resolve(install *state.Install, config *requests.InstallConfig,
 	// An empty name never clears the group: an unset variable in a pipeline must not widen every grant.
 	// The grants keep the group that they have until a mint of API keys has looked this one up.
 	s.ResourceGroup = cmp.Or(c.ResourceGroup, config.ResourceGroup, s.ResourceGroup)
+	s.NetworkResourceGroup = cmp.Or(c.NetworkResourceGroup, config.NetworkResourceGroup, s.NetworkResourceGroup)
 	s.Namespace = cmp.Or(c.Namespace, s.Namespace)
 	s.ClusterResourceNamespace = cmp.Or(c.ClusterResourceNamespace, s.ClusterResourceNamespace)
 	s.IncludeCAKeys = *cmp.Or(c.IncludeCAKeys, &s.IncludeCAKeys)

@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -69,6 +70,9 @@ func (r *Reading) NewOrigins(remembered map[string]state.Origin) map[string]stat
 			origins[definitionKind+" "+o.Name] = state.Origin{Source: sources[o]}
 		}
 	}
+	for name, o := range r.extensions() {
+		origins[name] = state.Origin{Source: sources[o]}
+	}
 	maps.DeleteFunc(origins, func(name string, origin state.Origin) bool { return remembered[name] == origin })
 	return origins
 }
@@ -80,8 +84,8 @@ type served struct {
 	stillRequested bool
 }
 
-func servedBySource(inv *inventory.Inventory, cloudOnly bool) map[string]served {
-	origins, all := inv.History.Origins(), map[string]served{}
+func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manifests.Ref][]ibmcloud.Grant) map[string]served {
+	origins, all, cloudOnly := inv.History.Origins(), map[string]served{}, r.cloudOnly
 	note := func(source, name string, orphaned bool) {
 		s := all[source]
 		if s.stillRequested = s.stillRequested || !orphaned; orphaned {
@@ -101,6 +105,7 @@ func servedBySource(inv *inventory.Inventory, cloudOnly bool) map[string]served 
 			note(source, record.Secret.String(), record.Orphaned && record.Successor == nil)
 		}
 	}
+	r.noteExtensions(origins, unrequested, note)
 	for name, origin := range origins {
 		definition, isDefinition := strings.CutPrefix(name, definitionKind+" ")
 		if !isDefinition || cloudOnly {
@@ -115,13 +120,14 @@ func servedBySource(inv *inventory.Inventory, cloudOnly bool) map[string]served 
 	return all
 }
 
-// MissingSources finds the sources of earlier mints that this input lacks whole. planned is the inventory with this input's requests in it.
-func (r *Reading) MissingSources(planned *inventory.Inventory) (missing []string, warnings manifests.Problems) {
+// MissingSources finds the sources of earlier mints that this input lacks whole. planned is the inventory with this input's requests in it,
+// and unrequested the roles that its service IDs hold beyond those.
+func (r *Reading) MissingSources(planned *inventory.Inventory, unrequested map[manifests.Ref][]ibmcloud.Grant) (missing []string, warnings manifests.Problems) {
 	given := map[string]bool{}
 	for _, source := range r.sources() {
 		given[source] = true
 	}
-	all := servedBySource(planned, r.cloudOnly)
+	all := r.servedBySource(planned, unrequested)
 	for _, source := range slices.Sorted(maps.Keys(all)) {
 		// Requests that are still there show that the source has only moved, unless this run was given just a part of it.
 		partGiven := slices.ContainsFunc(r.paths, func(path string) bool { return isPartOf(path, source) })

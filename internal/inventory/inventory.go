@@ -57,6 +57,7 @@ func (inv *Inventory) NextGeneration() int { return inv.Install.Generation + 1 }
 func (inv *Inventory) Clone() *Inventory {
 	clone := *inv
 	clone.Install.Handovers = slices.Clone(inv.Install.Handovers)
+	clone.Install.Groups = maps.Clone(inv.Install.Groups)
 	clone.Catalog.Objects = slices.Clone(inv.Catalog.Objects)
 	clone.Records = make(Records, len(inv.Records))
 	for ref, record := range inv.Records {
@@ -71,6 +72,7 @@ func cloneRecord(record state.Record) *state.Record {
 	if ibm := record.IBM; ibm != nil {
 		ibm.Key, ibm.Pending = clonePointer(ibm.Key), clonePointer(ibm.Pending)
 		ibm.Superseded, ibm.Inherited, ibm.PolicyIDs = slices.Clone(ibm.Superseded), slices.Clone(ibm.Inherited), slices.Clone(ibm.PolicyIDs)
+		ibm.Ccoctl = slices.Clone(ibm.Ccoctl)
 	}
 	return &record
 }

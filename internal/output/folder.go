@@ -46,9 +46,11 @@ func (f *Folder) Owns(path string) bool { return f.owned[path].path != "" }
 
 // ManifestFolders maps the real path of each folder of manifests, which may be a link, to its name.
 func (f *Folder) ManifestFolders() map[string]string {
-	return map[string]string{
-		manifests.RealPath(f.path(ManifestsFolder)): ManifestsFolder, manifests.RealPath(f.path(afterInstallFolder)): afterInstallFolder,
+	folders := map[string]string{}
+	for _, name := range []string{ManifestsFolder, afterInstallFolder, patchesFolder} {
+		folders[manifests.RealPath(f.path(name))] = name
 	}
+	return folders
 }
 
 // Contents is an output folder as a run found it.
@@ -117,7 +119,7 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 		found.mode = info.Mode()
 	}
 	switch owned := f.owned[path]; {
-	case filepath.Dir(path) == caFolder:
+	case filepath.Dir(path) == CAFolder:
 		found.certificates = data
 	case owned.isSecret() && f.isIntact(owned, data, comparison):
 		found.intact, found.header = true, f.headerOf(owned)

@@ -102,11 +102,11 @@ func NewRemoval(c *Contents, preview *inventory.Inventory) Plan {
 func NewDestruction(c *Contents, installID string, hasState bool) Plan {
 	p := Plan{folder: c.Folder}
 	for _, path := range slices.Sorted(maps.Keys(c.found)) {
-		// Without its record, nothing shows whose a file in ca/ is.
-		if isCA := filepath.Dir(path) == caFolder; c.found[path].Install == installID || isCA && c.Owns(path) {
+		// Only the state shows whose a file in ca/ or patches/ is.
+		if isCA := filepath.Dir(path) == CAFolder; c.found[path].Install == installID || (isCA || filepath.Dir(path) == patchesFolder) && c.Owns(path) {
 			p.removals = append(p.removals, path)
 		} else if isCA && !hasState {
-			p.Warnings.Add(problem.New(c.path(caFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
+			p.Warnings.Add(problem.New(c.path(CAFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
 		}
 	}
 	return p

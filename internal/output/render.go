@@ -19,11 +19,12 @@ import (
 const (
 	ManifestsFolder    = "manifests"
 	afterInstallFolder = "after-install"
-	caFolder           = "ca"
+	patchesFolder      = "patches"
+	CAFolder           = "ca"
 	scratchFolder      = ".credmint-tmp"
 )
 
-var subfolders = []string{ManifestsFolder, afterInstallFolder, caFolder}
+var subfolders = []string{ManifestsFolder, afterInstallFolder, patchesFolder, CAFolder}
 
 // file is one file that the state accounts for.
 type file struct {
@@ -36,7 +37,7 @@ type file struct {
 }
 
 func (f file) folder() string { return filepath.Dir(f.path) }
-func (f file) isCA() bool     { return f.folder() == caFolder }
+func (f file) isCA() bool     { return f.folder() == CAFolder }
 func (f file) isSecret() bool { return f.record != nil && !f.isCA() }
 
 func (f file) mode() fs.FileMode {
@@ -67,14 +68,17 @@ func filesOf(inv *inventory.Inventory) []file {
 		}
 		if record.TLS != nil && record.TLS.File != "" {
 			render := func() ([]byte, error) { return pki.PublicCertificates(record.TLS).PEM(), nil }
-			others = append(others, file{path: filepath.Join(caFolder, record.TLS.File), record: record, render: render})
+			others = append(others, file{path: filepath.Join(CAFolder, record.TLS.File), record: record, render: render})
 		}
 	}
 	return slices.Concat(namespaces, secrets, others)
 }
 
 func objectPath(object state.Object) string {
-	if object.AfterInstall {
+	switch {
+	case object.Patch:
+		return filepath.Join(patchesFolder, object.File)
+	case object.AfterInstall:
 		return filepath.Join(afterInstallFolder, object.File)
 	}
 	return filepath.Join(ManifestsFolder, object.File)

@@ -56,7 +56,7 @@ func (h hierarchy) packedDigest(record *state.Record) string {
 	_ = encoder.Encode(request.Packaging)
 	_ = encoder.Encode(request.Shape)
 	chain, trusted := h.chain(record.TLS.Current), h.trusted(record)
-	if !request.Packaging.HoldsTrust() {
+	if !request.Packaging.HoldsTrust() && !request.Packaging.WithRoot {
 		chain, trusted = chain.Served(), nil
 	}
 	for _, certificates := range []tls.Certificates{chain, trusted} {

@@ -58,7 +58,7 @@ func (p *Provided) explainMissing(namespace string) (message, hint string) {
 func (p *planner) usersOfNamespaces(objects []draft) map[string]func(message, hint string) manifests.Problem {
 	users := map[string]func(message, hint string) manifests.Problem{}
 	for _, d := range objects {
-		if d.Namespace != "" && !d.AfterInstall {
+		if d.Namespace != "" && !d.AfterInstall && !d.Patch {
 			users[d.Namespace] = func(message, hint string) manifests.Problem {
 				return manifests.Problem{Object: inventory.IDOf(d.Object).String(), Message: message, Hint: hint}
 			}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -33,12 +34,24 @@ func newDraft(apiVersion, kind string, ref manifests.Ref, body any) draft {
 
 // objects evaluates the rules against the namespaces.
 func (p *planner) objects() []draft {
-	drafts := slices.Concat(p.accounts(), p.bindings())
+	drafts := slices.Concat(p.accounts(), p.bindings(), p.patches())
 	for _, body := range p.inv.Catalog.Rules.AfterInstall {
 		var header metav1.PartialObjectMetadata
 		_ = json.Unmarshal(body, &header) // placeObjects reports a body that does not parse.
 		d := newDraft(header.APIVersion, header.Kind, manifests.Ref{Namespace: header.Namespace, Name: header.Name}, body)
 		d.AfterInstall = true
+		drafts = append(drafts, d)
+	}
+	return drafts
+}
+
+// patches points OpenShift at the certificates that serve it.
+func (p *planner) patches() (drafts []draft) {
+	for _, record := range openshift.Serving(p.inv.Records) {
+		id := openshift.Endpoints[record.Placement.Serves].Object
+		config, _ := openshift.Config{}.With(record)
+		d := newDraft(id.APIVersion, id.Kind, id.Ref(), config)
+		d.Patch, d.Shared = true, true
 		drafts = append(drafts, d)
 	}
 	return drafts
@@ -63,7 +76,7 @@ func (p *planner) bindings() (drafts []draft) {
 	return drafts
 }
 
-// render returns a draft's body with its identity, and annotated with the install's ID.
+// render returns a draft's body with its identity and, unless it is a patch, the install's ID.
 func (d draft) render(installID string) ([]byte, error) {
 	data, err := json.Marshal(d.body)
 	var object unstructured.Unstructured
@@ -78,9 +91,11 @@ func (d draft) render(installID string) ([]byte, error) {
 	object.SetKind(d.Kind)
 	object.SetNamespace(d.Namespace)
 	object.SetName(d.Name)
-	annotations := map[string]string{manifests.InstallAnnotation: installID}
-	maps.Copy(annotations, object.GetAnnotations())
-	object.SetAnnotations(annotations)
+	if !d.Patch {
+		annotations := map[string]string{manifests.InstallAnnotation: installID}
+		maps.Copy(annotations, object.GetAnnotations())
+		object.SetAnnotations(annotations)
+	}
 	return json.Marshal(object.Object)
 }
 

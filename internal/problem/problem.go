@@ -76,6 +76,19 @@ func (o Origins) Problem(record *state.Record, field, message, hint string, comm
 	return In(record, message, hint, commands...)
 }
 
+// GroupOrigin is an Origin that knows which object named each of its resource groups.
+type GroupOrigin interface {
+	GroupProblem(group, message, hint string) manifests.Problem
+}
+
+// OfGroup points at the annotation that limits some of a record's grants to a resource group.
+func (o Origins) OfGroup(record *state.Record, group, message, hint string) manifests.Problem {
+	if origin, knows := o[record.Secret].(GroupOrigin); knows {
+		return origin.GroupProblem(group, message, hint)
+	}
+	return In(record, message, hint)
+}
+
 // In returns a problem that names a credential.
 func In(record *state.Record, message, hint string, commands ...advice.Command) manifests.Problem {
 	return WithAdvice(manifests.Problem{Object: string(record.Kind) + " " + record.Secret.String(), Message: message}, hint, commands...)

@@ -116,11 +116,11 @@ func (p *planner) store(request *requests.Request) {
 	record.Orphaned, record.Successor = false, nil
 	switch {
 	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
-		record.IBM.Requested = request.Grants
+		record.IBM.Requested, record.IBM.InGroups = request.Grants, request.InGroups
 		iam.PassThrough(record, p.PassthroughKey)
 		p.setContent(record, inventory.APIKey(p.PassthroughKey))
 	case request.Kind == state.KindAPIKey:
-		record.IBM.Requested = request.Grants
+		record.IBM.Requested, record.IBM.InGroups = request.Grants, request.InGroups
 		p.plan.Keys = append(p.plan.Keys, record.Secret)
 	case request.TLS != nil:
 		p.storeCertificate(record, request)

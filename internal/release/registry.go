@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,22 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-func readRegistry(ctx context.Context, text string, opts Options) (*Image, error) {
+// readFrom goes without the install-config's proxy if that cannot be reached, as it may serve only the cluster's network.
+func readFrom(ctx context.Context, text string, opts Options) (*Image, error) {
+	image, err := readThrough(ctx, text, opts)
+	if opts.Proxy == nil || !errors.Is(err, errProxy) {
+		return image, err
+	}
+	opts.Proxy = nil
+	image, directErr := readThrough(ctx, text, opts)
+	if directErr != nil {
+		return nil, fmt.Errorf("%s; without it: %w", err.Error(), directErr)
+	}
+	image.Failures = []string{err.Error()}
+	return image, nil
+}
+
+func readThrough(ctx context.Context, text string, opts Options) (*Image, error) {
 	ref, err := parseReference(text)
 	if err != nil {
 		return nil, err
@@ -25,17 +41,24 @@ func readRegistry(ctx context.Context, text string, opts Options) (*Image, error
 			return nil, &InputError{Err: err}
 		}
 	}
-	image, err := pull(ctx, ref, login, opts)
+	network := newNetwork(opts)
+	defer network.CloseIdleConnections()
+	image, err := pull(ctx, ref, login, network, opts)
+	if err == nil {
+		image.Place = text
+		return image, nil
+	}
+	err = cmp.Or(network.explain(), err)
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		return nil, explain(refusal, ref.Context(), login)
 	}
-	return image, err
+	return nil, err
 }
 
-func pull(ctx context.Context, ref name.Reference, login authn.Authenticator, opts Options) (*Image, error) {
+func pull(ctx context.Context, ref name.Reference, login authn.Authenticator, network http.RoundTripper, opts Options) (*Image, error) {
 	puller, err := remote.NewPuller(
 		remote.WithAuth(login),
-		remote.WithTransport(guardedTransport{next: remote.DefaultTransport, stall: StallTimeout}),
+		remote.WithTransport(guardedTransport{next: network, stall: StallTimeout}),
 		remote.WithUserAgent("credmint"),
 	)
 	if err != nil {

@@ -4,7 +4,10 @@ package release
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
+	"net/http"
+	"net/url"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -19,6 +22,11 @@ type Options struct {
 	// Keep picks the files to hold in memory; nil keeps all. It may be shown a
 	// file that a later layer replaces, or whose layer then fails verification.
 	Keep func(name string, data []byte) bool
+
+	Mirrors []Mirror
+	// Roots replaces the system's CAs, and Proxy the one in the environment.
+	Roots *x509.CertPool
+	Proxy func(*http.Request) (*url.URL, error)
 }
 
 // Image is what a release image holds.
@@ -30,6 +38,9 @@ type Image struct {
 	Version string
 	// Files are the YAML and JSON files directly in release-manifests/, by name.
 	Files []File
+	// Place is the reference that was read from a registry. Failures says why each way that was tried before did not work.
+	Place    string
+	Failures []string
 }
 
 // File is one file of release-manifests/.

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -75,7 +76,7 @@ func TestEverySourceGivesTheSameFiles(t *testing.T) {
 			want := &release.Image{Digest: tc.digest, Version: "4.20.1", Files: []release.File{
 				{Name: "a.yaml", Data: []byte("a")}, {Name: "b.yml", Data: []byte("b")}, {Name: "c.json", Data: []byte("c")},
 			}}
-			if diff := cmp.Diff(want, got); diff != "" {
+			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(release.Image{}, "Place")); diff != "" {
 				t.Error(diff)
 			}
 			if done != total || total == 0 {

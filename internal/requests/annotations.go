@@ -21,6 +21,9 @@ const (
 	registriesAnnotation   = manifests.AnnotationPrefix + "registries"
 	accountsAnnotation     = manifests.AnnotationPrefix + "service-accounts"
 	namespacesAnnotation   = manifests.AnnotationPrefix + "namespace-selector"
+	extendsAnnotation      = manifests.AnnotationPrefix + "extends"
+	groupAnnotation        = manifests.AnnotationPrefix + "resource-group"
+	servesAnnotation       = manifests.AnnotationPrefix + "serves"
 	lastAppliedAnnotation  = "kubectl.kubernetes.io/last-applied-configuration"
 	annotationListSplitter = ", \t\r\n"
 )
@@ -34,6 +37,9 @@ var annotationKinds = map[string][]string{
 	issuerAnnotation:     {"NifiCluster", "postgresql"},
 	registriesAnnotation: {"Secret"},
 	accountsAnnotation:   {"Secret"},
+	extendsAnnotation:    {"CredentialsRequest"},
+	groupAnnotation:      {"CredentialsRequest"},
+	servesAnnotation:     {"Certificate"},
 	namespacesAnnotation: {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
 }
 

@@ -111,7 +111,7 @@ func (h *hierarchy) addExplicit(o *manifests.Object) {
 }
 
 func (h *hierarchy) addDerived(d workloads.Certificate) {
-	c := &certificate{Certificate: d, derived: true, checker: &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}}
+	c := &certificate{Certificate: d, derived: true, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}}
 	winner, data := h.secret(c.secret())
 	if len(data) == 1 && data["password"] != nil {
 		winner = nil // NiFiKop's stub, which is there to be replaced.
@@ -259,7 +259,7 @@ func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
 	if d.CASecret == "" || inInput || h.Requests[of] == nil || h.Requests[of].TLS == nil {
 		return
 	}
-	c := &checker{b: h.builder, origin: Origin{d.Origin.Object, d.Origin.Field}}
+	c := &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}
 	c.name("", d.CASecret)
 	c.entryName("", d.CAEntry)
 	r := &Request{Secret: ref, Kind: state.KindTrust, Origin: c.origin, Trust: &state.Trust{Of: of, Entry: d.CAEntry}}

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -51,12 +52,18 @@ func (b *builder) addCredentialsRequests() {
 		case !ours && (kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM") || suggest.Closest(kind, sortedKeys(providerPlatforms)) != ""):
 			b.checker(o).fail(providerKindField, fmt.Sprintf("%q is not a provider", kind), suggest.Hint(kind, sortedKeys(providerPlatforms)))
 		case !ours:
-			b.skip(o, "it is for another cloud ("+kind+")")
+			b.skipOtherCloud(o, "it is for another cloud ("+kind+")")
+		case platform != b.Platform && !b.Unfiltered && o.Annotations[extendsAnnotation] == "true":
+			b.skip(o, fmt.Sprintf("it extends a request for platform %s, and this is %s", platform, b.Platform))
 		case platform != b.Platform && !b.Unfiltered:
-			b.skip(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, b.Platform))
+			b.skipOtherCloud(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, b.Platform))
 		default:
 			b.addCredentialsRequest(o, selection)
 		}
+	}
+	if !b.Unfiltered {
+		b.addExtensions(objects)
+		b.addNetworkGrants()
 	}
 }
 
@@ -110,7 +117,14 @@ func (b *builder) addCredentialsRequest(o *manifests.Object, selection *selectio
 		return
 	}
 	c.metadata()
-	r.Placement.Selector, r.Grants = c.selector(), c.grants()
+	group := c.resourceGroup()
+	grants := c.grants(group)
+	r.Placement.Selector = c.selector()
+	if c.flag(extendsAnnotation, false) {
+		c.extend(Extension{Object: o, Secret: r.Secret, Grants: grants, group: group}, r.Placement.Selector)
+		return
+	}
+	r.grant(o, group, grants)
 	if other, _ := b.secret(r.Secret); other != nil {
 		c.add(secondClaim(c.origin, "spec.secretRef", r.Secret, other))
 	}
@@ -121,7 +135,8 @@ func (b *builder) addCredentialsRequest(o *manifests.Object, selection *selectio
 
 var roleCRN = regexp.MustCompile(`^crn:v1:[a-z-]+:[a-z]+:[a-z0-9.-]+::[^:\s]*::(role|serviceRole|customRole):[^:\s]+$`)
 
-func (c *checker) grants() []ibmcloud.Grant {
+// grants takes the resource group that the request's annotation names, or "".
+func (c *checker) grants(group string) []ibmcloud.Grant {
 	spec, problems := manifests.DecodeStrict[providerSpec](c.origin.Object, providerField)
 	c.add(problems...)
 	switch {
@@ -149,13 +164,13 @@ func (c *checker) grants() []ibmcloud.Grant {
 				c.fail(roleField, fmt.Sprintf("%q is not a role's CRN", shown(role)), "write it like crn:v1:bluemix:public:iam::::role:Viewer")
 			}
 		}
-		c.target(field+".attributes", policy.Attributes)
+		c.target(field+".attributes", policy.Attributes, group)
 		grants = append(grants, ibmcloud.Grant{Target: policy.Attributes, Roles: policy.Roles})
 	}
 	return ibmcloud.Merge(grants...)
 }
 
-func (c *checker) target(field string, target ibmcloud.Target) {
+func (c *checker) target(field string, target ibmcloud.Target, group string) {
 	for i, attribute := range target {
 		at := fmt.Sprintf("%s[%d]", field, i)
 		c.text(at+".name", attribute.Name)
@@ -174,7 +189,10 @@ func (c *checker) target(field string, target ibmcloud.Target) {
 	if !target.Complete() {
 		c.fail(field, "names no service", "add serviceName, serviceType, service_group_id, resourceGroupId, or resourceType: resource-group")
 	}
-	if target.ManagesAccount() && (c.b.Settings.ResourceGroup != "" || target.Group() != "") {
+	if group != "" && target.In(group).Equal(target) {
+		c.fail(field, "names a resource group, and so does "+groupAnnotation, "keep the annotation alone")
+	}
+	if target.ManagesAccount() && cmp.Or(group, c.b.Settings.ResourceGroup, target.Group()) != "" {
 		c.warn(field, fmt.Sprintf("a policy on %s that is limited to a resource group may grant nothing, as that service manages the whole account", target),
 			"credmint does not widen it; if the component needs this access, grant it yourself")
 	}

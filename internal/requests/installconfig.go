@@ -13,6 +13,9 @@ import (
 // InstallConfig is what credmint takes from an install-config.yaml.
 type InstallConfig struct {
 	Name, Platform, ResourceGroup, FeatureSet, PullSecret string
+	// NetworkResourceGroup holds an existing VPC. Domain is the name and the base domain, or "" if either is missing.
+	NetworkResourceGroup, Domain string
+	Network                      Network
 	// Capabilities is nil when the file has no such stanza.
 	Capabilities *[]string
 	Warnings     manifests.Problems
@@ -42,13 +45,21 @@ type installConfigFile struct {
 	Metadata struct {
 		Name string `json:"name"`
 	} `json:"metadata"`
+	BaseDomain      string `json:"baseDomain"`
 	CredentialsMode string `json:"credentialsMode"`
 	FeatureSet      string `json:"featureSet"`
 	PullSecret      string `json:"pullSecret"`
 	Platform        map[string]struct {
-		IBMCloudGroup string `json:"resourceGroupName"`
-		PowerVSGroup  string `json:"powervsResourceGroup"`
+		IBMCloudGroup string            `json:"resourceGroupName"`
+		PowerVSGroup  string            `json:"powervsResourceGroup"`
+		NetworkGroup  string            `json:"networkResourceGroupName"`
+		Endpoints     []serviceEndpoint `json:"serviceEndpoints"`
 	} `json:"platform"`
+
+	DigestSources  []ImageSource `json:"imageDigestSources"`
+	ContentSources []ImageSource `json:"imageContentSources"`
+	TrustBundle    string        `json:"additionalTrustBundle"`
+	Proxy          Proxy         `json:"proxy"`
 }
 
 type capabilitiesStanza struct {
@@ -74,6 +85,10 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 	file, problems := manifests.Decode[installConfigFile](o, "")
 	c.add(problems...)
 	config := InstallConfig{Name: file.Metadata.Name, FeatureSet: cmp.Or(file.FeatureSet, defaultFeatureSet), PullSecret: file.PullSecret}
+	config.Network = Network{ImageSources: slices.Concat(file.DigestSources, file.ContentSources), TrustBundle: file.TrustBundle, Proxy: file.Proxy}
+	if config.Name != "" && file.BaseDomain != "" {
+		config.Domain = config.Name + "." + strings.TrimSuffix(file.BaseDomain, ".")
+	}
 	c.checkSpelling("", "featureSet", "capabilities")
 	oneOf(c, "featureSet", config.FeatureSet, FeatureSets...)
 	if len(file.Platform) != 1 {
@@ -83,7 +98,9 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 		config.Platform = platform
 		if slices.Contains(Platforms, platform) {
 			config.ResourceGroup = cmp.Or(settings.IBMCloudGroup, settings.PowerVSGroup)
-			c.checkSpelling("platform."+platform, "resourceGroupName", "powervsResourceGroup")
+			config.NetworkResourceGroup, config.Network.EndpointsField = settings.NetworkGroup, "platform."+platform+".serviceEndpoints"
+			config.Network.Endpoints = c.endpoints(config.Network.EndpointsField, settings.Endpoints)
+			c.checkSpelling("platform."+platform, "resourceGroupName", "powervsResourceGroup", "networkResourceGroupName", "serviceEndpoints")
 		} else if suggest.Closest(platform, Platforms) != "" {
 			oneOf(c, "platform", platform, Platforms...)
 		}
@@ -98,7 +115,7 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 	return config, b.Problems
 }
 
-// checkSpelling refuses a near miss of a field whose absence would change what is granted.
+// checkSpelling refuses a near miss of a field whose absence would change what is granted, or where the admin's key goes.
 // Other fields are the installer's to judge.
 func (c *checker) checkSpelling(parent string, fields ...string) {
 	for _, key := range c.origin.Object.Keys(parent) {

@@ -19,6 +19,7 @@ func TestInstallConfig(t *testing.T) {
 	want := requests.InstallConfig{
 		Name: "demo", Platform: "ibmcloud", ResourceGroup: "prod", FeatureSet: "Default", PullSecret: "{}",
 		Capabilities: &[]string{"Later", "MachineAPI", "Storage", "baremetal", "marketplace", "openshift-samples"},
+		Network:      requests.Network{EndpointsField: "platform.ibmcloud.serviceEndpoints"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || len(problems) > 0 {
 		t.Errorf("%v\n%s", problems, diff)

@@ -47,7 +47,7 @@ func (b *builder) readIssuers(derived []workloads.Issuer) map[issuerKey]*issuer 
 	issuers := map[issuerKey]*issuer{}
 	for _, d := range derived {
 		issuers[issuerKey{d.Kind, d.Ref}] = &issuer{
-			origin: Origin{d.Origin.Object, d.Origin.Field}, derived: true, ca: d.CA,
+			origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}, derived: true, ca: d.CA,
 			certificateEntry: cmp.Or(d.CertificateEntry, tls.CertificateEntry), keyEntry: cmp.Or(d.KeyEntry, tls.KeyEntry),
 		}
 	}

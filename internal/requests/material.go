@@ -46,7 +46,7 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 			"append the CAs above it, up to the root")
 	}
 	return &Request{
-		Secret: o.Ref(), Kind: state.KindCA, Origin: Origin{o, entryField(o, i.keyEntry)}, Placement: state.Placement{Withheld: true},
+		Secret: o.Ref(), Kind: state.KindCA, Origin: Origin{Object: o, derivedAt: entryField(o, i.keyEntry)}, Placement: state.Placement{Withheld: true},
 		TLS: &state.Request{Supplied: chain, Signs: true}, SuppliedKey: string(manifests.Text(data[i.keyEntry])),
 	}
 }

@@ -35,6 +35,10 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
 		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
 	}
+	if !c.derived {
+		r.Placement.Serves = c.serves()
+		r.TLS.Packaging.WithRoot = r.Placement.Serves != ""
+	}
 	if c.Annotated != nil {
 		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
 	}

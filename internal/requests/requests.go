@@ -23,6 +23,8 @@ type Options struct {
 	Settings state.Settings
 	// Version is the release's, when it is known.
 	Version string
+	// ClusterDomain is the install-config's name and base domain, when they are known.
+	ClusterDomain string
 	// Logins is nil when no registry login was given.
 	Logins *registryauth.Logins
 	// Known holds what is already minted.
@@ -40,7 +42,9 @@ type Request struct {
 	Origin    Origin
 	Placement state.Placement
 
-	Grants []ibmcloud.Grant
+	// Grants are in the install's resource group, and InGroups in others, by name.
+	Grants   []ibmcloud.Grant
+	InGroups map[string][]ibmcloud.Grant
 
 	TLS         *state.Request
 	SuppliedKey string
@@ -58,6 +62,8 @@ type Origin struct {
 	Object *manifests.Object
 	// derivedAt stands for every field of a request that an operator's resource implies.
 	derivedAt string
+	// groups holds the object that names each of the request's other resource groups.
+	groups map[string]*manifests.Object
 }
 
 // Problem blames a field of the request.
@@ -72,12 +78,16 @@ func (o Origin) Problem(field, message, hint string) manifests.Problem {
 type Skip struct {
 	Object *manifests.Object
 	Reason string
+	// OtherCloud means that it is for another cloud or platform, as most of a release's are.
+	OtherCloud bool
 }
 
 // Set is all that the input asks for.
 type Set struct {
 	Requests map[manifests.Ref]*Request
-	Rules    state.Rules
+	// Extensions lists those that Requests has taken in.
+	Extensions []Extension
+	Rules      state.Rules
 	// Namespaces are the input's.
 	Namespaces []corev1.Namespace
 	// Platform is the one that was given or, failing that, the only one in the input.
@@ -183,7 +193,11 @@ func (b *builder) one(group, kind string, ref manifests.Ref) *manifests.Object {
 }
 
 func (b *builder) skip(o *manifests.Object, reason string) {
-	b.Skipped = append(b.Skipped, Skip{o, reason})
+	b.Skipped = append(b.Skipped, Skip{Object: o, Reason: reason})
+}
+
+func (b *builder) skipOtherCloud(o *manifests.Object, reason string) {
+	b.Skipped = append(b.Skipped, Skip{Object: o, Reason: reason, OtherCloud: true})
 }
 
 // claim adds a request, unless another has its Secret.
@@ -197,8 +211,11 @@ func (b *builder) claim(r *Request, field string) bool {
 }
 
 func secondClaim(origin Origin, field string, secret manifests.Ref, first *manifests.Object) manifests.Problem {
-	return origin.Problem(field, fmt.Sprintf("Secret %s is also claimed by %s (%s)", secret, first, first.Position()),
-		"give one of them another Secret, or remove one")
+	hint := "give one of them another Secret, or remove one"
+	if first.Kind == "CredentialsRequest" && origin.Object.Kind == first.Kind {
+		hint += "; to add one's policies to the other's, annotate it with " + extendsAnnotation + `: "true"`
+	}
+	return origin.Problem(field, fmt.Sprintf("Secret %s is also claimed by %s (%s)", secret, first, first.Position()), hint)
 }
 
 // secret returns an input Secret that holds data, with that data decoded.

@@ -40,6 +40,9 @@ var handlers = map[schema.GroupKind]handler{
 	// OpenShift 3 had it in the core group, and oc still accepts that.
 	{Kind: "DeploymentConfig"}: {check: checkPodAt(templateSpec)},
 
+	{Group: "operator.openshift.io", Kind: "IngressController"}: {check: checkIngressController},
+	{Group: "config.openshift.io", Kind: "APIServer"}:           {check: checkAPIServer},
+
 	certificateKind:    {makes: secretNamedBy("spec.secretName")},
 	serviceAccountKind: {makes: openShiftAccountSecrets},
 	{Kind: "Service"}:  {makes: servingCertificate},

@@ -108,6 +108,7 @@ var programs = []Program{
 	{"spilo", labelled("application", "spilo"), ReloadsFiles, true},
 	{"pooler", labelled("application", "db-connection-pooler"), KeepsOldFiles, true},
 	{"nifi", func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, KeepsOldFiles, true},
+	{"router", func(namespace string, _ map[string]string) bool { return namespace == "openshift-ingress" }, ReloadsFiles, true},
 	// The cloud controller's operator rolls it whenever the Secret changes.
 	{"cloud-controller", func(namespace string, _ map[string]string) bool {
 		return namespace == "openshift-cloud-controller-manager"

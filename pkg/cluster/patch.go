@@ -12,7 +12,10 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-func mergePatch[T any](ctx context.Context, c *Client, id ID, patch T) error {
+// MergePatch sets the fields that a value has in JSON.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func MergePatch[T any](ctx context.Context, c *Client, id ID, patch T) error {
 	data, err := json.Marshal(patch)
 	if err == nil {
 		_, err = c.resource(id).Patch(ctx, id.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
@@ -23,12 +26,19 @@ func mergePatch[T any](ctx context.Context, c *Client, id ID, patch T) error {
 	return nil
 }
 
+// RetryOnConflict repeats a read and write while someone else changes the object in between.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func RetryOnConflict(update func() error) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, update)
+}
+
 // EditPullSecrets adds and removes a ServiceAccount's pull secrets, and keeps
 // the others. Server-side apply cannot: it replaces that list whole.
 //
 // Deprecated: It is for credmint's own use. Use client-go.
 func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []string) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return RetryOnConflict(func() error {
 		object, err := c.Get(ctx, id)
 		if object == nil {
 			return err
@@ -48,7 +58,7 @@ func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []strin
 		if slices.Equal(list, account.ImagePullSecrets) {
 			return nil
 		}
-		return mergePatch(ctx, c, id, struct {
+		return MergePatch(ctx, c, id, struct {
 			Metadata    metav1.ObjectMeta             `json:"metadata"`
 			PullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
 		}{metav1.ObjectMeta{ResourceVersion: account.ResourceVersion}, list})
@@ -64,7 +74,7 @@ func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) err
 	for _, entry := range entries {
 		removed[entry] = nil
 	}
-	return mergePatch(ctx, c, id, map[string]map[string]*string{"data": removed})
+	return MergePatch(ctx, c, id, map[string]map[string]*string{"data": removed})
 }
 
 // RemoveAnnotation deletes an annotation, whoever wrote it.
@@ -82,5 +92,5 @@ func (c *Client) Annotate(ctx context.Context, id ID, key, value string) error {
 }
 
 func (c *Client) setAnnotation(ctx context.Context, id ID, key string, value *string) error {
-	return mergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
+	return MergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
 }

@@ -120,7 +120,7 @@ func (c *Client) Restart(ctx context.Context, id ID, at time.Time) error {
 	text := at.UTC().Format(time.RFC3339Nano)
 	patch.Metadata.Annotations = map[string]string{manifests.RestartedAnnotation: text}
 	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: text}
-	return mergePatch(ctx, c, id, patch)
+	return MergePatch(ctx, c, id, patch)
 }
 
 // Evict asks for a pod's deletion. The error is TooManyRequests while a disruption budget forbids it. A pod that is gone is no error.

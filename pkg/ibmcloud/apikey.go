@@ -3,8 +3,10 @@ package ibmcloud
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -40,8 +42,32 @@ type NewKey struct {
 	Mark  Mark
 }
 
-// NewKeyValue returns 260 random bits as letters and digits, which every consumer can quote.
-func NewKeyValue() string { return rand.Text() + rand.Text() }
+// NewKeyValue returns 44 random URL-safe characters. IBM's own keys have that shape, so secret scanners know it.
+func NewKeyValue() string {
+	random := make([]byte, 33)
+	rand.Read(random)
+	return base64.RawURLEncoding.EncodeToString(random)
+}
+
+// CreatedKey is a key that IAM has made.
+type CreatedKey struct {
+	ID string
+	// Value is the one that IAM gave it, which may not be the one that was supplied. It is empty if the reply was lost.
+	Value string
+}
+
+// usableValue rules out a reply that masks the value, or leaves it out.
+var usableValue = regexp.MustCompile(`^[A-Za-z0-9_.~+/=-]{32,}$`)
+
+func (k NewKey) created(reply *iamidentityv1.APIKey) CreatedKey {
+	if reply == nil {
+		return CreatedKey{}
+	}
+	if given := value(reply.Apikey); usableValue.MatchString(given) {
+		return CreatedKey{value(reply.ID), given}
+	}
+	return CreatedKey{value(reply.ID), k.Value}
+}
 
 // Keys lists an identity's keys.
 func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error) {
@@ -66,13 +92,21 @@ func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error)
 	return keys, err
 }
 
-// CreateKey adds a key and returns its ID. attempted says that it may exist already.
+// CreateKey is AddKey, and returns only the key's ID.
+//
+// Deprecated: Use AddKey, as IAM may give the key another value.
 func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attempted bool) (id string, err error) {
+	created, err := c.AddKey(ctx, iamID, key, attempted)
+	return created.ID, err
+}
+
+// AddKey gives an identity a key. attempted says that the key may exist already.
+func (c *Client) AddKey(ctx context.Context, iamID string, key NewKey, attempted bool) (created CreatedKey, err error) {
 	find := func() (bool, error) {
 		keys, err := c.Keys(ctx, iamID)
 		i := slices.IndexFunc(keys, func(k Key) bool { return k.Mark == key.Mark })
 		if i >= 0 {
-			id = keys[i].ID
+			created.ID = keys[i].ID
 		}
 		return i >= 0, err
 	}
@@ -84,18 +118,18 @@ func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attemp
 			})
 		})
 		if err == nil {
-			id = *reply.ID
+			created = key.created(reply)
 		}
 		return err
 	}
 	err = c.createOnce(ctx, attempted, find, func() error {
-		created, err := c.whileMissing(ctx, await, send)
-		if !created && err == nil {
-			err = fmt.Errorf("%s: IAM does not know %s", op.what, iamID)
+		found, err := c.whileMissing(ctx, await, send)
+		if !found && err == nil {
+			err = fmt.Errorf("%s: IAM does not know %s: %w", op.what, iamID, ErrUnresolved)
 		}
 		return err
 	})
-	return id, err
+	return created, err
 }
 
 // DeleteKey revokes a key. One that is already gone is no error.

@@ -111,7 +111,9 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 		a := &attempt{}
 		if !op.anonymous {
 			var err error
-			if a.token, err = c.adminToken(ctx, refused); err != nil {
+			if a.token, err = c.adminToken(ctx, refused); errors.Is(err, ErrTokenRefused) {
+				return nil, err
+			} else if err != nil {
 				// Not wrapped: a 404 from the token endpoint must not read as "already deleted".
 				return nil, cmp.Or(context.Cause(ctx), errors.New(op.what+": "+err.Error()))
 			}

@@ -18,7 +18,10 @@ import (
 // Config says where IAM is and how to treat it.
 type Config struct {
 	Endpoints Endpoints
-	APIKey    string
+	// The admin signs in with the first of these that is set. Token is a bearer token, which the client cannot renew.
+	APIKey         string
+	Token          string
+	TrustedProfile TrustedProfile
 	// Concurrency is the most calls in flight; the default is 16.
 	Concurrency int
 	// Timeout is each call's deadline; the default is 30 seconds.
@@ -38,6 +41,8 @@ type Client struct {
 	groups         *resourcemanagerv2.ResourceManagerV2
 	account, admin string
 	slots          chan struct{}
+	// groupNames holds the names that were looked up, by ID.
+	groupNames sync.Map
 
 	pauseLock   sync.Mutex
 	pausedUntil time.Time
@@ -46,7 +51,7 @@ type Client struct {
 	token     string
 }
 
-// Connect exchanges the admin's key for a token.
+// Connect signs the admin in.
 func Connect(ctx context.Context, config Config) (*Client, error) {
 	if config.Endpoints.IAM == "" || config.Endpoints.ResourceManager == "" {
 		return nil, errors.New("both IBM Cloud endpoints must be given")
@@ -79,7 +84,10 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	claims := claimsOf(token)
-	if c.account, c.admin = claims.Account.BSS, claims.IAMID; c.account == "" {
+	switch c.account, c.admin = claims.Account.BSS, claims.IAMID; {
+	case c.account == "" && config.APIKey == "" && config.Token != "":
+		return nil, fmt.Errorf("%w: it is no access token for an account", ErrTokenRefused)
+	case c.account == "":
 		return nil, fmt.Errorf("the token from %s names no account; is that IBM Cloud IAM?", config.Endpoints.IAM)
 	}
 	return c, nil
@@ -93,30 +101,3 @@ func (c *Client) Identity() string { return c.admin }
 
 // Close releases the connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-// ErrNoGroup means that a resource group's name matched none, or several.
-var ErrNoGroup = errors.New("the resource group cannot be used")
-
-// ResourceGroup returns the ID of the one group with this name.
-func (c *Client) ResourceGroup(ctx context.Context, name string) (string, error) {
-	list, err := call(ctx, c, operation{what: "finding resource group " + name, needs: "Viewer on that resource group"},
-		func(ctx context.Context) (*resourcemanagerv2.ResourceGroupList, *core.DetailedResponse, error) {
-			return c.groups.ListResourceGroupsWithContext(ctx, &resourcemanagerv2.ListResourceGroupsOptions{AccountID: &c.account, Name: &name})
-		})
-	if err != nil {
-		return "", err
-	}
-	var ids []string
-	for _, group := range list.Resources {
-		if value(group.Name) == name && value(group.ID) != "" {
-			ids = append(ids, *group.ID)
-		}
-	}
-	switch {
-	case len(ids) == 0:
-		return "", fmt.Errorf("%w: this key sees no group named %q in account %s", ErrNoGroup, name, c.account)
-	case len(ids) > 1:
-		return "", fmt.Errorf("%w: this key sees %d groups named %q in account %s", ErrNoGroup, len(ids), name, c.account)
-	}
-	return ids[0], nil
-}

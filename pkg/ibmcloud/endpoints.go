@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
@@ -28,12 +29,22 @@ func ResolveEndpoints(domain, iam, resourceManager string) (Endpoints, error) {
 	}
 	// The second endpoint follows the first, so that redirecting IAM alone never sends its token to production.
 	follower := *iamURL
-	follower.Host = strings.Replace("."+iamURL.Host, ".iam.", ".resource-controller.", 1)[1:]
+	follower.Host = managerHost(iamURL.Host)
 	managerURL, err := parseEndpoint(cmp.Or(resourceManager, follower.String()))
 	if err != nil {
 		return Endpoints{}, err
 	}
 	return Endpoints{iamURL.String(), managerURL.String()}, nil
+}
+
+var privateRegion = regexp.MustCompile(`^private\.([a-z0-9-]+)\.iam\.`)
+
+// managerHost is the resource controller that goes with an IAM host. Only two regions have a private one of their own.
+func managerHost(iam string) string {
+	if match := privateRegion.FindStringSubmatch(iam); match != nil && match[1] != "us-south" && match[1] != "us-east" {
+		iam = "private.iam." + strings.TrimPrefix(iam, match[0])
+	}
+	return strings.Replace("."+iam, ".iam.", ".resource-controller.", 1)[1:]
 }
 
 func parseEndpoint(text string) (*url.URL, error) {

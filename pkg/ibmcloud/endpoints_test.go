@@ -9,9 +9,10 @@ func TestResolveEndpoints(t *testing.T) {
 	for given, want := range map[[3]string]Endpoints{
 		{}:                      {"https://iam.cloud.ibm.com", "https://resource-controller.cloud.ibm.com"},
 		{"https://Cloud.test/"}: {"https://iam.cloud.test", "https://resource-controller.cloud.test"},
-		{"", "https://private.eu.iam.cloud.test/"}: {"https://private.eu.iam.cloud.test", "https://private.eu.resource-controller.cloud.test"},
-		{"", "http://127.0.0.1:8080"}:              {"http://127.0.0.1:8080", "http://127.0.0.1:8080"},
-		{"cloud.test", "", "https://groups.test"}:  {"https://iam.cloud.test", "https://groups.test"},
+		{"", "https://private.eu-de.iam.cloud.test/"}:  {"https://private.eu-de.iam.cloud.test", "https://private.resource-controller.cloud.test"},
+		{"", "https://private.us-east.iam.cloud.test"}: {"https://private.us-east.iam.cloud.test", "https://private.us-east.resource-controller.cloud.test"},
+		{"", "http://127.0.0.1:8080"}:                  {"http://127.0.0.1:8080", "http://127.0.0.1:8080"},
+		{"cloud.test", "", "https://groups.test"}:      {"https://iam.cloud.test", "https://groups.test"},
 	} {
 		if got, err := ResolveEndpoints(given[0], given[1], given[2]); got != want || err != nil {
 			t.Errorf("%q: got %v, %v; want %v", given, got, err, want)

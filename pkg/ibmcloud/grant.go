@@ -144,6 +144,9 @@ func Subtract(grants, others []Grant) []Grant {
 	return rest
 }
 
+// Intersect returns the roles of grants that others hold on the same target.
+func Intersect(grants, others []Grant) []Grant { return Subtract(grants, Subtract(grants, others)) }
+
 func without(roles, removed []string) []string {
 	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return slices.Contains(removed, role) })
 }

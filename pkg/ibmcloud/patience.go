@@ -2,6 +2,8 @@ package ibmcloud
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -15,6 +17,12 @@ const (
 	// await, about 40 s, is for something that IAM has said is there.
 	await = 9
 )
+
+// Settling is how long a fresh object may stay hidden. It is what Terraform waits for a policy.
+const Settling = 5 * time.Minute
+
+// ErrUnresolved ends an error whose cause may be only that IAM is slow to show a fresh object.
+var ErrUnresolved = errors.New("IAM can take minutes to show what is new, so this is unresolved")
 
 const (
 	longestWait       = 32 // times Config.Backoff
@@ -62,6 +70,9 @@ func (c *Client) createOnce(ctx context.Context, attempted bool, find func() (bo
 			// The key's value or the policy's target is taken: an earlier attempt, or a proxy's replay, is slow to show.
 			if found, findErr := c.poll(ctx, await, find); found || findErr != nil {
 				return findErr
+			}
+			if hasStatus(err, http.StatusConflict) {
+				return fmt.Errorf("%w; an earlier attempt seems to have worked: %w", err, ErrUnresolved)
 			}
 		}
 		if !inDoubt(err) || tries == mostCreates {

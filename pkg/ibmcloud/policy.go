@@ -50,10 +50,10 @@ func policyOf(p *iampolicy.PolicyTemplateMetaData) Policy {
 	return policy
 }
 
-func policyOperation(verb string, target Target) operation {
+func (c *Client) policyOperation(verb string, target Target) operation {
 	needs := "Administrator on " + target.String()
 	if group := target.Group(); group != "" {
-		needs += " in resource group " + group
+		needs += " in resource group " + c.groupName(group)
 	}
 	return operation{what: verb + " the policy on " + target.String(), needs: needs}
 }
@@ -109,10 +109,18 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 		return append(roles, without(grant.Roles, roles)...)
 	})
 	if !found && err == nil {
-		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; edit or delete it",
-			policyID, grant.Target)
+		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; "+
+			"if it is not new, edit or delete it: %w", policyID, grant.Target, ErrUnresolved)
 	}
 	return policyID, err
+}
+
+// AwaitPolicy reports whether IAM shows a policy that it has made, allowing for one that is fresh.
+func (c *Client) AwaitPolicy(ctx context.Context, id string, target Target) (bool, error) {
+	return c.whileMissing(ctx, await, func() error {
+		_, _, err := c.getPolicy(ctx, id, target)
+		return err
+	})
 }
 
 func policyOn(target Target, policies []Policy) string {
@@ -130,7 +138,7 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		policyID = policyOn(grant.Target, policies)
 		return policyID != "", err
 	}
-	op := policyOperation("creating", grant.Target)
+	op := c.policyOperation("creating", grant.Target)
 	op.creates = true
 	send := func() error {
 		reply, err := call(ctx, c, op, func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
@@ -149,8 +157,10 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 	err = c.createOnce(ctx, false, find, send)
 	if hasStatus(err, http.StatusBadRequest, http.StatusNotFound) {
 		// The subject may be too fresh for the policy service to know.
-		if _, _, err := c.fetchServiceID(ctx, id.ID, await); err != nil {
+		if _, found, err := c.fetchServiceID(ctx, id.ID, await); err != nil {
 			return "", false, err
+		} else if !found {
+			return "", false, fmt.Errorf("%s: IAM does not know %s: %w", op.what, id.IAMID, ErrUnresolved)
 		}
 		_, pollErr := c.poll(ctx, glance, func() (bool, error) {
 			err = c.createOnce(ctx, false, find, send)
@@ -202,11 +212,11 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 		case len(roles) == len(policy.Roles):
 			return nil
 		case len(roles) == 0:
-			return c.remove(ctx, policyOperation("deleting", target), func(ctx context.Context) (*core.DetailedResponse, error) {
+			return c.remove(ctx, c.policyOperation("deleting", target), func(ctx context.Context) (*core.DetailedResponse, error) {
 				return c.policies.DeletePolicyWithContext(ctx, &iampolicy.DeletePolicyOptions{PolicyID: &policyID})
 			})
 		default:
-			_, err := call(ctx, c, policyOperation("changing", target),
+			_, err := call(ctx, c, c.policyOperation("changing", target),
 				func(ctx context.Context) (*iampolicy.Policy, *core.DetailedResponse, error) {
 					return c.policies.ReplacePolicyWithContext(ctx, &iampolicy.ReplacePolicyOptions{
 						PolicyID: &policyID, IfMatch: &etag, Type: new("access"), Description: stored.Description,
@@ -222,19 +232,24 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 // fetchPolicy returns nil for a policy that is gone.
 func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
 	_, err = c.whileMissing(ctx, waits, func() (err error) {
-		policy, err = call(ctx, c, policyOperation("reading", target),
-			func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
-				policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
-				if reply != nil {
-					etag = reply.Headers.Get("ETag")
-				}
-				return policy, reply, err
-			})
+		policy, etag, err = c.getPolicy(ctx, id, target)
 		return err
 	})
 	if policy != nil && value(policy.State) == "deleted" {
 		policy = nil
 	}
+	return policy, etag, err
+}
+
+func (c *Client) getPolicy(ctx context.Context, id string, target Target) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
+	policy, err = call(ctx, c, c.policyOperation("reading", target),
+		func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
+			policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
+			if reply != nil {
+				etag = reply.Headers.Get("ETag")
+			}
+			return policy, reply, err
+		})
 	return policy, etag, err
 }
 

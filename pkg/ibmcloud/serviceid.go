@@ -129,10 +129,17 @@ func (c *Client) marked(ctx context.Context, name string, mark Mark) ([]ServiceI
 	return slices.DeleteFunc(ids, func(id ServiceID) bool { return !id.Mark.SameCall(mark) }), err
 }
 
-// CreateServiceID makes a service ID together with its first key, which saves
-// a round trip. attempted says that an earlier run may have sent this call.
-// The key's ID is empty when the reply was lost; CreateKey then finds it.
+// CreateServiceID is AddServiceID, and returns only the key's ID.
+//
+// Deprecated: Use AddServiceID, as IAM may give the key another value.
 func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, key NewKey, attempted bool) (id ServiceID, keyID string, err error) {
+	id, created, err := c.AddServiceID(ctx, name, mark, key, attempted)
+	return id, created.ID, err
+}
+
+// AddServiceID makes a service ID together with its first key, which saves a round trip. attempted says that an earlier run may
+// have sent this call. The key is zero if the reply was lost, or IAM would not make both at once; AddKey then finds or makes it.
+func (c *Client) AddServiceID(ctx context.Context, name string, mark Mark, key NewKey, attempted bool) (id ServiceID, created CreatedKey, err error) {
 	find := func() (bool, error) {
 		ids, err := c.marked(ctx, name, mark)
 		if len(ids) == 0 {
@@ -146,21 +153,29 @@ func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, ke
 		return true, err
 	}
 	op := operation{what: "creating service ID " + name, needs: "Service ID creator on iam-identity", creates: true, secret: key.Value}
-	err = c.createOnce(ctx, attempted, find, func() error {
+	options := &iamidentityv1.CreateServiceIDOptions{
+		AccountID: &c.account, Name: &name, Description: new(mark.description()),
+		Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value},
+	}
+	create := func() error {
 		reply, err := call(ctx, c, op, func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
-			return c.identity.CreateServiceIDWithContext(ctx, &iamidentityv1.CreateServiceIDOptions{
-				AccountID: &c.account, Name: &name, Description: new(mark.description()),
-				Apikey: &iamidentityv1.APIKeyInsideCreateServiceIDRequest{
-					Name: new(keyName), Description: new(key.Mark.description()), Apikey: &key.Value,
-				},
-			})
+			return c.identity.CreateServiceIDWithContext(ctx, options)
 		})
 		if err == nil {
-			id, keyID = serviceIDOf(reply), value(value(reply.Apikey).ID)
+			id, created = serviceIDOf(reply), key.created(reply.Apikey)
 		}
 		return err
-	})
-	return id, keyID, err
+	}
+	err = c.createOnce(ctx, attempted, find, create)
+	if hasStatus(err, http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity) {
+		// IAM may object only to the key, and may have made the service ID before it did.
+		if found, err := c.poll(ctx, glance, find); found || err != nil {
+			return id, created, err
+		}
+		options.Apikey = nil
+		err = c.createOnce(ctx, false, find, create)
+	}
+	return id, created, err
 }
 
 // MarkServiceID writes the mark into a service ID's description.

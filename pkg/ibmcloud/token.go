@@ -12,61 +12,37 @@ import (
 	"github.com/IBM/go-sdk-core/v5/core"
 )
 
-// bearer signs a request with the token that its attempt was given. The SDK's
-// own authenticator cannot be cancelled, retried or told that a token went bad.
-type bearer struct{}
-
-func (bearer) AuthenticationType() string { return core.AUTHTYPE_BEARER_TOKEN }
-func (bearer) Validate() error            { return nil }
-func (bearer) Authenticate(request *http.Request) error {
-	request.Header.Set("Authorization", "Bearer "+attemptOf(request.Context()).token)
-	return nil
-}
-
-// adminToken returns the session's token, fetching one when there is none or IAM refused it.
-func (c *Client) adminToken(ctx context.Context, refused string) (string, error) {
-	c.tokenLock.Lock()
-	defer c.tokenLock.Unlock()
-	if c.token != refused {
-		return c.token, nil
-	}
-	// IAM now and then refuses a good key, so one refusal is not believed.
-	token, err := c.exchange(ctx, "signing in with the admin's API key", c.config.APIKey, 2)
-	if err == nil {
-		c.token = token
-	}
-	return token, err
-}
-
 // ErrKeyRefused means that IAM gives no token for a key.
 var ErrKeyRefused = errors.New("IAM does not accept the key")
 
 func (c *Client) exchange(ctx context.Context, what, key string, waits int) (token string, err error) {
 	_, pollErr := c.poll(ctx, waits, func() (bool, error) {
-		token, err = c.exchangeOnce(ctx, what, key)
-		return !hasStatus(err, http.StatusBadRequest, http.StatusUnauthorized), nil
+		token, err = c.requestToken(ctx, what, key, func(client *http.Client) (*core.IamTokenServerResponse, error) {
+			return (&core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: client}).RequestToken()
+		})
+		return !isRefusedLogin(err), nil
 	})
 	switch {
 	case pollErr != nil:
 		return "", pollErr
-	case hasStatus(err, http.StatusBadRequest, http.StatusUnauthorized):
+	case isRefusedLogin(err):
 		return "", fmt.Errorf("%w (%w)", ErrKeyRefused, err)
 	}
 	return token, err
 }
 
-func (c *Client) exchangeOnce(ctx context.Context, what, key string) (string, error) {
-	reply, err := call(ctx, c, operation{what: what, anonymous: true, secret: key},
+func isRefusedLogin(err error) bool {
+	return hasStatus(err, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden)
+}
+
+// requestToken has one of the SDK's authenticators ask through our own HTTP client.
+func (c *Client) requestToken(ctx context.Context, what, secret string, ask func(*http.Client) (*core.IamTokenServerResponse, error)) (string, error) {
+	reply, err := call(ctx, c, operation{what: what, anonymous: true, secret: secret},
 		func(ctx context.Context) (*core.IamTokenServerResponse, *core.DetailedResponse, error) {
-			client := c.httpClient(func(*http.Request) context.Context { return ctx })
-			authenticator := &core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: client}
-			reply, err := authenticator.RequestToken()
+			reply, err := ask(c.httpClient(func(*http.Request) context.Context { return ctx }))
 			return reply, nil, err
 		})
-	if err != nil {
-		return "", err
-	}
-	return reply.AccessToken, nil
+	return value(reply).AccessToken, err
 }
 
 // CheckKey proves that a key gets a token as the given identity; the error is
@@ -90,7 +66,7 @@ type claims struct {
 	} `json:"account"`
 }
 
-// claimsOf reads a token that IAM has just sent over TLS, so its signature is not checked.
+// claimsOf does not check the signature. IAM has just sent the token over TLS, or checks it with every call.
 func claimsOf(token string) (c claims) {
 	if parts := strings.Split(token, "."); len(parts) == 3 {
 		payload, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))

@@ -79,8 +79,12 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 		return plan{}, err
 	}
 	certificates, inv, certificateProblems := pki.NewPlan(inv, pki.Intent{Now: r.now, Origins: requested.Origins, Saved: r.saved.Records, Passphrases: r.Passphrases})
-	r.warnings.Add(slices.Concat(requested.Warnings, placed.Warnings, certificates.Warnings)...)
-	if err := slices.Concat(reading.Problems, requestProblems, placementProblems, certificateProblems).Err(); err != nil {
+	var groups input.GroupCheck
+	if len(requested.Keys) > 0 {
+		groups = reading.CheckGroups(r.OutputDir, inv.Install.Settings)
+	}
+	r.warnings.Add(slices.Concat(requested.Warnings, placed.Warnings, certificates.Warnings, groups.Warnings)...)
+	if err := slices.Concat(reading.Problems, requestProblems, placementProblems, certificateProblems, groups.Problems).Err(); err != nil {
 		return plan{}, err
 	}
 	contents, err := r.readOutput(ctx, output.ByContent, inv, in.Adopt)
@@ -89,6 +93,7 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	}
 	keys, inv, err := iam.NewPlan(ctx, r.iam, inv, iam.Intent{
 		Secrets: requested.Keys, Create: true, Grant: true, Adopt: in.Adopt, Offline: r.DryRun, Now: r.now, Origins: requested.Origins,
+		GroupHint: groups.Hint, GroupIsNew: groups.IsNew,
 	})
 	r.adminAccess = keys.AdminAccess
 	if r.warnings.Add(keys.Warnings...); err != nil {
@@ -105,7 +110,7 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 
 // noteSources remembers where the requests came from, and warns of a source that is missing.
 func (r minting) noteSources(reading *input.Reading, planned *inventory.Inventory) {
-	missing, warnings := reading.MissingSources(planned)
+	missing, warnings := reading.MissingSources(planned, iam.UnrequestedRoles(planned))
 	r.warnings.Add(warnings...)
 	r.missingSources = append([]string{}, missing...)
 	r.entry.Origins, r.entry.MissingSources = reading.NewOrigins(r.saved.History.Origins()), &r.missingSources

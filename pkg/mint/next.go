@@ -10,7 +10,9 @@ import (
 	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/prune"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -62,6 +64,7 @@ func (r nextSteps) adviseAfterUpdate() {
 		}
 		return
 	}
+	r.adviseOfClusterTrust()
 	folder := filepath.Join(r.OutputDir, output.ManifestsFolder)
 	switch {
 	case r.Cluster != nil || r.Stream != nil:
@@ -74,6 +77,9 @@ func (r nextSteps) adviseAfterUpdate() {
 	case r.changedSecrets() || r.changes.HasWork(change.Object):
 		r.adviseToApply("Deliver the changes")
 	}
+	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action.IsWork() && openshift.IsEndpoint(c.Kind) }) {
+		r.adviseToApply("Once the cluster is up, have it serve its own certificates")
+	}
 	if r.first {
 		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
 	}
@@ -82,6 +88,22 @@ func (r nextSteps) adviseAfterUpdate() {
 	}
 	r.adviseOfOtherClusters()
 	r.adviseOfUnfinishedRotations()
+}
+
+// adviseOfClusterTrust names each root of OpenShift's own certificates that the run has made, renewed or begun to roll.
+func (r nextSteps) adviseOfClusterTrust() {
+	for _, record := range openshift.Serving(r.latest.Records) {
+		root := pki.PlannedRoot(r.latest.Records, record)
+		if slices.ContainsFunc(r.changes, func(c change.Change) bool {
+			return c.Subject == change.Credential && c.Ref == root.CA.Secret && c.Action.IsWork() && c.Action != change.Switch && c.Action != change.Repackage
+		}) {
+			file := "the root of " + root.CA.Secret.String()
+			if root.File != "" {
+				file = filepath.Join(r.OutputDir, output.CAFolder, root.File)
+			}
+			r.advise("Add " + file + " to the cluster's trusted CA bundle, the ConfigMap that the Proxy's spec.trustedCA names.")
+		}
+	}
 }
 
 // adviseOfOtherClusters says nothing where the run names no cluster and the install has only one.

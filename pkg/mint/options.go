@@ -20,8 +20,12 @@ type Options struct {
 	// DryRun returns the plan as a report, and changes nothing.
 	DryRun bool
 	Keys   state.Keys
-	// IAM is used only when there is cloud work. Its APIKey may be empty until then.
+	// IAM is used only when there is cloud work. Its login may be empty until then.
 	IAM ibmcloud.Config
+	// InstallConfig is for the commands that take no Input. It is read for the endpoints that IAM.Endpoints leaves empty.
+	InstallConfig string
+	// PublicEndpoints lets a run that names no endpoint use IBM Cloud's public ones.
+	PublicEndpoints bool
 	// KeyMaxAge is when an API key is due. It is remembered, and 90 days at first.
 	KeyMaxAge time.Duration
 	// Passphrases are tried on an encrypted CA key.
@@ -40,6 +44,8 @@ type Options struct {
 	AssumeDelivered bool
 	// IgnoreConsumers lets Retire and a switch go on although a pod has an old value, or something uses what is pruned.
 	IgnoreConsumers bool
+	// Inherited has Retire also revoke the keys of ccoctl's that adopted service IDs came with.
+	Inherited bool
 	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof.
 	ForgetClusters []string
 
@@ -58,7 +64,7 @@ type Options struct {
 }
 
 func (o Options) deliveryOptions() delivery.Options {
-	return delivery.Options{Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, AllowSandboxKeys: o.Sandbox}
+	return delivery.Options{Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, AllowSandboxKeys: o.Sandbox, OutputDir: o.OutputDir}
 }
 
 func (o Options) log(line string) {
@@ -79,6 +85,7 @@ type Input struct {
 	RegistryAuth  string
 
 	Platform, FeatureSet, ResourceGroup   string
+	NetworkResourceGroup                  string
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
 

@@ -55,7 +55,7 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 		return p.blocked
 	}
 	if p.asks() && r.Confirm != nil {
-		if err := r.Confirm(r.report(r.iam.Account())); err != nil {
+		if err := r.Confirm(r.currentReport()); err != nil {
 			r.changed = false
 			return err
 		}

@@ -34,6 +34,8 @@ type Report struct {
 	Skipped     []Skipped           `json:"skipped"`
 	Warnings    []manifests.Problem `json:"warnings"`
 	Findings    []manifests.Problem `json:"findings"`
+	// Notes says what the result rests on, and credmint cannot check.
+	Notes []string `json:"notes"`
 	// MissingSources lists the sources of earlier mints that this one was not given.
 	MissingSources []string `json:"missingSources"`
 	// History is the runs that History lists. For any other command it ends with the run's own entry, if that changed something.
@@ -44,6 +46,8 @@ type Report struct {
 	// PartialInput means that the run's input lacks something that the install requests. A mint that advice
 	// suggests must not be given that input, or it would take the rest for no longer requested.
 	PartialInput bool `json:"-"`
+	// ConfiguredEndpoints means that the run's install-config names IBM Cloud's endpoints, so a command that advice suggests needs it too.
+	ConfiguredEndpoints bool `json:"-"`
 }
 
 // Advice is a next step or a fix: a sentence that may end in commands.
@@ -57,7 +61,7 @@ func NewReport() *Report {
 	return &Report{
 		Version: 1, Credentials: []*Step{}, Objects: []*Step{}, Cluster: []*Step{}, Files: []string{}, Restarts: []string{},
 		AdminAccess: []Permission{}, Skipped: []Skipped{}, Warnings: []manifests.Problem{}, Findings: []manifests.Problem{}, Next: []string{},
-		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{},
+		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{}, Notes: []string{},
 	}
 }
 
@@ -163,6 +167,8 @@ type Skipped struct {
 	Object string `json:"object"`
 	Source string `json:"source"`
 	Reason string `json:"reason"`
+	// OtherCloud means that it is for another cloud or platform, as most of a release's requests are.
+	OtherCloud bool `json:"otherCloud,omitempty"`
 }
 
 // Span writes a length of time as a person would say it: "71 days".

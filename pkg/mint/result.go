@@ -45,6 +45,7 @@ type result struct {
 	adminAccess        []change.Permission
 	skipped            []Skipped
 	warnings, findings manifests.Problems
+	notes              []string
 	next               []Advice
 }
 
@@ -113,7 +114,7 @@ func (r *result) report(account string) *Report {
 	slices.Sort(report.Files)
 	r.addHistory(report)
 	report.AdminAccess = append(report.AdminAccess, permissionsOf(r.adminAccess)...)
-	report.Skipped = append(report.Skipped, r.skipped...)
+	report.Skipped, report.Notes = append(report.Skipped, r.skipped...), append(report.Notes, r.notes...)
 	report.Warnings, report.Findings = append(report.Warnings, r.warnings.Sorted()...), append(report.Findings, r.findings.Sorted()...)
 	said := map[string]bool{}
 	for _, next := range r.next {

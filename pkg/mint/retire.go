@@ -40,7 +40,7 @@ type retirement struct {
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	c := command{line: commandLine{"retire"}.with("--prune", prune), access: state.Write, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
+	c := command{line: commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited), access: state.Write, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
 	return c.run(o, func(r *run) error {
 		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire), checkNotOutdated(r.saved)); err != nil {
 			return err
@@ -78,15 +78,20 @@ func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) 
 	return r.planChanges(ctx, contents, prunes)
 }
 
+func (r *retirement) intent(prunes bool) iam.RetireIntent {
+	return iam.RetireIntent{Only: r.Only, Inherited: r.Inherited, Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}
+}
+
 func (r *retirement) planChanges(ctx context.Context, contents *output.Contents, prunes bool) (_ plan, err error) {
 	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, RetireOnly: r.Only, Pruned: r.pruned.Records, Now: r.now})
 	if r.certificates = certificates; len(problems) > 0 {
 		return plan{}, problems.Err()
 	}
-	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, iam.RetireIntent{Only: r.Only, Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}); err != nil {
+	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, r.intent(prunes)); err != nil {
 		return plan{}, err
 	}
 	r.warnings.Add(r.keys.Warnings...)
+	r.notes = r.keys.Notes
 	p := plan{
 		inventory: inv, changes: slices.Concat(r.keys.Changes(), r.certificates.Changes(), r.pruned.Changes(), r.forgotten),
 		resumes: inv.Install.Unfinished != "", blocked: r.keys.Blocked(), destroys: true,
@@ -134,7 +139,7 @@ func (r *retirement) checkUnrequested(ctx context.Context) error {
 		// What it had yet to record may be requested again.
 		return problem.Refuse(mintCutShort.Message, mintCutShort.Hint)
 	}
-	if missing := r.saved.History.MissingSources(); len(missing) > 0 && !prune.NewPlan(r.saved, r.Only...).IsEmpty() {
+	if missing := r.saved.History.MissingSources(); len(missing) > 0 && (!prune.NewPlan(r.saved, r.Only...).IsEmpty() || iam.HasUnrequestedRoles(r.saved)) {
 		r.warn("the last mint read nothing from "+words.List(missing)+", so all that it once requested is pruned",
 			"if that source was only forgotten, do not go on: mint with it again")
 	}
@@ -160,7 +165,7 @@ func (r *retirement) proveUnused(ctx context.Context, prunes bool) (delivery.Pro
 	}
 	among := r.saved.Records.Among(r.Only)
 	claim := &delivery.Claim{Replaced: replaced, Purpose: "be replaced", Ends: inventory.Refs(among.Where(func(record *state.Record) bool {
-		return r.pruned.Records[record.Secret] || pki.HasPreviousKey(record) || record.IBM != nil && len(record.IBM.Superseded) > 0
+		return r.pruned.Records[record.Secret] || pki.HasPreviousKey(record) || r.intent(prunes).LosesKeys(record)
 	}))}
 	if !r.IgnoreConsumers {
 		claim.Successors = r.pruned.Successors(r.saved.Records)
@@ -187,7 +192,7 @@ func (r *retirement) replaced() ([]*state.Record, error) {
 			return nil, err
 		}
 	}
-	replaced := slices.Concat(iam.Superseded(among, r.pruned.Records), dependents)
+	replaced := slices.Concat(among.Where(r.intent(false).LosesKeys), dependents)
 	// Until a Secret that another request has taken over is delivered, the cluster holds the first request's value there.
 	for _, secret := range placement.TakenOverFrom(r.saved, slices.Concat(replaced, records.Where(isPruned))) {
 		if !secret.Ready() && !secret.Orphaned {

@@ -9,6 +9,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/placement"
@@ -110,7 +111,11 @@ func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.P
 	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, r.now)); err != nil {
 		return delivery.Proof{}, err
 	}
-	return r.clusters().prove(ctx, &delivery.Claim{
-		Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String(),
-	})
+	claim := &delivery.Claim{Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String()}
+	for _, record := range openshift.Serving(records) {
+		if pki.IsSignedBy(records, record, ca) {
+			claim.Served = append(claim.Served, delivery.Served(record, pki.NextRoot(records, ca), r.OutputDir))
+		}
+	}
+	return r.clusters().prove(ctx, claim)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -84,7 +85,7 @@ func (c command) run(o Options, body func(*run) error) (*Report, error) {
 	} else if err = checkKnown(r.saved.Records, o.Only).Err(); err == nil {
 		err = body(r)
 	}
-	return r.report(r.iam.Account()), exported(err)
+	return r.currentReport(), exported(iam.Explain(err))
 }
 
 func (c command) open(o Options) (*state.Store, error) {
@@ -130,8 +131,25 @@ func newRun(o Options, store *state.Store) (*run, error) {
 		return nil, err
 	}
 	r.folder = output.NewFolder(store.Disk, o.OutputDir, o.StateDir, r.saved)
-	r.iam, r.latest = iam.NewSession(o.IAM, *install, store), r.saved
-	return r, nil
+	r.iam, r.latest = iam.NewSession(o.IAM, *install, store, r.now), r.saved
+	r.iam.Endpoints.Public = o.PublicEndpoints
+	configured, problems := input.ReadEndpoints(o.InstallConfig)
+	r.useEndpoints(configured)
+	return r, problems.Err()
+}
+
+func (r *run) useEndpoints(configured input.Endpoints) {
+	if configured.Field.File != "" {
+		r.iam.Endpoints.Configured, r.iam.Endpoints.ConfiguredAt = configured.Endpoints, configured.Field
+	}
+}
+
+// currentReport adds what signing in has had to say.
+func (r *run) currentReport() *Report {
+	r.warnings, r.iam.Warnings = append(r.warnings, r.iam.Warnings...), nil
+	report := r.report(r.iam.Account())
+	report.ConfiguredEndpoints = r.iam.Endpoints.Configured != ibmcloud.Endpoints{}
+	return report
 }
 
 func (r *run) noState() error {
@@ -147,7 +165,7 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Readi
 		Paths: in.Paths, Stdin: in.Stdin, Release: in.Release, InstallConfig: in.InstallConfig, RegistryAuth: in.RegistryAuth,
 		CloudOnly: in.CloudOnly, Unfiltered: unfiltered,
 		Choices: input.Choices{
-			Name: r.Name, Platform: in.Platform, FeatureSet: in.FeatureSet, ResourceGroup: in.ResourceGroup,
+			Name: r.Name, Platform: in.Platform, FeatureSet: in.FeatureSet, ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup,
 			Namespace: in.Namespace, ClusterResourceNamespace: in.ClusterResourceNamespace,
 			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC,
 		},
@@ -158,8 +176,9 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Readi
 	reading, inv, err := input.Read(ctx, sources, r.saved, input.OwnFiles{Output: r.folder, StateDir: r.StateDir})
 	r.partialInput = in.CloudOnly && !reading.Covers(r.saved)
 	r.warnings.Add(reading.Warnings...)
+	r.useEndpoints(reading.Endpoints)
 	for _, skip := range reading.Skipped {
-		r.skipped = append(r.skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason})
+		r.skipped = append(r.skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason, OtherCloud: skip.OtherCloud})
 	}
 	return reading, inv, err
 }

@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,6 +17,9 @@ import (
 
 // Verify checks what was minted and, given input or a cluster, what consumes it. It changes nothing.
 func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
+	if !in.isGiven() {
+		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
+	}
 	return command{access: state.Read, stateOptional: in.isGiven()}.run(o, func(r *run) error {
 		if in.isGiven() {
 			if err := (verifying{r}).verifyConsumers(ctx, in); err != nil {
@@ -31,11 +35,11 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		r.findings.Add(outdatedRecords(r.saved)...)
 		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
 		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
-		ofKeys, keyWarnings, keysErr := iam.Verify(ctx, r.iam, r.saved)
+		ofKeys, keysErr := iam.Verify(ctx, r.iam, r.saved)
 		ofCluster, clusterErr := verifying{r}.verifyCluster(ctx)
-		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys, ofCluster)...)
-		r.warnings.Add(slices.Concat(fileWarnings, keyWarnings)...)
-		r.attention = len(r.findings) > 0
+		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys.Findings, ofCluster)...)
+		r.warnings.Add(slices.Concat(fileWarnings, ofKeys.Warnings)...)
+		r.attention, r.notes = len(r.findings) > 0, ofKeys.Notes
 		return errors.Join(certificatesErr, filesErr, keysErr, clusterErr)
 	})
 }
@@ -91,5 +95,10 @@ func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error
 	}
 	r.warnings.Add(placed.Warnings...)
 	findings, err := delivery.Verify(ctx, r.Cluster, r.saved, inv)
-	return slices.Concat(problems, findings), err
+	if err != nil {
+		return slices.Concat(problems, findings), err
+	}
+	ofServed, warnings, err := delivery.VerifyServed(ctx, r.Cluster, r.saved, r.OutputDir)
+	r.warnings.Add(warnings...)
+	return slices.Concat(problems, findings, ofServed), err
 }

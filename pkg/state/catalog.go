@@ -48,6 +48,8 @@ type Object struct {
 	// AfterInstall puts it in after-install/ instead of manifests/.
 	AfterInstall bool `json:"afterInstall,omitempty"`
 	Orphaned     bool `json:"orphaned,omitempty"`
+	// Patch puts it in patches/. The object is someone else's, and Body has only its identity and the field that credmint sets.
+	Patch bool `json:"patch,omitempty"`
 	// Shared means that others have a stake in it, so credmint never deletes it from a cluster.
 	Shared bool `json:"shared,omitempty"`
 	// Attached lists the pull secrets that credmint adds to a ServiceAccount, and Detached those that it no longer should.

@@ -31,8 +31,10 @@ type Install struct {
 	Handovers []Handover `json:"handovers,omitempty"`
 	// Authorities lists the CAs, so that the loss of one's record is noticed.
 	Authorities []manifests.Ref `json:"authorities,omitempty"`
-	Settings    Settings        `json:"settings"`
-	Release     *Release        `json:"release,omitempty"`
+	// Groups maps the name of each resource group that grants are or were limited to, but for the install's own, to its ID.
+	Groups   map[string]string `json:"groups,omitempty"`
+	Settings Settings          `json:"settings"`
+	Release  *Release          `json:"release,omitempty"`
 }
 
 // Unfinished says what kind of run was cut short.
@@ -55,6 +57,8 @@ type Settings struct {
 	Capabilities *[]string `json:"capabilities,omitempty"`
 	// ResourceGroup is the name that the next mint of API keys looks up.
 	ResourceGroup string `json:"resourceGroup,omitempty"`
+	// NetworkResourceGroup is the name of the group that holds an existing VPC.
+	NetworkResourceGroup string `json:"networkResourceGroup,omitempty"`
 	// ResourceGroupID and ScopedGroup are the ID and name of the group that the keys' grants are limited to now.
 	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
 	ScopedGroup              string           `json:"scopedGroup,omitempty"`

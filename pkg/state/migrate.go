@@ -12,10 +12,17 @@ import (
 // version and is replaced atomically, so a folder with both formats opens like any other.
 func (s *Store) migrate() error {
 	known := s.stored[installFile]
+	if known.version != formatVersion {
+		s.migrateScope()
+	}
+	for ref, record := range s.Records {
+		if record.IBM != nil && s.stored[recordName(ref)].version == 1 {
+			record.IBM.migrateAdoption(s.Install.Settings.ResourceGroupID)
+		}
+	}
 	if known.version == formatVersion {
 		return nil
 	}
-	s.migrateScope()
 	// The migrated install counts as unchanged, so that a run with nothing to do writes nothing.
 	data, sum, err := file{Install: &s.Install}.encode()
 	known.sum, s.migrated = sum, data
@@ -54,6 +61,24 @@ func (ibm *IBM) grantedGroup() string {
 		}
 	}
 	return ""
+}
+
+// migrateAdoption gives up the roles that a person may have added. Format 1 held all that an adopted service ID had, and did not
+// keep what was requested then. So only what is requested now stays held, in the install's group or one where credmint granted it.
+func (ibm *IBM) migrateAdoption(group string) {
+	ibm.Ccoctl = slices.Clone(ibm.Inherited)
+	granted := func(grant ibmcloud.Grant) bool {
+		return slices.ContainsFunc(ibm.PolicyIDs, func(p PolicyID) bool { return p.Target.Equal(grant.Target) })
+	}
+	// A service ID that came with no key shows its adoption by a policy that credmint never wrote to.
+	if len(ibm.Inherited) == 0 && !slices.ContainsFunc(ibm.Held, func(grant ibmcloud.Grant) bool { return !granted(grant) }) {
+		return
+	}
+	listed := ibmcloud.Scope(ibm.Requested, group)
+	for _, policy := range ibm.PolicyIDs {
+		listed = append(listed, slices.DeleteFunc(ibmcloud.Scope(ibm.Requested, policy.Target.Group()), func(grant ibmcloud.Grant) bool { return !granted(grant) })...)
+	}
+	ibm.Held = ibmcloud.Intersect(ibm.Held, listed)
 }
 
 // HasOldFormat reports whether the folder is still in an earlier format, which the release that wrote it can read.

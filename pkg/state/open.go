@@ -263,7 +263,7 @@ func (s *Store) loadRecord(name string, secrets bool) error {
 	if f.Record == nil || !archived && recordName(f.Record.Secret) != name {
 		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", s.path(name))
 	}
-	known := stored{sum: sum, sealed: f.Sealed, sealedFor: f.SealedFor}
+	known := stored{version: f.version, sum: sum, sealed: f.Sealed, sealedFor: f.SealedFor}
 	if secrets {
 		if known.private, err = s.reveal(f); err != nil {
 			return fmt.Errorf("%s: %w", s.path(name), err)

@@ -92,7 +92,18 @@ type Placement struct {
 	Selector string `json:"selector,omitempty"`
 	// ServiceAccounts get a pull secret in each namespace that has it.
 	ServiceAccounts []string `json:"serviceAccounts,omitempty"`
+	// Serves makes a certificate one of OpenShift's own.
+	Serves Endpoint `json:"serves,omitempty"`
 }
+
+// Endpoint is a part of OpenShift that can be given a certificate.
+type Endpoint string
+
+// The endpoints.
+const (
+	IngressEndpoint Endpoint = "ingress"
+	APIEndpoint     Endpoint = "api"
+)
 
 // Copy is the Secret in one namespace, its own included.
 type Copy struct {
@@ -105,7 +116,9 @@ type Copy struct {
 type IBM struct {
 	// Requested is the grants before they are scoped to the resource group.
 	Requested []ibmcloud.Grant `json:"requested,omitempty"`
-	// Held is every role that credmint made, adopted or set out to make, and so may remove.
+	// InGroups is the grants that are limited to another resource group than the install's, by that group's name.
+	InGroups map[string][]ibmcloud.Grant `json:"inGroups,omitempty"`
+	// Held is every role that credmint made, set out to make, or adopted because a request listed it. It may remove only these.
 	Held []ibmcloud.Grant `json:"held,omitempty"`
 	// PolicyIDs lets retire find a policy that is too fresh to be listed.
 	PolicyIDs []PolicyID `json:"policyIDs,omitempty"`
@@ -128,6 +141,8 @@ type IBM struct {
 	Superseded []Key `json:"superseded,omitempty"`
 	// Inherited lists the keys that the service ID had when it was adopted.
 	Inherited []string `json:"inherited,omitempty"`
+	// Ccoctl lists those of them that ccoctl made. From format 1 it lists them all, until retire has read their names.
+	Ccoctl []string `json:"ccoctl,omitempty"`
 	// Passthrough means that the Secret holds a key that the user gave.
 	Passthrough bool `json:"passthrough,omitempty"`
 }
@@ -136,6 +151,8 @@ type IBM struct {
 type PolicyID struct {
 	Target ibmcloud.Target `json:"target"`
 	ID     string          `json:"id"`
+	// Granted is when credmint last gave it a role. It is cleared once a run that is about to remove a role has seen the policy.
+	Granted time.Time `json:"granted,omitzero"`
 }
 
 // Key is an API key without its value.

@@ -34,6 +34,8 @@ type Packaging struct {
 	OmitCA      bool `json:"omitCA,omitempty"`
 	DER         bool `json:"der,omitempty"`
 	CombinedPEM bool `json:"combinedPEM,omitempty"`
+	// WithRoot ends tls.crt with the root, as OpenShift asks for its own certificates.
+	WithRoot bool `json:"withRoot,omitempty"`
 	// JKSAlias names the key in keystore.jks; empty means no JKS stores.
 	JKSAlias string `json:"jksAlias,omitempty"`
 	// PKCS12Profile is cert-manager's name for an encoding; empty means no PKCS#12 stores.
@@ -88,7 +90,9 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Chain = c.Chain.Served()
+	if !p.WithRoot {
+		c.Chain = c.Chain.Served()
+	}
 	keyBlock, _ := pem.Decode(keyPEM)
 	all := map[string][]byte{
 		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(),

@@ -143,10 +143,10 @@ func TestMintIsNeverSuggestedWithOnlyAPartOfTheInput(t *testing.T) {
 	u := newUser(t)
 	u.mint(key).Exits(0)
 	u.IAM.Edit(func(a *sandbox.Account) { a.Policies = nil })
-	u.run("verify").Exits(3).Says(`^fix: credmint mint .*-f PATH$`)
-	u.run("verify", "-f", u.input(root)).Exits(3).Says(`^fix: credmint mint .*-f PATH$`).Omits(`^fix: .*my input`)
+	u.run("verify").Exits(3).Says(`^fix: .* run credmint mint .*-f PATH$`)
+	u.run("verify", "-f", u.input(root)).Exits(3).Says(`^fix: .* run credmint mint .*-f PATH$`).Omits(`^fix: .*my input`)
 	u.Stdin = root
-	u.run("verify", "-f", u.input(key), "-f", "-").Exits(3).Says(`^fix: credmint mint .*-f PATH$`).Omits("my input")
+	u.run("verify", "-f", u.input(key), "-f", "-").Exits(3).Says(`^fix: .* run credmint mint .*-f PATH$`).Omits("my input")
 }
 
 func TestCcoctlsCommandSuggestsNoMintThatWouldOrphanCertificates(t *testing.T) {

@@ -159,3 +159,22 @@ func TestMovingFromCcoctl(t *testing.T) {
 	s.Must("retire", "--yes", s.admin)
 	s.equal("keys", 2, len(s.IAM.Account().Keys))
 }
+
+func TestCcoctlsKeyGoesOnlyOnceNoPodHasIt(t *testing.T) {
+	s, _ := newPair(t)
+	installed, byHand := s.installWithCcoctl("uploader")
+	old := s.start(1, app{kind: "Deployment", name: "a", container: "envFrom: [{secretRef: {name: uploader}}]"})
+	s.mint(uploader, "--adopt")
+	retire := []string{"retire", "--inherited", "--yes", s.admin}
+	s.Run(retire...).Exits(1)
+	s.awaitNextSecond()
+	s.apply().Exits(0)
+	s.Run(retire...).Exits(1).Says(old[0].Name)
+	s.equal("ccoctl's key works", true, s.Works(installed))
+
+	s.apply("--restart").Exits(0)
+	s.awaitPods("a", 1, old)
+	s.Must(retire...)
+	s.equal("ccoctl's key and the person's work", []bool{false, true}, []bool{s.Works(installed), s.Works(byHand)})
+	s.podsCanLogIn("uploader", "a")
+}

@@ -4,12 +4,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/cluster"
 )
 
 // closedPort is the address of a server that has stopped.
@@ -105,4 +107,21 @@ func TestClusterThatCannotBeUsedChangesNothing(t *testing.T) {
 			s.elsewhere().Run(s.ccoctlLine("refresh-keys", uploader, flag)...).Exits(1).Says(c.says)
 		})
 	})
+}
+
+// IBM's Kubernetes service issues such kubeconfigs. A token that has not expired is sent as it is, with no call to the issuer.
+func TestAKubeconfigWithTheOIDCProviderLoads(t *testing.T) {
+	s := newSite(t)
+	s.kubectl("", "create", "serviceaccount", "oidc", "-n", s.ns)
+	s.kubectl("", "create", "clusterrolebinding", s.ns+"-oidc", "--clusterrole=cluster-admin", "--serviceaccount="+s.ns+":oidc")
+	token := strings.TrimSpace(s.kubectl("", "create", "token", "oidc", "-n", s.ns))
+	path := s.editedKubeconfig(func(c *clientcmdapi.Config) {
+		c.AuthInfos[c.Contexts[c.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{AuthProvider: &clientcmdapi.AuthProviderConfig{
+			Name: "oidc", Config: map[string]string{"client-id": "kube", "idp-issuer-url": closedPort(), "id-token": token},
+		}}
+	})
+	s.awaitRight(path, "patch", cluster.ID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})
+	s.mint(root + web)
+	s.process("apply", "--kubeconfig", path).Exits(0)
+	s.delivered()
 }

@@ -159,3 +159,10 @@ func TestRealRequestsGetCcoctlsGrants(t *testing.T) {
 	w.Must(with(mint, "--platform", "powervs")...).Says("warning: .*gate")
 	w.settled(ccoctlGrants(w, folder, "IBMCloudPowerVSProviderSpec"), 6)
 }
+
+func TestSandboxCustomRoleCase(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Must("mint", "-f", testenv.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Says("LogWriter")
+	w.Must("verify")
+}

@@ -26,17 +26,20 @@ func serveNobody(t *testing.T) string {
 	return serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was sent to the wrong server", r.URL.Path) }))
 }
 
-func TestAnotherEndpointIsRefusedBeforeTheKeyIsSent(t *testing.T) {
+func TestAnInstallMovesOnlyToAnEndpointThatTheRunNames(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
-	other := serveNobody(t)
-	w.callsNothing(func() {
-		w.Unchanged(func() {
-			for _, line := range [][]string{mint, asPlan(mint), rotateAll, destroy, {"verify"}} {
-				w.Run(with(line, "--iam-url", other)...).Exits(2).Says("was made through")
-			}
-		})
+	delete(w.Env, iamVariable)
+	delete(w.Env, managerVariable)
+	// Were this check to fail, the proxy would keep the key from leaving the machine.
+	w.Env["HTTPS_PROXY"] = serveNobody(t)
+	w.Unchanged(func() {
+		for _, line := range [][]string{mint, asPlan(mint), rotateAll, destroy, {"verify"}} {
+			w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Says("was made through")
+		}
 	})
+	w.Must(with(rotateAll, "--iam-url", serve(t, w.IAM))...).Says("the install moves from")
+	w.settled(shopGrants, 4)
 }
 
 func TestAnotherAccountIsRefusedAfterSigningIn(t *testing.T) {

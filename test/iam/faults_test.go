@@ -122,7 +122,7 @@ func TestLastingFaultIsNamedAndARerunFinishes(t *testing.T) {
 		"429":             {sandbox.OpListGroups, sandbox.Fault{Status: 429}, "finding resource group prod: IAM answered 429"},
 		"policy quota":    {sandbox.OpCreatePolicy, sandbox.Fault{Status: 422}, "creating the policy on is: IAM answered 422"},
 		"403 on ID":       {sandbox.OpCreateServiceID, sandbox.Fault{Status: 403}, "403.*needs Service ID creator on iam-identity"},
-		"403 on policy":   {sandbox.OpCreatePolicy, sandbox.Fault{Status: 403}, "shop/scaler: .*403.*needs Administrator on is in resource group rg-0001"},
+		"403 on policy":   {sandbox.OpCreatePolicy, sandbox.Fault{Status: 403}, "shop/scaler: .*403.*needs Administrator on is in resource group prod"},
 		"403 on group":    {sandbox.OpListGroups, sandbox.Fault{Status: 403}, "403.*needs Viewer on that resource group"},
 		"403 on the list": {sandbox.OpListServiceIDs, sandbox.Fault{Status: 403}, "403.*needs Viewer on iam-identity"},
 	} {
@@ -256,8 +256,8 @@ func TestKeyThatGetsNoTokenIsNeverHandedOut(t *testing.T) {
 		}
 		return sandbox.Fault{}
 	})
-	w.Run("rotate", "--only", scaler).Exits(1).Says("shop/scaler: IAM does not accept the key")
-	if w.settled(shopGrants, 2); w.APIKey(scaler) != before {
+	w.Run("rotate", "--only", scaler).Exits(1).Says("shop/scaler: new API key .* gets no token yet")
+	if w.settled(shopGrants, 3); w.APIKey(scaler) != before {
 		t.Error("the Secret changed")
 	}
 }

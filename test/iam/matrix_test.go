@@ -65,6 +65,14 @@ var scenarios = []scenario{
 			}
 		}
 	}},
+	{"retire inherited", func(_ *testing.T, w world) ([]string, func()) {
+		w.ccoctl()
+		w.Must(w.mintLine(shop, "--adopt")...)
+		return with(retire, "--inherited"), func() {
+			w.settled(shopGrants, 2)
+			w.Must("status").Omits("inherited")
+		}
+	}},
 	{"rotate", func(t *testing.T, w world) ([]string, func()) {
 		w.Must(w.mintLine(shop)...)
 		old := map[string]string{uploader: w.APIKey(uploader), scaler: w.APIKey(scaler)}

@@ -5,6 +5,7 @@ package releasetest
 import (
 	"archive/tar"
 	"bytes"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"log"
@@ -78,6 +79,29 @@ func layer(t testing.TB, dir string, files map[string][]byte) v1.Layer {
 // Unless user is empty, the registry demands that login.
 func Serve(t testing.TB, img v1.Image, user, password string) (ref string) {
 	t.Helper()
+	server, _ := serve(t, img, user, password)
+	return server.Listener.Addr().String() + "/ocp/release:test"
+}
+
+// Mirror is a registry under a private CA. Its certificate is for 127.0.0.1 and example.com.
+type Mirror struct {
+	// Host is its address, and CA the PEM text to trust.
+	Host, CA string
+}
+
+// ServeMirror is Serve over TLS.
+func ServeMirror(t testing.TB, img v1.Image, user, password string) Mirror {
+	t.Helper()
+	_, handler := serve(t, img, user, password)
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return Mirror{server.Listener.Addr().String(), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
+}
+
+func serve(t testing.TB, img v1.Image, user, password string) (*httptest.Server, http.Handler) {
+	t.Helper()
 	handler := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	if user != "" {
 		handler = requireLogin(handler, user, password)
@@ -88,7 +112,7 @@ func Serve(t testing.TB, img v1.Image, user, password string) (ref string) {
 	tag, err := name.NewTag(server.Listener.Addr().String() + "/ocp/release:test")
 	check(t, err)
 	check(t, remote.Write(tag, img, remote.WithAuth(&authn.Basic{Username: user, Password: password})))
-	return tag.String()
+	return server, handler
 }
 
 func requireLogin(next http.Handler, user, password string) http.Handler {

@@ -67,7 +67,7 @@ func (s *IAM) checkKey(body keyRequest) *problem {
 // view of it that holds the value.
 func (s *IAM) addKey(body keyRequest, key Key) keyJSON {
 	value := newKeyValue()
-	if body.Value != nil {
+	if body.Value != nil && !s.opts.OwnKeyValues {
 		value = *body.Value
 	}
 	key.Name, key.Description, key.Hash = body.Name, body.Description, HashKey(value)

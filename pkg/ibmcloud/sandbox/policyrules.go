@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -102,11 +103,14 @@ func (p *Policy) checkTarget() *problem {
 	return nil
 }
 
+// customRole matches any that is well formed, as the sandbox has no way to define one.
+var customRole = regexp.MustCompile(`^` + crnPrefix + `[a-z0-9.-]+::a/\w+::customRole:\w+$`)
+
 func offersRole(service, crn string) bool {
 	if service == "power-iaas" && crn == serviceRole+"Writer" {
 		return false
 	}
 	// With no catalogue of each service's own roles, any in its name is believed.
 	own, isOwn := strings.CutPrefix(crn, crnPrefix+service+"::::serviceRole:")
-	return slices.Contains(commonRoles, crn) || (isOwn && service != "" && own != "")
+	return slices.Contains(commonRoles, crn) || customRole.MatchString(crn) || (isOwn && service != "" && own != "")
 }

@@ -36,6 +36,15 @@ type Options struct {
 	// the name. Such groups are not part of the [Account].
 	AnyGroup bool
 
+	// OwnKeyValues gives each key a value of IAM's choosing, whatever was supplied.
+	OwnKeyValues bool
+
+	// NoInlineKeys refuses to create a service ID together with a key.
+	NoInlineKeys bool
+
+	// Profile, when set, is a trusted profile that has the admin's rights.
+	Profile *Profile
+
 	// Now drives token expiry and creation times. It defaults to [time.Now].
 	Now func() time.Time
 
@@ -44,6 +53,11 @@ type Options struct {
 	// caller gets a 500. It must not call the simulator.
 	Save func(account []byte) error
 }
+
+// Profile is a trusted profile, with the token of the one compute resource that it trusts.
+type Profile struct{ ID, Name, CRToken string }
+
+func (p *Profile) iamID() string { return "iam-" + p.ID }
 
 // IAM is one simulated account. It is safe for concurrent use.
 type IAM struct {

@@ -75,6 +75,9 @@ func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
 	if body.Name == "" {
 		return invalid("A service ID needs a name.")
 	}
+	if body.Key != nil && s.opts.NoInlineKeys {
+		return invalid("A service ID cannot be created together with an API key.")
+	}
 	if body.Key != nil {
 		if refusal := s.checkKey(*body.Key); refusal != nil {
 			return refusal

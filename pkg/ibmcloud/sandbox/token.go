@@ -13,6 +13,7 @@ import (
 
 const (
 	apiKeyGrant  = "urn:ibm:params:oauth:grant-type:apikey"
+	crTokenGrant = "urn:ibm:params:oauth:grant-type:cr-token"
 	tokenScope   = "ibm openid"
 	tokenSeconds = 3600
 	jwtHeader    = `{"alg":"HS256","typ":"JWT"}`
@@ -69,6 +70,13 @@ func (s *IAM) enabledKey(value string) (Key, bool) {
 
 func (s *IAM) issueToken(r *request) (reply, *problem) {
 	form, err := url.ParseQuery(string(r.body))
+	if err == nil && form.Get("grant_type") == crTokenGrant {
+		profile := s.opts.Profile
+		if profile == nil || form.Get("cr_token") != profile.CRToken || form.Get("profile_id") != profile.ID && form.Get("profile_name") != profile.Name {
+			return reply{}, refuseToken("BXNIM0109E", "No trusted profile matches this compute resource.")
+		}
+		return s.tokenFor(r, profile.iamID(), crTokenGrant)
+	}
 	if err != nil || form.Get("grant_type") != apiKeyGrant || form.Get("apikey") == "" {
 		return reply{}, refuseToken("BXNIM0106E", "The form needs an apikey, and grant_type "+apiKeyGrant+".")
 	}
@@ -78,10 +86,14 @@ func (s *IAM) issueToken(r *request) (reply, *problem) {
 	}
 
 	s.activity[key.ID] = activityJSON{Last: s.opts.Now().UTC(), Count: s.activity[key.ID].Count + 1}
+	return s.tokenFor(r, key.IAMID, apiKeyGrant)
+}
+
+func (s *IAM) tokenFor(r *request, iamID, grant string) (reply, *problem) {
 	now := s.opts.Now().Unix()
 	c := claims{
-		IAMID: key.IAMID, ID: key.IAMID, Subject: strings.TrimPrefix(key.IAMID, "iam-"),
-		GrantType: apiKeyGrant, Scope: tokenScope, Issuer: r.link("/identity", nil),
+		IAMID: iamID, ID: iamID, Subject: strings.TrimPrefix(iamID, "iam-"),
+		GrantType: grant, Scope: tokenScope, Issuer: r.link("/identity", nil),
 		IssuedAt: now, ExpiresAt: now + tokenSeconds,
 	}
 	c.Account.BSS = s.account.ID
@@ -129,7 +141,7 @@ func (s *IAM) requireAdmin(r *request) *problem {
 	switch {
 	case !ok:
 		return refuse(http.StatusUnauthorized, "The access token is missing, invalid or expired.")
-	case c.IAMID != adminIAMID:
+	case c.IAMID != adminIAMID && c.GrantType != crTokenGrant:
 		return refuse(http.StatusForbidden, "%s is not allowed to manage this account.", c.IAMID)
 	}
 	return nil

@@ -1,0 +1,60 @@
+package delivery
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/serving"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// Served describes a certificate of OpenShift's own, given its root. outputDir is for messages.
+func Served(record *state.Record, root pki.Root, outputDir string) serving.Certificate {
+	c := serving.Certificate{Record: record, Root: root.Certificate, RootFile: "ROOT_CA_FILE"}
+	if root.File != "" {
+		c.RootFile = filepath.Join(outputDir, output.CAFolder, root.File)
+	}
+	return c
+}
+
+// VerifyServed checks OpenShift's own certificates in the cluster.
+func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, outputDir string) (findings, warnings manifests.Problems, err error) {
+	var certificates []serving.Certificate
+	for _, record := range openshift.Serving(inv.Records) {
+		certificates = append(certificates, Served(record, pki.PlannedRoot(inv.Records, record), outputDir))
+	}
+	findings, warnings, err = serving.Verify(ctx, client, certificates)
+	return findings, warnings, explain(client, err)
+}
+
+// planServing looks at OpenShift's configuration for those of the items that serve it.
+func (p *Plan) planServing(ctx context.Context, before *inventory.Inventory, items []*item) (err error) {
+	var certificates []serving.Certificate
+	for _, it := range items {
+		if it.record == nil || it.record.Placement.Serves == "" || it.id.Ref() != it.record.Secret || it.leftAlone() {
+			continue
+		}
+		c := Served(it.record, pki.PlannedRoot(before.Records, it.record), p.options.OutputDir)
+		c.Arriving = it.changesEntries()
+		if it.live != nil && c.Root != nil {
+			chain, err := tls.ParseCertificates(it.liveSecret.Data[tls.CertificateEntry])
+			c.KeepsRoot = err == nil && tls.Identity(chain.Top()) == tls.Identity(c.Root)
+		}
+		// One that is no longer requested is not put in service, but may still be in it.
+		if !it.record.Orphaned || c.Arriving && !c.KeepsRoot {
+			certificates = append(certificates, c)
+		}
+	}
+	p.serving, err = serving.NewPlan(ctx, p.target.Client, certificates, func(secret manifests.Ref) bool {
+		return p.options.Force || before.Records[secret] != nil
+	})
+	p.Warnings.Add(p.serving.Warnings...)
+	return err
+}

@@ -1,0 +1,62 @@
+package iam
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// adoptedGrants is those of a service ID's roles that its request lists. The others are someone else's, and stay so.
+func (o owner) adoptedGrants(record *state.Record, policies []ibmcloud.Policy) []ibmcloud.Grant {
+	present, listed := ibmcloud.Granted(policies), o.wantedGrants(record)
+	if !slices.ContainsFunc(present, func(g ibmcloud.Grant) bool { return g.Target.Group() == o.install.Settings.ResourceGroupID }) {
+		// It was made with no resource group, so it has the request's roles account-wide.
+		listed = slices.Concat(listed, record.IBM.Requested)
+	}
+	return ibmcloud.Intersect(present, listed)
+}
+
+// noteAdoption writes what a service ID came with into its record.
+func (t *task) noteAdoption(ibm *state.IBM) {
+	ibm.Adopting, ibm.Adopted, ibm.Held, ibm.Inherited, ibm.Ccoctl = true, true, t.adopted, nil, nil
+	for _, key := range t.keys {
+		if slices.Contains(keyIDs(recordedKeys(ibm)), key.ID) {
+			continue
+		}
+		if ibm.Inherited = append(ibm.Inherited, key.ID); key.ByCcoctl() {
+			ibm.Ccoctl = append(ibm.Ccoctl, key.ID)
+		}
+	}
+}
+
+// HasCcoctlKey reports whether a key that ccoctl made waits for retire --inherited.
+func HasCcoctlKey(record *state.Record) bool { return HasKey(record) && len(record.IBM.Ccoctl) > 0 }
+
+// ccoctlKeys lists the inherited keys that have ccoctl's name. A key that was added since, under any name, is not among them.
+func (s survey) ccoctlKeys(ibm *state.IBM) (ids []string) {
+	if s.id == nil {
+		return ibm.Ccoctl // The plan is offline, or the keys went with their service ID.
+	}
+	for _, key := range s.keys {
+		if key.ByCcoctl() && slices.Contains(ibm.Inherited, key.ID) {
+			ids = append(ids, key.ID)
+		}
+	}
+	return ids
+}
+
+// warnOfOtherInheritedKeys names those that retire --inherited leaves.
+func (s survey) warnOfOtherInheritedKeys(record *state.Record) (warnings manifests.Problems) {
+	for _, key := range s.keys {
+		if !key.ByCcoctl() && slices.Contains(record.IBM.Inherited, key.ID) {
+			warnings.Add(problem.In(record, fmt.Sprintf("API key %s (%s) stays, as ccoctl did not make it", key.ID, key.Name),
+				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,101 @@
+// Package openshift knows how OpenShift takes a certificate for its ingress or its API:
+// where the Secret must be, which names it must have, and which field points at it. It makes no call.
+package openshift
+
+import (
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Endpoint is a part of OpenShift that serves a certificate from a Secret.
+type Endpoint struct {
+	// Certificate is what OpenShift's manual calls that certificate.
+	Certificate string
+	// Namespace is the Secret's. Object names it, in Field.
+	Namespace string
+	Object    inventory.ID
+	Field     string
+
+	name state.Endpoint
+}
+
+// Endpoints holds those that credmint.io/serves can name.
+var Endpoints = map[state.Endpoint]Endpoint{
+	state.IngressEndpoint: {
+		Certificate: "the default ingress certificate", Namespace: "openshift-ingress", Field: "spec.defaultCertificate", name: state.IngressEndpoint,
+		Object: inventory.ID{APIVersion: "operator.openshift.io/v1", Kind: "IngressController", Namespace: "openshift-ingress-operator", Name: "default"},
+	},
+	state.APIEndpoint: {
+		Certificate: "the API's named certificate", Namespace: "openshift-config", Field: "spec.servingCerts.namedCertificates", name: state.APIEndpoint,
+		Object: ClusterConfig("APIServer"),
+	},
+}
+
+// IsEndpoint reports whether objects of a kind name OpenShift's own certificates.
+func IsEndpoint(kind string) bool {
+	return kind == Endpoints[state.IngressEndpoint].Object.Kind || kind == Endpoints[state.APIEndpoint].Object.Kind
+}
+
+// ClusterConfig names the one object of a kind in OpenShift's configuration.
+func ClusterConfig(kind string) inventory.ID {
+	return inventory.ID{APIVersion: "config.openshift.io/v1", Kind: kind, Name: "cluster"}
+}
+
+// GeneratedIngressSecret is the certificate that the ingress operator makes for itself.
+const GeneratedIngressSecret = "router-certs-default"
+
+// Serving lists the requested certificates that serve an endpoint.
+func Serving(records inventory.Records) []*state.Record {
+	return records.Where(func(record *state.Record) bool { return record.Placement.Serves != "" && !record.Orphaned })
+}
+
+// Hosts are a cluster's own names. Each is empty if it is not known.
+type Hosts struct{ IngressDomain, API, InternalAPI string }
+
+// HostsOf takes the install-config's name and base domain, joined by a dot, or "".
+func HostsOf(domain string) Hosts {
+	if domain == "" {
+		return Hosts{}
+	}
+	return Hosts{"apps." + domain, "api." + domain, "api-int." + domain}
+}
+
+// CheckNames says what is wrong with a certificate's DNS names. The message is empty if nothing is.
+func (e Endpoint) CheckNames(names []string, hosts Hosts) (message, hint string) {
+	hasPrefix := func(prefix string) func(string) bool {
+		return func(name string) bool { return strings.HasPrefix(strings.ToLower(name), prefix) }
+	}
+	internal := []string{hosts.InternalAPI}
+	for _, name := range inventory.Filter(names, hasPrefix("api.")) {
+		internal = append(internal, "api-int"+name[len("api"):])
+	}
+	for _, name := range names {
+		if hasPrefix("api-int.")(name) || e.name == state.APIEndpoint && slices.ContainsFunc(internal, func(host string) bool { return covers(name, host) }) {
+			return fmt.Sprintf("%q covers api-int, and a certificate for that name degrades the cluster: its nodes trust only their own CA there", name),
+				"remove that name"
+		}
+	}
+	prefix, wanted, example := "api.", hosts.API, "api.NAME.BASE_DOMAIN"
+	if e.name == state.IngressEndpoint {
+		prefix, wanted, example = "*.", "", "*.apps.NAME.BASE_DOMAIN"
+		if hosts.IngressDomain != "" {
+			wanted = "*." + hosts.IngressDomain
+		}
+	}
+	switch {
+	case wanted == "" && !slices.ContainsFunc(names, hasPrefix(prefix)):
+		return "has no name like " + example + ", which " + e.Certificate + " must have", "add that name"
+	case wanted != "" && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) }):
+		return "does not cover the cluster's " + wanted, "add that name, or check that this is the right cluster"
+	}
+	return "", ""
+}
+
+func covers(name, host string) bool {
+	return host != "" && (&x509.Certificate{DNSNames: []string{name}}).VerifyHostname(host) == nil
+}

@@ -1,0 +1,79 @@
+package openshift
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Config is the part of an IngressController or an APIServer that names certificates.
+type Config struct {
+	Spec struct {
+		DefaultCertificate corev1.LocalObjectReference `json:"defaultCertificate,omitzero"`
+		ServingCerts       struct {
+			Named []NamedCertificate `json:"namedCertificates"`
+		} `json:"servingCerts,omitzero"`
+	} `json:"spec"`
+}
+
+// NamedCertificate is an item of the APIServer's list, with all of its fields.
+type NamedCertificate struct {
+	// Names is empty for a certificate that is served for all of its own names.
+	Names  []string                    `json:"names,omitempty"`
+	Secret corev1.LocalObjectReference `json:"servingCertificate"`
+}
+
+// Secrets lists those that the object names.
+func (c Config) Secrets() (names []string) {
+	if name := c.Spec.DefaultCertificate.Name; name != "" {
+		names = append(names, name)
+	}
+	for _, named := range c.Spec.ServingCerts.Named {
+		names = append(names, named.Secret.Name)
+	}
+	return names
+}
+
+// With returns the configuration in which a certificate serves its endpoint, and the Secrets that it takes the place of.
+// Every other item of the API's list stays, less any name that it shares with the certificate: OpenShift allows each name once.
+func (c Config) With(record *state.Record) (_ Config, displaced []string) {
+	secret := corev1.LocalObjectReference{Name: record.Secret.Name}
+	if record.Placement.Serves == state.IngressEndpoint {
+		if before := c.Spec.DefaultCertificate; before != secret && before.Name != "" && before.Name != GeneratedIngressSecret {
+			displaced = []string{before.Name}
+		}
+		c.Spec.DefaultCertificate = secret
+		return c, displaced
+	}
+	ours := NamedCertificate{Names: record.TLS.Request.Profile.DNSNames, Secret: secret}
+	isOurs := func(name string) bool {
+		return slices.ContainsFunc(ours.Names, func(our string) bool { return strings.EqualFold(our, name) })
+	}
+	var list []NamedCertificate
+	placed := false
+	for _, item := range c.Spec.ServingCerts.Named {
+		switch {
+		case item.Secret == secret && placed:
+			continue
+		case item.Secret == secret:
+			item, placed = ours, true
+		case slices.ContainsFunc(item.Names, isOurs):
+			displaced = append(displaced, item.Secret.Name)
+			if item.Names = slices.DeleteFunc(slices.Clone(item.Names), isOurs); len(item.Names) == 0 {
+				continue
+			}
+		}
+		list = append(list, item)
+	}
+	if !placed {
+		list = append(list, ours)
+	}
+	c.Spec.ServingCerts.Named = list
+	return c, displaced
+}
+
+// MostNamedCertificates is OpenShift's limit. Past it, the API server's operator ignores the whole list.
+const MostNamedCertificates = 10

@@ -1,0 +1,65 @@
+package openshift_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+func TestCheckNames(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		endpoint            state.Endpoint
+		names, domain, want string
+	}{
+		{state.IngressEndpoint, "*.APPS.a.test shop.test", "a.test", ""},
+		{state.IngressEndpoint, "*.apps.a.test", "", ""},
+		{state.IngressEndpoint, "console.apps.a.test", "", "has no name like *.apps"},
+		{state.IngressEndpoint, "*.a.test", "a.test", "does not cover the cluster's *.apps.a.test"},
+		{state.APIEndpoint, "api.a.test", "a.test", ""},
+		{state.APIEndpoint, "api.b.test", "a.test", "does not cover the cluster's api.a.test"},
+		{state.APIEndpoint, "api.a.test *.a.test", "", "covers api-int"},
+		{state.APIEndpoint, "api.a.test API-INT.b.test", "a.test", "covers api-int"},
+	} {
+		got, _ := openshift.Endpoints[c.endpoint].CheckNames(strings.Fields(c.names), openshift.HostsOf(c.domain))
+		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%s for %q: got %q, want %q", c.names, c.domain, got, c.want)
+		}
+	}
+}
+
+func TestWithKeepsEveryOtherNamedCertificate(t *testing.T) {
+	t.Parallel()
+	record := &state.Record{Secret: manifests.Ref{Name: "ours"}, TLS: &state.TLS{}}
+	record.Placement.Serves, record.TLS.Request.Profile.DNSNames = state.APIEndpoint, []string{"api.a.test"}
+	item := func(secret, names string) string {
+		return `{"names":[` + names + `],"servingCertificate":{"name":"` + secret + `"}}`
+	}
+	ours, other, unnamed := item("ours", `"api.a.test"`), item("other", `"b.test"`), `{"servingCertificate":{"name":"any"}}`
+	for _, c := range []struct {
+		before, after string
+		displaced     []string
+	}{
+		{"", ours, nil},
+		{unnamed + "," + other, unnamed + "," + other + "," + ours, nil},
+		{item("ours", `"old.test"`) + "," + other + "," + ours, ours + "," + other, nil},
+		{item("other", `"API.a.test","b.test"`), other + "," + ours, []string{"other"}},
+		{item("other", `"api.a.test"`), ours, []string{"other"}},
+	} {
+		var config openshift.Config
+		if err := json.Unmarshal([]byte("["+c.before+"]"), &config.Spec.ServingCerts.Named); err != nil {
+			t.Fatal(err)
+		}
+		wanted, displaced := config.With(record)
+		got, _ := json.Marshal(wanted.Spec.ServingCerts.Named)
+		kept, _ := json.Marshal(config.Spec.ServingCerts.Named)
+		if string(got) != "["+c.after+"]" || !slices.Equal(displaced, c.displaced) || string(kept) != "["+c.before+"]" {
+			t.Errorf("%s became %s, in place of %v; the original is now %s", c.before, got, displaced, kept)
+		}
+	}
+}

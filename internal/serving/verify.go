@@ -1,0 +1,80 @@
+package serving
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Verify checks that the cluster serves and trusts each certificate, and has every Secret that an IngressController or the APIServer names.
+func Verify(ctx context.Context, client *cluster.Client, certificates []Certificate) (findings, warnings manifests.Problems, _ error) {
+	for _, c := range certificates {
+		found, err := verify(ctx, client, c)
+		if findings.Add(found...); apierrors.IsForbidden(err) {
+			warnings.Add(problem.In(c.Record, "credmint did not check that the cluster serves and trusts it: "+err.Error(), ""))
+		} else if err != nil {
+			return findings, warnings, err
+		}
+	}
+	for _, endpoint := range openshift.Endpoints {
+		// Most users of a namespace may not read these, and have no need to.
+		found, err := followReferences(ctx, client, endpoint)
+		if findings.Add(found...); err != nil && !apierrors.IsForbidden(err) {
+			return findings, warnings, err
+		}
+	}
+	return findings, warnings, nil
+}
+
+func verify(ctx context.Context, client *cluster.Client, c Certificate) (findings manifests.Problems, _ error) {
+	endpoint := c.endpoint()
+	live, err := readConfig(ctx, client, endpoint.Object)
+	if err != nil {
+		return nil, err
+	} else if live == nil {
+		return manifests.Problems{lacksObject(c)}, nil
+	}
+	if wanted, _ := live.With(c.Record); !reflect.DeepEqual(wanted, live.Config) {
+		findings.Add(problem.In(c.Record, fmt.Sprintf("is not served, as %s of %s does not have it", endpoint.Field, endpoint.Object), "", advice.Apply()))
+	}
+	b, err := readBundle(ctx, client)
+	if err != nil {
+		return findings, err
+	}
+	hosts, err := readHosts(ctx, client, c.Record.Placement.Serves)
+	return slices.Concat(findings, b.lacks(c), b.lags(c), checkNames(c, hosts)), err
+}
+
+func followReferences(ctx context.Context, client *cluster.Client, endpoint openshift.Endpoint) (findings manifests.Problems, _ error) {
+	id := endpoint.Object
+	objects, err := client.List(ctx, cluster.ID(id))
+	for _, object := range objects {
+		config, err := cluster.As[openshift.Config](&object)
+		if err != nil {
+			return findings, err
+		}
+		id.Name = object.GetName()
+		for _, name := range config.Secrets() {
+			secret := inventory.SecretID(manifests.Ref{Namespace: endpoint.Namespace, Name: name})
+			if live, err := get(ctx, client, secret); err != nil {
+				return findings, err
+			} else if live == nil {
+				findings.Add(manifests.Problem{
+					Object: id.String(), Field: endpoint.Field, Message: "names " + secret.String() + ", which the cluster lacks",
+					Hint: "deliver that Secret, or name one that exists",
+				})
+			}
+		}
+	}
+	return findings, err
+}

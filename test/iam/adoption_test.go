@@ -1,0 +1,96 @@
+package iam_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+)
+
+func TestWhatAPersonGrantedOutlivesEveryPrune(t *testing.T) {
+	t.Parallel()
+	w := withGroups(t)
+	w.ccoctl()
+	w.addPolicy(scalerID, "is", "rg-0002", "Editor")
+	w.addPolicy(uploaderID, "kms", clitest.GroupID, "Reader")
+	w.editPolicy("cloud-object-storage", func(p *sandbox.Policy) { p.Roles = append(p.Roles, clitest.Role("Manager")) })
+
+	w.Must(w.mintLine(shop, "--adopt")...).Says(`\? is: Editor \(group network\), not granted by credmint`).Omits("no longer requested", "--prune")
+	w.Must(w.mintLine(nextShop)...)
+	w.Must(with(prune, "--inherited")...)
+	w.holds(grants{
+		uploaderID: {"cloud-object-storage" + inProd + ": Manager,Reader,Writer", "dns-svcs" + inProd + ": Reader", "kms" + inProd + ": Reader"},
+		scalerID:   {"is resourceGroupId=rg-0002: Editor"},
+	}, 1)
+}
+
+// testdata/adopted is what the release of format 1 left after --adopt, of service IDs to which a person had added roles.
+func TestWhatAPersonGrantedOutlivesAnAdoptionByFormat1(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	source := filepath.Join("testdata", "adopted")
+	w.Check(os.CopyFS(w.StateDir(), os.DirFS(filepath.Join(source, "credmint-state"))))
+	saved, err := os.ReadFile(filepath.Join(source, "account.json"))
+	w.Check(err)
+	loaded, err := sandbox.Load(saved, sandbox.Options{})
+	w.Check(err)
+	w.IAM.Edit(func(a *sandbox.Account) { *a = loaded.Account() })
+	before := w.grants()
+
+	w.Run("status").Says("1 inherited key still live")
+	w.Must(with(prune, "--inherited")...)
+	w.holds(before, 2)
+	w.Must(w.mintLine(nextShop)...)
+	w.Must(prune...)
+	want := maps.Clone(nextShopGrants)
+	want[uploaderID], want[scalerID] = with(want[uploaderID], "kms"+inProd+": Reader"), []string{"is resourceGroupId=rg-0002: Editor"}
+	w.holds(want, 1)
+}
+
+func TestAMoveFromCcoctlEndsWithNoHandWork(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.ccoctl()
+	persons := w.addKey(scalerID, "terraform")
+	w.Must(w.mintLine(shop, "--adopt")...).Says("Next: .*credmint retire --inherited")
+	later := w.addKey(uploaderID, "ccoctl-generated-key")
+	w.Must("status").Says(`shop/uploader .* 1 inherited key still live; next: credmint retire --inherited`)
+	w.writesNothing(func() {
+		w.Must(retire...).Says("Nothing to remove")
+		w.Run("retire", "--inherited", "--yes").Exits(2).Says("cannot confirm")
+	})
+
+	w.AsPlanned(with(retire, "--inherited", "--only", uploader)...).Exits(0)
+	if w.Works(keys[0]) || !w.Works(keys[1]) {
+		t.Error("--only must revoke the uploader's key alone")
+	}
+	w.Must(with(retire, "--inherited")...).Says(`\(terraform\) stays`)
+	if w.Works(keys[1]) || !w.Works(persons) || !w.Works(later) {
+		t.Error("only the keys of ccoctl's that were there at the adoption must go")
+	}
+	w.Must("status").Omits("inherited")
+	w.KeysWork()
+}
+
+func TestCcoctlsKeyStaysWhileOursIsDead(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ccoctl()
+	w.Must(w.mintLine(shop, "--adopt")...)
+	w.deleteKey(w.APIKey(uploader))
+	w.writesNothing(func() { w.Run(with(retire, "--inherited")...).Exits(1).Says("its current key does not work") })
+}
+
+func TestAnInheritedKeyThatIsGoneIsForgotten(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	keys := w.ccoctl()
+	w.Must(w.mintLine(shop, "--adopt")...)
+	w.deleteKey(keys[0])
+	w.Must(with(retire, "--inherited")...).Says("no key of ccoctl's is left")
+	w.Must("status").Omits("inherited")
+	w.Must("verify")
+}
