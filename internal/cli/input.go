@@ -31,6 +31,8 @@ func registerInput(f *pflag.FlagSet, in *mint.Input) {
 
 func registerResourceGroup(f *pflag.FlagSet, in *mint.Input) {
 	f.Var(&groupName{name: &in.ResourceGroup}, "resource-group-name", "limit every policy to the resource group of this `name`; remembered")
+	f.Var(&groupName{name: &in.NetworkResourceGroup}, "network-resource-group-name",
+		"let machine-api and the cloud controller use an existing VPC in the resource group of this `name`; remembered")
 }
 
 // groupName is a flag that takes one resource group. People give it twice in the hope of two.

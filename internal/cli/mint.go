@@ -29,8 +29,6 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	f := cmd.Flags()
 	registerInput(f, &in)
 	registerResourceGroup(f, &in)
-	f.Var(&groupName{name: &in.NetworkResourceGroup}, "network-resource-group-name",
-		"let machine-api and the cloud controller use an existing VPC in the resource group of this `name`; remembered")
 	v.global.registerWriting(f)
 	f.BoolVar(&in.Adopt, "adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")

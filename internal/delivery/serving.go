@@ -27,7 +27,7 @@ func Served(record *state.Record, root pki.Root, outputDir string) serving.Certi
 // VerifyServed checks OpenShift's own certificates in the cluster.
 func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, outputDir string) (findings, warnings manifests.Problems, err error) {
 	var certificates []serving.Certificate
-	for _, record := range openshift.Serving(inv.Records) {
+	for _, record := range openshift.MaybeServing(inv.Records) {
 		certificates = append(certificates, Served(record, pki.PlannedRoot(inv.Records, record), outputDir))
 	}
 	findings, warnings, err = serving.Verify(ctx, client, certificates)
@@ -48,7 +48,7 @@ func (p *Plan) planServing(ctx context.Context, before *inventory.Inventory, ite
 			c.KeepsRoot = err == nil && tls.Identity(chain.Top()) == tls.Identity(c.Root)
 		}
 		// One that is no longer requested is not put in service, but may still be in it.
-		if !it.record.Orphaned || c.Arriving && !c.KeepsRoot {
+		if openshift.IsToServe(it.record) || c.Arriving && !c.KeepsRoot {
 			certificates = append(certificates, c)
 		}
 	}

@@ -13,8 +13,9 @@ import (
 
 // adoptedGrants is those of a service ID's roles that its request lists. The others are someone else's, and stay so.
 func (o owner) adoptedGrants(record *state.Record, policies []ibmcloud.Policy) []ibmcloud.Grant {
-	present, listed := ibmcloud.Granted(policies), o.wantedGrants(record)
-	if !slices.ContainsFunc(present, func(g ibmcloud.Grant) bool { return g.Target.Group() == o.install.Settings.ResourceGroupID }) {
+	// ccoctl knows one resource group, so a grant in a second is a person's.
+	present, listed := ibmcloud.Granted(policies), ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID)
+	if len(ibmcloud.Intersect(present, listed)) == 0 {
 		// It was made with no resource group, so it has the request's roles account-wide.
 		listed = slices.Concat(listed, record.IBM.Requested)
 	}

@@ -52,7 +52,7 @@ func (r *Reading) CheckGroups(dir string, settings state.Settings) (c GroupCheck
 	config, _ := installersConfig(dir)
 	if network := config.NetworkResourceGroup; settings.ResourceGroup != "" && cmp.Or(network, group) != group && network != settings.NetworkResourceGroup {
 		c.Warnings.Add(problem.New(fmt.Sprintf("the cluster's VPC is in resource group %q, where nothing is granted, so no worker can be created", network),
-			"mint with --install-config, or --network-resource-group-name "+network))
+			"pass --network-resource-group-name "+network))
 	}
 	return c
 }

@@ -50,8 +50,16 @@ func ClusterConfig(kind string) inventory.ID {
 const GeneratedIngressSecret = "router-certs-default"
 
 // Serving lists the requested certificates that serve an endpoint.
-func Serving(records inventory.Records) []*state.Record {
-	return records.Where(func(record *state.Record) bool { return record.Placement.Serves != "" && !record.Orphaned })
+func Serving(records inventory.Records) []*state.Record { return records.Where(IsToServe) }
+
+// IsToServe reports whether the input asks for a certificate to serve an endpoint.
+func IsToServe(record *state.Record) bool {
+	return record.Placement.Serves != "" && !record.Orphaned && !record.Placement.Withdrawn
+}
+
+// MaybeServing also lists those that once were to serve one, since credmint never unsets the field.
+func MaybeServing(records inventory.Records) []*state.Record {
+	return records.Where(func(record *state.Record) bool { return record.Placement.Serves != "" })
 }
 
 // Hosts are a cluster's own names. Each is empty if it is not known.
@@ -63,6 +71,13 @@ func HostsOf(domain string) Hosts {
 		return Hosts{}
 	}
 	return Hosts{"apps." + domain, "api." + domain, "api-int." + domain}
+}
+
+// inClusterNames are those that the API server serves with certificates of its own.
+var inClusterNames = []string{
+	"localhost", "localhost-recovery",
+	"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+	"openshift", "openshift.default", "openshift.default.svc", "openshift.default.svc.cluster.local",
 }
 
 // CheckNames says what is wrong with a certificate's DNS names. The message is empty if nothing is.
@@ -78,6 +93,9 @@ func (e Endpoint) CheckNames(names []string, hosts Hosts) (message, hint string)
 		if hasPrefix("api-int.")(name) || e.name == state.APIEndpoint && slices.ContainsFunc(internal, func(host string) bool { return covers(name, host) }) {
 			return fmt.Sprintf("%q covers api-int, and a certificate for that name degrades the cluster: its nodes trust only their own CA there", name),
 				"remove that name"
+		}
+		if e.name == state.APIEndpoint && slices.ContainsFunc(inClusterNames, func(host string) bool { return covers(name, host) }) {
+			return fmt.Sprintf("%q is a name by which the cluster reaches its own API, and its pods trust only their own CA there", name), "remove that name"
 		}
 	}
 	prefix, wanted, example := "api.", hosts.API, "api.NAME.BASE_DOMAIN"

@@ -23,6 +23,7 @@ func TestCheckNames(t *testing.T) {
 		{state.IngressEndpoint, "*.a.test", "a.test", "does not cover the cluster's *.apps.a.test"},
 		{state.APIEndpoint, "api.a.test", "a.test", ""},
 		{state.APIEndpoint, "api.b.test", "a.test", "does not cover the cluster's api.a.test"},
+		{state.APIEndpoint, "api.a.test *.default.svc", "", "reaches its own API"},
 		{state.APIEndpoint, "api.a.test *.a.test", "", "covers api-int"},
 		{state.APIEndpoint, "api.a.test API-INT.b.test", "a.test", "covers api-int"},
 	} {

@@ -112,7 +112,11 @@ func (p *planner) store(request *requests.Request) {
 	if record.Orphaned {
 		p.reclaim(record)
 	}
+	served := record.Placement.Serves
 	record.Kind, record.Placement, record.Trust = request.Kind, request.Placement, request.Trust
+	if served != "" && request.Placement.Serves == "" && request.TLS != nil {
+		record.Placement.Serves, record.Placement.Withdrawn = served, true
+	}
 	record.Orphaned, record.Successor = false, nil
 	switch {
 	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
@@ -157,6 +161,7 @@ func (p *planner) storeCertificate(record *state.Record, request *requests.Reque
 	supplied := request.TLS.Supplied
 	isNewCA := supplied != nil && (!supplied.Equal(record.TLS.Request.Supplied) || request.SuppliedKey != record.Private.SuppliedKey)
 	pki.SetRequest(record, *request.TLS, request.SuppliedKey)
+	record.TLS.Request.Packaging.WithRoot = record.Placement.Serves != ""
 	record.Private.Passwords, record.Private.Extra = request.Passwords, request.Extra
 	if isNewCA {
 		p.problems.Add(pki.CheckCorporateCA(record, p.Passphrases, p.Now, p.plan.Origins)...)

@@ -37,7 +37,6 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	}
 	if !c.derived {
 		r.Placement.Serves = c.serves()
-		r.TLS.Packaging.WithRoot = r.Placement.Serves != ""
 	}
 	if c.Annotated != nil {
 		r.Placement.Selector = c.b.checker(c.origin.Object).selector()

@@ -36,6 +36,11 @@ func (c Certificate) endpoint() openshift.Endpoint {
 	return openshift.Endpoints[c.Record.Placement.Serves]
 }
 
+// isOutOfService reports whether a certificate is neither requested to serve, nor named by the cluster's object, which may be nil.
+func (c Certificate) isOutOfService(live *liveConfig) bool {
+	return !openshift.IsToServe(c.Record) && (live == nil || !slices.Contains(live.Secrets(), c.Record.Secret.Name))
+}
+
 // Plan is the fields to set. The zero value has none.
 type Plan struct {
 	Warnings, Problems manifests.Problems
@@ -66,17 +71,15 @@ func NewPlan(ctx context.Context, client *cluster.Client, certificates []Certifi
 func (p *Plan) add(ctx context.Context, client *cluster.Client, c Certificate, mayDisplace func(manifests.Ref) bool) error {
 	endpoint := c.endpoint()
 	live, err := readConfig(ctx, client, endpoint.Object)
-	if live == nil {
-		if err == nil {
-			p.Problems.Add(lacksObject(c))
-		}
+	if err != nil || c.isOutOfService(live) {
 		return err
 	}
-	wanted, displaced := live.With(c.Record)
-	sets := !c.Record.Orphaned && !reflect.DeepEqual(wanted, live.Config)
-	if c.Record.Orphaned && !slices.Contains(live.Secrets(), c.Record.Secret.Name) {
+	if live == nil {
+		p.Problems.Add(lacksObject(c))
 		return nil
 	}
+	wanted, displaced := live.With(c.Record)
+	sets := openshift.IsToServe(c.Record) && !reflect.DeepEqual(wanted, live.Config)
 	if err := p.checkUsable(ctx, client, c, sets); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +25,9 @@ const bundleEntry = "ca-bundle.crt"
 // bundle is the CAs that the cluster's components trust. The console and the OAuth server reach each other through the ingress, and stop if it has another.
 type bundle struct {
 	// name is that of the admin's ConfigMap in openshift-config, or "" if the Proxy names none.
-	name         string
+	name string
+	// exists is false if that ConfigMap is missing or empty.
+	exists       bool
 	certificates tls.Certificates
 }
 
@@ -38,6 +41,7 @@ func readBundle(ctx context.Context, client *cluster.Client) (b bundle, err erro
 			return b, err
 		}
 	}
+	b.exists = own != ""
 	// OpenShift merges the admin's with the public CAs here.
 	merged, err := readField(ctx, client, configMap("openshift-config-managed", "trusted-ca-bundle"), "data", bundleEntry)
 	if err != nil && !apierrors.IsForbidden(err) {
@@ -74,7 +78,11 @@ func (b bundle) lacks(c Certificate) manifests.Problems {
 		return manifests.Problems{problem.In(c.Record, "its root is new, so the cluster's trusted CA bundle cannot hold it yet",
 			"run this without --kubeconfig, add the root to that bundle, and then run", advice.Apply())}
 	case !b.trustsUntil(c.Root).After(time.Now()):
-		return manifests.Problems{b.problem(c, fmt.Sprintf("the cluster's trusted CA bundle lacks the root %q%s%s", c.Root.Subject, consequence, c.endpoint().Certificate))}
+		root := fmt.Sprintf("%q", c.Root.Subject)
+		if slices.ContainsFunc(b.certificates, func(held *x509.Certificate) bool { return bytes.Equal(held.RawSubject, c.Root.RawSubject) }) {
+			root += " (it has an earlier one of that name)"
+		}
+		return manifests.Problems{b.problem(c, "the cluster's trusted CA bundle lacks the root "+root+consequence+c.endpoint().Certificate)}
 	}
 	return nil
 }
@@ -92,7 +100,7 @@ func (b bundle) lags(c Certificate) manifests.Problems {
 }
 
 func (b bundle) problem(c Certificate, message string) manifests.Problem {
-	if b.name != "" {
+	if b.exists {
 		return problem.In(c.Record, message, "add "+c.RootFile+" to "+bundleEntry+", and keep what is there:",
 			advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))
 	}
@@ -107,10 +115,17 @@ func CheckTrust(ctx context.Context, client *cluster.Client, certificates []Cert
 		return nil
 	}
 	b, err := readBundle(ctx, client)
+	if err != nil {
+		return err
+	}
 	for _, c := range certificates {
-		if lacking := b.lacks(c); err == nil && len(lacking) > 0 {
+		live, err := readConfig(ctx, client, c.endpoint().Object)
+		if err != nil {
+			return err
+		}
+		if lacking := b.lacks(c); len(lacking) > 0 && !c.isOutOfService(live) {
 			return problem.Refuse(lacking[0].String(), lacking[0].Advice.Text, lacking[0].Advice.Commands...)
 		}
 	}
-	return err
+	return nil
 }

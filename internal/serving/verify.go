@@ -39,12 +39,12 @@ func Verify(ctx context.Context, client *cluster.Client, certificates []Certific
 func verify(ctx context.Context, client *cluster.Client, c Certificate) (findings manifests.Problems, _ error) {
 	endpoint := c.endpoint()
 	live, err := readConfig(ctx, client, endpoint.Object)
-	if err != nil {
+	if err != nil || c.isOutOfService(live) {
 		return nil, err
 	} else if live == nil {
 		return manifests.Problems{lacksObject(c)}, nil
 	}
-	if wanted, _ := live.With(c.Record); !reflect.DeepEqual(wanted, live.Config) {
+	if wanted, _ := live.With(c.Record); openshift.IsToServe(c.Record) && !reflect.DeepEqual(wanted, live.Config) {
 		findings.Add(problem.In(c.Record, fmt.Sprintf("is not served, as %s of %s does not have it", endpoint.Field, endpoint.Object), "", advice.Apply()))
 	}
 	b, err := readBundle(ctx, client)

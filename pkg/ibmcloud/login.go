@@ -55,7 +55,9 @@ func (c *Client) adminToken(ctx context.Context, refused string) (token string, 
 	case c.config.Token == "":
 		token, err = c.assumeProfile(ctx)
 	case refused == "":
-		token = strings.TrimSpace(strings.TrimPrefix(c.config.Token, "Bearer "))
+		// IBM's CLI prints "IAM token:  Bearer ey...".
+		token = strings.TrimSpace(c.config.Token)
+		token = token[strings.LastIndexByte(token, ' ')+1:]
 	default:
 		err = fmt.Errorf("%w: it has expired, or IAM does not know it", ErrTokenRefused)
 	}

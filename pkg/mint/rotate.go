@@ -112,7 +112,7 @@ func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.P
 		return delivery.Proof{}, err
 	}
 	claim := &delivery.Claim{Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String()}
-	for _, record := range openshift.Serving(records) {
+	for _, record := range openshift.MaybeServing(records) {
 		if pki.IsSignedBy(records, record, ca) {
 			claim.Served = append(claim.Served, delivery.Served(record, pki.NextRoot(records, ca), r.OutputDir))
 		}

@@ -94,6 +94,8 @@ type Placement struct {
 	ServiceAccounts []string `json:"serviceAccounts,omitempty"`
 	// Serves makes a certificate one of OpenShift's own.
 	Serves Endpoint `json:"serves,omitempty"`
+	// Withdrawn means that its request no longer says so. The cluster may go on serving it.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // Endpoint is a part of OpenShift that can be given a certificate.

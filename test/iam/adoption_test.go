@@ -94,3 +94,16 @@ func TestAnInheritedKeyThatIsGoneIsForgotten(t *testing.T) {
 	w.Must("status").Omits("inherited")
 	w.Must("verify")
 }
+
+func TestAdoptionTellsCcoctlsGrantsFromAPersons(t *testing.T) {
+	t.Parallel()
+	w, request := withGroups(t), clitest.Request(scaler, "is:Editor")
+	w.addID(scalerID)
+	w.addPolicy(scalerID, "is", "", "Editor") // ccoctl was given no group.
+	w.addPolicy(scalerID, "kms", clitest.GroupID, "Reader")
+	w.addPolicy(scalerID, "dns-svcs", "rg-0003", "Reader")
+	w.Must(w.mintLine(request+annotated(clitest.Request(scaler, "dns-svcs:Reader"), extendsInDNS), "--adopt")...)
+	w.Must(w.mintLine(request)...)
+	w.Must(prune...)
+	w.holds(grants{scalerID: {"is" + inProd + ": Editor", "kms" + inProd + ": Reader", "dns-svcs resourceGroupId=rg-0003: Reader"}}, 1)
+}

@@ -34,7 +34,7 @@ func TestABearerTokenSignsIn(t *testing.T) {
 	delete(w.Env, "IC_API_KEY")
 	w.writesNothing(func() { w.Run(rotateAll...).Exits(1).Says("IC_IAM_TOKEN").Omits("not a token") })
 
-	w.Env["IC_IAM_TOKEN"] = "Bearer " + w.token() + "\n"
+	w.Env["IC_IAM_TOKEN"] = "IAM token:  Bearer " + w.token() + "\n"
 	w.Must(rotateAll...)
 	w.Must(retire...)
 	w.settled(shopGrants, 2)

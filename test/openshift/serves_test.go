@@ -155,3 +155,19 @@ func TestVerifyFollowsTheReferencesInTheInput(t *testing.T) {
 	w.Run("verify", "-f", input, "-f", config("aps", "apps")).Exits(3).
 		Says(`spec.defaultCertificate.name: nothing provides Secret openshift-ingress/aps`, `servingCertificate.name: nothing provides Secret openshift-config/apps`)
 }
+
+func TestTheChecksOutliveTheAnnotationWhileTheClusterServesIt(t *testing.T) {
+	s := newSite(t)
+	s.mint(root + apps).Exits(0)
+	s.trust()
+	s.Must("apply", s.admin)
+	s.Must("rotate", "--ca", "cert-manager/root", s.admin)
+	s.mint(root+strings.Replace(apps, "credmint.io/serves: ingress", "note: none", 1), s.admin).Exits(0)
+	s.consoleWorks()
+	doSwitch := []string{"rotate", "--ca", "cert-manager/root", "--switch", s.admin}
+	s.refused(func() { s.Run(doSwitch...).Exits(1).Says("bundle lacks the root .*an earlier one of that name") })
+
+	s.kubectl("patch", "ingresscontroller", "default", "-n", "openshift-ingress-operator", "--type=merge", "-p", `{"spec": {"defaultCertificate": null}}`)
+	s.Must(doSwitch...)
+	s.Must("verify", s.admin)
+}
