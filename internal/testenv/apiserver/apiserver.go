@@ -101,7 +101,7 @@ func Pair(t testing.TB) (a, b *Server) {
 func start(t testing.TB) *Server {
 	t.Helper()
 	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
-	log.SetLogger(logr.Discard())
+	silenceLog()
 
 	env := environment(t)
 	// Not t.TempDir: a shared server outlives the test that started it.
@@ -206,3 +206,6 @@ func (s *Server) KubeconfigFor(t testing.TB, namespace, serviceAccount string) s
 	}
 	return path
 }
+
+// Tests start servers side by side, and setting the logger twice at once is a race.
+var silenceLog = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
