@@ -50,7 +50,7 @@ func TestTheReleaseComesFromAMirror(t *testing.T) {
 		"the second":       {digest, trust + sources("imageDigestSources", nowhere+"/art", mirror.Host+"/old", mirror.Host+"/ocp"), 0, "warning: .*/old/release.* 404"},
 		"by tag":           {":test", trust + sources("imageDigestSources", nowhere+"/art", mirror.Host+"/ocp"), 0, "warning: the release was read from " + mirror.Host},
 		"an untrusted one": {digest, sources("imageDigestSources", nowhere+"/art", mirror.Host+"/ocp"), 1, "certificate of " + mirror.Host + ".*additionalTrustBundle"},
-		"a placeholder":    {digest, "additionalTrustBundle: TODO\n" + sources("imageDigestSources", nowhere+"/art", mirror.Host+"/ocp"), 1, "holds no PEM certificate"},
+		"a placeholder":    {digest, "additionalTrustBundle: paste it here\n" + sources("imageDigestSources", nowhere+"/art", mirror.Host+"/ocp"), 1, "holds no PEM certificate"},
 		"another source":   {digest, trust + sources("imageDigestSources", nowhere+"/ar", mirror.Host+"/ocp"), 1, "refused"},
 	} {
 		t.Run(name, func(t *testing.T) {
