@@ -29,12 +29,17 @@ const (
 	Revoke    Action = "revoke"
 	Delete    Action = "delete"
 	Restart   Action = "restart"
+	Request   Action = "request"
+	Wait      Action = "wait"
+	Accept    Action = "accept"
 	Skip      Action = "skip"
 	Failed    Action = "failed"
 )
 
 // IsWork is false for the actions that only describe a thing, and leave it as it is.
-func (a Action) IsWork() bool { return a != Keep && a != Orphan && a != Skip && a != Failed }
+func (a Action) IsWork() bool {
+	return a != Keep && a != Orphan && a != Wait && a != Skip && a != Failed
+}
 
 // Subject is the sort of thing that a change is about.
 type Subject int

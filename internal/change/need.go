@@ -32,6 +32,8 @@ type Need struct {
 type Condition struct {
 	// Expires is the earliest expiry in a certificate's chain.
 	Issued, Expires, Due time.Time
+	// Waiting is when the CSR that waits for its reply was written.
+	Waiting time.Time
 	// Summary is what to say of the credential when nothing happens to it.
 	Summary string
 }

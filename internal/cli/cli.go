@@ -125,8 +125,8 @@ func (v *invocation) root() *cobra.Command {
 IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
 Every command is safe to run twice, and safe to kill.
 
-mint and rotate only add. retire, revoke and destroy take away, as do ccoctl's
-refresh-keys and delete-service-id.
+mint, rotate and accept only add. retire, revoke and destroy take away, as do
+ccoctl's refresh-keys and delete-service-id.
 
 The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
 BLUEMIX_API_KEY. In its place, set a bearer token in IC_IAM_TOKEN, or a trusted
@@ -146,7 +146,7 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.SetOut(v.stdout)
 	root.SetErr(v.Stderr)
 	v.global.register(root.PersistentFlags())
-	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.retire(), v.revoke(), v.apply(), v.verify(), v.history(),
+	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.accept(), v.retire(), v.revoke(), v.apply(), v.verify(), v.history(),
 		v.destroy(), v.rekey(), v.ibmcloud(), v.version())
 	return root
 }

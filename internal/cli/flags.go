@@ -34,7 +34,7 @@ func (g *globalFlags) namesCluster() bool {
 }
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
-	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/, after-install/ and ca/")
+	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/, after-install/, patches/, ca/ and csr/")
 	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state (default credmint-state in the output folder)")
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered")
@@ -82,6 +82,12 @@ func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
 	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); mint and rotate remember it")
 }
 
+// registerSigning is for the commands that may issue a certificate.
+func (g *globalFlags) registerSigning(f *pflag.FlagSet) {
+	g.registerPassphrase(f)
+	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
+}
+
 func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil,
 		"`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
@@ -93,7 +99,7 @@ func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
 	g.registerDelivery(f)
 	g.registerDryRun(f)
 	g.registerKeyMaxAge(f)
-	g.registerPassphrase(f)
+	g.registerSigning(f)
 	g.registerStream(f)
 }
 
@@ -110,6 +116,7 @@ func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
 	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.progress.reporter(v), v.BeforeDiskStep
 	o.Log = func(line string) { v.progress.say(v.Stderr, printable(line)) }
+	o.Vault.Token, o.Vault.CACert, o.Vault.Namespace, o.Vault.Backoff = v.env("VAULT_TOKEN"), v.env("VAULT_CACERT"), v.env("VAULT_NAMESPACE"), v.Backoff
 	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
 	if v.global.namesCluster() {
 		err = errors.Join(err, v.connect(&o))

@@ -17,8 +17,9 @@ deletes every earlier API key that credmint made or inherited. It waits for no
 pod, so those that hold an old key fail within the hour unless they restart.
 It names them, and any key on the service ID that someone else added.
 
-A certificate gets a new key too, but the old one stays valid until it expires.
-revoke says who still trusts it.`,
+A certificate gets a new key too. If its CA has credmint.io/crl, all of its
+earlier certificates go on that CA's list, and the Secrets with ca.crl are
+delivered too. If not, they stay valid, and revoke says who still trusts them.`,
 		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --restart --yes`,
 		Args:    cobra.ArbitraryArgs,
 	}
@@ -27,7 +28,7 @@ revoke says who still trusts it.`,
 	v.global.registerCluster(f, "to deliver to, before the old keys go")
 	v.global.registerDelivery(f)
 	v.global.registerDryRun(f)
-	v.global.registerPassphrase(f)
+	v.global.registerSigning(f)
 	v.global.registerStream(f)
 	v.global.registerEndpoints(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {

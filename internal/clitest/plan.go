@@ -52,7 +52,11 @@ func (p Plan) Run() Result {
 // WasFollowed fails the test unless the real run ended and reported as the dry run did, and changed exactly the files that it listed.
 func (p Plan) WasFollowed(result Result) {
 	p.w.T.Helper()
-	report := result.Exits(p.dry.Code).Report()
+	report, code := result.Report(), p.dry.Code
+	if code == 0 && report.Attention {
+		code = 3 // A certificate waits, which is no fault of a dry run's.
+	}
+	result.Exits(code)
 	p.same("the real run", p.dry.Report(), report)
 	after := p.w.Files()
 	all := maps.Clone(after)
@@ -70,8 +74,8 @@ func (p Plan) WasFollowed(result Result) {
 func (p Plan) same(what string, planned, got Report) {
 	p.w.T.Helper()
 	if diff := cmp.Diff(planned.Report, got.Report,
-		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History"),
-		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial"),
+		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History", "Attention"),
+		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial", "WaitingSince"),
 	); diff != "" {
 		p.w.T.Errorf("credmint %s: %s differs from the dry run (-dry +got):\n%.4000s", strings.Join(p.args, " "), what, diff)
 	}

@@ -28,7 +28,9 @@ func Served(record *state.Record, root pki.Root, outputDir string) serving.Certi
 func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, outputDir string) (findings, warnings manifests.Problems, err error) {
 	var certificates []serving.Certificate
 	for _, record := range openshift.MaybeServing(inv.Records) {
-		certificates = append(certificates, Served(record, pki.PlannedRoot(inv.Records, record), outputDir))
+		if pki.HasCertificate(record) {
+			certificates = append(certificates, Served(record, pki.PlannedRoot(inv.Records, record), outputDir))
+		}
 	}
 	findings, warnings, err = serving.Verify(ctx, client, certificates)
 	return findings, warnings, explain(client, err)

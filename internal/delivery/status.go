@@ -50,7 +50,7 @@ func (it *item) status() (_ change.Action, detail string) {
 // hasCertificate is true of a Secret that is not meant to hold one.
 func (it *item) hasCertificate() bool {
 	t := it.record.TLS
-	return t == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
+	return t == nil || t.Current == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
 }
 
 // hasKey is true of a Secret whose key has no digest.

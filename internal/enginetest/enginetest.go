@@ -84,7 +84,8 @@ func Issued(t testing.TB, inv *inventory.Inventory, intent pki.Intent) *inventor
 	plan, inv, problems := pki.NewPlan(inv, intent)
 	Must(t, problems.Err())
 	journal := Journal(t, inv)
-	Must(t, plan.Apply(t.Context(), &pki.StateSigner{}, journal))
+	_, err := plan.Apply(t.Context(), pki.Signers{State: &pki.StateSigner{}}, journal)
+	Must(t, err)
 	Must(t, journal.Finish())
 	return journal.Inventory
 }

@@ -28,7 +28,7 @@ func EventOf(secret manifests.Ref, before, after *state.Record, now time.Time) s
 	}
 	for _, certificate := range certificatesOf(after) {
 		// A corporate or renamed CA is new to its record, but was made earlier.
-		if tls.IssuedAt(certificate).Equal(now) && !slices.Contains(serials(before), Serial(certificate)) {
+		if (tls.IssuedAt(certificate).Equal(now) || !after.TLS.Request.Signer.IsZero() && before != nil) && !slices.Contains(serials(before), Serial(certificate)) {
 			event.SerialsMade = append(event.SerialsMade, Serial(certificate))
 		}
 	}
@@ -42,7 +42,30 @@ func EventOf(secret manifests.Ref, before, after *state.Record, now time.Time) s
 			event.SerialsReplaced = append(event.SerialsReplaced, serial)
 		}
 	}
+	event.SerialsRevoked = append(event.SerialsRevoked, without(listedSerials(after), listedSerials(before))...)
 	return event
+}
+
+// listedSerials lists those on a CA's revocation lists.
+func listedSerials(record *state.Record) (all []string) {
+	if record != nil && record.TLS != nil {
+		for _, entry := range record.TLS.Revoked {
+			all = append(all, entry.Serial)
+		}
+	}
+	return all
+}
+
+// HadCertificate names the Secret whose certificate with this serial number a run has made or replaced.
+func (l Log) HadCertificate(serial string) (_ manifests.Ref, found bool) {
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			if slices.Contains(event.SerialsMade, serial) || slices.Contains(event.SerialsReplaced, serial) {
+				return event.Secret, true
+			}
+		}
+	}
+	return manifests.Ref{}, false
 }
 
 // keysOf lists the keys that credmint has made for a record, and that are not revoked.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/output"
@@ -24,6 +25,11 @@ type Sources struct {
 
 	InstallConfig, RegistryAuth string
 	Choices
+
+	// These are those of [requests.Options].
+	Passphrases  []string
+	Now          time.Time
+	VaultAddress string
 
 	// CloudOnly reads nothing but CredentialsRequests. Unfiltered takes all of IBM's, whatever their platform and annotations.
 	CloudOnly, Unfiltered bool
@@ -99,6 +105,7 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 	warnings = r.Warnings
 	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
 		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Known: inv.Records,
+		Passphrases: sources.Passphrases, Now: sources.Now, VaultAddress: sources.VaultAddress,
 		ClusterDomain: cmp.Or(config, &requests.InstallConfig{}).Domain, CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
 	})
 	r.Problems.Add(fileProblems...)

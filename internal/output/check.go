@@ -36,6 +36,9 @@ func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
 				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.Secret, c.stateDir),
 				"restore the state, or name it with --state-dir; "+
 					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"))
+		case f.folder() == CSRFolder:
+			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.Secret, c.stateDir),
+				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
 		case f.isCA():
 		case adopt && (isCloudKey || annotated && !makesCA):
 		case annotated:

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -97,7 +98,7 @@ func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, er
 			return nil, err
 		}
 		for _, entry := range entries {
-			if extension := filepath.Ext(entry.Name()); extension == ".yaml" || extension == ".crt" {
+			if slices.Contains([]string{".yaml", ".crt", ".crl", ".csr"}, filepath.Ext(entry.Name())) {
 				paths = append(paths, filepath.Join(folder, entry.Name()))
 			}
 		}
@@ -119,7 +120,7 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 		found.mode = info.Mode()
 	}
 	switch owned := f.owned[path]; {
-	case filepath.Dir(path) == CAFolder:
+	case file{path: path}.isPublic():
 		found.certificates = data
 	case owned.isSecret() && f.isIntact(owned, data, comparison):
 		found.intact, found.header = true, f.headerOf(owned)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/change"
@@ -34,6 +33,8 @@ type Plan struct {
 	// writes holds the change to each file that is written, by its path.
 	writes   map[string]change.Change
 	removals []string
+	// spent lists the CSRs and revocation lists that Write removes, as they no longer hold.
+	spent []string
 	// Credentials holds those whose Secrets are written.
 	Credentials map[manifests.Ref]bool
 	// modes holds the right mode for each file that a copy has opened up.
@@ -42,12 +43,14 @@ type Plan struct {
 	ignore *ignoreUpdate
 }
 
-// NewPlan compares the folder with a preview of the state. It removes nothing.
+// NewPlan compares the folder with a preview of the state. It removes no Secret.
 func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, error) {
 	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}, Credentials: map[manifests.Ref]bool{}}
 	writesManifests := false
 	var problems manifests.Problems
-	for _, f := range filesOf(preview) {
+	files := filesOf(preview)
+	p.spent = c.spent(files)
+	for _, f := range files {
 		if f.render == nil || !c.inScope(f, scope) {
 			continue
 		}
@@ -79,6 +82,20 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 	return p, problem.Join(problems, err)
 }
 
+// spent lists the install's CSRs and revocation lists that are in the folder, and have nothing to hold now. A prune removes its own.
+func (c *Contents) spent(planned []file) (paths []string) {
+	stay, holds := map[manifests.Ref]bool{}, map[string]bool{}
+	for _, f := range inventory.Filter(planned, file.isPublic) {
+		stay[f.record.Secret], holds[f.path] = true, f.render != nil
+	}
+	for path, f := range c.owned {
+		if f.isPublic() && !f.isCA() && stay[f.record.Secret] && !holds[path] && c.has(path) {
+			paths = append(paths, path)
+		}
+	}
+	return slices.Sorted(slices.Values(paths))
+}
+
 func (c *Contents) inScope(f file, scope Scope) bool {
 	switch scope {
 	case AllButManifests:
@@ -102,10 +119,10 @@ func NewRemoval(c *Contents, preview *inventory.Inventory) Plan {
 func NewDestruction(c *Contents, installID string, hasState bool) Plan {
 	p := Plan{folder: c.Folder}
 	for _, path := range slices.Sorted(maps.Keys(c.found)) {
-		// Only the state shows whose a file in ca/ or patches/ is.
-		if isCA := filepath.Dir(path) == CAFolder; c.found[path].Install == installID || (isCA || filepath.Dir(path) == patchesFolder) && c.Owns(path) {
+		// Only the state shows whose a file in ca/, csr/ or patches/ is.
+		if f := (file{path: path}); c.found[path].Install == installID || (f.isPublic() || f.folder() == patchesFolder) && c.Owns(path) {
 			p.removals = append(p.removals, path)
-		} else if isCA && !hasState {
+		} else if f.isCA() && !hasState {
 			p.Warnings.Add(problem.New(c.path(CAFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
 		}
 	}
@@ -117,7 +134,7 @@ func (p Plan) Changes() (changes change.List) {
 	for _, path := range slices.Sorted(maps.Keys(p.writes)) {
 		changes = append(changes, p.writes[path])
 	}
-	for _, path := range p.removals {
+	for _, path := range slices.Concat(p.spent, p.removals) {
 		changes = append(changes, change.ToFile(path, change.Delete))
 	}
 	return changes

@@ -3,13 +3,16 @@
 package output
 
 import (
+	"cmp"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -21,10 +24,11 @@ const (
 	afterInstallFolder = "after-install"
 	patchesFolder      = "patches"
 	CAFolder           = "ca"
+	CSRFolder          = "csr"
 	scratchFolder      = ".credmint-tmp"
 )
 
-var subfolders = []string{ManifestsFolder, afterInstallFolder, patchesFolder, CAFolder}
+var subfolders = []string{ManifestsFolder, afterInstallFolder, patchesFolder, CAFolder, CSRFolder}
 
 // file is one file that the state accounts for.
 type file struct {
@@ -37,11 +41,14 @@ type file struct {
 }
 
 func (f file) folder() string { return filepath.Dir(f.path) }
-func (f file) isCA() bool     { return f.folder() == CAFolder }
-func (f file) isSecret() bool { return f.record != nil && !f.isCA() }
+func (f file) isCA() bool     { return f.folder() == CAFolder && filepath.Ext(f.path) == ".crt" }
+func (f file) isSecret() bool { return f.record != nil && f.folder() == ManifestsFolder }
+
+// isPublic is true of a certificate, a revocation list and a CSR.
+func (f file) isPublic() bool { return f.folder() == CAFolder || f.folder() == CSRFolder }
 
 func (f file) mode() fs.FileMode {
-	if f.isCA() {
+	if f.isPublic() {
 		return 0o644
 	}
 	return 0o600
@@ -52,6 +59,9 @@ func filesOf(inv *inventory.Inventory) []file {
 	var namespaces, secrets, others []file
 	for _, object := range inv.Catalog.Objects {
 		f := file{path: objectPath(object), render: func() ([]byte, error) { return yaml.JSONToYAML(object.Body) }}
+		if object.Patch && awaitsSecret(inv, object) {
+			f.render = nil
+		}
 		if object.Kind == inventory.NamespaceKind {
 			namespaces = append(namespaces, f)
 		} else {
@@ -66,12 +76,40 @@ func filesOf(inv *inventory.Inventory) []file {
 			}
 			secrets = append(secrets, f)
 		}
-		if record.TLS != nil && record.TLS.File != "" {
-			render := func() ([]byte, error) { return pki.PublicCertificates(record.TLS).PEM(), nil }
-			others = append(others, file{path: filepath.Join(CAFolder, record.TLS.File), record: record, render: render})
+		if record.TLS != nil {
+			others = append(others, publicFiles(record)...)
 		}
 	}
 	return slices.Concat(namespaces, secrets, others)
+}
+
+// publicFiles lists a certificate's files under ca/ and csr/.
+func publicFiles(record *state.Record) (files []file) {
+	add := func(folder, name string, data []byte) {
+		f := file{path: filepath.Join(folder, name), record: record}
+		if len(data) > 0 {
+			f.render = func() ([]byte, error) { return data, nil }
+		}
+		files = append(files, f)
+	}
+	t := record.TLS
+	if t.File != "" {
+		add(CAFolder, t.File, pki.PublicCertificates(t).PEM())
+	}
+	if t.File != "" && t.Current != nil && t.Current.CRL != "" {
+		add(CAFolder, strings.TrimSuffix(t.File, ".crt")+".crl", pki.ListsOf(t))
+	}
+	if t.CSRFile != "" {
+		add(CSRFolder, t.CSRFile, []byte(cmp.Or(t.CSR, &state.CSR{}).Text))
+	}
+	return files
+}
+
+// awaitsSecret reports whether a patch would point OpenShift at a certificate that has yet to be signed.
+func awaitsSecret(inv *inventory.Inventory, patch state.Object) bool {
+	return slices.ContainsFunc(openshift.Serving(inv.Records), func(record *state.Record) bool {
+		return openshift.Endpoints[record.Placement.Serves].Object == inventory.IDOf(patch) && !pki.HasCertificate(record)
+	})
 }
 
 func objectPath(object state.Object) string {

@@ -49,7 +49,7 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) error {
 			return err
 		}
 	}
-	return nil
+	return p.remove(p.spent, journal)
 }
 
 func (p Plan) write(f file, journal *change.Journal) error {
@@ -65,8 +65,10 @@ func (p Plan) write(f file, journal *change.Journal) error {
 }
 
 // Remove deletes the files that the plan lists for it.
-func (p Plan) Remove(journal *change.Journal) error {
-	for _, path := range p.removals {
+func (p Plan) Remove(journal *change.Journal) error { return p.remove(p.removals, journal) }
+
+func (p Plan) remove(paths []string, journal *change.Journal) error {
+	for _, path := range paths {
 		if err := journal.Record(change.ToFile(path, change.Delete), p.folder.disk.Remove(p.folder.path(path))); err != nil {
 			return err
 		}

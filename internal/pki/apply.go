@@ -3,7 +3,10 @@ package pki
 import (
 	"context"
 	"crypto"
+	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
@@ -14,15 +17,51 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
+// Result is what only Vault's answers could show.
+type Result struct {
+	Warnings manifests.Problems
+	// Refused is why some certificates were not signed. The others are saved all the same.
+	Refused error
+	// Waits means that a new certificate is under another root, and is not in use until a switch.
+	Waits bool
+}
+
+// vaultCalls is how many certificates are with Vault at once.
+const vaultCalls = 16
+
 // Apply issues and packages what the plan lists. It saves every CA durably before anything that depends on it.
-func (p Plan) Apply(ctx context.Context, signer Signer, journal *change.Journal) error {
-	i := issuer{hierarchy(journal.Inventory.Records), signer, journal}
+func (p Plan) Apply(ctx context.Context, signers Signers, journal *change.Journal) (Result, error) {
+	i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), signers: signers, journal: journal, began: time.Now()}
+	err := i.apply(ctx, p)
+	for _, record := range i.moved {
+		i.result.Warnings.Add(i.warnOfPeersLeftBehind(record)...)
+	}
+	return i.result, err
+}
+
+// issuer carries out tasks on the journal's records.
+type issuer struct {
+	hierarchy
+	signers Signers
+	journal *change.Journal
+	began   time.Time
+
+	mu     sync.Mutex
+	result Result
+	// moved lists the records that Vault has signed under another root.
+	moved []*state.Record
+}
+
+func (i *issuer) apply(ctx context.Context, p Plan) error {
 	if err := i.applyAuthorities(ctx, inventory.Filter(p.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
 		return err
 	}
 	leaves := inventory.Filter(p.tasks, func(t *task) bool { return !t.isAuthority && t.change.Action.IsWork() })
-	if err := parallel.UntilError(ctx, leaves, func(t *task) error {
+	if err := i.each(ctx, leaves, func(t *task) error {
 		key, err := i.issueCurrent(ctx, t)
+		if err == nil {
+			err = i.issueNext(ctx, t)
+		}
 		if err != nil {
 			return err
 		}
@@ -31,21 +70,26 @@ func (p Plan) Apply(ctx context.Context, signer Signer, journal *change.Journal)
 		return err
 	}
 	return parallel.UntilError(ctx, p.trust, func(c change.Change) error {
-		record := i.hierarchy[c.Ref]
-		journal.SetSecret(record, i.trustContent(record))
-		return journal.Record(c, journal.Save(record))
+		record := i.records[c.Ref]
+		if !HasCertificate(i.records[record.Trust.Of]) {
+			return nil // Vault has refused it.
+		}
+		i.journal.SetSecret(record, i.trustContent(record))
+		return i.journal.Record(c, i.journal.Save(record))
 	})
 }
 
-// issuer carries out tasks on the journal's records.
-type issuer struct {
-	hierarchy
-	signer  Signer
-	journal *change.Journal
+// each takes the tasks that use the CPU apart from those that wait for Vault, of which more can run at once.
+func (i *issuer) each(ctx context.Context, tasks []*task, work func(*task) error) error {
+	isVaults := func(t *task) bool { return requested(i.records[t.change.Ref].TLS).isVaults() }
+	if err := parallel.All(ctx, inventory.Filter(tasks, isVaults), vaultCalls, work); err != nil {
+		return err
+	}
+	return parallel.UntilError(ctx, slices.DeleteFunc(slices.Clone(tasks), isVaults), work)
 }
 
 // applyAuthorities issues them all before it packages any, since one may trust another at any depth.
-func (i issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
+func (i *issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 	var levels [][]*task
 	for _, t := range tasks {
 		for len(levels) <= t.depth {
@@ -54,7 +98,7 @@ func (i issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 		levels[t.depth] = append(levels[t.depth], t)
 	}
 	for _, level := range levels {
-		if err := parallel.UntilError(ctx, level, func(t *task) error {
+		if err := i.each(ctx, level, func(t *task) error {
 			_, err := i.issueCurrent(ctx, t)
 			return err
 		}); err != nil {
@@ -64,6 +108,9 @@ func (i issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 	for _, t := range tasks {
 		if err := i.issueNext(ctx, t); err != nil {
 			return err
+		}
+		if err := signLists(i.records[t.change.Ref], i.journal.Now); err != nil {
+			return i.fail(t, err)
 		}
 	}
 	for _, level := range levels {
@@ -78,62 +125,79 @@ func (i issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 }
 
 // issueCurrent gives a record its new current version, in memory. It returns the key if it has opened or made one.
-func (i issuer) issueCurrent(ctx context.Context, t *task) (key crypto.Signer, err error) {
-	record := i.hierarchy[t.change.Ref]
+func (i *issuer) issueCurrent(ctx context.Context, t *task) (key crypto.Signer, err error) {
+	record := i.records[t.change.Ref]
 	if t.archive != nil {
 		if err := i.journal.Archive(record.Secret, t.archive.version, t.archive.key); err != nil {
 			return nil, i.journal.Record(t.change, err)
 		}
 	}
+	if t.csr != nil {
+		if err := t.csr.write(record, i.journal.Now); err != nil {
+			return nil, i.fail(t, err)
+		}
+	}
 	if t.current == notIssued {
 		return nil, nil
 	}
-	issued, key, err := i.issue(ctx, t.current, wanted(record.TLS), record.Private.Key)
-	if err != nil {
-		return nil, i.fail(t, err)
-	}
-	record.TLS.Current, record.Private.Key = issued.version, issued.key
-	return key, nil
+	return i.issue(ctx, t, t.current, false, record.Private.Key)
 }
 
 // issueNext makes or renews the version that is trusted first, and signs later.
-func (i issuer) issueNext(ctx context.Context, t *task) error {
+func (i *issuer) issueNext(ctx context.Context, t *task) error {
 	if t.next == notIssued {
 		return nil
 	}
-	record := i.hierarchy[t.change.Ref]
-	key := record.Private.NextKey
+	private := i.records[t.change.Ref].Private
+	key := private.NextKey
 	if t.next == takenFromInput {
-		key = record.Private.SuppliedKey
+		key = private.SuppliedKey
 	}
-	issued, _, err := i.issue(ctx, t.next, requested(record.TLS), key)
-	if err != nil {
-		return i.fail(t, err)
-	}
-	record.TLS.Next, record.Private.NextKey = issued.version, issued.key
-	return nil
+	_, err := i.issue(ctx, t, t.next, true, key)
+	return err
 }
 
-// issue makes a version for the given key or, if the plan says so, a new one.
-func (i issuer) issue(ctx context.Context, how issuance, want spec, keyPEM string) (_ keyedVersion, key crypto.Signer, err error) {
+// issue makes a version for the given key or, if the plan says so, a new one. It returns that key if credmint has signed for it.
+func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool, keyPEM string) (key crypto.Signer, err error) {
+	record := i.records[t.change.Ref]
+	want := wantedFor(record.TLS, forNext)
 	switch how {
 	case takenFromInput:
-		return keyedVersion{&state.Version{Certificates: want.chain}, keyPEM}, nil, nil
+		i.put(record, keyedVersion{&state.Version{Certificates: want.chain}, keyPEM}, forNext)
+		return nil, nil
 	case signedForNewKey:
 		key, keyPEM, err = newKey(want.profile.Key)
 	default:
 		key, err = tls.ParseKey(keyPEM)
 	}
 	if err != nil {
-		return keyedVersion{}, nil, err
+		return nil, i.fail(t, err)
 	}
-	order := Order{Profile: *want.profile, Key: key, Issuer: i.certificate(want.issuer), Now: i.journal.Now}
-	if order.Issuer != nil {
+	order := Order{Profile: *want.profile, Key: key, Issuer: i.certificate(want.issuer), Outside: want.signer, Now: i.journal.Now}
+	switch {
+	case want.isVaults():
+		return nil, i.refuse(ctx, t, i.askVault(ctx, record, order, keyPEM, forNext))
+	case order.Issuer != nil && !HasCertificate(order.Issuer):
+		return nil, i.refuse(ctx, t, fmt.Errorf("its CA %s was not signed", order.Issuer.Secret))
+	case order.Issuer != nil:
 		order.IssuerChain = i.chain(order.Issuer.TLS.Current)
 	}
-	certificates, err := i.signer.Sign(ctx, order)
-	version := &state.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: certificates, Lineage: i.lineage(want.issuer)}
-	return keyedVersion{version, keyPEM}, key, err
+	sent, err := i.signers.State.Sign(ctx, order)
+	if err != nil {
+		return nil, i.fail(t, err)
+	}
+	version := &state.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: sent.Certificates, Lineage: i.lineage(want.issuer)}
+	i.put(record, keyedVersion{version, keyPEM}, forNext)
+	return key, nil
+}
+
+func (i *issuer) put(record *state.Record, issued keyedVersion, forNext bool) {
+	if t := record.TLS; forNext {
+		t.Next, record.Private.NextKey = issued.version, issued.key
+	} else {
+		t.Earlier = i.unrevoked(record, i.journal.Now)
+		t.Current, record.Private.Key = issued.version, issued.key
+	}
 }
 
 func newKey(keyType tls.KeyType) (crypto.Signer, string, error) {
@@ -146,8 +210,11 @@ func newKey(keyType tls.KeyType) (crypto.Signer, string, error) {
 }
 
 // save packages the Secret if the plan says so, and saves the record. key may be nil.
-func (i issuer) save(t *task, key crypto.Signer) error {
-	record := i.hierarchy[t.change.Ref]
+func (i *issuer) save(t *task, key crypto.Signer) error {
+	record := i.records[t.change.Ref]
+	if i.journal.HasFailed(record.Secret) {
+		return i.journal.Save(record)
+	}
 	if t.change.NewContent {
 		if err := i.pack(record, key); err != nil {
 			return i.fail(t, err)
@@ -160,7 +227,7 @@ func (i issuer) save(t *task, key crypto.Signer) error {
 	return nil
 }
 
-func (i issuer) pack(record *state.Record, key crypto.Signer) (err error) {
+func (i *issuer) pack(record *state.Record, key crypto.Signer) (err error) {
 	if key == nil {
 		if key, err = tls.ParseKey(record.Private.Key); err != nil {
 			return err
@@ -175,36 +242,6 @@ func (i issuer) pack(record *state.Record, key crypto.Signer) (err error) {
 	return nil
 }
 
-func (i issuer) fail(t *task, err error) error {
+func (i *issuer) fail(t *task, err error) error {
 	return i.journal.Record(t.change, problem.About(t.change.Ref, err))
-}
-
-// listAuthorities saves the list of CAs by which the loss of one's record is noticed.
-func listAuthorities(journal *change.Journal, except []manifests.Ref) error {
-	journal.Inventory.Install.Authorities = nil
-	for _, record := range journal.Inventory.Records.Where(func(record *state.Record) bool { return record.Kind == state.KindCA }) {
-		if !slices.Contains(except, record.Secret) {
-			journal.Inventory.Install.Authorities = append(journal.Inventory.Install.Authorities, record.Secret)
-		}
-	}
-	return journal.SaveInstall()
-}
-
-// ArchiveCAs lets records be deleted: it archives the keys of the CAs among them, and takes those off the list of CAs.
-func ArchiveCAs(journal *change.Journal, secrets []manifests.Ref) error {
-	for _, record := range journal.Inventory.Records.Named(secrets) {
-		if record.Kind != state.KindCA {
-			continue
-		}
-		t, private := record.TLS, record.Private
-		for _, kept := range []keyedVersion{{t.Current, private.Key}, {t.Next, private.NextKey}, {t.Previous, private.PreviousKey}} {
-			if kept.version == nil {
-				continue
-			}
-			if err := journal.Archive(record.Secret, kept.version, kept.key); err != nil {
-				return err
-			}
-		}
-	}
-	return listAuthorities(journal, secrets)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -24,6 +25,8 @@ type checker struct {
 	// savedTrust is who trusts what before this run. distrusting holds, for two roots, those who trust only the first.
 	savedTrust  func() trustIndex
 	distrusting map[[2]string][]string
+	// uncovered holds the CAs that have been reported for having no revocation list.
+	uncovered map[*state.Record]bool
 }
 
 // candidate is an assessment with the slow parts of checking it, each worked out at most once.
@@ -36,8 +39,8 @@ type candidate struct {
 }
 
 func newChecker(records inventory.Records, assessments []assessment, intent Intent) *checker {
-	c := &checker{hierarchy: hierarchy(records), Intent: intent, candidates: map[*state.Record]*candidate{}}
-	c.savedTrust, c.distrusting = sync.OnceValue(hierarchy(intent.Saved).trustIndex), map[[2]string][]string{}
+	c := &checker{hierarchy: hierarchyOf(records), Intent: intent, candidates: map[*state.Record]*candidate{}, uncovered: map[*state.Record]bool{}}
+	c.savedTrust, c.distrusting = sync.OnceValue(hierarchyOf(intent.Saved).trustIndex), map[[2]string][]string{}
 	for _, a := range assessments {
 		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
 	}
@@ -47,7 +50,13 @@ func newChecker(records inventory.Records, assessments []assessment, intent Inte
 func newCandidate(a assessment, passphrases []string) *candidate {
 	c := &candidate{assessment: a}
 	c.key = sync.OnceValues(func() (crypto.Signer, error) { return tls.ParseKey(a.record.Private.Key, passphrases...) })
-	c.rehearsal = sync.OnceValues(func() (tls.Certificates, error) { return rehearse(wanted(a.record.TLS)) })
+	c.rehearsal = sync.OnceValues(func() (tls.Certificates, error) {
+		t := a.record.TLS
+		if want := wanted(t); want.source == outside && t.Current != nil && t.Current.Signer == want.signer {
+			return t.Current.Certificates, nil // Only these show what the signer allows.
+		}
+		return rehearse(wanted(t))
+	})
 	c.limits = sync.OnceValues(func() ([]tls.Limits, error) {
 		cas, err := c.rehearsal()
 		all := make([]tls.Limits, len(cas))
@@ -84,14 +93,22 @@ func (c *checker) check(a assessment, packaged bool) {
 	if inInput {
 		c.warnOfPendingRollover(record)
 		c.warnOfExpiry(a)
-		c.warnOfNewRoot(a)
 	}
+	c.warnOfNewRoot(a)
 	if isCorporate(t) && c.Renew.Covers(c.due(record)) {
 		fix := replaceCorporateCA(record)
 		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
 	}
-	if want.source == minted && (a.issues() || inInput) {
+	// A CA's new chain may allow less than the last one, although its key is the same.
+	hasNewChain := packaged && (c.Switch != nil || len(c.Replies) > 0)
+	if want.source == minted && (a.issues() || inInput || hasNewChain) {
 		c.checkLimits(record, want)
+	}
+	if inInput || a.issuesNext() {
+		c.checkCoverage(record)
+	}
+	if t.Request.Signer.CSR && a.headline().Action == change.Request || requested(t).isVaults() && (a.issues() || a.issuesNext()) {
+		c.checkOrder(record)
 	}
 	if want.source == minted && a.issues() {
 		_, err := c.candidates[record].rehearsal()
@@ -111,7 +128,7 @@ func (c *checker) check(a assessment, packaged bool) {
 // warnOfPendingRollover says that mint has recorded a CA's new request, and has not acted on it.
 func (c *checker) warnOfPendingRollover(ca *state.Record) {
 	t := ca.TLS
-	if started := t.Next != nil && !nextIsOutdated(t); started || !awaitsRollover(t) && t.Next == nil {
+	if started := t.Next != nil && !nextIsOutdated(t) || t.CSR != nil && t.CSR.ForNext; started || !awaitsRollover(t) && t.Next == nil {
 		return
 	}
 	field, hint, commands := "spec", "start it with", []advice.Command{rollCommand(ca)}
@@ -128,7 +145,7 @@ func (c *checker) warnOfPendingRollover(ca *state.Record) {
 // warnOfExpiry names an expired certificate that mint leaves as it is.
 func (c *checker) warnOfExpiry(a assessment) {
 	switch record := a.record; {
-	case a.issues() || a.expiry.After(c.Now):
+	case a.current != nothing || a.expiry.After(c.Now):
 	case isCorporate(record.TLS):
 		fix := replaceCorporateCA(record)
 		c.warn(record, "", "has expired, and so has all that it signed", fix.Text, fix.Commands...)
@@ -138,15 +155,20 @@ func (c *checker) warnOfExpiry(a assessment) {
 }
 
 func (c *checker) checkLimits(record *state.Record, want spec) {
-	between := 0
-	for _, ca := range c.above(want.issuer) {
+	between, above := 0, c.above(want.issuer)
+	for i, ca := range above {
 		limits, err := c.candidates[ca].limits()
 		if err != nil {
 			return // The CA's own check reports this.
 		}
-		for _, limit := range limits {
-			for _, violation := range limit.Check(*want.profile, between) {
-				c.refuse(record, "spec."+violation.Field, violation.Message, "change the request, or use a CA that allows it")
+		for j, limit := range limits {
+			isRoot := i == len(above)-1 && j == len(limits)-1
+			for _, violation := range slices.Concat(limit.Check(*want.profile, between), limit.CheckSubject(*want.profile, isRoot)) {
+				hint := "change the request, or use a CA that allows it"
+				if violation.Field == "commonName" {
+					hint = "add a permitted name to dnsNames, which then counts in its place; or " + hint
+				}
+				c.refuse(record, "spec."+violation.Field, violation.Message, hint)
 			}
 			if usages := limit.UnusableFor(*want.profile); len(usages) > 0 {
 				c.warn(record, "spec.usages",
@@ -155,6 +177,15 @@ func (c *checker) checkLimits(record *state.Record, want spec) {
 			}
 			between++
 		}
+	}
+}
+
+// checkOrder covers a certificate that a signer outside is about to be asked for.
+func (c *checker) checkOrder(record *state.Record) {
+	want := requested(record.TLS)
+	_, err := rehearse(want)
+	if c.checkSigning(record, want, err); want.isVaults() && c.Vault == VaultWithoutToken {
+		c.refuse(record, "", "is to be signed by Vault, and VAULT_TOKEN is not set", "export a token that may update "+want.signer.VaultPath)
 	}
 }
 
@@ -182,7 +213,7 @@ func (c *checker) canSign(above []*state.Record) bool {
 		return true
 	}
 	var problems manifests.Problems
-	switch err := supplied.chain.Verify(tls.Certificates{supplied.chain.Top()}, c.Now); {
+	switch err := supplied.chain.VerifyOwn(c.Now); {
 	case err != nil && awaitsRollover(top.TLS):
 		problems.Add(c.Origins.Problem(top, "", "the CA cannot sign: "+err.Error(),
 			"roll over to its successor first: mint with no certificate added or changed, then run", *NextStep(top)))

@@ -15,7 +15,7 @@ import (
 )
 
 func (h hierarchy) contents(record *state.Record, key crypto.Signer) tls.Contents {
-	return tls.Contents{Key: key, Chain: h.chain(record.TLS.Current), Trusted: h.trusted(record), Passwords: record.Private.Passwords}
+	return tls.Contents{Key: key, Chain: h.chain(record.TLS.Current), Trusted: h.trusted(record), Passwords: record.Private.Passwords, CRLs: h.lists(record)}
 }
 
 // content packages a certificate's Secret.
@@ -39,7 +39,7 @@ func shapeOf(request state.Request, certificate *x509.Certificate) state.Shape {
 
 // trustContent is the content of a Secret that holds only what another certificate trusts. That certificate must exist.
 func (h hierarchy) trustContent(record *state.Record) inventory.Content {
-	of := h[record.Trust.Of]
+	of := h.records[record.Trust.Of]
 	data := map[string][]byte{record.Trust.Entry: h.trusted(of).PEM()}
 	if record.Trust.KeyEntry != "" && !of.Placement.Withheld {
 		data[record.Trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
@@ -65,6 +65,7 @@ func (h hierarchy) packedDigest(record *state.Record) string {
 		}
 		hash.Write([]byte{0})
 	}
+	hash.Write(h.lists(record))
 	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }
 
@@ -76,14 +77,15 @@ func (h hierarchy) isStale(record *state.Record) bool {
 
 // LagsBehind reports whether a git merge, or a run that was cut short, has left any Secret out of step with its CAs.
 func LagsBehind(records inventory.Records) bool {
-	return slices.ContainsFunc(records.Sorted(), hierarchy(records).lags)
+	return slices.ContainsFunc(records.Sorted(), hierarchyOf(records).lags)
 }
 
 func (h hierarchy) lags(record *state.Record) bool {
 	switch t := record.TLS; {
 	case record.Trust != nil:
-		return h.certificate(&record.Trust.Of) != nil && !h.trustContent(record).IsIn(record)
-	case t == nil:
+		of := h.certificate(&record.Trust.Of)
+		return of != nil && HasCertificate(of) && !h.trustContent(record).IsIn(record)
+	case t == nil || t.Current == nil:
 		return false
 	case h.hasOldSigner(record):
 		return true
@@ -93,5 +95,5 @@ func (h hierarchy) lags(record *state.Record) bool {
 
 // hasOldSigner reports whether a CA above a certificate has been switched to another key since it was signed.
 func (h hierarchy) hasOldSigner(record *state.Record) bool {
-	return record.TLS != nil && !slices.Equal(record.TLS.Current.Lineage, h.lineage(record.TLS.Current.Issuer))
+	return HasCertificate(record) && !slices.Equal(record.TLS.Current.Lineage, h.lineage(record.TLS.Current.Issuer))
 }

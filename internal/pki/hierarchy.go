@@ -2,6 +2,7 @@ package pki
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/credmint/credmint/internal/inventory"
@@ -11,14 +12,24 @@ import (
 )
 
 // hierarchy answers questions about who signs and who trusts whom. It changes nothing.
-type hierarchy inventory.Records
+type hierarchy struct {
+	records inventory.Records
+	// cas lists the CAs, which are few among many leaves.
+	cas func() []*state.Record
+}
+
+func hierarchyOf(records inventory.Records) hierarchy {
+	return hierarchy{records, sync.OnceValue(func() []*state.Record {
+		return records.Where(func(record *state.Record) bool { return record.Kind == state.KindCA })
+	})}
+}
 
 // certificate returns nil unless ref names a certificate or a CA.
 func (h hierarchy) certificate(ref *manifests.Ref) *state.Record {
-	if ref == nil || h[*ref] == nil || h[*ref].TLS == nil {
+	if ref == nil || h.records[*ref] == nil || h.records[*ref].TLS == nil {
 		return nil
 	}
-	return h[*ref]
+	return h.records[*ref]
 }
 
 // above lists the CAs from this issuer upward.
@@ -37,8 +48,7 @@ func (h hierarchy) ancestors(record *state.Record) []*state.Record {
 // intermediates lists the ancestors that may have a certificate in tls.crt: all but a minted root.
 func (h hierarchy) intermediates(record *state.Record) []*state.Record {
 	return slices.DeleteFunc(h.ancestors(record), func(ca *state.Record) bool {
-		want := wanted(ca.TLS)
-		return want.source == minted && want.issuer == nil
+		return wanted(ca.TLS).isSelfSigned()
 	})
 }
 
@@ -84,9 +94,7 @@ func (h hierarchy) withAllIssuers(record *state.Record) []*state.Record {
 	for i := 0; i < len(all); i++ {
 		issuers := []*manifests.Ref{wanted(all[i].TLS).issuer}
 		for _, v := range versions(all[i].TLS) {
-			if v != all[i].TLS.Current {
-				issuers = append(issuers, v.Issuer)
-			}
+			issuers = append(issuers, v.Issuer)
 		}
 		for _, issuer := range issuers {
 			if ca := h.certificate(issuer); ca != nil && !slices.Contains(all, ca) {
@@ -125,14 +133,17 @@ func (h hierarchy) trusted(record *state.Record) tls.Certificates {
 	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
 }
 
+// HasCertificate is false of a certificate that waits for its first signature, and of any other credential.
+func HasCertificate(record *state.Record) bool { return record.TLS != nil && record.TLS.Current != nil }
+
 // Dependents lists the records whose Secrets a CA's rollover changes.
 func Dependents(records inventory.Records, ca manifests.Ref) []*state.Record {
-	h := hierarchy(records)
+	h := hierarchyOf(records)
 	return records.Where(func(record *state.Record) bool {
 		if record.Trust != nil {
 			record = h.certificate(&record.Trust.Of)
 		}
-		return record != nil && record.TLS != nil && slices.Contains(h.trustSources(record), h[ca])
+		return record != nil && HasCertificate(record) && slices.Contains(h.trustSources(record), h.records[ca])
 	})
 }
 
@@ -141,7 +152,7 @@ func StillNeeded(records inventory.Records, stays func(*state.Record) bool) map[
 	needed := map[manifests.Ref]bool{}
 	for _, record := range records {
 		if record.TLS != nil && stays(record) {
-			for _, source := range hierarchy(records).trustSources(record) {
+			for _, source := range hierarchyOf(records).trustSources(record) {
 				needed[source.Secret] = true
 			}
 		}
@@ -154,5 +165,5 @@ func Depth(records inventory.Records, record *state.Record) int {
 	if record.TLS == nil {
 		return 0
 	}
-	return len(hierarchy(records).ancestors(record))
+	return len(hierarchyOf(records).ancestors(record))
 }

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"cmp"
+	"crypto/x509"
 	"slices"
 	"strings"
 	"time"
@@ -26,12 +27,15 @@ type assessment struct {
 	expiry time.Time
 }
 
-func (a assessment) issues() bool     { return a.current.Action != change.Keep }
-func (a assessment) issuesNext() bool { return a.next.Action != change.Keep }
+func (a assessment) issues() bool     { return isMetNow(a.current) }
+func (a assessment) issuesNext() bool { return isMetNow(a.next) }
+
+// isMetNow reports whether a need gets its certificate in this run.
+func isMetNow(need change.Need) bool { return need.Action.IsWork() && need.Action != change.Request }
 
 // headline is the need that the report shows.
 func (a assessment) headline() change.Need {
-	if a.next.Action == change.Roll || !a.issues() {
+	if a.next.Action == change.Roll || a.next.Action == change.Request || a.current == nothing {
 		return a.next
 	}
 	return a.current
@@ -42,6 +46,10 @@ type issuerOutlook struct {
 	lineage []string
 	// expiry is the earliest in its chain. It is zero for a self-signed certificate, which has no issuer.
 	expiry time.Time
+	// awaited is a CA, the issuer or one above it, that cannot sign until it has a certificate from outside.
+	awaited *state.Record
+	// revoked is the entries of its revocation lists.
+	revoked []state.Issued
 }
 
 // assessor decides from the requests, the records and the time alone. It needs no
@@ -53,11 +61,13 @@ type assessor struct {
 	roll *state.Record
 	// signsNothing leaves even an expired certificate as it is.
 	signsNothing bool
+	// leaked means that the certificates in Only need a new key. lacksVault means that the run cannot ask Vault.
+	leaked, lacksVault bool
 }
 
 // assess lists every certificate's need, issuers before what they sign.
 func (s assessor) assess(records inventory.Records) (all []assessment) {
-	h := hierarchy(records)
+	h := hierarchyOf(records)
 	for _, record := range records.Where(func(record *state.Record) bool { return record.TLS != nil }) {
 		all = append(all, assessment{record: record, depth: len(h.ancestors(record))})
 	}
@@ -67,15 +77,16 @@ func (s assessor) assess(records inventory.Records) (all []assessment) {
 	for i := range all {
 		a := &all[i]
 		issuer := outlookOf(wanted(a.record.TLS).issuer)
-		a.current = s.currentNeed(a.record, issuer)
+		a.current = s.whoMeets(a.record, s.currentNeed(a.record, issuer), false, issuer)
 		a.expiry = s.expiryAfter(*a, issuer)
 		if a.record.Kind == state.KindCA {
-			outlooks[a.record.Secret] = issuerOutlook{h.lineage(&a.record.Secret), a.expiry}
+			outlooks[a.record.Secret] = issuerOutlook{h.lineage(&a.record.Secret), a.expiry, s.awaited(*a, issuer), a.record.TLS.Revoked}
 		}
 	}
 	// A next key may have another issuer, at any depth.
 	for i, a := range all {
-		all[i].next = s.nextNeed(a.record, outlookOf(a.record.TLS.Request.Issuer))
+		issuer := outlookOf(a.record.TLS.Request.Issuer)
+		all[i].next = s.whoMeets(a.record, s.nextNeed(a.record, issuer), true, issuer)
 	}
 	return all
 }
@@ -84,7 +95,7 @@ func (s assessor) expiryAfter(a assessment, issuer issuerOutlook) (expiry time.T
 	switch want := wanted(a.record.TLS); {
 	case want.source == corporate:
 		expiry = want.chain.Expiry()
-	case a.issues():
+	case a.issues() || a.record.TLS.Current == nil:
 		expiry = s.now.Add(want.profile.Duration.Duration)
 	default:
 		expiry = a.record.TLS.Current.Certificates.Expiry()
@@ -105,6 +116,8 @@ func (s assessor) nextNeed(record *state.Record, issuer issuerOutlook) change.Ne
 	switch {
 	case record == s.roll:
 		return change.Need{Action: change.Roll, Reason: "a new key is trusted, and does not sign yet"}
+	case t.Next == nil && t.CSR != nil && t.CSR.ForNext && t.Request.Signer.CSR:
+		return change.Need{Action: change.Roll, Reason: "its request changed"}
 	case t.Next == nil || nextIsOutdated(t):
 		return nothing
 	}
@@ -117,20 +130,22 @@ func (s assessor) nextNeed(record *state.Record, issuer issuerOutlook) change.Ne
 
 func (s assessor) versionNeed(record *state.Record, have *state.Version, want spec, issuer issuerOutlook) change.Need {
 	switch {
+	case s.signsNothing:
+		return nothing
 	case have == nil && want.source == corporate:
 		return change.Need{Action: change.Create, Reason: "supplied by the input"}
 	case have == nil:
 		return change.Need{Action: change.Create}
-	case s.signsNothing:
-		return nothing
 	case want.source == corporate && !want.chain.Equal(have.Certificates):
 		return change.Need{Action: change.Update, Reason: "the input has a new certificate for the same key"}
 	case want.source == corporate:
 		return nothing
-	case !sameRef(want.issuer, have.Issuer):
+	case !sameRef(want.issuer, have.Issuer) || want.signer != have.Signer:
 		return change.Need{Action: change.Reissue, Reason: "its issuer changed"}
 	case !slices.Equal(issuer.lineage, have.Lineage):
 		return change.Need{Action: change.Reissue, Reason: "a CA above it has a new key"}
+	case isListed(have, issuer.revoked):
+		return change.Need{Action: change.Renew, Reason: "it is revoked"}
 	}
 	if differences := have.Profile.Differences(*want.profile); len(differences) > 0 {
 		return change.Need{Action: change.Reissue, Reason: strings.Join(differences, ", ") + " changed"}
@@ -143,7 +158,7 @@ func (s assessor) versionNeed(record *state.Record, have *state.Version, want sp
 
 // reasonToRenew returns "" if there is none.
 func (s assessor) reasonToRenew(record *state.Record, have *state.Version, issuer issuerOutlook) string {
-	request, validFrom, expiry := record.TLS.Request, have.Certificates[0].NotBefore, have.Certificates[0].NotAfter
+	request, validFrom, expiry := record.TLS.Request, have.Certificates[0].NotBefore, have.Certificates.Expiry()
 	automatic := !request.Renewal.Disabled && len(s.Only) == 0
 	switch expired := !s.now.Before(expiry); {
 	case s.Names(record.Secret) || s.All && !request.Signs:
@@ -171,15 +186,22 @@ func (s assessor) reasonToRenew(record *state.Record, have *state.Version, issue
 // corporateNotice caps how long before its expiry a corporate CA is due, as a third of twenty years is too early.
 const corporateNotice = 90 * 24 * time.Hour
 
+// csrNotice is the least time that people get to have a CSR signed, unless that is more than half of the certificate's life.
+const csrNotice = 30 * 24 * time.Hour
+
 func dueAt(v *state.Version, renewal tls.Renewal) time.Time {
-	chain := v.Certificates
+	from, expiry := v.Certificates[0].NotBefore, v.Certificates.Expiry()
 	if specOf(v).source == corporate {
-		return chain.Expiry().Add(-min(corporateNotice, chain.Expiry().Sub(chain[0].NotBefore)/3))
+		return expiry.Add(-min(corporateNotice, expiry.Sub(from)/3))
 	}
-	return renewal.Due(chain[0])
+	due := renewal.Due(&x509.Certificate{NotBefore: from, NotAfter: expiry})
+	if latest := expiry.Add(-min(csrNotice, expiry.Sub(from)/2)); v.Signer.CSR && !renewal.Disabled && latest.Before(due) {
+		return latest
+	}
+	return due
 }
 
-// keepsKey says whether a minted certificate that is issued again has the key that it had.
+// keepsKey says whether a certificate that is issued again has the key that it had.
 func keepsKey(t *state.TLS) bool {
 	want, policy := wanted(t), t.Request.Renewal.RotationPolicy
 	switch {
@@ -188,7 +210,7 @@ func keepsKey(t *state.TLS) bool {
 	case t.Request.Signs && !t.Current.Profile.IsCA:
 		// A leaf's key has been in the cluster, where a signing CA's must never be.
 		return false
-	case t.Request.Signs || want.profile.IsCA && want.issuer == nil:
+	case t.Request.Signs || want.profile.IsCA && want.isSelfSigned():
 		// A new key for one of these is a new CA, which takes a rollover.
 		return true
 	case want.profile.IsCA:
@@ -200,5 +222,5 @@ func keepsKey(t *state.TLS) bool {
 // replacesRoot reports whether the request replaces a root CA that a workload, not an Issuer, signs with.
 func replacesRoot(t *state.TLS) bool {
 	current := t.Current
-	return current != nil && !t.Request.Signs && current.Issuer == nil && current.Certificates[0].IsCA && !sameCA(specOf(current), requested(t))
+	return current != nil && !t.Request.Signs && current.IsSelfSigned() && current.Certificates[0].IsCA && !sameCA(specOf(current), requested(t))
 }

@@ -38,7 +38,7 @@ func newSituation(t *testing.T, isCA bool) *situation {
 		Request: state.Request{Profile: profile, Issuer: issuer, Signs: isCA},
 		Current: &state.Version{Profile: new(profile), Issuer: issuer, Certificates: tls.Certificates{certificate}, Lineage: []string{"root"}},
 	}}
-	return &situation{TLS: record.TLS, record: record, issuer: issuerOutlook{[]string{"root"}, day(1000)}, assessor: assessor{now: day(0)}}
+	return &situation{TLS: record.TLS, record: record, issuer: issuerOutlook{lineage: []string{"root"}, expiry: day(1000)}, assessor: assessor{now: day(0)}}
 }
 
 func TestCertificateNeed(t *testing.T) {

@@ -1,16 +1,12 @@
 package pki
 
 import (
-	"cmp"
 	"crypto/x509"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -23,7 +19,7 @@ type trustIndex map[string][]string
 
 func (h hierarchy) trustIndex() trustIndex {
 	index := trustIndex{}
-	for _, record := range inventory.Records(h).Where(func(r *state.Record) bool { return r.TLS != nil && !r.Placement.Withheld }) {
+	for _, record := range h.records.Where(func(r *state.Record) bool { return HasCertificate(r) && !r.Placement.Withheld }) {
 		for _, root := range h.trusted(record) {
 			index[tls.Identity(root)] = append(index[tls.Identity(root)], record.Secret.String())
 		}
@@ -37,7 +33,7 @@ func (h hierarchy) rootAfter(record *state.Record) *x509.Certificate {
 	if above := h.ancestors(record); len(above) > 0 {
 		top = above[len(above)-1]
 	}
-	if t := top.TLS; t.Current != nil && (top != record || t.Current.Issuer == nil && keepsKey(t) && sameCA(specOf(t.Current), requested(t))) {
+	if t := top.TLS; t.Current != nil && (top != record || t.Current.IsSelfSigned() && keepsKey(t) && sameCA(specOf(t.Current), requested(t))) {
 		return t.Current.Certificates.Top()
 	}
 	return nil
@@ -45,11 +41,11 @@ func (h hierarchy) rootAfter(record *state.Record) *x509.Certificate {
 
 // warnOfNewRoot names the peers that trust a certificate now, and will not once an edit has moved it.
 func (c *checker) warnOfNewRoot(a assessment) {
-	record, saved := a.record, hierarchy(c.Saved).certificate(&a.record.Secret)
-	if a.current.Action != change.Reissue || saved == nil || record.Placement.Withheld || replacesRoot(record.TLS) {
+	record, saved := a.record, hierarchyOf(c.Saved).certificate(&a.record.Secret)
+	if a.current.Action != change.Reissue || saved == nil || wanted(record.TLS).source == outside || record.Placement.Withheld || replacesRoot(record.TLS) {
 		return
 	}
-	was, will := tls.Identity(hierarchy(c.Saved).chain(saved.TLS.Current).Top()), ""
+	was, will := tls.Identity(hierarchyOf(c.Saved).chain(saved.TLS.Current).Top()), ""
 	if root := c.rootAfter(record); root != nil {
 		will = tls.Identity(root)
 	}
@@ -68,31 +64,14 @@ func (c *checker) warnOfNewRoot(a assessment) {
 	}
 }
 
-// CheckRevocable refuses a certificate that the user wants revoked, and that a new key alone does not replace.
-func CheckRevocable(record *state.Record) manifests.Problems {
-	if record.Kind != state.KindCA {
+// warnOfPeersLeftBehind names the Secrets that trust a certificate's root, and not the one that its signer has moved it to.
+func (h hierarchy) warnOfPeersLeftBehind(record *state.Record) manifests.Problems {
+	index := h.trustIndex()
+	was, will := tls.Identity(h.chain(record.TLS.Current).Top()), tls.Identity(record.TLS.Next.Certificates.Top())
+	peers := sets.List(sets.New(index[was]...).Delete(index[will]...))
+	if len(peers) == 0 {
 		return nil
 	}
-	next := cmp.Or(NextStep(record), new(rollCommand(record)))
-	return manifests.Problems{problem.In(record, "is a CA, and replacing it at once would break all that it has signed",
-		"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", *next)}
-}
-
-// WarnOfLeaked says who goes on accepting a certificate after it has been replaced.
-func WarnOfLeaked(records inventory.Records, record *state.Record) manifests.Problem {
-	h, leaked := hierarchy(records), record.TLS.Current.Certificates[0]
-	message := fmt.Sprintf("the old certificate, serial %s, stays valid until %s, as credmint keeps no revocation list: ",
-		history.Serial(leaked), leaked.NotAfter.Format(time.DateOnly))
-	above := h.ancestors(record)
-	if len(above) == 0 {
-		return problem.In(record, message+"it is its own root, so every client and pod that has a copy of it still trusts it",
-			"restart those pods, and give the clients the new ca.crt")
-	}
-	root, peers := above[len(above)-1], h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
-	message += fmt.Sprintf("the pods on %s still trust it, as does every client that has the root of CA %s", words.List(peers), root.Secret)
-	if isCorporate(root.TLS) {
-		return problem.In(record, message, "ask that CA's owner to revoke it")
-	}
-	return problem.In(record, message, "only a rollover of that root ends this; take its three steps, of which the next is",
-		*cmp.Or(NextStep(root), new(rollCommand(root))))
+	return manifests.Problems{problem.In(record, "after the switch it is under a root that the pods on "+words.List(peers)+" do not trust",
+		"if they talk to it, first have them signed under the new root too, or give them both roots with the annotation "+manifests.AnnotationPrefix+"extra-trust")}
 }

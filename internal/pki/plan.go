@@ -2,6 +2,7 @@ package pki
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/credmint/credmint/internal/change"
@@ -22,10 +23,13 @@ type Intent struct {
 	Retire     bool
 	RetireOnly []manifests.Ref
 	Pruned     map[manifests.Ref]bool
+	// Replies are the files that accept was given.
+	Replies []Reply
+	Vault   VaultAccess
 
 	Now     time.Time
 	Origins problem.Origins
-	// Saved is the records before this run's requests were stored in them. It is nil for a command that reads no input.
+	// Saved is the records before this run's requests were stored in them. It is nil for a command that cannot move a certificate to another issuer.
 	Saved inventory.Records
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
@@ -36,8 +40,8 @@ type Plan struct {
 	Warnings manifests.Problems
 	// tasks has issuers before what they sign.
 	tasks []*task
-	// trust changes the Secrets that hold only trusted CAs.
-	trust change.List
+	// trust changes the Secrets that hold only trusted CAs, and waiting lists those of them whose certificate waits.
+	trust, waiting change.List
 }
 
 // task is the work on one certificate.
@@ -47,6 +51,10 @@ type task struct {
 	archive *keyedVersion
 	// current and next say how each version gets a certificate.
 	current, next issuance
+	// csr is set if it gets a new CSR.
+	csr *csrOrder
+	// waits means that it needs a certificate which this run cannot get.
+	waits bool
 	// isAuthority means that other certificates are signed by it or trust it, so it is saved before them.
 	isAuthority bool
 	depth       int
@@ -73,8 +81,17 @@ const (
 func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Inventory, manifests.Problems) {
 	inv := from.Clone()
 	steps := takeRolloverSteps(inv.Records, intent)
+	warnings, problems := takeReplies(inv, intent.Replies, intent.Now, steps)
+	if len(problems) > 0 {
+		return Plan{}, inv, problems
+	}
+	h := hierarchyOf(inv.Records)
+	if intent.Leaked {
+		h.list(intent.Renew.Only, intent.Now, steps)
+	}
 	assessments := assessor{
-		Selection: intent.Renew, now: intent.Now, roll: recordToRoll(inv.Records, intent.Roll, steps), signsNothing: intent.Retire,
+		Selection: intent.Renew, now: intent.Now, roll: recordToRoll(inv.Records, intent.Roll, steps),
+		signsNothing: intent.Retire, leaked: intent.Leaked, lacksVault: intent.Vault == NoVault,
 	}.assess(inv.Records)
 
 	var plan Plan
@@ -84,8 +101,15 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 			record.Private.Data, record.TLS.Packed = nil, ""
 		}
 		t := newTask(a, steps[a.record.Secret])
-		if intent.Leaked && intent.Renew.Names(a.record.Secret) {
+		leaked := intent.Leaked && intent.Renew.Names(a.record.Secret) || h.isRevoked(a.record)
+		if leaked && a.issues() {
 			t.current = signedForNewKey
+		}
+		if !intent.Retire {
+			t.planCSR(a, leaked)
+		}
+		if len(lackingLists(a.record.TLS)) > 0 && !t.change.Action.IsWork() {
+			t.change.Action, t.change.Detail = change.Update, "a new revocation list"
 		}
 		t.isAuthority = a.record.Kind == state.KindCA || trusted[a.record.Secret]
 		plan.tasks = append(plan.tasks, t)
@@ -96,7 +120,7 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 	for i, a := range assessments {
 		c.check(a, plan.tasks[i].change.NewContent)
 	}
-	plan.Warnings = c.warnings
+	plan.Warnings = append(warnings, c.warnings...)
 	return plan, inv, c.problems
 }
 
@@ -115,7 +139,11 @@ func extraTrust(records inventory.Records) map[manifests.Ref]bool {
 
 func newTask(a assessment, step rolloverStep) *task {
 	certificate, need := a.record.TLS, cmp.Or(step.Need, a.headline())
+	if step.Action == change.Keep && a.headline() != nothing {
+		need = a.headline()
+	}
 	t := &task{change: change.To(a.record, need.Action, need.Reason), archive: step.retired, depth: a.depth}
+	t.waits = a.current.Action == change.Wait || a.next.Action == change.Wait
 	if a.issues() {
 		t.current = issuanceOf(wanted(certificate), func() bool { return keepsKey(certificate) })
 		if t.current != takenFromInput && replacesRoot(certificate) {
@@ -141,13 +169,13 @@ func issuanceOf(want spec, sameKey func() bool) issuance {
 // planPackaging finds the Secrets whose content will differ once the certificates are issued.
 func (p *Plan) planPackaging(inv *inventory.Inventory, pruned map[manifests.Ref]bool) {
 	after := inv.Clone()
-	h := hierarchy(after.Records)
+	h := hierarchyOf(after.Records)
 	p.previewCertificates(h)
 	tasks := map[manifests.Ref]*task{}
 	for _, t := range p.tasks {
-		record := h[t.change.Ref]
+		record := h.records[t.change.Ref]
 		tasks[record.Secret] = t
-		hasSecret := !record.Placement.Withheld && !pruned[record.Secret]
+		hasSecret := HasCertificate(record) && !record.Placement.Withheld && !pruned[record.Secret]
 		t.change.NewContent = hasSecret && (t.current != notIssued || h.isStale(record))
 		if t.change.NewContent && !t.change.Action.IsWork() {
 			t.change.Action, t.change.Detail = change.Repackage, "same certificate"
@@ -156,6 +184,9 @@ func (p *Plan) planPackaging(inv *inventory.Inventory, pruned map[manifests.Ref]
 	for _, record := range after.Records.Where(func(record *state.Record) bool { return record.Trust != nil && !pruned[record.Secret] }) {
 		of := h.certificate(&record.Trust.Of)
 		if of == nil {
+			continue
+		} else if !HasCertificate(of) {
+			p.waiting = append(p.waiting, change.To(record, change.Wait, "waits for "+of.Secret.String()))
 			continue
 		}
 		if t := tasks[of.Secret]; t.change.NewContent && record.Trust.KeyEntry != "" {
@@ -178,5 +209,10 @@ func (p Plan) Changes() (changes change.List) {
 			changes = append(changes, t.change)
 		}
 	}
-	return append(changes, p.trust...)
+	return slices.Concat(changes, p.trust, p.waiting)
+}
+
+// Waits reports whether any certificate will be left waiting for a person, or for Vault.
+func (p Plan) Waits() bool {
+	return slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
 }

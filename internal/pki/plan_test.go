@@ -123,9 +123,9 @@ func TestProblemsAreFoundBeforeAnyKeyIsMade(t *testing.T) {
 
 type refusingLeaves struct{ pki.StateSigner }
 
-func (r *refusingLeaves) Sign(ctx context.Context, order pki.Order) (tls.Certificates, error) {
+func (r *refusingLeaves) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) {
 	if !order.Profile.IsCA {
-		return nil, errors.New("refused")
+		return tls.Bundle{}, errors.New("refused")
 	}
 	return r.StateSigner.Sign(ctx, order)
 }
@@ -134,7 +134,7 @@ func TestASignersRefusalFailsThatChange(t *testing.T) {
 	t.Parallel()
 	plan, inv, _ := pki.NewPlan(et.Requested(t, et.Empty(), root+middle+web()), pki.Intent{Now: et.Now})
 	journal := et.Journal(t, inv)
-	if err := plan.Apply(t.Context(), &refusingLeaves{}, journal); err == nil || err.Error() != "shop/web: refused" {
+	if _, err := plan.Apply(t.Context(), pki.Signers{State: &refusingLeaves{}}, journal); err == nil || err.Error() != "shop/web: refused" {
 		t.Errorf("got %v", err)
 	}
 	et.Same(t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), []string{"create shop/root", "create shop/middle"})

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -19,39 +18,50 @@ import (
 // for each new key, certificate and keystore. That shows which files and entries will change.
 // A preview is only ever compared, and never saved or delivered.
 func (p Plan) Preview(clone *inventory.Inventory) {
-	h := hierarchy(clone.Records)
+	h := hierarchyOf(clone.Records)
 	p.previewCertificates(h)
 	for _, t := range p.tasks {
 		if t.change.NewContent {
-			h.previewContent(h[t.change.Ref], t.current).PutIn(h[t.change.Ref], clone.NextStamp(), time.Time{})
+			h.previewContent(h.records[t.change.Ref], t.current).PutIn(h.records[t.change.Ref], clone.NextStamp(), time.Time{})
 		}
 	}
 	for _, c := range p.trust {
-		h.trustContent(h[c.Ref]).PutIn(h[c.Ref], clone.NextStamp(), time.Time{})
+		h.trustContent(h.records[c.Ref]).PutIn(h.records[c.Ref], clone.NextStamp(), time.Time{})
 	}
 }
 
 func (p Plan) previewCertificates(h hierarchy) {
 	for _, t := range p.tasks {
-		record := h[t.change.Ref]
+		record := h.records[t.change.Ref]
 		if t.current != notIssued {
-			record.TLS.Current = placeholderVersion(record.Secret, "current", wanted(record.TLS))
+			record.TLS.Current = placeholderVersion(record, "current", wanted(record.TLS))
 		}
 		if t.next != notIssued {
-			record.TLS.Next = placeholderVersion(record.Secret, "next", requested(record.TLS))
+			record.TLS.Next = placeholderVersion(record, "next", requested(record.TLS))
+		}
+		if t.csr != nil {
+			record.TLS.CSR = &state.CSR{Text: "placeholder"}
+		}
+		for _, v := range lackingLists(record.TLS) {
+			*v = withList(*v, "placeholder")
 		}
 	}
 }
 
 // placeholderVersion differs from every real certificate, and has just enough fields to take its place in a chain.
-func placeholderVersion(secret manifests.Ref, which string, want spec) *state.Version {
+func placeholderVersion(record *state.Record, which string, want spec) *state.Version {
+	secret := record.Secret
 	if want.source == corporate {
 		return &state.Version{Certificates: want.chain}
 	}
-	return &state.Version{Profile: want.profile, Issuer: want.issuer, Certificates: tls.Certificates{&x509.Certificate{
+	chain := tls.Certificates{&x509.Certificate{
 		Raw: []byte(which + " " + secret.String()), IsCA: want.profile.IsCA,
 		RawSubject: []byte(secret.String()), RawIssuer: []byte(cmp.Or(want.issuer, &secret).String()),
-	}}}
+	}}
+	if current := record.TLS.Current; want.source == outside && current != nil && current.Signer == want.signer {
+		chain = append(chain, current.Certificates[1:]...) // Vault is expected to sign as it did before.
+	}
+	return &state.Version{Profile: want.profile, Issuer: want.issuer, Signer: want.signer, Certificates: chain}
 }
 
 var placeholderKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))

@@ -18,7 +18,7 @@ func AsksFor(request state.Request, ca *state.Record) bool {
 
 // HasKeyOf reports whether a record has the key that a CA signs with.
 func HasKeyOf(record, ca *state.Record) bool {
-	return record.TLS != nil && slices.ContainsFunc(versions(record.TLS), func(v *state.Version) bool {
+	return record.TLS != nil && HasCertificate(ca) && slices.ContainsFunc(versions(record.TLS), func(v *state.Version) bool {
 		return tls.Identity(v.Certificates[0]) == tls.Identity(ca.TLS.Current.Certificates[0])
 	})
 }
@@ -27,6 +27,7 @@ func HasKeyOf(record, ca *state.Record) bool {
 func CopyCA(from, to *state.Record) {
 	to.TLS.Current, to.TLS.Next, to.TLS.Previous = from.TLS.Current, from.TLS.Next, from.TLS.Previous
 	to.Private.Key, to.Private.NextKey, to.Private.PreviousKey = from.Private.Key, from.Private.NextKey, from.Private.PreviousKey
+	to.TLS.CSR, to.Private.CSRKey, to.TLS.Revoked = from.TLS.CSR, from.Private.CSRKey, from.TLS.Revoked
 }
 
 // Repoint makes all that is signed by a CA, or trusts it, refer to it by its new name. The caller owns the records.

@@ -23,7 +23,8 @@ func SetRequest(record *state.Record, request state.Request, suppliedKey string)
 	if isCorporate(t) {
 		record.Placement.Withheld = true
 	}
-	if record.Kind != state.KindCA {
+	// A leaf has a next certificate only while a signer outside moves it to another root.
+	if record.Kind != state.KindCA && t.Next != nil && (t.Next.Signer.IsZero() || t.Next.Signer != request.Signer) {
 		t.Next, private.NextKey = nil, ""
 	}
 }
@@ -50,9 +51,9 @@ func checkCorporateKey(ca *state.Record, chain tls.Certificates, key crypto.Sign
 	case errors.Is(err, tls.ErrEncrypted):
 		message, hint = err.Error(), "pass --ca-passphrase-file FILE, or set CREDMINT_CA_PASSPHRASE"
 	case err != nil:
-		message, hint = err.Error(), "give the CA's private key as PEM"
+		message, hint = err.Error(), "give the CA's private key as PEM or PKCS#12"
 	case !tls.Matches(key, chain[0]):
-		message, hint = "the key and the certificate do not match", "give the key of the first certificate, which is the one that signs"
+		message, hint = "the key and the certificate do not match", "give the CA that signs, with its own key"
 	default:
 		return nil
 	}
@@ -60,7 +61,7 @@ func checkCorporateKey(ca *state.Record, chain tls.Certificates, key crypto.Sign
 }
 
 func cannotSign(ca *state.Record, err error, origins problem.Origins) manifests.Problem {
-	return origins.Problem(ca, "", "the CA cannot sign: "+err.Error(), "put a valid CA and its chain in the Secret, and run", advice.Mint())
+	return origins.Problem(ca, problem.CertificateField, "the CA cannot sign: "+err.Error(), "put a valid CA and its chain in the Secret, and run", advice.Mint())
 }
 
 // replaceCorporateCA is the way on from a corporate CA that is running out.

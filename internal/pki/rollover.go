@@ -61,6 +61,9 @@ func recordToRoll(records inventory.Records, ref *manifests.Ref, steps map[manif
 	if ref == nil || steps[*ref].Action != "" || len(versions(records[*ref].TLS)) > 1 {
 		return nil
 	}
+	if t := records[*ref].TLS; t.CSR != nil && t.CSR.ForNext && t.Request.Signer.CSR {
+		return nil
+	}
 	return records[*ref]
 }
 
@@ -69,6 +72,12 @@ func switchToNext(ca *state.Record) (step rolloverStep) {
 		t.Previous, t.Current, t.Next = t.Current, t.Next, nil
 		private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
 		step.Need = change.Need{Action: change.Switch, Reason: "the new key signs, and the old one is still trusted"}
+		if ca.Kind != state.KindCA {
+			step.Reason = "the new certificate serves, and the old root is still trusted"
+		}
+		if t.CSR != nil {
+			t.CSR = &state.CSR{Text: t.CSR.Text, Profile: t.CSR.Profile, Since: t.CSR.Since} // It renews what is now current.
+		}
 	}
 	return step
 }
@@ -100,6 +109,7 @@ func NextStep(ca *state.Record) *advice.Command {
 		return new(rollCommand(ca).With("--switch").InCluster())
 	case t.Previous != nil:
 		return new(advice.Retire())
+	case t.CSR != nil && t.CSR.ForNext:
 	case awaitsRollover(t) || nextIsOutdated(t):
 		return new(rollCommand(ca))
 	}
@@ -112,11 +122,15 @@ func CheckRollover(ca *state.Record, switching bool) manifests.Problems {
 		return manifests.Problems{problem.In(ca, message, hint, commands...)}
 	}
 	switch t := ca.TLS; {
-	case ca.Kind != state.KindCA:
+	case t == nil || ca.Kind != state.KindCA && t.Next == nil && t.Previous == nil:
 		return refuse("is not a CA", "renew it with --only:", advice.Renew(ca.Secret.String()))
+	case t.Current == nil:
+		return refuse("has no certificate yet", "see what it waits for with", advice.Status())
 	case switching && nextIsOutdated(t):
 		return refuse("its request changed after this rollover began", "start it again, and deliver its Secrets before the switch:", rollCommand(ca))
 	case t.Next != nil || t.Previous != nil:
+	case switching && t.CSR != nil && t.CSR.ForNext:
+		return refuse("its next key has no certificate yet", "have its CSR signed, and run", advice.Accept())
 	case switching:
 		return refuse("has no rollover to switch", "start one, and deliver its Secrets before the switch:", rollCommand(ca))
 	case requested(t).source == corporate && !awaitsRollover(t):
@@ -128,7 +142,7 @@ func CheckRollover(ca *state.Record, switching bool) manifests.Problems {
 // CheckNextRoot refuses to switch to a key whose root has expired. Renewing that in the
 // same run would not help, since the peers hold the expired certificate until the next delivery.
 func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) error {
-	root := hierarchy(records).chain(ca.TLS.Next).Top()
+	root := hierarchyOf(records).chain(ca.TLS.Next).Top()
 	if now.Before(root.NotAfter) {
 		return nil
 	}
@@ -144,7 +158,7 @@ func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) e
 // a certificate that one checkout minted while another took the step, since git merges the two without a conflict.
 func CheckInStep(records inventory.Records, dependents []*state.Record) error {
 	var names []string
-	for _, record := range inventory.Filter(dependents, hierarchy(records).lags) {
+	for _, record := range inventory.Filter(dependents, hierarchyOf(records).lags) {
 		names = append(names, record.Secret.String())
 	}
 	if len(names) == 0 {
@@ -156,5 +170,5 @@ func CheckInStep(records inventory.Records, dependents []*state.Record) error {
 
 // CheckSigners is [CheckInStep] for a delivery. It refuses only a certificate that its peers may no longer accept.
 func CheckSigners(records inventory.Records, delivered []*state.Record) error {
-	return CheckInStep(records, inventory.Filter(delivered, hierarchy(records).hasOldSigner))
+	return CheckInStep(records, inventory.Filter(delivered, hierarchyOf(records).hasOldSigner))
 }

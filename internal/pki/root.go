@@ -20,12 +20,12 @@ type Root struct {
 // PlannedRoot is the root of a certificate, which may be a preview's. records is the state without previews:
 // a CA that the plan renews keeps its key, so its present certificate stands for it.
 func PlannedRoot(records inventory.Records, record *state.Record) Root {
-	line := hierarchy(records).ancestors(record)
+	line := hierarchyOf(records).ancestors(record)
 	if len(line) > 0 {
 		top := line[len(line)-1]
 		return rootIn(top, top.TLS.Current)
 	}
-	if saved := records[record.Secret]; saved.TLS.Current == record.TLS.Current {
+	if saved := records[record.Secret]; saved.TLS.Current == record.TLS.Current || !record.TLS.Request.Signer.IsZero() {
 		return rootIn(saved, saved.TLS.Current)
 	}
 	return Root{CA: record}
@@ -33,7 +33,7 @@ func PlannedRoot(records inventory.Records, record *state.Record) Root {
 
 // NextRoot is the root that a CA's next key leads to.
 func NextRoot(records inventory.Records, ca *state.Record) Root {
-	if line := hierarchy(records).above(ca.TLS.Next.Issuer); len(line) > 0 {
+	if line := hierarchyOf(records).above(ca.TLS.Next.Issuer); len(line) > 0 {
 		top := line[len(line)-1]
 		return rootIn(top, top.TLS.Current)
 	}
@@ -51,7 +51,7 @@ func rootIn(top *state.Record, v *state.Version) Root {
 	return root
 }
 
-// IsSignedBy reports whether a CA is anywhere above a certificate.
+// IsSignedBy reports whether a CA is anywhere above a certificate, or is that certificate.
 func IsSignedBy(records inventory.Records, record, ca *state.Record) bool {
-	return slices.Contains(hierarchy(records).ancestors(record), ca)
+	return record == ca || slices.Contains(hierarchyOf(records).ancestors(record), ca)
 }

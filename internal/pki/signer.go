@@ -18,13 +18,18 @@ type Order struct {
 	// Issuer is the CA to sign with, and IssuerChain its chain. Both are nil for a self-signed certificate.
 	Issuer      *state.Record
 	IssuerChain tls.Certificates
-	Now         time.Time
+	// Outside is where Vault is to sign it.
+	Outside state.Signer
+	Now     time.Time
 }
 
-// Signer turns orders into certificates. It is called from several goroutines.
+// Signer turns an order into its certificate and, if it is not the state, the CAs above that. It is called from several goroutines.
 type Signer interface {
-	Sign(context.Context, Order) (tls.Certificates, error)
+	Sign(context.Context, Order) (tls.Bundle, error)
 }
+
+// Signers is those that a run has. Vault may be nil if the plan was made without it.
+type Signers struct{ State, Vault Signer }
 
 // StateSigner signs with the CA keys in the state.
 type StateSigner struct {
@@ -37,20 +42,17 @@ type StateSigner struct {
 }
 
 // Sign implements [Signer].
-func (s *StateSigner) Sign(_ context.Context, order Order) (tls.Certificates, error) {
+func (s *StateSigner) Sign(_ context.Context, order Order) (tls.Bundle, error) {
 	var authority *tls.Authority
 	if order.Issuer != nil {
 		key, err := s.open(order.Issuer.Private.Key)
 		if err != nil {
-			return nil, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.Secret, err)
+			return tls.Bundle{}, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.Secret, err)
 		}
 		authority = &tls.Authority{Chain: order.IssuerChain, Key: key}
 	}
 	certificate, err := tls.Issue(order.Profile, order.Key, authority, order.Now)
-	if err != nil {
-		return nil, err
-	}
-	return tls.Certificates{certificate}, nil
+	return tls.Bundle{Certificates: tls.Certificates{certificate}}, err
 }
 
 func (s *StateSigner) open(text string) (crypto.Signer, error) {

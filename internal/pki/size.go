@@ -21,7 +21,7 @@ func (c *checker) checkSize(own *candidate) {
 			trusted = append(trusted, c.candidates[source].sizes()...)
 		}
 	}
-	size := request.Packaging.Size(request.Profile.Key, chain, trusted) + inventory.DataSize(record.Private.Extra)
+	size := request.Packaging.Size(request.Profile.Key, chain, trusted) + inventory.DataSize(record.Private.Extra) + len(c.lists(record))
 	c.problems.Add(inventory.CheckSize(record, size, c.Origins)...)
 
 	if certificates := own.certificates(); certificates != nil &&
@@ -33,7 +33,7 @@ func (c *checker) checkSize(own *candidate) {
 
 // certificates is the candidate's own, or the rehearsal of those to come. It is nil if they cannot be made.
 func (c *candidate) certificates() tls.Certificates {
-	if !c.issues() {
+	if !c.issues() && c.record.TLS.Current != nil {
 		return c.record.TLS.Current.Certificates
 	}
 	certificates, _ := c.rehearsal()

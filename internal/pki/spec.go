@@ -18,14 +18,18 @@ const (
 	minted source = iota
 	// corporate means that the input supplies a CA with its key. Only its owner can renew it.
 	corporate
+	// outside means that credmint makes the key, and someone else signs: by CSR, or Vault.
+	outside
 )
 
 // spec describes a certificate, whether it exists or is only requested.
 type spec struct {
 	source source
-	// profile and issuer are a minted certificate's. issuer is nil if it signs itself.
+	// profile is what was asked for. It is nil for a corporate CA.
 	profile *tls.Profile
-	issuer  *manifests.Ref
+	// issuer is a minted certificate's, and nil if it signs itself. signer is an outside one's.
+	issuer *manifests.Ref
+	signer state.Signer
 	// chain is a corporate CA's.
 	chain tls.Certificates
 }
@@ -35,15 +39,26 @@ func specOf(v *state.Version) spec {
 	if v.Profile == nil {
 		return spec{source: corporate, chain: v.Certificates}
 	}
-	return spec{source: minted, profile: v.Profile, issuer: v.Issuer}
+	return signedBy(v.Profile, v.Issuer, v.Signer)
 }
+
+func signedBy(profile *tls.Profile, issuer *manifests.Ref, signer state.Signer) spec {
+	if signer.IsZero() {
+		return spec{source: minted, profile: profile, issuer: issuer}
+	}
+	return spec{source: outside, profile: profile, signer: signer}
+}
+
+func (s spec) isSelfSigned() bool { return s.source == minted && s.issuer == nil }
+
+func (s spec) isVaults() bool { return s.signer.VaultPath != "" }
 
 // requested describes what the input last asked for.
 func requested(t *state.TLS) spec {
 	if t.Request.Supplied != nil {
 		return spec{source: corporate, chain: t.Request.Supplied}
 	}
-	return spec{source: minted, profile: &t.Request.Profile, issuer: t.Request.Issuer}
+	return signedBy(&t.Request.Profile, t.Request.Issuer, t.Request.Signer)
 }
 
 // wanted is what the current version should be: as requested, unless that has to wait for a rollover.
@@ -54,6 +69,14 @@ func wanted(t *state.TLS) spec {
 	return requested(t)
 }
 
+// wantedFor is what the next version should be, or else the current one.
+func wantedFor(t *state.TLS, next bool) spec {
+	if next {
+		return requested(t)
+	}
+	return wanted(t)
+}
+
 // isCorporate reports whether the certificate in use is a corporate CA.
 func isCorporate(t *state.TLS) bool {
 	return t.Current != nil && specOf(t.Current).source == corporate
@@ -61,7 +84,7 @@ func isCorporate(t *state.TLS) bool {
 
 // IsMintedCA reports whether the record asks for a CA whose only key is in the state.
 func IsMintedCA(record *state.Record) bool {
-	return record.Kind == state.KindCA && requested(record.TLS).source == minted
+	return record.Kind == state.KindCA && requested(record.TLS).source != corporate
 }
 
 // sameCA reports whether one CA can be renewed into the other, keeping its key and everyone's trust in it.
@@ -72,7 +95,7 @@ func sameCA(a, b spec) bool {
 	case a.source == corporate:
 		return tls.Identity(a.chain[0]) == tls.Identity(b.chain[0]) && tls.Identity(a.chain.Top()) == tls.Identity(b.chain.Top())
 	}
-	return a.profile.SameIdentity(*b.profile) && sameRef(a.issuer, b.issuer)
+	return a.profile.SameIdentity(*b.profile) && sameRef(a.issuer, b.issuer) && a.signer == b.signer
 }
 
 func sameRef(a, b *manifests.Ref) bool { return a == b || a != nil && b != nil && *a == *b }
@@ -83,7 +106,9 @@ func awaitsRollover(t *state.TLS) bool {
 }
 
 // nextIsOutdated reports whether a CA's request changed again after its rollover began.
-func nextIsOutdated(t *state.TLS) bool { return t.Next != nil && !sameCA(specOf(t.Next), requested(t)) }
+func nextIsOutdated(t *state.TLS) bool {
+	return t.Next != nil && (t.Request.Signs || t.Request.Profile.IsCA) && !sameCA(specOf(t.Next), requested(t))
+}
 
 // versions lists a certificate's versions, the one in use first.
 func versions(t *state.TLS) []*state.Version {

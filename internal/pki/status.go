@@ -16,16 +16,19 @@ import (
 
 // Condition says how a certificate stands.
 func Condition(records inventory.Records, record *state.Record, now time.Time) (condition change.Condition) {
-	h := hierarchy(records)
+	h := hierarchyOf(records)
 	if current := record.TLS.Current; current != nil {
 		condition.Issued = tls.IssuedAt(current.Certificates[0])
-		if isCorporate(record.TLS) {
+		if specOf(current).source != minted {
 			condition.Issued = current.Certificates[0].NotBefore
 		}
 		condition.Expires, condition.Due = h.chain(current).Expiry(), h.due(record)
 		if now.Before(current.Certificates[0].NotBefore) {
 			condition.Due = now
 		}
+	}
+	if csr := record.TLS.CSR; csr != nil {
+		condition.Waiting = csr.Since
 	}
 	condition.Summary = summary(record, condition.Expires, now)
 	return condition
@@ -35,6 +38,12 @@ func summary(record *state.Record, expires, now time.Time) string {
 	switch t := record.TLS; {
 	case nextIsOutdated(t):
 		return "its request changed after its rollover began"
+	case t.CSR != nil:
+		return waitsForReply(t.CSR).Reason
+	case t.Next != nil && record.Kind != state.KindCA:
+		return "rollover: its new root is trusted, and the old certificate still serves"
+	case t.Previous != nil && record.Kind != state.KindCA:
+		return "rollover: the new certificate serves, and the old root is still trusted"
 	case t.Next != nil:
 		return "rollover: the new key is trusted, and does not sign yet"
 	case t.Previous != nil:
@@ -57,9 +66,13 @@ func Reminders(records inventory.Records, selection change.Selection, now time.T
 	for _, a := range (assessor{Selection: selection, now: now}).assess(records) {
 		record, reminder := a.record, change.Reminder{Need: a.headline()}
 		switch {
+		case reminder.Action == change.Wait:
+			reminder.Fix = wayOn(record)
+		case reminder.Action != change.Keep && requested(record.TLS).isVaults():
+			reminder.Fix = new(advice.New("", rotate.With("--vault-addr", "URL")))
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))
-		case !selection.Covers(Condition(records, record, now).Due):
+		case record.TLS.Current == nil || record.Orphaned && record.TLS.Request.Signer.CSR || !selection.Covers(Condition(records, record, now).Due):
 			continue
 		case record.TLS.Request.Renewal.Disabled:
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.Secret.String())))
@@ -78,9 +91,9 @@ func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
 	var names []string
 	isNew := false
 	for _, ca := range planned.Records.Where(func(record *state.Record) bool {
-		return record.TLS != nil && record.Placement.Withheld && !record.Orphaned && requested(record.TLS).source == minted
+		return record.TLS != nil && record.Placement.Withheld && !record.Orphaned && requested(record.TLS).source != corporate
 	}) {
-		names, isNew = append(names, ca.Secret.String()), isNew || ca.TLS.Current == nil
+		names, isNew = append(names, ca.Secret.String()), isNew || ca.TLS.Current == nil && ca.TLS.CSR == nil
 	}
 	if len(names) == 0 || !isNew && len(planned.Secrets()) > 0 {
 		return nil

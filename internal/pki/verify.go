@@ -19,9 +19,12 @@ import (
 
 // Verify checks each certificate's dates, chain, key and stores.
 func Verify(ctx context.Context, records inventory.Records, passphrases []string, now time.Time) (manifests.Problems, error) {
-	certificates := records.Where(func(record *state.Record) bool { return record.TLS != nil })
+	h := hierarchyOf(records)
+	certificates := records.Where(func(record *state.Record) bool {
+		return HasCertificate(record) || record.TLS != nil && !record.Orphaned
+	})
 	return parallel.Collect(ctx, certificates, parallel.Workers(), func(record *state.Record) ([]manifests.Problem, error) {
-		message, fix := hierarchy(records).fault(record, passphrases, now)
+		message, fix := h.fault(record, passphrases, now)
 		if message == "" {
 			return nil, nil
 		}
@@ -35,6 +38,9 @@ func Verify(ctx context.Context, records inventory.Records, passphrases []string
 // fault returns an empty message for a sound certificate.
 func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
 	t, private := record.TLS, record.Private
+	if t.Current == nil {
+		return "has no certificate yet", advice.New("see what it waits for with", advice.Status())
+	}
 	chain, trusted := h.chain(t.Current), h.trusted(record)
 	renew := advice.New("", advice.Renew(record.Secret.String()))
 	if expiry := chain[0].NotAfter; now.After(expiry) {
@@ -42,6 +48,9 @@ func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Ti
 	}
 	if err := chain.Verify(trusted, now); err != nil {
 		return "its chain does not verify: " + err.Error(), renew
+	}
+	if h.isRevoked(record) {
+		return "is revoked", renew
 	}
 	if record.Kind == state.KindCA {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
@@ -87,9 +96,12 @@ func CAsOf(records inventory.Records) KnownCAs {
 // UnknownIn names a CA that is in the entries of a certificate's Secret and is not known. It returns "" if there is none.
 func (known KnownCAs) UnknownIn(record *state.Record, data map[string][]byte) string {
 	t, entry := record.TLS, tls.CAEntry
-	if record.Kind == state.KindCA && (t.Request.Signs || t.Current.Issuer == nil) {
+	switch {
+	case t.Current == nil:
+		return ""
+	case record.Kind == state.KindCA && (t.Request.Signs || t.Current.IsSelfSigned()):
 		entry = tls.CertificateEntry
-	} else if t.Current.Issuer == nil {
+	case t.Current.Issuer == nil:
 		return ""
 	}
 	found, err := tls.ParseCertificates(data[t.Request.Packaging.Name(entry)])
@@ -103,7 +115,7 @@ func (known KnownCAs) UnknownIn(record *state.Record, data map[string][]byte) st
 // the record. Such a file is from a later run. A file that is missing or damaged shows nothing.
 func PublishedLater(record *state.Record, file []byte) bool {
 	t := record.TLS
-	if !t.Request.Signs || t.Current == nil || isCorporate(t) {
+	if !t.Request.Signs || t.Current == nil || specOf(t.Current).source != minted {
 		return false
 	}
 	published, _ := tls.ParseCertificates(file)

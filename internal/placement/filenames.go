@@ -22,7 +22,7 @@ func namingFor(ref manifests.Ref, file *string, suffix string) naming {
 }
 
 func nameSecretFiles(records inventory.Records) {
-	var secrets, authorities []naming
+	var secrets, authorities, requests []naming
 	for _, record := range records {
 		suffix := "-secret.yaml"
 		if record.Kind.IsCloudKey() {
@@ -34,9 +34,13 @@ func nameSecretFiles(records inventory.Records) {
 		if record.Kind == state.KindCA {
 			authorities = append(authorities, namingFor(record.Secret, &record.TLS.File, ".crt"))
 		}
+		if t := record.TLS; t != nil && (t.Request.Signer.CSR || t.CSRFile != "") {
+			requests = append(requests, namingFor(record.Secret, &t.CSRFile, ".csr"))
+		}
 	}
 	nameFiles(secrets)
 	nameFiles(authorities)
+	nameFiles(requests)
 }
 
 // nameFiles gives each unnamed file its plain name or, on a clash, a digest too. A name once given stays.

@@ -65,6 +65,9 @@ type Origin interface {
 	Problem(field, message, hint string) manifests.Problem
 }
 
+// CertificateField stands for the entry of an input's Secret that holds a corporate CA's chain.
+const CertificateField = "the certificate"
+
 // Origins maps each Secret to the file and line that requested it. It is nil for a command that reads no input.
 type Origins map[manifests.Ref]Origin
 

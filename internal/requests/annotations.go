@@ -24,6 +24,9 @@ const (
 	extendsAnnotation      = manifests.AnnotationPrefix + "extends"
 	groupAnnotation        = manifests.AnnotationPrefix + "resource-group"
 	servesAnnotation       = manifests.AnnotationPrefix + "serves"
+	signedByAnnotation     = manifests.AnnotationPrefix + "signed-by"
+	crlAnnotation          = manifests.AnnotationPrefix + "crl"
+	aliasAnnotation        = manifests.AnnotationPrefix + "pkcs12-alias"
 	lastAppliedAnnotation  = "kubectl.kubernetes.io/last-applied-configuration"
 	annotationListSplitter = ", \t\r\n"
 )
@@ -40,6 +43,9 @@ var annotationKinds = map[string][]string{
 	extendsAnnotation:    {"CredentialsRequest"},
 	groupAnnotation:      {"CredentialsRequest"},
 	servesAnnotation:     {"Certificate"},
+	signedByAnnotation:   {"Certificate"},
+	crlAnnotation:        {"Certificate"},
+	aliasAnnotation:      {"Certificate"},
 	namespacesAnnotation: {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
 }
 

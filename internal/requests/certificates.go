@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +31,10 @@ type certificate struct {
 
 	visiting, resolved bool
 	depth              int
+	// parent is the Certificate of the CA that signs it, or nil.
+	parent *certificate
+	// hasCRL means that it has credmint.io/crl. hasFixedEntries means that an operator counts its Secret's entries.
+	hasCRL, hasFixedEntries bool
 	// skipped is why it is not ours to issue.
 	skipped string
 }
@@ -87,6 +90,7 @@ func (b *builder) addCertificates(derived workloads.Derived) {
 			h.signWith(c)
 		}
 	}
+	h.keepCRLs()
 	for _, c := range h.ordered {
 		if c.draft != nil {
 			h.addPasswords(c)
@@ -111,17 +115,18 @@ func (h *hierarchy) addExplicit(o *manifests.Object) {
 }
 
 func (h *hierarchy) addDerived(d workloads.Certificate) {
-	c := &certificate{Certificate: d, derived: true, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}}
+	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}}
 	winner, data := h.secret(c.secret())
 	if len(data) == 1 && data["password"] != nil {
 		winner = nil // NiFiKop's stub, which is there to be replaced.
 	}
 	if explicit := h.bySecret[c.secret()]; explicit != nil && !explicit.derived {
-		winner = explicit.origin.Object
+		winner, explicit.hasFixedEntries = explicit.origin.Object, d.FixedEntries
 	}
-	if winner == nil {
+	switch {
+	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.secret()) == nil):
 		h.add(c)
-	} else if !d.Spec.IsCA {
+	case !d.Spec.IsCA:
 		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))
 		h.publish(c)
 	}
@@ -156,6 +161,9 @@ func (h *hierarchy) resolve(c *certificate) {
 }
 
 func (h *hierarchy) issuerOf(c *certificate) *issuer {
+	if i := c.csrIssuer(); i != nil {
+		return i
+	}
 	ref, key := c.Spec.IssuerRef, c.issuerKey()
 	if ref.Group != "" && ref.Group != certManager {
 		c.skipped = "its issuer is external (" + ref.Group + ")"
@@ -169,7 +177,7 @@ func (h *hierarchy) issuerOf(c *certificate) *issuer {
 	switch {
 	case i == nil && (key.kind == cmapi.IssuerKind || key.kind == cmapi.ClusterIssuerKind):
 		c.fail("spec.issuerRef", fmt.Sprintf("names %s %q, which no input defines", key.kind, ref.Name), missingIssuerHint(key, h.issuers))
-	case i == nil || i.broken:
+	case i == nil || i.broken || i.vault != nil && !h.servesVault(c, i):
 	case i.foreign != "":
 		c.skipped = fmt.Sprintf("its issuer uses %s, which takes a running cert-manager", i.foreign)
 	default:
@@ -198,7 +206,7 @@ func (h *hierarchy) resolveCA(c *certificate, i *issuer) bool {
 	case ca.request == nil:
 		return false
 	}
-	if c.depth = ca.depth + 1; c.depth >= maxDepth {
+	if c.parent, c.depth = ca, ca.depth+1; c.depth >= maxDepth {
 		c.fail("spec.issuerRef", fmt.Sprintf("makes a chain of more than %d certificates", maxDepth), "sign it nearer to the root")
 	}
 	return h.signWith(ca)
@@ -279,29 +287,4 @@ func (h *hierarchy) addTrustSecret(d workloads.Certificate) {
 func sameTrust(a, b *Request) bool {
 	return a.TLS.Issuer != nil && b.TLS.Issuer != nil && *a.TLS.Issuer == *b.TLS.Issuer &&
 		a.TLS.ExtraTrust.Certificates.Equal(b.TLS.ExtraTrust.Certificates) && slices.Equal(a.TLS.ExtraTrust.Of, b.TLS.ExtraTrust.Of)
-}
-
-// supply reads an issuer's CA from the input, once.
-func (h *hierarchy) supply(i *issuer) bool {
-	if r, seen := h.supplied[*i.ca]; seen {
-		return r != nil
-	}
-	h.supplied[*i.ca] = nil
-	o, data := h.secret(*i.ca)
-	if o == nil {
-		hint := "add a Certificate with isCA: true and that secretName, or the Secret of an existing CA"
-		for _, ref := range slices.SortedFunc(maps.Keys(h.bySecret), manifests.Ref.Compare) {
-			if ref.Name == i.ca.Name {
-				hint = fmt.Sprintf("there is %s; an Issuer looks in its own namespace, and a ClusterIssuer in --cluster-resource-namespace", ref)
-			}
-		}
-		h.Problems.Add(i.origin.Problem("spec.ca.secretName", fmt.Sprintf("names Secret %s, which no input provides", i.ca), hint))
-		return false
-	}
-	r := h.checker(o).suppliedCA(data, i)
-	if r == nil || !h.claim(r, "metadata.name") {
-		return false
-	}
-	h.supplied[*i.ca] = r
-	return true
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -22,14 +23,21 @@ type issuerKey struct {
 type issuer struct {
 	origin  Origin
 	derived bool
-	// ca is nil for a self-signed issuer.
+	// ca is nil for a self-signed issuer, and for one that has a signer.
 	ca                         *manifests.Ref
 	certificateEntry, keyEntry string
 	urls                       tls.IssuerURLs
 	// foreign names the kind of an issuer that only a running cert-manager can use.
 	foreign string
 	broken  bool
+
+	signer state.Signer
+	vault  *vaultIssuer
+	// warned means that its server has been compared with the run's.
+	warned bool
 }
+
+func (i *issuer) isSelfSigned() bool { return i != nil && i.ca == nil && i.signer.IsZero() }
 
 type issuerSpec struct {
 	SelfSigned *struct {
@@ -62,7 +70,11 @@ func (b *builder) readIssuers(derived []workloads.Issuer) map[issuerKey]*issuer 
 func (b *builder) readIssuer(o *manifests.Object) *issuer {
 	c := b.checker(o)
 	i := &issuer{origin: c.origin, certificateEntry: tls.CertificateEntry, keyEntry: tls.KeyEntry}
-	for _, kind := range []string{"acme", "vault", "venafi"} {
+	if o.Has("spec.vault") {
+		i.vault = readVaultIssuer(o)
+		return i
+	}
+	for _, kind := range []string{"acme", "venafi"} {
 		if o.Has("spec." + kind) {
 			i.foreign = kind
 			return i

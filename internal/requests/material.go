@@ -1,8 +1,6 @@
 package requests
 
 import (
-	"bytes"
-	"crypto/x509"
 	"fmt"
 	"strings"
 
@@ -10,53 +8,28 @@ import (
 
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// suppliedCA reads an existing CA. Its key is opened only when it must sign.
-func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
-	o := c.origin.Object
-	c.namespace("metadata.namespace", o.Namespace)
-	for _, entry := range []string{i.certificateEntry, i.keyEntry} {
-		if len(data[entry]) == 0 {
-			c.fail(entryField(o, entry), "is missing, and "+i.origin.Object.String()+" signs with this Secret",
-				"add the CA's certificate and key as PEM")
-		}
+func (c *checker) bundle(field string, data []byte) tls.Bundle {
+	bundle, err := tls.ReadBundle(manifests.Text(data))
+	if err != nil {
+		c.fail(field, err.Error(), "give the file as the CA's owner sent it; under data it is base64-encoded once more")
 	}
-	if c.failed {
-		return nil
-	}
-	field := entryField(o, i.certificateEntry)
-	certificates := c.certificates(field, data[i.certificateEntry])
-	if len(data[tls.CAEntry]) > 0 {
-		certificates = certificates.With(c.certificates(entryField(o, tls.CAEntry), data[tls.CAEntry])...)
-	}
-	if c.failed {
-		return nil
-	}
-	if ca := certificates[0]; !ca.IsCA || ca.KeyUsage != 0 && ca.KeyUsage&x509.KeyUsageCertSign == 0 {
-		c.fail(field, fmt.Sprintf("%q is not a CA that may sign certificates", ca.Subject),
-			"put the signing CA first, with CA:TRUE and the keyCertSign usage")
-		return nil
-	}
-	chain := tls.ChainFor(certificates)
-	if top := chain.Top(); !bytes.Equal(top.RawIssuer, top.RawSubject) {
-		c.warn(field, fmt.Sprintf("lacks the certificate of %q, so ca.crt will hold an intermediate, which OpenSSL does not take for a root", top.Issuer),
-			"append the CAs above it, up to the root")
-	}
-	return &Request{
-		Secret: o.Ref(), Kind: state.KindCA, Origin: Origin{Object: o, derivedAt: entryField(o, i.keyEntry)}, Placement: state.Placement{Withheld: true},
-		TLS: &state.Request{Supplied: chain, Signs: true}, SuppliedKey: string(manifests.Text(data[i.keyEntry])),
-	}
+	return bundle
 }
 
-func (c *checker) certificates(field string, text []byte) tls.Certificates {
-	certificates, err := tls.ParseCertificates(manifests.Text(text))
-	if err != nil {
-		c.fail(field, err.Error(), "give PEM text, as openssl x509 -in FILE prints it; under data it is base64-encoded once more")
+// trustedCAs leaves out a CA that would make Kubernetes refuse the whole of ca.crt.
+func (c *checker) trustedCAs(field string, data []byte) tls.Certificates {
+	bundle := c.bundle(field, data)
+	for _, unreadable := range bundle.Unreadable {
+		if len(bundle.Certificates) == 0 {
+			c.fail(field, unreadable.Error(), reissueHint)
+		} else {
+			c.warn(field, unreadable.Error()+", so it is left out", "the other CAs of the bundle are trusted")
+		}
 	}
-	return certificates
+	return bundle.Certificates
 }
 
 func (h *hierarchy) addExtraTrust(c *certificate) {
@@ -74,7 +47,7 @@ func (h *hierarchy) addExtraTrust(c *certificate) {
 		}
 		ref, key := manifests.Ref{Namespace: c.Annotated.Namespace, Name: parts[1]}, parts[2]
 		if minted := h.bySecret[ref]; kind == "Secret" && minted != nil && minted.draft != nil &&
-			(key == tls.CAEntry || key == tls.CertificateEntry && minted.draft.TLS.Issuer == nil) {
+			(key == tls.CAEntry || key == tls.CertificateEntry && minted.draft.TLS.Issuer == nil && minted.draft.TLS.Signer.IsZero()) {
 			anchors.Of = append(anchors.Of, ref)
 			continue
 		}
@@ -98,7 +71,7 @@ func (h *hierarchy) trustedIn(c *checker, kind string, ref manifests.Ref, key st
 		c.fail(annotationField(extraTrustAnnotation), fmt.Sprintf("%s has no entry %q", o, key), suggest.Hint(key, sortedKeys(data)))
 		return nil
 	}
-	h.trusted[source] = h.checker(o).certificates(entryField(o, key), data[key])
+	h.trusted[source] = h.checker(o).trustedCAs(entryField(o, key), data[key])
 	return h.trusted[source]
 }
 

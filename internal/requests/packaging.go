@@ -23,12 +23,12 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	c.namespace("metadata.namespace", c.Ref.Namespace)
 	c.name("metadata.name", c.Ref.Name)
 	c.name("spec.secretName", c.Spec.SecretName)
-	profile := c.profile(c.Spec, i != nil && i.ca == nil)
+	profile := c.profile(c.Spec, i.isSelfSigned())
 	r := &Request{Secret: c.secret(), Kind: state.KindCertificate, Origin: c.origin, TLS: &state.Request{
 		Profile: profile, Renewal: c.renewal(c.Spec, profile.Duration.Duration), Packaging: c.packaging(), Shape: c.shape(),
 	}}
-	if i != nil {
-		r.TLS.Issuer, r.TLS.Profile.IssuerURLs = i.ca, i.urls
+	if c.hasCRL = c.asksForCRL(); i != nil {
+		r.TLS.Issuer, r.TLS.Signer, r.TLS.Profile.IssuerURLs = i.ca, i.signer, i.urls
 	}
 	if profile.IsCA {
 		r.Kind = state.KindCA
@@ -47,7 +47,7 @@ func (c *certificate) toRequest(i *issuer) *Request {
 var trustAlias = regexp.MustCompile(`(?i)^ca(-\d+)?$`)
 
 func (c *certificate) packaging() tls.Packaging {
-	p := tls.Packaging{OmitCA: c.OmitCA, Rename: c.Rename}
+	p := tls.Packaging{OmitCA: c.OmitCA, Rename: c.Rename, CRL: c.isBeneathCRL() && !c.hasFixedEntries}
 	if key := c.Spec.PrivateKey; key != nil {
 		oneOf(c.checker, "spec.privateKey.encoding", key.Encoding, string(cmapi.PKCS1), string(cmapi.PKCS8))
 		p.PKCS8 = key.Encoding == cmapi.PKCS8
@@ -71,7 +71,7 @@ func (c *certificate) packaging() tls.Packaging {
 	}
 	if !c.derived {
 		p.OmitCA = !c.flag(caCrtAnnotation, true)
-		p.Rename = c.renames(p.Entries())
+		p.Rename, p.PKCS12Alias = c.renames(p.Entries()), c.pkcs12Alias(p.PKCS12Profile)
 	}
 	var names []string
 	for _, entry := range p.Entries() {
@@ -83,6 +83,20 @@ func (c *certificate) packaging() tls.Packaging {
 		names = append(names, name)
 	}
 	return p
+}
+
+func (c *certificate) pkcs12Alias(profile string) string {
+	alias, present := c.annotation(aliasAnnotation)
+	switch field := annotationField(aliasAnnotation); {
+	case !present:
+	case profile == "":
+		c.fail(field, "means nothing without a PKCS#12 keystore", "add keystores.pkcs12 with create: true")
+	case profile == "Modern2026":
+		c.fail(field, "cannot be used with the profile Modern2026", "use Modern2023, the default")
+	case !plainASCII(alias) || len(alias) > maxCommonName:
+		c.fail(field, "must be at most 64 ASCII characters", "choose another alias")
+	}
+	return alias
 }
 
 func (c *certificate) wantsStore(format string, create bool) bool {

@@ -3,13 +3,16 @@
 package requests
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/registryauth"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -29,6 +32,11 @@ type Options struct {
 	Logins *registryauth.Logins
 	// Known holds what is already minted.
 	Known map[manifests.Ref]*state.Record
+	// Passphrases are tried on an encrypted CA key. Now is when its chain must be valid.
+	Passphrases []string
+	Now         time.Time
+	// VaultAddress is empty if the run does not serve vault Issuers.
+	VaultAddress string
 	// CloudOnly reads CredentialsRequests and nothing else, as ccoctl does.
 	CloudOnly bool
 	// Unfiltered selects every IBM request, whatever its platform and annotations.
@@ -62,16 +70,18 @@ type Origin struct {
 	Object *manifests.Object
 	// derivedAt stands for every field of a request that an operator's resource implies.
 	derivedAt string
+	// certificateAt is the entry with a corporate CA's chain.
+	certificateAt string
 	// groups holds the object that names each of the request's other resource groups.
 	groups map[string]*manifests.Object
 }
 
 // Problem blames a field of the request.
 func (o Origin) Problem(field, message, hint string) manifests.Problem {
-	if o.derivedAt != "" {
-		field = o.derivedAt
+	if field == problem.CertificateField {
+		return o.Object.Problem(cmp.Or(o.certificateAt, o.derivedAt), message, hint)
 	}
-	return o.Object.Problem(field, message, hint)
+	return o.Object.Problem(cmp.Or(o.derivedAt, field), message, hint)
 }
 
 // Skip is a request that is not credmint's to serve.

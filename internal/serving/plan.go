@@ -167,7 +167,7 @@ func (p Plan) Changes() (changes change.List) {
 
 // Apply sets the fields. Call it once the Secrets are in the cluster.
 func (p Plan) Apply(ctx context.Context, client *cluster.Client, journal *change.Journal) (err error) {
-	for _, s := range inventory.Filter(p.steps, func(s step) bool { return s.change.Action.IsWork() }) {
+	for _, s := range inventory.Filter(p.steps, func(s step) bool { return s.change.Action.IsWork() && !journal.HasFailed(s.Record.Secret) }) {
 		err = errors.Join(err, journal.Record(s.change, s.apply(ctx, client)))
 	}
 	return err

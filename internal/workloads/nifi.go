@@ -175,5 +175,5 @@ func (pki *nifiPKI) certificate(identity nifiIdentity) Certificate {
 	spec := published.DeepCopy()
 	spec.IssuerRef = pki.signer
 	// The operator's password-only stubs are Opaque, and a Secret's type cannot be changed.
-	return Certificate{Origin: identity.origin, Ref: ref, Spec: *spec, Annotated: pki.object, Opaque: true, Publish: published}
+	return Certificate{Origin: identity.origin, Ref: ref, Spec: *spec, Annotated: pki.object, Opaque: true, FixedEntries: true, Publish: published}
 }

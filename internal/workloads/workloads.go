@@ -25,6 +25,8 @@ type Certificate struct {
 	Opaque bool
 	// OmitCA leaves ca.crt out.
 	OmitCA bool
+	// FixedEntries means that the operator refuses a Secret with any entry more, such as ca.crl.
+	FixedEntries bool
 	// Rename gives other names to entries, tls.crt and tls.key included.
 	Rename map[string]string
 	// CASecret, when set, is a second Secret in the same namespace that holds only the trusted CAs, under CAEntry.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/vault"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -32,6 +33,9 @@ func (o Options) check() (problems manifests.Problems) {
 		if _, err := ibmcloud.ResolveEndpoints("", endpoints.IAM, endpoints.ResourceManager); err != nil {
 			problems.Add(problem.New(err.Error(), "fill IAM.Endpoints with ibmcloud.ResolveEndpoints"))
 		}
+	}
+	if err := vault.Config(o.Vault).Check(); o.Vault.Address != "" && err != nil {
+		problems.Add(problem.New(err.Error(), ""))
 	}
 	return problems
 }

@@ -33,11 +33,9 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 		if err != nil {
 			return err
 		}
-		r.describeAll(p.inventory)
-		if err := r.carryOut(ctx, p); err != nil {
+		if err := r.finishUpdate(ctx, p); err != nil {
 			return err
 		}
-		r.nextSteps().adviseAfterUpdate()
 		r.nextSteps().adviseOfUnrequested()
 		return nil
 	})
@@ -78,7 +76,9 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	certificates, inv, certificateProblems := pki.NewPlan(inv, pki.Intent{Now: r.now, Origins: requested.Origins, Saved: r.saved.Records, Passphrases: r.Passphrases})
+	intent := r.certificateIntent()
+	intent.Origins, intent.Saved = requested.Origins, r.saved.Records
+	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
 	var groups input.GroupCheck
 	if len(requested.Keys) > 0 {
 		groups = reading.CheckGroups(r.OutputDir, inv.Install.Settings)

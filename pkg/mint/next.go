@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/prune"
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/state"
 )
 
@@ -64,6 +65,7 @@ func (r nextSteps) adviseAfterUpdate() {
 		}
 		return
 	}
+	r.adviseOfCSRs()
 	r.adviseOfClusterTrust()
 	folder := filepath.Join(r.OutputDir, output.ManifestsFolder)
 	switch {
@@ -90,12 +92,22 @@ func (r nextSteps) adviseAfterUpdate() {
 	r.adviseOfUnfinishedRotations()
 }
 
+func (r nextSteps) adviseOfCSRs() {
+	var files []string
+	for _, record := range r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil && record.TLS.CSR != nil && !record.Orphaned }) {
+		files = append(files, filepath.Join(r.OutputDir, output.CSRFolder, record.TLS.CSRFile))
+	}
+	if len(files) > 0 && r.applied {
+		r.advise("Have "+words.List(files)+" signed, and then run", advice.Accept())
+	}
+}
+
 // adviseOfClusterTrust names each root of OpenShift's own certificates that the run has made, renewed or begun to roll.
 func (r nextSteps) adviseOfClusterTrust() {
 	for _, record := range openshift.Serving(r.latest.Records) {
 		root := pki.PlannedRoot(r.latest.Records, record)
 		if slices.ContainsFunc(r.changes, func(c change.Change) bool {
-			return c.Subject == change.Credential && c.Ref == root.CA.Secret && c.Action.IsWork() && c.Action != change.Switch && c.Action != change.Repackage
+			return c.Subject == change.Credential && c.Ref == root.CA.Secret && c.Action.IsWork() && c.Action != change.Switch && c.Action != change.Repackage && c.Action != change.Request
 		}) {
 			file := "the root of " + root.CA.Secret.String()
 			if root.File != "" {

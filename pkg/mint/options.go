@@ -30,6 +30,8 @@ type Options struct {
 	KeyMaxAge time.Duration
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
+	// Vault is used only when a certificate of a vault Issuer is to be signed.
+	Vault Vault
 
 	// Cluster comes from cluster.Connect or cluster.ForConfig.
 	Cluster *cluster.Client
@@ -61,6 +63,17 @@ type Options struct {
 	// BeforeDiskStep is called ahead of each "write", "rename" and "remove" of a file, from several goroutines.
 	// An error fails that step, so a test can stop a run at any point.
 	BeforeDiskStep func(step, path string) error
+}
+
+// Vault says how to reach HashiCorp Vault. None of it is stored.
+type Vault struct {
+	Address, Token string
+	// CACert is a PEM file of the CAs to trust in place of the system's.
+	CACert string
+	// Namespace is for an Issuer that names none.
+	Namespace string
+	// Backoff is the first wait before a retry. The default is a second.
+	Backoff time.Duration
 }
 
 func (o Options) deliveryOptions() delivery.Options {

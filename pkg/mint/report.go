@@ -20,7 +20,7 @@ type Report struct {
 	// Target is the cluster that the run reached. KnownClusters lists those that the state remembered before the run.
 	Target        *Cluster  `json:"target,omitempty"`
 	KnownClusters []Cluster `json:"knownClusters"`
-	// Changes means that something changed, or would. Attention is exit code 3 of status and verify.
+	// Changes means that something changed, or would. Attention is exit code 3.
 	Changes   bool `json:"changes"`
 	Attention bool `json:"attention"`
 
@@ -101,6 +101,9 @@ const (
 	Revoke    = Action(change.Revoke)
 	Delete    = Action(change.Delete)
 	Restart   = Action(change.Restart)
+	Request   = Action(change.Request)
+	Wait      = Action(change.Wait)
+	Accept    = Action(change.Accept)
 	Skip      = Action(change.Skip)
 	Failed    = Action(change.Failed)
 )
@@ -123,6 +126,8 @@ type Step struct {
 	// Expires is the earliest expiry in a certificate's chain.
 	Expires time.Time `json:"expires,omitzero"`
 	Due     time.Time `json:"due,omitzero"`
+	// WaitingSince is when the CSR that waits for its reply was written.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	// Next is the command that continues an unfinished rotation, or renews what is due.
 	Next string `json:"next,omitempty"`
 	// Advice is Next as data.

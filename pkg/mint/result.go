@@ -189,7 +189,7 @@ func (r *result) credentialSteps() []*Step {
 
 func (r *result) addDatesAndNext(step *Step, record *state.Record) {
 	condition := condition(r.latest, record, r.now)
-	step.Issued, step.Expires, step.Due = condition.Issued, condition.Expires, condition.Due
+	step.Issued, step.Expires, step.Due, step.WaitingSince = condition.Issued, condition.Expires, condition.Due, condition.Waiting
 	step.Advice = r.reminders[record.Secret].Fix
 	if next := nextStep(record); step.Advice == nil && next != nil {
 		step.Advice = new(advice.New("", *next))

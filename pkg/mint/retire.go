@@ -247,7 +247,7 @@ func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 	journal.Saw(r.proof.Seen)
 	// One service ID that IAM will not let go of must not hold up the rest.
 	partErr := r.keys.RevokeKeys(ctx, r.iam, journal)
-	if err := r.certificates.Apply(ctx, &pki.StateSigner{}, journal); err != nil || journal.Unsaved() {
+	if _, err := r.certificates.Apply(ctx, pki.Signers{}, journal); err != nil || journal.Unsaved() {
 		return errors.Join(partErr, err)
 	}
 	partErr = errors.Join(partErr, r.applyPruning(ctx, journal))

@@ -27,7 +27,7 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 		c.problems.Add(problem.New("revoke needs the Secret that has leaked, as NS/NAME", "the Secrets are listed by", advice.Status()))
 	}
 	return c.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), checkLeaked(r.saved.Records, secrets).Err(), checkNotOutdated(r.saved)); err != nil {
+		if err := cmp.Or(r.checkRecipients(), checkLeaked(r.saved.Records, secrets, r.certificateIntent().Vault).Err(), checkNotOutdated(r.saved)); err != nil {
 			return err
 		}
 		v := &revocation{run: r, named: inventory.Distinct(r.saved.Records.Named(secrets))}
@@ -37,15 +37,17 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 			return err
 		}
 		v.warnOfWhatBreaks()
-		return r.carryOut(ctx, p)
+		err = r.carryOut(ctx, p)
+		r.nextSteps().adviseOfCSRs()
+		return err
 	})
 }
 
-func checkLeaked(records inventory.Records, secrets []manifests.Ref) manifests.Problems {
+func checkLeaked(records inventory.Records, secrets []manifests.Ref, vault pki.VaultAccess) manifests.Problems {
 	problems := checkNamed(records, Rotation{Only: secrets})
 	for _, secret := range secrets {
 		if record := records[secret]; record != nil && record.TLS != nil && !isRenamedCA(record) {
-			problems.Add(pki.CheckRevocable(record)...)
+			problems.Add(pki.CheckRevocable(record, vault)...)
 		}
 	}
 	return problems
@@ -54,9 +56,11 @@ func checkLeaked(records inventory.Records, secrets []manifests.Ref) manifests.P
 // revocation is the plans of one run of revoke.
 type revocation struct {
 	*run
-	named  []*state.Record
-	keys   iam.Refresh
-	update *update
+	named []*state.Record
+	// delivered names the Secrets that must reach every cluster.
+	delivered []manifests.Ref
+	keys      iam.Refresh
+	update    *update
 }
 
 func (r *revocation) plan(ctx context.Context) (_ plan, err error) {
@@ -76,7 +80,8 @@ func (r *revocation) plan(ctx context.Context) (_ plan, err error) {
 	}
 	r.update.keys = r.keys.Plan
 	options := r.deliveryOptions()
-	options.Only, options.NamesEveryPod = isAmong(slices.Concat(keys, delivered)), true
+	r.delivered = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(keys, delivered)), manifests.Ref.Compare))
+	options.Only, options.NamesEveryPod = isAmong(r.delivered), true
 	p, err := r.update.planOutput(ctx, contents, options)
 	p.changes, p.destroys, p.apply = append(p.changes, r.keys.Revocations()...), true, r.apply
 	return p, err
@@ -89,13 +94,15 @@ func (r *revocation) planCertificates() (secrets []manifests.Ref, _ error) {
 		return nil, nil
 	}
 	var problems manifests.Problems
-	r.update.certificates, r.update.inventory, problems = pki.NewPlan(r.saved,
-		pki.Intent{Renew: change.Selection{Only: inventory.Refs(leaked)}, Leaked: true, Now: r.now, Passphrases: r.Passphrases})
+	intent := r.certificateIntent()
+	intent.Renew, intent.Leaked = change.Selection{Only: inventory.Refs(leaked)}, true
+	r.update.certificates, r.update.inventory, problems = pki.NewPlan(r.saved, intent)
+	secrets = inventory.Refs(pki.Checking(r.saved.Records, leaked))
 	r.warnings.Add(r.update.certificates.Warnings...)
 	for _, record := range leaked {
-		r.warnings.Add(pki.WarnOfLeaked(r.saved.Records, record))
+		r.warnings.Add(pki.WarnOfLeaked(r.saved.Records, record, r.now)...)
 		// A certificate that signs itself is also in the Secrets that trust it.
-		if secrets = append(secrets, record.Secret); record.TLS.Current.Issuer == nil {
+		if secrets = append(secrets, record.Secret); record.TLS.Current.IsSelfSigned() {
 			secrets = append(secrets, inventory.Refs(pki.Dependents(r.saved.Records, record.Secret))...)
 		}
 	}
@@ -105,8 +112,10 @@ func (r *revocation) planCertificates() (secrets []manifests.Ref, _ error) {
 // warnOfWhatBreaks names the clusters that this run does not deliver to.
 func (r *revocation) warnOfWhatBreaks() {
 	deliver := advice.Apply("--restart")
-	for _, record := range r.named {
-		deliver = deliver.With("--only", record.Secret.String())
+	for _, record := range r.saved.Records.Named(r.delivered) {
+		if !record.Placement.Withheld {
+			deliver = deliver.With("--only", record.Secret.String())
+		}
 	}
 	var names []string
 	for _, other := range r.clusters().others() {

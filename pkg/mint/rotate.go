@@ -31,12 +31,7 @@ func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) 
 		if err != nil {
 			return err
 		}
-		r.describeAll(p.inventory)
-		if err := r.carryOut(ctx, p); err != nil {
-			return err
-		}
-		r.nextSteps().adviseAfterUpdate()
-		return nil
+		return r.finishUpdate(ctx, p)
 	})
 }
 
@@ -45,7 +40,8 @@ type rotating struct{ *run }
 
 func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
 	u := &update{run: r.run, kind: state.UnfinishedRun}
-	intent := pki.Intent{Renew: change.Selection{All: rotation.All, Only: rotation.Only}, Now: r.now, Passphrases: r.Passphrases}
+	intent := r.certificateIntent()
+	intent.Renew = change.Selection{All: rotation.All, Only: rotation.Only}
 	comparison := output.ByContent
 	switch {
 	case rotation.Switch:

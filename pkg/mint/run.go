@@ -163,7 +163,7 @@ func (r *run) stateless() bool { return r.saved.Install.ID == iam.StatelessInsta
 func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Reading, *inventory.Inventory, error) {
 	sources := input.Sources{
 		Paths: in.Paths, Stdin: in.Stdin, Release: in.Release, InstallConfig: in.InstallConfig, RegistryAuth: in.RegistryAuth,
-		CloudOnly: in.CloudOnly, Unfiltered: unfiltered,
+		CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: r.Passphrases, Now: r.now, VaultAddress: r.Vault.Address,
 		Choices: input.Choices{
 			Name: r.Name, Platform: in.Platform, FeatureSet: in.FeatureSet, ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup,
 			Namespace: in.Namespace, ClusterResourceNamespace: in.ClusterResourceNamespace,

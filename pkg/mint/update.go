@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/vault"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -30,6 +31,21 @@ type update struct {
 	keys         iam.Plan
 	files        output.Plan
 	cluster      delivery.Plan
+}
+
+// certificateIntent has what every command that signs tells the planner.
+func (r *run) certificateIntent() pki.Intent {
+	return pki.Intent{Now: r.now, Passphrases: r.Passphrases, Vault: vault.Config(r.Vault).Access()}
+}
+
+// finishUpdate carries out the plan of mint, rotate or accept, and says what comes next.
+func (r *run) finishUpdate(ctx context.Context, p plan) error {
+	r.describeAll(p.inventory)
+	if err := r.carryOut(ctx, p); err != nil {
+		return err
+	}
+	r.nextSteps().adviseAfterUpdate()
+	return nil
 }
 
 // planOutput completes an update with the files and the cluster's objects that its new keys and certificates will change.
@@ -92,7 +108,7 @@ func (u *update) apply(ctx context.Context, journal *change.Journal) error {
 }
 
 // makeAndWrite makes the keys and certificates, saves them, and only then writes the manifests.
-// With cloudErr alone, IAM has refused some credentials, and the others are written all the same.
+// With cloudErr alone, IAM or Vault has refused some credentials, and the others are written all the same.
 func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (cloudErr, err error) {
 	install := &journal.Inventory.Install
 	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
@@ -103,8 +119,9 @@ func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (clo
 
 	cloudDone := make(chan error, 1)
 	go func() { cloudDone <- u.keys.Apply(ctx, u.iam, journal) }()
-	err = u.certificates.Apply(ctx, &pki.StateSigner{Passphrases: u.Passphrases}, journal)
-	cloudErr = <-cloudDone
+	signed, err := u.certificates.Apply(ctx, pki.Signers{State: &pki.StateSigner{Passphrases: u.Passphrases}, Vault: vault.NewSigner(vault.Config(u.Vault))}, journal)
+	u.warnings.Add(signed.Warnings...)
+	cloudErr, u.attention = errors.Join(<-cloudDone, signed.Refused), signed.Waits || u.certificates.Waits()
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)

@@ -63,6 +63,7 @@ func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	case len(reading.Requests) > 0:
 		r.warn("there is no state in "+r.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
 	}
+	r.findings.Add(reading.CheckOwnTLS(r.now)...)
 	var inCluster func(manifests.Ref) bool
 	if r.Cluster != nil {
 		if _, err := r.clusters().reach(ctx); err != nil {

@@ -16,8 +16,12 @@ func (s *Store) migrate() error {
 		s.migrateScope()
 	}
 	for ref, record := range s.Records {
-		if record.IBM != nil && s.stored[recordName(ref)].version == 1 {
+		switch {
+		case s.stored[recordName(ref)].version != 1:
+		case record.IBM != nil:
 			record.IBM.migrateAdoption(s.Install.Settings.ResourceGroupID)
+		case record.Kind == KindCertificate && record.Generation > 1: // The first run's certificates are the first.
+			record.TLS.UnlistedUntil = record.TLS.Current.Certificates[0].NotAfter
 		}
 	}
 	if known.version == formatVersion {

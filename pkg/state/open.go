@@ -285,7 +285,7 @@ func (s *Store) reveal(f file) (sum checksum, err error) {
 			return sum, err
 		}
 	}
-	if json.Unmarshal(plain, &f.Record.Private) != nil || f.Record.TLS != nil && f.Record.Private.Key == "" {
+	if json.Unmarshal(plain, &f.Record.Private) != nil || f.Record.lacksKey() {
 		return sum, damaged(errors.New("its key is missing"))
 	}
 	return sha256.Sum256(plain), nil
@@ -298,7 +298,7 @@ func (s *Store) checkAuthorities() error {
 		needed[ref] = true
 	}
 	for _, record := range s.Records {
-		if record.TLS != nil && record.TLS.Current.Issuer != nil {
+		if record.TLS != nil && record.TLS.Current != nil && record.TLS.Current.Issuer != nil {
 			needed[*record.TLS.Current.Issuer] = true
 		}
 	}

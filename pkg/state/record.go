@@ -73,6 +73,7 @@ type Private struct {
 	Key         string        `json:"key,omitempty"`
 	NextKey     string        `json:"nextKey,omitempty"`
 	PreviousKey string        `json:"previousKey,omitempty"`
+	CSRKey      string        `json:"csrKey,omitempty"`
 	SuppliedKey string        `json:"suppliedKey,omitempty"`
 	Passwords   tls.Passwords `json:"passwords,omitzero"`
 }
@@ -166,61 +167,6 @@ type Key struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-// TLS is a certificate or a CA.
-type TLS struct {
-	Request Request `json:"request"`
-	// File is a CA's name under ca/.
-	File    string   `json:"file,omitempty"`
-	Current *Version `json:"current,omitempty"`
-	// Next is trusted but does not sign yet; Previous is still trusted but no longer signs.
-	Next     *Version `json:"next,omitempty"`
-	Previous *Version `json:"previous,omitempty"`
-	// Packed is a digest of what the Secret was last packaged from.
-	Packed string `json:"packed,omitempty"`
-}
-
-// Request is a certificate as it was last requested. A CA's may be waiting for a rollover.
-type Request struct {
-	Profile tls.Profile `json:"profile,omitzero"`
-	// Issuer is the Secret of the CA that signs; nil means self-signed or supplied.
-	Issuer *manifests.Ref `json:"issuer,omitempty"`
-	// Supplied is the chain of a CA that the input holds.
-	Supplied tls.Certificates `json:"supplied,omitempty"`
-	// Signs means that an Issuer signs with it.
-	Signs      bool          `json:"signs,omitempty"`
-	Renewal    tls.Renewal   `json:"renewal,omitzero"`
-	Packaging  tls.Packaging `json:"packaging,omitzero"`
-	Shape      Shape         `json:"shape,omitzero"`
-	ExtraTrust Anchors       `json:"extraTrust,omitzero"`
-	// PasswordSecrets names the input's Secrets that the stores' passwords came from.
-	PasswordSecrets []string `json:"passwordSecrets,omitempty"`
-}
-
-// Anchors are CAs to trust: given ones, and whatever these records trust at the time.
-type Anchors struct {
-	Certificates tls.Certificates `json:"certificates,omitempty"`
-	Of           []manifests.Ref  `json:"of,omitempty"`
-}
-
-// Version is one certificate that was issued or supplied.
-type Version struct {
-	// Profile is nil for a supplied CA.
-	Profile *tls.Profile   `json:"profile,omitempty"`
-	Issuer  *manifests.Ref `json:"issuer,omitempty"`
-	// Certificates is the certificate alone, or a supplied CA's whole chain.
-	Certificates tls.Certificates `json:"certificates"`
-	// Lineage is the identity of each CA above it when it was signed.
-	Lineage []string `json:"lineage,omitempty"`
-}
-
-// Trust is a Secret that holds what a certificate trusts, for consumers that want it apart.
-type Trust struct {
-	Of    manifests.Ref `json:"of"`
-	Entry string        `json:"entry"`
-	// KeyEntry, when set, holds the CA's key if that is handed over.
-	KeyEntry string `json:"keyEntry,omitempty"`
-}
-
 // check refuses a record that the rest of credmint could not rely on.
 func (r *Record) check() error {
 	if r == nil {
@@ -231,11 +177,10 @@ func (r *Record) check() error {
 		files = append(files, c.File)
 	}
 	if t := r.TLS; t != nil {
-		if t.File != "" {
-			files = append(files, t.File)
-		}
+		files = append(files, slices.DeleteFunc([]string{t.File, t.CSRFile}, func(name string) bool { return name == "" })...)
+		mayWait := t.Request.Issuer != nil || !t.Request.Signer.IsZero()
 		empty := func(v *Version) bool { return v != nil && len(v.Certificates) == 0 }
-		if t.Current == nil || slices.ContainsFunc([]*Version{t.Current, t.Next, t.Previous}, empty) {
+		if t.Current == nil && !mayWait || slices.ContainsFunc([]*Version{t.Current, t.Next, t.Previous}, empty) {
 			return errors.New("its certificate is missing")
 		}
 	}
@@ -243,6 +188,10 @@ func (r *Record) check() error {
 		return errors.New("its parts do not fit its kind")
 	}
 	return checkFileNames(files...)
+}
+
+func (r *Record) lacksKey() bool {
+	return r.TLS != nil && (r.TLS.Current != nil && r.Private.Key == "" || r.TLS.CSR != nil && r.Private.CSRKey == "")
 }
 
 // partsFitKind wants the part that the record's kind calls for, and no other.

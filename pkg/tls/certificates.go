@@ -107,6 +107,8 @@ func Identity(certificate *x509.Certificate) string {
 }
 
 // ChainFor orders a chain upward from the first certificate, taking its issuers from the rest.
+//
+// Deprecated: Use [Certificates.Chains], which finds the best chain and not the first.
 func ChainFor(certificates Certificates) Certificates {
 	chain := Certificates{certificates[0]}
 	for !selfSigned(chain.Top()) {
@@ -128,20 +130,3 @@ func signedBy(certificate, issuer *x509.Certificate) bool {
 }
 
 func selfSigned(certificate *x509.Certificate) bool { return signedBy(certificate, certificate) }
-
-// Verify checks that a chain leads to one of the trusted certificates at the
-// given time: signatures, dates, name constraints and path lengths.
-func (c Certificates) Verify(trusted Certificates, at time.Time) error {
-	_, err := c[0].Verify(x509.VerifyOptions{
-		Roots: trusted.pool(), Intermediates: c[1:].pool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
-	})
-	return err
-}
-
-func (c Certificates) pool() *x509.CertPool {
-	pool := x509.NewCertPool()
-	for _, certificate := range c {
-		pool.AddCert(certificate)
-	}
-	return pool
-}

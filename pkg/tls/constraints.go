@@ -105,7 +105,7 @@ func (l Limits) allows(names Profile) bool {
 
 // Check reports why the CA cannot sign at that time, if it cannot.
 func (a *Authority) Check(at time.Time) error {
-	if err := a.Chain.Verify(Certificates{a.Chain.Top()}, at); err != nil {
+	if err := a.Chain.VerifyOwn(at); err != nil {
 		return err
 	}
 	return a.try(Profile{}, at)
@@ -113,19 +113,25 @@ func (a *Authority) Check(at time.Time) error {
 
 func (a *Authority) try(names Profile, at time.Time) error {
 	names.CommonName, names.Duration.Duration = "rehearsal", time.Hour
-	_, err := Issue(names, throwawayKey, a, at)
+	chain, err := sign(names, throwawayKey, a, at)
+	if err == nil {
+		_, err = chain.verifyAsGo(Certificates{chain.Top()}, at)
+	}
 	return err
 }
 
 func (l Limits) outside(name string) string {
-	message := fmt.Sprintf("%s is outside the name constraints of CA %q", name, l.ca.Subject)
-	if permitted := l.permitted(); permitted != "" {
-		message += "; permitted: " + permitted
+	return fmt.Sprintf("%s is outside the name constraints of CA %q", name, l.ca.Subject) + bothSides(l.permitted(), l.excluded())
+}
+
+func bothSides(permitted, excluded string) (text string) {
+	if permitted != "" {
+		text += "; permitted: " + permitted
 	}
-	if excluded := l.excluded(); excluded != "" {
-		message += "; excluded: " + excluded
+	if excluded != "" {
+		text += "; excluded: " + excluded
 	}
-	return message
+	return text
 }
 
 func (l Limits) permitted() string {

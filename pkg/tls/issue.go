@@ -23,6 +23,18 @@ type Authority struct {
 // Issue signs a certificate for the key and verifies its chain. With no issuer
 // it is self-signed. It never outlives its chain.
 func Issue(profile Profile, key crypto.Signer, issuer *Authority, now time.Time) (*x509.Certificate, error) {
+	chain, err := sign(profile, key, issuer, now)
+	if err != nil {
+		return nil, err
+	}
+	if err := chain.Verify(Certificates{chain.Top()}, now); err != nil {
+		return nil, fmt.Errorf("the new certificate does not verify: %w", err)
+	}
+	return chain[0], nil
+}
+
+// sign returns the new certificate with its chain.
+func sign(profile Profile, key crypto.Signer, issuer *Authority, now time.Time) (Certificates, error) {
 	template, err := profile.template()
 	if err != nil {
 		return nil, err
@@ -43,14 +55,7 @@ func Issue(profile Profile, key crypto.Signer, issuer *Authority, now time.Time)
 	// Go would leave it out when subject and issuer are alike, and then nothing tells two such CAs apart.
 	template.AuthorityKeyId = parent.SubjectKeyId
 	_, certificate, err := pki.SignCertificate(template, parent, key.Public(), signer)
-	if err != nil {
-		return nil, err
-	}
-	chain := slices.Concat(Certificates{certificate}, above)
-	if err := chain.Verify(Certificates{chain.Top()}, now); err != nil {
-		return nil, fmt.Errorf("the new certificate does not verify: %w", err)
-	}
-	return certificate, nil
+	return slices.Concat(Certificates{certificate}, above), err
 }
 
 // keyIdentifier is RFC 7093's method 4, cut to the customary 160 bits.

@@ -45,10 +45,14 @@ var (
 	ErrPassphrase = errors.New("the key is encrypted, and the passphrase does not open it")
 )
 
-// ParseKey reads the first private key in PEM text: PKCS#1, SEC1 or PKCS#8,
+// ParseKey reads the first private key in PEM text: PKCS#1, SEC1, PKCS#8 or the PKCS#12 of [KeyText],
 // encrypted or not. Each passphrase is tried in turn.
 func ParseKey(text string, passphrases ...string) (crypto.Signer, error) {
 	for _, block := range pemBlocks([]byte(text)) {
+		if block.Type == pkcs12Label {
+			key, _, err := openPKCS12(block.Bytes, passphrases)
+			return key, err
+		}
 		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
 			continue
 		}

@@ -20,6 +20,7 @@ const (
 	CertificateEntry      = "tls.crt"
 	KeyEntry              = "tls.key"
 	CAEntry               = "ca.crt"
+	crlEntry              = "ca.crl"
 	derEntry              = "key.der"
 	combinedEntry         = "tls-combined.pem"
 	jksKeystoreEntry      = "keystore.jks"
@@ -36,10 +37,14 @@ type Packaging struct {
 	CombinedPEM bool `json:"combinedPEM,omitempty"`
 	// WithRoot ends tls.crt with the root, as OpenShift asks for its own certificates.
 	WithRoot bool `json:"withRoot,omitempty"`
+	// CRL adds the revocation lists.
+	CRL bool `json:"crl,omitempty"`
 	// JKSAlias names the key in keystore.jks; empty means no JKS stores.
 	JKSAlias string `json:"jksAlias,omitempty"`
 	// PKCS12Profile is cert-manager's name for an encoding; empty means no PKCS#12 stores.
 	PKCS12Profile string `json:"pkcs12Profile,omitempty"`
+	// PKCS12Alias names the key in keystore.p12, which Java otherwise lists as 1.
+	PKCS12Alias string `json:"pkcs12Alias,omitempty"`
 	// Rename maps an entry's usual name to the one it is written under.
 	Rename map[string]string `json:"rename,omitempty"`
 }
@@ -56,6 +61,8 @@ type Contents struct {
 	Chain     Certificates
 	Trusted   Certificates
 	Passwords Passwords
+	// CRLs is PEM.
+	CRLs []byte
 }
 
 // Entries lists the usual names of the entries that Package writes.
@@ -67,6 +74,7 @@ func (p Packaging) Entries() []string {
 		}
 	}
 	add(!p.OmitCA, CAEntry)
+	add(p.CRL, crlEntry)
 	add(p.DER, derEntry)
 	add(p.CombinedPEM, combinedEntry)
 	add(p.JKSAlias != "", jksKeystoreEntry, jksTruststoreEntry)
@@ -95,7 +103,7 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 	}
 	keyBlock, _ := pem.Decode(keyPEM)
 	all := map[string][]byte{
-		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(),
+		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(), crlEntry: c.CRLs,
 		derEntry: keyBlock.Bytes, combinedEntry: slices.Concat(keyPEM, []byte("\n"), c.Chain.PEM()),
 	}
 	for _, format := range p.stores(c.Passwords) {
@@ -152,7 +160,7 @@ func (p Packaging) checkStores(data map[string][]byte, c Contents) error {
 }
 
 // Size is a close upper bound of what Package writes, known before there is a
-// key. chain and trusted are the sizes of the certificates in DER.
+// key. chain and trusted are the sizes of the certificates in DER. It leaves out the revocation lists.
 func (p Packaging) Size(key KeyType, chain, trusted []int) int {
 	keys := []int{key.Size*5/8 + 100}
 	all := slices.Concat(keys, chain, trusted)

@@ -178,8 +178,8 @@ func (p Profile) usages() []cmapi.KeyUsage {
 	return mapped(p.Usages, func(usage string) cmapi.KeyUsage { return cmapi.KeyUsage(usage) })
 }
 
-// template is the certificate that cert-manager would sign, without dates or key.
-func (p Profile) template() (*x509.Certificate, error) {
+// request is the one that cert-manager would make.
+func (p Profile) request(options ...pki.GenerateCSROption) (*x509.CertificateRequest, error) {
 	subject := cmapi.X509Subject(p.Subject.normalized())
 	spec := cmapi.CertificateSpec{
 		CommonName: p.CommonName, Subject: &subject, LiteralSubject: p.LiteralSubject,
@@ -191,8 +191,13 @@ func (p Profile) template() (*x509.Certificate, error) {
 		permitted, excluded := cmapi.NameConstraintItem(c.Permitted), cmapi.NameConstraintItem(c.Excluded)
 		spec.NameConstraints = &cmapi.NameConstraints{Critical: c.Critical, Permitted: &permitted, Excluded: &excluded}
 	}
-	request, err := pki.GenerateCSR(&cmapi.Certificate{Spec: spec},
-		pki.WithUseLiteralSubject(true), pki.WithOtherNames(true), pki.WithNameConstraints(true))
+	return pki.GenerateCSR(&cmapi.Certificate{Spec: spec},
+		append(options, pki.WithUseLiteralSubject(true), pki.WithOtherNames(true), pki.WithNameConstraints(true))...)
+}
+
+// template is the certificate that cert-manager would sign, without dates or key.
+func (p Profile) template() (*x509.Certificate, error) {
+	request, err := p.request()
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	fork "github.com/cert-manager/go-pkcs12"
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
 )
@@ -16,6 +17,9 @@ import (
 var pkcs12Encoders = map[string]*pkcs12.Encoder{
 	"LegacyRC2": pkcs12.LegacyRC2, "LegacyDES": pkcs12.LegacyDES, "Modern2023": pkcs12.Modern2023, "Modern2026": pkcs12.Modern2026,
 }
+
+// Only cert-manager's fork can name a key, and it lacks the newest profile.
+var namingEncoders = map[string]*fork.Encoder{"LegacyRC2": fork.LegacyRC2, "LegacyDES": fork.LegacyDES, "Modern2023": fork.Modern2023}
 
 // PKCS12Profiles lists the values of Packaging.PKCS12Profile.
 func PKCS12Profiles() []string { return slices.Sorted(maps.Keys(pkcs12Encoders)) }
@@ -37,7 +41,7 @@ func (p Packaging) stores(passwords Passwords) []storeFormat {
 		formats = append(formats, storeFormat{jksKeystoreEntry, jksTruststoreEntry, jksCodec{p.JKSAlias, passwords.JKS}})
 	}
 	if p.PKCS12Profile != "" {
-		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, passwords.PKCS12}})
+		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, p.PKCS12Alias, passwords.PKCS12}})
 	}
 	return formats
 }
@@ -111,14 +115,22 @@ func (j jksCodec) read(keys, trust []byte) (c Contents, err error) {
 	return c, err
 }
 
-type pkcs12Codec struct{ profile, password string }
+type pkcs12Codec struct{ profile, alias, password string }
 
 func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	encoder, known := pkcs12Encoders[p.profile]
 	if !known {
 		return nil, nil, fmt.Errorf("unknown PKCS#12 profile %q", p.profile)
 	}
-	if keys, err = encoder.Encode(c.Key, c.Chain[0], c.Chain.With(c.Trusted...)[1:], p.password); err != nil {
+	cas := c.Chain.With(c.Trusted...)[1:]
+	if p.alias == "" {
+		keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password)
+	} else if naming := namingEncoders[p.profile]; naming != nil {
+		keys, err = naming.EncodeWithFriendlyName(p.alias, c.Key, c.Chain[0], cas, p.password)
+	} else {
+		err = fmt.Errorf("the profile %s cannot have an alias", p.profile)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	entries := make([]pkcs12.TrustStoreEntry, len(c.Trusted))

@@ -143,7 +143,7 @@ func TestPackagesOpenAndStayWithinTheirEstimate(t *testing.T) {
 		p.Key = []KeyType{p256, {"ECDSA", 521}, {"RSA", 2048}, {Algorithm: "Ed25519"}}[i]
 		leaf := issue(p, mid)
 		packaging := Packaging{PKCS8: i%2 == 0, DER: true, CombinedPEM: true, JKSAlias: "certificate", PKCS12Profile: name}
-		data := must(packaging.Package(Contents{leaf.Key, leaf.Chain, trusted, passwords}))
+		data := must(packaging.Package(Contents{Key: leaf.Key, Chain: leaf.Chain, Trusted: trusted, Passwords: passwords}))
 		if err := packaging.Check(data, nil, passwords, epoch); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -162,7 +162,7 @@ func TestCheckNoticesEntriesThatDisagree(t *testing.T) {
 	packaging, passwords := Packaging{JKSAlias: "certificate", PKCS12Profile: "Modern2023"}, Passwords{"first", "second"}
 	pack := func() map[string][]byte {
 		leaf := issue(profile("web", false, day), issue(profile("root", true, day), nil))
-		return must(packaging.Package(Contents{leaf.Key, leaf.Chain, leaf.Chain[1:], passwords}))
+		return must(packaging.Package(Contents{Key: leaf.Key, Chain: leaf.Chain, Trusted: leaf.Chain[1:], Passwords: passwords}))
 	}
 	for entry, foreign := range pack() {
 		for _, value := range [][]byte{foreign, foreign[:len(foreign)/2], nil} {

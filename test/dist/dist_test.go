@@ -39,6 +39,7 @@ func TestArchive(t *testing.T) {
 	t.Run("takes a release to a cluster", func(t *testing.T) { installs(t, binary) })
 	t.Run("runs as any user", func(t *testing.T) { runsAsAnyUser(t, binary) })
 	t.Run("runs the README's first example", func(t *testing.T) { runsReadme(t, binary) })
+	t.Run("runs the manual's offline root", func(t *testing.T) { runsOfflineRoot(t, binary) })
 	t.Run("runs the examples in its help", func(t *testing.T) { runsHelp(t, binary) })
 }
 
@@ -179,6 +180,24 @@ func runsReadme(t *testing.T, binary string) {
 	}
 }
 
+// offlineRootSteps is the shell blocks of docs/signers.md: the root, the CSR, accept, the JVM and the renewal.
+func offlineRootSteps(t *testing.T) (steps []string) {
+	testenv.Program(t, "openssl")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "signers.md"), -1) {
+		steps = append(steps, string(block[1]))
+	}
+	return steps
+}
+
+func runsOfflineRoot(t *testing.T, binary string) {
+	steps := offlineRootSteps(t)
+	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testenv.Program(t, "java")) + ":/usr/bin:/bin"
+	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir offline"
+	if out := run(t, checkout(t), []string{path}, "sh", "-ec", script); strings.Count(out, "accepted CN=checkout") != 2 {
+		t.Errorf("the JVM must connect before and after the renewal:\n%s", out)
+	}
+}
+
 func runsHelp(t *testing.T, binary string) {
 	server := apiserver.Start(t)
 	identity, err := age.GenerateX25519Identity()
@@ -196,7 +215,11 @@ func runsHelp(t *testing.T, binary string) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		// Each starts from the install that mint's example makes.
-		script := "set -e; cp \"$0\" kubeconfig\n" + mint.Example + "\n" + cmd.Example
+		script := "set -e; cp \"$0\" kubeconfig\n" + mint.Example + "\n"
+		if cmd.Name() == "accept" {
+			script += strings.Join(offlineRootSteps(t)[:2], "")
+		}
+		script += cmd.Example
 		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
 		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")
 	}

@@ -38,7 +38,7 @@ func imports(t *testing.T) map[string][]string {
 
 func TestTheLayersHold(t *testing.T) {
 	onlyImporter := map[string]string{
-		"github.com/IBM/": "pkg/ibmcloud", "k8s.io/client-go/": "pkg/cluster", "filippo.io/age": "pkg/state",
+		"github.com/IBM/": "pkg/ibmcloud", "k8s.io/client-go/": "pkg/cluster", "filippo.io/age": "pkg/state", "github.com/hashicorp/": "internal/vault",
 		"github.com/google/renameio": "internal/disk", "github.com/spf13/": "internal/cli", module + "pkg/mint": "internal/cli",
 	}
 	for pkg, all := range imports(t) {

@@ -52,7 +52,7 @@ func TestJavaDoesMutualTLSThroughARollover(t *testing.T) {
 			"usages: [digital signature, key encipherment, server auth, client auth]")
 	}
 	w.mint(root + ca("shop/mid", "root") + node("web", "mid", "ECDSA") + node("rsa", "root", "RSA") + node("ed", "mid", "Ed25519"))
-	args, want := []string{"testdata/MutualTLS.java", password}, []string(nil)
+	args, want := []string{mutualTLS(t), password}, []string(nil)
 	connect := func(a, b, outcome string) {
 		for _, format := range []string{"jks", "p12"} {
 			args, want = append(args, format, a, b, format, b, a), append(want, outcome, outcome)

@@ -108,7 +108,7 @@ func TestCorporateChains(t *testing.T) {
 
 	w = newWorld(t)
 	refuses := func(input string) clitest.Result { return w.refuses(w.line("mint", input)...) }
-	refuses(supplied("tls.crt", top+issuing, "tls.key", key)+corpLeaf).Says("do not match", "first certificate")
+	refuses(supplied("tls.crt", issuing+top, "tls.key", read(t, corp.dir, "root.key")) + corpLeaf).Says("do not match")
 	refuses(supplied("tls.crt", issuing) + corpLeaf).Says(`data\[tls.key\]: is missing`)
 	refuses(supplied("tls.crt", issuing+top[:200], "tls.key", key) + corpLeaf).Says("cut short")
 	refuses(supplied("tls.crt", string(own["tls.crt"]), "tls.key", string(own["tls.key"])) + corpLeaf).Says("is not a CA")

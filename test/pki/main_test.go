@@ -234,3 +234,7 @@ func each[Case any](t *testing.T, cases map[string]Case, test func(w world, c Ca
 		})
 	}
 }
+
+func mutualTLS(t *testing.T) string {
+	return filepath.Join(testenv.Root(t), "examples", "offline-root", "MutualTLS.java")
+}

@@ -2,6 +2,7 @@
 package workloads_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"os"
@@ -143,13 +144,14 @@ func finds(w *clitest.World, flags []string, patterns ...string) {
 	})
 }
 
-// unpack writes a Secret's entries as files, and returns their folder.
+// unpack writes a Secret's entries as files, and returns their new folder.
 func unpack(w *clitest.World, name string) string {
 	w.T.Helper()
+	folder := filepath.Join(name, rand.Text())
 	for entry, value := range w.Secret(name) {
-		w.Write(filepath.Join(name, entry), string(value))
+		w.Write(filepath.Join(folder, entry), string(value))
 	}
-	return filepath.Join(w.Dir, name)
+	return filepath.Join(w.Dir, folder)
 }
 
 // keytool lists a store in a folder that unpack made.

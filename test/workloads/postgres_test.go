@@ -129,7 +129,7 @@ type postgres struct {
 	user *syscall.Credential
 }
 
-func startPostgres(t *testing.T, w *clitest.World) postgres {
+func startPostgres(t *testing.T, w *clitest.World, settings ...string) postgres {
 	t.Helper()
 	const nobody = 65534
 	db := postgres{t: t, w: w, dir: filepath.Join(w.Dir, "postgres")}
@@ -146,7 +146,7 @@ func startPostgres(t *testing.T, w *clitest.World) postgres {
 	_, db.port, _ = net.SplitHostPort(free.Addr().String())
 	w.Check(free.Close())
 	w.Write("postgres/data/postgresql.conf", "listen_addresses = '127.0.0.1'\nport = "+db.port+"\nunix_socket_directories = ''\nfsync = off\n"+
-		"ssl = on\nssl_cert_file = '../tls.crt'\nssl_key_file = '../tls.key'\nssl_ca_file = '../ca.crt'\n")
+		"ssl = on\nssl_cert_file = '../tls.crt'\nssl_key_file = '../tls.key'\nssl_ca_file = '../ca.crt'\n"+strings.Join(settings, "\n"))
 	t.Cleanup(func() { run(t, db.command("pg_ctl", "stop", "--mode=immediate")) })
 	run(t, db.command("pg_ctl", "start", "--wait", "--timeout=300", "--log=log"))
 	return db
@@ -175,7 +175,11 @@ func (db postgres) command(program string, args ...string) *exec.Cmd {
 }
 
 func (db postgres) query(host, sql string) *exec.Cmd {
-	client := unpack(db.w, "shop/checkout-db-tls")
+	return db.queryAs(unpack(db.w, "shop/checkout-db-tls"), host, sql)
+}
+
+// queryAs logs in with the files of a client's folder.
+func (db postgres) queryAs(client, host, sql string) *exec.Cmd {
 	cmd := exec.Command(testenv.Program(db.t, "psql"), "--no-psqlrc", "--no-password", "-At", "-c", sql,
 		fmt.Sprintf("hostaddr=127.0.0.1 port=%s host=%s user=checkout dbname=postgres sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.port, host))
 	cmd.Dir, cmd.Env = client, []string{"LC_ALL=C"}

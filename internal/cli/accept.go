@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+func (v *invocation) accept() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "accept FILE...",
+		Short: "Take the certificates that a CA has signed for credmint's CSRs",
+		Long: `accept matches each reply to its CSR by the key, builds and checks its chain, and
+then issues all that has waited for it, from the state alone. A file may be PEM,
+DER or PKCS#7, in any order. Name the CAs' files too, unless the reply has them.
+
+A reply under a new root, or for a CA's new key, starts a rollover. Next, run
+apply. accept exits 3 if another CSR still waits.`,
+		Example: `  credmint accept issuing.crt root.crt --output-dir offline`,
+		Args:    cobra.ArbitraryArgs,
+	}
+	f := cmd.Flags()
+	v.global.registerCluster(f, "to apply the Secrets to, as the last step")
+	v.global.registerDelivery(f)
+	v.global.registerDryRun(f)
+	v.global.registerSigning(f)
+	v.global.registerStream(f)
+	v.global.registerEndpoints(f)
+	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		return mint.AcceptReplies(ctx, o, f.Args()...)
+	})
+}

@@ -1,0 +1,148 @@
+package pki
+
+import (
+	"crypto/x509"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// A server that checks revocation wants a list from every CA in a client's chain, and refuses a good client if one is missing.
+
+// covering lists the CAs that a peer of a certificate may have in its chain: all that are under a root which it trusts.
+func (h hierarchy) covering(record *state.Record) []*state.Record {
+	sources := h.trustSources(record)
+	return inventory.Filter(h.cas(), func(ca *state.Record) bool {
+		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *state.Record) bool { return slices.Contains(sources, above) })
+	})
+}
+
+// lists is a certificate's ca.crl. It is nil for one that has none.
+func (h hierarchy) lists(record *state.Record) (text []byte) {
+	if record.TLS.Request.Packaging.CRL {
+		for _, ca := range h.covering(record) {
+			text = append(text, ListsOf(ca.TLS)...)
+		}
+	}
+	return text
+}
+
+// Checking lists the Secrets whose ca.crl has a list that any of these certificates may go on.
+func Checking(records inventory.Records, leaked []*state.Record) []*state.Record {
+	h := hierarchyOf(records)
+	var keepers []*state.Record
+	for _, record := range leaked {
+		for _, issued := range h.unrevoked(record, time.Time{}) {
+			keepers = append(keepers, h.listKeeper(issued))
+		}
+		keepers = append(keepers, h.certificate(record.TLS.Current.Issuer))
+	}
+	return records.Where(func(record *state.Record) bool {
+		return HasCertificate(record) && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
+			slices.ContainsFunc(h.covering(record), func(ca *state.Record) bool { return slices.Contains(keepers, ca) })
+	})
+}
+
+// ListsOf is a CA's revocation lists as PEM, one for each of its keys.
+func ListsOf(t *state.TLS) (text []byte) {
+	for _, v := range versions(t) {
+		if t.Request.KeepsCRL {
+			text = append(text, v.CRL...)
+		}
+	}
+	return text
+}
+
+func maySignLists(v *state.Version) bool {
+	return specOf(v).source == minted && slices.Contains(v.Profile.Usages, tls.CRLSign)
+}
+
+// lackingLists points to each version of a CA that is to sign a list. A new version has none, and a revocation clears the old one.
+func lackingLists(t *state.TLS) []**state.Version {
+	return inventory.Filter([]**state.Version{&t.Current, &t.Next, &t.Previous}, func(v **state.Version) bool {
+		return t.Request.KeepsCRL && *v != nil && (*v).CRL == "" && maySignLists(*v)
+	})
+}
+
+func withList(v *state.Version, list string) *state.Version {
+	v = new(*v)
+	v.CRL = list
+	return v
+}
+
+// signLists edits a record in memory.
+func signLists(ca *state.Record, now time.Time) error {
+	t := ca.TLS
+	keys := map[**state.Version]string{&t.Current: ca.Private.Key, &t.Next: ca.Private.NextKey, &t.Previous: ca.Private.PreviousKey}
+	for _, v := range lackingLists(t) {
+		key, err := tls.ParseKey(keys[v])
+		if err != nil {
+			return err
+		}
+		certificate := (*v).Certificates[0]
+		var entries []x509.RevocationListEntry
+		for _, revoked := range t.Revoked {
+			if serial, ok := new(big.Int).SetString(revoked.Serial, 16); ok && revoked.Issuer == tls.Identity(certificate) {
+				entries = append(entries, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: revoked.Revoked})
+			}
+		}
+		list, err := tls.SignCRL(certificate, key, entries, now)
+		if err != nil {
+			return err
+		}
+		*v = withList(*v, list)
+	}
+	return nil
+}
+
+const crlField = "metadata.annotations[" + manifests.AnnotationPrefix + "crl]"
+
+// checkCoverage refuses a ca.crl that would lack a list.
+func (c *checker) checkCoverage(record *state.Record) {
+	request := record.TLS.Request
+	cas := c.withAllIssuers(record)
+	switch {
+	case request.Packaging.CRL && !record.Placement.Withheld:
+		cas = slices.Concat(inventory.Filter(c.trustSources(record), func(source *state.Record) bool {
+			return source.Kind == state.KindCA || source.TLS.Request.Issuer == nil
+		}), c.covering(record))
+	case !request.KeepsCRL:
+		return
+	}
+	const consequence = ", so a server that reads ca.crl would lock out "
+	if extra := request.ExtraTrust.Certificates; request.Packaging.CRL && len(extra) > 0 {
+		c.refuse(record, "metadata.annotations["+manifests.AnnotationPrefix+"extra-trust]",
+			"credmint cannot sign a revocation list for "+extra[0].Subject.String()+consequence+"that CA's clients", "trust only CAs that credmint makes, or do without the lists")
+	}
+	for _, ca := range cas {
+		if cause, fix := whyNoList(ca); cause != "" && !c.uncovered[ca] {
+			c.uncovered[ca] = true
+			field := "spec.issuerRef"
+			if request.KeepsCRL {
+				field = crlField
+			}
+			c.refuse(record, field, ca.Secret.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
+		}
+	}
+}
+
+// whyNoList returns "" for a CA that will have a list for each of its keys.
+func whyNoList(ca *state.Record) (cause string, fix advice.Advice) {
+	switch t := ca.TLS; {
+	case requested(t).source != minted || ca.Kind != state.KindCA:
+		return "can have no revocation list from credmint", advice.New("keep lists only under a root that credmint makes, and that trusts no other")
+	case !t.Request.KeepsCRL && ca.Orphaned:
+		return "is no longer requested, and keeps no revocation list", advice.New("mint without the annotation, and first remove it:", advice.Retire("--prune"))
+	case !t.Request.KeepsCRL:
+		return "keeps no revocation list", advice.New("annotate its Certificate with " + manifests.AnnotationPrefix + `crl: "true" too`)
+	case t.Previous != nil && !maySignLists(t.Previous) || awaitsRollover(t) && !maySignLists(t.Current):
+		return "has an old key that may not sign revocation lists", advice.New("finish its rollover before you add the annotation")
+	}
+	return "", advice.Advice{}
+}

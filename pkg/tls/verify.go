@@ -1,0 +1,104 @@
+package tls
+
+import (
+	"bytes"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Verify checks that a chain leads to one of the trusted certificates at the given time: signatures, dates,
+// path lengths and name constraints, the last also as OpenSSL and Java apply them. Its error names the certificate at fault.
+func (c Certificates) Verify(trusted Certificates, at time.Time) error {
+	paths, err := c.verifyAsGo(trusted, at)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err = Certificates(path).checkSubjects(); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// VerifyOwn is [Certificates.Verify] against the chain's own top. For a CA, the path lengths must leave room for what it signs.
+func (c Certificates) VerifyOwn(at time.Time) error {
+	for below, ca := range c {
+		if c[0].IsCA && (ca.MaxPathLen > 0 || ca.MaxPathLenZero) && below > ca.MaxPathLen {
+			return fmt.Errorf("CA %q has path length %d, which is too short for %q to sign anything", ca.Subject, ca.MaxPathLen, c[0].Subject)
+		}
+	}
+	return c.Verify(Certificates{c.Top()}, at)
+}
+
+func (c Certificates) verifyAsGo(trusted Certificates, at time.Time) ([][]*x509.Certificate, error) {
+	paths, err := c[0].Verify(x509.VerifyOptions{
+		Roots: trusted.pool(), Intermediates: c[1:].pool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	})
+	if err == nil {
+		return paths, nil
+	}
+	for i, certificate := range c {
+		cause := ownFault(certificate, at)
+		if cause == "" && i+1 < len(c) {
+			cause = signatureFault(certificate, c[i+1])
+		}
+		if cause != "" {
+			return nil, &chainError{fmt.Sprintf("certificate %q %s", certificate.Subject, cause), err}
+		}
+	}
+	return nil, err
+}
+
+// chainError words an error of crypto/x509's, most of which say only that the authority is unknown.
+type chainError struct {
+	message string
+	cause   error
+}
+
+func (e *chainError) Error() string { return e.message }
+func (e *chainError) Unwrap() error { return e.cause }
+
+const goRefuses = "; OpenSSL accepts that, but Go's TLS library, which Kubernetes uses, does not"
+
+func ownFault(c *x509.Certificate, at time.Time) string {
+	switch {
+	case at.After(c.NotAfter):
+		return "has expired, on " + c.NotAfter.Format(time.DateOnly)
+	case at.Before(c.NotBefore):
+		return "is not valid until " + c.NotBefore.Format(time.RFC3339)
+	case slices.ContainsFunc(c.UnhandledCriticalExtensions, oidNameConstraints.Equal):
+		return "has a critical name constraint on directory names, or on another uncommon kind of name" + goRefuses
+	case len(c.UnhandledCriticalExtensions) > 0:
+		return fmt.Sprintf("has the critical extension %s, which Go's TLS library does not know", c.UnhandledCriticalExtensions[0])
+	}
+	return ""
+}
+
+func signatureFault(c, issuer *x509.Certificate) string {
+	err := c.CheckSignatureFrom(issuer)
+	_, insecure := errors.AsType[x509.InsecureAlgorithmError](err)
+	_, notACA := errors.AsType[x509.ConstraintViolationError](err)
+	switch {
+	case errors.Is(err, x509.ErrUnsupportedAlgorithm):
+		return "is signed with an uncommon algorithm, such as RSA-PSS with a salt that is not as long as its hash (rsa_pss_saltlen:digest)" + goRefuses
+	case insecure:
+		return "is signed with " + c.SignatureAlgorithm.String() + goRefuses
+	case notACA:
+		return fmt.Sprintf("is signed by %q, which is not a CA that may sign certificates", issuer.Subject)
+	case err == nil && !bytes.Equal(c.RawIssuer, issuer.RawSubject):
+		return fmt.Sprintf("writes the name of its issuer %q in another string type or case than that CA does%s", issuer.Subject, goRefuses)
+	}
+	return ""
+}
+
+func (c Certificates) pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, certificate := range c {
+		pool.AddCert(certificate)
+	}
+	return pool
+}

@@ -1,0 +1,212 @@
+package pki_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+// vault is a real Vault on loopback.
+type vault struct {
+	address, token string
+}
+
+func startVault(t *testing.T) vault {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	v := vault{"http://" + free.Addr().String(), rand.Text()}
+	_ = free.Close()
+	server := exec.Command(testenv.Program(t, "vault"), "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+free.Addr().String())
+	server.Env = []string{"HOME=" + t.TempDir(), "VAULT_DEV_ROOT_TOKEN_ID=" + v.token}
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
+	for deadline := time.Now().Add(2 * time.Minute); v.call("sys/mounts/probe", `{"type": "pki"}`) != nil; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("Vault did not start")
+		}
+	}
+	return v
+}
+
+func (v vault) call(path, body string) error {
+	request, _ := http.NewRequest(http.MethodPost, v.address+"/v1/"+path, strings.NewReader(body))
+	request.Header.Set("X-Vault-Token", v.token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("%s: %s", path, response.Status)
+	}
+	return nil
+}
+
+// vaultUser has a mount of its own, with a role that trims and one that refuses, behind a proxy that the test controls.
+type vaultUser struct {
+	world
+	vault
+	mount, flag string
+	// answer may take the place of Vault's.
+	answer *atomic.Pointer[func(http.ResponseWriter) bool]
+}
+
+func (v vault) newUser(t *testing.T) vaultUser {
+	t.Parallel()
+	u := vaultUser{world: newWorld(t), vault: v, mount: "pki-" + rand.Text(), answer: &atomic.Pointer[func(http.ResponseWriter) bool]{}}
+	u.Check(v.call("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
+	u.newRoot("first")
+	u.Check(v.call(u.mount+"/roles/trims", `{"allow_any_name": true, "require_cn": false, "key_type": "any", "max_ttl": "720h"}`))
+	u.Check(v.call(u.mount+"/roles/refuses", `{"allowed_domains": "example.com", "require_cn": false, "key_type": "any"}`))
+	target, _ := url.Parse(v.address)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if answer := u.answer.Load(); answer == nil || !(*answer)(w) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(front.Close)
+	u.flag, u.Env["VAULT_TOKEN"] = "--vault-addr="+front.URL, v.token
+	u.KeepSecret(v.token)
+	return u
+}
+
+func (u vaultUser) newRoot(name string) {
+	u.Check(u.call(u.mount+"/root/generate/internal", `{"common_name": "Vault `+name+`", "issuer_name": "`+name+`", "ttl": "87000h", "key_type": "ec"}`))
+	u.Check(u.call(u.mount+"/config/issuers", `{"default": "`+name+`"}`))
+}
+
+func (u vaultUser) issuer(name, path string) string {
+	return clitest.Issuer("shop/"+name, fmt.Sprintf("vault: {server: %q, path: %s/%s, auth: {}}", strings.TrimPrefix(u.flag, "--vault-addr="), u.mount, path))
+}
+
+func (u vaultUser) answers(answer func(http.ResponseWriter) bool) { u.answer.Store(&answer) }
+
+func TestVault(t *testing.T) {
+	t.Parallel()
+	v := startVault(t)
+	web := leaf("web", "trims", stores, "subject: {organizations: [Shop]}")
+
+	t.Run("a role that trims, and a rerun that asks nothing", func(t *testing.T) {
+		u := v.newUser(t)
+		input := u.issuer("trims", "sign/trims") + web + root + leaf("db", "root")
+		u.mint(input).Says("skipped Certificate shop/web .*only with --vault-addr")
+		u.mint(input, u.flag).Says(`the subject "", not "O=Shop"; a life of 30 days, not 90 days`)
+		u.opensslVerifies("web")
+		for path, text := range u.Files() {
+			if strings.Contains(text, u.token) || strings.Contains(text, strings.TrimPrefix(u.flag, "--vault-addr=")) {
+				t.Errorf("%s holds the token or the address", path)
+			}
+		}
+		u.answers(func(http.ResponseWriter) bool { t.Error("Vault was asked"); return true })
+		u.Unchanged(func() {
+			u.mint(input, u.flag).Omits("warning")
+			u.mint(input).Omits("skipped", "no longer requested")
+			u.Must("rotate", u.flag)
+			u.Must("verify")
+			u.Must("rotate", "--all", "--dry-run", u.flag)
+			u.waits("rotate", "--only", "shop/web").Says("no --vault-addr is given")
+			u.waits("status", "--within=25d").Says("rotate --within 25d --vault-addr URL")
+			u.refuses("revoke", "shop/web", "--yes").Says("pass --vault-addr")
+		})
+		u.answer.Store(nil)
+		old := u.snapshot()
+		u.does(changes{"web": mint.Renew}, "rotate", "--only", "shop/web", u.flag)
+		u.Must("revoke", "shop/web", "--yes", u.flag).Says("revoke that serial number in Vault")
+		same(t, "ca.crt", u.Secret("shop/web")["ca.crt"], old["shop/web"]["ca.crt"])
+	})
+
+	t.Run("a refusal holds up no other certificate", func(t *testing.T) {
+		u := v.newUser(t)
+		issuers := u.issuer("trims", "sign/trims") + u.issuer("refuses", "sign/refuses") + u.issuer("above", "root/sign-intermediate")
+		u.Run(u.line("mint", issuers+web+leaf("db", "refuses")+ca("shop/mid", "trims")+leaf("deep", "mid"), u.flag)...).Exits(1).Says(
+			"shop/db: Vault answered 400 .*db.shop.svc not allowed by this role", "shop/mid: Vault's certificate is not a CA", "shop/deep: its CA shop/mid was not signed")
+		same(t, "Secrets", entries(u.Secrets()), []string{"shop/web"})
+		u.waits("status")
+		input := issuers + web + leaf("db", "trims") + ca("shop/mid", "above", "duration: 8760h", "subject: {organizations: [Shop]}") + leaf("deep", "mid")
+		u.does(changes{"db": mint.Create, "mid": mint.Create, "deep": mint.Create}, u.line("mint", input, u.flag)...)
+		u.opensslVerifies("deep")
+		same(t, "the CA's subject", u.chain("deep")[1].Subject.String(), "CN=mid,O=Shop")
+		u.does(changes{"mid": mint.Renew, "deep": mint.Repackage}, "rotate", "--only", "shop/mid", u.flag)
+		u.Must(append(roll("shop/mid"), u.flag)...)
+		u.Must(switchTo("shop/mid")...)
+		u.Must(retire...)
+		u.Must("verify")
+	})
+
+	t.Run("a new root takes a rollover", func(t *testing.T) {
+		u := v.newUser(t)
+		input := u.issuer("trims", "sign/trims") + web
+		u.mint(input, u.flag)
+		old := u.snapshot()
+		u.newRoot("second")
+		u.waits("rotate", "--all", u.flag).Says("under another root", "rotate --ca shop/web --switch")
+		same(t, "tls.crt", u.Secret("shop/web")["tls.crt"], old["shop/web"]["tls.crt"])
+		u.step(input, switchTo("shop/web")...)
+		u.step(input, retire...)
+		u.settled(old)
+	})
+
+	t.Run("it signs side by side, and retries", func(t *testing.T) {
+		u := v.newUser(t)
+		const together = 12
+		input, arrived, all := u.issuer("trims", "sign/trims"), atomic.Int32{}, make(chan struct{})
+		for i := range together {
+			input += leaf(fmt.Sprint("web", i), "trims")
+		}
+		u.answers(func(w http.ResponseWriter) bool {
+			n := arrived.Add(1)
+			if n == together {
+				close(all)
+			}
+			if <-all; n <= together {
+				w.WriteHeader([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable}[n%2])
+			}
+			return n <= together
+		})
+		u.mint(input, u.flag)
+		same(t, "Secrets", len(u.Secrets()), together)
+	})
+
+	t.Run("the token goes only to the address given", func(t *testing.T) {
+		u := v.newUser(t)
+		stranger := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another server was called") }))
+		t.Cleanup(stranger.Close)
+		elsewhere := clitest.Issuer("shop/trims", fmt.Sprintf("vault: {server: %q, path: %s/sign/trims}", stranger.URL, u.mount))
+		u.Env["VAULT_ADDR"], u.Env["VAULT_AGENT_ADDR"] = stranger.URL, stranger.URL
+		u.Start(clitest.DiskFault{}, u.line("mint", elsewhere+web, u.flag)...).Wait().Exits(0).Says("spec.vault.server: is " + stranger.URL)
+		u.mint(elsewhere+web+u.issuer("own", "sign/trims")+leaf("db", "own"), u.flag).Says("skipped Certificate shop/web .*several Vaults")
+		u.answers(func(w http.ResponseWriter) bool {
+			w.Header().Set("Location", stranger.URL)
+			w.WriteHeader(http.StatusTemporaryRedirect)
+			return true
+		})
+		u.Run("rotate", "--only", "shop/db", u.flag).Exits(1).Says("answered 307", "name the active node")
+		u.answer.Store(nil)
+		for _, path := range []string{"config/issuers", "../sys/sign/x", "sign/trims?x=1"} {
+			u.refuses(u.line("mint", strings.Replace(u.issuer("own", "PATH"), u.mount+"/PATH", `"`+u.mount+"/"+path+`"`, 1)+leaf("db", "own"), u.flag)...).Says("is not a signing path")
+		}
+		u.refuses("rotate", "--vault-addr=http://vault.example.com").Says("unencrypted")
+		u.Env["VAULT_TOKEN"] = ""
+		u.refuses("rotate", "--only", "shop/db", u.flag).Says("VAULT_TOKEN is not set")
+		u.Env["VAULT_TOKEN"] = "wrong"
+		u.Run("rotate", "--only", "shop/db", u.flag).Exits(1).Says("answered 403 .*permission denied", "check VAULT_TOKEN")
+	})
+}
