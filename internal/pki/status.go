@@ -103,3 +103,17 @@ func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
 		"a cert-manager that finds such a CA's Certificate without its Secret silently makes a second CA; "+
 			"to hand the CA over to it, pass --include-ca-keys")}
 }
+
+// WarnOfUnsigned names the Secrets that cannot be delivered, as they wait for their first certificate.
+func WarnOfUnsigned(records inventory.Records) manifests.Problems {
+	var names []string
+	for _, record := range records.Where(func(record *state.Record) bool {
+		return record.TLS != nil && record.TLS.Current == nil && !record.Orphaned && !record.Placement.Withheld
+	}) {
+		names = append(names, record.Secret.String())
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return manifests.Problems{problem.New("there is no certificate yet for "+words.List(names)+", so nothing is delivered for that", "see what it waits for with", advice.Status())}
+}

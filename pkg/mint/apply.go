@@ -33,6 +33,7 @@ func (r applying) plan(ctx context.Context) (plan, error) {
 	if err := cmp.Or(checkDeliverable(r.saved.Records, r.Only).Err(), r.checkState(ctx)); err != nil {
 		return plan{}, err
 	}
+	r.warnings.Add(pki.WarnOfUnsigned(r.saved.Records.Among(r.Only))...)
 	options := r.deliveryOptions()
 	if len(r.Only) > 0 {
 		options.Only = isAmong(r.Only)

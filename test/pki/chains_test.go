@@ -1,6 +1,7 @@
 package pki_test
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -30,6 +31,10 @@ func asWindowsSavesIt(text string) string {
 func (c corporation) forms(certificate string) map[string]string {
 	own, top := read(c.t, certificate), read(c.t, c.root())
 	pkcs7 := "crl2pkcs7 -nocrl -certfile root.crt -certfile " + certificate
+	note := filepath.Join(c.dir, "note.txt")
+	if err := os.WriteFile(note, []byte("Your certificate is attached.\n"), 0o600); err != nil {
+		c.t.Fatal(err)
+	}
 	armour := regexp.MustCompile(`-----.*\n`)
 	return map[string]string{
 		"root first":        top + own,
@@ -43,7 +48,7 @@ func (c corporation) forms(certificate string) map[string]string {
 		"PKCS#7 in DER":     c.file(pkcs7 + " -outform der"),
 		"PKCS#7 from AD CS": strings.ReplaceAll(c.file(pkcs7), "PKCS7", "CERTIFICATE"),
 		"bare base64":       armour.ReplaceAllString(c.file(pkcs7), ""),
-		"streamed CMS":      c.file("cms -sign -in /etc/os-release -signer root.crt -inkey root.key -stream -nodetach -outform der -certfile " + certificate),
+		"streamed CMS":      c.file("cms -sign -in " + note + " -signer root.crt -inkey root.key -stream -nodetach -outform der -certfile " + certificate),
 	}
 }
 

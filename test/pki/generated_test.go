@@ -1,6 +1,7 @@
 package pki_test
 
 import (
+	"flag"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -97,13 +98,11 @@ func (g generator) secrets() (folders []string) {
 	return folders
 }
 
-// CREDMINT_SEEDS sets how many hierarchies there are.
+var hierarchies = flag.Int("hierarchies", 30, "how many TestOpenSSLAndJavaVerifyWhateverIsWritten generates")
+
 func TestOpenSSLAndJavaVerifyWhateverIsWritten(t *testing.T) {
 	t.Parallel()
-	seeds, err := strconv.Atoi(os.Getenv("CREDMINT_SEEDS"))
-	if err != nil {
-		seeds = 30
-	}
+	seeds := *hierarchies
 	var folders []string
 	seedOf := map[string]int{}
 	for seed := range seeds {

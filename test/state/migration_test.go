@@ -118,3 +118,14 @@ func TestFormat1GetsItsResourceGroupBack(t *testing.T) {
 		w.Must("retire", "--prune", "--assume-delivered", "--yes").Says("Nothing to remove")
 	})
 }
+
+func TestRevokeNamesWhatFormat1DidNotKeep(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	input := clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "commonName: web")
+	w.Must("mint", "-f", w.Write("input.yaml", input))
+	w.Must("rotate", "--all")
+	toFormat1(w)
+	w.Must("mint", "-f", w.Write("input.yaml", clitest.Annotated(input, `credmint.io/crl: "true"`)))
+	w.Must("revoke", "shop/web", "--yes").Says("an earlier release of credmint kept no note")
+}
