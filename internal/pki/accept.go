@@ -98,7 +98,7 @@ func (a *acceptance) take(record *state.Record) (need change.Need) {
 	}
 	t.CSR, record.Private.CSRKey = nil, ""
 	if a.warnings.Add(s.warnings(record)...); isNext {
-		return change.Need{Action: change.Roll, Reason: "its new key or root is trusted, and is not in use yet"}
+		return change.Need{Action: change.Roll, Reason: "its new chain is trusted, and is not in use yet"}
 	}
 	return change.Need{Action: change.Accept, Reason: fmt.Sprintf("signed by %q, until %s", s.version.Certificates[0].Issuer, s.version.Certificates.Expiry().Format(time.DateOnly))}
 }

@@ -35,7 +35,7 @@ type candidate struct {
 	key func() (crypto.Signer, error)
 	// rehearsal is the wanted certificate with a throwaway key, and limits what that allows beneath it.
 	rehearsal func() (tls.Certificates, error)
-	limits    func() ([]tls.Limits, error)
+	limits    func() []tls.Limits
 }
 
 func newChecker(records inventory.Records, assessments []assessment, intent Intent) *checker {
@@ -57,13 +57,9 @@ func newCandidate(a assessment, passphrases []string) *candidate {
 		}
 		return rehearse(wanted(t))
 	})
-	c.limits = sync.OnceValues(func() ([]tls.Limits, error) {
-		cas, err := c.rehearsal()
-		all := make([]tls.Limits, len(cas))
-		for i := 0; i < len(cas) && err == nil; i++ {
-			all[i], err = tls.LimitsOf(cas[i])
-		}
-		return all, err
+	c.limits = sync.OnceValue(func() []tls.Limits {
+		cas, _ := c.rehearsal() // The CA's own check reports an error.
+		return limitsOf(cas)
 	})
 	return c
 }
@@ -100,7 +96,7 @@ func (c *checker) check(a assessment, packaged bool) {
 		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
 	}
 	// A CA's new chain may allow less than the last one, although its key is the same.
-	hasNewChain := packaged && (c.Switch != nil || len(c.Replies) > 0)
+	hasNewChain := !record.Orphaned && (c.Switch != nil && (packaged || record.Kind == state.KindCA) || len(c.Replies) > 0)
 	if want.source == minted && (a.issues() || inInput || hasNewChain) {
 		c.checkLimits(record, want)
 	}
@@ -151,32 +147,6 @@ func (c *checker) warnOfExpiry(a assessment) {
 		c.warn(record, "", "has expired, and so has all that it signed", fix.Text, fix.Commands...)
 	case record.TLS.Request.Renewal.Disabled:
 		c.warn(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with", advice.Renew(record.Secret.String()))
-	}
-}
-
-func (c *checker) checkLimits(record *state.Record, want spec) {
-	between, above := 0, c.above(want.issuer)
-	for i, ca := range above {
-		limits, err := c.candidates[ca].limits()
-		if err != nil {
-			return // The CA's own check reports this.
-		}
-		for j, limit := range limits {
-			isRoot := i == len(above)-1 && j == len(limits)-1
-			for _, violation := range slices.Concat(limit.Check(*want.profile, between), limit.CheckSubject(*want.profile, isRoot)) {
-				hint := "change the request, or use a CA that allows it"
-				if violation.Field == "commonName" {
-					hint = "add a permitted name to dnsNames, which then counts in its place; or " + hint
-				}
-				c.refuse(record, "spec."+violation.Field, violation.Message, hint)
-			}
-			if usages := limit.UnusableFor(*want.profile); len(usages) > 0 {
-				c.warn(record, "spec.usages",
-					fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, words.List(usages)),
-					"add that to the CA's usages, or give the CA no extended usage at all")
-			}
-			between++
-		}
 	}
 }
 

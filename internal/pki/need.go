@@ -146,6 +146,8 @@ func (s assessor) versionNeed(record *state.Record, have *state.Version, want sp
 		return change.Need{Action: change.Reissue, Reason: "a CA above it has a new key"}
 	case isListed(have, issuer.revoked):
 		return change.Need{Action: change.Renew, Reason: "it is revoked"}
+	case hasLeakedKey(record.TLS):
+		return change.Need{Action: change.Renew, Reason: "its key has leaked"}
 	}
 	if differences := have.Profile.Differences(*want.profile); len(differences) > 0 {
 		return change.Need{Action: change.Reissue, Reason: strings.Join(differences, ", ") + " changed"}

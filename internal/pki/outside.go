@@ -24,14 +24,14 @@ func (s assessor) whoMeets(record *state.Record, need change.Need, forNext bool,
 			return change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
 		}
 		return nothing
-	case want.signer.CSR && t.CSR != nil && t.CSR.ForNext == forNext && t.CSR.Profile.Differences(*want.profile) == nil && (!s.leaked || !s.Names(record.Secret)):
+	case want.signer.CSR && t.CSR != nil && t.CSR.ForNext == forNext && t.CSR.Profile.Differences(*want.profile) == nil && (!s.leaked || !s.Names(record.Secret) || t.CSR.Leaked):
 		return waitsForReply(t.CSR)
 	case need == nothing:
 		return nothing
 	case want.signer.CSR:
 		return change.Need{Action: change.Request, Reason: csrReason(record, need)}
 	case want.isVaults() && s.lacksVault:
-		return change.Need{Action: change.Wait, Reason: "needs Vault, and no --vault-addr is given: " + cmp.Or(need.Reason, "it is new")}
+		return change.Need{Action: change.Wait, Reason: "needs Vault, and no --vault-addr is given: " + vaultReason(need)}
 	case issuer.awaited != nil:
 		return change.Need{Action: change.Wait, Reason: "waits for the certificate of CA " + issuer.awaited.Secret.String()}
 	}
@@ -48,6 +48,16 @@ func csrReason(record *state.Record, need change.Need) string {
 		return file + ": " + need.Reason
 	}
 }
+
+func vaultReason(need change.Need) string {
+	if need.Action == change.Roll {
+		return "a new key was asked for"
+	}
+	return cmp.Or(need.Reason, "it is new")
+}
+
+// hasLeakedKey reports whether revoke has asked for a certificate's replacement, and that has yet to come.
+func hasLeakedKey(t *state.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
 
 func waitsForReply(csr *state.CSR) change.Need {
 	return change.Need{Action: change.Wait, Reason: "its CSR has waited since " + csr.Since.Format(time.DateOnly)}
@@ -75,8 +85,8 @@ func wayOn(record *state.Record) *advice.Advice {
 
 // csrOrder is a CSR to write. key is empty for a new one.
 type csrOrder struct {
-	forNext bool
-	key     string
+	forNext, leaked bool
+	key             string
 }
 
 // planCSR withdraws a CSR that is no longer needed, from a record that the plan owns, or orders a new one.
@@ -92,14 +102,14 @@ func (t *task) planCSR(a assessment, leaked bool) {
 		}
 		return
 	}
-	t.csr = &csrOrder{forNext: forNext}
+	t.csr = &csrOrder{forNext: forNext, leaked: leaked}
 	switch {
-	case leaked:
+	case leaked && !hasLeakedKey(certificate):
 	case earlier != nil && earlier.ForNext == forNext && earlier.Profile.Key == certificate.Request.Profile.Key:
 		t.csr.key = private.CSRKey // A reply that is on its way may still serve.
 	case forNext && a.record.Kind == state.KindCA:
 		t.csr.key = private.NextKey
-	case !forNext && keepsKey(certificate):
+	case !forNext && !leaked && keepsKey(certificate):
 		t.csr.key = private.Key
 	}
 }
@@ -117,6 +127,6 @@ func (o csrOrder) write(record *state.Record, now time.Time) (err error) {
 		return err
 	}
 	text, err := profile.CSR(key)
-	record.TLS.CSR, record.Private.CSRKey = &state.CSR{Text: text, Profile: profile, Since: now, ForNext: o.forNext}, o.key
+	record.TLS.CSR, record.Private.CSRKey = &state.CSR{Text: text, Profile: profile, Since: now, ForNext: o.forNext, Leaked: o.leaked}, o.key
 	return err
 }

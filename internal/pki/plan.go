@@ -101,7 +101,7 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 			record.Private.Data, record.TLS.Packed = nil, ""
 		}
 		t := newTask(a, steps[a.record.Secret])
-		leaked := intent.Leaked && intent.Renew.Names(a.record.Secret) || h.isRevoked(a.record)
+		leaked := intent.Leaked && intent.Renew.Names(a.record.Secret) || h.isRevoked(a.record) || hasLeakedKey(a.record.TLS)
 		if leaked && a.issues() {
 			t.current = signedForNewKey
 		}
@@ -120,7 +120,7 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 	for i, a := range assessments {
 		c.check(a, plan.tasks[i].change.NewContent)
 	}
-	plan.Warnings = append(warnings, c.warnings...)
+	plan.Warnings = slices.Concat(warnings, c.warnings)
 	return plan, inv, c.problems
 }
 

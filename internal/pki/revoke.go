@@ -18,7 +18,7 @@ import (
 )
 
 // CheckRevocable refuses a certificate that the user wants revoked, and that a new key alone does not replace.
-func CheckRevocable(record *state.Record, vault VaultAccess) manifests.Problems {
+func CheckRevocable(records inventory.Records, record *state.Record, vault VaultAccess) manifests.Problems {
 	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
 		return manifests.Problems{problem.In(record, message, hint, commands...)}
 	}
@@ -30,6 +30,8 @@ func CheckRevocable(record *state.Record, vault VaultAccess) manifests.Problems 
 			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", *cmp.Or(NextStep(record), new(rollCommand(record))))
 	case t.Next != nil:
 		return refuse("has its next certificate already", "put that in its place:", *NextStep(record))
+	case slices.ContainsFunc(hierarchyOf(records).ancestors(record), func(ca *state.Record) bool { return !HasCertificate(ca) }):
+		return refuse("cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
 	case requested(t).isVaults() && vault == NoVault:
 		return refuse("is signed by Vault", "pass --vault-addr")
 	}

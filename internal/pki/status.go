@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -69,6 +70,7 @@ func Reminders(records inventory.Records, selection change.Selection, now time.T
 		case reminder.Action == change.Wait:
 			reminder.Fix = wayOn(record)
 		case reminder.Action != change.Keep && requested(record.TLS).isVaults():
+			reminder.Reason = cmp.Or(reminder.Reason, "it has no certificate yet")
 			reminder.Fix = new(advice.New("", rotate.With("--vault-addr", "URL")))
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))

@@ -36,7 +36,7 @@ func (h *hierarchy) keepCRLs() {
 		if usages := request.Profile.Usages; len(usages) == 0 {
 			request.Profile.Usages = []string{string(cmapi.UsageDigitalSignature), string(cmapi.UsageKeyEncipherment), tls.CRLSign}
 		} else if !slices.Contains(usages, tls.CRLSign) {
-			request.Profile.Usages = append(usages, tls.CRLSign)
+			request.Profile.Usages = append(request.Profile.Usages, tls.CRLSign)
 		}
 	}
 }

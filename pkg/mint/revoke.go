@@ -38,6 +38,7 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 		}
 		v.warnOfWhatBreaks()
 		err = r.carryOut(ctx, p)
+		v.warnOfUnreplaced()
 		r.nextSteps().adviseOfCSRs()
 		return err
 	})
@@ -47,7 +48,7 @@ func checkLeaked(records inventory.Records, secrets []manifests.Ref, vault pki.V
 	problems := checkNamed(records, Rotation{Only: secrets})
 	for _, secret := range secrets {
 		if record := records[secret]; record != nil && record.TLS != nil && !isRenamedCA(record) {
-			problems.Add(pki.CheckRevocable(record, vault)...)
+			problems.Add(pki.CheckRevocable(records, record, vault)...)
 		}
 	}
 	return problems
@@ -128,6 +129,15 @@ func (r *revocation) warnOfWhatBreaks() {
 	case r.Cluster == nil:
 		r.warn("no cluster is named, so the leaked value stays in any that has it, and a revoked API key stops working within the hour",
 			"deliver at once:", deliver)
+	}
+}
+
+// warnOfUnreplaced names the certificates that a signer outside has not replaced yet.
+func (r *revocation) warnOfUnreplaced() {
+	for _, leaked := range r.named {
+		if record := r.latest.Records[leaked.Secret]; r.applied && leaked.TLS != nil && record.TLS.Current == leaked.TLS.Current {
+			r.warnings.Add(problem.In(record, "its Secret still holds the leaked key, so delivering it does not help yet", "see what it waits for with", advice.Status()))
+		}
 	}
 }
 

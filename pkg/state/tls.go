@@ -39,6 +39,8 @@ type CSR struct {
 	Since   time.Time   `json:"since"`
 	// ForNext means that it is for a rollover's next key.
 	ForNext bool `json:"forNext,omitempty"`
+	// Leaked means that revoke wrote it, so the certificate in use must not stay.
+	Leaked bool `json:"leaked,omitempty"`
 }
 
 // Issued is as much of a certificate as a revocation list needs.

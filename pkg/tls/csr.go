@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +51,7 @@ func (p Profile) Compare(got *x509.Certificate) (differences []string, _ error) 
 			differences = append(differences, fmt.Sprintf("%s %s, not %s", what, got, asked))
 		}
 	}
-	quoted := func(values ...string) string { return fmt.Sprintf("%q", strings.Join(values, ", ")) }
+	quoted := func(values ...string) string { return strconv.Quote(strings.Join(values, ", ")) }
 	differ("the subject", quoted(asked.Subject.String()), quoted(got.Subject.String()))
 	differ("a life of", days(p.Duration.Duration), days(got.NotAfter.Sub(got.NotBefore)))
 	differ("the usages", quoted(usagesOf(asked)...), quoted(usagesOf(got)...))
@@ -67,6 +68,8 @@ func days(d time.Duration) string {
 	return fmt.Sprintf("%.0f days", d.Hours()/24)
 }
 
+const handshakeUsages = x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageKeyAgreement
+
 func checkServes(asked, got *x509.Certificate) error {
 	missing := slices.DeleteFunc(namesOf(asked), func(name string) bool {
 		return slices.Contains(namesOf(got), name) || got.VerifyHostname(name) == nil
@@ -81,6 +84,8 @@ func checkServes(asked, got *x509.Certificate) error {
 		return errors.New("lacks the name " + strings.Join(missing, ", "))
 	case !asked.IsCA && len(namesOf(asked)) == 0 && asked.Subject.CommonName != got.Subject.CommonName:
 		return fmt.Errorf("lacks the common name %q, which is its only name", asked.Subject.CommonName)
+	case !asked.IsCA && asked.KeyUsage&handshakeUsages != 0 && got.KeyUsage != 0 && got.KeyUsage&handshakeUsages == 0:
+		return fmt.Errorf("has the usages %q, with which its key can take no part in TLS", strings.Join(usagesOf(got), ", "))
 	case len(asked.ExtKeyUsage) > 0 && len(got.ExtKeyUsage) > 0 && !slices.ContainsFunc(asked.ExtKeyUsage, allows) && !slices.Contains(asked.ExtKeyUsage, x509.ExtKeyUsageAny):
 		return fmt.Errorf("has the usages %q, and none of the extended ones that were asked for", strings.Join(usagesOf(got), ", "))
 	}

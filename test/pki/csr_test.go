@@ -280,3 +280,33 @@ func TestACSRWhoseStateIsLostIsNotOverwritten(t *testing.T) {
 	w.Must("destroy", "--yes")
 	same(t, "files", len(w.Files()), 0)
 }
+
+func TestAReplyThatWouldBreakWhatIsBeneathItIsRefused(t *testing.T) {
+	t.Parallel()
+	input := byCSR(ca("shop/corp", "offline")) + ca("shop/mid", "corp") + leaf("deep", "mid", "usages: [digital signature, client auth]")
+	for _, renewal := range [][]string{{"rotate", "--only", "shop/corp"}, roll("shop/corp")} {
+		w, corp := signedOnce(t, input, "corp", "")
+		w.waits(renewal...)
+		w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE,pathlen:0")).Says("shop/mid")
+		for _, limit := range []string{"extendedKeyUsage=serverAuth", "nameConstraints=permitted;DNS:elsewhere.test"} {
+			w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE", limit)).Says("shop/deep")
+		}
+		w.Must("accept", corp.sign(w, "corp", ""))
+		w.opensslVerifies("deep")
+	}
+}
+
+func TestARevokedLeafWaitsForItsReplyThroughRerunsAndEdits(t *testing.T) {
+	t.Parallel()
+	w, corp := signedOnce(t, csrLeaf, "web", "")
+	leaked := string(w.Secret("shop/web")["tls.key"])
+	w.waits("revoke", "shop/web", "--yes")
+	reply := corp.sign(w, "web", "")
+	w.waits("revoke", "shop/web", "--yes")
+	w.waits(w.line("mint", byCSR(leaf("web", "offline", stores, "commonName: other")))...)
+	w.waits(w.line("mint", csrLeaf)...)
+	w.refuses("accept", corp.with(w, "web", "subjectAltName=DNS:"+w.chain("web")[0].DNSNames[0], "keyUsage=cRLSign")).Says("no part in TLS")
+	if w.Must("accept", reply); string(w.Secret("shop/web")["tls.key"]) == leaked {
+		t.Error("the leaked key still serves")
+	}
+}

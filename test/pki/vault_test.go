@@ -162,6 +162,8 @@ func TestVault(t *testing.T) {
 		u.step(input, switchTo("shop/web")...)
 		u.step(input, retire...)
 		u.settled(old)
+		u.newRoot("third")
+		u.waits("revoke", "shop/web", "--yes", u.flag).Says("still holds the leaked key", "rotate --ca shop/web --switch")
 	})
 
 	t.Run("it signs side by side, and retries", func(t *testing.T) {
