@@ -41,11 +41,11 @@ func (w world) waits(args ...string) clitest.Result {
 }
 
 // signedOnce is a world in which the input's one CSR has been answered.
-func signedOnce(t *testing.T, input, name, options string) (world, corporation) {
+func signedOnce(t *testing.T, input, name string) (world, corporation) {
 	t.Helper()
 	w, corp := newWorld(t), newCorporation(t)
 	w.waits(w.line("mint", input)...)
-	w.Must("accept", corp.sign(w, name, options), corp.root())
+	w.Must("accept", corp.sign(w, name, ""), corp.root())
 	return w, corp
 }
 
@@ -156,7 +156,7 @@ func TestTheOldCertificateServesUntilTheReplyComes(t *testing.T) {
 
 func TestAnEditWritesACSRAndUndoingItWithdrawsThat(t *testing.T) {
 	t.Parallel()
-	w, corp := signedOnce(t, csrLeaf, "web", "")
+	w, corp := signedOnce(t, csrLeaf, "web")
 	edited := func(names string) []string {
 		return w.line("mint", byCSR(leaf("web", "offline", stores, "dnsNames: ["+names+"]")))
 	}
@@ -185,7 +185,7 @@ func TestANewRootOrKeyTakesARollover(t *testing.T) {
 		"a CA under a new root":  {offline, "corp", []string{"rotate", "--only", "shop/corp"}, true},
 		"a leaf under a new one": {csrLeaf, "web", []string{"rotate", "--all"}, true},
 	}, func(w world, c rollover) {
-		w, corp := signedOnce(w.t, c.input, c.name, "")
+		w, corp := signedOnce(w.t, c.input, c.name)
 		old := w.snapshot()
 		w.AsPlanned(c.start...).Exits(3)
 		w.Unchanged(func() {
@@ -285,7 +285,7 @@ func TestAReplyThatWouldBreakWhatIsBeneathItIsRefused(t *testing.T) {
 	t.Parallel()
 	input := byCSR(ca("shop/corp", "offline")) + ca("shop/mid", "corp") + leaf("deep", "mid", "usages: [digital signature, client auth]")
 	for _, renewal := range [][]string{{"rotate", "--only", "shop/corp"}, roll("shop/corp")} {
-		w, corp := signedOnce(t, input, "corp", "")
+		w, corp := signedOnce(t, input, "corp")
 		w.waits(renewal...)
 		w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE,pathlen:0")).Says("shop/mid")
 		for _, limit := range []string{"extendedKeyUsage=serverAuth", "nameConstraints=permitted;DNS:elsewhere.test"} {
@@ -298,7 +298,7 @@ func TestAReplyThatWouldBreakWhatIsBeneathItIsRefused(t *testing.T) {
 
 func TestARevokedLeafWaitsForItsReplyThroughRerunsAndEdits(t *testing.T) {
 	t.Parallel()
-	w, corp := signedOnce(t, csrLeaf, "web", "")
+	w, corp := signedOnce(t, csrLeaf, "web")
 	leaked := string(w.Secret("shop/web")["tls.key"])
 	w.waits("revoke", "shop/web", "--yes")
 	reply := corp.sign(w, "web", "")
