@@ -34,7 +34,7 @@ func (g *globalFlags) namesCluster() bool {
 }
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
-	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/, after-install/, patches/, ca/ and csr/")
+	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/ or sealed/, after-install/, patches/, ca/ and csr/")
 	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state (default credmint-state in the output folder)")
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered")
@@ -103,7 +103,14 @@ func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
 	g.registerStream(f)
 }
 
+// registerSealing is for the commands that write Secrets' files.
+func (g *globalFlags) registerSealing(f *pflag.FlagSet) {
+	f.StringVar(&g.SealCert, "seal-cert", "", "write sealed/, SealedSecrets for the controller's certificate in this `file`, in place of manifests/")
+	f.VarPF(optionalBool{&g.SOPS}, "sops", "", "write sealed/ through the sops program, in place of manifests/; =false ends either kind of sealing").NoOptDefVal = "true"
+}
+
 func (g *globalFlags) registerStream(f *pflag.FlagSet) {
+	g.registerSealing(f)
 	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 

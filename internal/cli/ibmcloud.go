@@ -31,6 +31,7 @@ func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.I
 	v.global.registerDryRun(f)
 	if selects {
 		registerResourceGroup(f, &in)
+		v.global.registerSealing(f)
 		f.StringVar(&in.Platform, "platform", "", "`ibmcloud|powervs`; needed only when the folder holds both kinds")
 	} else {
 		f.Lookup("enable-tech-preview").Hidden = true

@@ -33,6 +33,7 @@ with --inherited, no such key. It archives a CA's key in the state.`,
 	v.global.registerProof(f)
 	v.global.registerEndpoints(f)
 	v.global.registerRestart(f)
+	v.global.registerSealing(f)
 	v.global.registerDryRun(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
 		if o.Only, err = only(); err != nil {

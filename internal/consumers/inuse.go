@@ -14,7 +14,6 @@ import (
 
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/parallel"
-	"github.com/credmint/credmint/internal/podspec"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -26,9 +25,11 @@ type referrer struct {
 	secretsIn string
 	// namespace is where the objects are, if not beside the Secret. It is everywhere for a kind that has no namespace.
 	namespace string
-	// find lists the Secrets that an object names, given the namespace that is asked about.
-	find func(object *unstructured.Unstructured, namespace string) ([]string, error)
+	find      finder
 }
+
+// finder lists the Secrets and ConfigMaps that an object names, given the namespace that is asked about.
+type finder func(object *unstructured.Unstructured, namespace string) ([]inventory.ID, error)
 
 const (
 	everywhere      = "*"
@@ -43,6 +44,7 @@ var referrers = []referrer{
 	{"batch/v1", "Job", "", "", inJob},
 	{"v1", "Pod", "", "", inPod},
 	{"networking.k8s.io/v1", "Ingress", "", "", at("{.spec.tls[*].secretName}")},
+	{"gateway.networking.k8s.io/v1", "Gateway", "", "", at("{.spec.listeners[*].tls.certificateRefs[*].name}")},
 	{"route.openshift.io/v1", "Route", "", "", at("{.spec.tls.externalCertificate.name}")},
 	{"operator.openshift.io/v1", "IngressController", "openshift-ingress", "openshift-ingress-operator", at("{.spec.defaultCertificate.name}")},
 	{openShiftConfig, "APIServer", "openshift-config", everywhere, at("{.spec.servingCerts.namedCertificates[*].servingCertificate.name}")},
@@ -52,28 +54,34 @@ var referrers = []referrer{
 	{"cloudcredential.openshift.io/v1", "CredentialsRequest", "", "openshift-cloud-credential-operator", inRequest},
 }
 
-func at(path string) func(*unstructured.Unstructured, string) ([]string, error) {
-	return func(object *unstructured.Unstructured, _ string) ([]string, error) {
-		return cluster.Strings(object, path)
+func at(path string) finder {
+	return func(object *unstructured.Unstructured, namespace string) (found []inventory.ID, _ error) {
+		names, err := cluster.Strings(object, path)
+		for _, name := range names {
+			found = append(found, inventory.SecretID(manifests.Ref{Namespace: namespace, Name: name}))
+		}
+		return found, err
 	}
 }
 
-func podsAt(fields ...string) func(*unstructured.Unstructured, string) ([]string, error) {
-	return func(object *unstructured.Unstructured, _ string) (names []string, _ error) {
+func podsAt(fields ...string) finder {
+	return func(object *unstructured.Unstructured, namespace string) (found []inventory.ID, _ error) {
 		fields, _, _ := unstructured.NestedMap(object.Object, fields...) // A spec that is missing names nothing.
 		spec, err := cluster.As[corev1.PodSpec](&unstructured.Unstructured{Object: fields})
 		if err != nil {
 			return nil, err
 		}
-		for _, use := range podspec.Uses(*spec) {
-			names = append(names, use.Secret)
+		for _, kind := range []string{inventory.SecretKind, inventory.ConfigMapKind} {
+			for _, use := range usesOf(kind, *spec) {
+				found = append(found, inventory.ID{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: use.Name})
+			}
 		}
-		return names, nil
+		return found, nil
 	}
 }
 
 // inJob leaves out a Job that has ended.
-func inJob(object *unstructured.Unstructured, namespace string) ([]string, error) {
+func inJob(object *unstructured.Unstructured, namespace string) ([]inventory.ID, error) {
 	conditions, err := cluster.Strings(object, `{.status.conditions[?(@.status=="True")].type}`)
 	if err != nil || slices.Contains(conditions, "Complete") || slices.Contains(conditions, "Failed") {
 		return nil, err
@@ -82,7 +90,7 @@ func inJob(object *unstructured.Unstructured, namespace string) ([]string, error
 }
 
 // inPod leaves out pull secrets: a pod gets those of its ServiceAccount, from which only the prune detaches them.
-func inPod(object *unstructured.Unstructured, namespace string) ([]string, error) {
+func inPod(object *unstructured.Unstructured, namespace string) ([]inventory.ID, error) {
 	phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
 	if phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed) || object.GetDeletionTimestamp() != nil {
 		return nil, nil
@@ -92,40 +100,40 @@ func inPod(object *unstructured.Unstructured, namespace string) ([]string, error
 }
 
 // inRequest leaves out the requests for other clouds, which every cluster has, and which name the same Secrets.
-func inRequest(object *unstructured.Unstructured, namespace string) ([]string, error) {
+func inRequest(object *unstructured.Unstructured, namespace string) ([]inventory.ID, error) {
 	provider, _, _ := unstructured.NestedString(object.Object, "spec", "providerSpec", "kind")
 	secret, _, _ := unstructured.NestedStringMap(object.Object, "spec", "secretRef")
 	if !strings.HasPrefix(provider, "IBMCloud") || secret["namespace"] != namespace {
 		return nil, nil
 	}
-	return []string{secret["name"]}, nil
+	return []inventory.ID{inventory.SecretID(manifests.Ref{Namespace: namespace, Name: secret["name"]})}, nil
 }
 
 // Usage is what names some Secrets in a cluster.
 type Usage struct {
 	// Users lists, for each Secret that has any, the objects that name it.
-	Users map[manifests.Ref][]string
+	Users map[inventory.ID][]string
 	// Hidden lists the kinds that the user may not list.
 	Hidden []string
 }
 
 // mention is an object that names a Secret.
 type mention struct {
-	secret manifests.Ref
+	secret inventory.ID
 	user   string
 }
 
 // FindUsers looks through workloads, Ingresses and OpenShift's configuration.
-func FindUsers(ctx context.Context, client *cluster.Client, secrets []manifests.Ref) (Usage, error) {
+func FindUsers(ctx context.Context, client *cluster.Client, secrets []inventory.ID) (Usage, error) {
 	// standsFor maps each Secret, and any copy that an operator makes of it, to that Secret.
-	standsFor, namespaces := map[manifests.Ref]manifests.Ref{}, map[string]bool{}
+	standsFor, namespaces := map[inventory.ID]inventory.ID{}, map[string]bool{}
 	for _, secret := range secrets {
 		standsFor[secret], namespaces[secret.Namespace] = secret, true
-		if copied := copyOf(Secret{Ref: secret}).Copy; copied != "" {
-			standsFor[manifests.Ref{Namespace: secret.Namespace, Name: copied}] = secret
+		if copied := copyOf(Secret{Ref: secret.Ref()}).Copy; copied != "" {
+			standsFor[inventory.SecretID(manifests.Ref{Namespace: secret.Namespace, Name: copied})] = secret
 		}
 	}
-	usage := Usage{Users: map[manifests.Ref][]string{}}
+	usage := Usage{Users: map[inventory.ID][]string{}}
 	for _, r := range referrers {
 		var hidden atomic.Bool
 		mentions, err := parallel.Collect(ctx, slices.Sorted(maps.Keys(namespaces)), parallel.Workers(), func(namespace string) ([]mention, error) {
@@ -163,7 +171,7 @@ func (r referrer) mentions(ctx context.Context, client *cluster.Client, namespac
 		}
 		for _, name := range names {
 			user := inventory.ID{Kind: r.kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-			found = append(found, mention{manifests.Ref{Namespace: namespace, Name: name}, user.String()})
+			found = append(found, mention{name, user.String()})
 		}
 	}
 	return found, err

@@ -17,6 +17,8 @@ import (
 // Secret is one in the cluster, as its readers are compared with it.
 type Secret struct {
 	manifests.Ref
+	// IsConfigMap is true of a trust Bundle's, which pods read in the same ways.
+	IsConfigMap bool
 	// Since is when its entries arrived, by the cluster's clock. Arriving means that new ones are about to.
 	Since    time.Time
 	Arriving bool
@@ -26,6 +28,22 @@ type Secret struct {
 	Steady []string
 	// APIKey is the one that it holds, if any.
 	APIKey []byte
+}
+
+// ID names it among objects of other kinds.
+func (s Secret) ID() inventory.ID {
+	id := inventory.SecretID(s.Ref)
+	if s.IsConfigMap {
+		id.Kind = inventory.ConfigMapKind
+	}
+	return id
+}
+
+func usesOf(kind string, pod corev1.PodSpec) []podspec.Use {
+	if kind == inventory.ConfigMapKind {
+		return podspec.ConfigMapUses(pod)
+	}
+	return podspec.Uses(pod)
 }
 
 // Reading is what becomes of a new value in a running pod.
@@ -55,12 +73,12 @@ func readingOf(secret Secret, owner inventory.ID, template corev1.PodTemplateSpe
 		worst = ReadOnce
 	}
 	habit := workloads.ProgramIn(secret.Namespace, template.Labels).Habit
-	for _, use := range podspec.Uses(template.Spec) {
+	for _, use := range usesOf(secret.ID().Kind, template.Spec) {
 		switch {
 		case use.Way == podspec.Login || slices.Contains(secret.Steady, use.Entry) || !counts(use.Container):
-		case use.Secret == secret.Name:
+		case use.Name == secret.Name:
 			worst = max(worst, readingBy(use.Way, habit))
-		case use.Secret == copyOf(secret).Copy:
+		case use.Name == copyOf(secret).Copy:
 			worst = max(worst, ReadOnce)
 		}
 	}

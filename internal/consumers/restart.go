@@ -91,7 +91,7 @@ func groupsOf(secrets []Readers, listed []cluster.Workload) []*group {
 			groups[owner] = &group{owner: owner, workload: templates[owner], program: workloads.ProgramIn(owner.Namespace, labels), old: map[string]OldPod{}}
 		}
 		g := groups[owner]
-		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.Ref == readers.Ref }) {
+		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.ID() == readers.ID() }) {
 			g.secrets = append(g.secrets, readers)
 		}
 		return g

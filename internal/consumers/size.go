@@ -28,7 +28,7 @@ func (n sizeNote) keep(ctx context.Context, present int) (int, error) {
 		return present, nil
 	}
 	for _, secret := range n.secrets {
-		live, err := n.client.Get(ctx, secret.id())
+		live, err := n.client.Get(ctx, cluster.ID(secret.ID()))
 		if live == nil {
 			return present, err
 		}
@@ -36,7 +36,7 @@ func (n sizeNote) keep(ctx context.Context, present int) (int, error) {
 			return noted, nil
 		}
 	}
-	return present, n.client.Annotate(ctx, n.secrets[0].id(), sizeAnnotation(n.owner), strconv.Itoa(present))
+	return present, n.client.Annotate(ctx, cluster.ID(n.secrets[0].ID()), sizeAnnotation(n.owner), strconv.Itoa(present))
 }
 
 func (n sizeNote) remove(ctx context.Context) error {
@@ -44,11 +44,9 @@ func (n sizeNote) remove(ctx context.Context) error {
 		return nil
 	}
 	for _, secret := range n.secrets {
-		if err := n.client.RemoveAnnotation(ctx, secret.id(), sizeAnnotation(n.owner)); err != nil {
+		if err := n.client.RemoveAnnotation(ctx, cluster.ID(secret.ID()), sizeAnnotation(n.owner)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-func (s Secret) id() cluster.ID { return cluster.ID(inventory.SecretID(s.Ref)) }

@@ -38,7 +38,9 @@ type Written struct {
 // Making keys and asking the user take time, so it reads and checks those objects again before its first write.
 func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, error) {
 	w, due := Written{Plan: p}, map[inventory.ID]*step{}
-	w.steps = slices.Clone(p.steps)
+	if w.steps = slices.Clone(p.steps); p.target.Client == nil {
+		return w, nil
+	}
 	for i, s := range w.steps {
 		if s.change.Action.IsWork() {
 			// Until it is written, the plan's own sighting is of a preview.
@@ -46,11 +48,11 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, erro
 		}
 	}
 	defer func() { journal.Saw(w.target.news(w.sightings())) }()
-	if len(due) == 0 {
-		return w, p.serve(ctx, journal)
-	}
 	items := inventory.Filter(p.options.items(journal.Inventory), func(it *item) bool { return due[it.id] != nil })
 	if err := p.checkAgain(ctx, p.target.Client, items, journal.Inventory); err != nil {
+		return w, err
+	}
+	if err := p.inject(ctx, journal); err != nil {
 		return w, err
 	}
 	// A credential that has failed still has its old content, which the cluster may hold already.
@@ -125,6 +127,11 @@ func (it *item) put(ctx context.Context, client *cluster.Client) error {
 	object, err := it.desired()
 	if err != nil {
 		return err
+	}
+	if it.takesFromOwner() {
+		if err := it.cutLoose(ctx, client); err != nil {
+			return err
+		}
 	}
 	if it.live != nil {
 		// The checks hold only for the object as they saw it.

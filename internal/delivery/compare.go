@@ -28,8 +28,12 @@ func (it *item) compare() (_ change.Action, detail string) {
 		return change.Orphan, "no longer requested"
 	case it.live == nil:
 		return change.Create, ""
+	case it.isTrustManagers():
+		return change.Skip, "trust-manager fills it"
 	case it.changesEntries():
 		return change.Update, strings.Join(it.staleEntries(it.record), ", ")
+	case it.takesFromOwner():
+		return change.Update, "it no longer belongs to its " + it.formerOwner()
 	}
 	desired, err := it.desired()
 	if err != nil {
@@ -42,7 +46,7 @@ func (it *item) compare() (_ change.Action, detail string) {
 		return change.Keep, "others manage it"
 	}
 	for _, field := range slices.Sorted(maps.Keys(desired.Object)) {
-		comparedApart := field == "metadata" || field == "data" || field == "imagePullSecrets"
+		comparedApart := field == "metadata" || field == "data" || field == "binaryData" || field == "imagePullSecrets"
 		if !comparedApart && !reflect.DeepEqual(desired.Object[field], it.live.Object[field]) {
 			return change.Update, field
 		}

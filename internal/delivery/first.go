@@ -5,6 +5,7 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -19,7 +20,7 @@ func isOutgoing(record *state.Record) bool {
 	if record == nil {
 		return false
 	}
-	return record.Orphaned || record.IBM != nil && len(record.IBM.Superseded) > 0 || record.TLS != nil && (record.TLS.Next != nil || record.TLS.Previous != nil)
+	return record.Orphaned || record.IBM != nil && len(record.IBM.Superseded) > 0 || record.TLS != nil && record.TLS.Next != nil || pki.HasPreviousKey(record)
 }
 
 // noteNewCluster notices a kubeconfig that may be the wrong one.

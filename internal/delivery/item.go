@@ -35,6 +35,8 @@ type item struct {
 	object *state.Object
 	// serviceIDOwner is set for a run without state: see Options.Owners.
 	serviceIDOwner *string
+	// force is that of the Options.
+	force bool
 
 	// live is nil when the cluster lacks it, and liveSecret is its typed form.
 	live       *unstructured.Unstructured
@@ -53,7 +55,7 @@ func secretItems(inv *inventory.Inventory, secrets []inventory.Secret) (items []
 
 func objectItems(inv *inventory.Inventory, objects []state.Object) (items []*item) {
 	for _, object := range objects {
-		if !object.Patch { // Package serving sees to those.
+		if !object.Patch { // Those are injections, or for package serving.
 			items = append(items, &item{id: inventory.IDOf(object), orphaned: object.Orphaned, inv: inv, object: &object})
 		}
 	}
@@ -80,9 +82,20 @@ func fetch(ctx context.Context, client *cluster.Client, items []*item) error {
 func (it *item) readLive() (err error) {
 	if it.live != nil && it.record != nil {
 		it.restartAt, _ = time.Parse(time.RFC3339Nano, it.live.GetAnnotations()[manifests.RestartAnnotation])
-		it.liveSecret, err = cluster.As[corev1.Secret](it.live)
+		it.liveSecret, err = secretIn(it.live)
 	}
 	return err
+}
+
+func secretIn(live *unstructured.Unstructured) (*corev1.Secret, error) {
+	if live.GetKind() != inventory.ConfigMapKind {
+		return cluster.As[corev1.Secret](live)
+	}
+	configMap, err := cluster.As[corev1.ConfigMap](live)
+	if err != nil {
+		return nil, err
+	}
+	return inventory.AsSecret(configMap), nil
 }
 
 const rightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
@@ -121,6 +134,9 @@ func (it *item) leftAlone() bool { return it.orphaned && (it.object != nil || !i
 
 // staleEntries names the entries of the live Secret that are not as this record has them.
 func (it *item) staleEntries(record *state.Record) (names []string) {
+	if it.isTrustManagers() && it.hasOurCAs() {
+		return nil
+	}
 	for name, value := range record.Private.Data {
 		if live, present := it.liveSecret.Data[name]; !present || !bytes.Equal(live, value) {
 			names = append(names, name)
@@ -144,7 +160,7 @@ func (it *item) wasDelivered(entry string) bool {
 }
 
 func (it *item) changesEntries() bool {
-	return it.record != nil && !it.leftAlone() && (it.live == nil || len(it.staleEntries(it.record)) > 0)
+	return it.record != nil && !it.leftAlone() && !it.isTrustManagers() && (it.live == nil || len(it.staleEntries(it.record)) > 0)
 }
 
 // refreshedGeneration, on a Secret, warns an install's state that refresh-keys has revoked its key without it.
@@ -166,7 +182,20 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 			secret.Annotations[manifests.InstallAnnotation], secret.Annotations[manifests.GenerationAnnotation] = install, refreshedGeneration
 		}
 	}
+	secret.Type = it.secretType()
+	var typed runtime.Object = secret
+	if it.id.Kind == inventory.ConfigMapKind {
+		typed = inventory.AsConfigMap(secret)
+	}
 	var err error
-	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(secret)
+	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	return object, err
+}
+
+// secretType is that of the empty Secret which the input declares, if the cluster has had that first. A type cannot be changed.
+func (it *item) secretType() corev1.SecretType {
+	if live := it.liveSecret; live != nil && it.record.Placement.Declared && (live.Type == corev1.SecretTypeOpaque || live.Type == corev1.SecretTypeTLS) {
+		return live.Type
+	}
+	return it.record.Shape.Type
 }

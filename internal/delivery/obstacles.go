@@ -22,7 +22,7 @@ type consent struct{ force, ownsCluster bool }
 
 // obstacles says why the object in the cluster may not be written. before is the state without the content that this run makes.
 func (it *item) obstacles(before *inventory.Inventory, c consent) (problems manifests.Problems) {
-	if it.live == nil || it.leftAlone() {
+	if it.live == nil || it.leftAlone() || it.isTrustManagers() {
 		return nil
 	}
 	if !c.force {
@@ -45,7 +45,7 @@ func (it *item) immutableDifference() string {
 		if desired, err := it.desired(); err == nil && !reflect.DeepEqual(desired.Object["roleRef"], it.live.Object["roleRef"]) {
 			return "in the cluster binds another role, and a binding's role is immutable"
 		}
-	case live.Type != it.record.Shape.Type:
+	case live.Type != it.secretType():
 		return fmt.Sprintf("in the cluster has type %s, ours is %s, and a Secret's type is immutable", live.Type, it.record.Shape.Type)
 	case live.Immutable != nil && *live.Immutable && it.changesEntries():
 		return "in the cluster is marked immutable"
@@ -132,13 +132,13 @@ func (it *item) isCcoctls() bool {
 		slices.Equal(slices.Sorted(maps.Keys(it.liveSecret.Data)), []string{inventory.EnvEntry, inventory.APIKeyEntry})
 }
 
-// isStub recognises an operator's placeholder that holds only an entry which ours has too.
+// isStub recognises an empty Secret that the input declares, and an operator's placeholder that holds only an entry which ours has too.
 func (it *item) isStub() bool {
 	if it.record == nil {
 		return false
 	}
 	maker, isStub := it.stubMaker()
-	return isStub && it.record.Private.Extra[maker.StubEntry] != nil
+	return isStub && it.record.Private.Extra[maker.StubEntry] != nil || it.record.Placement.Declared && inventory.DataSize(it.liveSecret.Data) == 0
 }
 
 // stubMaker finds the program whose placeholder the live Secret is.

@@ -45,9 +45,10 @@ type Plan struct {
 	// generation is the install's when the plan was made.
 	generation int
 	// steps has one for each object that was compared, in the order of delivery.
-	steps    []step
-	restarts consumers.Restarts
-	serving  serving.Plan
+	steps      []step
+	injections []*injection
+	restarts   consumers.Restarts
+	serving    serving.Plan
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
 	// NeverHeld and Unproven are for the run's [state.Visit].
@@ -79,7 +80,7 @@ func wave(id inventory.ID) int {
 	switch id.Kind {
 	case inventory.NamespaceKind:
 		return 0
-	case inventory.SecretKind:
+	case inventory.SecretKind, inventory.ConfigMapKind:
 		return 1
 	}
 	return 2
@@ -111,7 +112,11 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	if problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...); err != nil || len(problems) > 0 {
 		return Plan{}, problem.Join(problems, explain(client, err))
 	}
-	if err := checkRights(ctx, client, writes); err != nil {
+	patches, err := p.planInjections(ctx, preview)
+	if err != nil {
+		return Plan{}, err
+	}
+	if err := checkRights(ctx, client, slices.Concat(writes, patches)); err != nil {
 		return Plan{}, explain(client, err)
 	}
 	p.noteNewCluster(preview, items, awaited)
@@ -136,7 +141,7 @@ func (o Options) items(inv *inventory.Inventory) []*item {
 		items = inventory.Filter(items, func(it *item) bool { return it.record != nil && o.Only(it.record) })
 	}
 	for _, it := range items {
-		if o.Owners != nil && it.record != nil {
+		if it.force = o.Force; o.Owners != nil && it.record != nil {
 			it.serviceIDOwner = new(o.Owners[it.record.Secret])
 		}
 	}
@@ -177,6 +182,9 @@ func (p *Plan) warn(message, hint string, commands ...advice.Command) {
 
 // Changes lists every object that was compared, and then the restarts.
 func (p Plan) Changes() (changes change.List) {
+	for _, in := range p.injections {
+		changes = append(changes, in.difference())
+	}
 	for _, s := range p.steps {
 		changes = append(changes, s.change)
 	}

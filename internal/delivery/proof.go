@@ -62,7 +62,7 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	if err := errors.Join(
 		checkDelivered(inv, replaced, "the cluster is missing %s", claim.Purpose),
 		checkDelivered(inv, successors, "the cluster is missing %s, which takes the place of a Secret that would be pruned", "be replaced"),
-		explain(t.Client, serving.CheckTrust(ctx, t.Client, claim.Served)),
+		explain(t.Client, serving.CheckTrust(ctx, t.Client, claim.Served)), p.proveInjections(ctx, t, inv),
 	); err != nil {
 		return p, err
 	}
@@ -98,13 +98,13 @@ func (p *Proof) withoutUnused(ctx context.Context, t Target, items []*item) ([]*
 	for _, it := range items {
 		hasHeld := func(c history.Cluster) bool { return c.Seen[it.id.String()].UID != "" }
 		if t.Known && it.live == nil && !hasHeld(t.remembered) && slices.ContainsFunc(t.Others, hasHeld) {
-			absent = append(absent, consumers.Secret{Ref: it.id.Ref(), Arriving: true})
+			absent = append(absent, consumers.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == inventory.ConfigMapKind, Arriving: true})
 		}
 	}
 	found, err := consumers.Find(ctx, t.Client, absent)
 	for _, readers := range found {
 		if len(readers.Old) == 0 && !readers.Hidden {
-			p.Seen[inventory.SecretID(readers.Ref).String()] = unusedThere
+			p.Seen[readers.ID().String()] = unusedThere
 		}
 	}
 	return inventory.Filter(items, func(it *item) bool { return p.Seen[it.id.String()] != unusedThere }), explain(t.Client, err)
@@ -127,7 +127,7 @@ func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory) error
 func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purpose string) (err error) {
 	var missing, old []string
 	for _, it := range items {
-		switch name := it.id.Ref().String(); {
+		switch name := nameOf(it.id); {
 		case it.live == nil && it.orphaned:
 		case it.live == nil:
 			missing = append(missing, name)
@@ -150,7 +150,7 @@ func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purp
 }
 
 func notePods(seen sightings, readers consumers.Readers) {
-	name := inventory.SecretID(readers.Ref).String()
+	name := readers.ID().String()
 	sighting := seen[name]
 	sighting.Pods = checkOf(readers)
 	seen[name] = sighting
@@ -162,13 +162,13 @@ func (p *Proof) judgeReaders(r consumers.Readers) error {
 		p.Warnings.Add(hiddenPods(r.Namespace))
 	}
 	if doubtful := r.Doubtful(); len(doubtful) > 0 {
-		p.Warnings.Add(problem.New(fmt.Sprintf("pods that started before Secret %s was delivered may not have read it again: %s", r.Ref, consumers.Describe(doubtful)),
+		p.Warnings.Add(problem.New(fmt.Sprintf("pods that started before %s was delivered may not have read it again: %s", r.ID(), consumers.Describe(doubtful)),
 			"if they read it only at start, run", advice.Apply("--restart")))
 	}
 	var message string
 	switch blocking := r.Blocking(); {
 	case len(blocking) > 0:
-		message = fmt.Sprintf("pods that started before Secret %s was delivered still have its old value: %s", r.Ref, consumers.Describe(blocking))
+		message = fmt.Sprintf("pods that started before %s was delivered still have its old value: %s", r.ID(), consumers.Describe(blocking))
 	case r.StaleCopy != "":
 		message = fmt.Sprintf("the operator has not copied the new key of Secret %s to Secret %s, which its pods read", r.Ref, r.StaleCopy)
 	case !r.RestartAt.IsZero():

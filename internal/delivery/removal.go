@@ -24,15 +24,14 @@ type Removal struct {
 	// Elsewhere is a refusal if another cluster was not last seen without them.
 	Elsewhere error
 
-	target    Target
-	installID string
+	target Target
 	// absent holds those that the cluster has none of this install's of.
 	absent sightings
 	steps  []removalStep
 }
 
 type removalStep struct {
-	id     cluster.ID
+	item   *item
 	change change.Change
 	detach []string
 }
@@ -46,13 +45,16 @@ func NewRemoval(
 	if err := fetch(ctx, t.Client, items); err != nil {
 		return Removal{}, err
 	}
-	r := Removal{target: t, installID: inv.Install.ID, absent: sightings{}}
+	r := Removal{target: t, absent: sightings{}}
 	for _, it := range items {
 		if it.record != nil && it.isOurs() && it.isFromLaterRun(inv) {
 			return Removal{}, it.staleStateRefusal() // A later run may still deliver it.
 		}
 		if it.live != nil {
 			r.steps = append(r.steps, it.removal())
+		}
+		if it.live != nil && it.goesWhole() && !it.mayDelete() {
+			r.Warnings.Add(problem.New(it.id.String()+" is pruned from the state, and stays in the cluster, as it is not this install's there", "delete it yourself if nothing uses it"))
 		}
 		if !it.isOurs() {
 			r.absent[it.id.String()] = state.Sighting{}
@@ -67,10 +69,10 @@ func NewRemoval(
 
 // checkUnused covers a key whose Secret is gone already, or has become someone else's, since a pod may hold it still.
 func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumers bool) (err error) {
-	var secrets []manifests.Ref
+	var secrets []inventory.ID
 	for _, it := range items {
 		if it.record != nil && (it.isOurs() || it.holdsCloudKey() && (it.live == nil || it.isCurrent())) {
-			secrets = append(secrets, it.id.Ref())
+			secrets = append(secrets, it.id)
 		}
 	}
 	usage, err := consumers.FindUsers(ctx, r.target.Client, secrets)
@@ -82,7 +84,7 @@ func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumer
 			"this user may not list these kinds, so credmint did not check that none uses what is pruned: "+strings.Join(usage.Hidden, ", "), rightsHint))
 	}
 	for _, secret := range secrets {
-		switch message := "Secret " + secret.String() + " is still used by " + words.List(usage.Users[secret]); {
+		switch message := secret.String() + " is still used by " + words.List(usage.Users[secret]); {
 		case len(usage.Users[secret]) == 0:
 		case ignoreConsumers:
 			r.Warnings.Add(problem.New(message, "--force prunes it all the same"))
@@ -111,10 +113,15 @@ func checkRemovedFrom(c history.Cluster, items []*item) error {
 
 func (it *item) goesWhole() bool { return it.object == nil || it.object.Orphaned && !it.object.Shared }
 
+// mayDelete also knows a Certificate of ours from which NiFiKop has stripped the annotations.
+func (it *item) mayDelete() bool {
+	return it.isOurs() || it.object != nil && it.object.AfterInstall && it.writtenBy().Install == "" && cluster.HasWritten(it.live)
+}
+
 func (it *item) removal() removalStep {
-	s := removalStep{id: cluster.ID(it.id), change: change.ToCluster(it.id, change.Keep, "it is not credmint's alone")}
+	s := removalStep{item: it, change: change.ToCluster(it.id, change.Keep, "it is not credmint's alone")}
 	switch {
-	case it.goesWhole() && it.isOurs():
+	case it.goesWhole() && it.mayDelete():
 		s.change.Action, s.change.Detail = change.Delete, ""
 	case it.id.Kind == inventory.ServiceAccountKind:
 		if s.detach = it.object.Detached; it.object.Orphaned {
@@ -141,9 +148,9 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 		var err error
 		switch s.change.Action {
 		case change.Delete:
-			err = r.delete(ctx, client, s.id)
+			err = s.item.delete(ctx, client)
 		case change.Update:
-			err = client.EditPullSecrets(ctx, s.id, nil, s.detach)
+			err = client.EditPullSecrets(ctx, cluster.ID(s.item.id), nil, s.detach)
 		default:
 			continue
 		}
@@ -151,20 +158,19 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 			return explain(client, err)
 		}
 		if s.change.Action == change.Delete {
-			journal.Saw(sightings{s.id.String(): {}})
+			journal.Saw(sightings{s.item.id.String(): {}})
 		}
 	}
 	return nil
 }
 
 // delete looks at the object again, since the user may have been slow to confirm.
-func (r Removal) delete(ctx context.Context, client *cluster.Client, id cluster.ID) error {
-	live, err := client.Get(ctx, id)
-	switch {
-	case live == nil:
+func (it *item) delete(ctx context.Context, client *cluster.Client) (err error) {
+	switch it.live, err = client.Get(ctx, cluster.ID(it.id)); {
+	case it.live == nil:
 		return err
-	case manifests.MarkOf(live.GetAnnotations()).Install != r.installID:
-		return problem.Refuse(id.String()+" was taken over by someone else after credmint had listed it, so it stays", "run the same command again")
+	case !it.mayDelete():
+		return problem.Refuse(it.id.String()+" was taken over by someone else after credmint had listed it, so it stays", "run the same command again")
 	}
-	return client.Delete(ctx, live)
+	return client.Delete(ctx, it.live)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/consumers"
-	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -57,7 +56,7 @@ func (p *Plan) warnOfOldPods(credential manifests.Ref, readers consumers.Readers
 		}
 	}
 	if len(pods) > 0 {
-		p.warn(fmt.Sprintf("pods keep the old value of Secret %s until they are restarted: %s", readers.Ref, consumers.Describe(pods)),
+		p.warn(fmt.Sprintf("pods keep the old value of %s until they are restarted: %s", readers.ID(), consumers.Describe(pods)),
 			"run", advice.Apply("--restart", "--only", credential.String()))
 	}
 }
@@ -121,7 +120,7 @@ func (w Written) restartReaders(ctx context.Context, secrets []*consumers.Secret
 		if secret.RestartAt.IsZero() {
 			continue
 		}
-		if err := w.target.Client.RemoveAnnotation(ctx, cluster.ID(inventory.SecretID(secret.Ref)), manifests.RestartAnnotation); err != nil {
+		if err := w.target.Client.RemoveAnnotation(ctx, cluster.ID(secret.ID()), manifests.RestartAnnotation); err != nil {
 			return err
 		}
 		secret.RestartAt = time.Time{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/credmint/credmint/internal/consumers"
@@ -49,7 +50,7 @@ func (it *item) entries() []string { return slices.Collect(maps.Keys(it.record.P
 
 // secretOf is a Secret as its readers are to be compared with it.
 func (t Target) secretOf(it *item) consumers.Secret {
-	secret := consumers.Secret{Ref: it.id.Ref(), Since: t.since(it), RestartAt: it.restartAt, APIKey: []byte(it.record.Private.APIKey)}
+	secret := consumers.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == inventory.ConfigMapKind, Since: t.since(it), RestartAt: it.restartAt, APIKey: []byte(it.record.Private.APIKey)}
 	if it.record.TLS != nil {
 		secret.Steady = slices.Collect(maps.Keys(it.record.Private.Extra))
 	}
@@ -99,7 +100,7 @@ func awaited(records inventory.Records) map[manifests.Ref]bool {
 		if record.IBM != nil && len(record.IBM.Superseded)+len(record.IBM.Ccoctl) > 0 {
 			found[ref] = true
 		}
-		if t := record.TLS; t != nil && (t.Next != nil || t.Previous != nil) {
+		if t := record.TLS; t != nil && (t.Next != nil || pki.HasPreviousKey(record)) {
 			for _, dependent := range pki.Dependents(records, ref) {
 				found[dependent.Secret] = true
 			}
@@ -113,8 +114,11 @@ func Lagging(c history.Cluster, inv *inventory.Inventory, records []*state.Recor
 	for _, secret := range inventory.SecretsOf(records) {
 		seen, wasSeen := c.Seen[secret.ID().String()]
 		if isGone := secret.Orphaned && wasSeen && seen.UID == "" || seen == unusedThere; !isGone && seen.Holds != version(inv.MarkOf(secret.Record)) {
-			names = append(names, secret.Ref().String())
+			names = append(names, nameOf(secret.ID()))
 		}
 	}
 	return names
 }
+
+// nameOf leaves out the kind of a Secret, which goes without saying.
+func nameOf(id inventory.ID) string { return strings.TrimPrefix(id.String(), inventory.SecretKind+" ") }

@@ -22,14 +22,20 @@ func Status(ctx context.Context, client *cluster.Client, inv *inventory.Inventor
 		action, detail := it.status()
 		changes, stale = append(changes, change.ToCluster(it.id, action, detail)), stale || detail == newerThanState
 	}
-	return changes, stale, nil
+	injections, err := fetchInjections(ctx, client, inv, nil)
+	for _, in := range injections {
+		if fault := in.fault(); fault != "" {
+			changes = append(changes, change.ToCluster(in.id, change.Update, fault))
+		}
+	}
+	return changes, stale, err
 }
 
 const newerThanState = "is newer than this state"
 
 func (it *item) status() (_ change.Action, detail string) {
 	switch mark := it.writtenBy(); {
-	case it.leftAlone():
+	case it.leftAlone() || it.isTrustManagers():
 		return change.Keep, ""
 	case it.live == nil:
 		return change.Create, "is missing"

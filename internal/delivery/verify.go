@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/cluster"
@@ -38,7 +39,13 @@ func Verify(ctx context.Context, client *cluster.Client, saved, placed *inventor
 			findings.Add(finding)
 		}
 	}
-	return findings, nil
+	injections, err := fetchInjections(ctx, client, saved, nil)
+	for _, in := range injections {
+		if fault := in.fault(); fault != "" {
+			findings.Add(problem.New(in.id.String()+" "+fault+", so the API server refuses the certificate of "+in.patch.InjectedFrom.String(), "", advice.Apply()))
+		}
+	}
+	return findings, err
 }
 
 // HasSecret reports whether the cluster has a Secret, whoever made it.
@@ -57,7 +64,7 @@ func Namespaces(ctx context.Context, client *cluster.Client) ([]corev1.Namespace
 // Other leftovers are a normal part of an upgrade.
 func (it *item) givesAccess() bool {
 	if it.record != nil {
-		return it.id.Ref() != it.record.Secret
+		return it.id.Ref() != it.record.Secret && !inventory.IsBundle(it.record)
 	}
 	return it.id.Kind == inventory.RoleBindingKind || it.id.Kind == inventory.ClusterRoleBindingKind
 }
@@ -109,6 +116,8 @@ func (v verifier) verify(it *item) (none manifests.Problem) {
 		return it.problem("is missing from a namespace that now matches its selector", "", followSelectors)
 	case difference.Action == change.Create:
 		return it.problem("is missing from the cluster", "", advice.Apply())
+	case it.isTrustManagers() && !it.hasOurCAs():
+		return it.problem("in the cluster lacks a CA, and trust-manager fills it", "give trust-manager its sources, or take it over with", advice.Apply("--force"))
 	case difference.Action == change.Update:
 		return it.staleFinding(difference.Detail)
 	}

@@ -34,7 +34,7 @@ func (r *Reading) unminted(inv *inventory.Inventory) []*requests.Request {
 func (r *Reading) CheckConsumers(inv *inventory.Inventory, hasState bool, inCluster func(manifests.Ref) bool) (findings manifests.Problems) {
 	p := provision{workloads.Provided{
 		Secrets: map[manifests.Ref]workloads.Secret{}, PullSecrets: map[manifests.Ref][]string{},
-		Withheld: map[manifests.Ref]bool{}, InCluster: inCluster,
+		Withheld: map[manifests.Ref]bool{}, NotServed: r.notServed(), InCluster: inCluster,
 	}}
 	for _, o := range r.Objects {
 		if o.Is("", inventory.SecretKind) {
@@ -43,9 +43,9 @@ func (r *Reading) CheckConsumers(inv *inventory.Inventory, hasState bool, inClus
 			p.Secrets[o.Ref()] = workloads.Secret{Entries: manifests.SecretData(&secret), Type: string(secret.Type)}
 		}
 	}
-	namespaces := requests.NewSelectable(r.Namespaces)
+	namespaces, presumed := requests.NewSelectable(r.Namespaces), r.PresumedNamespaces()
 	for _, request := range r.unminted(inv) {
-		p.addRequest(request, namespaces)
+		p.addRequest(request, namespaces, presumed)
 	}
 	if !hasState {
 		for _, account := range r.Rules.Accounts {
@@ -55,7 +55,7 @@ func (r *Reading) CheckConsumers(inv *inventory.Inventory, hasState bool, inClus
 		}
 	}
 	p.addMinted(inv)
-	return slices.Concat(findings, workloads.Check(r.Objects, p.Provided))
+	return slices.Concat(findings, r.stranded(), r.staleCABundles(inv), workloads.Check(r.Objects, p.Provided))
 }
 
 // provision collects what consumers will find in the cluster.
@@ -65,13 +65,18 @@ func (p provision) attach(account manifests.Ref, pullSecrets ...string) {
 	p.PullSecrets[account] = append(p.PullSecrets[account], pullSecrets...)
 }
 
-func (p provision) addRequest(request *requests.Request, namespaces requests.Selectable) {
+func (p provision) addRequest(request *requests.Request, namespaces requests.Selectable, presumed []string) {
+	if request.Secret.Namespace == inventory.ConfigMapKind {
+		return
+	}
 	if request.Placement.Withheld {
 		p.Withheld[request.Secret] = true
 		return
 	}
 	names := []string{request.Secret.Namespace}
-	if selector := request.Placement.Selector; selector != "" {
+	if selector := request.Placement.Selector; request.Secret.Namespace == inventory.SecretKind {
+		names = namespaces.ForBundle(selector, presumed)
+	} else if selector != "" {
 		names = append(names, namespaces.Matching(selector)...)
 	}
 	secret := expectedSecret(request)
@@ -91,7 +96,8 @@ func expectedSecret(request *requests.Request) workloads.Secret {
 	case request.Kind == state.KindAPIKey:
 		secret.Entries = inventory.APIKey(unknown).Data
 	case request.Trust != nil:
-		for _, entry := range []string{request.Trust.Entry, request.Trust.KeyEntry} {
+		stores := cmp.Or(request.Trust.Bundle, &state.Bundle{})
+		for _, entry := range []string{request.Trust.Entry, request.Trust.KeyEntry, stores.JKSEntry, stores.PKCS12Entry} {
 			if entry != "" {
 				secret.Entries[entry] = []byte(unknown)
 			}
@@ -110,7 +116,7 @@ func (p provision) addMinted(inv *inventory.Inventory) {
 	for ref, record := range inv.Records {
 		p.Withheld[ref] = record.Placement.Withheld
 	}
-	for _, secret := range inventory.Filter(inv.Secrets(), inventory.Secret.Ready) {
+	for _, secret := range inventory.Filter(inv.Secrets(), func(s inventory.Secret) bool { return s.Ready() && s.ID().Kind == inventory.SecretKind }) {
 		p.Secrets[secret.Ref()] = workloads.Secret{Entries: secret.Record.Private.Data, Type: string(secret.Record.Shape.Type), Minted: true}
 	}
 	for _, object := range inv.Catalog.Objects {

@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"cmp"
+
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -8,6 +10,7 @@ import (
 // The kinds of object that credmint writes and treats in a way of their own.
 const (
 	SecretKind             = "Secret"
+	ConfigMapKind          = "ConfigMap"
 	NamespaceKind          = "Namespace"
 	ServiceAccountKind     = "ServiceAccount"
 	RoleBindingKind        = "RoleBinding"
@@ -25,6 +28,11 @@ func SecretID(ref manifests.Ref) ID { return ID{"v1", SecretKind, ref.Namespace,
 
 // Ref is the object's namespace and name.
 func (id ID) Ref() manifests.Ref { return manifests.Ref{Namespace: id.Namespace, Name: id.Name} }
+
+// Compare orders by namespace, name and kind.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(id.Ref().Compare(other.Ref()), cmp.Compare(id.Kind, other.Kind))
+}
 
 // String is "Secret shop/web".
 func (id ID) String() string { return id.Kind + " " + id.Ref().String() }

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,12 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// Secret is a record's Secret in one namespace.
+// Secret is a record's Secret in one namespace. A trust Bundle's may be a ConfigMap.
 type Secret struct {
 	Record *state.Record
 	state.Copy
@@ -28,7 +26,18 @@ func (s Secret) Ref() manifests.Ref {
 }
 
 // ID names the Secret among objects of other kinds.
-func (s Secret) ID() ID { return SecretID(s.Ref()) }
+func (s Secret) ID() ID { return ID{"v1", KindOf(s.Record), s.Namespace, s.Record.Secret.Name} }
+
+// KindOf is the kind of object that holds a record's entries.
+func KindOf(record *state.Record) string {
+	if record.Secret.Namespace == ConfigMapKind {
+		return ConfigMapKind
+	}
+	return SecretKind
+}
+
+// IsBundle reports whether a record is a trust Bundle's. That has no namespace of its own, and goes only where its selector says.
+func IsBundle(record *state.Record) bool { return record.Trust != nil && record.Trust.Bundle != nil }
 
 // Ready is false until the Secret has content to hand out.
 func (s Secret) Ready() bool { return len(s.Record.Private.Data) > 0 }
@@ -54,6 +63,9 @@ func (inv *Inventory) MarkOf(record *state.Record) manifests.Mark {
 	return manifests.Mark{Install: inv.Install.ID, Generation: record.Generation, Revision: record.Revision}
 }
 
+// SealedManagedAnnotation lets a SealedSecret take over a Secret that is in the cluster already.
+const SealedManagedAnnotation = "sealedsecrets.bitnami.com/managed"
+
 // Manifest is the Secret as it goes to a file or a cluster, annotated with its mark.
 func (inv *Inventory) Manifest(s Secret) *corev1.Secret {
 	shape := s.Record.Shape
@@ -65,6 +77,9 @@ func (inv *Inventory) Manifest(s Secret) *corev1.Secret {
 	}
 	if inv.Install.Sandbox {
 		annotations[manifests.SandboxAnnotation] = "true"
+	}
+	if inv.Install.Sealing == state.SealedSecrets && KindOf(s.Record) == SecretKind {
+		annotations[SealedManagedAnnotation] = "true"
 	}
 	maps.Copy(annotations, shape.Annotations)
 	return &corev1.Secret{
@@ -111,22 +126,4 @@ const (
 // APIKey is the content of the Secret for an IBM API key.
 func APIKey(key string) Content {
 	return Opaque(map[string][]byte{APIKeyEntry: []byte(key), EnvEntry: []byte("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=" + key + "\n")})
-}
-
-// DataSize is the size of some entries, as the API server counts it.
-func DataSize(data map[string][]byte) (size int) {
-	for _, value := range data {
-		size += len(value)
-	}
-	return size
-}
-
-// CheckSize refuses a Secret that is larger than the API server accepts.
-func CheckSize(record *state.Record, size int, origins problem.Origins) manifests.Problems {
-	if size <= corev1.MaxSecretSize {
-		return nil
-	}
-	return manifests.Problems{origins.Problem(record, "",
-		fmt.Sprintf("Secret %s would hold about %d KiB, and Kubernetes allows 1 MiB", record.Secret, size>>10),
-		"trust fewer CAs, write fewer stores, or split the data")}
 }

@@ -112,12 +112,12 @@ func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Probl
 	}
 	files := filesOf(f.saved)
 	// The installer deletes them all, and --stdout writes none.
-	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.folder() == ManifestsFolder && c.has(owned.path) })
+	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
 	if noManifests && len(f.saved.Secrets()) > 0 {
 		warnings.Add(problem.New("none of the manifests is in "+f.Dir+", so they were not compared", "to write them again, run", advice.Rotate()))
 	}
 	for _, owned := range files {
-		if owned.render == nil || noManifests && owned.folder() == ManifestsFolder {
+		if owned.render == nil || noManifests && owned.isMain() {
 			continue
 		}
 		differs, err := c.differs(owned)
@@ -136,6 +136,9 @@ func (c *Contents) finding(f file) manifests.Problem {
 	switch found, exists := c.found[f.path]; {
 	case !exists:
 		finding.Message = "is missing"
+	case found.encrypted:
+		finding.Message = "was encrypted in place, so credmint cannot keep it current"
+		return problem.WithAdvice(finding, "have credmint encrypt it, with --seal-cert FILE or with", advice.Rotate("--sops"))
 	case found.Generation > c.saved.Install.Generation || c.saved.History.IsUnknown(found.Mark, f.record) || c.isLaterCA(f):
 		finding.Message = "is newer than the state"
 		return problem.WithAdvice(finding, "use the latest copy of the state")

@@ -48,7 +48,7 @@ func (f *Folder) Owns(path string) bool { return f.owned[path].path != "" }
 // ManifestFolders maps the real path of each folder of manifests, which may be a link, to its name.
 func (f *Folder) ManifestFolders() map[string]string {
 	folders := map[string]string{}
-	for _, name := range []string{ManifestsFolder, afterInstallFolder, patchesFolder} {
+	for _, name := range []string{ManifestsFolder, SealedFolder, afterInstallFolder, patchesFolder} {
 		folders[manifests.RealPath(f.path(name))] = name
 	}
 	return folders
@@ -67,6 +67,8 @@ type foundFile struct {
 	mode fs.FileMode
 	// intact means that it is a Secret's file, and holds that Secret as the saved state has it.
 	intact bool
+	// encrypted means that someone has encrypted it in place.
+	encrypted bool
 	header
 	// certificates is the text of a file under ca/.
 	certificates []byte
@@ -122,10 +124,10 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 	switch owned := f.owned[path]; {
 	case file{path: path}.isPublic():
 		found.certificates = data
-	case owned.isSecret() && f.isIntact(owned, data, comparison):
+	case owned.isClearSecret() && f.isIntact(owned, data, comparison):
 		found.intact, found.header = true, f.headerOf(owned)
 	default:
-		found.header = parseHeader(data)
+		found.header, found.encrypted = parseHeader(data), owned.isClearSecret() && looksEncrypted(data)
 	}
 	return found
 }
@@ -143,7 +145,7 @@ func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool 
 		if want.Revision != "" {
 			rendered = fmt.Appendf(rendered, "    %s: %s\n", manifests.RevisionAnnotation, want.Revision)
 		}
-		return bytes.Contains(data, rendered) || parseHeader(data).Mark == want
+		return (bytes.Contains(data, rendered) || parseHeader(data).Mark == want) && !bytes.Contains(data, []byte(sopsMark))
 	}
 	rendered, err := secret.render()
 	return err == nil && bytes.Equal(rendered, data)
@@ -189,7 +191,7 @@ func (c *Contents) differs(f file) (bool, error) {
 	if !exists {
 		return true, nil
 	}
-	if f.isSecret() {
+	if f.isClearSecret() {
 		// A Secret's generation goes up whenever its content changes, so there is no need to render it again.
 		return !found.intact || c.owned[f.path].record.Secret != f.record.Secret || found.Generation != f.record.Generation, nil
 	}

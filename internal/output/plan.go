@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/change"
@@ -19,7 +20,7 @@ type Scope int
 const (
 	// AllFiles writes every file that is missing or differs.
 	AllFiles Scope = iota
-	// AllButManifests leaves out manifests/, whose content goes to a stream.
+	// AllButManifests leaves out manifests/ or sealed/, whose content goes to a stream.
 	AllButManifests
 	// ExistingOrChanged writes a missing file only if its Secret changes and its folder
 	// exists. So it makes no manifests/ in a pipeline that uses --stdout.
@@ -33,7 +34,7 @@ type Plan struct {
 	// writes holds the change to each file that is written, by its path.
 	writes   map[string]change.Change
 	removals []string
-	// spent lists the CSRs and revocation lists that Write removes, as they no longer hold.
+	// spent lists the CSRs and revocation lists that Write removes, as they no longer hold, and the files that have moved.
 	spent []string
 	// Credentials holds those whose Secrets are written.
 	Credentials map[manifests.Ref]bool
@@ -49,7 +50,7 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 	writesManifests := false
 	var problems manifests.Problems
 	files := filesOf(preview)
-	p.spent = c.spent(files)
+	p.spent = slices.Concat(c.spent(files), c.moved(files, scope))
 	for _, f := range files {
 		if f.render == nil || !c.inScope(f, scope) {
 			continue
@@ -63,6 +64,11 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 			problems.Add(manifests.Problem{
 				File: c.path(f.path), Message: "is a symbolic link, and credmint has new content for it",
 				Hint: "delete the link, as credmint neither follows nor replaces one; to keep the files elsewhere, change --output-dir",
+			})
+		case differs && found.encrypted:
+			problems.Add(manifests.Problem{
+				File: c.path(f.path), Message: "was encrypted in place, and credmint would write clear keys over it",
+				Hint: "pass --sops or --seal-cert FILE, to have sealed/ written; or delete the file",
 			})
 		case differs && exists:
 			p.writes[f.path] = change.ToFile(f.path, change.Update)
@@ -96,10 +102,21 @@ func (c *Contents) spent(planned []file) (paths []string) {
 	return slices.Sorted(slices.Values(paths))
 }
 
+// moved lists the install's files in manifests/ once it seals, and those in sealed/ once it no longer does.
+func (c *Contents) moved(planned []file, scope Scope) (paths []string) {
+	other := map[string]string{ManifestsFolder: SealedFolder, SealedFolder: ManifestsFolder}
+	for _, f := range inventory.Filter(planned, func(f file) bool { return f.isMain() && c.inScope(f, scope) }) {
+		if path := filepath.Join(other[f.folder()], filepath.Base(f.path)); c.has(path) && c.found[path].Install == c.saved.Install.ID {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 func (c *Contents) inScope(f file, scope Scope) bool {
 	switch scope {
 	case AllButManifests:
-		return f.folder() != ManifestsFolder
+		return !f.isMain()
 	case ExistingOrChanged:
 		changes := f.record != nil && (f.record.Generation > c.saved.Install.Generation || c.saved.Install.Unfinished != "")
 		return c.has(f.path) || changes && disk.Exists(c.path(f.folder()))

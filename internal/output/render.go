@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/cabundle"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/pki"
@@ -21,6 +23,7 @@ import (
 // The names in an output folder.
 const (
 	ManifestsFolder    = "manifests"
+	SealedFolder       = "sealed"
 	afterInstallFolder = "after-install"
 	patchesFolder      = "patches"
 	CAFolder           = "ca"
@@ -28,7 +31,18 @@ const (
 	scratchFolder      = ".credmint-tmp"
 )
 
-var subfolders = []string{ManifestsFolder, afterInstallFolder, patchesFolder, CAFolder, CSRFolder}
+var subfolders = []string{ManifestsFolder, SealedFolder, afterInstallFolder, patchesFolder, CAFolder, CSRFolder}
+
+// MainFolder is the one that holds an install's Secrets.
+func MainFolder(install state.Install) string {
+	if install.Sealing != "" {
+		return SealedFolder
+	}
+	return ManifestsFolder
+}
+
+// IsPatch reports whether a path within the output folder is a patch's.
+func IsPatch(path string) bool { return filepath.Dir(path) == patchesFolder }
 
 // file is one file that the state accounts for.
 type file struct {
@@ -40,15 +54,17 @@ type file struct {
 	render func() ([]byte, error)
 }
 
-func (f file) folder() string { return filepath.Dir(f.path) }
-func (f file) isCA() bool     { return f.folder() == CAFolder && filepath.Ext(f.path) == ".crt" }
-func (f file) isSecret() bool { return f.record != nil && f.folder() == ManifestsFolder }
+func (f file) folder() string      { return filepath.Dir(f.path) }
+func (f file) isCA() bool          { return f.folder() == CAFolder && filepath.Ext(f.path) == ".crt" }
+func (f file) isMain() bool        { return f.folder() == ManifestsFolder || f.folder() == SealedFolder }
+func (f file) isSecret() bool      { return f.record != nil && f.isMain() }
+func (f file) isClearSecret() bool { return f.record != nil && f.folder() == ManifestsFolder }
 
 // isPublic is true of a certificate, a revocation list and a CSR.
 func (f file) isPublic() bool { return f.folder() == CAFolder || f.folder() == CSRFolder }
 
 func (f file) mode() fs.FileMode {
-	if f.isPublic() {
+	if f.isPublic() || f.folder() == SealedFolder {
 		return 0o644
 	}
 	return 0o600
@@ -58,7 +74,7 @@ func (f file) mode() fs.FileMode {
 func filesOf(inv *inventory.Inventory) []file {
 	var namespaces, secrets, others []file
 	for _, object := range inv.Catalog.Objects {
-		f := file{path: objectPath(object), render: func() ([]byte, error) { return yaml.JSONToYAML(object.Body) }}
+		f := file{path: objectPath(inv, object), render: func() ([]byte, error) { return renderObject(inv, object) }}
 		if object.Patch && awaitsSecret(inv, object) {
 			f.render = nil
 		}
@@ -70,8 +86,8 @@ func filesOf(inv *inventory.Inventory) []file {
 	}
 	for _, record := range inv.Records.Sorted() {
 		for _, c := range record.Copies {
-			f := file{path: filepath.Join(ManifestsFolder, c.File), record: record}
-			if secret := (inventory.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld {
+			f := file{path: filepath.Join(MainFolder(inv.Install), c.File), record: record}
+			if secret := (inventory.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld && !awaitsSeal(inv, secret) {
 				f.render = func() ([]byte, error) { return renderSecret(inv, secret) }
 			}
 			secrets = append(secrets, f)
@@ -105,21 +121,36 @@ func publicFiles(record *state.Record) (files []file) {
 	return files
 }
 
-// awaitsSecret reports whether a patch would point OpenShift at a certificate that has yet to be signed.
+// awaitsSecret reports whether a patch is for a certificate that has yet to be signed.
 func awaitsSecret(inv *inventory.Inventory, patch state.Object) bool {
+	if patch.InjectedFrom != nil {
+		return len(pki.CABundle(inv.Records, patch)) == 0
+	}
 	return slices.ContainsFunc(openshift.Serving(inv.Records), func(record *state.Record) bool {
 		return openshift.Endpoints[record.Placement.Serves].Object == inventory.IDOf(patch) && !pki.HasCertificate(record)
 	})
 }
 
-func objectPath(object state.Object) string {
+func renderObject(inv *inventory.Inventory, object state.Object) ([]byte, error) {
+	if object.InjectedFrom == nil {
+		return yaml.JSONToYAML(object.Body)
+	}
+	patch := &unstructured.Unstructured{}
+	if err := patch.UnmarshalJSON(object.Body); err != nil {
+		return nil, err
+	}
+	cabundle.Set(patch, pki.CABundle(inv.Records, object))
+	return yaml.Marshal(patch.Object)
+}
+
+func objectPath(inv *inventory.Inventory, object state.Object) string {
 	switch {
 	case object.Patch:
 		return filepath.Join(patchesFolder, object.File)
 	case object.AfterInstall:
 		return filepath.Join(afterInstallFolder, object.File)
 	}
-	return filepath.Join(ManifestsFolder, object.File)
+	return filepath.Join(MainFolder(inv.Install), object.File)
 }
 
 func pathsOf(files []file) map[string]bool {
@@ -133,7 +164,12 @@ func pathsOf(files []file) map[string]bool {
 // renderSecret is the one place where a Secret's content becomes the bytes of a file.
 func renderSecret(inv *inventory.Inventory, s inventory.Secret) ([]byte, error) {
 	secret := inv.Manifest(s)
-	if s.Record.Kind.IsCloudKey() {
+	switch {
+	case s.ID().Kind == inventory.ConfigMapKind:
+		return yaml.Marshal(inventory.AsConfigMap(secret))
+	case inv.Install.Sealing != "":
+		return []byte(s.Sealed.Text), nil
+	case s.Record.Kind.IsCloudKey():
 		// ccoctl writes stringData, and people's scripts read it.
 		secret.StringData = map[string]string{}
 		for key, value := range secret.Data {

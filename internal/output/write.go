@@ -91,10 +91,10 @@ func (f *Folder) Tidy() error {
 	return f.disk.Remove(ignore)
 }
 
-// Stream writes all that belongs in manifests/ as one YAML stream.
+// Stream writes all that belongs in manifests/, or in sealed/, as one YAML stream.
 func Stream(w io.Writer, inv *inventory.Inventory) error {
 	for _, f := range filesOf(inv) {
-		if f.render == nil || f.folder() != ManifestsFolder {
+		if f.render == nil || !f.isMain() {
 			continue
 		}
 		data, err := f.render()

@@ -71,7 +71,7 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 	}
 	return parallel.UntilError(ctx, p.trust, func(c change.Change) error {
 		record := i.records[c.Ref]
-		if !HasCertificate(i.records[record.Trust.Of]) {
+		if i.unsignedSource(record) != nil {
 			return nil // Vault has refused it.
 		}
 		i.journal.SetSecret(record, i.trustContent(record))
@@ -163,7 +163,7 @@ func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool,
 	want := wantedFor(record.TLS, forNext)
 	switch how {
 	case takenFromInput:
-		i.put(record, keyedVersion{&state.Version{Certificates: want.chain}, keyPEM}, forNext)
+		i.put(t, keyedVersion{&state.Version{Certificates: want.chain}, keyPEM}, forNext)
 		return nil, nil
 	case signedForNewKey:
 		key, keyPEM, err = newKey(want.profile.Key)
@@ -187,16 +187,16 @@ func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool,
 		return nil, i.fail(t, err)
 	}
 	version := &state.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: sent.Certificates, Lineage: i.lineage(want.issuer)}
-	i.put(record, keyedVersion{version, keyPEM}, forNext)
+	i.put(t, keyedVersion{version, keyPEM}, forNext)
 	return key, nil
 }
 
-func (i *issuer) put(record *state.Record, issued keyedVersion, forNext bool) {
-	if t := record.TLS; forNext {
-		t.Next, record.Private.NextKey = issued.version, issued.key
+func (i *issuer) put(t *task, issued keyedVersion, forNext bool) {
+	if record := i.records[t.change.Ref]; forNext {
+		record.TLS.Next, record.Private.NextKey = issued.version, issued.key
 	} else {
-		t.Earlier = i.unrevoked(record, i.journal.Now)
-		t.Current, record.Private.Key = issued.version, issued.key
+		record.TLS.Earlier, record.Private.Key = i.unrevoked(record, i.journal.Now), issued.key
+		i.replaceCurrent(record, issued.version, t.keepsRoot, i.journal.Now)
 	}
 }
 

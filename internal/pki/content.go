@@ -37,16 +37,6 @@ func shapeOf(request state.Request, certificate *x509.Certificate) state.Shape {
 	return shape
 }
 
-// trustContent is the content of a Secret that holds only what another certificate trusts. That certificate must exist.
-func (h hierarchy) trustContent(record *state.Record) inventory.Content {
-	of := h.records[record.Trust.Of]
-	data := map[string][]byte{record.Trust.Entry: h.trusted(of).PEM()}
-	if record.Trust.KeyEntry != "" && !of.Placement.Withheld {
-		data[record.Trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
-	}
-	return inventory.Opaque(data)
-}
-
 // packedDigest covers all that a Secret is made from. The key is in it, so it gives no password away.
 func (h hierarchy) packedDigest(record *state.Record) string {
 	request, hash := record.TLS.Request, sha256.New()
@@ -83,8 +73,7 @@ func LagsBehind(records inventory.Records) bool {
 func (h hierarchy) lags(record *state.Record) bool {
 	switch t := record.TLS; {
 	case record.Trust != nil:
-		of := h.certificate(&record.Trust.Of)
-		return of != nil && HasCertificate(of) && !h.trustContent(record).IsIn(record)
+		return h.unsignedSource(record) == nil && !h.trustContent(record).IsIn(record)
 	case t == nil || t.Current == nil:
 		return false
 	case h.hasOldSigner(record):

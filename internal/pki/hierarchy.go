@@ -139,11 +139,12 @@ func HasCertificate(record *state.Record) bool { return record.TLS != nil && rec
 // Dependents lists the records whose Secrets a CA's rollover changes.
 func Dependents(records inventory.Records, ca manifests.Ref) []*state.Record {
 	h := hierarchyOf(records)
-	return records.Where(func(record *state.Record) bool {
-		if record.Trust != nil {
-			record = h.certificate(&record.Trust.Of)
-		}
+	depends := func(ref manifests.Ref) bool {
+		record := h.certificate(&ref)
 		return record != nil && HasCertificate(record) && slices.Contains(h.trustSources(record), h.records[ca])
+	}
+	return records.Where(func(record *state.Record) bool {
+		return depends(record.Secret) || record.Trust != nil && slices.ContainsFunc(record.Trust.Sources(), depends)
 	})
 }
 

@@ -53,6 +53,8 @@ type task struct {
 	current, next issuance
 	// csr is set if it gets a new CSR.
 	csr *csrOrder
+	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
+	keepsRoot bool
 	// waits means that it needs a certificate which this run cannot get.
 	waits bool
 	// isAuthority means that other certificates are signed by it or trust it, so it is saved before them.
@@ -95,15 +97,15 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 	}.assess(inv.Records)
 
 	var plan Plan
-	trusted := extraTrust(inv.Records)
+	trusted, held := extraTrust(inv.Records), heldSources(inv)
 	for _, a := range assessments {
 		if record := a.record; record.Placement.Withheld {
 			record.Private.Data, record.TLS.Packed = nil, ""
 		}
 		t := newTask(a, steps[a.record.Secret])
 		leaked := intent.Leaked && intent.Renew.Names(a.record.Secret) || h.isRevoked(a.record) || hasLeakedKey(a.record.TLS)
-		if leaked && a.issues() {
-			t.current = signedForNewKey
+		if t.keepsRoot = held[a.record.Secret]; leaked && a.issues() {
+			t.current, t.keepsRoot, a.record.TLS.Former = signedForNewKey, false, nil
 		}
 		if !intent.Retire {
 			t.planCSR(a, leaked)
@@ -114,14 +116,14 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 		t.isAuthority = a.record.Kind == state.KindCA || trusted[a.record.Secret]
 		plan.tasks = append(plan.tasks, t)
 	}
-	plan.planPackaging(inv, intent.Pruned)
+	problems = plan.planPackaging(inv, intent)
 
 	c := newChecker(inv.Records, assessments, intent)
 	for i, a := range assessments {
 		c.check(a, plan.tasks[i].change.NewContent)
 	}
-	plan.Warnings = slices.Concat(warnings, c.warnings)
-	return plan, inv, c.problems
+	plan.Warnings = slices.Concat(warnings, plan.Warnings, c.warnings)
+	return plan, inv, slices.Concat(problems, c.problems)
 }
 
 // extraTrust holds the certificates that others are told to trust besides their own issuers.
@@ -167,8 +169,8 @@ func issuanceOf(want spec, sameKey func() bool) issuance {
 }
 
 // planPackaging finds the Secrets whose content will differ once the certificates are issued.
-func (p *Plan) planPackaging(inv *inventory.Inventory, pruned map[manifests.Ref]bool) {
-	after := inv.Clone()
+func (p *Plan) planPackaging(inv *inventory.Inventory, intent Intent) (problems manifests.Problems) {
+	after, pruned := inv.Clone(), intent.Pruned
 	h := hierarchyOf(after.Records)
 	p.previewCertificates(h)
 	tasks := map[manifests.Ref]*task{}
@@ -182,24 +184,13 @@ func (p *Plan) planPackaging(inv *inventory.Inventory, pruned map[manifests.Ref]
 		}
 	}
 	for _, record := range after.Records.Where(func(record *state.Record) bool { return record.Trust != nil && !pruned[record.Secret] }) {
-		of := h.certificate(&record.Trust.Of)
-		if of == nil {
-			continue
-		} else if !HasCertificate(of) {
-			p.waiting = append(p.waiting, change.To(record, change.Wait, "waits for "+of.Secret.String()))
-			continue
-		}
-		if t := tasks[of.Secret]; t.change.NewContent && record.Trust.KeyEntry != "" {
+		if t := tasks[record.Trust.Of]; t != nil && t.change.NewContent && record.Trust.KeyEntry != "" {
+			of := h.records[record.Trust.Of]
 			of.Private.Data = h.previewContent(of, t.current).Data
 		}
-		c := change.To(record, change.Repackage, "the trusted CAs changed")
-		if record.Generation == 0 {
-			c.Action, c.Detail = change.Create, "the CAs that "+of.Secret.String()+" trusts"
-		}
-		if c.NewContent = true; !h.trustContent(record).IsIn(record) {
-			p.trust = append(p.trust, c)
-		}
+		problems.Add(p.planTrust(h, record, intent.Origins)...)
 	}
+	return problems
 }
 
 // Changes lists the certificates that something happens to, or that there is something to say of.

@@ -34,7 +34,7 @@ func (p Plan) previewCertificates(h hierarchy) {
 	for _, t := range p.tasks {
 		record := h.records[t.change.Ref]
 		if t.current != notIssued {
-			record.TLS.Current = placeholderVersion(record, "current", wanted(record.TLS))
+			h.replaceCurrent(record, placeholderVersion(record, "current", wanted(record.TLS)), t.keepsRoot, time.Time{})
 		}
 		if t.next != notIssued {
 			record.TLS.Next = placeholderVersion(record, "next", requested(record.TLS))

@@ -34,7 +34,8 @@ func CopyCA(from, to *state.Record) {
 func Repoint(records inventory.Records, from, to manifests.Ref) {
 	for _, record := range records {
 		if record.Trust != nil && record.Trust.Of == from {
-			record.Trust = &state.Trust{Of: to, Entry: record.Trust.Entry, KeyEntry: record.Trust.KeyEntry}
+			record.Trust = new(*record.Trust)
+			record.Trust.Of = to
 		}
 		t := record.TLS
 		if t == nil {

@@ -83,20 +83,24 @@ func switchToNext(ca *state.Record) (step rolloverStep) {
 }
 
 func dropPrevious(ca *state.Record) (step rolloverStep) {
-	switch t := ca.TLS; {
+	t := ca.TLS
+	if len(t.Former) > 0 {
+		step.Need, t.Former = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}, nil
+	}
+	switch {
 	case t.Previous != nil:
 		step.Need = change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}
 		step.retired = &keyedVersion{t.Previous, ca.Private.PreviousKey}
 		t.Previous, ca.Private.PreviousKey = nil, ""
-	case t.Next != nil:
+	case t.Next != nil && step.Action == "":
 		step.Need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
 	}
 	return step
 }
 
-// HasPreviousKey reports whether a CA has been switched, and its old key waits for retire.
+// HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former root.
 func HasPreviousKey(record *state.Record) bool {
-	return record.TLS != nil && record.TLS.Previous != nil
+	return record.TLS != nil && (record.TLS.Previous != nil || len(record.TLS.Former) > 0)
 }
 
 func rollCommand(ca *state.Record) advice.Command { return advice.Rotate("--ca", ca.Secret.String()) }
@@ -107,7 +111,7 @@ func NextStep(ca *state.Record) *advice.Command {
 	case ca.Successor != nil: // Its rollover goes on under its new name.
 	case t.Next != nil && !nextIsOutdated(t):
 		return new(rollCommand(ca).With("--switch").InCluster())
-	case t.Previous != nil:
+	case HasPreviousKey(ca):
 		return new(advice.Retire())
 	case t.CSR != nil && t.CSR.ForNext:
 	case awaitsRollover(t) || nextIsOutdated(t):

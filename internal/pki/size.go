@@ -16,13 +16,15 @@ func (c *checker) checkSize(own *candidate) {
 		chain = append(chain, c.candidates[ca].sizes()...)
 	}
 	trusted := derSizes(c.trusted(record), 0)
-	for _, source := range c.trustSources(record) {
+	for _, source := range inventory.Distinct(c.trustSources(record)) {
 		if t := source.TLS; t.Request.Issuer == nil && (t.Current == nil || c.candidates[source].next.Action == change.Roll) {
 			trusted = append(trusted, c.candidates[source].sizes()...)
 		}
 	}
 	size := request.Packaging.Size(request.Profile.Key, chain, trusted) + inventory.DataSize(record.Private.Extra) + len(c.lists(record))
-	c.problems.Add(inventory.CheckSize(record, size, c.Origins)...)
+	warnings, problems := inventory.CheckSize(record, size, c.Origins)
+	c.warnings.Add(warnings...)
+	c.problems.Add(problems...)
 
 	if certificates := own.certificates(); certificates != nil &&
 		apivalidation.ValidateAnnotationsSize(shapeOf(request, certificates[0]).Annotations) != nil {

@@ -49,6 +49,8 @@ func summary(record *state.Record, expires, now time.Time) string {
 		return "rollover: the new key is trusted, and does not sign yet"
 	case t.Previous != nil:
 		return "rollover: the new key signs, and the old one is still trusted"
+	case len(t.Former) > 0:
+		return "its earlier certificate is still trusted"
 	case awaitsRollover(t):
 		return "its request changed, and takes a rollover"
 	case record.Placement.Withheld:

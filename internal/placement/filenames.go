@@ -24,7 +24,7 @@ func namingFor(ref manifests.Ref, file *string, suffix string) naming {
 func nameSecretFiles(records inventory.Records) {
 	var secrets, authorities, requests []naming
 	for _, record := range records {
-		suffix := "-secret.yaml"
+		suffix := "-" + strings.ToLower(inventory.KindOf(record)) + ".yaml"
 		if record.Kind.IsCloudKey() {
 			suffix = "-credentials.yaml"
 		}

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/credmint/credmint/internal/cabundle"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/openshift"
@@ -45,13 +47,18 @@ func (p *planner) objects() []draft {
 	return drafts
 }
 
-// patches points OpenShift at the certificates that serve it.
+// patches points OpenShift at the certificates that serve it, and the API server at the CAs of its webhooks.
 func (p *planner) patches() (drafts []draft) {
 	for _, record := range openshift.Serving(p.inv.Records) {
 		id := openshift.Endpoints[record.Placement.Serves].Object
 		config, _ := openshift.Config{}.With(record)
 		d := newDraft(id.APIVersion, id.Kind, id.Ref(), config)
 		d.Patch, d.Shared = true, true
+		drafts = append(drafts, d)
+	}
+	for _, injection := range p.inv.Catalog.Rules.Injections {
+		d := newDraft(injection.APIVersion, injection.Kind, manifests.Ref{Name: injection.Name}, cabundle.Blank(injection).Object)
+		d.Patch, d.Shared, d.InjectedFrom = true, true, &injection.From
 		drafts = append(drafts, d)
 	}
 	return drafts
@@ -119,7 +126,7 @@ func (p *planner) placeObjects(drafts []draft) {
 		d.File, d.Shared = before.File, d.Shared || before.Shared
 		d.Detached = without(slices.Concat(before.Detached, before.Attached), d.Attached)
 		placed[id] = d.Object
-		p.list(id, objectAction(existed, before, d.Body), "")
+		p.list(id, objectAction(existed, before, d.Object), d.detail())
 	}
 	for _, object := range p.inv.Catalog.Objects {
 		if id := inventory.IDOf(object); placed[id].Kind == "" {
@@ -136,12 +143,20 @@ func (p *planner) placeObjects(drafts []draft) {
 	p.inv.Catalog.Objects = objects
 }
 
-func objectAction(existed bool, before state.Object, after []byte) change.Action {
+func (d draft) detail() string {
+	if d.InjectedFrom == nil {
+		return ""
+	}
+	return "caBundle from " + d.InjectedFrom.String()
+}
+
+func objectAction(existed bool, before, after state.Object) change.Action {
 	var compact bytes.Buffer
 	switch {
 	case !existed:
 		return change.Create
-	case before.Orphaned || json.Compact(&compact, before.Body) != nil || !bytes.Equal(compact.Bytes(), after):
+	case before.Orphaned || json.Compact(&compact, before.Body) != nil || !bytes.Equal(compact.Bytes(), after.Body),
+		!reflect.DeepEqual(before.InjectedFrom, after.InjectedFrom):
 		return change.Update
 	}
 	return change.Keep

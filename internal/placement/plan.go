@@ -26,6 +26,8 @@ type Input struct {
 	Rules state.Rules
 	// Described holds the input's Namespaces, and Live the cluster's, if it was asked.
 	Described, Live []corev1.Namespace
+	// Presumed lists the namespaces that the input uses or names, whether or not it describes them.
+	Presumed []string
 	// Provided is nil when there is no need to make sure that the namespaces will exist.
 	Provided *Provided
 	Origins  problem.Origins
@@ -40,6 +42,9 @@ func ForInput(from *inventory.Inventory, in Input) (Plan, *inventory.Inventory, 
 		namespaces = withPlanned(in.Live, in.Rules)
 	}
 	p := newPlanner(from, namespaces, in.Origins)
+	if in.Live == nil {
+		p.presumed = in.Presumed
+	}
 	p.placeSecrets(p.inv.Records.Sorted())
 	drafts := p.objects()
 	if in.Provided != nil {
@@ -109,8 +114,8 @@ func SelectableOrphans(inv *inventory.Inventory) map[inventory.ID]bool {
 // SelectedAgain names the selectable orphans that belong in a cluster with these namespaces after all.
 func SelectedAgain(inv *inventory.Inventory, live []corev1.Namespace) (names []string) {
 	p, orphans := newPlanner(inv, withPlanned(live, inv.Catalog.Rules), nil), SelectableOrphans(inv)
-	for ref := range p.sourcesOfSecrets(p.inv.Records.Sorted()) {
-		if id := inventory.SecretID(ref); orphans[id] {
+	for id := range p.sourcesOfSecrets(p.inv.Records.Sorted()) {
+		if orphans[id] {
 			names = append(names, id.String())
 		}
 	}
@@ -140,9 +145,11 @@ func namesOf(namespaces []corev1.Namespace) map[string]bool {
 type planner struct {
 	inv        *inventory.Inventory
 	namespaces requests.Selectable
-	origins    problem.Origins
-	plan       Plan
-	problems   manifests.Problems
+	// presumed is empty if the cluster was asked.
+	presumed []string
+	origins  problem.Origins
+	plan     Plan
+	problems manifests.Problems
 }
 
 func newPlanner(from *inventory.Inventory, namespaces []corev1.Namespace, origins problem.Origins) *planner {

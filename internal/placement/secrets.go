@@ -23,12 +23,12 @@ const (
 func (p *planner) placeSecrets(records []*state.Record) {
 	sources := p.sourcesOfSecrets(records)
 	// A Secret that another request takes over keeps its file.
-	files := map[manifests.Ref]string{}
+	files := map[inventory.ID]string{}
 	for _, record := range records {
 		record.Copies = slices.DeleteFunc(record.Copies, func(c state.Copy) bool {
-			ref := inventory.Secret{Record: record, Copy: c}.Ref()
-			files[ref] = c.File
-			taken := sources[ref] != nil && sources[ref] != record
+			id := inventory.Secret{Record: record, Copy: c}.ID()
+			files[id] = c.File
+			taken := sources[id] != nil && sources[id] != record
 			if taken {
 				p.beginHandover(record, c)
 			}
@@ -36,39 +36,39 @@ func (p *planner) placeSecrets(records []*state.Record) {
 		})
 		for i, c := range record.Copies {
 			secret := inventory.Secret{Record: record, Copy: c}
-			record.Copies[i].Orphaned = sources[secret.Ref()] == nil
+			record.Copies[i].Orphaned = sources[secret.ID()] == nil
 			p.listKeptCopy(secret, record.Copies[i].Orphaned)
 		}
 	}
 	for _, secret := range inventory.SecretsOf(records) {
-		delete(sources, secret.Ref())
+		delete(sources, secret.ID())
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(sources), manifests.Ref.Compare) {
-		p.addCopy(sources[ref], ref, files[ref])
+	for _, id := range slices.SortedFunc(maps.Keys(sources), inventory.ID.Compare) {
+		p.addCopy(sources[id], id, files[id])
 	}
 	nameSecretFiles(p.inv.Records)
 }
 
 // sourcesOfSecrets maps each Secret to write to the record that it comes from.
-func (p *planner) sourcesOfSecrets(records []*state.Record) inventory.Records {
-	sources := inventory.Records{}
+func (p *planner) sourcesOfSecrets(records []*state.Record) map[inventory.ID]*state.Record {
+	sources := map[inventory.ID]*state.Record{}
 	for _, record := range records {
 		// The original of a copy is the user's own.
-		if !record.Orphaned && !record.Placement.Withheld && record.Kind != state.KindCopy {
-			sources[record.Secret] = record
+		if !record.Orphaned && !record.Placement.Withheld && record.Kind != state.KindCopy && !inventory.IsBundle(record) {
+			sources[inventory.SecretID(record.Secret)] = record
 		}
 	}
 	for _, record := range records {
 		for _, namespace := range p.selectedNamespaces(record) {
-			ref := manifests.Ref{Namespace: namespace, Name: record.Secret.Name}
+			id := inventory.Secret{Record: record, Copy: state.Copy{Namespace: namespace}}.ID()
 			// An original or a withheld CA is not written, but the name is still its own.
-			if other := cmp.Or(sources[ref], p.inv.Records[ref]); other != nil && !other.Orphaned {
+			if other := cmp.Or(sources[id], p.inv.Records[id.Ref()]); id.Kind == inventory.SecretKind && other != nil && !other.Orphaned {
 				p.problems.Add(p.origins.Problem(record, selectorField,
-					fmt.Sprintf("Secret %s would come from both %s and %s", ref, other.Secret, record.Secret),
+					fmt.Sprintf("%s would come from both %s and %s", id, other.Secret, record.Secret),
 					"narrow the namespace selector, or rename one of them"))
 				continue
 			}
-			sources[ref] = record
+			sources[id] = record
 		}
 	}
 	return sources
@@ -85,6 +85,9 @@ func (p *planner) selectedNamespaces(record *state.Record) []string {
 		return nil
 	}
 	names := p.namespaces.Matching(record.Placement.Selector)
+	if inventory.IsBundle(record) {
+		names = p.namespaces.ForBundle(record.Placement.Selector, p.presumed)
+	}
 	if len(names) == 0 {
 		p.plan.Warnings.Add(p.origins.Problem(record, selectorField, fmt.Sprintf("%q matches no namespace", record.Placement.Selector), noMatchHint))
 	}
@@ -117,12 +120,12 @@ func (p *planner) listKeptCopy(was inventory.Secret, orphaned bool) {
 }
 
 // addCopy gives a record one more Secret. file is set if it takes that over from another record.
-func (p *planner) addCopy(record *state.Record, ref manifests.Ref, file string) {
-	record.Copies = append(record.Copies, state.Copy{Namespace: ref.Namespace, File: file})
+func (p *planner) addCopy(record *state.Record, id inventory.ID, file string) {
+	record.Copies = append(record.Copies, state.Copy{Namespace: id.Namespace, File: file})
 	// A record's own Secret that this run makes or changes is listed among the credentials.
 	fromEarlierRun := record.Generation > 0 && record.Generation != p.inv.NextGeneration()
-	if ref != record.Secret || fromEarlierRun {
-		p.list(inventory.SecretID(ref), change.Create, "from "+record.Secret.String())
+	if id.Ref() != record.Secret || fromEarlierRun {
+		p.list(id, change.Create, "from "+record.Secret.String())
 	}
 	if file != "" && record.Generation > 0 {
 		// The other request's generation is on the file and in the cluster, and would pass for a later run's.

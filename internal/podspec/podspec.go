@@ -1,7 +1,8 @@
-// Package podspec finds the Secrets that a pod names, and how it uses each.
+// Package podspec finds the Secrets and ConfigMaps that a pod names, and how it uses each.
 package podspec
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,15 +20,15 @@ const (
 	Variable
 )
 
-// Use is one mention of a Secret.
+// Use is one mention of a Secret or a ConfigMap.
 type Use struct {
-	Secret string
-	Way    Way
+	Name string
+	Way  Way
 	// Container is empty for a login, and for a volume that nothing mounts. Entry is empty unless only one is used.
 	Container, Entry string
 }
 
-// Uses lists them all.
+// Uses lists those of Secrets.
 func Uses(pod corev1.PodSpec) (uses []Use) {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
@@ -35,14 +36,14 @@ func Uses(pod corev1.PodSpec) (uses []Use) {
 			uses = append(uses, mounts(containers, volume, name)...)
 		}
 		if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
-			uses = append(uses, Use{Secret: csi.NodePublishSecretRef.Name, Way: Login})
+			uses = append(uses, Use{Name: csi.NodePublishSecretRef.Name, Way: Login})
 		}
 	}
 	for _, container := range containers {
 		uses = append(uses, variables(container)...)
 	}
 	for _, login := range pod.ImagePullSecrets {
-		uses = append(uses, Use{Secret: login.Name, Way: Login})
+		uses = append(uses, Use{Name: login.Name, Way: Login})
 	}
 	return uses
 }
@@ -61,13 +62,13 @@ func secretsIn(volume corev1.Volume) (names []string) {
 	return names
 }
 
-func mounts(containers []corev1.Container, volume corev1.Volume, secret string) (uses []Use) {
+func mounts(containers []corev1.Container, volume corev1.Volume, name string) (uses []Use) {
 	for _, container := range containers {
 		for _, mount := range container.VolumeMounts {
 			if mount.Name != volume.Name {
 				continue
 			}
-			use := Use{Secret: secret, Way: File, Container: container.Name}
+			use := Use{Name: name, Way: File, Container: container.Name}
 			if mount.SubPath+mount.SubPathExpr != "" {
 				use.Way = SubPath
 			}
@@ -78,7 +79,7 @@ func mounts(containers []corev1.Container, volume corev1.Volume, secret string) 
 		}
 	}
 	if len(uses) == 0 {
-		return []Use{{Secret: secret, Way: File}}
+		return []Use{{Name: name, Way: File}}
 	}
 	return uses
 }
@@ -86,12 +87,40 @@ func mounts(containers []corev1.Container, volume corev1.Volume, secret string) 
 func variables(container corev1.Container) (uses []Use) {
 	for _, source := range container.EnvFrom {
 		if source.SecretRef != nil {
-			uses = append(uses, Use{Secret: source.SecretRef.Name, Way: Variable, Container: container.Name})
+			uses = append(uses, Use{Name: source.SecretRef.Name, Way: Variable, Container: container.Name})
 		}
 	}
 	for _, variable := range container.Env {
 		if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-			uses = append(uses, Use{Secret: from.SecretKeyRef.Name, Way: Variable, Container: container.Name, Entry: from.SecretKeyRef.Key})
+			uses = append(uses, Use{Name: from.SecretKeyRef.Name, Way: Variable, Container: container.Name, Entry: from.SecretKeyRef.Key})
+		}
+	}
+	return uses
+}
+
+// ConfigMapUses is [Uses] for ConfigMaps.
+func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
+	containers := slices.Concat(pod.InitContainers, pod.Containers)
+	for _, volume := range pod.Volumes {
+		if volume.ConfigMap != nil {
+			uses = append(uses, mounts(containers, volume, volume.ConfigMap.Name)...)
+		}
+		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
+			if source.ConfigMap != nil {
+				uses = append(uses, mounts(containers, volume, source.ConfigMap.Name)...)
+			}
+		}
+	}
+	for _, container := range containers {
+		for _, source := range container.EnvFrom {
+			if source.ConfigMapRef != nil {
+				uses = append(uses, Use{Name: source.ConfigMapRef.Name, Way: Variable, Container: container.Name})
+			}
+		}
+		for _, variable := range container.Env {
+			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
+				uses = append(uses, Use{Name: from.ConfigMapKeyRef.Name, Way: Variable, Container: container.Name})
+			}
 		}
 	}
 	return uses

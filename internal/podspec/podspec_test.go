@@ -28,13 +28,13 @@ containers:
   volumeMounts: [{name: plain, mountPath: /a}, {name: renamed, mountPath: /b, subPath: password}]
 `), &pod))
 	et.Same(t, "uses", podspec.Uses(pod), []podspec.Use{
-		{Secret: "tls", Way: podspec.SubPath, Container: "init", Entry: "ca.crt"},
-		{Secret: "tls", Way: podspec.File, Container: "main"},
-		{Secret: "items", Way: podspec.SubPath, Container: "main"},
-		{Secret: "projected", Way: podspec.File},
-		{Secret: "login", Way: podspec.Login},
-		{Secret: "all", Way: podspec.Variable, Container: "init"},
-		{Secret: "one", Way: podspec.Variable, Container: "main", Entry: "b"},
-		{Secret: "pull", Way: podspec.Login},
+		{Name: "tls", Way: podspec.SubPath, Container: "init", Entry: "ca.crt"},
+		{Name: "tls", Way: podspec.File, Container: "main"},
+		{Name: "items", Way: podspec.SubPath, Container: "main"},
+		{Name: "projected", Way: podspec.File},
+		{Name: "login", Way: podspec.Login},
+		{Name: "all", Way: podspec.Variable, Container: "init"},
+		{Name: "one", Way: podspec.Variable, Container: "main", Entry: "b"},
+		{Name: "pull", Way: podspec.Login},
 	})
 }

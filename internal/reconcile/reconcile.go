@@ -128,10 +128,11 @@ func (p *planner) store(request *requests.Request) {
 		p.plan.Keys = append(p.plan.Keys, record.Secret)
 	case request.TLS != nil:
 		p.storeCertificate(record, request)
-	case request.Trust == nil:
+	case request.Trust != nil:
+		record.Private.Passwords = request.Passwords
+	default:
 		record.Private.Extra = request.Extra
 		p.setContent(record, inventory.Content{Shape: request.Shape, Data: request.Extra})
-		p.problems.Add(inventory.CheckSize(record, inventory.DataSize(request.Extra), p.plan.Origins)...)
 	}
 }
 
@@ -172,6 +173,9 @@ func (p *planner) setContent(record *state.Record, content inventory.Content) {
 	if content.IsIn(record) {
 		return
 	}
+	warnings, problems := inventory.CheckSize(record, inventory.DataSize(content.Data), p.plan.Origins)
+	p.plan.Warnings.Add(warnings...)
+	p.problems.Add(problems...)
 	c := change.To(record, change.Update, "")
 	if record.Generation == 0 {
 		c.Action = change.Create

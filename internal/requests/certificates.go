@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -43,13 +43,7 @@ func (c *certificate) secret() manifests.Ref {
 	return manifests.Ref{Namespace: c.Ref.Namespace, Name: c.Spec.SecretName}
 }
 
-func (c *certificate) issuerKey() issuerKey {
-	ref := c.Spec.IssuerRef
-	if ref.Kind == cmapi.ClusterIssuerKind {
-		return issuerKey{ref.Kind, manifests.Ref{Name: ref.Name}}
-	}
-	return issuerKey{cmp.Or(ref.Kind, cmapi.IssuerKind), manifests.Ref{Namespace: c.Ref.Namespace, Name: ref.Name}}
-}
+func (c *certificate) issuerKey() issuerKey { return issuerKeyOf(c.Spec.IssuerRef, c.Ref.Namespace) }
 
 // hierarchy is every certificate and issuer of the input.
 type hierarchy struct {
@@ -70,8 +64,11 @@ func (b *builder) addCertificates(derived workloads.Derived) {
 	for _, o := range b.current("Certificate") {
 		h.addExplicit(o)
 	}
-	for _, d := range derived.Certificates {
+	for _, d := range inventory.Filter(derived.Certificates, func(d workloads.Certificate) bool { return !d.ByAnnotation }) {
 		h.addDerived(d)
+	}
+	for _, d := range inventory.Filter(derived.Certificates, func(d workloads.Certificate) bool { return d.ByAnnotation }) {
+		h.addAnnotated(d)
 	}
 	for _, c := range h.ordered {
 		// A derived CA exists only for what it signs, and is resolved from there.
@@ -95,12 +92,19 @@ func (b *builder) addCertificates(derived workloads.Derived) {
 		if c.draft != nil {
 			h.addPasswords(c)
 			h.addExtraTrust(c)
+			h.takeFromStub(c)
+			c.draft.TLS.Derived = c.NoObject && (c.isHandedOver() || c.parent.isHandedOver())
 			h.publish(c)
 		}
 	}
 	for _, d := range derived.Certificates {
 		h.addTrustSecret(d)
 	}
+	for _, skip := range derived.Skipped {
+		h.Skipped = append(h.Skipped, Skip{Object: skip.Object, Reason: skip.Reason, Needs: h.withheldCAOf(skip)})
+	}
+	h.addInjections()
+	h.addBundles()
 }
 
 func (h *hierarchy) addExplicit(o *manifests.Object) {
@@ -115,7 +119,7 @@ func (h *hierarchy) addExplicit(o *manifests.Object) {
 }
 
 func (h *hierarchy) addDerived(d workloads.Certificate) {
-	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}}
+	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field, fields: d.Fields}}}
 	winner, data := h.secret(c.secret())
 	if len(data) == 1 && data["password"] != nil {
 		winner = nil // NiFiKop's stub, which is there to be replaced.
@@ -125,6 +129,7 @@ func (h *hierarchy) addDerived(d workloads.Certificate) {
 	}
 	switch {
 	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.secret()) == nil):
+		c.add(d.Flaws...)
 		h.add(c)
 	case !d.Spec.IsCA:
 		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))

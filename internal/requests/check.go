@@ -119,8 +119,6 @@ func (b *builder) checkType(o *manifests.Object) {
 	c, group := b.checker(o), requestKinds[o.Kind]
 	ours := o.Group() == certManager || o.Group() == cloudCredential
 	switch {
-	case o.Is("trust.cert-manager.io", "Bundle"):
-		b.skip(o, "trust-manager fills a Bundle inside the cluster; ca/ has each CA's certificate")
 	case o.Is("template.openshift.io", "Template"):
 		for i := 0; o.Has(fmt.Sprintf("objects[%d]", i)); i++ {
 			if kind := o.Text(fmt.Sprintf("objects[%d].kind", i)); requestKinds[kind] != "" {

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -17,6 +20,13 @@ import (
 type issuerKey struct {
 	kind string
 	ref  manifests.Ref
+}
+
+func issuerKeyOf(ref cmmeta.IssuerReference, namespace string) issuerKey {
+	if ref.Kind == cmapi.ClusterIssuerKind {
+		namespace = ""
+	}
+	return issuerKey{cmp.Or(ref.Kind, cmapi.IssuerKind), manifests.Ref{Namespace: namespace, Name: ref.Name}}
 }
 
 // issuer is an Issuer or ClusterIssuer.
@@ -90,7 +100,7 @@ func (b *builder) readIssuer(o *manifests.Object) *issuer {
 		i.urls.CRLs = c.urls("spec.selfSigned.crlDistributionPoints", spec.SelfSigned.CRLs)
 	default:
 		c.name("spec.ca.secretName", spec.CA.SecretName)
-		i.ca = &manifests.Ref{Namespace: cmp.Or(o.Namespace, b.Settings.ClusterResourceNamespace, "cert-manager"), Name: spec.CA.SecretName}
+		i.ca = &manifests.Ref{Namespace: cmp.Or(o.Namespace, b.clusterResourceNamespace()), Name: spec.CA.SecretName}
 		i.urls = tls.IssuerURLs{
 			CRLs: c.urls("spec.ca.crlDistributionPoints", spec.CA.CRLs), OCSP: c.urls("spec.ca.ocspServers", spec.CA.OCSP),
 			Certificates: c.urls("spec.ca.issuingCertificateURLs", spec.CA.Certificates),
@@ -140,4 +150,9 @@ func missingIssuerHint(wanted issuerKey, issuers map[issuerKey]*issuer) string {
 		return fmt.Sprintf("did you mean %q (%s)?", closest, reachable[closest].origin.Object.Position())
 	}
 	return cmp.Or(elsewhere, "add the file that defines it with -f")
+}
+
+// clusterResourceNamespace is where a ClusterIssuer finds its CA, and a Bundle its sources.
+func (b *builder) clusterResourceNamespace() string {
+	return cmp.Or(b.Settings.ClusterResourceNamespace, "cert-manager")
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/suggest"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -81,5 +82,5 @@ func (b *builder) entries(o *manifests.Object) map[string][]byte {
 	}
 	configMap, problems := manifests.Decode[corev1.ConfigMap](o, "")
 	b.Problems.Add(problems...)
-	return manifests.SecretData(&corev1.Secret{Data: configMap.BinaryData, StringData: configMap.Data})
+	return inventory.AsSecret(&configMap).Data
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -62,7 +63,7 @@ func (b *builder) addNamespaces() {
 func (b *builder) checkCopies() {
 	namespaces := NewSelectable(b.Namespaces)
 	for _, r := range b.Sorted() {
-		if r.Placement.Selector == "" || r.Placement.Withheld {
+		if r.Placement.Selector == "" || r.Placement.Withheld || r.Secret.Namespace == inventory.ConfigMapKind {
 			continue
 		}
 		for _, namespace := range namespaces.Matching(r.Placement.Selector) {

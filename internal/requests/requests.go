@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/registryauth"
 	"github.com/credmint/credmint/internal/workloads"
@@ -70,6 +72,8 @@ type Origin struct {
 	Object *manifests.Object
 	// derivedAt stands for every field of a request that an operator's resource implies.
 	derivedAt string
+	// fields holds the exceptions to that.
+	fields map[string]workloads.Origin
 	// certificateAt is the entry with a corporate CA's chain.
 	certificateAt string
 	// groups holds the object that names each of the request's other resource groups.
@@ -81,6 +85,10 @@ func (o Origin) Problem(field, message, hint string) manifests.Problem {
 	if field == problem.CertificateField {
 		return o.Object.Problem(cmp.Or(o.certificateAt, o.derivedAt), message, hint)
 	}
+	list, _, _ := strings.Cut(field, "[")
+	if at := cmp.Or(o.fields[field], o.fields[list]); at.Object != nil {
+		return at.Object.Problem(at.Field, message, hint)
+	}
 	return o.Object.Problem(cmp.Or(o.derivedAt, field), message, hint)
 }
 
@@ -90,6 +98,8 @@ type Skip struct {
 	Reason string
 	// OtherCloud means that it is for another cloud or platform, as most of a release's are.
 	OtherCloud bool
+	// Needs is a CA that stays outside the cluster, and without which nothing there can serve it either.
+	Needs *manifests.Ref
 }
 
 // Set is all that the input asks for.
@@ -145,9 +155,6 @@ func Build(objects []*manifests.Object, options Options) *Set {
 		derived := workloads.Derive(b.objects)
 		b.Problems.Add(derived.Problems...)
 		b.Warnings.Add(derived.Warnings...)
-		for _, skip := range derived.Skipped {
-			b.skip(skip.Object, skip.Reason)
-		}
 		b.addCertificates(derived)
 		b.addSecrets()
 		b.addDefinitions()
@@ -237,10 +244,16 @@ func (b *builder) secret(ref manifests.Ref) (*manifests.Object, map[string][]byt
 	if b.data[o] == nil {
 		b.data[o] = manifests.SecretData(b.decodeSecret(o))
 	}
-	if data := b.data[o]; len(data) > 0 {
+	if data := b.data[o]; len(data) > 0 && !isPlaceholder(data) {
 		return o, data
 	}
 	return nil, nil
+}
+
+// isPlaceholder recognises the empty entries that the API server wants in a Secret of type kubernetes.io/tls.
+func isPlaceholder(data map[string][]byte) bool {
+	_, hasKey := data[tls.KeyEntry]
+	return hasKey && inventory.DataSize(data) == 0
 }
 
 func (b *builder) decodeSecret(o *manifests.Object) *corev1.Secret {

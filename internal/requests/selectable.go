@@ -1,8 +1,14 @@
 package requests
 
 import (
+	"cmp"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/credmint/credmint/internal/inventory"
 )
 
 // Selectable is a list of namespaces, indexed so that a selector for each of
@@ -49,4 +55,39 @@ func (s Selectable) Matching(selector string) (names []string) {
 		}
 	}
 	return names
+}
+
+// EveryNamespace is a selector that they all match.
+const EveryNamespace = corev1.LabelMetadataName
+
+// ForBundle is Matching, and also chooses among namespaces whose labels are not known, if the selector goes by names alone.
+func (s Selectable) ForBundle(selector string, presumed []string) []string {
+	names := s.Matching(selector)
+	requirements, _ := labels.ParseToRequirements(selector) // It was checked when it was read.
+	if !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName }) {
+		names = append(names, inventory.Filter(presumed, func(name string) bool {
+			return labels.NewSelector().Add(requirements...).Matches(labels.Set{corev1.LabelMetadataName: name})
+		})...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// PresumedNamespaces lists those that a request's Secret goes in, or that a Bundle selects by name.
+func (s *Set) PresumedNamespaces() []string {
+	names := sets.New[string]()
+	for _, r := range s.Requests {
+		if r.Trust == nil || r.Trust.Bundle == nil {
+			if !r.Placement.Withheld {
+				names.Insert(r.Secret.Namespace)
+			}
+			continue
+		}
+		requirements, _ := labels.ParseToRequirements(r.Placement.Selector)
+		for _, requirement := range requirements {
+			if requirement.Key() == corev1.LabelMetadataName && requirement.Matches(labels.Set{requirement.Key(): cmp.Or(requirement.ValuesUnsorted()...)}) {
+				names.Insert(requirement.ValuesUnsorted()...)
+			}
+		}
+	}
+	return sets.List(names)
 }

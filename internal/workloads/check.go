@@ -15,8 +15,10 @@ import (
 // checker gathers the findings of one call to Check.
 type checker struct {
 	input
-	provided   Provided
-	made       madeSecrets
+	provided Provided
+	made     madeSecrets
+	// promised holds those that count only if the cluster has them.
+	promised   madeSecrets
 	registries registries
 	access     access
 	// usesOpenShift is set when the input holds one of OpenShift's own kinds.
@@ -36,6 +38,7 @@ func newChecker(in input, provided Provided) *checker {
 		input:         in,
 		provided:      provided,
 		made:          madeSecrets{exact: map[manifests.Ref]bool{}},
+		promised:      madeSecrets{exact: map[manifests.Ref]bool{}},
 		registries:    newRegistries(provided),
 		usesOpenShift: slices.ContainsFunc(in.objects, isOpenShiftKind),
 		reported:      map[finding]bool{},
@@ -66,6 +69,9 @@ func (c *checker) needSecret(at Origin, ref manifests.Ref) (Secret, bool) {
 	case c.provided.Withheld[ref] && !c.inCluster(ref):
 		c.report(at, fmt.Sprintf("nothing provides Secret %s: it is a signing CA's, and credmint keeps its key outside the cluster", ref),
 			"to trust the CA, use ca.crt of a certificate that it signs; to hand over its key, mint with --include-ca-keys")
+	case c.promised.has(ref) && !c.madeElsewhere(ref):
+		c.report(at, fmt.Sprintf("the cluster lacks Secret %s, which is left to cert-manager or trust-manager", ref),
+			"check that it is running, and has its issuer; or name an issuer that credmint holds")
 	case !c.madeElsewhere(ref):
 		c.report(at, fmt.Sprintf("nothing provides Secret %s", ref), c.missingSecretHint(ref))
 	}
@@ -115,5 +121,5 @@ func (c *checker) needEntry(at Origin, ref manifests.Ref, entry string) ([]byte,
 
 // mergedInto reports whether an operator adds entries to a Secret of the input.
 func (c *checker) mergedInto(ref manifests.Ref, secret Secret) bool {
-	return !secret.Minted && c.made.has(ref)
+	return !secret.Minted && (c.made.has(ref) || c.promised.has(ref))
 }

@@ -1,8 +1,12 @@
 package workloads
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +34,8 @@ type deriver struct {
 	// supplied holds the Secrets that the input gives or asks for explicitly.
 	supplied     map[manifests.Ref]bool
 	certificates map[manifests.Ref]Origin
+	// annotated holds the index of each certificate that an annotation has asked for.
+	annotated    map[manifests.Ref]int
 	issuers      map[objectKey]Issuer
 	nifiClusters map[*manifests.Object]*nifiPKI
 }
@@ -39,6 +45,7 @@ func newDeriver(in input) *deriver {
 		input:        in,
 		supplied:     map[manifests.Ref]bool{},
 		certificates: map[manifests.Ref]Origin{},
+		annotated:    map[manifests.Ref]int{},
 		issuers:      map[objectKey]Issuer{},
 		nifiClusters: map[*manifests.Object]*nifiPKI{},
 	}
@@ -57,7 +64,7 @@ func newDeriver(in input) *deriver {
 func hasData(secret *manifests.Object) bool {
 	data, _ := manifests.Decode[map[string]string](secret, "data")
 	text, _ := manifests.Decode[map[string]string](secret, "stringData")
-	return len(data)+len(text) > 0
+	return cmp.Or(slices.Collect(maps.Values(data))...)+cmp.Or(slices.Collect(maps.Values(text))...) != ""
 }
 
 func hasEntry(secret *manifests.Object, entry string) bool {
@@ -65,7 +72,7 @@ func hasEntry(secret *manifests.Object, entry string) bool {
 }
 
 func (d *deriver) skip(o *manifests.Object, reason string) {
-	d.Skipped = append(d.Skipped, Skip{o, reason})
+	d.Skipped = append(d.Skipped, Skip{Object: o, Reason: reason})
 }
 
 func (d *deriver) addCertificate(c Certificate) {
@@ -105,7 +112,7 @@ func (d *deriver) annotatedIssuer(o *manifests.Object) (*cmmeta.IssuerReference,
 	}
 	kind, name, _ := strings.Cut(text, "/")
 	if kind != cmapi.IssuerKind && kind != cmapi.ClusterIssuerKind || name == "" || strings.Contains(name, "/") {
-		d.Problems.Add(o.Problem("metadata.annotations["+issuerAnnotation+"]",
+		d.Problems.Add(o.Problem(annotationField(issuerAnnotation),
 			fmt.Sprintf("%q does not name an issuer", text), "write Issuer/NAME or ClusterIssuer/NAME"))
 		return nil, false
 	}
@@ -149,3 +156,20 @@ func (d *deriver) selfSignedCA(issuer Issuer, commonName string) Certificate {
 
 // fitCommonName is only for names that no client matches against a host or an identity.
 func fitCommonName(name string) string { return name[:min(len(name), maxCommonName)] }
+
+func annotationField(key string) string { return "metadata.annotations[" + key + "]" }
+
+// signerFields blames one place for all that is wrong with the signer, however many certificates it signs.
+func signerFields(at Origin) map[string]Origin {
+	return map[string]Origin{"spec.issuerRef": at, "spec.issuerRef.name": at, "spec.issuerRef.kind": at, "spec.duration": at}
+}
+
+var hostCharacters = regexp.MustCompile(`^[\w.-]*$`)
+
+// checkHostPart finds, once, what would spoil every host name that is made with a value.
+func checkHostPart(at Origin, value string) manifests.Problems {
+	if hostCharacters.MatchString(value) {
+		return nil
+	}
+	return manifests.Problems{at.problem(fmt.Sprintf("%.260q cannot be part of a host name", value), "use letters, digits, '-' and '.'; if it is a placeholder, replace it")}
+}

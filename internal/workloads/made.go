@@ -1,7 +1,6 @@
 package workloads
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -51,19 +50,6 @@ var servingCertificate = secretNamedBy(
 
 func openShiftAccountSecrets(_ input, o *manifests.Object) []manifests.Ref {
 	return []manifests.Ref{beside(o, o.Name+"-dockercfg-*")}
-}
-
-func ingressCertificates(_ input, o *manifests.Object) (refs []manifests.Ref) {
-	if cmp.Or(o.Annotations[certManagerGroup+"/issuer"], o.Annotations[certManagerGroup+"/cluster-issuer"]) == "" {
-		return nil
-	}
-	hosts, _ := manifests.Decode[[]struct {
-		SecretName string `json:"secretName"`
-	}](o, "spec.tls")
-	for _, host := range hosts {
-		refs = append(refs, beside(o, host.SecretName))
-	}
-	return refs
 }
 
 func bundleTarget(_ input, o *manifests.Object) []manifests.Ref {

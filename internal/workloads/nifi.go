@@ -47,6 +47,8 @@ type nifiPKI struct {
 	nifiCluster
 	members []nifiIdentity
 	signer  cmmeta.IssuerReference
+	// signerField is where the cluster chooses that.
+	signerField string
 	// derived is the signer when it is not one of the input's.
 	derived *Issuer
 }
@@ -82,12 +84,12 @@ func (d *deriver) addNifiCluster(o *manifests.Object) *nifiPKI {
 			"set create: true, or name the Secret that is to hold the CA"))
 		return nil
 	}
-	pki := &nifiPKI{nifiCluster: cluster, members: cluster.identities(&d.Problems)}
+	pki := &nifiPKI{nifiCluster: cluster, members: cluster.identities(&d.Problems), signerField: nifiSSLField}
 	switch {
 	case annotated != nil:
-		pki.signer = *annotated
+		pki.signer, pki.signerField = *annotated, annotationField(issuerAnnotation)
 	case ssl.Create && ssl.IssuerRef != nil:
-		pki.signer = *ssl.IssuerRef
+		pki.signer, pki.signerField = *ssl.IssuerRef, nifiSSLField+".issuerRef"
 	default:
 		d.addNifiIssuer(pki)
 	}
@@ -174,6 +176,12 @@ func (pki *nifiPKI) certificate(identity nifiIdentity) Certificate {
 	}
 	spec := published.DeepCopy()
 	spec.IssuerRef = pki.signer
+	fields := signerFields(Origin{pki.object, pki.signerField})
+	for _, name := range locate(identity.dnsNames, "spec.dnsNames") {
+		if field := identity.hostFields[name.value]; field != "" {
+			fields[name.field] = Origin{identity.origin.Object, field}
+		}
+	}
 	// The operator's password-only stubs are Opaque, and a Secret's type cannot be changed.
-	return Certificate{Origin: identity.origin, Ref: ref, Spec: *spec, Annotated: pki.object, Opaque: true, FixedEntries: true, Publish: published}
+	return Certificate{Origin: identity.origin, Ref: ref, Spec: *spec, Fields: fields, Annotated: pki.object, Opaque: true, FixedEntries: true, Publish: published}
 }

@@ -3,6 +3,7 @@ package workloads
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,7 +67,9 @@ type nifiIdentity struct {
 	name     string
 	secret   string
 	dnsNames []string
-	jks      bool
+	// hostFields holds the field that gives each of those, where one does.
+	hostFields map[string]string
+	jks        bool
 }
 
 // nifiCluster is a NifiCluster with TLS.
@@ -140,6 +143,10 @@ func (c nifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
 	if c.Service.Template != "" && !nameTemplate.MatchString(c.Service.Template) {
 		problems.Add(c.badNameTemplate(nifiServiceTemplateField, "%s-headless"))
 	}
+	if len(problems) == 0 && c.Service.Template != "" {
+		problems.Add(checkHostPart(Origin{c.object, nifiServiceTemplateField}, c.serviceName())...)
+	}
+	problems.Add(checkHostPart(Origin{c.object, "spec.listenersConfig.clusterDomain"}, c.domain())...)
 	if c.NodeTemplate != nil && !idTemplate.MatchString(*c.NodeTemplate) {
 		problems.Add(c.object.Problem(nifiNodeTemplateField, "must hold exactly one %d, for the node's id, and no other %",
 			"write it like node-%d"))
@@ -147,14 +154,14 @@ func (c nifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
 	return problems
 }
 
-func (c nifiCluster) node(at Origin, id int32, proxyHosts []string) nifiIdentity {
+func (c nifiCluster) node(at Origin, id int32, proxyHosts map[string]string) nifiIdentity {
 	dnsNames := c.nodeDNSNames(id)
 	name := dnsNames[1]
 	if c.NodeTemplate != nil {
 		name = fmt.Sprintf(*c.NodeTemplate, id)
 	}
 	secret := fmt.Sprintf("%s-%d-server-certificate", c.object.Name, id)
-	return nifiIdentity{origin: at, name: name, secret: secret, dnsNames: append(dnsNames, proxyHosts...), jks: true}
+	return nifiIdentity{origin: at, name: name, secret: secret, dnsNames: append(dnsNames, slices.Sorted(maps.Keys(proxyHosts))...), hostFields: proxyHosts, jks: true}
 }
 
 // nodeDNSNames keeps the operator's order, in which the node's full name comes second.
@@ -188,21 +195,20 @@ func (c nifiCluster) serviceName() string {
 
 func (c nifiCluster) domain() string { return cmp.Or(c.Listeners.ClusterDomain, defaultClusterDomain) }
 
-// proxyHosts is the union over all nodes, which the operator gives to each of them.
-func (c nifiCluster) proxyHosts() []string {
-	var hosts []string
-	for _, node := range c.Nodes {
-		addresses := node.Proxy.Properties.Hosts
+// proxyHosts is the union over all nodes, which the operator gives to each of them. It maps each host to the first field that has it.
+func (c nifiCluster) proxyHosts() map[string]string {
+	hosts := map[string]string{}
+	for i, node := range c.Nodes {
+		addresses, parent := node.Proxy.Properties.Hosts, fmt.Sprintf("spec.nodes[%d]", i)
 		if len(addresses) == 0 {
-			addresses = c.Proxy.Properties.Hosts
+			addresses, parent = c.Proxy.Properties.Hosts, "spec"
 		}
-		for _, address := range addresses {
-			host, _, _ := strings.Cut(address, ":")
-			hosts = append(hosts, host)
+		for _, address := range locate(addresses, parent+".readOnlyConfig.nifiProperties.webProxyHosts") {
+			host, _, _ := strings.Cut(address.value, ":")
+			hosts[host] = cmp.Or(hosts[host], address.field)
 		}
 	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+	return hosts
 }
 
 // identityProblem checks a name that is both a common name and the name of a Certificate object.

@@ -29,7 +29,11 @@ func (u nifiUser) wantsCertificate() bool { return u.CreateCert == nil || *u.Cre
 
 // identity goes by the object's name, as the operator does, and not by spec.identity.
 func (u nifiUser) identity(o *manifests.Object) nifiIdentity {
-	return nifiIdentity{origin: Origin{o, "spec"}, name: o.Name, secret: u.SecretName, dnsNames: u.DNSNames, jks: u.IncludeJKS}
+	hostFields := map[string]string{}
+	for _, name := range locate(u.DNSNames, "spec.dnsNames") {
+		hostFields[name.value] = name.field
+	}
+	return nifiIdentity{origin: Origin{o, "spec"}, name: o.Name, secret: u.SecretName, dnsNames: u.DNSNames, hostFields: hostFields, jks: u.IncludeJKS}
 }
 
 func deriveNifiUser(d *deriver, o *manifests.Object) {

@@ -14,6 +14,8 @@ type handler struct {
 	check func(*checker, *manifests.Object)
 	// makes lists the Secrets that its operator writes unaided, as patterns for path.Match.
 	makes func(input, *manifests.Object) []manifests.Ref
+	// byCertManager means that cert-manager or trust-manager would write those, and neither need be running.
+	byCertManager bool
 }
 
 // handlers is where a further operator goes: a row here, and a file of its own.
@@ -28,27 +30,33 @@ var handlers = map[schema.GroupKind]handler{
 	{Group: "k8ssandra.io", Kind: "K8ssandraCluster"}:              {check: checkK8ssandra, makes: k8ssandraSecrets},
 	{Group: "cassandra.datastax.com", Kind: "CassandraDatacenter"}: {check: checkDatacenter, makes: datacenterSecrets},
 
-	{Kind: "Pod"}:                        {check: checkPodAt("spec")},
-	{Group: "apps", Kind: "Deployment"}:  {check: checkPodAt(templateSpec)},
-	{Group: "apps", Kind: "StatefulSet"}: {check: checkPodAt(templateSpec)},
-	{Group: "apps", Kind: "DaemonSet"}:   {check: checkPodAt(templateSpec)},
-	{Group: "apps", Kind: "ReplicaSet"}:  {check: checkPodAt(templateSpec)},
-	{Group: "batch", Kind: "Job"}:        {check: checkPodAt(templateSpec)},
-	{Group: "batch", Kind: "CronJob"}:    {check: checkPodAt("spec.jobTemplate." + templateSpec)},
+	{Kind: "Pod"}:                        runningPodsAt("spec"),
+	{Group: "apps", Kind: "Deployment"}:  runningPodsAt(templateSpec),
+	{Group: "apps", Kind: "StatefulSet"}: runningPodsAt(templateSpec),
+	{Group: "apps", Kind: "DaemonSet"}:   runningPodsAt(templateSpec),
+	{Group: "apps", Kind: "ReplicaSet"}:  runningPodsAt(templateSpec),
+	{Group: "batch", Kind: "Job"}:        runningPodsAt(templateSpec),
+	{Group: "batch", Kind: "CronJob"}:    runningPodsAt("spec.jobTemplate." + templateSpec),
 
-	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: {check: checkPodAt(templateSpec)},
+	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: runningPodsAt(templateSpec),
 	// OpenShift 3 had it in the core group, and oc still accepts that.
-	{Kind: "DeploymentConfig"}: {check: checkPodAt(templateSpec)},
+	{Kind: "DeploymentConfig"}: runningPodsAt(templateSpec),
 
 	{Group: "operator.openshift.io", Kind: "IngressController"}: {check: checkIngressController},
 	{Group: "config.openshift.io", Kind: "APIServer"}:           {check: checkAPIServer},
 
-	certificateKind:    {makes: secretNamedBy("spec.secretName")},
 	serviceAccountKind: {makes: openShiftAccountSecrets},
 	{Kind: "Service"}:  {makes: servingCertificate},
 
-	{Group: "networking.k8s.io", Kind: "Ingress"}:                       {makes: ingressCertificates},
-	{Group: "trust.cert-manager.io", Kind: "Bundle"}:                    {makes: bundleTarget},
+	certificateKind: {makes: secretNamedBy("spec.secretName"), byCertManager: true},
+	{Group: certManagerGroup, Kind: "CertificateRequest"}:     {derive: skipCertificateRequest},
+	{Group: "networking.k8s.io", Kind: "Ingress"}:             askingByAnnotation(ingressBlocks),
+	{Group: "gateway.networking.k8s.io", Kind: "Gateway"}:     askingByAnnotation(listenerBlocks),
+	{Group: "gateway.networking.k8s.io", Kind: "ListenerSet"}: askingByAnnotation(listenerBlocks),
+	{Group: "route.openshift.io", Kind: "Route"}:              {derive: skipRoute},
+	{Group: "trust.cert-manager.io", Kind: "Bundle"}:          {makes: bundleTarget, byCertManager: true},
+	{Group: "trust-manager.io", Kind: "ClusterBundle"}:        {derive: skipClusterBundle},
+
 	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              {makes: secretNamedBy("spec.target.name", "metadata.name")},
 	{Group: "bitnami.com", Kind: "SealedSecret"}:                        {makes: secretNamedBy("metadata.name")},
 	{Group: "cloudcredential.openshift.io", Kind: "CredentialsRequest"}: {makes: cloudCredentials},
@@ -71,8 +79,12 @@ func Derive(objects []*manifests.Object) Derived {
 func Check(objects []*manifests.Object, provided Provided) manifests.Problems {
 	c := newChecker(newInput(objects), provided)
 	for _, o := range c.objects {
-		if makes := handlers[kindOf(o)].makes; makes != nil {
-			c.made.add(makes(c.input, o))
+		switch h := handlers[kindOf(o)]; {
+		case h.makes == nil || provided.NotServed[o]:
+		case h.byCertManager && provided.InCluster != nil:
+			c.promised.add(h.makes(c.input, o))
+		default:
+			c.made.add(h.makes(c.input, o))
 		}
 	}
 	for _, o := range c.objects {

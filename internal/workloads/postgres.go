@@ -100,17 +100,24 @@ func derivePostgres(d *deriver, o *manifests.Object) {
 		d.skip(o, postgresSecretField+" is empty, so Spilo signs a certificate of its own")
 		return
 	}
-	at := Origin{o, postgresSecretField}
+	domain, domainAt := d.postgresSettingAt("cluster_domain")
+	if problems := checkHostPart(domainAt, domain); problems != nil {
+		d.Problems.Add(problems...)
+		return
+	}
+	at, fields := Origin{o, postgresSecretField}, signerFields(Origin{o, annotationField(issuerAnnotation)})
 	if signer == nil {
 		issuer := ownIssuer(at, cmapi.IssuerKind, o.Name+"-ca")
-		d.addCertificate(d.selfSignedCA(issuer, issuer.CA.Name+"."+o.Namespace))
+		ca := d.selfSignedCA(issuer, issuer.CA.Name+"."+o.Namespace)
+		ca.NoObject = true
+		d.addCertificate(ca)
 		d.addIssuer(issuer)
-		signer = new(issuer.reference())
+		signer, fields = new(issuer.reference()), nil
 	}
-	server := Certificate{Origin: at, Ref: beside(o, spec.TLS.SecretName), Annotated: o, Spec: cmapi.CertificateSpec{
+	server := Certificate{Origin: at, Ref: beside(o, spec.TLS.SecretName), Annotated: o, Fields: fields, NoObject: true, Spec: cmapi.CertificateSpec{
 		SecretName: spec.TLS.SecretName,
 		CommonName: fitCommonName(o.Name),
-		DNSNames:   spec.dnsNames(o, cmp.Or(d.postgresSetting("cluster_domain"), defaultClusterDomain)),
+		DNSNames:   spec.dnsNames(o, cmp.Or(domain, defaultClusterDomain)),
 		Usages:     []cmapi.KeyUsage{cmapi.UsageDigitalSignature, cmapi.UsageKeyEncipherment, cmapi.UsageServerAuth, cmapi.UsageClientAuth},
 		IssuerRef:  *signer,
 	}}
@@ -191,15 +198,20 @@ func (c *Certificate) rename(standard, entry string) {
 
 // postgresSetting is one of the operator's Kubernetes settings, or "" if the input does not give it.
 func (in input) postgresSetting(name string) string {
+	value, _ := in.postgresSettingAt(name)
+	return value
+}
+
+func (in input) postgresSettingAt(name string) (string, Origin) {
 	for _, o := range in.byKind[postgresSettingsKind] {
-		if value := o.Text("configuration.kubernetes." + name); value != "" {
-			return value
+		if field := "configuration.kubernetes." + name; o.Text(field) != "" {
+			return o.Text(field), Origin{o, field}
 		}
 	}
 	for _, o := range in.byKind[configMapKind] {
-		if o.Name == "postgres-operator" && o.Has("data."+name) {
-			return o.Text("data." + name)
+		if field := "data." + name; o.Name == "postgres-operator" && o.Has(field) {
+			return o.Text(field), Origin{o, field}
 		}
 	}
-	return ""
+	return "", Origin{}
 }

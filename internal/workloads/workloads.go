@@ -4,6 +4,7 @@ package workloads
 
 import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -19,6 +20,13 @@ type Certificate struct {
 	Origin Origin
 	Ref    manifests.Ref
 	Spec   cmapi.CertificateSpec
+	// Fields holds the places that single fields of Spec come from, such as spec.dnsNames[2]. Origin stands for the others.
+	Fields map[string]Origin
+	// ByAnnotation means that it asks cert-manager, so credmint steps in only where it holds the issuer's key. Flaws count only then.
+	ByAnnotation bool
+	Flaws        manifests.Problems
+	// NoObject means that no Certificate in the cluster will ever stand for it.
+	NoObject bool
 	// Annotated is the object whose credmint.io/extra-trust applies, or nil.
 	Annotated *manifests.Object
 	// Opaque makes the Secret's type Opaque instead of kubernetes.io/tls.
@@ -53,6 +61,8 @@ type Issuer struct {
 type Skip struct {
 	Object *manifests.Object
 	Reason string
+	// Issuer is the one that it wants a running cert-manager to sign with, if any.
+	Issuer cmmeta.IssuerReference
 }
 
 // Derived is all that the operators' resources ask for. An explicit Certificate,
@@ -81,6 +91,8 @@ type Provided struct {
 	PullSecrets map[manifests.Ref][]string
 	// Withheld holds the CAs whose Secrets stay outside the cluster.
 	Withheld map[manifests.Ref]bool
+	// NotServed holds the objects that neither cert-manager nor trust-manager can be counted on for.
+	NotServed map[*manifests.Object]bool
 	// InCluster, when there is a cluster to ask, reports whether it has a Secret.
 	InCluster func(manifests.Ref) bool
 }

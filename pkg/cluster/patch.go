@@ -65,7 +65,7 @@ func (c *Client) EditPullSecrets(ctx context.Context, id ID, add, remove []strin
 	})
 }
 
-// RemoveEntries deletes entries from a Secret. Server-side apply leaves those
+// RemoveEntries deletes entries from a Secret or a ConfigMap. Server-side apply leaves those
 // that another manager, such as the installer, wrote first.
 //
 // Deprecated: It is for credmint's own use. Use client-go.
@@ -74,7 +74,11 @@ func (c *Client) RemoveEntries(ctx context.Context, id ID, entries []string) err
 	for _, entry := range entries {
 		removed[entry] = nil
 	}
-	return MergePatch(ctx, c, id, map[string]map[string]*string{"data": removed})
+	patch := map[string]map[string]*string{"data": removed}
+	if id.Kind == "ConfigMap" {
+		patch["binaryData"] = removed
+	}
+	return MergePatch(ctx, c, id, patch)
 }
 
 // RemoveAnnotation deletes an annotation, whoever wrote it.

@@ -83,7 +83,7 @@ func AsWorkload(object *unstructured.Unstructured) (Workload, error) {
 	}
 	for _, use := range podspec.Uses(spec.Template.Spec) {
 		if use.Way != podspec.Login {
-			workload.Secrets = append(workload.Secrets, use.Secret)
+			workload.Secrets = append(workload.Secrets, use.Name)
 		}
 	}
 	return workload, nil

@@ -70,3 +70,10 @@ func lastWrite(writers []metav1.ManagedFieldsEntry, entries []string) (last time
 	}
 	return last
 }
+
+// HasWritten reports whether credmint still manages any field of an object.
+//
+// Deprecated: It is for credmint's own use. Use client-go.
+func HasWritten(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(writer metav1.ManagedFieldsEntry) bool { return writer.Manager == fieldManager })
+}

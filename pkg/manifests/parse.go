@@ -16,7 +16,10 @@ import (
 const templateHint = "render the template first (helm template, kustomize build, envsubst) and pass the result"
 
 // clusterScoped holds the kinds of interest whose metadata.namespace means nothing.
-var clusterScoped = []string{"Namespace", "ClusterIssuer", "ClusterRole", "ClusterRoleBinding", "RBACDefinition", "FeatureGate", "Bundle"}
+var clusterScoped = []string{
+	"Namespace", "ClusterIssuer", "ClusterRole", "ClusterRoleBinding", "RBACDefinition", "FeatureGate", "Bundle", "ClusterBundle",
+	"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "CustomResourceDefinition", "APIService",
+}
 
 // Input collects objects, and the problems met while reading them.
 type Input struct {

@@ -100,6 +100,7 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 		return plan{}, err
 	}
 	r.warnings.Add(pki.WarnOfWithheldKeys(inv)...)
+	r.warnings.Add(pki.HandoverHazards(inv.Records, requested.Origins)...)
 	r.noteSources(reading, inv)
 	u := &update{
 		run: r.run, kind: state.UnfinishedRun, isMint: true, inventory: inv,
@@ -125,7 +126,8 @@ func (r minting) place(
 		return placed, inv, problems, nil
 	}
 	in := placement.Input{
-		Rules: reading.Rules, Described: reading.Namespaces, Provided: reading.ProvidedNamespaces(r.folder, inv.Install.Settings), Origins: origins,
+		Rules: reading.Rules, Described: reading.Namespaces, Presumed: reading.PresumedNamespaces(),
+		Provided: reading.ProvidedNamespaces(r.folder, inv.Install.Settings), Origins: origins,
 	}
 	if r.Cluster != nil && reading.Selects() {
 		if in.Live, err = r.clusters().namespaces(ctx); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/cabundle"
 	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/history"
@@ -24,6 +25,8 @@ type nextSteps struct {
 	Options
 	// first means that there was no state before this run, and resumed that the last run was cut short.
 	first, resumed bool
+	// beginsSealing means that the run has changed how the Secrets are written.
+	beginsSealing bool
 	// inInstaller means that the output folder is one that openshift-install has made manifests in.
 	inInstaller bool
 	// others lists the remembered clusters that the run has not reached.
@@ -32,7 +35,7 @@ type nextSteps struct {
 
 func (r *run) nextSteps() nextSteps {
 	return nextSteps{
-		result: &r.result, Options: r.Options, others: r.clusters().others(),
+		result: &r.result, Options: r.Options, others: r.clusters().others(), beginsSealing: r.saved.Install.Sealing != r.latest.Install.Sealing,
 		first: !r.store.Existed(), resumed: r.saved.Install.Unfinished != "", inInstaller: input.IsInstallerFolder(r.OutputDir),
 	}
 }
@@ -43,6 +46,12 @@ func (r *result) lists(matches func(change.Change) bool) bool {
 
 func (r *result) changedSecrets() bool {
 	return r.applied && r.lists(func(c change.Change) bool { return c.NewContent })
+}
+
+func (r *result) changedPatches() bool {
+	return r.applied && r.lists(func(c change.Change) bool {
+		return c.Subject == change.File && c.Action == change.Update && output.IsPatch(c.Ref.Name)
+	})
 }
 
 func (r nextSteps) hasSandboxKeys() bool {
@@ -67,8 +76,10 @@ func (r nextSteps) adviseAfterUpdate() {
 	}
 	r.adviseOfCSRs()
 	r.adviseOfClusterTrust()
-	folder := filepath.Join(r.OutputDir, output.ManifestsFolder)
+	folder := filepath.Join(r.OutputDir, output.MainFolder(r.latest.Install))
 	switch {
+	case r.latest.Install.Sealing != "":
+		r.adviseOfSealed(folder)
 	case r.Cluster != nil || r.Stream != nil:
 	case r.first && r.hasSandboxKeys():
 		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
@@ -76,11 +87,14 @@ func (r nextSteps) adviseAfterUpdate() {
 		r.advise("Run openshift-install create cluster in " + r.OutputDir + ".")
 	case r.changedSecrets() && r.first:
 		r.advise("Put the files of "+folder+" in the installer's manifests folder after openshift-install create manifests, or run", advice.Apply())
-	case r.changedSecrets() || r.changes.HasWork(change.Object):
+	case r.changedSecrets() || r.changedPatches() || r.changes.HasWork(change.Object):
 		r.adviseToApply("Deliver the changes")
 	}
 	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action.IsWork() && openshift.IsEndpoint(c.Kind) }) {
 		r.adviseToApply("Once the cluster is up, have it serve its own certificates")
+	}
+	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Create && cabundle.Group(c.Kind) != "" }) {
+		r.adviseToApply("The API server needs the caBundles in patches/. Add those to your kustomization or, once their objects are in the cluster, set them")
 	}
 	if r.first {
 		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
@@ -90,6 +104,15 @@ func (r nextSteps) adviseAfterUpdate() {
 	}
 	r.adviseOfOtherClusters()
 	r.adviseOfUnfinishedRotations()
+}
+
+func (r nextSteps) adviseOfSealed(folder string) {
+	if r.Stream == nil && r.changes.HasWork(change.File) {
+		r.advise("Commit the changed files: " + folder + string(filepath.Separator) + " holds no clear Secret.")
+	}
+	if r.beginsSealing && !r.first && r.Cluster == nil && r.latest.Install.Sealing == state.SealedSecrets {
+		r.adviseToApply("A SealedSecret takes over a Secret that is in the cluster already only once that is annotated, so do that first")
+	}
 }
 
 func (r nextSteps) adviseOfCSRs() {
@@ -151,6 +174,9 @@ func (r nextSteps) adviseOfUnrequested() {
 func (r nextSteps) adviseAfterRetire(pruned bool) {
 	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
+	}
+	if r.changedPatches() && r.Cluster == nil {
+		r.adviseToApply("Deliver the caBundles in patches/")
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
 	hasCertificates := len(r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil })) > 0

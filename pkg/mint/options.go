@@ -53,6 +53,10 @@ type Options struct {
 
 	// Stream, when set, gets the manifests in place of the manifests folder.
 	Stream io.Writer
+	// SealCert, the file of a sealed-secrets controller's certificate, or SOPS has the Secrets encrypted, and written to sealed/.
+	// From then on a run that changes a Secret needs one of the two. A false SOPS goes back to clear files.
+	SealCert string
+	SOPS     *bool
 	// Confirm is shown the plan of Retire, RevokeCredentials or Destroy, as a dry run would report it. An error stops the command.
 	Confirm func(*Report) error
 	// Progress may be called from several goroutines.

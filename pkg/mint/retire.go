@@ -28,12 +28,15 @@ type retirement struct {
 	certificates pki.Plan
 	pruned       prune.Plan
 	proof        delivery.Proof
+	// replacedSecrets names the credentials whose earlier values end.
+	replacedSecrets []manifests.Ref
 	// forgotten lists the clusters that the user has declared gone.
 	forgotten change.List
 	// These take the pruned objects out of the cluster and the output folder.
 	clusterRemoval delivery.Removal
 	fileRemoval    output.Plan
 	// These hand out the Secrets that no longer trust a retired key.
+	sealing output.Sealing
 	files   output.Plan
 	cluster delivery.Plan
 }
@@ -164,6 +167,7 @@ func (r *retirement) proveUnused(ctx context.Context, prunes bool) (delivery.Pro
 		return delivery.Proof{}, err
 	}
 	among := r.saved.Records.Among(r.Only)
+	r.replacedSecrets = inventory.Refs(replaced)
 	claim := &delivery.Claim{Replaced: replaced, Purpose: "be replaced", Ends: inventory.Refs(among.Where(func(record *state.Record) bool {
 		return r.pruned.Records[record.Secret] || pki.HasPreviousKey(record) || r.intent(prunes).LosesKeys(record)
 	}))}
@@ -205,14 +209,16 @@ func (r *retirement) replaced() ([]*state.Record, error) {
 }
 
 func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, contents *output.Contents) (err error) {
+	if r.sealer != nil && r.sealer.Method() != inv.Install.Sealing {
+		return problem.Usage("retire cannot change how this install's Secrets are written", "pass that flag to", advice.Rotate())
+	}
 	preview := inv.Clone()
 	r.certificates.Preview(preview)
 	r.pruned.Preview(preview)
 	r.fileRemoval = output.NewRemoval(contents, preview)
-	if r.files, err = output.NewPlan(contents, preview, output.ExistingOrChanged); err != nil {
+	if r.sealing, r.files, err = r.planFiles(ctx, contents, preview, output.ExistingOrChanged); err != nil {
 		return err
 	}
-	r.warnings.Add(r.files.Warnings...)
 	if r.Cluster == nil {
 		if len(r.pruned.Secrets)+len(r.pruned.Objects) > 0 {
 			r.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
@@ -233,10 +239,17 @@ func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, c
 	options, generation, resumed := r.deliveryOptions(), inv.NextGeneration(), inv.Install.Unfinished != ""
 	options.Only = func(record *state.Record) bool {
 		// Nothing records which Secrets a retire that was cut short had repackaged.
-		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil)
+		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil) || r.narrowsCABundle(record.Secret)
 	}
 	r.cluster, err = r.clusters().planDelivery(ctx, inv, preview, options)
 	return err
+}
+
+// narrowsCABundle reports whether a certificate's caBundles lose a CA, which they may while its own Secret stays as it is.
+func (r *retirement) narrowsCABundle(secret manifests.Ref) bool {
+	return slices.Contains(r.replacedSecrets, secret) && slices.ContainsFunc(r.saved.Catalog.Objects, func(o state.Object) bool {
+		return o.InjectedFrom != nil && *o.InjectedFrom == secret
+	})
 }
 
 func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
@@ -251,7 +264,7 @@ func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
 		return errors.Join(partErr, err)
 	}
 	partErr = errors.Join(partErr, r.applyPruning(ctx, journal))
-	if err := cmp.Or(context.Cause(ctx), journal.Sync()); err != nil || journal.Unsaved() {
+	if err := cmp.Or(context.Cause(ctx), r.sealing.Apply(ctx, journal), journal.Sync()); err != nil || journal.Unsaved() {
 		return errors.Join(partErr, err)
 	}
 	if err := r.files.Write(ctx, journal); err != nil {

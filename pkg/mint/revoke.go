@@ -103,7 +103,7 @@ func (r *revocation) planCertificates() (secrets []manifests.Ref, _ error) {
 	for _, record := range leaked {
 		r.warnings.Add(pki.WarnOfLeaked(r.saved.Records, record, r.now)...)
 		// A certificate that signs itself is also in the Secrets that trust it.
-		if secrets = append(secrets, record.Secret); record.TLS.Current.IsSelfSigned() {
+		if secrets = append(secrets, record.Secret); record.TLS.Current.IsSelfSigned() || len(record.TLS.Former) > 0 {
 			secrets = append(secrets, inventory.Refs(pki.Dependents(r.saved.Records, record.Secret))...)
 		}
 	}

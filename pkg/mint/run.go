@@ -19,6 +19,7 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/seal"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -32,6 +33,8 @@ type run struct {
 	saved  *inventory.Inventory
 	folder *output.Folder
 	iam    *iam.Session
+	// sealer is nil if the run names none.
+	sealer seal.Sealer
 	// entry is what planning has to say in the run's entry of the history.
 	entry state.Run
 	result
@@ -135,7 +138,7 @@ func newRun(o Options, store *state.Store) (*run, error) {
 	r.iam.Endpoints.Public = o.PublicEndpoints
 	configured, problems := input.ReadEndpoints(o.InstallConfig)
 	r.useEndpoints(configured)
-	return r, problems.Err()
+	return r, slices.Concat(problems, r.chooseSealer()).Err()
 }
 
 func (r *run) useEndpoints(configured input.Endpoints) {
@@ -189,6 +192,8 @@ func (r *run) readOutput(ctx context.Context, comparison output.Comparison, plan
 	if err != nil {
 		return nil, err
 	}
+	planned = new(*planned)
+	r.rememberSealing(&planned.Install)
 	return contents, contents.Check(planned, adopt)
 }
 

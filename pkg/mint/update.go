@@ -29,6 +29,7 @@ type update struct {
 	savedOnly    change.List
 	certificates pki.Plan
 	keys         iam.Plan
+	sealing      output.Sealing
 	files        output.Plan
 	cluster      delivery.Plan
 }
@@ -51,6 +52,7 @@ func (r *run) finishUpdate(ctx context.Context, p plan) error {
 // planOutput completes an update with the files and the cluster's objects that its new keys and certificates will change.
 // contents is nil for a run that writes no file.
 func (u *update) planOutput(ctx context.Context, contents *output.Contents, options delivery.Options) (_ plan, err error) {
+	u.rememberSealing(&u.inventory.Install)
 	preview := u.inventory.Clone()
 	u.certificates.Preview(preview)
 	u.keys.Preview(preview)
@@ -59,14 +61,13 @@ func (u *update) planOutput(ctx context.Context, contents *output.Contents, opti
 		if u.Stream != nil {
 			scope = output.AllButManifests
 		}
-		if u.files, err = output.NewPlan(contents, preview, scope); err != nil {
+		if u.sealing, u.files, err = u.planFiles(ctx, contents, preview, scope); err != nil {
 			return plan{}, err
 		}
 	}
 	if u.cluster, err = u.clusters().planDelivery(ctx, u.inventory, preview, options); err != nil {
 		return plan{}, err
 	}
-	u.warnings.Add(u.files.Warnings...)
 	changes := slices.Concat(u.stateChanges(), u.files.Changes(), u.cluster.Changes())
 	for i, c := range changes {
 		if c.NewContent && !u.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
@@ -127,6 +128,9 @@ func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (clo
 		return nil, context.Cause(ctx)
 	case err != nil || journal.Unsaved():
 		return nil, errors.Join(cloudErr, err)
+	}
+	if err := u.sealing.Apply(ctx, journal); err != nil {
+		return cloudErr, err
 	}
 	if err := journal.Commit(ctx); err != nil {
 		return cloudErr, err

@@ -32,7 +32,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		} else if r.saved.Install.Unfinished != "" {
 			r.findings.Add(problem.New("the last run was cut short", "run it again"))
 		}
-		r.findings.Add(outdatedRecords(r.saved)...)
+		r.findings.Add(slices.Concat(outdatedRecords(r.saved), pki.HandoverHazards(r.saved.Records, nil))...)
 		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
 		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
 		ofKeys, keysErr := iam.Verify(ctx, r.iam, r.saved)

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Catalog is the objects other than Secrets, and the rules that they follow from.
@@ -25,6 +27,16 @@ type Rules struct {
 	InputNamespaces []corev1.Namespace      `json:"inputNamespaces,omitempty"`
 	// AfterInstall holds whole objects that need a CRD.
 	AfterInstall []json.RawMessage `json:"afterInstall,omitempty"`
+	Injections   []Injection       `json:"injections,omitempty"`
+}
+
+// Injection is a webhook configuration, CRD or APIService whose caBundle is to hold what a certificate's clients must trust.
+type Injection struct {
+	APIVersion string        `json:"apiVersion"`
+	Kind       string        `json:"kind"`
+	Name       string        `json:"name"`
+	Webhooks   []string      `json:"webhooks,omitempty"`
+	From       manifests.Ref `json:"from"`
 }
 
 // Binding is a RoleBinding in one namespace, in each that a selector matches,
@@ -50,6 +62,8 @@ type Object struct {
 	Orphaned     bool `json:"orphaned,omitempty"`
 	// Patch puts it in patches/. The object is someone else's, and Body has only its identity and the field that credmint sets.
 	Patch bool `json:"patch,omitempty"`
+	// InjectedFrom is the certificate whose CAs fill a patch's caBundle, which is empty in Body.
+	InjectedFrom *manifests.Ref `json:"injectedFrom,omitempty"`
 	// Shared means that others have a stake in it, so credmint never deletes it from a cluster.
 	Shared bool `json:"shared,omitempty"`
 	// Attached lists the pull secrets that credmint adds to a ServiceAccount, and Detached those that it no longer should.

@@ -21,6 +21,8 @@ type Install struct {
 	Account  string `json:"account,omitempty"`
 	// Recipients are likewise only compared. They never say who receives a secret.
 	Recipients []string `json:"recipients,omitempty"`
+	// Sealing is how the Secrets' files are encrypted. The key to do that with comes from each run.
+	Sealing Sealing `json:"sealing,omitempty"`
 	// Generation counts the runs that changed a record.
 	Generation int `json:"generation"`
 	// Unfinished is set while the manifests may lag behind the records.
@@ -36,6 +38,15 @@ type Install struct {
 	Settings Settings          `json:"settings"`
 	Release  *Release          `json:"release,omitempty"`
 }
+
+// Sealing is a way to encrypt a Secret's file. The zero value leaves it in clear.
+type Sealing string
+
+// The ways to seal.
+const (
+	SealedSecrets Sealing = "sealed-secrets"
+	SOPS          Sealing = "sops"
+)
 
 // Unfinished says what kind of run was cut short.
 type Unfinished string

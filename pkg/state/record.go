@@ -97,6 +97,8 @@ type Placement struct {
 	Serves Endpoint `json:"serves,omitempty"`
 	// Withdrawn means that its request no longer says so. The cluster may go on serving it.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Declared means that the input has the Secret with no data, so an empty one in the cluster may be filled.
+	Declared bool `json:"declared,omitempty"`
 }
 
 // Endpoint is a part of OpenShift that can be given a certificate.
@@ -113,6 +115,15 @@ type Copy struct {
 	Namespace string `json:"namespace"`
 	File      string `json:"file"`
 	Orphaned  bool   `json:"orphaned,omitempty"`
+	Sealed    Sealed `json:"sealed,omitzero"`
+}
+
+// Sealed is a Secret's file under sealed/. It is kept because sealing the same Secret again gives other bytes.
+type Sealed struct {
+	// Of is the generation and revision of the content, and Key a digest of the keys that open it.
+	Of   string `json:"of"`
+	Key  string `json:"key"`
+	Text string `json:"text"`
 }
 
 // IBM is a service ID with its policies and keys.

@@ -28,6 +28,8 @@ type TLS struct {
 	Earlier []Issued `json:"earlier,omitempty"`
 	// UnlistedUntil is how long others may be valid, since format 1 did not keep them.
 	UnlistedUntil time.Time `json:"unlistedUntil,omitzero"`
+	// Former lists the roots that its earlier certificates led to, which a caBundle or a Bundle trusts until retire.
+	Former tls.Certificates `json:"former,omitempty"`
 	// Revoked is the entries of a CA's revocation lists.
 	Revoked []Issued `json:"revoked,omitempty"`
 }
@@ -72,6 +74,8 @@ type Request struct {
 	Signer Signer         `json:"signer,omitzero"`
 	// KeepsCRL means that a CA signs revocation lists.
 	KeepsCRL bool `json:"keepsCRL,omitempty"`
+	// Derived means that its CA is handed over, and that no Certificate in the cluster stands for it.
+	Derived bool `json:"derived,omitempty"`
 	// Supplied is the chain of a CA that the input holds.
 	Supplied tls.Certificates `json:"supplied,omitempty"`
 	// Signs means that an Issuer signs with it.
@@ -111,8 +115,28 @@ func (v *Version) IsSelfSigned() bool {
 
 // Trust is a Secret that holds what a certificate trusts, for consumers that want it apart.
 type Trust struct {
-	Of    manifests.Ref `json:"of"`
+	// Of is zero for a Bundle.
+	Of    manifests.Ref `json:"of,omitzero"`
 	Entry string        `json:"entry"`
 	// KeyEntry, when set, holds the CA's key if that is handed over.
-	KeyEntry string `json:"keyEntry,omitempty"`
+	KeyEntry string  `json:"keyEntry,omitempty"`
+	Bundle   *Bundle `json:"bundle,omitempty"`
+}
+
+// Bundle is one target of a trust-manager Bundle. Its record has the target's kind in place of a namespace, as in ConfigMap/roots.
+type Bundle struct {
+	Sources Anchors `json:"sources"`
+	Shape   Shape   `json:"shape,omitzero"`
+	// JKSEntry and PKCS12Entry, when set, hold the same CAs as truststores.
+	JKSEntry      string `json:"jksEntry,omitempty"`
+	PKCS12Entry   string `json:"pkcs12Entry,omitempty"`
+	PKCS12Profile string `json:"pkcs12Profile,omitempty"`
+}
+
+// Sources names the certificates whose CAs it holds.
+func (t *Trust) Sources() []manifests.Ref {
+	if t.Bundle != nil {
+		return t.Bundle.Sources.Of
+	}
+	return []manifests.Ref{t.Of}
 }

@@ -83,6 +83,9 @@ func (c Certificates) With(others ...*x509.Certificate) Certificates {
 	return all
 }
 
+// HasAll reports whether it holds each of the others, in any order.
+func (c Certificates) HasAll(others Certificates) bool { return len(c.With(others...)) == len(c) }
+
 // Top is the last certificate of a chain: its root, or the highest issuer known.
 func (c Certificates) Top() *x509.Certificate { return c[len(c)-1] }
 

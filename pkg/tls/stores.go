@@ -46,15 +46,6 @@ func (p Packaging) stores(passwords Passwords) []storeFormat {
 	return formats
 }
 
-// trustAlias gives each CA an alias of its own: during a rollover two share a
-// subject, and Java keeps only one entry per alias.
-func trustAlias(i int) string {
-	if i == 0 {
-		return "ca"
-	}
-	return fmt.Sprintf("ca-%d", i)
-}
-
 type jksCodec struct{ alias, password string }
 
 func jksCertificate(certificate *x509.Certificate) keystore.Certificate {
@@ -62,12 +53,10 @@ func jksCertificate(certificate *x509.Certificate) keystore.Certificate {
 }
 
 func (j jksCodec) write(c Contents) (keys, trust []byte, err error) {
-	store, created := keystore.New(keystore.WithOrderedAliases()), c.Chain[0].NotBefore
-	for i, ca := range c.Trusted {
-		entry := keystore.TrustedCertificateEntry{CreationTime: created, Certificate: jksCertificate(ca)}
-		if err := store.SetTrustedCertificateEntry(trustAlias(i), entry); err != nil {
-			return nil, nil, err
-		}
+	created := c.Chain[0].NotBefore
+	store, err := jksTrusting(c.Trusted, created)
+	if err != nil {
+		return nil, nil, err
 	}
 	var withKey, withoutKey bytes.Buffer
 	if err := store.Store(&withoutKey, []byte(j.password)); err != nil {
@@ -133,11 +122,7 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	entries := make([]pkcs12.TrustStoreEntry, len(c.Trusted))
-	for i, ca := range c.Trusted {
-		entries[i] = pkcs12.TrustStoreEntry{Cert: ca, FriendlyName: trustAlias(i)}
-	}
-	trust, err = encoder.EncodeTrustStoreEntries(entries, p.password)
+	trust, err = encoder.EncodeTrustStoreEntries(pkcs12Trusting(c.Trusted), p.password)
 	return keys, trust, err
 }
 

@@ -244,4 +244,28 @@ func nifiReplacesItsStubs(t *testing.T, c cluster) {
 
 	c.kubectl(`patch -n flow secret/c-controller -p {"stringData":{"keystore.p12":"seventh"}}`)
 	finds(w, []string{c.flag}, "also has keystore.p12")
+
+	// NiFiKop takes credmint's annotations off the Certificates.
+	c.kubectl("annotate -n flow certificate/c-controller credmint.io/install-id-")
+	mint(w, clitest.CA("flow/other", "")).Exits(0)
+	w.Must("retire", "--prune", "--yes", c.flag)
+	same(t, "the Certificate stays", c.has("flow", "certificate/c-controller"), false)
+}
+
+func TestADerivedRequestsFlawIsBlamedOnceOnItsOwnField(t *testing.T) {
+	t.Parallel()
+	const head = "apiVersion: nifi.konpyutaika.com/v1\nkind: NifiCluster\nmetadata: {name: flow}\nspec:\n  nodes: [{id: 0}, {id: 1}]\n"
+	const ssl = "  listenersConfig: {sslSecrets: {create: true}}\n"
+	for field, input := range map[string]string{
+		"spec.readOnlyConfig.nifiProperties.webProxyHosts[1]": head + ssl + "  readOnlyConfig: {nifiProperties: {webProxyHosts: [a.test, '<host>:8443']}}",
+		"spec.service.serviceTemplate":                        head + ssl + "  service: {serviceTemplate: '%s <suffix>'}",
+		"spec.listenersConfig.clusterDomain":                  head + "  listenersConfig: {clusterDomain: <domain>, sslSecrets: {create: true, issuerRef: {name: a, group: b}}}",
+		"spec.listenersConfig.sslSecrets.issuerRef":           head + "  listenersConfig: {sslSecrets: {create: true, issuerRef: {name: typo}}}",
+		"data.cluster_domain": "{apiVersion: v1, kind: ConfigMap, metadata: {name: postgres-operator}, data: {cluster_domain: <domain>}}\n---\n" +
+			"{apiVersion: acid.zalan.do/v1, kind: postgresql, metadata: {name: db}, spec: {tls: {secretName: db}}}",
+	} {
+		if problems := mint(clitest.New(t), input, "--json").Exits(2).Report().Errors; len(problems) != 1 || problems[0].Field != field {
+			t.Errorf("want one error for %s, got %v", field, problems)
+		}
+	}
 }

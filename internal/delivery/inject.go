@@ -1,0 +1,169 @@
+package delivery
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/cabundle"
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// injection is an object whose caBundle credmint fills.
+type injection struct {
+	id    inventory.ID
+	patch state.Object
+	// wanted is all that it should trust, and needed the part without which a call fails.
+	wanted, needed tls.Certificates
+	// live is nil if the cluster lacks the object, or if hidden says that the user may not read it.
+	live   *unstructured.Unstructured
+	hidden bool
+}
+
+// fetchInjections reads the objects whose CAs come from a matching record, or from any if matches is nil.
+func fetchInjections(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, matches func(*state.Record) bool) (all []*injection, _ error) {
+	for _, patch := range inv.Catalog.Objects {
+		if from := patch.InjectedFrom; from != nil && len(pki.CABundle(inv.Records, patch)) > 0 && (matches == nil || matches(inv.Records[*from])) {
+			all = append(all, &injection{id: inventory.IDOf(patch), patch: patch, wanted: pki.CABundle(inv.Records, patch), needed: pki.RootsOf(inv.Records, *from)})
+		}
+	}
+	err := parallel.UntilError(ctx, all, func(in *injection) (err error) {
+		if in.live, err = client.Get(ctx, cluster.ID(in.id)); apierrors.IsForbidden(err) {
+			in.hidden, err = true, nil
+		}
+		return err
+	})
+	// One that is no longer requested is kept current only as long as it trusts that certificate.
+	return slices.DeleteFunc(all, func(in *injection) bool { return in.patch.Orphaned && !in.trustsAny() }), explain(client, err)
+}
+
+func (in *injection) bundles() []tls.Certificates {
+	if in.live == nil {
+		return nil
+	}
+	return cabundle.Get(in.live)
+}
+
+func (in *injection) trustsAny() bool {
+	return slices.ContainsFunc(slices.Concat(in.bundles()...), func(held *x509.Certificate) bool {
+		return slices.ContainsFunc(in.wanted, func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(held) })
+	})
+}
+
+// fault is "" unless the API server would refuse the certificate, now or after a switch.
+func (in *injection) fault() string {
+	for _, held := range in.bundles() {
+		if len(held) == 0 {
+			return "has no caBundle"
+		} else if !held.HasAll(in.needed) {
+			return "has a stale caBundle"
+		}
+	}
+	return ""
+}
+
+func (in *injection) difference() change.Change {
+	switch {
+	case in.hidden:
+		return change.ToCluster(in.id, change.Skip, "this user may not read it")
+	case len(in.bundles()) == 0:
+		return change.ToCluster(in.id, change.Skip, "it is not in the cluster yet")
+	case slices.ContainsFunc(in.bundles(), func(held tls.Certificates) bool { return !held.HasAll(in.wanted) || !in.wanted.HasAll(held) }):
+		return change.ToCluster(in.id, change.Update, "caBundle")
+	}
+	return change.ToCluster(in.id, change.Keep, "")
+}
+
+func (in *injection) warnings() manifests.Problems {
+	switch {
+	case in.hidden:
+		return manifests.Problems{problem.New("this user may not read "+in.id.String()+", so credmint has neither checked nor set its caBundle", rightsHint)}
+	case len(in.bundles()) == 0:
+		return manifests.Problems{problem.New(in.id.String()+" is not in the cluster yet, so it has no caBundle", "once it is there, run", advice.Apply())}
+	case len(slices.Concat(in.bundles()...)) > 0 && !in.trustsAny() && !cluster.HasWritten(in.live):
+		return manifests.Problems{problem.New(in.id.String()+" stops trusting CAs that credmint did not put there",
+			"calls fail until its server has read Secret "+in.patch.InjectedFrom.String()+" again")}
+	}
+	return nil
+}
+
+// sighting is what a later proof, in another cluster, wants to have been seen.
+func (in *injection) sighting() state.Sighting {
+	return state.Sighting{Holds: disk.Digest(string(in.needed.PEM()))}
+}
+
+// planInjections returns the objects to patch.
+func (p *Plan) planInjections(ctx context.Context, preview *inventory.Inventory) (writes []*item, err error) {
+	p.injections, err = fetchInjections(ctx, p.target.Client, preview, p.options.Only)
+	for _, in := range p.injections {
+		if p.Warnings.Add(in.warnings()...); in.difference().Action.IsWork() {
+			writes = append(writes, &item{id: in.id, live: in.live})
+		}
+	}
+	return writes, err
+}
+
+// inject must come before the Secrets, so that a server's new certificate is trusted by the time it serves.
+func (p Plan) inject(ctx context.Context, journal *change.Journal) error {
+	for _, planned := range p.injections {
+		in, records := *planned, journal.Inventory.Records
+		in.wanted, in.needed = pki.CABundle(records, in.patch), pki.RootsOf(records, *in.patch.InjectedFrom)
+		if c := planned.difference(); c.Action.IsWork() && len(in.wanted) > 0 {
+			if err := journal.Record(c, in.write(ctx, p.target.Client)); err != nil {
+				return explain(p.target.Client, err)
+			}
+		}
+		journal.Saw(p.target.news(sightings{in.id.String(): in.sighting()}))
+	}
+	return nil
+}
+
+// write sends the object back with only its caBundles changed, so credmint comes to own those fields and no other.
+// Server-side apply would also claim each webhook's name, and its owner could then no longer remove it.
+func (in *injection) write(ctx context.Context, client *cluster.Client) error {
+	return cluster.RetryOnConflict(func() error {
+		live, err := client.Get(ctx, cluster.ID(in.id))
+		if live == nil {
+			return err
+		}
+		cabundle.Set(live, in.wanted)
+		live.SetManagedFields(nil)
+		return cluster.MergePatch(ctx, client, cluster.ID(in.id), live)
+	})
+}
+
+// proveInjections checks the caBundles that rest on the replaced records, here and as last seen elsewhere.
+func (p *Proof) proveInjections(ctx context.Context, t Target, inv *inventory.Inventory) error {
+	all, err := fetchInjections(ctx, t.Client, inv, func(record *state.Record) bool { return slices.Contains(p.claim.Replaced, record) })
+	for _, in := range all {
+		if in.hidden {
+			p.Warnings.Add(in.warnings()...)
+		}
+		if fault := in.fault(); fault != "" {
+			err = errors.Join(err, problem.Refuse(in.id.String()+" "+fault+", and must first "+p.claim.Purpose, "run", advice.Apply()))
+		}
+		p.Seen[in.id.String()] = in.sighting()
+		for _, other := range t.Others {
+			if other.Seen[in.id.String()].Holds != in.sighting().Holds {
+				p.Elsewhere = errors.Join(p.Elsewhere, problem.Refuse(fmt.Sprintf("cluster %s was not seen with the current caBundle of %s", other, in.id),
+					fmt.Sprintf(forgetHint, other.ID)+" otherwise deliver to it first:", advice.InOtherCluster(advice.Apply())))
+			}
+		}
+	}
+	return err
+}

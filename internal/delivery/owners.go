@@ -1,0 +1,67 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// formerOwners are the kinds whose job credmint takes over, each with the label by which its controller finds its objects.
+// While an object names such an owner, removing that deletes the object.
+var formerOwners = map[string]string{"RBACDefinition": "rbac-manager", bundleKind: "trust.cert-manager.io/bundle"}
+
+const bundleKind = "Bundle"
+
+func isFormerOwner(owner metav1.OwnerReference) bool { return formerOwners[owner.Kind] != "" }
+
+// formerOwner returns the kind of one that the object in the cluster names, or "".
+func (it *item) formerOwner() string {
+	if it.live != nil {
+		for _, owner := range inventory.Filter(it.live.GetOwnerReferences(), isFormerOwner) {
+			return owner.Kind
+		}
+	}
+	return ""
+}
+
+// takesFromOwner reports whether delivering is to cut an object loose from its former owner.
+func (it *item) takesFromOwner() bool { return it.formerOwner() != "" && (it.force || it.isOurs()) }
+
+// isTrustManagers is true of a Bundle's target that a running trust-manager fills. credmint then only checks it.
+func (it *item) isTrustManagers() bool {
+	return it.record != nil && inventory.IsBundle(it.record) && it.formerOwner() == bundleKind && !it.takesFromOwner()
+}
+
+// hasOurCAs passes over the order and the stores, which trust-manager writes in its own way.
+func (it *item) hasOurCAs() bool {
+	entry := it.record.Trust.Entry
+	held, _ := tls.ParseCertificates(it.liveSecret.Data[entry])
+	wanted, err := tls.ParseCertificates(it.record.Private.Data[entry])
+	return err == nil && held.HasAll(wanted)
+}
+
+// cutLoose also marks the object as this install's, so that a run which is killed next needs no --force.
+func (it *item) cutLoose(ctx context.Context, client *cluster.Client) (err error) {
+	var patch struct {
+		Metadata struct {
+			Version     string                  `json:"resourceVersion"`
+			Owners      []metav1.OwnerReference `json:"ownerReferences"`
+			Labels      map[string]*string      `json:"labels"`
+			Annotations map[string]string       `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Version, patch.Metadata.Labels = it.live.GetResourceVersion(), map[string]*string{formerOwners[it.formerOwner()]: nil}
+	patch.Metadata.Owners = slices.DeleteFunc(it.live.GetOwnerReferences(), isFormerOwner)
+	patch.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: it.inv.Install.ID}
+	if err := cluster.MergePatch(ctx, client, cluster.ID(it.id), patch); err != nil {
+		return err
+	}
+	it.live, err = client.Get(ctx, cluster.ID(it.id))
+	return err
+}

@@ -1,0 +1,111 @@
+package output
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/seal"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// Sealing is the Secrets to encrypt for sealed/. The zero value has none.
+type Sealing struct {
+	sealer seal.Sealer
+	dir    string
+	// keys holds, for each of them, the key that is to open it.
+	keys map[inventory.ID]string
+}
+
+func versionOf(record *state.Record) string {
+	return fmt.Sprintf("%d/%s", record.Generation, record.Revision)
+}
+
+// awaitsSeal reports whether the state lacks the sealed form of a Secret's present content.
+func awaitsSeal(inv *inventory.Inventory, s inventory.Secret) bool {
+	return inv.Install.Sealing != "" && s.ID().Kind == inventory.SecretKind && s.Sealed.Of != versionOf(s.Record)
+}
+
+// sealable lists the Secrets that sealed/ is to hold encrypted.
+func sealable(inv *inventory.Inventory) []inventory.Secret {
+	return inventory.Filter(inv.Secrets(), func(s inventory.Secret) bool {
+		return inv.Install.Sealing != "" && s.Ready() && s.ID().Kind == inventory.SecretKind
+	})
+}
+
+func (s Sealing) pathOf(secret inventory.Secret) string {
+	return filepath.Join(s.dir, SealedFolder, secret.File)
+}
+
+var sealingFlags = map[state.Sealing]string{state.SealedSecrets: "--seal-cert FILE", state.SOPS: "--sops"}
+
+// NewSealing finds the Secrets that have new content or a new key, and gives each a placeholder in the preview. sealer is nil if the run names none.
+func NewSealing(ctx context.Context, folder *Folder, preview *inventory.Inventory, sealer seal.Sealer) (Sealing, error) {
+	s, secrets := Sealing{sealer: sealer, dir: folder.Dir, keys: map[inventory.ID]string{}}, sealable(preview)
+	if sealer == nil {
+		if i := slices.IndexFunc(secrets, func(secret inventory.Secret) bool { return awaitsSeal(preview, secret) }); i >= 0 {
+			flag := sealingFlags[preview.Install.Sealing]
+			return s, problem.Usage(fmt.Sprintf("this install seals its Secrets, %s has new content, and this run lacks %s", secrets[i].ID(), flag),
+				"pass "+flag+"; to go back to clear files in manifests/, pass --sops=false")
+		}
+		return s, nil
+	}
+	var mu sync.Mutex
+	return s, parallel.UntilError(ctx, secrets, func(secret inventory.Secret) error {
+		key, err := sealer.Key(ctx, s.pathOf(secret))
+		mu.Lock()
+		defer mu.Unlock()
+		if awaitsSeal(preview, secret) || secret.Sealed.Key != key {
+			s.keys[secret.ID()] = key
+			setSealed(secret, key, "placeholder")
+		}
+		return err
+	})
+}
+
+func setSealed(secret inventory.Secret, key, text string) {
+	i := slices.IndexFunc(secret.Record.Copies, func(c state.Copy) bool { return c.Namespace == secret.Namespace })
+	secret.Record.Copies[i].Sealed = state.Sealed{Of: versionOf(secret.Record), Key: key, Text: text}
+}
+
+// Apply seals the planned Secrets, and saves their records. A credential that has failed keeps the file that it has.
+func (s Sealing) Apply(ctx context.Context, journal *change.Journal) error {
+	inv, due := journal.Inventory, map[*state.Record][]inventory.Secret{}
+	for _, secret := range sealable(inv) {
+		if key, planned := s.keys[secret.ID()]; planned && (awaitsSeal(inv, secret) || secret.Sealed.Key != key) {
+			due[secret.Record] = append(due[secret.Record], secret)
+		}
+	}
+	return parallel.UntilError(ctx, slices.Collect(maps.Keys(due)), func(record *state.Record) error {
+		for _, secret := range due[record] {
+			text, err := s.sealer.Seal(ctx, s.pathOf(secret), inv.Manifest(secret))
+			if err != nil {
+				return err
+			}
+			setSealed(secret, s.keys[secret.ID()], string(text))
+		}
+		return journal.Save(record)
+	})
+}
+
+// sopsMark starts each value that sops has encrypted. It leaves the annotations as they are.
+const sopsMark = "ENC[AES256_GCM,"
+
+// encryptedMarks match what sops, kubeseal, git-crypt, ansible-vault, age, PGP and openssl enc make of a manifest.
+var encryptedMarks = regexp.MustCompile(regexp.QuoteMeta(sopsMark) +
+	`|encryptedData"?:|\A\x00GITCRYPT|\A\$ANSIBLE_VAULT|age-encryption\.org/|BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE)|\A(Salted__|U2FsdGVk)`)
+
+// looksEncrypted takes any binary file for one.
+func looksEncrypted(data []byte) bool {
+	return encryptedMarks.Match(data) || !utf8.Valid(manifests.Text(data))
+}

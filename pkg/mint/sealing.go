@@ -1,0 +1,49 @@
+package mint
+
+import (
+	"context"
+
+	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/seal"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// chooseSealer sets the run's sealer, if its options name one.
+func (r *run) chooseSealer() (problems manifests.Problems) {
+	switch usesSOPS := r.SOPS != nil && *r.SOPS; {
+	case usesSOPS && r.SealCert != "":
+		return problem.Usage("--seal-cert and --sops cannot be used together", "drop one of the two")
+	case usesSOPS:
+		r.sealer = seal.SOPS{}
+	case r.SealCert != "":
+		r.sealer, problems = seal.ForController(r.SealCert, r.now)
+	}
+	if r.sealer != nil && input.IsInstallerFolder(r.OutputDir) {
+		problems.Add(problem.New(r.OutputDir+" is an installer's folder, and the installer reads only clear Secrets", "mint without sealing, and seal once the cluster is up"))
+	}
+	return problems
+}
+
+// rememberSealing has an install go on as this run seals, unless the run does not say.
+func (r *run) rememberSealing(install *state.Install) {
+	if r.sealer != nil {
+		install.Sealing = r.sealer.Method()
+	} else if r.SOPS != nil {
+		install.Sealing = ""
+	}
+}
+
+// planFiles plans the sealing and then the files, and edits the preview for that.
+func (r *run) planFiles(ctx context.Context, contents *output.Contents, preview *inventory.Inventory, scope output.Scope) (output.Sealing, output.Plan, error) {
+	sealing, err := output.NewSealing(ctx, r.folder, preview, r.sealer)
+	if err != nil {
+		return sealing, output.Plan{}, err
+	}
+	files, err := output.NewPlan(contents, preview, scope)
+	r.warnings.Add(files.Warnings...)
+	return sealing, files, err
+}
