@@ -228,7 +228,7 @@ func (v *invocation) streamOptions(o *mint.Options) error {
 	case v.global.json:
 		return usage("--stdout and --json both want standard output", "drop one of the two")
 	case isTerminal(v.Stdout):
-		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -, kubeseal or sops")
+		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -")
 	}
 	o.Stream, v.streaming = v.Stdout, true
 	return nil

@@ -129,7 +129,6 @@ func (h *hierarchy) addDerived(d workloads.Certificate) {
 	}
 	switch {
 	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.secret()) == nil):
-		c.add(d.Flaws...)
 		h.add(c)
 	case !d.Spec.IsCA:
 		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))
@@ -159,6 +158,7 @@ func (h *hierarchy) resolve(c *certificate) {
 		h.skip(c.origin.Object, c.skipped)
 		return
 	}
+	c.add(c.Flaws...)
 	c.draft = c.toRequest(i)
 	if signable && !c.failed && h.claim(c.draft, "spec.secretName") {
 		c.request = c.draft

@@ -51,7 +51,7 @@ func TestSecretsThatOthersMake(t *testing.T) {
 		"target":              object("external-secrets.io/v1", "ExternalSecret", "name: e", "spec: {target: {name: target}}"),
 		"sealed":              object("bitnami.com/v1alpha1", "SealedSecret", "name: sealed", ""),
 		"roots":               object("trust.cert-manager.io/v1alpha1", "Bundle", "name: roots", "spec: {target: {secret: {key: ca.crt}}}"),
-		"site":                object("networking.k8s.io/v1", "Ingress", "name: i, annotations: {cert-manager.io/cluster-issuer: acme}", "spec: {tls: [{secretName: site}]}"),
+		"site":                object("networking.k8s.io/v1", "Ingress", "name: i, annotations: {cert-manager.io/cluster-issuer: acme}", "spec: {tls: [{hosts: [a.test], secretName: site}]}"),
 		"cloud":               object("cloudcredential.openshift.io/v1", "CredentialsRequest", "name: r, namespace: other", "spec: {secretRef: {namespace: apps, name: cloud}}"),
 		"bot-dockercfg-x1":    object("v1", "ServiceAccount", "name: bot", ""),
 		"ring-superuser":      k8ssandra(""),
