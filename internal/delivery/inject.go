@@ -38,8 +38,9 @@ type injection struct {
 // fetchInjections reads the objects whose CAs come from a matching record, or from any if matches is nil.
 func fetchInjections(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, matches func(*state.Record) bool) (all []*injection, _ error) {
 	for _, patch := range inv.Catalog.Objects {
-		if from := patch.InjectedFrom; from != nil && len(pki.CABundle(inv.Records, patch)) > 0 && (matches == nil || matches(inv.Records[*from])) {
-			all = append(all, &injection{id: inventory.IDOf(patch), patch: patch, wanted: pki.CABundle(inv.Records, patch), needed: pki.RootsOf(inv.Records, *from)})
+		wanted := pki.CABundle(inv.Records, patch)
+		if len(wanted) > 0 && (matches == nil || slices.ContainsFunc(inv.Records.Named(pki.SourcesOf(inv.Records, patch)), matches)) {
+			all = append(all, &injection{id: inventory.IDOf(patch), patch: patch, wanted: wanted, needed: pki.RootsOf(inv.Records, *patch.InjectedFrom)})
 		}
 	}
 	err := parallel.UntilError(ctx, all, func(in *injection) (err error) {
@@ -95,8 +96,8 @@ func (in *injection) warnings() manifests.Problems {
 		return manifests.Problems{problem.New("this user may not read "+in.id.String()+", so credmint has neither checked nor set its caBundle", rightsHint)}
 	case len(in.bundles()) == 0:
 		return manifests.Problems{problem.New(in.id.String()+" is not in the cluster yet, so it has no caBundle", "once it is there, run", advice.Apply())}
-	case len(slices.Concat(in.bundles()...)) > 0 && !in.trustsAny() && !cluster.HasWritten(in.live):
-		return manifests.Problems{problem.New(in.id.String()+" stops trusting CAs that credmint did not put there",
+	case len(slices.Concat(in.bundles()...)) > 0 && !in.trustsAny():
+		return manifests.Problems{problem.New(in.id.String()+" stops trusting all the CAs that it has now",
 			"calls fail until its server has read Secret "+in.patch.InjectedFrom.String()+" again")}
 	}
 	return nil
@@ -155,7 +156,7 @@ func (p *Proof) proveInjections(ctx context.Context, t Target, inv *inventory.In
 			p.Warnings.Add(in.warnings()...)
 		}
 		if fault := in.fault(); fault != "" {
-			err = errors.Join(err, problem.Refuse(in.id.String()+" "+fault+", and must first "+p.claim.Purpose, "run", advice.Apply()))
+			err = errors.Join(err, problem.Refuse(in.id.String()+" "+fault+", which lacks a root that it is about to need", "run", advice.Apply()))
 		}
 		p.Seen[in.id.String()] = in.sighting()
 		for _, other := range t.Others {

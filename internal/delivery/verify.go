@@ -42,7 +42,7 @@ func Verify(ctx context.Context, client *cluster.Client, saved, placed *inventor
 	injections, err := fetchInjections(ctx, client, saved, nil)
 	for _, in := range injections {
 		if fault := in.fault(); fault != "" {
-			findings.Add(problem.New(in.id.String()+" "+fault+", so the API server refuses the certificate of "+in.patch.InjectedFrom.String(), "", advice.Apply()))
+			findings.Add(problem.New(in.id.String()+" "+fault+", so the API server does not trust the current certificate of "+in.patch.InjectedFrom.String(), "", advice.Apply()))
 		}
 	}
 	return findings, err

@@ -25,6 +25,9 @@ func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
 	var problems manifests.Problems
 	var lost []error
 	for _, f := range files {
+		if twin := f.twin(); !c.has(f.path) && c.found[twin].Install != "" && c.found[twin].Install != planned.Install.ID {
+			f.path = twin
+		}
 		found, exists := c.found[f.path]
 		annotated := found.Install != ""
 		ours := c.Owns(f.path) && (!annotated || found.Install == planned.Install.ID)
@@ -54,6 +57,17 @@ func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
 		}
 	}
 	return problem.Join(problems, lost...)
+}
+
+// CheckNotSealed stops a run that would write clear files beside sealed ones. Its state is lost, or from before they were sealed.
+func (c *Contents) CheckNotSealed(planned *inventory.Inventory) error {
+	for _, f := range inventory.Filter(filesOf(planned), file.isClearSecret) {
+		if c.found[f.twin()].Install != "" {
+			return problem.Usage(c.path(f.twin())+" shows that this install seals its Secrets, and its state does not know that",
+				"use the latest copy of the state; to go back to clear files in manifests/, pass --sops=false")
+		}
+	}
+	return nil
 }
 
 // fromLaterRun names a file that a later run of this install wrote, or returns "".

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -127,7 +128,10 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 	case owned.isClearSecret() && f.isIntact(owned, data, comparison):
 		found.intact, found.header = true, f.headerOf(owned)
 	default:
-		found.header, found.encrypted = parseHeader(data), owned.isClearSecret() && looksEncrypted(data)
+		found.header, found.encrypted = parseHeader(data), filepath.Dir(path) == ManifestsFolder && looksEncrypted(data)
+		if strings.HasPrefix(found.Install, sopsMark) {
+			found.Mark = manifests.Mark{}
+		}
 	}
 	return found
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/change"
@@ -50,7 +49,9 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 	writesManifests := false
 	var problems manifests.Problems
 	files := filesOf(preview)
-	p.spent = slices.Concat(c.spent(files), c.moved(files, scope))
+	if p.spent = c.spent(files); scope != ExistingOrChanged {
+		p.removeTwins(c, files)
+	}
 	for _, f := range files {
 		if f.render == nil || !c.inScope(f, scope) {
 			continue
@@ -102,15 +103,15 @@ func (c *Contents) spent(planned []file) (paths []string) {
 	return slices.Sorted(slices.Values(paths))
 }
 
-// moved lists the install's files in manifests/ once it seals, and those in sealed/ once it no longer does.
-func (c *Contents) moved(planned []file, scope Scope) (paths []string) {
-	other := map[string]string{ManifestsFolder: SealedFolder, SealedFolder: ManifestsFolder}
-	for _, f := range inventory.Filter(planned, func(f file) bool { return f.isMain() && c.inScope(f, scope) }) {
-		if path := filepath.Join(other[f.folder()], filepath.Base(f.path)); c.has(path) && c.found[path].Install == c.saved.Install.ID {
-			paths = append(paths, path)
+// removeTwins removes the install's files from manifests/ once it seals, and from sealed/ once it no longer does.
+func (p *Plan) removeTwins(c *Contents, planned []file) {
+	for _, f := range planned {
+		if twin := c.found[f.twin()]; twin.Install != "" {
+			p.spent = append(p.spent, twin.path)
+		} else if twin.encrypted {
+			p.Warnings.Add(manifests.Problem{File: c.path(twin.path), Message: "was encrypted in place, and will go stale", Hint: "delete it, as sealed/ now has that Secret"})
 		}
 	}
-	return paths
 }
 
 func (c *Contents) inScope(f file, scope Scope) bool {

@@ -60,6 +60,17 @@ func (f file) isMain() bool        { return f.folder() == ManifestsFolder || f.f
 func (f file) isSecret() bool      { return f.record != nil && f.isMain() }
 func (f file) isClearSecret() bool { return f.record != nil && f.folder() == ManifestsFolder }
 
+// twin is the path that a file of manifests/ has in sealed/, and the reverse. It is "" for any other file.
+func (f file) twin() string {
+	switch f.folder() {
+	case ManifestsFolder:
+		return filepath.Join(SealedFolder, filepath.Base(f.path))
+	case SealedFolder:
+		return filepath.Join(ManifestsFolder, filepath.Base(f.path))
+	}
+	return ""
+}
+
 // isPublic is true of a certificate, a revocation list and a CSR.
 func (f file) isPublic() bool { return f.folder() == CAFolder || f.folder() == CSRFolder }
 

@@ -27,6 +27,9 @@ type Sealing struct {
 	keys map[inventory.ID]string
 }
 
+// HasWork reports whether there is any.
+func (s Sealing) HasWork() bool { return len(s.keys) > 0 }
+
 func versionOf(record *state.Record) string {
 	return fmt.Sprintf("%d/%s", record.Generation, record.Revision)
 }
@@ -98,7 +101,7 @@ func (s Sealing) Apply(ctx context.Context, journal *change.Journal) error {
 	})
 }
 
-// sopsMark starts each value that sops has encrypted. It leaves the annotations as they are.
+// sopsMark starts each value that sops has encrypted.
 const sopsMark = "ENC[AES256_GCM,"
 
 // encryptedMarks match what sops, kubeseal, git-crypt, ansible-vault, age, PGP and openssl enc make of a manifest.

@@ -33,7 +33,17 @@ func TrustedFor(records inventory.Records, sources state.Anchors) tls.Certificat
 
 // CABundle is the caBundle of a patch, or nil.
 func CABundle(records inventory.Records, patch state.Object) tls.Certificates {
-	return TrustedFor(records, state.Anchors{Of: []manifests.Ref{*patch.InjectedFrom}})
+	return TrustedFor(records, state.Anchors{Of: SourcesOf(records, patch)})
+}
+
+// SourcesOf names the certificates whose roots are in a patch's caBundle. A server may still use one that the patch named before.
+func SourcesOf(records inventory.Records, patch state.Object) []manifests.Ref {
+	if patch.InjectedFrom == nil {
+		return nil
+	}
+	return append(inventory.Filter(patch.FormerSources, func(ref manifests.Ref) bool {
+		return records[ref] != nil && records[ref].Orphaned && HasCertificate(records[ref])
+	}), *patch.InjectedFrom)
 }
 
 // RootsOf is the least that a certificate's clients must trust: its root, and the next one of a rollover.
@@ -116,8 +126,8 @@ func (p *Plan) planTrust(h hierarchy, record *state.Record, origins problem.Orig
 func heldSources(inv *inventory.Inventory) map[manifests.Ref]bool {
 	held := map[manifests.Ref]bool{}
 	for _, object := range inv.Catalog.Objects {
-		if object.InjectedFrom != nil {
-			held[*object.InjectedFrom] = true
+		for _, ref := range SourcesOf(inv.Records, object) {
+			held[ref] = true
 		}
 	}
 	for _, record := range inv.Records.Where(inventory.IsBundle) {

@@ -125,6 +125,9 @@ func (p *planner) placeObjects(drafts []draft) {
 		before, existed := earlier[id]
 		d.File, d.Shared = before.File, d.Shared || before.Shared
 		d.Detached = without(slices.Concat(before.Detached, before.Attached), d.Attached)
+		if d.FormerSources = before.FormerSources; before.InjectedFrom != nil && *before.InjectedFrom != *d.InjectedFrom {
+			d.FormerSources = append(slices.Clip(d.FormerSources), *before.InjectedFrom)
+		}
 		placed[id] = d.Object
 		p.list(id, objectAction(existed, before, d.Object), d.detail())
 	}

@@ -247,8 +247,11 @@ func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, c
 
 // narrowsCABundle reports whether a certificate's caBundles lose a CA, which they may while its own Secret stays as it is.
 func (r *retirement) narrowsCABundle(secret manifests.Ref) bool {
-	return slices.Contains(r.replacedSecrets, secret) && slices.ContainsFunc(r.saved.Catalog.Objects, func(o state.Object) bool {
-		return o.InjectedFrom != nil && *o.InjectedFrom == secret
+	ends := func(source manifests.Ref) bool {
+		return slices.Contains(r.replacedSecrets, source) || r.pruned.Records[source]
+	}
+	return slices.ContainsFunc(r.saved.Catalog.Objects, func(o state.Object) bool {
+		return o.InjectedFrom != nil && *o.InjectedFrom == secret && slices.ContainsFunc(pki.SourcesOf(r.saved.Records, o), ends)
 	})
 }
 

@@ -194,7 +194,10 @@ func (r *run) readOutput(ctx context.Context, comparison output.Comparison, plan
 	}
 	planned = new(*planned)
 	r.rememberSealing(&planned.Install)
-	return contents, contents.Check(planned, adopt)
+	if err := contents.Check(planned, adopt); err != nil || r.SOPS != nil {
+		return contents, err
+	}
+	return contents, contents.CheckNotSealed(planned)
 }
 
 // checkRecipients refuses a change of recipients, which only rekey may make.

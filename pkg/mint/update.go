@@ -114,7 +114,7 @@ func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (clo
 	install := &journal.Inventory.Install
 	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
 	install.Minting = install.Minting || u.isMint && hasWork
-	if err := journal.Begin(kindToBegin(hasWork || !u.store.Existed(), u.kind)); err != nil {
+	if err := journal.Begin(kindToBegin(hasWork || u.sealing.HasWork() || !u.store.Existed(), u.kind)); err != nil {
 		return nil, err
 	}
 

@@ -64,6 +64,8 @@ type Object struct {
 	Patch bool `json:"patch,omitempty"`
 	// InjectedFrom is the certificate whose CAs fill a patch's caBundle, which is empty in Body.
 	InjectedFrom *manifests.Ref `json:"injectedFrom,omitempty"`
+	// FormerSources lists the certificates that did so before. One that is no longer requested stays trusted until it is pruned.
+	FormerSources []manifests.Ref `json:"formerSources,omitempty"`
 	// Shared means that others have a stake in it, so credmint never deletes it from a cluster.
 	Shared bool `json:"shared,omitempty"`
 	// Attached lists the pull secrets that credmint adds to a ServiceAccount, and Detached those that it no longer should.

@@ -26,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/cabundle"
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/internal/testenv/apiserver"
@@ -228,4 +229,22 @@ func TestKustomizeBuildsThePatches(t *testing.T) {
 	o.reload()
 	o.works("after a renewal")
 	o.Must("retire", "--yes", o.admin)
+}
+
+func TestARenamedSecretStaysTrustedUntilItIsPruned(t *testing.T) {
+	o := newOperator(t)
+	o.kubectl(o.callers(), "create", "-f", "-")
+	o.mint(o.admin)
+	o.reload()
+	o.works("at first")
+	o.bundle = strings.NewReplacer("webhook-server-cert", "renamed", "shop-serving-cert", "other").Replace(o.bundle)
+	trusted := func() int {
+		return len(cabundle.Parse(o.kubectl("", "get", "mutatingwebhookconfiguration", "-o", "jsonpath={.items[0].webhooks[0].clientConfig.caBundle}")))
+	}
+	o.mint(o.admin)
+	o.equal("certificates trusted after the rename", 2, trusted())
+	o.Check(o.call())
+	o.AsPlanned("retire", "--prune", "--yes", o.admin).Exits(0)
+	o.equal("certificates trusted after the prune", 1, trusted())
+	o.Must("verify", o.admin)
 }

@@ -175,7 +175,7 @@ func TestNoRunWritesClearKeysOverAFileThatWasEncryptedInPlace(t *testing.T) {
 	sealers["kubeseal"].newKey(r)
 	for _, encrypt := range [][]string{
 		{"sops", "encrypt", "--filename-override=a.yaml", "/dev/stdin"}, {"kubeseal", "--cert=sealing.crt", "-o", "yaml"}, {"kubeseal", "--cert=sealing.crt"},
-		{"openssl", "enc", "-aes256", "-k", "example"},
+		{"sops", "encrypt", "--encrypted-regex=.", "--filename-override=a.yaml", "/dev/stdin"}, {"openssl", "enc", "-aes256", "-k", "example"},
 	} {
 		r.Write(file, string(r.program(manifest, encrypt...)))
 		r.Unchanged(func() {
@@ -198,4 +198,34 @@ func TestSealingThatCannotWorkChangesNothing(t *testing.T) {
 		r.Ahead = 31 * 24 * time.Hour
 		r.Run("rotate", flag).Exits(2).Says("expired on")
 	})
+}
+
+func TestAStateThatIsLostOrOldBringsNoClearFileBack(t *testing.T) {
+	t.Parallel()
+	r := repository{clitest.New(t), t}
+	mint := []string{"mint", "-f", r.Write("input.yaml", clitest.Issuer("shop/self", "selfSigned: {}")+clitest.Certificate("shop/web", "self", "commonName: web"))}
+	flag, backup := sealers["kubeseal"].newKey(r), filepath.Join(r.Dir, "backup")
+	r.Must(mint...)
+	manifest := r.Files()["manifests/shop-web-secret.yaml"]
+	r.Check(os.CopyFS(backup, os.DirFS(r.StateDir())))
+	r.Must(append(mint, flag, "--stdout")...)
+	if len(r.Secrets()) > 0 {
+		t.Error("a clear file has stayed beside the sealed stream")
+	}
+	r.Must(append(mint, flag)...)
+	r.Check(os.RemoveAll(r.StateDir()))
+	r.Unchanged(func() {
+		r.Run(mint...).Exits(1).Says("was written from another state")
+		r.Run(append(mint, "--adopt")...).Exits(2).Says("this install seals its Secrets")
+		r.Run(append(mint, "--state-dir", backup)...).Exits(2).Says("this install seals its Secrets")
+	})
+
+	r.Check(os.RemoveAll(r.Out))
+	identity, err := age.GenerateX25519Identity()
+	r.Check(err)
+	encrypted := r.program(manifest, "sops", "encrypt", "--age="+identity.Recipient().String(), "--encrypted-regex=^data$", "--filename-override=a.yaml", "/dev/stdin")
+	r.Write("out/manifests/shop-web-secret.yaml", string(encrypted))
+	r.Unchanged(func() { r.Run(append(mint, "--adopt")...).Exits(2).Says("was encrypted in place") })
+	r.Write("out/manifests/shop-web-secret.yaml", string(r.program(manifest, "openssl", "enc", "-aes256", "-k", "example")))
+	r.Must(append(mint, flag, "--state-dir", backup)...).Says("was encrypted in place, and will go stale")
 }
