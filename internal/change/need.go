@@ -34,6 +34,8 @@ type Condition struct {
 	Issued, Expires, Due time.Time
 	// Waiting is when the CSR that waits for its reply was written.
 	Waiting time.Time
+	// Rotating is when a rotation that is not yet retired began, and OldestKey when the oldest live API key was made.
+	Rotating, OldestKey time.Time
 	// Summary is what to say of the credential when nothing happens to it.
 	Summary string
 }

@@ -15,7 +15,7 @@ import (
 
 // The flags that a suggested command inherits from this run. None of them consents to anything, or holds a secret.
 var (
-	folderFlags  = []string{"output-dir", "state-dir", "age-identity", "age-recipient", "ca-passphrase-file", "seal-cert", "sops"}
+	folderFlags  = []string{"config", "output-dir", "state-dir", "age-identity", "age-recipient", "ca-passphrase-file", "seal-cert", "sops"}
 	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url", "vault-addr"}
 	clusterFlags = []string{"kubeconfig", "context"}
 	// These go only to a command that reads input, and inputFlags only along with that input.
@@ -30,6 +30,7 @@ var (
 type advisor struct {
 	// cmd is the command that is running, or nil if the command line was not understood.
 	cmd          *cobra.Command
+	config       config
 	namesCluster bool
 	// These are the report's.
 	partialInput, configuredEndpoints bool
@@ -75,6 +76,7 @@ func (a advisor) withInput(c mint.Command) mint.Command {
 		c = a.inherit(c.With(sources...), inputFlags...)
 		c.NeedsInput = len(sources) == 0
 	}
+	c.NeedsInput = c.NeedsInput && !a.config.keys["filename"] && !a.config.keys["release"]
 	return a.inherit(c, installFlags...)
 }
 
@@ -83,7 +85,7 @@ func (a advisor) withCluster(c mint.Command) mint.Command {
 		return c
 	}
 	given := a.inherit(c, clusterFlags...)
-	given.NeedsCluster = c.NeedsCluster && len(given.Args) == len(c.Args)
+	given.NeedsCluster = c.NeedsCluster && len(given.Args) == len(c.Args) && !a.config.keys["kubeconfig"] && !a.config.keys["context"]
 	return given
 }
 
@@ -91,7 +93,9 @@ func (a advisor) withCluster(c mint.Command) mint.Command {
 func (a advisor) inherit(c mint.Command, names ...string) mint.Command {
 	for _, name := range names {
 		flag := a.cmd.Flags().Lookup(name)
-		if flag == nil || !flag.Changed || slices.Contains(c.Args, "--"+name) || !a.takes(c, name) {
+		// A command that is not given the config file needs its values spelt out.
+		isGiven := flag != nil && flag.Changed || a.config.applied[name] && (c.Stateless || c.Program != advice.Credmint)
+		if !isGiven || slices.Contains(c.Args, "--"+name) || !a.takes(c, name) {
 			continue
 		}
 		for _, value := range valuesOf(flag) {

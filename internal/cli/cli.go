@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -48,6 +49,7 @@ const (
 type invocation struct {
 	App
 	global  globalFlags
+	config  config
 	advisor advisor
 	// stdout is Stdout for all but the manifests, whose errors the library reports.
 	stdout   *checkedWriter
@@ -59,7 +61,7 @@ type invocation struct {
 	// listed means that the report was printed for confirmation.
 	listed bool
 	// warned holds the warnings that were printed with that list.
-	warned    map[manifests.Problem]bool
+	warned    map[string]bool
 	attention bool
 }
 
@@ -75,12 +77,14 @@ func (a App) RunProcess() int {
 
 // Run runs one command line, and returns its exit code.
 func (a App) Run(ctx context.Context, args []string) int {
-	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}, warned: map[manifests.Problem]bool{}}
+	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}, warned: map[string]bool{}}
 	root := v.root()
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !v.started && v.stdout.err == nil {
-		err = misunderstood(cmd, err)
+		if !isBadInput(err) {
+			err = misunderstood(cmd, err)
+		}
 		// Parsing stops at the first bad flag, which may come before this one.
 		v.global.json = v.global.json || slices.Contains(args, "--json")
 		v.printJSON(cmd, mint.NewReport(), err)
@@ -115,7 +119,9 @@ func misunderstood(cmd *cobra.Command, err error) error {
 var exclusiveFlags = regexp.MustCompile(`\[([a-z -]+)\] were all set$`)
 
 // Command returns the tree of commands, for generating their documentation.
-func Command() *cobra.Command { return (&invocation{stdout: &checkedWriter{w: os.Stdout}}).root() }
+func Command() *cobra.Command {
+	return (&invocation{App: App{Getenv: os.Getenv}, stdout: &checkedWriter{w: os.Stdout}}).root()
+}
 
 func (v *invocation) root() *cobra.Command {
 	root := &cobra.Command{
@@ -145,18 +151,11 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.SetIn(v.Stdin)
 	root.SetOut(v.stdout)
 	root.SetErr(v.Stderr)
+	root.SetHelpFunc(v.help)
 	v.global.register(root.PersistentFlags())
 	root.AddCommand(v.mint(), v.plan(), v.status(), v.rotate(), v.accept(), v.retire(), v.revoke(), v.apply(), v.verify(), v.history(),
 		v.destroy(), v.rekey(), v.ibmcloud(), v.version())
 	return root
-}
-
-// unquoteUsages drops the backquotes that name a flag's value, which cobra's completions would show.
-func unquoteUsages(cmd *cobra.Command) {
-	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { _, flag.Usage = pflag.UnquoteUsage(flag) })
-	for _, child := range cmd.Commands() {
-		unquoteUsages(child)
-	}
 }
 
 // action is a command's one call into package mint.
@@ -171,9 +170,10 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		cmd.Args = noArguments
 	}
 	cmd.Args = cobra.MatchAll(cmd.Args, noEmptyValues)
-	registerCompletions(cmd)
+	v.registerCompletions(cmd)
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return v.loadConfig(cmd) }
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		v.started, v.advisor = true, advisor{cmd: cmd, namesCluster: v.global.namesCluster()}
+		v.started, v.advisor = true, advisor{cmd: cmd, config: v.config, namesCluster: v.global.namesCluster()}
 		report := mint.NewReport()
 		options, err := v.options()
 		if err == nil {
@@ -188,9 +188,18 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		v.advisor.partialInput, v.advisor.configuredEndpoints = report.PartialInput, report.ConfiguredEndpoints
 		v.advisor.complete(report)
 		v.printJSON(cmd, report, err)
+		repeats := 0
+		if err == nil && isIdle(report) && !v.global.verbose && !v.global.json && slices.Contains([]string{"mint", "rotate", "create-service-id"}, cmd.Name()) {
+			repeats = dropRepeats(report)
+		}
 		v.printReport(report, show, err)
 		// They come last, so that a long table cannot push them off the screen.
 		v.printWarnings(report.Warnings)
+		if repeats > 0 {
+			v.printTo(v.Stderr, func(p *printer) {
+				p.line("Not repeated: " + words.Count(repeats, "earlier notice") + ", which --verbose shows.")
+			})
+		}
 		return err
 	}
 	return cmd

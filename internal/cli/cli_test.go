@@ -16,7 +16,7 @@ func TestMistakesAreWordedPlainly(t *testing.T) {
 		"status extra":            "only flags\n",
 	} {
 		var stderr strings.Builder
-		code := App{Stdout: io.Discard, Stderr: &stderr}.Run(t.Context(), strings.Fields(line))
+		code := App{Getenv: func(string) string { return "" }, Stdout: io.Discard, Stderr: &stderr}.Run(t.Context(), strings.Fields(line))
 		if code != exitBadInput || !strings.Contains(stderr.String(), want) {
 			t.Errorf("%s: exit code %d, and no %q in: %s", line, code, want, &stderr)
 		}

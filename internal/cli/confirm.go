@@ -47,10 +47,10 @@ func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*
 		}
 		v.listed = !v.global.json
 		if v.listed {
-			printTo(v.reportWriter(), list)
+			v.printTo(v.reportWriter(), list)
 		}
 		if asks && (!v.listed || !v.streaming && !isTerminal(v.Stdout)) {
-			printTo(v.Stderr, list)
+			v.printTo(v.Stderr, list)
 		}
 		v.printWarnings(v.advisor.hints(report.Warnings))
 		switch {

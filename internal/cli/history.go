@@ -19,7 +19,7 @@ local user, IAM identity and cluster, and the key IDs and certificate serials
 that it made and revoked. It needs no network, API key or age identity.`,
 		Example: `  credmint history --output-dir demo --since 30d
   credmint history shop/web-tls --output-dir demo`,
-		Args: cobra.MaximumNArgs(1),
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: v.completeSecrets(),
 	}
 	var filter mint.HistoryFilter
 	cmd.Flags().Var(durationValue{value: &filter.Since}, "since", "list only the runs within this time, like 30d")
@@ -43,21 +43,21 @@ that it made and revoked. It needs no network, API key or age identity.`,
 func (p *printer) history(entries []mint.HistoryEntry) {
 	for _, entry := range entries {
 		p.line(entry.Time.Format(time.RFC3339) + "  " + entry.Command)
-		who := "  by " + entry.User
+		who := "by " + entry.User
 		if entry.Identity != "" {
 			who += ", as " + entry.Identity
 		}
 		if c := entry.Cluster; c != nil {
 			who += ", in cluster " + c.ID + " (" + c.Server + ")"
 		}
-		p.line(who)
+		p.labelled("  ", who)
 		revoked := "revoked key "
 		if entry.Unfinished {
 			revoked = "set out to revoke key "
 			p.line("  cut short, or still going")
 		}
 		for _, event := range entry.Credentials {
-			p.line("  " + event.Name + ": " + describeEvent(event, revoked))
+			p.labelled("  ", event.Name+": "+describeEvent(event, revoked))
 		}
 		p.line("")
 	}

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -76,18 +74,6 @@ func (v *invocation) passthroughKey(variable string) (string, error) {
 		}
 	}
 	return key, nil
-}
-
-// registerCompletions keeps a shell from offering file names for flags that take none.
-func registerCompletions(cmd *cobra.Command) {
-	for flag, values := range map[string][]string{
-		"platform": requests.Platforms, "feature-set": requests.FeatureSets,
-		"only": nil, "ca": nil, "within": nil, "key-max-age": nil, "context": nil, "since": nil, "forget-cluster": nil, "restart-timeout": nil,
-		"namespace": nil, "cluster-resource-namespace": nil, "resource-group-name": nil, "network-resource-group-name": nil, "passthrough-key-env": nil,
-	} {
-		// It fails only for a flag that this command lacks.
-		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
-	}
 }
 
 // stdin is standard input, with reads that end when the run is interrupted.

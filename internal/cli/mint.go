@@ -36,7 +36,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
 	return func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
 		in.Stdin = v.stdin(ctx)
-		if f.Changed("passthrough-key-env") {
+		if *variable != "" {
 			if in.PassthroughKey, err = v.passthroughKey(*variable); err != nil {
 				return mint.NewReport(), err
 			}
@@ -46,8 +46,12 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 }
 
 func showMint(p *printer, report *mint.Report) {
-	p.steps("SECRET", report.Credentials)
-	p.steps("OBJECT", report.Objects)
+	credentials, objects := report.Credentials, report.Objects
+	if isIdle(report) && !p.verbose {
+		credentials, objects = without(credentials, isAsRequested), without(objects, isAsRequested)
+	}
+	p.steps("SECRET", credentials)
+	p.steps("OBJECT", objects)
 	p.deliveries(report)
 	p.outcome(report)
 }

@@ -7,23 +7,36 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
 // printer is the only way to a person's screen, and lets no control character through.
-type printer struct{ w *bufio.Writer }
+type printer struct {
+	w *bufio.Writer
+	// width is the terminal's, and 0 for any other stream.
+	width            int
+	colours, verbose bool
+}
 
-func printTo(w io.Writer, write func(*printer)) {
-	p := &printer{bufio.NewWriter(w)}
+func (v *invocation) printTo(w io.Writer, write func(*printer)) {
+	p, stream := &printer{w: bufio.NewWriter(w), verbose: v.global.verbose}, w
+	if checked, isChecked := w.(*checkedWriter); isChecked {
+		stream = checked.w
+	}
+	if isTerminal(stream) {
+		p.width, _, _ = term.GetSize(int(stream.(*os.File).Fd())) // A terminal that has no size is not wrapped.
+		p.colours = v.Getenv("NO_COLOR") == "" && v.Getenv("TERM") != "dumb"
+	}
 	write(p)
 	_ = p.w.Flush()
 }
@@ -52,33 +65,39 @@ func printable(text string) string {
 	return safe.String()
 }
 
-func (p *printer) line(text string) { fmt.Fprintln(p.w, printable(text)) }
+func (p *printer) line(text string) { p.labelled("", text) }
 
-// table prints nothing when there is only the heading.
-func (p *printer) table(rows [][]string) {
-	if len(rows) < 2 {
-		return
+// labelled indents the further lines of a text that is too long for the terminal.
+func (p *printer) labelled(label, text string) {
+	for _, line := range p.wrap(printable(text), len(label)) {
+		fmt.Fprintln(p.w, label+line)
+		label = strings.Repeat(" ", len(label))
 	}
-	var aligned strings.Builder
-	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = printable(row[i])
-		}
-		fmt.Fprintln(w, strings.Join(row, "\t"))
+}
+
+// command is never wrapped, so that it can be pasted.
+func (p *printer) command(label, text string) { fmt.Fprintln(p.w, label+printable(text)) }
+
+// advice prints a text that ends in commands. lead is the part before those.
+func (p *printer) advice(label, lead, text string) {
+	if p.width > 0 && lead != "" && len(label+text) > p.width {
+		p.labelled(label, lead)
+		label, text = strings.Repeat(" ", len(label)), strings.TrimSpace(strings.TrimPrefix(text, lead))
 	}
-	_ = w.Flush()
-	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(p.w, strings.TrimRight(line, " \n"))
+	if text != "" {
+		p.command(label, text)
 	}
-	p.line("")
 }
 
 func (p *printer) problem(label, hintLabel string, problem manifests.Problem) {
-	p.line(label + ": " + problem.String())
+	p.labelled(label+": ", problem.String())
 	prefix := hintLabel + ": "
+	if problem.Advice != nil && !strings.Contains(problem.Hint, "\n") {
+		p.advice(prefix, problem.Advice.Text, problem.Hint)
+		return
+	}
 	for line := range strings.Lines(problem.Hint) {
-		p.line(prefix + strings.TrimSuffix(line, "\n"))
+		p.labelled(prefix, strings.TrimSuffix(line, "\n"))
 		prefix = strings.Repeat(" ", len(prefix))
 	}
 }
@@ -105,7 +124,7 @@ func problemsOf(err error) (problems manifests.Problems) {
 }
 
 func (v *invocation) printErrors(err error) {
-	printTo(v.Stderr, func(p *printer) {
+	v.printTo(v.Stderr, func(p *printer) {
 		for _, problem := range v.advisor.hints(problemsOf(err)) {
 			p.problem("error", "hint", problem)
 		}
@@ -115,13 +134,14 @@ func (v *invocation) printErrors(err error) {
 // printWarnings gives only the first few of a kind, lest ten thousand alike bury the rest.
 func (v *invocation) printWarnings(warnings manifests.Problems) {
 	const most = 10
-	printTo(v.Stderr, func(p *printer) {
+	v.printTo(v.Stderr, func(p *printer) {
 		seen, more := map[string]int{}, 0
 		for _, warning := range warnings {
-			if warning.Advice = nil; v.warned[warning] {
+			text := warning.String() + "\n" + warning.Hint
+			if v.warned[text] {
 				continue
 			}
-			v.warned[warning] = true
+			v.warned[text] = true
 			seen[warning.Hint]++
 			if seen[warning.Hint] <= most {
 				p.problem("warning", "hint", warning)
@@ -144,7 +164,7 @@ func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err erro
 		*mint.Report
 		Errors manifests.Problems `json:"errors"`
 	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, v.advisor.hints(problemsOf(err))...)}, "", "  ")
-	printTo(v.stdout, func(p *printer) {
+	v.printTo(v.stdout, func(p *printer) {
 		// encoding/json passes DEL and the C1 controls, which terminals act on.
 		for _, r := range string(data) + "\n" {
 			if r == '\n' || unicode.IsPrint(r) {
@@ -169,8 +189,8 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 	if v.global.json {
 		return
 	}
-	printTo(v.reportWriter(), func(p *printer) {
-		p.skipped(report, v.global.verbose)
+	v.printTo(v.reportWriter(), func(p *printer) {
+		p.skipped(report)
 		if len(report.Skipped) > 0 && err == nil {
 			p.line("")
 		}
@@ -179,7 +199,7 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.deliveries(report)
 			p.history(report.History)
 			p.line("Done.")
-		case err == nil:
+		case err == nil || len(report.Installs) > 0:
 			show(p, report)
 		case hasFailure(report):
 			// Some steps were done, and the table says which.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,34 +13,61 @@ import (
 
 func (v *invocation) status() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "status",
+		Use:   "status [DIR...]",
 		Short: "List each credential with its age, expiry and next step",
 		Long: `status reads only the state: it needs no network, API key or age identity.
 It exits 3 when something is due, or a run was cut short. With --kubeconfig it
-also exits 3 when that cluster lacks a current Secret.`,
-		Example: `  credmint status --output-dir demo --within 30d`,
+also exits 3 when that cluster lacks a current Secret.
+
+Given the output or state folders of several installs, it prints a line for each,
+the most urgent first. If one cannot be read, it lists the others and exits 1.`,
+		Example: `  credmint status --output-dir demo --within 30d
+  credmint status demo --metrics`,
+		Args: cobra.ArbitraryArgs, ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	}
 	var within time.Duration
-	cmd.Flags().Var(durationValue{value: &within}, "within", "also count what falls due within this time, like 30d")
-	v.global.registerKeyMaxAge(cmd.Flags())
-	v.global.registerCluster(cmd.Flags(), "to compare with the state")
-	return v.runs(cmd, showStatus, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+	f := cmd.Flags()
+	f.Var(durationValue{value: &within}, "within", "also count what falls due within this time, like 30d")
+	metrics := f.Bool("metrics", false, "print Prometheus metrics, and exit 0 whatever they say")
+	v.global.registerKeyMaxAge(f)
+	v.global.registerCluster(f, "to compare with the state")
+	show := func(p *printer, report *mint.Report) {
+		if !*metrics {
+			showStatus(p, report)
+		}
+	}
+	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		switch folders := f.Args(); {
+		case len(folders) > 0 && (f.Changed("output-dir") || f.Changed("state-dir")) || slices.Contains(folders, ""):
+			return mint.NewReport(), usage("a folder argument cannot be empty, or go with --output-dir or --state-dir", "name each install's folder as an argument")
+		case *metrics && v.global.json:
+			return mint.NewReport(), usage("--metrics and --json both want standard output", "drop one of the two")
+		case *metrics:
+			return v.printMetrics(ctx, o, within, folders)
+		case len(folders) > 0:
+			return mint.FleetStatus(ctx, o, within, folders...)
+		}
 		return mint.StatusContext(ctx, o, within)
 	})
 }
 
-func showStatus(p *printer, report *mint.Report) {
-	now := report.Time
-	when := func(t time.Time) string {
-		switch {
-		case t.IsZero():
-			return "-"
-		case t.After(now):
-			return t.Format(time.DateOnly) + " (in " + words.Span(t.Sub(now)) + ")"
-		}
-		return t.Format(time.DateOnly) + " (" + words.Span(t.Sub(now)) + " ago)"
+func relativeDate(t, now time.Time) string {
+	switch {
+	case t.IsZero():
+		return "-"
+	case t.After(now):
+		return t.Format(time.DateOnly) + " (in " + words.Span(t.Sub(now)) + ")"
 	}
-	rows := [][]string{{"SECRET", "KIND", "AGE", "EXPIRES", "DUE", "NOTE"}}
+	return t.Format(time.DateOnly) + " (" + words.Span(t.Sub(now)) + " ago)"
+}
+
+func showStatus(p *printer, report *mint.Report) {
+	if len(report.Installs) > 0 {
+		showFleet(p, report)
+		return
+	}
+	now := report.Time
+	rows := []row{cells("SECRET", "KIND", "AGE", "EXPIRES", "DUE", "NOTE")}
 	for _, step := range report.Credentials {
 		age, note := "-", ""
 		if !step.Issued.IsZero() {
@@ -50,7 +78,7 @@ func showStatus(p *printer, report *mint.Report) {
 		} else if step.Action != mint.Keep || step.Due.IsZero() || !step.Due.After(now) {
 			note = step.Detail
 		}
-		rows = append(rows, []string{step.Name, step.Kind, age, when(step.Expires), when(step.Due), note})
+		rows = append(rows, cells(step.Name, step.Kind, age, relativeDate(step.Expires, now), relativeDate(step.Due, now), note))
 	}
 	p.table(rows)
 	for _, c := range report.KnownClusters {

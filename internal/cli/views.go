@@ -6,6 +6,7 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -20,11 +21,11 @@ func hasFailure(report *mint.Report) bool {
 }
 
 func (p *printer) steps(heading string, steps []*mint.Step) {
-	rows := [][]string{{heading, "KIND", "ACTION", "DETAIL"}}
+	rows := []row{cells(heading, "KIND", "ACTION", "DETAIL")}
 	for _, step := range steps {
-		rows = append(rows, []string{step.Name, step.Kind, string(step.Action), step.Detail})
+		rows = append(rows, cells(step.Name, step.Kind, string(step.Action), step.Detail))
 		for _, permission := range step.Permissions {
-			rows = append(rows, []string{"", "", "", changeSigns[permission.Change] + permission.String() + changeNotes[permission.Change]})
+			rows = append(rows, row{[]string{"", "", "", permission.String() + changeNotes[permission.Change]}, changeSigns[permission.Change]})
 		}
 	}
 	p.table(rows)
@@ -35,6 +36,24 @@ func without(steps []*mint.Step, dull func(*mint.Step) bool) []*mint.Step {
 }
 
 func kept(step *mint.Step) bool { return step.Action == mint.Keep }
+
+// isAsRequested is true of a step that has nothing to show: no work, and no grant that is unrequested or someone else's.
+func isAsRequested(step *mint.Step) bool {
+	return kept(step) && !slices.ContainsFunc(step.Permissions, func(p mint.Permission) bool { return p.Change != mint.Kept })
+}
+
+// isIdle is true of a real run that found nothing to do.
+func isIdle(report *mint.Report) bool {
+	return !report.DryRun && !report.Changes && len(report.Files) == 0
+}
+
+// dropRepeats takes out the warnings and skipped requests that an earlier run has reported, and counts them.
+func dropRepeats(report *mint.Report) int {
+	before := len(report.Warnings) + len(report.Skipped)
+	report.Warnings = slices.DeleteFunc(report.Warnings, func(p manifests.Problem) bool { return p.Repeated })
+	report.Skipped = slices.DeleteFunc(report.Skipped, func(s mint.Skipped) bool { return s.Repeated })
+	return before - len(report.Warnings) - len(report.Skipped)
+}
 
 func (p *printer) changedSteps(report *mint.Report) {
 	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) && s.Next == "" }))
@@ -63,7 +82,7 @@ func (p *printer) outcome(report *mint.Report) {
 	default:
 		p.line(fmt.Sprintf("%s changed, %s written.", words.Count(changed, "Secret"), files))
 	}
-	if install := report.Install; install.ReleaseDigest != "" {
+	if install := report.Install; install.ReleaseDigest != "" && (!isIdle(report) || p.verbose) {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
 }
@@ -74,21 +93,21 @@ func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) 
 	}
 	p.line("These read their key only at start, and their operator undoes a rollout restart:")
 	for _, arguments := range report.Restarts {
-		p.line("  " + arguments)
+		p.command("  ", arguments)
 	}
 	p.line("Unless their pods are newer than the Secret in the cluster, have them evicted:")
-	p.line("  " + line(advice.Apply("--restart")))
+	p.command("  ", line(advice.Apply("--restart")))
 }
 
-// skipped sums up the requests for other clouds, of which a release has dozens, unless all is set.
-func (p *printer) skipped(report *mint.Report, all bool) {
+// skipped sums up the requests for other clouds, of which a release has dozens, unless the run is verbose.
+func (p *printer) skipped(report *mint.Report) {
 	const few = 3
 	listed := slices.DeleteFunc(slices.Clone(report.Skipped), func(s mint.Skipped) bool { return s.OtherCloud })
-	if all || len(report.Skipped)-len(listed) <= few {
+	if p.verbose || len(report.Skipped)-len(listed) <= few {
 		listed = report.Skipped
 	}
 	for _, skipped := range listed {
-		p.line(fmt.Sprintf("skipped %s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
+		p.labelled("skipped ", fmt.Sprintf("%s (%s): %s", skipped.Object, skipped.Source, skipped.Reason))
 	}
 	if others := len(report.Skipped) - len(listed); others > 0 {
 		p.line("skipped " + words.Count(others, "request") + " for other clouds and platforms; --verbose lists them")
@@ -97,14 +116,14 @@ func (p *printer) skipped(report *mint.Report, all bool) {
 
 func (p *printer) notes(report *mint.Report) {
 	for _, note := range report.Notes {
-		p.line("Note: " + note)
+		p.labelled("Note: ", note)
 	}
 }
 
 func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	const most = 10
 	for _, next := range report.Advice[:min(most, len(report.Advice))] {
-		p.line("Next: " + next.Render(line))
+		p.advice("Next: ", next.Text, next.Render(line))
 	}
 }
 

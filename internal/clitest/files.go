@@ -152,7 +152,9 @@ func (w *World) finished(r Result) Result {
 	}
 	// A run that failed may have printed a secret that only the next one saves.
 	w.outputs = w.outputs[max(0, len(w.outputs)-2):]
-	r.checkSuggestions()
+	if !w.NamesOwnFolders {
+		r.checkSuggestions()
+	}
 	if strings.Contains(r.Stderr, "DATA RACE") {
 		w.T.Errorf("%s", r)
 	}

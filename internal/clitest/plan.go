@@ -75,7 +75,7 @@ func (p Plan) same(what string, planned, got Report) {
 	p.w.T.Helper()
 	if diff := cmp.Diff(planned.Report, got.Report,
 		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History", "Attention"),
-		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial", "WaitingSince"),
+		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial", "WaitingSince", "RotatingSince", "OldestKey"),
 	); diff != "" {
 		p.w.T.Errorf("credmint %s: %s differs from the dry run (-dry +got):\n%.4000s", strings.Join(p.args, " "), what, diff)
 	}

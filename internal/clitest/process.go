@@ -54,20 +54,28 @@ type Process struct {
 	wait func() Result
 }
 
-// Start starts a command line in Dir. The zero fault leaves the disk alone.
-func (w *World) Start(fault DiskFault, args ...string) Process {
+// Command is a command line as a process in Dir. The zero fault leaves the disk alone.
+func (w *World) Command(fault DiskFault, args ...string) *exec.Cmd {
 	w.T.Helper()
 	self, err := os.Executable()
 	w.Check(err)
 	settings, err := json.Marshal(childSettings{w.Ahead, w.Backoff, w.Timeout, fault})
 	w.Check(err)
-	var stdout, stderr bytes.Buffer
 	cmd := exec.Command(self, w.arguments(args)...)
 	// The race detector would otherwise sleep for a second at each exit.
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = w.Dir, &stdout, &stderr, []string{childVariable + "=" + string(settings), "GORACE=atexit_sleep_ms=0"}
+	cmd.Dir, cmd.Env = w.Dir, []string{childVariable + "=" + string(settings), "GORACE=atexit_sleep_ms=0"}
 	for name, value := range w.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
+	return cmd
+}
+
+// Start starts such a process.
+func (w *World) Start(fault DiskFault, args ...string) Process {
+	w.T.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := w.Command(fault, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	w.Check(cmd.Start())
 	return Process{cmd.Process, func() Result {
 		_ = cmd.Wait()

@@ -34,6 +34,8 @@ type World struct {
 	T TB
 	// Dir holds the input files. Out, inside it, is given to every run as --output-dir.
 	Dir, Out string
+	// NamesOwnFolders leaves that flag out.
+	NamesOwnFolders bool
 	// Env is the whole environment. It starts with the simulator's endpoints and admin key.
 	Env map[string]string
 	IAM *sandbox.IAM
@@ -112,6 +114,9 @@ func (r Result) String() string {
 }
 
 func (w *World) arguments(args []string) []string {
+	if w.NamesOwnFolders {
+		return args
+	}
 	// A later --output-dir wins.
 	return append([]string{"--output-dir", w.Out}, args...)
 }

@@ -4,6 +4,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/credmint/credmint/pkg/manifests"
@@ -83,4 +84,23 @@ func (l Log) MissingSources() []string {
 		}
 	}
 	return nil
+}
+
+// Warned holds the digests of the warnings that were given by the last mint which changed anything, or by a later run.
+func (l Log) Warned() map[string]bool {
+	warned := map[string]bool{}
+	for _, run := range slices.Backward(l.Runs) {
+		for _, digest := range run.Warned {
+			warned[digest] = true
+		}
+		if strings.HasPrefix(run.Command, "mint") && !run.OnlyLooked {
+			break
+		}
+	}
+	return warned
+}
+
+// HasWrittenTo reports whether a run has used this output folder, given relative to the state folder.
+func (l Log) HasWrittenTo(folder string) bool {
+	return slices.ContainsFunc(l.Runs, func(run *state.Run) bool { return run.Output == folder })
 }

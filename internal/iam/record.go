@@ -77,6 +77,18 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 		condition.Issued, condition.Due = ibm.Key.Created, ibm.Key.Created.Add(owner{&inv.Install}.keyMaxAge())
 		condition.Summary = "key is " + words.Span(now.Sub(ibm.Key.Created)) + " old"
 	}
+	if keys := recordedKeys(ibm); len(keys) > 0 {
+		condition.OldestKey = slices.MinFunc(keys, func(a, b state.Key) int { return a.Created.Compare(b.Created) }).Created
+	}
+	if NextStep(record) != nil {
+		// The oldest key's successor began it. A later rotation does not make it any younger.
+		condition.Rotating = condition.Issued
+		for _, key := range ibm.Superseded {
+			if key.Created.After(condition.OldestKey) && key.Created.Before(condition.Rotating) {
+				condition.Rotating = key.Created
+			}
+		}
+	}
 	if n := len(ibm.Superseded); n > 0 {
 		condition.Summary = words.Count(n, "superseded key") + " not yet retired"
 	}

@@ -10,12 +10,13 @@ import (
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // readFiles reads the -f paths, less credmint's own output and state.
 func readFiles(sources Sources, inv *inventory.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
-	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath()}
+	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath(), Keep: requests.NeededFields}
 	for _, path := range sources.Paths {
 		switch {
 		case path != "-":

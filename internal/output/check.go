@@ -1,8 +1,10 @@
 package output
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/credmint/credmint/internal/advice"
@@ -116,6 +118,19 @@ func (c *Contents) CheckBelongsTo(install state.Install) error {
 	return problem.Usage(fmt.Sprintf("the install named %s in the account has ID %s, and the manifests in %s are from another (ID %s)",
 		install.Name, install.ID, c.Dir, other),
 		"if you mean the one in the account, give its --output-dir, or an empty one")
+}
+
+// ShowsInstall reports whether the install has written to this folder before. The installer leaves only credmint's .gitignore.
+func (c *Contents) ShowsInstall() bool {
+	hasOthers := false
+	for _, found := range c.found {
+		if found.Install == c.saved.Install.ID {
+			return true
+		}
+		hasOthers = hasOthers || found.Install != ""
+	}
+	ignore, _ := os.ReadFile(c.path(ignoreFile))
+	return !hasOthers && bytes.Contains(ignore, []byte(ignoreHeading))
 }
 
 // Verify compares the folder with the saved state.

@@ -31,6 +31,11 @@ func Condition(records inventory.Records, record *state.Record, now time.Time) (
 	if csr := record.TLS.CSR; csr != nil {
 		condition.Waiting = csr.Since
 	}
+	if next := record.TLS.Next; next != nil {
+		condition.Rotating = tls.IssuedAt(next.Certificates[0])
+	} else if HasPreviousKey(record) {
+		condition.Rotating = condition.Issued
+	}
 	condition.Summary = summary(record, condition.Expires, now)
 	return condition
 }

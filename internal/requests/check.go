@@ -11,7 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/credmint/credmint/internal/cabundle"
 	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/internal/workloads"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -113,6 +115,18 @@ const (
 // requestKinds are the kinds that must never be passed over for a flaw in their type.
 var requestKinds = map[string]string{
 	"Certificate": certManager, "Issuer": certManager, "ClusterIssuer": certManager, "CredentialsRequest": cloudCredential,
+}
+
+// NeededFields says what credmint reads of an object, as [manifests.Input] asks. A repository's CRDs and dashboards can be far larger than its requests.
+func NeededFields(o *manifests.Object) []string {
+	groups := []string{"", certManager, cloudCredential, trustManager, rbacManager, "config.openshift.io", "template.openshift.io"}
+	switch {
+	case o.Kind == "CustomResourceDefinition":
+		return []string{"spec.conversion"}
+	case slices.Contains(groups, o.Group()) || requestKinds[o.Kind] != "" || cabundle.Group(o.Kind) != "" || workloads.Reads(o):
+		return nil
+	}
+	return []string{}
 }
 
 func (b *builder) checkType(o *manifests.Object) {

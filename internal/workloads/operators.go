@@ -1,6 +1,8 @@
 package workloads
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credmint/credmint/pkg/manifests"
@@ -60,6 +62,12 @@ var handlers = map[schema.GroupKind]handler{
 	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              {makes: secretNamedBy("spec.target.name", "metadata.name")},
 	{Group: "bitnami.com", Kind: "SealedSecret"}:                        {makes: secretNamedBy("metadata.name")},
 	{Group: "cloudcredential.openshift.io", Kind: "CredentialsRequest"}: {makes: cloudCredentials},
+}
+
+// Reads reports whether Derive or Check looks at more of an object than its name.
+func Reads(o *manifests.Object) bool {
+	_, handled := handlers[kindOf(o)]
+	return handled || slices.Contains([]string{"", certManagerGroup, zalandoGroup, openShiftSecurity, roleKind.Group, definitionKind.Group}, o.Group())
 }
 
 // Derive turns the operators' resources into the requests that they imply.

@@ -16,9 +16,26 @@ import (
 
 // AddPath reads a file of any name, or the YAML and JSON files under a folder.
 // A file that is reached twice, by a link or a second path, is read once.
-func (in *Input) AddPath(path string) { in.addPath(path, true) }
+func (in *Input) AddPath(path string) {
+	// The sizes are added up first, so that a folder past the limit is refused at once.
+	files, planned := in.list(path, true), in.used
+	for _, file := range files {
+		if problem := planned.countBytes(file.size); problem != nil && !in.used.full() {
+			in.used = planned
+			in.note(path, problem)
+		}
+	}
+	for _, file := range files {
+		in.addFile(file.path)
+	}
+}
 
-func (in *Input) addPath(path string, named bool) {
+type listedFile struct {
+	path string
+	size int64
+}
+
+func (in *Input) list(path string, named bool) []listedFile {
 	manifestName := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 	info, err := os.Stat(path)
 	switch {
@@ -26,15 +43,16 @@ func (in *Input) addPath(path string, named bool) {
 		in.unreadable(path, err)
 	case err != nil:
 	case info.IsDir():
-		in.addFolder(path)
-	case named || manifestName && info.Mode().IsRegular():
-		in.addFile(path)
+		return in.listFolder(path)
+	case (named || manifestName && info.Mode().IsRegular()) && in.firstVisit(path):
+		return []listedFile{{path, min(info.Size(), maxFileSize)}} // A larger file is refused by its own name.
 	}
+	return nil
 }
 
-func (in *Input) addFolder(path string) {
+func (in *Input) listFolder(path string) (files []listedFile) {
 	if !in.firstVisit(path) {
-		return
+		return nil
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -43,15 +61,13 @@ func (in *Input) addFolder(path string) {
 	for _, entry := range entries {
 		// Hidden names are .git, editors' files and a ConfigMap volume's ..data.
 		if !strings.HasPrefix(entry.Name(), ".") {
-			in.addPath(filepath.Join(path, entry.Name()), false)
+			files = append(files, in.list(filepath.Join(path, entry.Name()), false)...)
 		}
 	}
+	return files
 }
 
 func (in *Input) addFile(path string) {
-	if !in.firstVisit(path) {
-		return
-	}
 	file, err := os.Open(path)
 	if err != nil {
 		in.unreadable(path, err)

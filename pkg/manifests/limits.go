@@ -3,6 +3,7 @@ package manifests
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -10,11 +11,14 @@ import (
 // Limits on the input, far above any real use. docs/limits.md lists them.
 const (
 	maxFileSize = 32 << 20
-	maxNesting  = 100
+	// These hold for each document.
+	maxNesting    = 100
+	maxSeparators = 1_500_000
 
 	// These hold for all files together.
+	maxInputSize   = 512 << 20
 	maxDocuments   = 100_000
-	maxSeparators  = 1_500_000
+	maxKeptValues  = 2 * maxSeparators
 	maxAliasValues = 1_000_000
 	maxAliasBytes  = maxFileSize
 )
@@ -23,25 +27,62 @@ const fewerFilesHint = "pass only the folders that hold requests"
 
 // tally counts what the input has used of the limits.
 type tally struct {
-	documents, separators, aliasValues, aliasBytes int
+	bytes                                          int64
+	documents, keptValues, aliasValues, aliasBytes int
 }
 
 // full means that more input is not worth reading.
-func (t *tally) full() bool { return t.documents > maxDocuments || t.separators > maxSeparators }
+func (t *tally) full() bool {
+	return t.bytes > maxInputSize || t.documents > maxDocuments || t.keptValues > maxKeptValues
+}
 
-// countSeparators bounds the parser's memory before it runs: a value costs it
-// about 200 bytes however short it is, and a separator starts at most two.
-func (t *tally) countSeparators(text []byte) *Problem {
-	for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {
-		t.separators += bytes.Count(text, []byte(separator))
-	}
-	if t.separators > maxSeparators {
-		return &Problem{
-			Message: fmt.Sprintf("the input holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators),
-			Hint:    fewerFilesHint,
-		}
+func (t *tally) countBytes(size int64) *Problem {
+	if t.bytes += size; t.bytes > maxInputSize {
+		return &Problem{Message: fmt.Sprintf("the input is larger than the limit of %d MiB", maxInputSize>>20), Hint: fewerFilesHint}
 	}
 	return nil
+}
+
+var documentStart = regexp.MustCompile(`\n---\s`)
+
+// checkSeparators bounds the parser's memory before it runs: a value costs it
+// about 200 bytes however short it is, and a separator starts at most two.
+func checkSeparators(text []byte) *Problem {
+	if len(text) <= maxSeparators {
+		return nil
+	}
+	start := 0
+	for _, end := range append(documentStart.FindAllIndex(text, maxDocuments), []int{len(text)}) {
+		count := 0
+		for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {
+			count += bytes.Count(text[start:end[0]], []byte(separator))
+		}
+		if count > maxSeparators {
+			return &Problem{
+				Line:    bytes.Count(text[:start], []byte("\n")) + 1,
+				Message: fmt.Sprintf("a document holds more than %d separators (commas, colons, brackets and list dashes)", maxSeparators),
+				Hint:    "split it into several documents or files, or leave it out",
+			}
+		}
+		start = end[0] + 1
+	}
+	return nil
+}
+
+// countKept bounds the memory of the objects that stay.
+func (t *tally) countKept(node *yaml.Node) *Problem {
+	if t.keptValues += countValues(node); t.keptValues > maxKeptValues {
+		return &Problem{Line: node.Line, Message: fmt.Sprintf("the objects that credmint reads hold more than %d values", maxKeptValues), Hint: fewerFilesHint}
+	}
+	return nil
+}
+
+func countValues(node *yaml.Node) int {
+	count := 1
+	for _, item := range node.Content {
+		count += countValues(item)
+	}
+	return count
 }
 
 // measure enforces the limits before anything follows an alias unguarded.

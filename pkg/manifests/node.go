@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -66,6 +67,25 @@ func entriesOf(node *yaml.Node) (entries []entry) {
 	}
 	add(node)
 	return entries
+}
+
+// only returns a mapping that has just these fields.
+func only(node *yaml.Node, fields []string) *yaml.Node {
+	kept := &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}
+	for _, e := range entriesOf(node) {
+		var within []string
+		for _, field := range fields {
+			if rest, isWithin := strings.CutPrefix(field, e.key.Value+"."); isWithin {
+				within = append(within, rest)
+			}
+		}
+		if slices.Contains(fields, e.key.Value) {
+			kept.Content = append(kept.Content, e.key, e.value)
+		} else if within != nil {
+			kept.Content = append(kept.Content, e.key, only(e.value, within))
+		}
+	}
+	return kept
 }
 
 func digestOf(node *yaml.Node) [sha256.Size]byte {

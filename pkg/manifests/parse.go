@@ -27,6 +27,9 @@ type Input struct {
 	Namespace string
 	// Skip, when set, is asked about each file and folder by its real, absolute path.
 	Skip func(path string) bool
+	// Keep, when set, names the fields that are needed of an object, such as spec.conversion. The rest is dropped
+	// as it is read, but for its type, name, labels and annotations. If Keep returns nil, the object stays whole.
+	Keep func(*Object) []string
 
 	Objects  []*Object
 	Problems Problems
@@ -50,15 +53,20 @@ func (in *Input) Add(name string, r io.Reader) {
 	// Files that were joined with cat keep each one's byte-order mark.
 	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("}\ufeff"), []byte("}"))
-	if problem := in.addText(name, text); problem != nil {
-		problem.File = name
+	in.note(name, in.addText(name, text))
+}
+
+// note takes nil if the file has no problem.
+func (in *Input) note(file string, problem *Problem) {
+	if problem != nil {
+		problem.File = file
 		in.lastProblem = *problem
 		in.Problems.Add(*problem)
 	}
 }
 
 func (in *Input) addText(name string, text []byte) *Problem {
-	if problem := in.used.countSeparators(text); problem != nil {
+	if problem := cmp.Or(in.used.countBytes(int64(len(text))), checkSeparators(text)); problem != nil {
 		return problem
 	}
 	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {
@@ -86,7 +94,7 @@ func (in *Input) addYAML(name string, text []byte) *Problem {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return syntaxProblem(err, text)
+			return new(SyntaxProblem(name, text, err))
 		}
 		if problem := in.addDocument(name, document.Content[0]); problem != nil {
 			return problem
@@ -122,9 +130,21 @@ func (in *Input) addObject(file string, node *yaml.Node, list *Object) *Problem 
 	case o.Kind == "List":
 		in.Problems.Add(o.Problem("items", "is not a list", `start each item on its own line with "- "`))
 	case o.Kind != "" || o.APIVersion != "":
+		in.trim(o)
 		in.Objects = append(in.Objects, o)
+		return in.used.countKept(o.node)
 	}
 	return nil
+}
+
+func (in *Input) trim(o *Object) {
+	if in.Keep == nil {
+		return
+	}
+	if fields := in.Keep(o); fields != nil {
+		o.node = only(o.node, append(fields, "apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.labels", "metadata.annotations"))
+		o.indexes.Clear()
+	}
 }
 
 func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
@@ -155,9 +175,10 @@ func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
 
 var syntaxError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func syntaxProblem(err error, text []byte) *Problem {
+// SyntaxProblem explains the YAML parser's error about a file's text, and quotes none of that.
+func SyntaxProblem(file string, text []byte, err error) Problem {
 	match := syntaxError.FindStringSubmatch(err.Error())
-	problem := &Problem{Message: match[2], Hint: "check the indentation, quotes and brackets near there; indent with spaces, not tabs"}
+	problem := Problem{File: file, Message: match[2], Hint: "check the indentation, quotes and brackets near there; indent with spaces, not tabs"}
 	problem.Line, _ = strconv.Atoi(match[1]) // The parser gives no line for some faults.
 	switch {
 	case strings.Contains(problem.Message, "anchor"):

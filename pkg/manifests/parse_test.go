@@ -3,7 +3,10 @@ package manifests
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,7 +37,7 @@ func TestLimits(t *testing.T) {
 		"size":           {[]string{strings.Repeat("#", maxFileSize+1)}, "limit of 32 MiB"},
 		"flow sequence":  {[]string{"[" + strings.Repeat("a,", maxSeparators) + "]"}, "1500000 separators"},
 		"block sequence": {[]string{strings.Repeat("-\n", maxSeparators+1)}, "1500000 separators"},
-		"several files":  {[]string{commas, commas, "kind: Unread", "kind: Unread"}, "file1: the input holds more than 1500000 separators"},
+		"one of several": {[]string{commas + "\n---\n" + commas, commas + "\n---\n" + commas + commas}, "file1:2: a document holds more than 1500000 separators"},
 		"documents":      {[]string{strings.Repeat("---\n", maxDocuments+1)}, "100000 documents"},
 		"JSON documents": {[]string{strings.Repeat("{}", maxDocuments+1)}, "100000 documents"},
 		"nesting":        {[]string{"a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101)}, "100 levels"},
@@ -129,4 +132,31 @@ func FuzzInput(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyTheNeededFieldsAreKept(t *testing.T) {
+	t.Parallel()
+	in := &Input{Keep: func(o *Object) []string { return map[string][]string{"Big": {"spec.conversion"}}[o.Kind] }}
+	const body = "\nmetadata: {name: a, annotations: {k: v}, managedFields: [x]}\nspec:\n  versions: [x]\n  conversion: {strategy: Webhook}\n"
+	in.Add("file", strings.NewReader("kind: Big"+body+"---\nkind: Small"+body))
+	big, small := in.Objects[0], in.Objects[1]
+	if big.Has("spec.versions") || big.Has("metadata.managedFields") || !small.Has("spec.versions") || big.Text("metadata.annotations[k]") != "v" ||
+		big.Problem("spec.conversion.strategy", "", "").Line != 5 {
+		t.Errorf("the trimmed object has %v and %v", big.Keys("metadata"), big.Keys("spec"))
+	}
+}
+
+func TestAFolderPastTheLimitIsRefusedUnread(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for i := range 30 {
+		path := filepath.Join(dir, fmt.Sprint(i, ".yaml"))
+		if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 30<<20)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var in Input
+	if in.AddPath(dir); len(in.Problems.Sorted()) != 1 || !strings.Contains(in.Problems.Error(), "limit of 512 MiB") {
+		t.Errorf("the problems are %.500s", in.Problems.Error())
+	}
 }

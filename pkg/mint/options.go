@@ -17,6 +17,8 @@ type Options struct {
 	OutputDir, StateDir string
 	Name                string
 	Sandbox             bool
+	// KeepSandboxKeysOut withholds the other meaning of Sandbox, which is consent to put the simulator's keys in a cluster.
+	KeepSandboxKeysOut bool
 	// DryRun returns the plan as a report, and changes nothing.
 	DryRun bool
 	Keys   state.Keys
@@ -63,7 +65,9 @@ type Options struct {
 	Progress func(what string, done, total int64)
 	// Log is told which cluster the run has reached, before it changes anything, and of each pod that it evicts or waits for.
 	Log func(line string)
-	Now func() time.Time
+	// Warn is told of a warning that should be seen before the run changes anything. The report has it too.
+	Warn func(manifests.Problem)
+	Now  func() time.Time
 	// BeforeDiskStep is called ahead of each "write", "rename" and "remove" of a file, from several goroutines.
 	// An error fails that step, so a test can stop a run at any point.
 	BeforeDiskStep func(step, path string) error
@@ -81,7 +85,10 @@ type Vault struct {
 }
 
 func (o Options) deliveryOptions() delivery.Options {
-	return delivery.Options{Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, AllowSandboxKeys: o.Sandbox, OutputDir: o.OutputDir}
+	return delivery.Options{
+		Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, OutputDir: o.OutputDir,
+		AllowSandboxKeys: o.Sandbox && !o.KeepSandboxKeysOut,
+	}
 }
 
 func (o Options) log(line string) {

@@ -60,8 +60,12 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 			return err
 		}
 	}
+	if r.newFolder != nil && r.Warn != nil {
+		r.Warn(*r.newFolder)
+	}
 	journal := change.NewJournal(r.store, p.inventory, r.now)
 	r.entry.User, r.entry.Identity, r.entry.OnlyLooked = localUser(), r.iam.Identity(), !p.hasWork()
+	r.entry.Warned = r.warned()
 	journal.Entry, journal.OnOutcome = change.NewEntry(r.entry, p.changes), r.progress(p.changes)
 	wasOld := r.store.HasOldFormat()
 	err := p.apply(ctx, journal)

@@ -41,6 +41,8 @@ type Report struct {
 	// History is the runs that History lists. For any other command it ends with the run's own entry, if that changed something.
 	History []HistoryEntry `json:"history"`
 	Next    []string       `json:"next"`
+	// Installs is set by FleetStatus.
+	Installs []InstallStatus `json:"installs,omitempty"`
 	// Advice is Next as data.
 	Advice []Advice `json:"-"`
 	// PartialInput means that the run's input lacks something that the install requests. A mint that advice
@@ -74,6 +76,8 @@ type Summary struct {
 	ResourceGroup  string `json:"resourceGroup,omitempty"`
 	ReleaseDigest  string `json:"releaseDigest,omitempty"`
 	ReleaseVersion string `json:"releaseVersion,omitempty"`
+	// Unfinished means that the last run was cut short, or is still going.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Cluster is one that the install is delivered to.
@@ -128,10 +132,26 @@ type Step struct {
 	Due     time.Time `json:"due,omitzero"`
 	// WaitingSince is when the CSR that waits for its reply was written.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// RotatingSince is when the rotation that is not yet retired began.
+	RotatingSince time.Time `json:"rotatingSince,omitzero"`
+	// OldestKey is when the oldest live API key that credmint made was created. It may be a superseded one.
+	OldestKey time.Time `json:"oldestKey,omitzero"`
+	// Certificate is set by Status, for a certificate or a CA.
+	Certificate *Certificate `json:"certificate,omitempty"`
 	// Next is the command that continues an unfinished rotation, or renews what is due.
 	Next string `json:"next,omitempty"`
 	// Advice is Next as data.
 	Advice *Advice `json:"-"`
+}
+
+// Certificate is a certificate as cert-manager would describe it. Its dates are zero until it is issued.
+type Certificate struct {
+	Name        string    `json:"name"`
+	IssuerName  string    `json:"issuerName,omitempty"`
+	IssuerKind  string    `json:"issuerKind,omitempty"`
+	IssuerGroup string    `json:"issuerGroup,omitempty"`
+	NotBefore   time.Time `json:"notBefore,omitzero"`
+	NotAfter    time.Time `json:"notAfter,omitzero"`
 }
 
 // Key is an API key that is revoked.
@@ -174,6 +194,8 @@ type Skipped struct {
 	Reason string `json:"reason"`
 	// OtherCloud means that it is for another cloud or platform, as most of a release's requests are.
 	OtherCloud bool `json:"otherCloud,omitempty"`
+	// Repeated means that an earlier run has skipped it for the same reason.
+	Repeated bool `json:"-"`
 }
 
 // Span writes a length of time as a person would say it: "71 days".

@@ -116,6 +116,7 @@ func (r *result) report(account string) *Report {
 	report.AdminAccess = append(report.AdminAccess, permissionsOf(r.adminAccess)...)
 	report.Skipped, report.Notes = append(report.Skipped, r.skipped...), append(report.Notes, r.notes...)
 	report.Warnings, report.Findings = append(report.Warnings, r.warnings.Sorted()...), append(report.Findings, r.findings.Sorted()...)
+	r.markRepeats(report)
 	said := map[string]bool{}
 	for _, next := range r.next {
 		if text := next.String(); !said[text] {
@@ -148,7 +149,7 @@ func (r *result) summary(account string) Summary {
 		Name: install.Name, Sandbox: install.Sandbox, Account: cmp.Or(install.Account, account), ResourceGroup: install.Settings.ResourceGroup,
 	}
 	if install.Generation > 0 {
-		summary.ID = install.ID
+		summary.ID, summary.Unfinished = install.ID, install.Minting || install.Unfinished != ""
 	}
 	if release := install.Release; release != nil {
 		summary.ReleaseDigest, summary.ReleaseVersion = release.Digest, release.Version
@@ -190,6 +191,10 @@ func (r *result) credentialSteps() []*Step {
 func (r *result) addDatesAndNext(step *Step, record *state.Record) {
 	condition := condition(r.latest, record, r.now)
 	step.Issued, step.Expires, step.Due, step.WaitingSince = condition.Issued, condition.Expires, condition.Due, condition.Waiting
+	step.RotatingSince, step.OldestKey = condition.Rotating, condition.OldestKey
+	if r.reminders != nil && record.TLS != nil {
+		step.Certificate = certificateOf(record)
+	}
 	step.Advice = r.reminders[record.Secret].Fix
 	if next := nextStep(record); step.Advice == nil && next != nil {
 		step.Advice = new(advice.New("", *next))

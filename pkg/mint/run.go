@@ -25,6 +25,8 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
+const defaultStateFolder = "credmint-state"
+
 // run is one command's open install, and what it has to report so far.
 type run struct {
 	Options
@@ -35,6 +37,8 @@ type run struct {
 	iam    *iam.Session
 	// sealer is nil if the run names none.
 	sealer seal.Sealer
+	// newFolder is the warning that the run writes Secrets where the install has had none, or nil.
+	newFolder *manifests.Problem
 	// entry is what planning has to say in the run's entry of the history.
 	entry state.Run
 	result
@@ -67,7 +71,7 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 // run opens the install, calls body, and reports. It releases the lock however body ends.
 func (c command) run(o Options, body func(*run) error) (*Report, error) {
 	o.OutputDir = cmp.Or(o.OutputDir, ".")
-	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, "credmint-state"))
+	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, defaultStateFolder))
 	if err := slices.Concat(o.check(), c.checkOptions(o), c.problems).Err(); err != nil {
 		return NewReport(), err
 	}

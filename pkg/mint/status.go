@@ -1,11 +1,14 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
@@ -94,4 +97,16 @@ func flagDuration(d time.Duration) string {
 		return strconv.Itoa(int(d/day)) + "d"
 	}
 	return d.String()
+}
+
+func certificateOf(record *state.Record) *Certificate {
+	annotations := record.TLS.Request.Shape.Annotations
+	c := &Certificate{
+		Name:       cmp.Or(annotations[cmapi.CertificateNameKey], record.Secret.Name),
+		IssuerName: annotations[cmapi.IssuerNameAnnotationKey], IssuerKind: annotations[cmapi.IssuerKindAnnotationKey], IssuerGroup: annotations[cmapi.IssuerGroupAnnotationKey],
+	}
+	if current := record.TLS.Current; current != nil {
+		c.NotBefore, c.NotAfter = current.Certificates[0].NotBefore, current.Certificates[0].NotAfter
+	}
+	return c
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +39,10 @@ type Run struct {
 	Origins map[string]Origin `json:"origins,omitempty"`
 	// MissingSources is set by a mint, and lists the sources of earlier ones that it was not given.
 	MissingSources *[]string `json:"missingSources,omitempty"`
+	// Output is the folder that the run wrote Secrets to, relative to the state folder. It is only ever compared.
+	Output string `json:"output,omitempty"`
+	// Warned lists a digest of each warning that the run gave.
+	Warned []string `json:"warned,omitempty"`
 
 	file string
 }
@@ -159,7 +162,7 @@ func (s *Store) SaveRun(run *Run) error {
 	if err := s.lockToRaiseFormat(); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.path(historyFolder), 0o700); err != nil {
+	if err := errors.Join(s.makeFolder(historyFolder), s.makeFolder(scratchFolder)); err != nil {
 		return err
 	}
 	run.file = cmp.Or(run.file, runs(s.History).nextFile(run))

@@ -65,6 +65,7 @@ type Store struct {
 	dir     string
 	keys    Keys
 	existed bool
+	shared  sharing
 	lock    *flock.Flock
 	// savedGeneration is the one in install.json as it was read. The history may have a later one.
 	savedGeneration int
@@ -107,6 +108,7 @@ func Open(dir string, access Access, keys Keys) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
+	s.shared = sharingOf(dir, len(keys.names)+len(s.Install.Recipients) > 0)
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -26,11 +27,11 @@ func (s *Store) Begin() error {
 	if err := os.MkdirAll(filepath.Dir(s.dir), 0o755); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.path(recordsFolder), 0o700); err != nil {
+	if err := s.makeFolder(recordsFolder); err != nil {
 		return err
 	}
 	// A clone from git is open to all. A volume's root may not be ours to change, and the files are private anyway.
-	_ = os.Chmod(s.dir, 0o700)
+	_ = os.Chmod(s.dir, 0o700|s.shared.permissions)
 	if s.lock == nil {
 		if err := s.takeLock(); err != nil {
 			return err
@@ -39,7 +40,8 @@ func (s *Store) Begin() error {
 			return fmt.Errorf("%s: %w", s.dir, errLocked)
 		}
 	}
-	if err := os.RemoveAll(s.path(scratchFolder)); err != nil {
+	s.shared.grant(s.path(lockFile), s.shared.fileMode())
+	if err := cmp.Or(os.RemoveAll(s.path(scratchFolder)), s.makeFolder(scratchFolder)); err != nil {
 		return err
 	}
 	if !disk.Exists(s.path(ignoreFile)) {
@@ -198,7 +200,7 @@ func (s *Store) save(name string, f file, next stored) (wrote bool, err error) {
 }
 
 func (s *Store) write(name string, data []byte) error {
-	return s.Disk.Write(s.path(name), data, 0o600, s.path(scratchFolder))
+	return s.Disk.Write(s.path(name), data, s.shared.fileMode(), s.path(scratchFolder))
 }
 
 // Sync makes the records saved so far survive a power cut.
@@ -219,7 +221,7 @@ func (s *Store) Archive(secret manifests.Ref, version *Version, key string) erro
 	if s.dir == "" {
 		return nil
 	}
-	if err := os.MkdirAll(s.path(archiveFolder), 0o700); err != nil {
+	if err := s.makeFolder(archiveFolder); err != nil {
 		return err
 	}
 	name := filepath.Join(archiveFolder, stem(secret)+"_"+tls.Identity(version.Certificates[0])+".json")

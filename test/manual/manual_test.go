@@ -60,8 +60,13 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
 	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "json.md")]
+	seen := map[reflect.Type]bool{}
 	var check func(reflect.Type)
 	check = func(typ reflect.Type) {
+		if seen[typ] {
+			return
+		}
+		seen[typ] = true
 		switch typ.Kind() {
 		case reflect.Pointer, reflect.Slice:
 			check(typ.Elem())

@@ -2,6 +2,7 @@ package mint
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/inventory"
@@ -44,6 +45,19 @@ func (r *run) planFiles(ctx context.Context, contents *output.Contents, preview 
 		return sealing, output.Plan{}, err
 	}
 	files, err := output.NewPlan(contents, preview, scope)
-	r.warnings.Add(files.Warnings...)
+	if r.warnings.Add(files.Warnings...); len(files.Credentials) > 0 {
+		r.noteFolder(contents)
+	}
 	return sealing, files, err
+}
+
+// noteFolder remembers where the run writes Secrets. A folder that is new to the install usually means a forgotten --output-dir.
+func (r *run) noteFolder(contents *output.Contents) {
+	folder := manifests.RealPath(r.OutputDir)
+	r.entry.Output, _ = filepath.Rel(manifests.RealPath(r.StateDir), folder) // Both are absolute.
+	if r.store.Existed() && len(r.saved.Secrets()) > 0 && r.entry.Output != ".." && !r.saved.History.HasWrittenTo(r.entry.Output) && !contents.ShowsInstall() {
+		r.newFolder = new(problem.New("Secrets go to "+folder+", which has never been this install's output folder",
+			"if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
+		r.warnings.Add(*r.newFolder)
+	}
 }

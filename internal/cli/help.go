@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// group is some commands or flags that serve one job.
+type group struct{ title, names string }
+
+var commandGroups = []group{
+	{"Make and deliver", "plan mint accept apply"},
+	{"Renew and remove", "rotate retire revoke destroy"},
+	{"Inspect", "status verify history"},
+	{"Other commands", ""},
+}
+
+var flagGroups = []group{
+	{"Flags", ""},
+	{"Input", "filename release install-config registry-auth platform feature-set namespace cluster-resource-namespace rbac credentials-requests-dir enable-tech-preview"},
+	{"Cluster", "kubeconfig context force restart restart-timeout assume-delivered forget-cluster"},
+	{"Signing", "ca-passphrase-file vault-addr include-ca-keys"},
+	{"IBM Cloud", "resource-group-name network-resource-group-name key-max-age adopt passthrough-key-env sandbox api-endpoint iam-url resource-manager-url concurrency"},
+	{"Install and state", "config name output-dir state-dir age-recipient age-identity"},
+	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},
+}
+
+// rank is a name's position in its group, or -1. The group that lists none takes those that no other has.
+func (g group) rank(name string, all []group) int {
+	if g.names == "" && !slices.ContainsFunc(all, func(other group) bool { return slices.Contains(strings.Fields(other.names), name) }) {
+		return 0
+	}
+	return slices.Index(strings.Fields(g.names), name)
+}
+
+// help prints a command's help, with its commands and flags grouped by job.
+func (v *invocation) help(cmd *cobra.Command, _ []string) {
+	v.printTo(v.stdout, func(p *printer) {
+		prose := &printer{w: p.w, width: min(cmp.Or(p.width, 100), 100)}
+		for paragraph := range strings.SplitSeq(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n") {
+			if cmd.Parent() != nil && cmd.Parent().Name() == "completion" {
+				fmt.Fprintln(p.w, paragraph) // These are cobra's own, and hold shell commands.
+			} else {
+				prose.line(strings.ReplaceAll(paragraph, "\n", " "))
+			}
+			p.line("")
+		}
+		usage := cmd.UseLine()
+		if cmd.HasAvailableSubCommands() {
+			usage = cmd.CommandPath() + " COMMAND [flags]"
+		}
+		fmt.Fprintf(p.w, "Usage:\n  %s\n\n", usage)
+		if cmd.HasExample() {
+			fmt.Fprintf(p.w, "Examples:\n%s\n\n", cmd.Example)
+		}
+		prose.commands(cmd)
+		prose.flags(cmd)
+	})
+}
+
+func (p *printer) commands(parent *cobra.Command) {
+	for _, g := range commandGroups {
+		listed := slices.DeleteFunc(slices.Clone(parent.Commands()), func(c *cobra.Command) bool { return c.Hidden || g.rank(c.Name(), commandGroups) < 0 })
+		slices.SortStableFunc(listed, func(a, b *cobra.Command) int {
+			return g.rank(a.Name(), commandGroups) - g.rank(b.Name(), commandGroups)
+		})
+		var rows []row
+		for _, cmd := range listed {
+			rows = append(rows, cells(fmt.Sprintf("  %-10s", cmd.Name()), cmd.Short))
+		}
+		if parent.HasParent() {
+			g.title = "Commands"
+		}
+		p.section(g.title, rows)
+	}
+}
+
+func (p *printer) flags(cmd *cobra.Command) {
+	cmd.InheritedFlags() // That adds them to cmd.Flags.
+	for _, g := range flagGroups {
+		var rows []row
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden && g.rank(flag.Name, flagGroups) >= 0 {
+				rows = append(rows, flagRow(flag))
+			}
+		})
+		p.section(g.title, rows)
+	}
+}
+
+func flagRow(flag *pflag.Flag) row {
+	value, usage := pflag.UnquoteUsage(flag)
+	name := strings.TrimSpace("--" + flag.Name + " " + value)
+	if flag.Shorthand != "" {
+		name = "-" + flag.Shorthand + ", " + name
+	}
+	if !slices.Contains([]string{"", "false", "[]"}, flag.DefValue) {
+		usage += " (default " + flag.DefValue + ")"
+	}
+	return cells("  "+name, usage)
+}
+
+func (p *printer) section(title string, rows []row) {
+	if len(rows) > 0 {
+		p.line(title + ":")
+		p.table(append([]row{cells("", "")}, rows...))
+	}
+}

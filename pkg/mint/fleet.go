@@ -1,0 +1,79 @@
+package mint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// InstallStatus is one install in the report of [FleetStatus].
+type InstallStatus struct {
+	// Folder is as it was given.
+	Folder string `json:"folder"`
+	// Error says why the install, or its cluster, could not be read.
+	Error string `json:"error,omitempty"`
+	*Report
+}
+
+// MostUrgent is the credential that has waited or is due the earliest, or nil if none has such a date.
+func (s InstallStatus) MostUrgent() *Step {
+	dated := slices.DeleteFunc(slices.Clone(s.Credentials), func(step *Step) bool { return step.actBy().IsZero() })
+	if len(dated) == 0 {
+		return nil
+	}
+	return slices.MinFunc(dated, func(a, b *Step) int { return a.actBy().Compare(b.actBy()) })
+}
+
+func (s *Step) actBy() time.Time { return cmp.Or(s.WaitingSince, s.Due) }
+
+// HasExpired reports whether any certificate has.
+func (s InstallStatus) HasExpired() bool {
+	return slices.ContainsFunc(s.Credentials, func(step *Step) bool { return !step.Expires.IsZero() && !step.Expires.After(s.Time) })
+}
+
+// urgency is lower for an install that needs a person sooner.
+func (s InstallStatus) urgency() int {
+	return slices.Index([]bool{s.Error != "", s.HasExpired(), s.Attention, true}, true)
+}
+
+func (s InstallStatus) compare(other InstallStatus) int {
+	never := &Step{Due: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
+	return cmp.Or(s.urgency()-other.urgency(), cmp.Or(s.MostUrgent(), never).actBy().Compare(cmp.Or(other.MostUrgent(), never).actBy()))
+}
+
+// FleetStatus is [StatusContext] for several installs, each named by its output or state folder. It lists them in
+// Report.Installs, the most urgent first. One that cannot be read is listed too, and is part of the error.
+func FleetStatus(ctx context.Context, o Options, within time.Duration, folders ...string) (*Report, error) {
+	report, seen := NewReport(), map[string]bool{}
+	var errs []error
+	for _, folder := range folders {
+		o.OutputDir, o.StateDir = folder, filepath.Join(folder, defaultStateFolder)
+		if disk.Exists(filepath.Join(folder, "install.json")) {
+			o.OutputDir, o.StateDir = "", folder
+		}
+		if state := manifests.RealPath(o.StateDir); !seen[state] {
+			seen[state] = true
+			status, err := StatusContext(ctx, o, within)
+			install := InstallStatus{Folder: folder, Report: status}
+			if err != nil {
+				install.Error = err.Error()
+				errs = append(errs, &Refusal{Message: folder + ": " + install.Error})
+			}
+			report.Installs, report.Time, report.Attention = append(report.Installs, install), cmp.Or(report.Time, status.Time), report.Attention || status.Attention
+		}
+	}
+	slices.SortStableFunc(report.Installs, InstallStatus.compare)
+	for _, install := range report.Installs {
+		for _, warning := range install.Warnings {
+			warning.File = install.Folder
+			report.Warnings = append(report.Warnings, warning)
+		}
+	}
+	return report, errors.Join(errs...)
+}

@@ -1,0 +1,112 @@
+package fleet_test
+
+import (
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
+)
+
+// onTerminal returns what a command prints on standard output.
+func onTerminal(t *testing.T, w *clitest.World, columns uint16, args ...string) string {
+	cmd := w.Command(clitest.DiskFault{}, args...)
+	cmd.Stderr = io.Discard
+	screen, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: columns})
+	if err != nil {
+		t.Skipf("cannot open a terminal: %v", err)
+	}
+	defer screen.Close()
+	out, _ := io.ReadAll(screen) // A terminal that is closed ends with an error.
+	_ = cmd.Wait()
+	return strings.ReplaceAll(string(out), "\r\n", "\n")
+}
+
+func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.Env["NO_COLOR"] = "1"
+	input := []string{"-f", filepath.Join(testenv.Root(t), "examples", "release"), "--name", "demo", "--resource-group-name", clitest.Group}
+	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
+	check := func(args ...string) {
+		for _, columns := range []uint16{80, 120} {
+			shown := onTerminal(t, w, columns, args...)
+			for line := range strings.Lines(shown) {
+				if len(line) > int(columns)+1 && !strings.Contains(line, "credmint ") && len(strings.Fields(line)) > 1 {
+					t.Errorf("%v at %d columns: %s", args, columns, line)
+				}
+			}
+			if piped := w.Run(args...).Stdout; !slices.Equal(words(shown), words(piped)) {
+				t.Errorf("%v at %d columns has other words:\n%s\n%s", args, columns, shown, piped)
+			}
+		}
+	}
+	check(append([]string{"plan"}, input...)...)
+	w.Must(append([]string{"mint"}, input...)...)
+	w.Must("rotate", "--all")
+	for _, line := range []string{"status", "history", "retire --dry-run --assume-delivered", "destroy --dry-run", "--help", "mint --help", "rotate --help"} {
+		check(strings.Fields(line)...)
+	}
+}
+
+func TestAPlanHasColourOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.Must("mint", "--name=demo", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Viewer")))
+	plan := []string{"plan", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Editor"))}
+	if shown := onTerminal(t, w, 120, plan...); !regexp.MustCompile(`\x1b\[32m\+ is: Editor.*\x1b\[0m\n *\x1b\[31m- is: Viewer`).MatchString(shown) {
+		t.Errorf("no colour in %q", shown)
+	}
+	w.Must(plan...).Omits("\x1b")
+	if w.Env["NO_COLOR"] = "1"; strings.Contains(onTerminal(t, w, 120, plan...), "\x1b") {
+		t.Error("NO_COLOR is ignored")
+	}
+}
+
+func TestARunWithNothingToDoRepeatsNoWarning(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	acme := func(name string) string {
+		return clitest.Issuer("shop/"+name, "acme: {}") + clitest.Certificate("shop/"+name, name, "commonName: a")
+	}
+	mint := []string{"mint", "--name=demo", "-f", w.Write("input.yaml", requests+acme("first"))}
+	w.Must(mint...).Says("account-wide", "skipped Certificate shop/first")
+	w.Write("input.yaml", "# Every line moves.\n"+requests+acme("first"))
+	w.Unchanged(func() {
+		w.Must(mint...).Says(`\ANothing to do.*\nNot repeated: 2 .*\n\z`)
+		w.Must("rotate").Says(`\ANothing to do.*\n\z`)
+		w.Must(append(mint, "--verbose")...).Says("account-wide", "shop/web .*keep", "skipped Certificate shop/first")
+		if report := w.Must(append(mint, "--json")...).Report(); len(report.Warnings) != 1 || len(report.Skipped) != 1 {
+			t.Errorf("the JSON has %v and %v", report.Warnings, report.Skipped)
+		}
+		w.Write("input.yaml", requests+acme("first")+acme("second"))
+		w.Must(mint...).Says("skipped Certificate shop/second").Omits("shop/first")
+	})
+}
+
+func TestCompletionOffersTheInstallsSecrets(t *testing.T) {
+	w := newSite(t)
+	w.Env["CREDMINT_CONFIG"] = w.Write("site/credmint.yaml", basics)
+	complete := func(line string) string {
+		out := w.Must(append([]string{"__completeNoDesc"}, strings.Split(line, " ")...)...).Stdout
+		return strings.Join(strings.Fields(strings.Split(out, ":")[0]), " ")
+	}
+	if got := complete("revoke "); got != "" {
+		t.Errorf("with no state it offers %q", got)
+	}
+	w.Must("mint")
+	for line, want := range map[string]string{
+		"rotate --only ": "shop/root shop/uploader shop/web", "apply --only shop/w": "shop/web", "retire --only shop/u": "shop/uploader",
+		"rotate --ca ": "shop/root", "revoke ": "shop/uploader shop/web", "revoke shop/web ": "shop/uploader", "revoke --output-dir absent ": "",
+	} {
+		if got := complete(line); got != want {
+			t.Errorf("%q offers %q, want %q", line, got, want)
+		}
+	}
+}
