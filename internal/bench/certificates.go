@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +59,7 @@ func (b *bench) rsa() {
 			each(300, runtime.GOMAXPROCS(0), func(int) { must(rsa.GenerateKey(rand.Reader, 2048)) })
 		})
 	}
-	b.atMost("300 RSA-2048 certificates with JKS and PKCS#12", first/rounds, "300 keys and nothing else", keysAlone/rounds, 1.25)
+	b.atMost("300 RSA-2048 certificates with JKS and PKCS#12", first/rounds, "300 keys and nothing else", keysAlone/rounds, 1.12)
 	b.atMost("A rerun of the 300", again/rounds, "the first run", first/rounds, 0.05)
 }
 
@@ -93,19 +95,23 @@ func (b *bench) cfssl() {
 }
 
 func (b *bench) scale() {
-	var small, large []time.Duration
+	var small, large, first, again []time.Duration
 	var dir string
-	var peak int64
+	var largest, rerun cost
 	for range rounds {
 		small = append(small, b.mint(b.folder(certificates(1000, ecdsaKey))).time)
 		dir = b.folder(certificates(10000, ecdsaKey))
-		took := b.mint(dir)
-		large, peak = append(large, took.time), max(peak, took.mib)
+		made, kept := b.mint(dir), b.mint(dir)
+		large, first, again = append(large, made.time), append(first, made.cpu), append(again, kept.cpu)
+		largest, rerun = slices.MaxFunc([]cost{largest, made}, byMemory), slices.MaxFunc([]cost{rerun, kept}, byMemory)
 	}
 	b.atMost("10,000 ECDSA certificates", median(large), "1,000", median(small), 12)
-	b.row("The same, at its peak", median(large), "", fmt.Sprintf("%d MiB", peak), "under 512", peak < 512)
-	for _, args := range [][]string{{"status"}, {"rotate", "--only", "bench/leaf-5000"}, {"mint", "-f", "input.yaml"}} {
-		took := b.in(dir, nil, args...)
-		b.row("`"+strings.Join(args, " ")+"` on those", took.time, "", fmt.Sprintf("%d MiB", took.mib), "under 512", took.mib < 512)
+	b.fits("The same, at its peak", largest)
+	b.atMost("A rerun of those, CPU time", median(again), "the first run", median(first), 0.2)
+	b.fits("The same, at its peak", rerun)
+	for _, args := range [][]string{{"status"}, {"rotate", "--only", "bench/leaf-5000"}} {
+		b.fits("`"+strings.Join(args, " ")+"` on those", b.in(dir, nil, args...))
 	}
 }
+
+func byMemory(a, b cost) int { return cmp.Compare(a.mib, b.mib) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptest"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +19,7 @@ func (b *bench) iam() {
 	for range rounds {
 		times = append(times, b.mintKeys(5, "", nil))
 	}
-	b.faster("5 requests, 10 policies", median(times), "28 calls in series", inSeries(5), 4)
+	b.faster("5 requests, 10 policies", median(times), "28 calls in series", inSeries(5), 5.5)
 
 	plain, baseline := b.mintKeys(200, "", nil), inSeries(200)
 	b.faster("200 requests, 400 policies", plain, "1,003 calls in series", baseline, 12)
@@ -63,11 +62,7 @@ func (b *bench) mintKeys(requests int, more string, faults func(sandbox.Call) sa
 	iam, server := serveIAM()
 	defer server.Close()
 	iam.Intercept(faults)
-	var input strings.Builder
-	for i := range requests {
-		input.WriteString(clitest.Request(fmt.Sprintf("component-%d/credentials", i), "is:Viewer,Operator,Editor", "resource-group:Viewer"))
-	}
-	took := b.in(b.folder(input.String()+more), []string{"IC_API_KEY=" + iam.AdminKey()},
+	took := b.in(b.folder(keyRequests(requests)+more), []string{"IC_API_KEY=" + iam.AdminKey()},
 		"mint", "-f", "input.yaml", "--name", "bench", "--resource-group-name", "bench", "--iam-url", server.URL, "--resource-manager-url", server.URL)
 	if account := iam.Account(); len(account.ServiceIDs) != requests || len(account.Keys) != requests || len(account.Policies) != 2*requests {
 		check(fmt.Errorf("%d requests made %d service IDs, %d keys and %d policies", requests, len(account.ServiceIDs), len(account.Keys), len(account.Policies)))

@@ -1,5 +1,5 @@
 // Bench measures the built binary beside each baseline, and prints the table
-// in docs/performance.md. Arguments pick groups: iam, rsa, cfssl, scale.
+// in docs/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds.
 package main
 
 import (
@@ -35,7 +35,7 @@ func main() {
 	for _, group := range []struct {
 		name    string
 		measure func()
-	}{{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}} {
+	}{{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}, {"growth", b.growth}, {"crds", b.crds}} {
 		if len(os.Args) == 1 || slices.Contains(os.Args[1:], group.name) {
 			group.measure()
 		}
@@ -54,8 +54,8 @@ func check(err error) {
 
 // cost is what one process took.
 type cost struct {
-	time time.Duration
-	mib  int64
+	time, cpu time.Duration
+	mib       int64
 }
 
 func run(cmd *exec.Cmd) cost {
@@ -67,7 +67,7 @@ func run(cmd *exec.Cmd) cost {
 	if runtime.GOOS == "darwin" {
 		peak >>= 10 // It counts bytes, where Linux counts KiB.
 	}
-	return cost{took, peak >> 10}
+	return cost{took, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), peak >> 10}
 }
 
 // folder returns a new folder that holds the input as input.yaml.
@@ -112,4 +112,9 @@ func (b *bench) faster(work string, ours time.Duration, baseline string, theirs 
 func (b *bench) atMost(work string, ours time.Duration, baseline string, theirs time.Duration, times float64) {
 	ratio := ours.Seconds() / theirs.Seconds()
 	b.row(work, ours, fmt.Sprintf("%s: %.2f s", baseline, theirs.Seconds()), fmt.Sprintf("%.3g times as long", ratio), fmt.Sprintf("at most %g", times), ratio <= times)
+}
+
+func (b *bench) fits(work string, took cost) {
+	const mib = 256
+	b.row(work, took.time, "", fmt.Sprintf("%d MiB", took.mib), fmt.Sprint("at most ", mib), took.mib <= mib)
 }

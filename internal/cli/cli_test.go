@@ -13,7 +13,7 @@ func TestMistakesAreWordedPlainly(t *testing.T) {
 	for line, want := range map[string]string{
 		"statsu":                  "hint: did you mean status?\n",
 		"rotate --all --only a/b": "error: --all and --only cannot be used together\n",
-		"status extra":            "only flags\n",
+		"rotate extra":            "only flags\n",
 	} {
 		var stderr strings.Builder
 		code := App{Getenv: func(string) string { return "" }, Stdout: io.Discard, Stderr: &stderr}.Run(t.Context(), strings.Fields(line))

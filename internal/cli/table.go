@@ -48,13 +48,19 @@ func (p *printer) table(rows []row) {
 
 // layOut starts a new, indented line for a column that does not fit. Width 0 has room for all.
 func layOut(rows []row, width int) (places []place) {
-	var at place
-	for column := range rows[0].cells {
-		needed := 0
+	needs, beforeLast := make([]int, len(rows[0].cells)), -gap
+	for column := range needs {
 		for _, r := range rows {
-			needed = max(needed, r.need(column))
+			needs[column] = max(needs[column], r.need(column))
 		}
-		if width > 0 && column > 0 && at.offset+needed > width {
+		if column < len(needs)-1 {
+			beforeLast += needs[column] + gap
+		}
+	}
+	var at place
+	for column, needed := range needs {
+		// The short columns are easier to scan together, so the name is the one to get a line of its own.
+		if width > 0 && column > 0 && (at.offset+needed > width || column == 1 && beforeLast > width) {
 			at = place{at.line + 1, 2 * gap}
 		}
 		places, at.offset = append(places, at), at.offset+needed+gap
