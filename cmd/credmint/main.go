@@ -16,9 +16,9 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	// Collect garbage sooner as a large install nears the memory that a job is commonly given.
+	// Collect garbage sooner as a large install nears 256 MiB, which a job is commonly given. The rest is for the program's code.
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(400 << 20)
+		debug.SetMemoryLimit(222 << 20)
 	}
 	os.Exit(cli.App{Version: version}.RunProcess())
 }

@@ -60,6 +60,13 @@ func (j *Journal) Revoked(secret manifests.Ref, ids ...string) {
 	j.Entry.revoked[secret] = append(j.Entry.revoked[secret], ids...)
 }
 
+// Wrote notes the digest of a file that the run has written.
+func (j *Journal) Wrote(digest string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Entry.run.Written = append(j.Entry.run.Written, digest)
+}
+
 // Saw notes how objects stand in the run's cluster.
 func (j *Journal) Saw(seen map[string]state.Sighting) {
 	j.mu.Lock()
@@ -88,6 +95,7 @@ func (j *Journal) noteSaved(secret manifests.Ref, record *state.Record) {
 func (j *Journal) Close() (*state.Run, error) {
 	e := j.Entry
 	e.run.Events, e.run.Unfinished = e.events(j.outcomes), false
+	slices.Sort(e.run.Written)
 	// A delivery that the cluster refused whole has announced itself, and changed nothing.
 	refused := e.run.Generation == 0 && len(j.outcomes) > 0 && !slices.ContainsFunc(j.outcomes, func(o Outcome) bool { return o.Err == nil })
 	// A source that held only extensions comes and goes with no event.

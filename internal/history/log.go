@@ -104,3 +104,14 @@ func (l Log) Warned() map[string]bool {
 func (l Log) HasWrittenTo(folder string) bool {
 	return slices.ContainsFunc(l.Runs, func(run *state.Run) bool { return run.Output == folder })
 }
+
+// Written holds the digests of the files that the runs have written.
+func (l Log) Written() map[string]bool {
+	written := map[string]bool{}
+	for _, run := range l.Runs {
+		for _, digest := range run.Written {
+			written[digest] = true
+		}
+	}
+	return written
+}

@@ -106,13 +106,13 @@ func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manif
 		}
 	}
 	r.noteExtensions(origins, unrequested, note)
-	for name, origin := range origins {
-		definition, isDefinition := strings.CutPrefix(name, definitionKind+" ")
-		if !isDefinition || cloudOnly {
-			continue
-		}
-		for _, object := range inv.Catalog.Objects {
-			if strings.HasSuffix(object.Kind, "Binding") && strings.HasPrefix(object.Name, definition+"-") {
+	for _, object := range inv.Catalog.Objects {
+		// A binding's name starts with that of its definition, and a dash.
+		for i, c := range object.Name {
+			if c != '-' || cloudOnly || !strings.HasSuffix(object.Kind, "Binding") {
+				continue
+			}
+			if origin, known := origins[definitionKind+" "+object.Name[:i]]; known {
 				note(origin.Source, inventory.IDOf(object).String(), object.Orphaned)
 			}
 		}

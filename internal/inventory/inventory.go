@@ -55,13 +55,20 @@ func (inv *Inventory) NextGeneration() int { return inv.Install.Generation + 1 }
 // Clone returns a copy that can be edited. Requests, certificates, grants and the
 // maps of entries are shared, so replace those whole and never edit them in place.
 func (inv *Inventory) Clone() *Inventory {
+	return inv.CloneWhere(func(*state.Record) bool { return true })
+}
+
+// CloneWhere is Clone for an edit of the matching records alone. The others are shared.
+func (inv *Inventory) CloneWhere(matches func(*state.Record) bool) *Inventory {
 	clone := *inv
 	clone.Install.Handovers = slices.Clone(inv.Install.Handovers)
 	clone.Install.Groups = maps.Clone(inv.Install.Groups)
 	clone.Catalog.Objects = slices.Clone(inv.Catalog.Objects)
-	clone.Records = make(Records, len(inv.Records))
+	clone.Records = maps.Clone(inv.Records)
 	for ref, record := range inv.Records {
-		clone.Records[ref] = cloneRecord(*record)
+		if matches(record) {
+			clone.Records[ref] = cloneRecord(*record)
+		}
 	}
 	return &clone
 }

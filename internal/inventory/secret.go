@@ -46,6 +46,16 @@ func (s Secret) Ready() bool { return len(s.Record.Private.Data) > 0 }
 // longer requested is still kept current, since something may be using it.
 func (inv *Inventory) Secrets() []Secret { return SecretsOf(inv.Records.Sorted()) }
 
+// HasSecrets reports whether Secrets would list any.
+func (inv *Inventory) HasSecrets() bool {
+	for _, record := range inv.Records {
+		if len(record.Copies) > 0 && !record.Placement.Withheld {
+			return true
+		}
+	}
+	return false
+}
+
 // SecretsOf lists the records' Secrets, but for those that stay outside the cluster.
 func SecretsOf(records []*state.Record) (secrets []Secret) {
 	for _, record := range records {

@@ -142,7 +142,7 @@ func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Probl
 	files := filesOf(f.saved)
 	// The installer deletes them all, and --stdout writes none.
 	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
-	if noManifests && len(f.saved.Secrets()) > 0 {
+	if noManifests && f.saved.HasSecrets() {
 		warnings.Add(problem.New("none of the manifests is in "+f.Dir+", so they were not compared", "to write them again, run", advice.Rotate()))
 	}
 	for _, owned := range files {

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -30,11 +31,13 @@ type Folder struct {
 	saved    *inventory.Inventory
 	// owned holds the files that the saved state accounts for, by their paths within Dir.
 	owned map[string]file
+	// written holds the digests of the files that earlier runs wrote.
+	written func() map[string]bool
 }
 
 // NewFolder reads nothing yet. saved is the state as the run found it.
 func NewFolder(d disk.Disk, dir, stateDir string, saved *inventory.Inventory) *Folder {
-	f := &Folder{Dir: dir, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}}
+	f := &Folder{Dir: dir, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}, written: sync.OnceValue(saved.History.Written)}
 	for _, owned := range filesOf(saved) {
 		f.owned[owned.path] = owned
 	}
@@ -139,6 +142,9 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool {
 	if secret.render == nil {
 		return false
+	}
+	if f.written()[secret.digest(data)] {
+		return true
 	}
 	if comparison == ByGeneration {
 		// Finding the annotations just as they are rendered spares parsing thousands of files. The

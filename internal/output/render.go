@@ -4,6 +4,9 @@ package output
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -79,6 +82,16 @@ func (f file) mode() fs.FileMode {
 		return 0o644
 	}
 	return 0o600
+}
+
+// digest ties a file's bytes to its path and to the version of its Secret. It is "" unless the
+// file holds a private key in clear, since the digest of a password could be used to guess it.
+func (f file) digest(data []byte) string {
+	if !f.isClearSecret() || f.record.TLS == nil {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %x", f.path, f.record.Secret, versionOf(f.record), sha256.Sum256(data)))
+	return hex.EncodeToString(sum[:12])
 }
 
 // filesOf lists an inventory's files in the order in which a cluster can take them.

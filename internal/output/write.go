@@ -61,6 +61,9 @@ func (p Plan) write(f file, journal *change.Journal) error {
 	if planned.Action == change.Update && disk.Holds(path, data) {
 		return nil
 	}
+	if digest := f.digest(data); digest != "" {
+		journal.Wrote(digest)
+	}
 	return journal.Record(planned, p.folder.disk.Write(path, data, f.mode(), p.folder.path(scratchFolder)))
 }
 

@@ -46,6 +46,8 @@ type issuer struct {
 	journal *change.Journal
 	began   time.Time
 
+	truststores tls.TruststoreCache
+
 	mu     sync.Mutex
 	result Result
 	// moved lists the records that Vault has signed under another root.
@@ -233,7 +235,7 @@ func (i *issuer) pack(record *state.Record, key crypto.Signer) (err error) {
 			return err
 		}
 	}
-	content, err := i.content(record, key)
+	content, err := i.content(record, key, &i.truststores)
 	if err != nil {
 		return err
 	}

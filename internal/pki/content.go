@@ -19,9 +19,10 @@ func (h hierarchy) contents(record *state.Record, key crypto.Signer) tls.Content
 }
 
 // content packages a certificate's Secret.
-func (h hierarchy) content(record *state.Record, key crypto.Signer) (inventory.Content, error) {
-	t := record.TLS
-	data, err := t.Request.Packaging.Package(h.contents(record, key))
+func (h hierarchy) content(record *state.Record, key crypto.Signer, cache *tls.TruststoreCache) (inventory.Content, error) {
+	t, contents := record.TLS, h.contents(record, key)
+	contents.Cache = cache
+	data, err := t.Request.Packaging.Package(contents)
 	if err != nil {
 		return inventory.Content{}, err
 	}

@@ -170,7 +170,7 @@ func issuanceOf(want spec, sameKey func() bool) issuance {
 
 // planPackaging finds the Secrets whose content will differ once the certificates are issued.
 func (p *Plan) planPackaging(inv *inventory.Inventory, intent Intent) (problems manifests.Problems) {
-	after, pruned := inv.Clone(), intent.Pruned
+	after, pruned := inv.CloneWhere(p.MayEdit()), intent.Pruned
 	h := hierarchyOf(after.Records)
 	p.previewCertificates(h)
 	tasks := map[manifests.Ref]*task{}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -28,6 +29,17 @@ func (p Plan) Preview(clone *inventory.Inventory) {
 	for _, c := range p.trust {
 		h.trustContent(h.records[c.Ref]).PutIn(h.records[c.Ref], clone.NextStamp(), time.Time{})
 	}
+}
+
+// MayEdit is false of the leaf certificates that have no work, which a preview therefore need not clone.
+func (p Plan) MayEdit() func(*state.Record) bool {
+	busy := map[manifests.Ref]bool{}
+	for _, t := range p.tasks {
+		if t.change.Action.IsWork() || t.current != notIssued || t.next != notIssued || t.csr != nil {
+			busy[t.change.Ref] = true
+		}
+	}
+	return func(record *state.Record) bool { return record.Kind != state.KindCertificate || busy[record.Secret] }
 }
 
 func (p Plan) previewCertificates(h hierarchy) {

@@ -104,7 +104,7 @@ func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
 	}) {
 		names, isNew = append(names, ca.Secret.String()), isNew || ca.TLS.Current == nil && ca.TLS.CSR == nil
 	}
-	if len(names) == 0 || !isNew && len(planned.Secrets()) > 0 {
+	if len(names) == 0 || !isNew && planned.HasSecrets() {
 		return nil
 	}
 	return manifests.Problems{problem.New(

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	operators "k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/credmint/credmint/internal/inventory"
@@ -15,6 +16,7 @@ import (
 // thousands of teams need not look at every one.
 type Selectable struct {
 	all     []labels.Set
+	byKey   map[string][]labels.Set
 	byLabel map[label][]labels.Set
 }
 
@@ -22,12 +24,13 @@ type label struct{ key, value string }
 
 // NewSelectable indexes namespaces by their labels.
 func NewSelectable(namespaces []corev1.Namespace) Selectable {
-	s := Selectable{byLabel: map[label][]labels.Set{}}
+	s := Selectable{byKey: map[string][]labels.Set{}, byLabel: map[label][]labels.Set{}}
 	for _, namespace := range namespaces {
 		// The API server adds this label to every namespace.
 		set := labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
 		s.all = append(s.all, set)
 		for key, value := range set {
+			s.byKey[key] = append(s.byKey[key], set)
 			s.byLabel[label{key, value}] = append(s.byLabel[label{key, value}], set)
 		}
 	}
@@ -40,21 +43,39 @@ func (s Selectable) Matching(selector string) (names []string) {
 	if err != nil {
 		return nil // It was checked when it was read.
 	}
-	candidates := s.all
+	fewest := [][]labels.Set{s.all}
 	requirements, _ := parsed.Requirements()
 	for _, requirement := range requirements {
-		if value, exact := parsed.RequiresExactMatch(requirement.Key()); exact {
-			if having := s.byLabel[label{requirement.Key(), value}]; len(having) < len(candidates) {
-				candidates = having
-			}
+		if lists := s.candidates(requirement); total(lists) < total(fewest) {
+			fewest = lists
 		}
 	}
-	for _, set := range candidates {
+	for _, set := range slices.Concat(fewest...) {
 		if parsed.Matches(set) {
 			names = append(names, set[corev1.LabelMetadataName])
 		}
 	}
 	return names
+}
+
+// candidates returns lists that, between them, hold once each namespace that meets the requirement.
+func (s Selectable) candidates(r labels.Requirement) (lists [][]labels.Set) {
+	if operator := r.Operator(); operator == operators.Exists {
+		return [][]labels.Set{s.byKey[r.Key()]}
+	} else if operator != operators.Equals && operator != operators.DoubleEquals && operator != operators.In {
+		return [][]labels.Set{s.all}
+	}
+	for _, value := range r.Values().List() {
+		lists = append(lists, s.byLabel[label{r.Key(), value}])
+	}
+	return lists
+}
+
+func total(lists [][]labels.Set) (n int) {
+	for _, list := range lists {
+		n += len(list)
+	}
+	return n
 }
 
 // EveryNamespace is a selector that they all match.

@@ -5,6 +5,7 @@ package ibmcloud
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -44,6 +45,15 @@ func (t Target) normal() Target {
 
 // Equal reports whether IAM takes the two for the same target.
 func (t Target) Equal(other Target) bool { return slices.Equal(t.normal(), other.normal()) }
+
+// Key is the same for two targets exactly when they are Equal, so it serves to index them.
+func (t Target) Key() string {
+	var key []byte
+	for _, a := range t.normal() {
+		key = strconv.AppendQuote(strconv.AppendQuote(strconv.AppendQuote(key, a.Name), a.Value), a.Operator)
+	}
+	return string(key)
+}
 
 func (t Target) value(name string) string {
 	if i := slices.IndexFunc(t, func(a Attribute) bool { return a.Name == name }); i >= 0 {
@@ -117,10 +127,13 @@ func (t Target) String() string {
 // Merge joins grants that share a target, and sorts their roles.
 func Merge(grants ...Grant) []Grant {
 	var merged []Grant
+	positions := make(map[string]int, len(grants))
 	for _, grant := range grants {
-		i := slices.IndexFunc(merged, func(g Grant) bool { return g.Target.Equal(grant.Target) })
-		if i < 0 {
+		key := grant.Target.Key()
+		i, seen := positions[key]
+		if !seen {
 			i, merged = len(merged), append(merged, Grant{Target: grant.Target.normal()})
+			positions[key] = i
 		}
 		merged[i].Roles = slices.Compact(slices.Sorted(slices.Values(slices.Concat(merged[i].Roles, grant.Roles))))
 	}
@@ -130,14 +143,13 @@ func Merge(grants ...Grant) []Grant {
 // Subtract returns the roles of grants that others do not hold on the same target.
 func Subtract(grants, others []Grant) []Grant {
 	var rest []Grant
+	held := make(map[string][]string, len(others))
+	for _, other := range others {
+		key := other.Target.Key()
+		held[key] = append(held[key], other.Roles...)
+	}
 	for _, grant := range grants {
-		roles := grant.Roles
-		for _, other := range others {
-			if other.Target.Equal(grant.Target) {
-				roles = without(roles, other.Roles)
-			}
-		}
-		if len(roles) > 0 {
+		if roles := without(grant.Roles, held[grant.Target.Key()]); len(roles) > 0 {
 			rest = append(rest, Grant{grant.Target, roles})
 		}
 	}

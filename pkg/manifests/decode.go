@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/suggest"
@@ -26,18 +25,18 @@ func Decode[T any](o *Object, field string) (T, Problems) { return decode[T](o, 
 func DecodeStrict[T any](o *Object, field string) (T, Problems) { return decode[T](o, field, true) }
 
 func decode[T any](o *Object, field string, strict bool) (result T, problems Problems) {
-	d, node := decoder{object: o, strict: strict}, o.node
+	d, n := decoder{object: o, strict: strict}, o.node
 	for step := range steps(field) {
-		e := o.entry(node, step)
+		e := o.entry(n, step)
 		if e.value == nil {
 			return result, d.problems
 		}
 		// The other one would have led to another value.
 		d.checkOnce(e, field)
-		node = e.value
+		n = e.value
 	}
-	if err := viaJSON(d.value(node, reflect.TypeFor[T](), field), &result); err != nil {
-		d.fail(node, field, "holds a value that cannot be read", "compare it with the API's reference")
+	if err := viaJSON(d.value(n, reflect.TypeFor[T](), field), &result); err != nil {
+		d.fail(n, field, "holds a value that cannot be read", "compare it with the API's reference")
 	}
 	return result, d.problems
 }
@@ -61,8 +60,8 @@ type decoder struct {
 	problems Problems
 }
 
-func (d *decoder) fail(node *yaml.Node, field, message, hint string) {
-	d.problems.Add(Problem{File: d.object.File, Line: node.Line, Object: d.object.String(), Field: field, Message: message, Hint: hint})
+func (d *decoder) fail(n *node, field, message, hint string) {
+	d.problems.Add(Problem{File: d.object.File, Line: int(n.line), Object: d.object.String(), Field: field, Message: message, Hint: hint})
 }
 
 func (d *decoder) checkOnce(e entry, field string) {
@@ -78,63 +77,62 @@ var (
 	untyped         = reflect.TypeFor[jsonValue]()
 )
 
-func (d *decoder) value(node *yaml.Node, want reflect.Type, field string) jsonValue {
-	node = resolve(node)
+func (d *decoder) value(n *node, want reflect.Type, field string) jsonValue {
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
 	switch {
 	// A password that starts with one of these would silently lose that part.
-	case !strings.HasPrefix(node.ShortTag(), "!!"):
-		d.fail(node, field, "YAML reads an unquoted value that starts with ! as a tag", "put the value in quotes")
+	case n.swallowed == '!':
+		d.fail(n, field, "YAML reads an unquoted value that starts with ! as a tag", "put the value in quotes")
 		return nil
-	case node.Anchor != "" && node.Value == "" && node.ShortTag() == nullTag:
-		d.fail(node, field, "YAML reads an unquoted value that starts with & as an anchor", "put the value in quotes")
+	case n.swallowed == '&':
+		d.fail(n, field, "YAML reads an unquoted value that starts with & as an anchor", "put the value in quotes")
 		return nil
-	case node.ShortTag() == nullTag:
+	case n.kind == nullKind:
 		return nil
-	case isTemplate(node):
-		d.fail(node, field, "holds a template expression that was never expanded", templateHint)
+	case isTemplate(n):
+		d.fail(n, field, "holds a template expression that was never expanded", templateHint)
 		return nil
 	case reflect.PointerTo(want).Implements(unmarshalerType):
-		return d.custom(node, want, field)
-	case want != untyped && describeNode(node) != describeType(want):
-		d.mismatch(node, want, field)
+		return d.custom(n, want, field)
+	case want != untyped && describeNode(n) != describeType(want):
+		d.mismatch(n, want, field)
 		return nil
-	case node.Kind == yaml.MappingNode:
-		return d.mapping(node, want, field)
-	case node.Kind == yaml.SequenceNode:
-		items := make([]jsonValue, len(node.Content))
-		for i, item := range node.Content {
-			items[i] = d.value(item, elementOf(want), fmt.Sprintf("%s[%d]", field, i))
+	case n.kind == mapKind:
+		return d.mapping(n, want, field)
+	case n.kind == listKind:
+		items := make([]jsonValue, len(n.items))
+		for i := range n.items {
+			items[i] = d.value(&n.items[i], elementOf(want), fmt.Sprintf("%s[%d]", field, i))
 		}
 		return items
 	}
-	return d.scalar(node, want, field)
+	return d.scalar(n, want, field)
 }
 
-func (d *decoder) scalar(node *yaml.Node, want reflect.Type, field string) jsonValue {
-	if value, ok := boolean(node); ok {
+func (d *decoder) scalar(n *node, want reflect.Type, field string) jsonValue {
+	if value, ok := boolean(n); ok {
 		return value
 	}
-	text := node.Value
-	switch node.ShortTag() {
-	case intTag, floatTag:
+	text := n.text
+	switch n.kind {
+	case numberKind:
 		var number float64
-		if node.Decode(&number) != nil || math.IsNaN(number) || math.IsInf(number, 0) ||
+		if n.decode("", &number) != nil || math.IsNaN(number) || math.IsInf(number, 0) ||
 			viaJSON(number, reflect.New(want).Interface()) != nil {
-			d.fail(node, field, "is not a number that fits here", "write a whole number")
+			d.fail(n, field, "is not a number that fits here", "write a whole number")
 			return nil
 		}
 		return number
-	case binaryTag:
-		if node.Decode(&text) != nil {
-			d.fail(node, field, "is tagged !!binary but is not base64", "remove the tag")
+	case binaryKind:
+		if n.decode("!!binary", &text) != nil {
+			d.fail(n, field, "is tagged !!binary but is not base64", "remove the tag")
 		}
 	}
 	if want == bytesType {
 		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
-			d.fail(node, field, "is not base64", "encode the value with base64, or move it to stringData")
+			d.fail(n, field, "is not base64", "encode the value with base64, or move it to stringData")
 			return nil
 		}
 	}
@@ -142,25 +140,25 @@ func (d *decoder) scalar(node *yaml.Node, want reflect.Type, field string) jsonV
 }
 
 // custom checks a type that parses itself, such as a duration.
-func (d *decoder) custom(node *yaml.Node, want reflect.Type, field string) jsonValue {
-	value := d.value(node, untyped, field)
+func (d *decoder) custom(n *node, want reflect.Type, field string) jsonValue {
+	value := d.value(n, untyped, field)
 	switch {
 	case viaJSON(value, reflect.New(want).Interface()) == nil:
 		return value
 	case want == durationType:
-		d.fail(node, field, "is not a duration as Kubernetes writes them", "use h, m and s with no spaces; there is no d, so 90 days is 2160h")
+		d.fail(n, field, "is not a duration as Kubernetes writes them", "use h, m and s with no spaces; there is no d, so 90 days is 2160h")
 	default:
-		d.fail(node, field, "is not a valid "+want.Name(), "compare it with the API's reference")
+		d.fail(n, field, "is not a valid "+want.Name(), "compare it with the API's reference")
 	}
 	return nil
 }
 
-func (d *decoder) mapping(node *yaml.Node, want reflect.Type, field string) jsonValue {
-	entries := entriesOf(node)
+func (d *decoder) mapping(n *node, want reflect.Type, field string) jsonValue {
+	entries := entriesOf(n)
 	result := make(map[string]jsonValue, len(entries))
 	for _, e := range entries {
 		d.checkOnce(e, field)
-		key := e.key.Value
+		key := e.key.text
 		if want.Kind() != reflect.Struct {
 			result[key] = d.value(e.value, elementOf(want), field+"["+short(key)+"]")
 			continue
@@ -175,20 +173,20 @@ func (d *decoder) mapping(node *yaml.Node, want reflect.Type, field string) json
 	return result
 }
 
-func (d *decoder) mismatch(node *yaml.Node, want reflect.Type, field string) {
-	got, wanted := describeNode(node), describeType(want)
+func (d *decoder) mismatch(n *node, want reflect.Type, field string) {
+	got, wanted := describeNode(n), describeType(want)
 	message, hint := fmt.Sprintf("is %s, but must be %s", got, wanted), "check the indentation and the API's reference"
 	switch {
-	case node.Kind == yaml.ScalarNode && wanted == aText:
+	case n.kind < listKind && wanted == aText:
 		message, hint = fmt.Sprintf("YAML reads this unquoted value as %s, but it must be text", got), "put the value in quotes"
-	case node.Style&yaml.FlowStyle != 0 && wanted == aText:
+	case n.flow && wanted == aText:
 		hint = "put text that starts with a bracket in single quotes"
-	case node.Kind == yaml.ScalarNode && wanted == aList:
+	case n.kind < listKind && wanted == aList:
 		hint = `start each item on its own line with "- "`
 	case got == aText && (wanted == aNumber || wanted == aBoolean):
 		hint = "write " + wanted + " without quotes"
 	}
-	d.fail(node, field, message, hint)
+	d.fail(n, field, message, hint)
 }
 
 const (
@@ -199,16 +197,16 @@ const (
 	aMap     = "a map"
 )
 
-func describeNode(node *yaml.Node) string {
-	_, isBoolean := boolean(node)
+func describeNode(n *node) string {
+	_, isBoolean := boolean(n)
 	switch {
-	case node.Kind == yaml.MappingNode:
+	case n.kind == mapKind:
 		return aMap
-	case node.Kind == yaml.SequenceNode:
+	case n.kind == listKind:
 		return aList
 	case isBoolean:
 		return aBoolean
-	case node.ShortTag() == intTag || node.ShortTag() == floatTag:
+	case n.kind == numberKind:
 		return aNumber
 	}
 	return aText

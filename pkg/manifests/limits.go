@@ -70,17 +70,17 @@ func checkSeparators(text []byte) *Problem {
 }
 
 // countKept bounds the memory of the objects that stay.
-func (t *tally) countKept(node *yaml.Node) *Problem {
-	if t.keptValues += countValues(node); t.keptValues > maxKeptValues {
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("the objects that credmint reads hold more than %d values", maxKeptValues), Hint: fewerFilesHint}
+func (t *tally) countKept(n *node) *Problem {
+	if t.keptValues += countValues(n); t.keptValues > maxKeptValues {
+		return &Problem{Line: int(n.line), Message: fmt.Sprintf("the objects that credmint reads hold more than %d values", maxKeptValues), Hint: fewerFilesHint}
 	}
 	return nil
 }
 
-func countValues(node *yaml.Node) int {
+func countValues(n *node) int {
 	count := 1
-	for _, item := range node.Content {
-		count += countValues(item)
+	for i := range n.items {
+		count += countValues(&n.items[i])
 	}
 	return count
 }
@@ -113,10 +113,10 @@ func (t *tally) measure(node *yaml.Node, depth int, aliased bool) *Problem {
 	return nil
 }
 
-func (t *tally) countDocument(node *yaml.Node) *Problem {
+func (t *tally) countDocument(n *node) *Problem {
 	t.documents++
 	if t.documents > maxDocuments {
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("the input holds more than %d documents", maxDocuments), Hint: fewerFilesHint}
+		return &Problem{Line: int(n.line), Message: fmt.Sprintf("the input holds more than %d documents", maxDocuments), Hint: fewerFilesHint}
 	}
 	return nil
 }

@@ -10,98 +10,141 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// node is a YAML value in under a third of the parser's memory, since a run keeps every request's. Its aliases are expanded.
+type node struct {
+	text string
+	// items holds a list's items, or a map's keys and values in turn.
+	items []node
+	line  int32
+	kind  kind
+	// plain means that a scalar has no quotes or tag, and flow that a list or map is in brackets.
+	plain, flow bool
+	// swallowed is the ! or & with which YAML took the start of the value for a tag, or all of it for an anchor.
+	swallowed byte
+}
+
+// kind is what YAML takes a node for.
+type kind uint8
+
 const (
-	nullTag   = "!!null"
-	boolTag   = "!!bool"
-	intTag    = "!!int"
-	floatTag  = "!!float"
-	mergeTag  = "!!merge"
-	binaryTag = "!!binary"
+	textKind kind = iota
+	nullKind
+	boolKind
+	numberKind
+	binaryKind
+	mergeKind
+	listKind
+	mapKind
 )
 
+var scalarKinds = map[string]kind{"!!null": nullKind, "!!bool": boolKind, "!!int": numberKind, "!!float": numberKind, "!!binary": binaryKind, "!!merge": mergeKind}
+
+// nodeOf takes a document that is within the limits.
+func nodeOf(parsed *yaml.Node) node {
+	if parsed.Kind == yaml.AliasNode {
+		return nodeOf(parsed.Alias)
+	}
+	tag := parsed.ShortTag()
+	n := node{
+		text: parsed.Value, items: make([]node, len(parsed.Content)), line: int32(parsed.Line), kind: scalarKinds[tag],
+		plain: parsed.Style == 0, flow: parsed.Style&yaml.FlowStyle != 0,
+	}
+	switch {
+	case !strings.HasPrefix(tag, "!!"):
+		n.swallowed = '!'
+	case parsed.Anchor != "" && n.text == "" && n.kind == nullKind:
+		n.swallowed = '&'
+	}
+	if parsed.Kind == yaml.SequenceNode {
+		n.kind = listKind
+	} else if parsed.Kind == yaml.MappingNode {
+		n.kind = mapKind
+	}
+	for i, item := range parsed.Content {
+		n.items[i] = nodeOf(item)
+	}
+	return n
+}
+
+// decode has the YAML library read a number, or a scalar with this tag.
+func (n *node) decode(tag string, into any) error {
+	return (&yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: n.text}).Decode(into)
+}
+
 // entry is a key and its value. again is set when the mapping holds the key twice.
-type entry struct{ key, value, again *yaml.Node }
+type entry struct{ key, value, again *node }
 
 func (e entry) duplicate() string {
-	return fmt.Sprintf("duplicate key %.100q, first given on line %d", e.key.Value, e.key.Line)
+	return fmt.Sprintf("duplicate key %.100q, first given on line %d", e.key.text, int(e.key.line))
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isMerge(key *yaml.Node) bool { return key.Value == "<<" && key.ShortTag() == mergeTag }
+func isMerge(key *node) bool { return key.text == "<<" && key.kind == mergeKind }
 
 // entriesOf lists a mapping's entries with "<<" merged in. Anything else has none.
-func entriesOf(node *yaml.Node) (entries []entry) {
-	if node == nil || node.Kind != yaml.MappingNode {
+func entriesOf(n *node) (entries []entry) {
+	if n == nil || n.kind != mapKind {
 		return nil
 	}
-	position := make(map[string]int, len(node.Content)/2)
-	var add func(*yaml.Node)
-	add = func(mapping *yaml.Node) {
-		var merges []*yaml.Node
+	position := make(map[string]int, len(n.items)/2)
+	var add func(*node)
+	add = func(mapping *node) {
+		var merges []node
 		own := len(entries)
-		for pair := range slices.Chunk(mapping.Content, 2) {
-			key, value := resolve(pair[0]), resolve(pair[1])
-			switch i, seen := position[key.Value]; {
-			case isMerge(key) && value.Kind == yaml.SequenceNode:
-				merges = append(merges, value.Content...)
+		for pair := range slices.Chunk(mapping.items, 2) {
+			key, value := &pair[0], &pair[1]
+			switch i, seen := position[key.text]; {
+			case isMerge(key) && value.kind == listKind:
+				merges = append(merges, value.items...)
 			case isMerge(key):
-				merges = append(merges, value)
+				merges = append(merges, *value)
 			case !seen:
-				position[key.Value], entries = len(entries), append(entries, entry{key: key, value: value})
+				position[key.text], entries = len(entries), append(entries, entry{key: key, value: value})
 			case i >= own:
 				entries[i].again = cmp.Or(entries[i].again, key)
 			}
 		}
 		for _, merge := range merges {
-			merge = resolve(merge)
-			if merge.Kind == yaml.MappingNode {
-				add(merge)
+			if merge.kind == mapKind {
+				add(&merge)
 			}
 		}
 	}
-	add(node)
+	add(n)
 	return entries
 }
 
 // only returns a mapping that has just these fields.
-func only(node *yaml.Node, fields []string) *yaml.Node {
-	kept := &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}
-	for _, e := range entriesOf(node) {
+func only(n *node, fields []string) node {
+	kept := node{kind: mapKind, line: n.line}
+	for _, e := range entriesOf(n) {
 		var within []string
 		for _, field := range fields {
-			if rest, isWithin := strings.CutPrefix(field, e.key.Value+"."); isWithin {
+			if rest, isWithin := strings.CutPrefix(field, e.key.text+"."); isWithin {
 				within = append(within, rest)
 			}
 		}
-		if slices.Contains(fields, e.key.Value) {
-			kept.Content = append(kept.Content, e.key, e.value)
+		if slices.Contains(fields, e.key.text) {
+			kept.items = append(kept.items, *e.key, *e.value)
 		} else if within != nil {
-			kept.Content = append(kept.Content, e.key, only(e.value, within))
+			kept.items = append(kept.items, *e.key, only(e.value, within))
 		}
 	}
 	return kept
 }
 
-func digestOf(node *yaml.Node) [sha256.Size]byte {
-	node = resolve(node)
-	data := append([]byte{byte(node.Kind)}, node.Value...)
-	add := func(part *yaml.Node) {
+func digestOf(n *node) [sha256.Size]byte {
+	data := append([]byte{byte(max(n.kind, mergeKind))}, n.text...) // All scalars count as one kind.
+	add := func(part *node) {
 		sum := digestOf(part)
 		data = append(data, sum[:]...)
 	}
-	if node.Kind == yaml.SequenceNode {
-		for _, item := range node.Content {
-			add(item)
+	if n.kind == listKind {
+		for _, item := range n.items {
+			add(&item)
 		}
 	}
-	entries := entriesOf(node)
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key.Value, b.key.Value) })
+	entries := entriesOf(n)
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key.text, b.key.text) })
 	for _, e := range entries {
 		add(e.key)
 		add(e.value)
@@ -115,11 +158,11 @@ func digestOf(node *yaml.Node) [sha256.Size]byte {
 
 // boolean reads a scalar as kubectl does. It follows YAML 1.1, where an
 // unquoted yes, no, on or off is a boolean too.
-func boolean(node *yaml.Node) (value, ok bool) {
-	if node.Kind != yaml.ScalarNode || node.Style != 0 && node.ShortTag() != boolTag {
+func boolean(n *node) (value, ok bool) {
+	if !n.plain && n.kind != boolKind {
 		return false, false
 	}
-	switch node.Value {
+	switch n.text {
 	case "true", "True", "TRUE", "y", "Y", "yes", "Yes", "YES", "on", "On", "ON":
 		return true, true
 	case "false", "False", "FALSE", "n", "N", "no", "No", "NO", "off", "Off", "OFF":
@@ -129,18 +172,18 @@ func boolean(node *yaml.Node) (value, ok bool) {
 }
 
 // isTemplate recognises an unquoted {{ ... }}, which YAML reads as a map whose key is a map.
-func isTemplate(node *yaml.Node) bool {
-	return node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode
+func isTemplate(n *node) bool {
+	return n.kind == mapKind && len(n.items) > 0 && n.items[0].kind == mapKind
 }
 
-func textMap(node *yaml.Node) map[string]string {
-	entries := entriesOf(node)
+func textMap(n *node) map[string]string {
+	entries := entriesOf(n)
 	if len(entries) == 0 {
 		return nil
 	}
 	values := make(map[string]string, len(entries))
 	for _, e := range entries {
-		values[e.key.Value] = e.value.Value
+		values[e.key.text] = e.value.text
 	}
 	return values
 }

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // Ref names a namespaced object.
@@ -61,8 +59,8 @@ type Object struct {
 	Annotations map[string]string
 	File        string
 
-	node       *yaml.Node
-	indexes    sync.Map // *yaml.Node to map[string]entry
+	node       *node
+	indexes    sync.Map // *node to map[string]entry
 	digest     [sha256.Size]byte
 	digestOnce sync.Once
 }
@@ -95,7 +93,7 @@ func short(name string) string {
 }
 
 // Position is FILE:LINE.
-func (o *Object) Position() string { return o.File + ":" + strconv.Itoa(o.node.Line) }
+func (o *Object) Position() string { return o.File + ":" + strconv.Itoa(int(o.node.line)) }
 
 // SameAs reports whether two objects say the same, wherever they were read.
 func (o *Object) SameAs(other *Object) bool { return o.Digest() == other.Digest() }

@@ -106,24 +106,24 @@ func (in *Input) addDocument(name string, node *yaml.Node) *Problem {
 	if problem := in.used.measure(node, 0, false); problem != nil {
 		return problem
 	}
-	return in.addObject(name, resolve(node), nil)
+	return in.addObject(name, new(nodeOf(node)), nil)
 }
 
 // addObject adds an object, or each item of a list. Other YAML is passed over.
-func (in *Input) addObject(file string, node *yaml.Node, list *Object) *Problem {
-	if problem := in.used.countDocument(node); problem != nil {
+func (in *Input) addObject(file string, n *node, list *Object) *Problem {
+	if problem := in.used.countDocument(n); problem != nil {
 		return problem
 	}
-	o := in.header(file, node, list)
-	items := node
+	o := in.header(file, n, list)
+	items := n
 	if strings.HasSuffix(o.Kind, "List") {
 		items, _, _ = o.find("items")
 	}
 	switch {
-	case items == nil || items.ShortTag() == nullTag:
-	case items.Kind == yaml.SequenceNode:
-		for _, item := range items.Content {
-			if problem := in.addObject(file, resolve(item), o); problem != nil {
+	case items == nil || items.kind == nullKind:
+	case items.kind == listKind:
+		for _, item := range items.items {
+			if problem := in.addObject(file, &item, o); problem != nil {
 				return problem
 			}
 		}
@@ -142,13 +142,13 @@ func (in *Input) trim(o *Object) {
 		return
 	}
 	if fields := in.Keep(o); fields != nil {
-		o.node = only(o.node, append(fields, "apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.labels", "metadata.annotations"))
+		o.node = new(only(o.node, append(fields, "apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.labels", "metadata.annotations")))
 		o.indexes.Clear()
 	}
 }
 
-func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
-	o := &Object{File: file, node: node}
+func (in *Input) header(file string, n *node, list *Object) *Object {
+	o := &Object{File: file, node: n}
 	o.APIVersion, o.Kind, o.Name = o.Text("apiVersion"), o.Text("kind"), o.Text("metadata.name")
 	if list != nil && o.Kind == "" && list.Kind != "" && list.Kind != "List" {
 		// The API server leaves the type off the items of a SecretList.
@@ -162,9 +162,9 @@ func (in *Input) header(file string, node *yaml.Node, list *Object) *Object {
 	}
 	// These would hide a whole object, whatever the first is. Any other duplicate matters only when it is read.
 	for _, key := range []string{"kind", "items"} {
-		if e := o.entry(node, key); e.again != nil && o.APIVersion != "" {
+		if e := o.entry(n, key); e.again != nil && o.APIVersion != "" {
 			in.Problems.Add(Problem{
-				File: file, Line: e.again.Line, Object: o.String(), Message: e.duplicate(),
+				File: file, Line: int(e.again.line), Object: o.String(), Message: e.duplicate(),
 				Hint: "keep one of them, or put a line of --- between two objects",
 			})
 			break

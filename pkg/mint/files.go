@@ -55,7 +55,7 @@ func (r *run) planFiles(ctx context.Context, contents *output.Contents, preview 
 func (r *run) noteFolder(contents *output.Contents) {
 	folder := manifests.RealPath(r.OutputDir)
 	r.entry.Output, _ = filepath.Rel(manifests.RealPath(r.StateDir), folder) // Both are absolute.
-	if r.store.Existed() && len(r.saved.Secrets()) > 0 && r.entry.Output != ".." && !r.saved.History.HasWrittenTo(r.entry.Output) && !contents.ShowsInstall() {
+	if r.store.Existed() && r.saved.HasSecrets() && r.entry.Output != ".." && !r.saved.History.HasWrittenTo(r.entry.Output) && !contents.ShowsInstall() {
 		r.newFolder = new(problem.New("Secrets go to "+folder+", which has never been this install's output folder",
 			"if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
 		r.warnings.Add(*r.newFolder)

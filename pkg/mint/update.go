@@ -53,7 +53,8 @@ func (r *run) finishUpdate(ctx context.Context, p plan) error {
 // contents is nil for a run that writes no file.
 func (u *update) planOutput(ctx context.Context, contents *output.Contents, options delivery.Options) (_ plan, err error) {
 	u.rememberSealing(&u.inventory.Install)
-	preview := u.inventory.Clone()
+	mayEdit, seals := u.certificates.MayEdit(), u.inventory.Install.Sealing != ""
+	preview := u.inventory.CloneWhere(func(record *state.Record) bool { return seals || mayEdit(record) })
 	u.certificates.Preview(preview)
 	u.keys.Preview(preview)
 	if contents != nil {

@@ -41,6 +41,8 @@ type Run struct {
 	MissingSources *[]string `json:"missingSources,omitempty"`
 	// Output is the folder that the run wrote Secrets to, relative to the state folder. It is only ever compared.
 	Output string `json:"output,omitempty"`
+	// Written lists a digest of each certificate's Secret file that the run wrote, which spares later runs rendering it to compare.
+	Written []string `json:"written,omitempty"`
 	// Warned lists a digest of each warning that the run gave.
 	Warned []string `json:"warned,omitempty"`
 

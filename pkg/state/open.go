@@ -3,7 +3,6 @@ package state
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
@@ -70,8 +70,9 @@ type Store struct {
 	// savedGeneration is the one in install.json as it was read. The history may have a later one.
 	savedGeneration int
 
-	mu     sync.Mutex
-	stored map[string]stored
+	mu       sync.Mutex
+	stored   map[string]stored
+	lastRead *Record
 
 	// migrated is install.json in the current format, until that is saved over the earlier one.
 	raising  sync.Mutex
@@ -275,22 +276,30 @@ func (s *Store) loadRecord(name string, secrets bool) error {
 	defer s.mu.Unlock()
 	s.stored[name] = known
 	if !archived {
-		s.Records[f.Record.Secret] = f.Record
+		f.Record.dropRepeats(s.lastRead)
+		s.Records[f.Record.Secret], s.lastRead = f.Record, f.Record
 	}
 	return nil
 }
 
+// reveal gives a file's record its private part. If that was encrypted, it returns the checksum of its clear text.
 func (s *Store) reveal(f file) (sum checksum, err error) {
-	plain := []byte(f.Private)
 	if f.Sealed != nil {
-		if plain, err = s.keys.open(f.Sealed); err != nil {
+		plain, err := s.keys.open(f.Sealed)
+		if err != nil {
 			return sum, err
 		}
+		if sum = sha256.Sum256(plain); jsonv2.Unmarshal(plain, &f.Private) != nil {
+			f.Private = nil
+		}
 	}
-	if json.Unmarshal(plain, &f.Record.Private) != nil || f.Record.lacksKey() {
+	if f.Private != nil {
+		f.Record.Private = *f.Private
+	}
+	if f.Private == nil || f.Record.lacksKey() {
 		return sum, damaged(errors.New("its key is missing"))
 	}
-	return sha256.Sum256(plain), nil
+	return sum, nil
 }
 
 // checkAuthorities makes a lost CA an error, since carrying on would replace it.

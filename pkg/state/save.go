@@ -158,7 +158,7 @@ func (s *Store) saveRecord(name string, record *Record) error {
 	case next.sealedFor == "" && (known.sealed != nil || len(s.Install.Recipients) > 0):
 		return errors.New("refusing to write encrypted state in clear")
 	case next.sealedFor == "":
-		f.Private = plain
+		f.Private = &record.Private
 	case known.private == next.private && known.sealedFor == next.sealedFor:
 		next.sealed = known.sealed
 	default:

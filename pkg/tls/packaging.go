@@ -63,6 +63,8 @@ type Contents struct {
 	Passwords Passwords
 	// CRLs is PEM.
 	CRLs []byte
+	// Cache may be nil.
+	Cache *TruststoreCache
 }
 
 // Entries lists the usual names of the entries that Package writes.
@@ -102,11 +104,12 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 		c.Chain = c.Chain.Served()
 	}
 	keyBlock, _ := pem.Decode(keyPEM)
+	chainPEM := c.Chain.PEM()
 	all := map[string][]byte{
-		KeyEntry: keyPEM, CertificateEntry: c.Chain.PEM(), CAEntry: c.Trusted.PEM(), crlEntry: c.CRLs,
-		derEntry: keyBlock.Bytes, combinedEntry: slices.Concat(keyPEM, []byte("\n"), c.Chain.PEM()),
+		KeyEntry: keyPEM, CertificateEntry: chainPEM, CAEntry: c.Trusted.PEM(), crlEntry: c.CRLs,
+		derEntry: keyBlock.Bytes, combinedEntry: slices.Concat(keyPEM, []byte("\n"), chainPEM),
 	}
-	for _, format := range p.stores(c.Passwords) {
+	for _, format := range p.stores(c) {
 		if all[format.keystoreEntry], all[format.truststoreEntry], err = format.write(c); err != nil {
 			return nil, fmt.Errorf("writing %s: %w", format.keystoreEntry, err)
 		}
@@ -144,7 +147,7 @@ func (p Packaging) Check(data map[string][]byte, trusted Certificates, passwords
 }
 
 func (p Packaging) checkStores(data map[string][]byte, c Contents) error {
-	for _, format := range p.stores(c.Passwords) {
+	for _, format := range p.stores(c) {
 		keystore, truststore := p.Name(format.keystoreEntry), p.Name(format.truststoreEntry)
 		stored, err := format.read(data[keystore], data[truststore])
 		switch {

@@ -95,8 +95,18 @@ func (p Profile) Differences(other Profile) []string {
 // SameIdentity reports whether a CA of this profile can be renewed as the other
 // with its key kept and its earlier certificates still chaining to it.
 func (p Profile) SameIdentity(other Profile) bool {
-	writtenAlike := p.CommonName == other.CommonName && p.LiteralSubject == other.LiteralSubject && reflect.DeepEqual(p.Subject, other.Subject)
+	writtenAlike := p.CommonName == other.CommonName && p.LiteralSubject == other.LiteralSubject && p.Subject.equal(other.Subject)
 	return p.Key == other.Key && p.IsCA == other.IsCA && (writtenAlike || p.DistinguishedName() == other.DistinguishedName())
+}
+
+func (s Subject) attributes() [7][]string {
+	return [...][]string{s.Organizations, s.Countries, s.OrganizationalUnits, s.Localities, s.Provinces, s.StreetAddresses, s.PostalCodes}
+}
+
+// equal is called for each CA above each certificate, where reflection would be slow.
+func (s Subject) equal(other Subject) bool {
+	ours, theirs := s.attributes(), other.attributes()
+	return s.SerialNumber == other.SerialNumber && slices.EqualFunc(ours[:], theirs[:], slices.Equal)
 }
 
 // DistinguishedName is the subject as RFC 2253 text; it is empty for an empty subject.

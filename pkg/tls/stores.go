@@ -2,6 +2,7 @@ package tls
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"errors"
@@ -35,13 +36,13 @@ type storeFormat struct {
 	storeCodec
 }
 
-func (p Packaging) stores(passwords Passwords) []storeFormat {
+func (p Packaging) stores(c Contents) []storeFormat {
 	var formats []storeFormat
 	if p.JKSAlias != "" {
-		formats = append(formats, storeFormat{jksKeystoreEntry, jksTruststoreEntry, jksCodec{p.JKSAlias, passwords.JKS}})
+		formats = append(formats, storeFormat{jksKeystoreEntry, jksTruststoreEntry, jksCodec{p.JKSAlias, c.Passwords.JKS}})
 	}
 	if p.PKCS12Profile != "" {
-		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, p.PKCS12Alias, passwords.PKCS12}})
+		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, p.PKCS12Alias, c.Passwords.PKCS12, cmp.Or(c.Cache, &TruststoreCache{})}})
 	}
 	return formats
 }
@@ -104,7 +105,10 @@ func (j jksCodec) read(keys, trust []byte) (c Contents, err error) {
 	return c, err
 }
 
-type pkcs12Codec struct{ profile, alias, password string }
+type pkcs12Codec struct {
+	profile, alias, password string
+	cache                    *TruststoreCache
+}
 
 func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	encoder, known := pkcs12Encoders[p.profile]
@@ -122,7 +126,7 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	trust, err = encoder.EncodeTrustStoreEntries(pkcs12Trusting(c.Trusted), p.password)
+	trust, err = p.cache.encode(encoder, c.Trusted, p.password)
 	return keys, trust, err
 }
 
@@ -136,6 +140,6 @@ func (p pkcs12Codec) read(keys, trust []byte) (c Contents, err error) {
 		return c, errKeyFormat
 	}
 	c.Key, c.Chain = signer, append(Certificates{certificate}, rest...)
-	c.Trusted, err = pkcs12.DecodeTrustStore(trust, p.password)
+	c.Trusted, err = p.cache.decode(trust, p.password)
 	return c, err
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
@@ -53,4 +54,33 @@ func pkcs12Trusting(cas Certificates) (entries []pkcs12.TrustStoreEntry) {
 		entries = append(entries, pkcs12.TrustStoreEntry{Cert: ca, FriendlyName: trustAlias(i)})
 	}
 	return entries
+}
+
+// TruststoreCache lets certificates with the same CAs and password share one PKCS#12 truststore,
+// which is slow on purpose to write and to read back. The zero value is ready for concurrent use.
+type TruststoreCache struct {
+	encoded, decoded sync.Map // truststoreKey to a function that computes its result once
+}
+
+type truststoreKey struct {
+	encoder  *pkcs12.Encoder
+	content  [sha256.Size]byte
+	password string
+}
+
+func (t *TruststoreCache) encode(encoder *pkcs12.Encoder, cas Certificates, password string) ([]byte, error) {
+	return cached(&t.encoded, truststoreKey{encoder, sha256.Sum256(cas.PEM()), password}, func() ([]byte, error) {
+		return encoder.EncodeTrustStoreEntries(pkcs12Trusting(cas), password)
+	})
+}
+
+func (t *TruststoreCache) decode(data []byte, password string) (Certificates, error) {
+	return cached(&t.decoded, truststoreKey{nil, sha256.Sum256(data), password}, func() (Certificates, error) {
+		return pkcs12.DecodeTrustStore(data, password)
+	})
+}
+
+func cached[T any](cache *sync.Map, key truststoreKey, compute func() (T, error)) (T, error) {
+	once, _ := cache.LoadOrStore(key, sync.OnceValues(compute))
+	return once.(func() (T, error))()
 }

@@ -31,7 +31,9 @@ func (s *IAM) Edit(change func(*Account)) {
 
 	if s.opts.Save != nil {
 		// Save is the caller's own function, so the caller has seen any error.
-		_ = s.save()
+		clear(s.encoded)
+		s.saved = s.encode()
+		_ = s.opts.Save(s.saved)
 	}
 }
 

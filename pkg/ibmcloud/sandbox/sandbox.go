@@ -13,6 +13,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -49,8 +50,8 @@ type Options struct {
 	Now func() time.Time
 
 	// Save receives the account, in the form that [Load] reads, after each
-	// change and before the reply. If it fails, the change is undone and the
-	// caller gets a 500. It must not call the simulator.
+	// change and before the reply. Changes that arrive together share one call. If it
+	// fails, they are undone and the callers get a 500. It must not call the simulator.
 	Save func(account []byte) error
 }
 
@@ -72,6 +73,14 @@ type IAM struct {
 	tokenKey  string                  // signs access tokens
 	decide    func(Call) Fault
 	calls     int
+	// saved is the account as Options.Save last took it, and encoded holds the text of each object in it.
+	saved   []byte
+	encoded map[version][]byte
+
+	// queue holds the writes that wait for mu.
+	queueMu  sync.Mutex
+	queue    []*write
+	saveTook atomic.Int64
 }
 
 // New returns a simulator with an empty account, whose ID is random. Nothing is
@@ -92,7 +101,8 @@ func start(account Account, opts Options) *IAM {
 		visibleAt: map[string]time.Time{},
 		tokenKey:  rand.Text(),
 	}
-	s.mux = s.newMux()
+	s.mux, s.encoded = s.newMux(), map[version][]byte{}
+	s.saved = s.encode()
 	return s
 }
 

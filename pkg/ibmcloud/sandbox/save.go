@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
+	"time"
 )
 
 const formatVersion = 1
@@ -62,26 +62,85 @@ func (saved savedAccount) check() error {
 	return nil
 }
 
-func (s *IAM) save() error {
-	data, err := json.MarshalIndent(savedAccount{Version: formatVersion, Account: s.account.clone()}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return s.opts.Save(append(data, '\n'))
+// encode gives the bytes that json.MarshalIndent would. It encodes only what is new, since every change saves the whole account.
+func (s *IAM) encode() []byte {
+	a := s.account
+	id, _ := json.Marshal(a.ID)
+	data := fmt.Appendf(make([]byte, 0, len(s.saved)+16<<10), "{\n  \"version\": %d,\n  \"account\": {\n    \"id\": %s", formatVersion, id)
+	data = appendList(data, s.encoded, "serviceIDs", a.ServiceIDs, func(id *ServiceID) version { return version{id.ID, id.ETag} })
+	data = appendList(data, s.encoded, "keys", a.Keys, func(k *Key) version { return version{k.ID, k.ETag} })
+	data = appendList(data, s.encoded, "policies", a.Policies, func(p *Policy) version { return version{p.ID, p.ETag} })
+	data = appendList(data, s.encoded, "groups", a.Groups, func(g *Group) version { return version{g.ID, g.Name} })
+	return append(data, "\n  }\n}\n"...)
 }
 
-// durably runs a handler, and either saves what it changed or undoes it. The
-// accounts are compared because a refusal can follow a change: deleting a
-// service ID may stop halfway through its keys.
-func (s *IAM) durably(handle handler, r *request) (reply, *problem) {
-	before := s.account.clone()
-	answer, refusal := handle(r)
-	if reflect.DeepEqual(before, s.account.clone()) {
-		return answer, refusal
+// version names an object as it is until it next changes.
+type version struct{ id, etag string }
+
+func appendList[T any](data []byte, encoded map[version][]byte, name string, list []T, versionOf func(*T) version) []byte {
+	if len(list) == 0 {
+		return data
 	}
-	if err := s.save(); err != nil {
-		s.account = before
-		return reply{}, refuse(http.StatusInternalServerError, "The sandbox could not save its account: %v", err)
+	data = fmt.Appendf(data, ",\n    %q: [", name)
+	for i := range list {
+		v := versionOf(&list[i])
+		text, known := encoded[v]
+		if !known {
+			text, _ = json.MarshalIndent(&list[i], "      ", "  ") // These types cannot fail.
+			encoded[v] = text
+		}
+		data = append(append(append(data, "\n      "...), text...), ',')
 	}
-	return answer, refusal
+	return append(data[:len(data)-1], "\n    ]"...)
+}
+
+// write is a call that may change the account, and its answer once it has been carried out.
+type write struct {
+	request *request
+	answer  reply
+	refusal *problem
+}
+
+// durably carries out a write together with all that are waiting for the lock, so that one save serves them all.
+func (s *IAM) durably(r *request) (reply, *problem) {
+	w := &write{request: r}
+	s.queueMu.Lock()
+	s.queue = append(s.queue, w)
+	s.queueMu.Unlock()
+	// The more a save costs, the longer it is worth waiting for others to share it.
+	time.Sleep(time.Duration(s.saveTook.Load()))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queueMu.Lock()
+	batch := s.queue
+	s.queue = nil
+	s.queueMu.Unlock()
+	if len(batch) > 0 {
+		s.commit(batch)
+	}
+	return w.answer, w.refusal
+}
+
+// commit either saves what the writes changed or undoes it. The accounts are compared
+// because a refusal can follow a change: deleting a service ID may stop halfway through its keys.
+func (s *IAM) commit(batch []*write) {
+	for _, w := range batch {
+		w.answer, w.refusal = s.handle(w.request)
+	}
+	began, data := time.Now(), s.encode()
+	if bytes.Equal(data, s.saved) {
+		return
+	}
+	err := s.opts.Save(data)
+	if s.saveTook.Store(int64(time.Since(began))); err == nil {
+		s.saved = data
+		return
+	}
+	var before savedAccount
+	_ = json.Unmarshal(s.saved, &before) // encode wrote it.
+	s.account = before.Account
+	for _, w := range batch {
+		w.refusal = refuse(http.StatusInternalServerError, "The sandbox could not save its account: %v", err)
+	}
 }

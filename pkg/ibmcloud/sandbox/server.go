@@ -88,16 +88,19 @@ func (s *IAM) serve(w http.ResponseWriter, raw *http.Request, rt route) {
 }
 
 func (s *IAM) carryOut(r *request) (reply, *problem) {
+	if s.opts.Save != nil && r.route.op.Writes() {
+		return s.durably(r)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.handle(r)
+}
 
+func (s *IAM) handle(r *request) (reply, *problem) {
 	if r.route.op != OpToken {
 		if refusal := s.requireAdmin(r); refusal != nil {
 			return reply{}, refusal
 		}
-	}
-	if s.opts.Save != nil && r.route.op.Writes() {
-		return s.durably(r.route.handle, r)
 	}
 	return r.route.handle(r)
 }
