@@ -56,8 +56,7 @@ api:
 	if grep . "$$work/breaks"; then echo "these changes break the API of $(RELEASED)"; exit 1; fi
 
 docs:
-	mkdir -p docs
-	$(GENDOCS) reference docs/commands.md
+	$(GENDOCS) reference docs/reference/commands.md
 
 # Starts afresh, so that a removed command leaves no man page behind.
 extras:

@@ -1,5 +1,5 @@
 # An issuing CA under a root whose key credmint never sees, and two certificates beneath it.
-# docs/signers.md takes it from the CSR to mutual TLS.
+# docs/guides/signers.md takes it from the CSR to mutual TLS.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:

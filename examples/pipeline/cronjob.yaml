@@ -1,5 +1,5 @@
 # Keeps the Secrets of requests/shop.yaml current from inside the cluster.
-# docs/pipelines.md says what that costs, and how to set it up.
+# docs/guides/pipelines.md says what that costs, and how to set it up.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: credmint, namespace: credmint}

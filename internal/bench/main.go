@@ -1,5 +1,5 @@
 // Bench measures the built binary beside each baseline, and prints the table
-// in docs/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds.
+// in docs/reference/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds.
 package main
 
 import (

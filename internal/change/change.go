@@ -14,7 +14,7 @@ import (
 // Action is what happens to one thing. Its values are printed by --json.
 type Action string
 
-// The actions. docs/json.md explains each.
+// The actions. docs/reference/json.md explains each.
 const (
 	Keep      Action = "keep"
 	Create    Action = "create"

@@ -12,11 +12,11 @@ import (
 )
 
 func TestReferenceIsCurrent(t *testing.T) {
-	committed, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "commands.md"))
+	committed, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "commands.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(string(committed), reference(cli.Command())); diff != "" {
-		t.Errorf("docs/commands.md is stale; run make docs:\n%s", diff)
+		t.Errorf("docs/reference/commands.md is stale; run make docs:\n%s", diff)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on the input, far above any real use. docs/limits.md lists them.
+// Limits on the input, far above any real use. docs/reference/limits.md lists them.
 const (
 	maxFileSize = 32 << 20
 	// These hold for each document.

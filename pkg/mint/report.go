@@ -11,7 +11,7 @@ import (
 )
 
 // Report is what a command did or would do. It holds no secret, and is what
-// --json prints; docs/json.md describes it.
+// --json prints; docs/reference/json.md describes it.
 type Report struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time,omitzero"`

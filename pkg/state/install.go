@@ -1,5 +1,5 @@
 // Package state keeps what credmint has made: versioned, locked, written
-// atomically and, on request, encrypted. docs/state.md describes the format.
+// atomically and, on request, encrypted. docs/reference/state.md describes the format.
 //
 // A program that embeds credmint needs only [Keys] and [ParseKeys]. The other
 // types are the contents of the state files, which the deprecated [Store] reads.

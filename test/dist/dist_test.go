@@ -180,10 +180,10 @@ func runsReadme(t *testing.T, binary string) {
 	}
 }
 
-// offlineRootSteps is the shell blocks of docs/signers.md: the root, the CSR, accept, the JVM and the renewal.
+// offlineRootSteps is the shell blocks of docs/guides/signers.md: the root, the CSR, accept, the JVM and the renewal.
 func offlineRootSteps(t *testing.T) (steps []string) {
 	testenv.Program(t, "openssl")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "signers.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "guides", "signers.md"), -1) {
 		steps = append(steps, string(block[1]))
 	}
 	return steps

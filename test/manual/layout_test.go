@@ -65,7 +65,7 @@ var (
 
 // The diagram has an arrow for each import that no chain of other arrows implies. It leaves out the helpers that are listed after it.
 func TestTheDiagramMatchesTheImports(t *testing.T) {
-	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "architecture.md")]
+	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "reference", "architecture.md")]
 	_, helpers, _ := strings.Cut(page, "leaves out these helpers")
 	helpers, _, _ = strings.Cut(helpers, "\n#")
 	omitted := map[string]bool{}

@@ -16,12 +16,16 @@ import (
 
 func pages(t *testing.T) map[string]string {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(testenv.Root(t), "docs", "*.md"))
-	if err != nil {
-		t.Fatal(err)
+	var paths []string
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
+		matches, err := filepath.Glob(filepath.Join(testenv.Root(t), pattern))
+		if err != nil {
+			t.Fatal(err)
+		}
+		paths = append(paths, matches...)
 	}
 	texts := map[string]string{}
-	for _, path := range append(paths, filepath.Join(testenv.Root(t), "README.md")) {
+	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
@@ -40,7 +44,7 @@ var (
 func TestLinksLeadSomewhere(t *testing.T) {
 	all := pages(t)
 	for path, text := range all {
-		if name := "docs/" + filepath.Base(path); filepath.Base(path) != "README.md" && !strings.Contains(all[filepath.Join(testenv.Root(t), "README.md")], "("+name+")") {
+		if name := strings.TrimPrefix(path, testenv.Root(t)+"/"); name != "README.md" && !strings.Contains(all[filepath.Join(testenv.Root(t), "README.md")], "("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
@@ -59,7 +63,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
-	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "json.md")]
+	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "reference", "json.md")]
 	seen := map[reflect.Type]bool{}
 	var check func(reflect.Type)
 	check = func(typ reflect.Type) {
@@ -77,7 +81,7 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 					continue
 				}
 				if name != "" && !strings.Contains(page, "`"+name+"`") {
-					t.Errorf("docs/json.md lacks %s.%s", typ.Name(), name)
+					t.Errorf("docs/reference/json.md lacks %s.%s", typ.Name(), name)
 				}
 				if field.IsExported() {
 					check(field.Type)

@@ -50,7 +50,7 @@ func (s site) privateEndpoint(groups bool) string {
 	return server.URL
 }
 
-// This follows docs/install.md.
+// This follows docs/guides/install.md.
 func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	s := newSite(t)
 	s.Env = map[string]string{"IC_API_KEY": s.IAM.AdminKey()}

@@ -35,7 +35,7 @@ var alike = map[string][]string{
 	"no-capability": {profile, capability + `""`},
 }
 
-// differences lists every deliberate one, as docs/input.md does. selectedIn names
+// differences lists every deliberate one, as docs/reference/input.md does. selectedIn names
 // the install-configs under which only credmint, or only oc, takes the request.
 var differences = map[string]struct {
 	annotations []string
