@@ -19,7 +19,6 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -189,17 +188,13 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		v.advisor.complete(report)
 		v.printJSON(cmd, report, err)
 		repeats := 0
-		if err == nil && isIdle(report) && !v.global.verbose && !v.global.json && slices.Contains([]string{"mint", "rotate", "create-service-id"}, cmd.Name()) {
+		if err == nil && v.hidesRepeats(cmd, report) {
 			repeats = dropRepeats(report)
 		}
 		v.printReport(report, show, err)
 		// They come last, so that a long table cannot push them off the screen.
 		v.printWarnings(report.Warnings)
-		if repeats > 0 {
-			v.printTo(v.Stderr, func(p *printer) {
-				p.line("Not repeated: " + words.Count(repeats, "earlier notice") + ", which --verbose shows.")
-			})
-		}
+		v.printRepeats(repeats)
 		return err
 	}
 	return cmd

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/credmint/credmint/internal/metrics"
+	"github.com/credmint/credmint/internal/cli/metrics"
 	"github.com/credmint/credmint/pkg/mint"
 )
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -45,14 +44,6 @@ func isAsRequested(step *mint.Step) bool {
 // isIdle is true of a real run that found nothing to do.
 func isIdle(report *mint.Report) bool {
 	return !report.DryRun && !report.Changes && len(report.Files) == 0
-}
-
-// dropRepeats takes out the warnings and skipped requests that an earlier run has reported, and counts them.
-func dropRepeats(report *mint.Report) int {
-	before := len(report.Warnings) + len(report.Skipped)
-	report.Warnings = slices.DeleteFunc(report.Warnings, func(p manifests.Problem) bool { return p.Repeated })
-	report.Skipped = slices.DeleteFunc(report.Skipped, func(s mint.Skipped) bool { return s.Repeated })
-	return before - len(report.Warnings) - len(report.Skipped)
 }
 
 func (p *printer) changedSteps(report *mint.Report) {

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
@@ -84,7 +82,7 @@ func (p Plan) write(ctx context.Context, it *item, s *step, started time.Time) e
 	if arrives && p.options.Restart {
 		it.restartAt = started
 	}
-	if err := it.put(ctx, p.target.Client); err != nil {
+	if err := (writer{p.target.Client}).put(ctx, it); err != nil {
 		return err
 	}
 	if it.record != nil {
@@ -114,82 +112,13 @@ func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*i
 	before.Install.Generation = p.generation
 	var problems manifests.Problems
 	for _, it := range items {
-		problems.Add(it.obstacles(before, p.consent())...)
+		problems.Add(p.guard(before).obstacles(it)...)
 	}
 	if len(problems) > 0 {
 		// This is no longer bad input, which would promise that nothing has changed.
 		return problem.Refuse(problems.Sorted().Error(), "the state and manifests are up to date; fix this, then run", advice.Apply())
 	}
 	return nil
-}
-
-func (it *item) put(ctx context.Context, client *cluster.Client) error {
-	object, err := it.desired()
-	if err != nil {
-		return err
-	}
-	if it.takesFromOwner() {
-		if err := it.cutLoose(ctx, client); err != nil {
-			return err
-		}
-	}
-	if it.live != nil {
-		// The checks hold only for the object as they saw it.
-		object.SetResourceVersion(it.live.GetResourceVersion())
-	}
-	if it.id.Kind == inventory.ServiceAccountKind && it.live != nil {
-		return it.putAccount(ctx, client, object)
-	}
-	if !it.restartAt.IsZero() {
-		// If the run dies before the restart, the next one finds this.
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(),
-			labels.Set{manifests.RestartAnnotation: it.restartAt.UTC().Format(time.RFC3339Nano)}))
-	}
-	if it.live != nil && !it.managesAllFields() {
-		return nil // Someone else has created it since the plan was made, and credmint only needs it to exist.
-	}
-	var dropped []string
-	if it.record != nil {
-		dropped = it.droppedEntries(it.record)
-	}
-	if it.live, err = client.Put(ctx, object); err != nil || it.record == nil {
-		return err
-	}
-	if err := it.readLive(); err != nil {
-		return err
-	}
-	return it.removeLeftovers(ctx, client, dropped)
-}
-
-// removeLeftovers deletes what an earlier version of the Secret had, where someone else, such as the installer, wrote that.
-func (it *item) removeLeftovers(ctx context.Context, client *cluster.Client, dropped []string) error {
-	if it.writtenBy().Revision != "" && (it.record.Revision == "" || it.serviceIDOwner != nil) {
-		if err := client.RemoveAnnotation(ctx, cluster.ID(it.id), manifests.RevisionAnnotation); err != nil {
-			return err
-		}
-	}
-	if len(dropped) == 0 {
-		return nil
-	}
-	for _, entry := range dropped {
-		delete(it.liveSecret.Data, entry)
-	}
-	return client.RemoveEntries(ctx, cluster.ID(it.id), dropped)
-}
-
-// putAccount keeps the pull secrets that the cluster has given a ServiceAccount.
-func (it *item) putAccount(ctx context.Context, client *cluster.Client, object *unstructured.Unstructured) error {
-	wanted := pullSecretsOf(object)
-	if it.managesAllFields() {
-		delete(object.Object, "imagePullSecrets")
-		if live := it.live.Object["imagePullSecrets"]; live != nil {
-			object.Object["imagePullSecrets"] = live
-		}
-		if err := client.Apply(ctx, object); err != nil {
-			return err
-		}
-	}
-	return client.EditPullSecrets(ctx, cluster.ID(it.id), wanted, nil)
 }
 
 // Refused names the credentials whose Secrets the cluster is sure not to have taken. After any other error, the write may have happened.

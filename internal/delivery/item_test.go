@@ -99,7 +99,7 @@ func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
 		s := newSituation()
 		c.edit(s)
 		it := s.item(t, s.inv)
-		obstacles, forced := it.obstacles(s.inv, consent{ownsCluster: true}), it.obstacles(s.inv, consent{force: true})
+		obstacles, forced := guard{before: s.inv, ownsCluster: true}.obstacles(it), guard{before: s.inv, force: true}.obstacles(it)
 		if got := it.difference().Action; got != c.action {
 			t.Errorf("%s: the action is %s, want %s", name, got, c.action)
 		}
@@ -116,7 +116,7 @@ func TestANewKeyMayReplaceARefreshedOneButNotALaterRuns(t *testing.T) {
 		s.holds("other", generation)
 		preview := s.inv.Clone()
 		inventory.APIKey("next").PutIn(preview.Records[s.record.Secret], preview.NextStamp(), time.Time{})
-		if obstacles := s.item(t, preview).obstacles(s.inv, consent{}); (len(obstacles) > 0) != refused {
+		if obstacles := (guard{before: s.inv}).obstacles(s.item(t, preview)); (len(obstacles) > 0) != refused {
 			t.Errorf("generation %s: %q", generation, obstacles)
 		}
 	}

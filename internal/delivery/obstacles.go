@@ -17,16 +17,21 @@ func (it *item) problem(message, hint string, commands ...advice.Command) manife
 	return problem.WithAdvice(manifests.Problem{Object: it.id.String(), Message: message}, hint, commands...)
 }
 
-// consent is what lets a run overwrite a Secret that is not its own.
-type consent struct{ force, ownsCluster bool }
+// guard decides whether a run may overwrite what the cluster has.
+type guard struct {
+	// before is the state without the content that this run makes.
+	before *inventory.Inventory
+	// force and ownsCluster each let a run overwrite a Secret that is not its own.
+	force, ownsCluster bool
+}
 
-// obstacles says why the object in the cluster may not be written. before is the state without the content that this run makes.
-func (it *item) obstacles(before *inventory.Inventory, c consent) (problems manifests.Problems) {
+// obstacles says why the object in the cluster may not be written.
+func (g guard) obstacles(it *item) (problems manifests.Problems) {
 	if it.live == nil || it.leftAlone() || it.isTrustManagers() {
 		return nil
 	}
-	if !c.force {
-		problems = it.checkOwner(before, c.ownsCluster)
+	if !g.force {
+		problems = g.checkOwner(it)
 	}
 	if message := it.immutableDifference(); message != "" {
 		remove := advice.Kubectl("delete", it.id.Kind, it.id.Name)
@@ -54,7 +59,7 @@ func (it *item) immutableDifference() string {
 }
 
 // checkOwner refuses an object that someone else, or a later run of this install, has written.
-func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manifests.Problems {
+func (g guard) checkOwner(it *item) manifests.Problems {
 	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
 	var p manifests.Problem
 	switch by := it.writtenBy(); {
@@ -63,7 +68,7 @@ func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manife
 	case by.Install == "" && it.isCcoctls():
 		if ibm := it.record.IBM; !ibm.Adopted && len(ibm.Inherited) == 0 {
 			p = it.problem("in the cluster is ccoctl's, and this install did not adopt its service ID", forceHint)
-		} else if !ownsCluster {
+		} else if !g.ownsCluster {
 			p = it.problem("in the cluster is ccoctl's, and this install was delivered to another cluster", forceHint)
 		} else {
 			return nil
@@ -74,14 +79,14 @@ func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manife
 		p = it.problem("in the cluster belongs to another install (ID "+by.Install+")", forceHint)
 	case it.record == nil:
 		return nil
-	case it.keyWasRevoked(before):
+	case g.keyWasRevoked(it):
 		p = it.problem("in the cluster is newer than this state: refresh-keys ran without the state, and revoked its key",
 			"make and deliver a new key in one run:", advice.Renew(it.record.Secret.String()).InCluster())
-	case it.isFromLaterRun(before):
+	case g.isFromLaterRun(it):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
 			"use the latest copy of the state, or merge it into this checkout; if that is lost, add --force to a mint, rotate or revoke, or run",
 			advice.Apply("--force"))
-	case it.lostMerge(before):
+	case g.lostMerge(it):
 		p = it.problem("in the cluster is from the side of a git merge that was not kept",
 			"resolve the merge with that side, or overwrite the Secret and restart what uses it:", advice.Apply("--force", "--restart"))
 	default:
@@ -91,24 +96,24 @@ func (it *item) checkOwner(before *inventory.Inventory, ownsCluster bool) manife
 }
 
 // keyWasRevoked reports whether refresh-keys has revoked the state's key, and this run brings no other.
-func (it *item) keyWasRevoked(before *inventory.Inventory) bool {
-	return it.record.Generation <= before.Install.Generation && it.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration
+func (g guard) keyWasRevoked(it *item) bool {
+	return it.record.Generation <= g.before.Install.Generation && it.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration
 }
 
 // isFromLaterRun reports whether another copy of the state has written the Secret since the two parted.
-func (it *item) isFromLaterRun(before *inventory.Inventory) bool {
-	record, mark := before.Records[it.record.Secret], it.writtenBy()
+func (g guard) isFromLaterRun(it *item) bool {
+	record, mark := g.before.Records[it.record.Secret], it.writtenBy()
 	switch {
-	case before.History.IsUnknown(mark, record):
+	case g.before.History.IsUnknown(mark, record):
 		return true
-	case before.History.Has(mark.Revision) && mark.Revision != record.Revision:
+	case g.before.History.Has(mark.Revision) && mark.Revision != record.Revision:
 		return false
 	}
 	// What remains is a Secret of format 1, which has only its generation, or one that someone has edited.
 	live := mark.Generation
-	if record.Generation == 0 || record.Generation > before.Install.Generation {
+	if record.Generation == 0 || record.Generation > g.before.Install.Generation {
 		// This run makes or changes it, so the cluster may hold any generation that this state has had.
-		return live > before.Install.Generation
+		return live > g.before.Install.Generation
 	}
 	// Diverged states can share a generation number, so compare the data too.
 	return live > record.Generation || live == record.Generation && slices.ContainsFunc(it.staleEntries(record), it.wasDelivered)
@@ -116,8 +121,8 @@ func (it *item) isFromLaterRun(before *inventory.Inventory) bool {
 
 // lostMerge reports whether two checkouts changed a Secret, and the cluster has the one that the state dropped.
 // An API key's may be overwritten: the state counts the other key as superseded, and it works until retire.
-func (it *item) lostMerge(before *inventory.Inventory) bool {
-	record, mark := before.Records[it.record.Secret], it.writtenBy()
+func (g guard) lostMerge(it *item) bool {
+	record, mark := g.before.Records[it.record.Secret], it.writtenBy()
 	return record.IBM == nil && record.Generation > 0 && mark.Generation >= record.Generation && mark.Revision != record.Revision && it.changesEntries()
 }
 

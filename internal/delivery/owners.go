@@ -1,14 +1,9 @@
 package delivery
 
 import (
-	"context"
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/cluster"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -44,24 +39,4 @@ func (it *item) hasOurCAs() bool {
 	held, _ := tls.ParseCertificates(it.liveSecret.Data[entry])
 	wanted, err := tls.ParseCertificates(it.record.Private.Data[entry])
 	return err == nil && held.HasAll(wanted)
-}
-
-// cutLoose also marks the object as this install's, so that a run which is killed next needs no --force.
-func (it *item) cutLoose(ctx context.Context, client *cluster.Client) (err error) {
-	var patch struct {
-		Metadata struct {
-			Version     string                  `json:"resourceVersion"`
-			Owners      []metav1.OwnerReference `json:"ownerReferences"`
-			Labels      map[string]*string      `json:"labels"`
-			Annotations map[string]string       `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Version, patch.Metadata.Labels = it.live.GetResourceVersion(), map[string]*string{formerOwners[it.formerOwner()]: nil}
-	patch.Metadata.Owners = slices.DeleteFunc(it.live.GetOwnerReferences(), isFormerOwner)
-	patch.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: it.inv.Install.ID}
-	if err := cluster.MergePatch(ctx, client, cluster.ID(it.id), patch); err != nil {
-		return err
-	}
-	it.live, err = client.Get(ctx, cluster.ID(it.id))
-	return err
 }

@@ -100,7 +100,7 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	var writes []*item
 	awaited := awaited(preview.Records)
 	for _, it := range items {
-		problems.Add(it.obstacles(before, p.consent())...)
+		problems.Add(p.guard(before).obstacles(it)...)
 		if p.add(it, awaited).change.Action.IsWork() {
 			writes = append(writes, it)
 		}
@@ -124,7 +124,9 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	return p, explain(client, err)
 }
 
-func (p Plan) consent() consent { return consent{force: p.options.Force, ownsCluster: p.ownsCluster} }
+func (p Plan) guard(before *inventory.Inventory) guard {
+	return guard{before: before, force: p.options.Force, ownsCluster: p.ownsCluster}
+}
 
 // CheckSandbox refuses to deliver the simulator's keys without consent.
 func (o Options) CheckSandbox(inv *inventory.Inventory) error {

@@ -47,7 +47,7 @@ func NewRemoval(
 	}
 	r := Removal{target: t, absent: sightings{}}
 	for _, it := range items {
-		if it.record != nil && it.isOurs() && it.isFromLaterRun(inv) {
+		if it.record != nil && it.isOurs() && (guard{before: inv}).isFromLaterRun(it) {
 			return Removal{}, it.staleStateRefusal() // A later run may still deliver it.
 		}
 		if it.live != nil {
@@ -148,7 +148,7 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 		var err error
 		switch s.change.Action {
 		case change.Delete:
-			err = s.item.delete(ctx, client)
+			err = writer{client}.delete(ctx, s.item)
 		case change.Update:
 			err = client.EditPullSecrets(ctx, cluster.ID(s.item.id), nil, s.detach)
 		default:
@@ -162,15 +162,4 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 		}
 	}
 	return nil
-}
-
-// delete looks at the object again, since the user may have been slow to confirm.
-func (it *item) delete(ctx context.Context, client *cluster.Client) (err error) {
-	switch it.live, err = client.Get(ctx, cluster.ID(it.id)); {
-	case it.live == nil:
-		return err
-	case !it.mayDelete():
-		return problem.Refuse(it.id.String()+" was taken over by someone else after credmint had listed it, so it stays", "run the same command again")
-	}
-	return client.Delete(ctx, it.live)
 }

@@ -41,7 +41,7 @@ func (it *item) status() (_ change.Action, detail string) {
 		return change.Create, "is missing"
 	case !it.isOurs():
 		return change.Update, "is not this install's"
-	case it.inv.History.IsUnknown(mark, it.record) || mark.Generation > it.inv.Install.Generation || it.keyWasRevoked(it.inv):
+	case it.inv.History.IsUnknown(mark, it.record) || mark.Generation > it.inv.Install.Generation || guard{before: it.inv}.keyWasRevoked(it):
 		return change.Update, newerThanState
 	case mark != it.inv.MarkOf(it.record):
 		return change.Update, "is an earlier one"

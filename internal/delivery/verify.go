@@ -130,7 +130,7 @@ func (it *item) staleFinding(detail string) manifests.Problem {
 			return it.problem(fmt.Sprintf("in the cluster is a stub with only a %s, which %s", maker.StubEntry, maker.StubSymptom), "", advice.Apply())
 		}
 	}
-	if obstacles := it.obstacles(it.inv, consent{ownsCluster: true}); len(obstacles) > 0 {
+	if obstacles := (guard{before: it.inv, ownsCluster: true}).obstacles(it); len(obstacles) > 0 {
 		return obstacles[0]
 	}
 	return it.problem("in the cluster is stale: "+detail, "", advice.Apply())

@@ -60,15 +60,17 @@ func (s Selectable) Matching(selector string) (names []string) {
 
 // candidates returns lists that, between them, hold once each namespace that meets the requirement.
 func (s Selectable) candidates(r labels.Requirement) (lists [][]labels.Set) {
-	if operator := r.Operator(); operator == operators.Exists {
+	switch r.Operator() {
+	case operators.Exists:
 		return [][]labels.Set{s.byKey[r.Key()]}
-	} else if operator != operators.Equals && operator != operators.DoubleEquals && operator != operators.In {
+	case operators.Equals, operators.DoubleEquals, operators.In:
+		for _, value := range r.Values().List() {
+			lists = append(lists, s.byLabel[label{r.Key(), value}])
+		}
+		return lists
+	default:
 		return [][]labels.Set{s.all}
 	}
-	for _, value := range r.Values().List() {
-		lists = append(lists, s.byLabel[label{r.Key(), value}])
-	}
-	return lists
 }
 
 func total(lists [][]labels.Set) (n int) {

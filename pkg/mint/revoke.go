@@ -122,13 +122,15 @@ func (r *revocation) warnOfWhatBreaks() {
 	for _, other := range r.clusters().others() {
 		names = append(names, other.String())
 	}
+	var keyNote string
+	if slices.ContainsFunc(r.named, func(record *state.Record) bool { return record.IBM != nil }) {
+		keyNote = "; pods there lose access within the hour, as their API key is revoked"
+	}
 	switch {
 	case len(names) > 0:
-		r.warn("the leaked value stays in cluster "+words.List(names)+", where a revoked API key stops working within the hour",
-			"deliver to each at once:", advice.InOtherCluster(deliver))
+		r.warn("the leaked value stays in cluster "+words.List(names)+keyNote, "deliver to each at once:", advice.InOtherCluster(deliver))
 	case r.Cluster == nil:
-		r.warn("no cluster is named, so the leaked value stays in any that has it, and a revoked API key stops working within the hour",
-			"deliver at once:", deliver)
+		r.warn("no cluster is named, so the leaked value stays in any that has it"+keyNote, "deliver at once:", deliver)
 	}
 }
 

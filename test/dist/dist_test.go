@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -17,7 +16,6 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/cli"
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/release/releasetest"
 	"github.com/credmint/credmint/internal/testenv"
@@ -39,6 +37,7 @@ func TestArchive(t *testing.T) {
 	t.Run("takes a release to a cluster", func(t *testing.T) { installs(t, binary) })
 	t.Run("runs as any user", func(t *testing.T) { runsAsAnyUser(t, binary) })
 	t.Run("runs the README's first example", func(t *testing.T) { runsReadme(t, binary) })
+	t.Run("runs the tutorial", func(t *testing.T) { runsTutorial(t, binary) })
 	t.Run("runs the manual's offline root", func(t *testing.T) { runsOfflineRoot(t, binary) })
 	t.Run("runs the examples in its help", func(t *testing.T) { runsHelp(t, binary) })
 }
@@ -158,69 +157,5 @@ func runsAsAnyUser(t *testing.T, binary string) {
 	info, err := fs.Stat(os.DirFS(w.Out), "manifests/shop-web-tls-secret.yaml")
 	if w.Check(err); info.Sys().(*syscall.Stat_t).Uid != uid {
 		t.Error("the manifests belong to another user")
-	}
-}
-
-// checkout is a folder with the examples in it, as a clone has.
-func checkout(t *testing.T) string {
-	dir := t.TempDir()
-	if err := os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(dir, "examples")); err != nil {
-		t.Fatal(err)
-	}
-	return dir
-}
-
-func runsReadme(t *testing.T, binary string) {
-	line := regexp.MustCompile(`(?m)^go run \./cmd/credmint (.*)$`).FindSubmatch(read(t, testenv.Root(t), "README.md"))
-	if line == nil {
-		t.Fatal("the README has no go run line")
-	}
-	if out := run(t, checkout(t), []string{}, append([]string{binary}, strings.Fields(string(line[1]))...)...); !strings.Contains(out, "8 Secrets changed") {
-		t.Errorf("it printed:\n%s", out)
-	}
-}
-
-// offlineRootSteps is the shell blocks of docs/guides/signers.md: the root, the CSR, accept, the JVM and the renewal.
-func offlineRootSteps(t *testing.T) (steps []string) {
-	testenv.Program(t, "openssl")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "guides", "signers.md"), -1) {
-		steps = append(steps, string(block[1]))
-	}
-	return steps
-}
-
-func runsOfflineRoot(t *testing.T, binary string) {
-	steps := offlineRootSteps(t)
-	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testenv.Program(t, "java")) + ":/usr/bin:/bin"
-	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir offline"
-	if out := run(t, checkout(t), []string{path}, "sh", "-ec", script); strings.Count(out, "accepted CN=checkout") != 2 {
-		t.Errorf("the JVM must connect before and after the renewal:\n%s", out)
-	}
-}
-
-func runsHelp(t *testing.T, binary string) {
-	server := apiserver.Start(t)
-	identity, err := age.GenerateX25519Identity()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, namespace := range strings.Fields("shop openshift-machine-api openshift-ingress-operator openshift-image-registry openshift-cluster-csi-drivers openshift-cloud-controller-manager") {
-		server.Kubectl(t, "", "create", "namespace", namespace)
-	}
-	root := cli.Command()
-	mint, _, _ := root.Find([]string{"mint"})
-	ccoctl, _, _ := root.Find([]string{"ibmcloud"})
-	for _, cmd := range append(root.Commands(), ccoctl.Commands()...) {
-		if cmd.Example == "" && cmd != ccoctl && cmd.Name() != "version" {
-			t.Errorf("%s has no example", cmd.CommandPath())
-		}
-		// Each starts from the install that mint's example makes.
-		script := "set -e; cp \"$0\" kubeconfig\n" + mint.Example + "\n"
-		if cmd.Name() == "accept" {
-			script += strings.Join(offlineRootSteps(t)[:2], "")
-		}
-		script += cmd.Example
-		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
-		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")
 	}
 }

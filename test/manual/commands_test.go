@@ -135,22 +135,38 @@ func literals(t *testing.T, folders ...string) (texts []string) {
 	return texts
 }
 
-var messageTable = regexp.MustCompile(`(?m)^\| Message \|.*\n(?:\|.*\n)+`)
+var (
+	messageTable   = regexp.MustCompile(`(?m)^\| Message \|.*\n(?:\|.*\n)+`)
+	messageHeading = regexp.MustCompile("(?m)^### `.*`$")
+)
 
-// A table whose first column is "Message" quotes messages in code spans, with "..." for the parts that vary.
+// quotedMessages finds the code spans in a table's first column, if that is "Message", and in the troubleshooting page's headings.
+func quotedMessages(path, page string) (messages []string) {
+	var places []string
+	for row := range strings.Lines(strings.Join(messageTable.FindAllString(page, -1), "")) {
+		places = append(places, strings.Split(row, "|")[1])
+	}
+	if filepath.Base(path) == "troubleshooting.md" {
+		places = append(places, messageHeading.FindAllString(page, -1)...)
+	}
+	for _, quote := range codeSpan.FindAllStringSubmatch(strings.Join(places, "\n"), -1) {
+		messages = append(messages, quote[1])
+	}
+	return messages
+}
+
+// A quoted message has "..." for the parts that vary.
 func TestQuotedMessagesAreInTheCode(t *testing.T) {
 	code, checked := strings.Join(literals(t, "internal", "pkg"), "\n"), 0
 	for path, text := range pages(t) {
-		for row := range strings.Lines(strings.Join(messageTable.FindAllString(text, -1), "")) {
-			for _, quote := range codeSpan.FindAllStringSubmatch(strings.Split(row, "|")[1], -1) {
-				pattern := strings.ReplaceAll(regexp.QuoteMeta(quote[1]), `\.\.\.`, ".*")
-				if checked++; !regexp.MustCompile(pattern).MatchString(code) {
-					t.Errorf("%s quotes %q, and the code has no such message", filepath.Base(path), quote[1])
-				}
+		for _, message := range quotedMessages(path, text) {
+			pattern := strings.ReplaceAll(regexp.QuoteMeta(message), `\.\.\.`, ".*")
+			if checked++; !regexp.MustCompile(pattern).MatchString(code) {
+				t.Errorf("%s quotes %q, and the code has no such message", filepath.Base(path), message)
 			}
 		}
 	}
-	if checked < 5 {
+	if checked < 30 {
 		t.Errorf("only %d messages were found", checked)
 	}
 }

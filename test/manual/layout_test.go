@@ -44,7 +44,7 @@ func TestTheLayersHold(t *testing.T) {
 	for pkg, all := range imports(t) {
 		for _, imported := range all {
 			for prefix, allowed := range onlyImporter {
-				if strings.HasPrefix(imported, prefix) && pkg != allowed {
+				if strings.HasPrefix(imported, prefix) && pkg != allowed && path.Dir(pkg) != allowed {
 					t.Errorf("%s imports %s, which only %s may", pkg, imported, allowed)
 				}
 			}

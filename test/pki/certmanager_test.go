@@ -159,7 +159,7 @@ func TestWhatAHandOverSpoilsIsNamed(t *testing.T) {
 	w.mint(input).Omits(hazards...)
 	w.Must("verify")
 	w.planned(w.line("mint", input, "--include-ca-keys")...)
-	w.mint(input, "--include-ca-keys").Says(hazards...)
+	w.mint(input, "--include-ca-keys", "--verbose").Says(hazards...)
 	w.waits("verify").Says(hazards...)
 }
 

@@ -139,7 +139,7 @@ func TestWhatOnlyGoRefusesIsNamed(t *testing.T) {
 	w := newWorld(t)
 	trusting := root + clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: configmap/roots/ca")
 	for _, bundle := range []string{negative + top, corp.file("crl2pkcs7 -nocrl -certfile " + w.Write("both", negative+top))} {
-		w.mint(trusting + material("ConfigMap", "roots", "ca", bundle)).Says(`warning: .*"CN=Corp-Root": negative serial number, so it is left out`)
+		w.mint(trusting+material("ConfigMap", "roots", "ca", bundle), "--verbose").Says(`warning: .*"CN=Corp-Root": negative serial number, so it is left out`)
 		same(t, "the rest of ca.crt", string(w.roots("web")[1:].PEM()), top)
 	}
 }

@@ -103,7 +103,7 @@ func TestFormat1OpensAfterASwitch(t *testing.T) {
 	w.Must(roll...)
 	w.Must(switchCA...)
 	toFormat1(w)
-	w.Unchanged(func() { w.Must(mint...).Says("Nothing to do", `\(group prod\)`) })
+	w.Unchanged(func() { w.Must(append(mint, "--verbose")...).Says("Nothing to do", `\(group prod\)`) })
 	w.AsPlanned(retire...).Exits(0)
 	scenarios["retire"].check(w, w.Secret("shop/web"))
 }

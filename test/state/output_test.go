@@ -119,3 +119,31 @@ func TestOurManifestIsStillKnownWhenItNoLongerParses(t *testing.T) {
 		t.Error("destroy left a private key behind")
 	}
 }
+
+// A rerun trusts a file whose digest the history has, so these files must not pass for one.
+func TestARerunRepairsAnEditedOrEarlierCertificateFile(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	const name = "manifests/shop-web-secret.yaml"
+	beforeRenewal := w.Files()[name]
+	w.Must("rotate", "--only", "shop/web")
+	beforeLabel := w.Files()[name]
+	w.Write("input.yaml", everything+"  secretTemplate: {labels: {tier: web}}\n")
+	w.Must(mint...)
+	current := w.Files()[name]
+	for what, text := range map[string]string{
+		"an edit": strings.Replace(current, "tier: web", "tier: db", 1), "the last certificate": beforeRenewal, "the last labels": beforeLabel,
+	} {
+		w.Write("out/"+name, text)
+		if w.Must(mint...); text == current || w.Files()[name] != current {
+			t.Errorf("%s was not replaced", what)
+		}
+	}
+}
+
+func TestRevokeSpeaksOfAPIKeysOnlyIfItRevokesOne(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	w.Must("revoke", "shop/web", "--yes").Says("no cluster is named").Omits("API key")
+	w.Must("revoke", "shop/uploader", "--yes").Says("no cluster is named.*API key is revoked")
+}

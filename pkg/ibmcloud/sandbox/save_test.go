@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -81,6 +82,25 @@ func TestFailedSaveUndoesTheChange(t *testing.T) {
 	equal(t, "create", status(c.createID("other")), 500)
 	equal(t, "replace", c.replace(*granted.ID, "*", *id.IamID, editor, "is"), 500)
 	equal(t, "account", c.iam.Account(), before)
+}
+
+func TestConcurrentChangesAreAllSavedBeforeTheirReplies(t *testing.T) {
+	disk := &disk{}
+	c := connect(t, sandbox.New(sandbox.Options{Save: disk.save}))
+	var callers sync.WaitGroup
+	for i := range 20 {
+		callers.Go(func() {
+			owner := *must(c.createID(fmt.Sprint("app-", i))).IamID
+			policy := *must(c.grant(owner, viewer, "is")).ID
+			if saved, _ := disk.latest(); !strings.Contains(saved, policy) {
+				t.Errorf("policy %s was not saved", policy)
+			}
+		})
+	}
+	callers.Wait()
+	policy := c.iam.Account().Policies[0]
+	equal(t, "replace", c.replace(policy.ID, policy.ETag, policy.IAMID, editor, "is"), 200)
+	equal(t, "loaded account", disk.load(t).Account(), c.iam.Account())
 }
 
 func frozenAccount(t *testing.T) string {

@@ -1,0 +1,107 @@
+package dist_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"filippo.io/age"
+
+	"github.com/credmint/credmint/internal/cli"
+	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testenv/apiserver"
+)
+
+// checkout is a folder with the examples in it, as a clone has.
+func checkout(t *testing.T) string {
+	dir := t.TempDir()
+	if err := os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(dir, "examples")); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// exchange matches a shell block, and the block of output that may follow it.
+var exchange = regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?")
+
+// shows checks that each line of a page's sample is in the real output, in order. In the sample, "..." stands for any text.
+func shows(t *testing.T, script, out, sample string) {
+	t.Helper()
+	rest := out
+	for line := range strings.Lines(sample) {
+		if line = strings.TrimSuffix(line, "\n"); line == "..." {
+			continue
+		}
+		at := regexp.MustCompile("(?m)^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + "$").FindStringIndex(rest)
+		if at == nil {
+			t.Fatalf("%sdid not print %q, but:\n%s", script, line, out)
+		}
+		rest = rest[at[1]:]
+	}
+}
+
+func runsReadme(t *testing.T, binary string) {
+	first := exchange.FindStringSubmatch(string(read(t, testenv.Root(t), "README.md")))
+	script, isGoRun := strings.CutPrefix(first[1], "go run ./cmd/credmint ")
+	if !isGoRun || first[2] == "" {
+		t.Fatal("the README does not begin with a go run line and its output")
+	}
+	shows(t, script, run(t, checkout(t), []string{}, append([]string{binary}, strings.Fields(script)...)...), first[2])
+}
+
+func runsTutorial(t *testing.T, binary string) {
+	dir, steps := checkout(t), exchange.FindAllStringSubmatch(string(read(t, testenv.Root(t), "docs", "tutorial.md")), -1)
+	for _, step := range steps {
+		shows(t, step[1], run(t, dir, []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin"}, "sh", "-ec", step[1]), step[2])
+	}
+	if len(steps) < 10 {
+		t.Errorf("only %d steps were found", len(steps))
+	}
+}
+
+// offlineRootSteps is the shell blocks of docs/guides/signers.md: the root, the CSR, accept, the JVM and the renewal.
+func offlineRootSteps(t *testing.T) (steps []string) {
+	testenv.Program(t, "openssl")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "guides", "signers.md"), -1) {
+		steps = append(steps, string(block[1]))
+	}
+	return steps
+}
+
+func runsOfflineRoot(t *testing.T, binary string) {
+	steps := offlineRootSteps(t)
+	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testenv.Program(t, "java")) + ":/usr/bin:/bin"
+	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir offline"
+	if out := run(t, checkout(t), []string{path}, "sh", "-ec", script); strings.Count(out, "accepted CN=checkout") != 2 {
+		t.Errorf("the JVM must connect before and after the renewal:\n%s", out)
+	}
+}
+
+func runsHelp(t *testing.T, binary string) {
+	server := apiserver.Start(t)
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, namespace := range strings.Fields("shop openshift-machine-api openshift-ingress-operator openshift-image-registry openshift-cluster-csi-drivers openshift-cloud-controller-manager") {
+		server.Kubectl(t, "", "create", "namespace", namespace)
+	}
+	root := cli.Command()
+	mint, _, _ := root.Find([]string{"mint"})
+	ccoctl, _, _ := root.Find([]string{"ibmcloud"})
+	for _, cmd := range append(root.Commands(), ccoctl.Commands()...) {
+		if cmd.Example == "" && cmd != ccoctl && cmd.Name() != "version" {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		// Each starts from the install that mint's example makes.
+		script := "set -e; cp \"$0\" kubeconfig\n" + mint.Example + "\n"
+		if cmd.Name() == "accept" {
+			script += strings.Join(offlineRootSteps(t)[:2], "")
+		}
+		script += cmd.Example
+		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
+		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")
+	}
+}
