@@ -1,0 +1,178 @@
+package state
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+func (s *Store) load(access Access) error {
+	// Read before locking, so that a newer release's state is left untouched, and again after.
+	err := s.loadInstall()
+	if errors.Is(err, fs.ErrNotExist) {
+		if names, _ := s.recordNames(); len(names) > 0 && !disk.Exists(s.path(installFile)) {
+			return fmt.Errorf("%s is missing, but records are there; restore it from a backup or from git", s.path(installFile))
+		}
+		return nil
+	}
+	if err == nil && access >= Write {
+		if err = s.takeLock(); err == nil {
+			err = s.loadInstall()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.existed = true
+	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write), s.loadHistory())
+	if err == nil {
+		s.undoHandovers()
+		err = errors.Join(s.checkAuthorities(), s.migrate())
+	}
+	s.recoverGeneration()
+	if access == Demolish && !errors.Is(err, errNewer) {
+		return nil
+	}
+	return err
+}
+
+func (s *Store) loadInstall() error {
+	f, sum, err := readFile(s.path(installFile))
+	if err != nil {
+		return err
+	}
+	if f.Install == nil || f.Install.ID == "" {
+		return fmt.Errorf("%s: %w", s.path(installFile), damaged(errors.New("it names no install")))
+	}
+	s.Install, s.stored[installFile] = *f.Install, stored{version: f.version, sum: sum}
+	return nil
+}
+
+func (s *Store) loadCatalog() error {
+	f, sum, err := readFile(s.path(catalogFile))
+	if f.Catalog != nil && err == nil {
+		s.Catalog, s.stored[catalogFile] = *f.Catalog, stored{sum: sum}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (s *Store) recordNames() ([]string, error) { return s.fileNames(recordsFolder, archiveFolder) }
+
+// fileNames lists the state files in these folders, each folder's in order.
+func (s *Store) fileNames(folders ...string) (names []string, err error) {
+	for _, folder := range folders {
+		entries, err := os.ReadDir(s.path(folder))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if strings.HasSuffix(entry.Name(), ".json") && !strings.HasPrefix(entry.Name(), ".") {
+				names = append(names, filepath.Join(folder, entry.Name()))
+			}
+		}
+	}
+	return names, nil
+}
+
+func (s *Store) loadRecords(secrets bool) error {
+	names, err := s.recordNames()
+	if err != nil {
+		return err
+	}
+	errs := make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range names {
+		group.Go(func() error {
+			errs[i] = s.loadRecord(name, secrets)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, ErrNoIdentity) }); i >= 0 {
+		return errs[i]
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Store) loadRecord(name string, secrets bool) error {
+	f, sum, err := readFile(s.path(name))
+	if err != nil {
+		return err
+	}
+	archived := filepath.Dir(name) == archiveFolder
+	if f.Record == nil || !archived && recordName(f.Record.Secret) != name {
+		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", s.path(name))
+	}
+	known := stored{version: f.version, sum: sum, sealed: f.Sealed, sealedFor: f.SealedFor}
+	if secrets {
+		if known.private, err = s.reveal(f); err != nil {
+			return fmt.Errorf("%s: %w", s.path(name), err)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stored[name] = known
+	if !archived {
+		f.Record.dropRepeats(s.lastRead)
+		s.Records[f.Record.Secret], s.lastRead = f.Record, f.Record
+	}
+	return nil
+}
+
+// reveal gives a file's record its private part. If that was encrypted, it returns the checksum of its clear text.
+func (s *Store) reveal(f file) (sum checksum, err error) {
+	if f.Sealed != nil {
+		plain, err := s.keys.open(f.Sealed)
+		if err != nil {
+			return sum, err
+		}
+		if sum = sha256.Sum256(plain); jsonv2.Unmarshal(plain, &f.Private) != nil {
+			f.Private = nil
+		}
+	}
+	if f.Private != nil {
+		f.Record.Private = *f.Private
+	}
+	if f.Private == nil || f.Record.lacksKey() {
+		return sum, damaged(errors.New("its key is missing"))
+	}
+	return sum, nil
+}
+
+// checkAuthorities makes a lost CA an error, since carrying on would replace it.
+func (s *Store) checkAuthorities() error {
+	needed := map[manifests.Ref]bool{}
+	for _, ref := range s.Install.Authorities {
+		needed[ref] = true
+	}
+	for _, record := range s.Records {
+		if record.TLS != nil && record.TLS.Current != nil && record.TLS.Current.Issuer != nil {
+			needed[*record.TLS.Current.Issuer] = true
+		}
+	}
+	var errs []error
+	for _, ref := range slices.SortedFunc(maps.Keys(needed), manifests.Ref.Compare) {
+		if record := s.Records[ref]; record == nil || record.TLS == nil {
+			errs = append(errs,
+				fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, s.path(recordName(ref))))
+		}
+	}
+	return errors.Join(errs...)
+}
