@@ -95,11 +95,13 @@ func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, 
 		group.Go(func() { policyIDs[i], errs[i] = w.client.Grant(ctx, id, grant, t.policies) })
 	}
 	group.Wait()
+	var granted []state.PolicyID
 	for i, grant := range t.missing {
 		if errs[i] == nil {
-			notePolicy(record.IBM, state.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
+			granted = append(granted, state.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
 		}
 	}
+	notePolicies(record.IBM, granted)
 	// A key goes in a Secret only once it works and has all its permissions.
 	if err := errors.Join(append(errs, keyErr)...); err != nil {
 		return err
@@ -152,8 +154,13 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 
 func newNonce() string { return strings.ToLower(rand.Text())[:16] }
 
-func notePolicy(ibm *state.IBM, policy state.PolicyID) {
-	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(policy.Target) }), policy)
+// notePolicies replaces what the record says of these policies' targets.
+func notePolicies(ibm *state.IBM, policies []state.PolicyID) {
+	replaced := map[string]bool{}
+	for _, policy := range policies {
+		replaced[policy.Target.Key()] = true
+	}
+	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return replaced[p.Target.Key()] }), policies...)
 }
 
 func (w writer) deleteDuplicates(ctx context.Context, record *state.Record, d duplicates) error {

@@ -33,8 +33,13 @@ func (s *IAM) admitPolicy(r *request, replacing string) (Policy, *problem) {
 	}
 	policy.complete(s.timestamp())
 
-	siblings := filter(s.account.Policies, func(p *Policy) bool { return p.IAMID == policy.IAMID && p.ID != replacing })
-	for _, sibling := range siblings {
+	siblings := 0
+	for i := range s.account.Policies {
+		sibling := &s.account.Policies[i]
+		if sibling.IAMID != policy.IAMID || sibling.ID == replacing {
+			continue
+		}
+		siblings++
 		// Roles play no part: IAM wants one policy a target, holding all its roles.
 		if sameAttributes(sibling.Attributes, policy.Attributes) {
 			return Policy{}, s.conflictWith(r, sibling)
@@ -49,7 +54,7 @@ func (s *IAM) admitPolicy(r *request, replacing string) (Policy, *problem) {
 		return Policy{}, locked(subject.ID)
 	case replacing == "" && len(s.account.Policies) >= maxPolicies:
 		return Policy{}, refuse(http.StatusUnprocessableEntity, "The account has reached its limit of %d policies.", maxPolicies)
-	case len(siblings) >= maxPoliciesPerSubject:
+	case siblings >= maxPoliciesPerSubject:
 		return Policy{}, refuse(http.StatusUnprocessableEntity, "%s has reached its limit of %d policies.", policy.IAMID, maxPoliciesPerSubject)
 	}
 	return policy, nil
