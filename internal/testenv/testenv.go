@@ -14,9 +14,12 @@ import (
 var startDir, startDirErr = os.Getwd()
 
 // Program returns the path of the named program. A missing one skips the test,
-// except when CI=true, where a skip would pass for a success.
+// except when CI=true, where a skip would pass for a success. -short skips it in any case.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skipf("-short leaves out the tests that run %s", name)
+	}
 	if path, err := exec.LookPath(name); err == nil {
 		return path
 	}
@@ -29,6 +32,14 @@ func Program(t testing.TB, name string) string {
 	}
 	t.Skipf("%s is not installed", name)
 	return ""
+}
+
+// Slow marks a test that takes many seconds, which -short skips.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("-short leaves out the slow tests")
+	}
 }
 
 // Shared returns a path under the "shared" folder beside the repository. It

@@ -1,10 +1,12 @@
 package testenv_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -36,7 +38,31 @@ func outcome(t *testing.T, test func(testing.TB)) string {
 	return r.outcome
 }
 
+// setShort gives -short a value for the length of one test.
+func setShort(t *testing.T, short bool) {
+	set := func(value bool) {
+		if err := flag.Set("test.short", strconv.FormatBool(value)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	was := testing.Short()
+	t.Cleanup(func() { set(was) })
+	set(short)
+}
+
+func TestOnlyShortSkipsSlowTestsAndPrograms(t *testing.T) {
+	for _, short := range []bool{true, false} {
+		setShort(t, short)
+		for _, test := range []func(testing.TB){testenv.Slow, func(t testing.TB) { testenv.Program(t, "sh") }} {
+			if got := outcome(t, test); strings.HasPrefix(got, "skip: ") != short {
+				t.Errorf("-short=%t: got %q", short, got)
+			}
+		}
+	}
+}
+
 func TestProgramIsFoundOnPath(t *testing.T) {
+	setShort(t, false)
 	want := filepath.Join(t.TempDir(), "tool")
 	if err := os.WriteFile(want, nil, 0o700); err != nil {
 		t.Fatal(err)
@@ -48,6 +74,7 @@ func TestProgramIsFoundOnPath(t *testing.T) {
 }
 
 func TestMissingProgramFailsOnlyInCI(t *testing.T) {
+	setShort(t, false)
 	for ci, want := range map[string]string{"": "skip: absent-tool", "true": "fail: absent-tool"} {
 		t.Setenv("CI", ci)
 		got := outcome(t, func(t testing.TB) { testenv.Program(t, "absent-tool") })
