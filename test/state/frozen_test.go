@@ -13,21 +13,28 @@ import (
 	"github.com/credmint/credmint/internal/clitest"
 )
 
-// frozen holds, for each released format, when its testdata was made. Never
-// change those folders: they stand for the state that users have. Each has
-// every kind of record, a superseded key, an archived CA and a rollover under
-// way. Their keys were made for this test, and open nothing.
-var frozen = map[string]time.Time{"v1": time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)}
+// frozen describes the sample of each released format. Never change those
+// folders: they stand for the state that users have. Each has every kind of
+// record, a superseded key, an archived CA and a rollover under way. Their keys
+// were made for this test, and open nothing.
+var frozen = map[string]struct {
+	made time.Time
+	// rotateAllExits is 3 if the sample has a certificate that is signed by CSR.
+	rotateAllExits int
+}{
+	"v1": {made: time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)},
+	"v2": {made: time.Date(2026, 12, 29, 4, 20, 0, 0, time.UTC), rotateAllExits: 3},
+}
 
 func TestReleasedStateStillOpens(t *testing.T) {
 	t.Parallel()
-	for version, made := range frozen {
+	for version, sample := range frozen {
 		for _, form := range []string{"clear", "encrypted"} {
 			t.Run(version+"/"+form, func(t *testing.T) {
 				t.Parallel()
 				source := filepath.Join("testdata", version)
 				w := thaw(t, source, form)
-				w.Ahead = time.Until(made.Add(time.Hour))
+				w.Ahead = time.Until(sample.made.Add(time.Hour))
 				w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
 
 				w.Must("rotate")
@@ -37,9 +44,10 @@ func TestReleasedStateStillOpens(t *testing.T) {
 				w.Must("mint", "-f", filepath.Join(source, "input.yaml")).Says("Nothing to do")
 				w.Must("verify")
 
-				for _, line := range [][]string{switchCA, retire, {"rotate", "--all"}, {"verify"}} {
-					w.Must(line...)
-				}
+				w.Must(switchCA...)
+				w.Must(retire...)
+				w.Run("rotate", "--all").Exits(sample.rotateAllExits)
+				w.Must("verify")
 			})
 		}
 	}

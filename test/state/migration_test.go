@@ -31,7 +31,7 @@ func formats(w *clitest.World) map[string]string {
 func thawFormat1(t *testing.T, form string) *clitest.World {
 	source := filepath.Join("testdata", "v1")
 	w := thaw(t, source, form)
-	w.Ahead = time.Until(frozen["v1"].Add(time.Hour))
+	w.Ahead = time.Until(frozen["v1"].made.Add(time.Hour))
 	w.Check(os.CopyFS(w.Out, os.DirFS(filepath.Join(source, "rendered"))))
 	// A run leaves these, and git does not carry them.
 	for _, name := range []string{"credmint-state/lock", "credmint-state/.gitignore"} {

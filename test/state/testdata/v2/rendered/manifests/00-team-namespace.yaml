@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  annotations:
+    credmint.io/install-id: 42n27pwdha3zpxxvkhin
+  labels:
+    shop: "true"
+  name: team
