@@ -2,6 +2,7 @@ package mint
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 
 	"github.com/credmint/credmint/internal/input"
@@ -56,7 +57,7 @@ func (r *run) noteFolder(contents *output.Contents) {
 	folder := manifests.RealPath(r.OutputDir)
 	r.entry.Output, _ = filepath.Rel(manifests.RealPath(r.StateDir), folder) // Both are absolute.
 	if r.store.Existed() && r.saved.HasSecrets() && r.entry.Output != ".." && !r.saved.History.HasWrittenTo(r.entry.Output) && !contents.ShowsInstall() {
-		r.newFolder = new(problem.New("Secrets go to "+folder+", which has never been this install's output folder",
+		r.newFolder = new(problem.New(fmt.Sprintf("Secrets go to %s, which has never been this install's output folder", folder),
 			"if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
 		r.warnings.Add(*r.newFolder)
 	}

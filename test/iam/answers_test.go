@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -23,6 +24,7 @@ func TestKeysHaveIBMsShape(t *testing.T) {
 
 // The state cannot know a value that only a lost reply held, so these tests count the keys.
 func TestIAMMayMakeKeysInItsOwnWay(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	one, want := clitest.Request(scaler, "is:Editor"), grants{scalerID: shopGrants[scalerID]}
 	for name, options := range map[string]sandbox.Options{

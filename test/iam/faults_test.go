@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -33,6 +34,7 @@ func (w world) firstOfEachKind(fault sandbox.Fault) {
 }
 
 func TestSameRunFinishesInAnAwkwardAccount(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, fault := range map[string]sandbox.Fault{
 		"no fault":      {},
@@ -60,6 +62,7 @@ func TestSameRunFinishesInAnAwkwardAccount(t *testing.T) {
 }
 
 func TestKillAfterEachKindOfWriteInAnAwkwardAccount(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {

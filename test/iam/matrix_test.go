@@ -177,6 +177,7 @@ func survives(fault sandbox.Fault) func(world, point, []string) {
 }
 
 func TestFaultAtEveryCall(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	faults := map[string]func(world, point, []string){
 		"killed before": killed(false),

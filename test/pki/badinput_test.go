@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -161,6 +162,7 @@ func trusting(bundle string) string {
 }
 
 func TestASecretMayComeCloseToOneMiB(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	var bundle tls.Certificates

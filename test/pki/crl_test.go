@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -68,6 +69,7 @@ func TestRevokeListsEveryUnexpiredEarlierCertificate(t *testing.T) {
 }
 
 func TestARevokeThatIsKilledNeverLeavesARevokedCertificateInUse(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for n, struck := int64(1), true; struck; n++ {
 		w := newWorld(t)

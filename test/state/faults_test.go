@@ -11,6 +11,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -83,6 +84,7 @@ func encrypt(w *clitest.World) *age.X25519Identity {
 }
 
 func TestEveryWriteCanFailOrBeKilled(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, s := range scenarios {
 		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool { return strike(t, s, fault) })

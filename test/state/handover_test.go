@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -41,6 +42,7 @@ var handovers = map[string]handover{
 }
 
 func TestAHandoverCanFailOrBeKilledAtEveryWrite(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, h := range handovers {
 		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testenv"
 )
 
 var formatLine = regexp.MustCompile(`^\{"version": (\d+),`)
@@ -57,6 +58,7 @@ func TestFormat1StaysAsItIsUntilSomethingChanges(t *testing.T) {
 }
 
 func TestAKillDuringMigrationLosesNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, form := range []string{"clear", "encrypted"} {
 		atEveryStep(t, form, func(t *testing.T, fault clitest.DiskFault) bool {

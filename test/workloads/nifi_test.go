@@ -86,6 +86,7 @@ func TestNifiOnOpenShift(t *testing.T) {
 }
 
 func TestNifiSignedByAClusterIssuer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	input, w := testenv.Shared(t, "corpus", "tls", "nifi-keycloak"), clitest.New(t)
 	w.Must("mint", "-f", input).Says(`warning: .*nifi\.MY_DOMAIN\.com`)
@@ -142,6 +143,7 @@ func TestNifiWithoutCreateGetsItsCASecret(t *testing.T) {
 }
 
 func TestWhoSignsForNifi(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	certificate, key := outsideCA(t, "Corporate")
 	ours := clitest.CA("flow/root", "")

@@ -74,6 +74,7 @@ func TestPostgresRefusesALeakedClientThroughARollover(t *testing.T) {
 }
 
 func TestOnlyNiFisSecretsGoWithoutTheList(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := clitest.New(t)
 	nifi := strings.Replace(read(w, example(t, "nifi", "cluster.yaml")), "kind: NifiCluster\nmetadata:\n", "kind: NifiCluster\nmetadata:\n  annotations: {credmint.io/issuer: ClusterIssuer/root}\n", 1)
