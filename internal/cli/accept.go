@@ -12,9 +12,10 @@ func (v *invocation) accept() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accept FILE...",
 		Short: "Take the certificates that a CA has signed for credmint's CSRs",
-		Long: `accept matches each reply to its CSR by the key, builds and checks its chain, and
-then issues all that has waited for it, from the state alone. A file may be PEM,
-DER or PKCS#7, in any order. Name the CAs' files too, unless the reply has them.
+		Long: `accept matches each signed certificate to its CSR by the key, and checks its chain.
+It then issues the certificates that were waiting for it. It needs no manifests.
+The files may be PEM, DER or PKCS#7, in any order. Name the CAs' files too,
+unless the reply includes them.
 
 A reply under a new root, or for a CA's new key, starts a rollover. Next, run
 apply. accept exits 3 if another CSR still waits.`,

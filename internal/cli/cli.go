@@ -129,8 +129,8 @@ func (v *invocation) root() *cobra.Command {
 IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
 Every command is safe to run twice, and safe to kill.
 
-mint, rotate and accept only add. retire, revoke and destroy take away, as do
-ccoctl's refresh-keys and delete-service-id.
+mint, rotate and accept only add credentials. retire, revoke and destroy remove
+them, as do ccoctl's refresh-keys and delete-service-id.
 
 The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
 BLUEMIX_API_KEY. In its place, set a bearer token in IC_IAM_TOKEN, or a trusted

@@ -15,7 +15,7 @@ func (v *invocation) mint() *cobra.Command {
 		Long: `mint makes each requested credential that is missing or no longer matches its
 request, and writes the Secrets to manifests/. It only adds: what is no longer
 requested is reported, and stays until retire --prune. With nothing to do it
-changes no byte.
+changes no file.
 
 Next, put the manifests in the installer's folder, or run apply.`,
 		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo`,

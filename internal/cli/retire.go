@@ -14,13 +14,15 @@ func (v *invocation) retire() *cobra.Command {
 		Short: "Revoke superseded keys and roots",
 		Long: `retire lists, then removes, the API keys and CA roots that rotate superseded.
 With --kubeconfig it refuses while a Secret or a pod still holds an old value,
-here or in any other cluster that the install was delivered to. Without, it
-needs --assume-delivered. It shows when IAM last saw each old key in use.
+here or in any other cluster that the install was delivered to. Without a cluster
+it needs --assume-delivered. It shows when IAM last saw each old key in use.
 
-Only with --prune does it also remove the roles, policies, credentials and
-objects that the last mint did not request, unless the cluster still uses them.
-It touches no grant that credmint did not make or adopt and, but for ccoctl's
-with --inherited, no such key. It archives a CA's key in the state.`,
+With --prune it also removes the roles, policies, credentials and objects that
+the last mint did not request, unless the cluster still uses them.
+
+retire removes only grants and keys that credmint made or adopted. With
+--inherited it also revokes ccoctl's key. A removed CA's key is archived in the
+state.`,
 		Example: `  credmint retire --output-dir demo --prune --dry-run
   credmint retire --output-dir demo --assume-delivered --yes`,
 	}

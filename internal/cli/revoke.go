@@ -16,7 +16,7 @@ func (v *invocation) revoke() *cobra.Command {
 		Long: `revoke gives each named Secret a new key, delivers only those Secrets, and then
 deletes every earlier API key that credmint made or inherited. It waits for no
 pod, so those that hold an old key fail within the hour unless they restart.
-It names them, and any key on the service ID that someone else added.
+It lists those pods, and any key on the service ID that someone else added.
 
 A certificate gets a new key too. If its CA has credmint.io/crl, all of its
 earlier certificates go on that CA's list, and the Secrets with ca.crl are

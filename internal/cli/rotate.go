@@ -17,9 +17,10 @@ func (v *invocation) rotate() *cobra.Command {
 An old API key keeps working, and a renewed CA keeps its key. Next, run apply,
 and then retire to revoke what was superseded.
 
-A new CA key takes three steps, each delivered before the next: --ca adds the
-new root to all that trusts the old one, --ca with --switch reissues all that
-is beneath it, and retire drops the old root. Repeating a step advances nothing.`,
+Replacing a CA's key takes three steps. Deliver each before you run the next.
+First, --ca adds the new root to every Secret that trusts the old one. Second,
+--ca with --switch reissues the CA's certificates. Third, retire drops the old
+root. Running a step twice does not start the next one.`,
 		Example: `  credmint rotate --output-dir demo --within 30d
   credmint rotate --output-dir demo --only shop/web-tls
   credmint rotate --output-dir demo --ca shop/root
