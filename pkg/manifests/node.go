@@ -39,6 +39,8 @@ const (
 
 var scalarKinds = map[string]kind{"!!null": nullKind, "!!bool": boolKind, "!!int": numberKind, "!!float": numberKind, "!!binary": binaryKind, "!!merge": mergeKind}
 
+var collectionKinds = map[yaml.Kind]kind{yaml.SequenceNode: listKind, yaml.MappingNode: mapKind}
+
 // nodeOf takes a document that is within the limits.
 func nodeOf(parsed *yaml.Node) node {
 	if parsed.Kind == yaml.AliasNode {
@@ -55,10 +57,8 @@ func nodeOf(parsed *yaml.Node) node {
 	case parsed.Anchor != "" && n.text == "" && n.kind == nullKind:
 		n.swallowed = '&'
 	}
-	if parsed.Kind == yaml.SequenceNode {
-		n.kind = listKind
-	} else if parsed.Kind == yaml.MappingNode {
-		n.kind = mapKind
+	if collection, ok := collectionKinds[parsed.Kind]; ok {
+		n.kind = collection
 	}
 	for i, item := range parsed.Content {
 		n.items[i] = nodeOf(item)
