@@ -48,19 +48,16 @@ type invocation struct {
 	App
 	global  globalFlags
 	config  config
-	advisor advisor
-	// stdout is Stdout for all but the manifests, whose errors the library reports.
-	stdout   *checkedWriter
-	progress progress
+	console *console
 	// started means that the command line was understood.
-	started bool
-	// streaming moves the report to standard error, since the manifests have standard output.
-	streaming bool
-	// listed means that the report was printed for confirmation.
-	listed bool
-	// warned holds the warnings that were printed with that list.
-	warned    map[string]bool
+	started   bool
 	attention bool
+}
+
+func newInvocation(a App) *invocation {
+	v := &invocation{App: a}
+	v.console = &console{App: a, global: &v.global, stdout: &checkedWriter{w: a.Stdout}, warned: map[string]bool{}}
+	return v
 }
 
 // RunProcess runs the process's own command line, with its streams, environment and signals.
@@ -75,22 +72,22 @@ func (a App) RunProcess() int {
 
 // Run runs one command line, and returns its exit code.
 func (a App) Run(ctx context.Context, args []string) int {
-	v := &invocation{App: a, stdout: &checkedWriter{w: a.Stdout}, warned: map[string]bool{}}
+	v := newInvocation(a)
 	root := v.root()
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && !v.started && v.stdout.err == nil {
+	if err != nil && !v.started && v.console.stdout.err == nil {
 		if !isBadInput(err) {
 			err = misunderstood(cmd, err)
 		}
 		// Parsing stops at the first bad flag, which may come before this one.
 		v.global.json = v.global.json || slices.Contains(args, "--json")
-		v.printJSON(cmd, mint.NewReport(), err)
+		v.console.printJSON(cmd, mint.NewReport(), err)
 	}
-	if lost := v.stdout.err; lost != nil && !errors.Is(err, lost) {
+	if lost := v.console.stdout.err; lost != nil && !errors.Is(err, lost) {
 		err = errors.Join(err, fmt.Errorf("writing to standard output: %w", lost))
 	}
-	v.printErrors(err)
+	v.console.printErrors(err)
 	switch {
 	case err == nil && v.attention:
 		return exitAttention
@@ -118,7 +115,7 @@ var exclusiveFlags = regexp.MustCompile(`\[([a-z -]+)\] were all set$`)
 
 // Command returns the tree of commands, for generating their documentation.
 func Command() *cobra.Command {
-	return (&invocation{App: App{Getenv: os.Getenv}, stdout: &checkedWriter{w: os.Stdout}}).root()
+	return newInvocation(App{Getenv: os.Getenv, Stdout: os.Stdout}).root()
 }
 
 func (v *invocation) root() *cobra.Command {
@@ -147,7 +144,7 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 		},
 	}
 	root.SetIn(v.Stdin)
-	root.SetOut(v.stdout)
+	root.SetOut(v.console.stdout)
 	root.SetErr(v.Stderr)
 	root.SetHelpFunc(v.help)
 	v.global.register(root.PersistentFlags())

@@ -26,29 +26,29 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 	v.registerCompletions(cmd)
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return v.loadConfig(cmd) }
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		v.started, v.advisor = true, advisor{cmd: cmd, config: v.config, namesCluster: v.global.namesCluster()}
+		v.started, v.console.advisor = true, advisor{cmd: cmd, config: v.config, namesCluster: v.global.namesCluster()}
 		report := mint.NewReport()
 		options, err := v.options()
 		if err == nil {
 			report, err = act(cmd.Context(), options)
 		}
-		v.progress.finish()
+		v.console.progress.finish()
 		if err != nil && cmd.Context().Err() != nil {
 			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
 		}
 		v.attention = v.attention || report.Attention
 		report.Warnings = append(report.Warnings, warnOfRepeatedGroups(cmd.Flags())...)
-		v.advisor.partialInput, v.advisor.configuredEndpoints = report.PartialInput, report.ConfiguredEndpoints
-		v.advisor.complete(report)
-		v.printJSON(cmd, report, err)
+		v.console.advisor.partialInput, v.console.advisor.configuredEndpoints = report.PartialInput, report.ConfiguredEndpoints
+		v.console.advisor.complete(report)
+		v.console.printJSON(cmd, report, err)
 		repeats := 0
-		if err == nil && v.hidesRepeats(cmd, report) {
+		if err == nil && v.console.hidesRepeats(cmd, report) {
 			repeats = dropRepeats(report)
 		}
-		v.printReport(report, show, err)
+		v.console.printReport(report, show, err)
 		// They come last, so that a long table cannot push them off the screen.
-		v.printWarnings(report.Warnings)
-		v.printRepeats(repeats)
+		v.console.printWarnings(report.Warnings)
+		v.console.printRepeats(repeats)
 		return err
 	}
 	return cmd

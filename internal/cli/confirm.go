@@ -33,26 +33,26 @@ func installName(report *mint.Report) (string, func(string) bool) {
 }
 
 // confirm lists what is about to go, with the warnings, and unless yes is set asks.
-func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*mint.Report) error {
+func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*mint.Report) error {
 	return func(report *mint.Report) error {
-		v.advisor.configuredEndpoints = report.ConfiguredEndpoints
-		asks := !yes && isTerminal(v.Stdin) && isTerminal(v.Stderr)
+		c.advisor.configuredEndpoints = report.ConfiguredEndpoints
+		asks := !yes && isTerminal(c.Stdin) && isTerminal(c.Stderr)
 		list := func(p *printer) {
 			p.steps("SECRET", report.Credentials)
 			p.steps("OBJECT", report.Objects)
 			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
 			p.files(report)
-			p.restarts(report, v.advisor.line)
+			p.restarts(report, c.advisor.line)
 			p.notes(report)
 		}
-		v.listed = !v.global.json
-		if v.listed {
-			v.printTo(v.reportWriter(), list)
+		c.listed = !c.global.json
+		if c.listed {
+			c.printTo(c.reportWriter(), list)
 		}
-		if asks && (!v.listed || !v.streaming && !isTerminal(v.Stdout)) {
-			v.printTo(v.Stderr, list)
+		if asks && (!c.listed || !c.streaming && !isTerminal(c.Stdout)) {
+			c.printTo(c.Stderr, list)
 		}
-		v.printWarnings(v.advisor.hints(report.Warnings))
+		c.printWarnings(c.advisor.hints(report.Warnings))
 		switch {
 		case yes:
 			return nil
@@ -60,8 +60,8 @@ func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*
 			return usage("this cannot be undone, and there is no terminal to ask on", "pass --yes to go ahead, or --dry-run to look")
 		}
 		prompt, agrees := ask(report)
-		fmt.Fprint(v.Stderr, "This cannot be undone. "+printable(prompt))
-		if !agrees(v.readAnswer(ctx)) {
+		fmt.Fprint(c.Stderr, "This cannot be undone. "+printable(prompt))
+		if !agrees(c.readAnswer(ctx)) {
 			return &mint.Refusal{Message: "not confirmed, so nothing was changed"}
 		}
 		return nil
@@ -69,10 +69,10 @@ func (v *invocation) confirm(ctx context.Context, yes bool, ask question) func(*
 }
 
 // readAnswer returns "" if the run is interrupted.
-func (v *invocation) readAnswer(ctx context.Context) string {
-	line, _ := bufio.NewReader(v.stdin(ctx)).ReadString('\n') // What was typed before the end of input counts too.
+func (c *console) readAnswer(ctx context.Context) string {
+	line, _ := bufio.NewReader(c.stdin(ctx)).ReadString('\n') // What was typed before the end of input counts too.
 	if ctx.Err() != nil {
-		fmt.Fprintln(v.Stderr)
+		fmt.Fprintln(c.Stderr)
 		return ""
 	}
 	return strings.TrimSpace(line)

@@ -25,7 +25,7 @@ two installs have that name, destroy refuses.`,
 	v.global.registerDryRun(cmd.Flags())
 	v.global.registerEndpoints(cmd.Flags())
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
-		o.Confirm = v.confirm(ctx, *yes, installName)
+		o.Confirm = v.console.confirm(ctx, *yes, installName)
 		return mint.Destroy(ctx, o)
 	})
 }

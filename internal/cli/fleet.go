@@ -70,5 +70,5 @@ func (v *invocation) printMetrics(ctx context.Context, o mint.Options, within ti
 	}
 	quiet := mint.NewReport()
 	quiet.Warnings = problemsOf(err)
-	return quiet, cmp.Or(context.Cause(ctx), metrics.Write(v.stdout, installs, cmp.Or(report.Time, time.Now())))
+	return quiet, cmp.Or(context.Cause(ctx), metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now())))
 }

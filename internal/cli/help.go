@@ -40,7 +40,7 @@ func (g group) rank(name string, all []group) int {
 
 // help prints a command's help, with its commands and flags grouped by job.
 func (v *invocation) help(cmd *cobra.Command, _ []string) {
-	v.printTo(v.stdout, func(p *printer) {
+	v.console.printTo(v.console.stdout, func(p *printer) {
 		prose := &printer{w: p.w, width: min(cmp.Or(p.width, 100), 100)}
 		for paragraph := range strings.SplitSeq(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n") {
 			if cmd.Parent() != nil && cmd.Parent().Name() == "completion" {

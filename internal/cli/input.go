@@ -60,15 +60,15 @@ func warnOfRepeatedGroups(f *pflag.FlagSet) (warnings manifests.Problems) {
 }
 
 // passthroughKey quotes neither the key nor the flag's value, which may be the key by mistake.
-func (v *invocation) passthroughKey(variable string) (string, error) {
-	key := v.env(variable)
+func (a App) passthroughKey(variable string) (string, error) {
+	key := a.env(variable)
 	if key == "" {
 		return "", usage("--passthrough-key-env names a variable that is not set",
 			"give the variable's name, without $, and export the key in it")
 	}
 	// The library sees only the one of these that is used.
 	for _, name := range adminKeyVariables {
-		if v.env(name) == key {
+		if a.env(name) == key {
 			return "", usage("the key for --passthrough-key-env is also set as the admin's, in "+name,
 				"the admin's key must never enter the cluster; make a narrower key for it")
 		}
@@ -77,7 +77,7 @@ func (v *invocation) passthroughKey(variable string) (string, error) {
 }
 
 // stdin is standard input, with reads that end when the run is interrupted.
-func (v *invocation) stdin(ctx context.Context) io.Reader { return interruptible{ctx, v.Stdin} }
+func (a App) stdin(ctx context.Context) io.Reader { return interruptible{ctx, a.Stdin} }
 
 type interruptible struct {
 	ctx    context.Context

@@ -24,14 +24,14 @@ const (
 
 var adminKeyVariables = []string{"IC_API_KEY", "IBMCLOUD_API_KEY", "BM_API_KEY", "BLUEMIX_API_KEY"}
 
-func (v *invocation) env(name string) string { return strings.TrimSpace(v.Getenv(name)) }
+func (a App) env(name string) string { return strings.TrimSpace(a.Getenv(name)) }
 
 // options gathers flags and environment, and reports every fault in them at once.
 func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
-	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.progress.reporter(v), v.BeforeDiskStep
-	o.Log = func(line string) { v.progress.say(v.Stderr, printable(line)) }
-	o.Warn = func(warning manifests.Problem) { v.printWarnings(manifests.Problems{warning}) }
+	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.console.progress.reporter(v.console), v.BeforeDiskStep
+	o.Log = func(line string) { v.console.progress.say(v.Stderr, printable(line)) }
+	o.Warn = func(warning manifests.Problem) { v.console.printWarnings(manifests.Problems{warning}) }
 	o.KeepSandboxKeysOut = v.config.applied["sandbox"]
 	o.Vault.Token, o.Vault.CACert, o.Vault.Namespace, o.Vault.Backoff = v.env("VAULT_TOKEN"), v.env("VAULT_CACERT"), v.env("VAULT_NAMESPACE"), v.Backoff
 	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
@@ -57,7 +57,7 @@ func (v *invocation) iamOptions(o *mint.Options) error {
 	o.IAM.TrustedProfile = ibmcloud.TrustedProfile{Profile: v.env("IBMCLOUD_CR_PROFILE"), CRToken: v.env("IBMCLOUD_CR_TOKEN")}
 	o.IAM.Backoff, o.IAM.Timeout = v.Backoff, v.Timeout
 	if g.verbose {
-		o.IAM.Log = func(line string) { v.progress.say(v.Stderr, "iam: "+printable(line)) }
+		o.IAM.Log = func(line string) { v.console.progress.say(v.Stderr, "iam: "+printable(line)) }
 	}
 	switch {
 	case o.IAM.Concurrency == 0: // The library takes that for its default, and checks the rest of the range.
@@ -140,6 +140,6 @@ func (v *invocation) streamOptions(o *mint.Options) error {
 	case isTerminal(v.Stdout):
 		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -")
 	}
-	o.Stream, v.streaming = v.Stdout, true
+	o.Stream, v.console.streaming = v.Stdout, true
 	return nil
 }

@@ -20,6 +20,22 @@ import (
 	"github.com/credmint/credmint/pkg/mint"
 )
 
+// console decides what a run prints and on which stream, and asks for confirmation.
+type console struct {
+	App
+	global  *globalFlags
+	advisor advisor
+	// stdout is Stdout for all but the manifests, whose errors the library reports.
+	stdout   *checkedWriter
+	progress progress
+	// streaming moves the report to standard error, since the manifests have standard output.
+	streaming bool
+	// listed means that the report was printed for confirmation.
+	listed bool
+	// warned holds the warnings that were printed with that list.
+	warned map[string]bool
+}
+
 // printer is the only way to a person's screen, and lets no control character through.
 type printer struct {
 	w *bufio.Writer
@@ -28,14 +44,14 @@ type printer struct {
 	colours, verbose bool
 }
 
-func (v *invocation) printTo(w io.Writer, write func(*printer)) {
-	p, stream := &printer{w: bufio.NewWriter(w), verbose: v.global.verbose}, w
+func (c *console) printTo(w io.Writer, write func(*printer)) {
+	p, stream := &printer{w: bufio.NewWriter(w), verbose: c.global.verbose}, w
 	if checked, isChecked := w.(*checkedWriter); isChecked {
 		stream = checked.w
 	}
 	if isTerminal(stream) {
 		p.width, _, _ = term.GetSize(int(stream.(*os.File).Fd())) // A terminal that has no size is not wrapped.
-		p.colours = v.Getenv("NO_COLOR") == "" && v.Getenv("TERM") != "dumb"
+		p.colours = c.Getenv("NO_COLOR") == "" && c.Getenv("TERM") != "dumb"
 	}
 	write(p)
 	_ = p.w.Flush()
@@ -123,25 +139,25 @@ func problemsOf(err error) (problems manifests.Problems) {
 	return problems
 }
 
-func (v *invocation) printErrors(err error) {
-	v.printTo(v.Stderr, func(p *printer) {
-		for _, problem := range v.advisor.hints(problemsOf(err)) {
+func (c *console) printErrors(err error) {
+	c.printTo(c.Stderr, func(p *printer) {
+		for _, problem := range c.advisor.hints(problemsOf(err)) {
 			p.problem("error", "hint", problem)
 		}
 	})
 }
 
 // printWarnings gives only the first few of a kind, lest ten thousand alike bury the rest.
-func (v *invocation) printWarnings(warnings manifests.Problems) {
+func (c *console) printWarnings(warnings manifests.Problems) {
 	const most = 10
-	v.printTo(v.Stderr, func(p *printer) {
+	c.printTo(c.Stderr, func(p *printer) {
 		seen, more := map[string]int{}, 0
 		for _, warning := range warnings {
 			text := warning.String() + "\n" + warning.Hint
-			if v.warned[text] {
+			if c.warned[text] {
 				continue
 			}
-			v.warned[text] = true
+			c.warned[text] = true
 			seen[warning.Hint]++
 			if seen[warning.Hint] <= most {
 				p.problem("warning", "hint", warning)
@@ -155,16 +171,16 @@ func (v *invocation) printWarnings(warnings manifests.Problems) {
 	})
 }
 
-func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err error) {
-	if !v.global.json {
+func (c *console) printJSON(cmd *cobra.Command, report *mint.Report, err error) {
+	if !c.global.json {
 		return
 	}
 	data, _ := json.MarshalIndent(struct {
 		Command string `json:"command"`
 		*mint.Report
 		Errors manifests.Problems `json:"errors"`
-	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, v.advisor.hints(problemsOf(err))...)}, "", "  ")
-	v.printTo(v.stdout, func(p *printer) {
+	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, c.advisor.hints(problemsOf(err))...)}, "", "  ")
+	c.printTo(c.stdout, func(p *printer) {
 		// encoding/json passes DEL and the C1 controls, which terminals act on.
 		for _, r := range string(data) + "\n" {
 			if r == '\n' || unicode.IsPrint(r) {
@@ -178,24 +194,24 @@ func (v *invocation) printJSON(cmd *cobra.Command, report *mint.Report, err erro
 	})
 }
 
-func (v *invocation) reportWriter() io.Writer {
-	if v.streaming {
-		return v.Stderr
+func (c *console) reportWriter() io.Writer {
+	if c.streaming {
+		return c.Stderr
 	}
-	return v.stdout
+	return c.stdout
 }
 
-func (v *invocation) printReport(report *mint.Report, show view, err error) {
-	if v.global.json {
+func (c *console) printReport(report *mint.Report, show view, err error) {
+	if c.global.json {
 		return
 	}
-	v.printTo(v.reportWriter(), func(p *printer) {
+	c.printTo(c.reportWriter(), func(p *printer) {
 		p.skipped(report)
 		if len(report.Skipped) > 0 && err == nil {
 			p.line("")
 		}
 		switch {
-		case err == nil && v.listed:
+		case err == nil && c.listed:
 			p.deliveries(report)
 			p.history(report.History)
 			p.line("Done.")
@@ -206,12 +222,12 @@ func (v *invocation) printReport(report *mint.Report, show view, err error) {
 			p.changedSteps(report)
 			p.deliveries(report)
 		}
-		if !v.listed {
-			p.restarts(report, v.advisor.line)
+		if !c.listed {
+			p.restarts(report, c.advisor.line)
 			p.notes(report)
 		}
 		if err == nil {
-			p.next(report, v.advisor.line)
+			p.next(report, c.advisor.line)
 		}
 	})
 }

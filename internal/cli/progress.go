@@ -18,18 +18,18 @@ type progress struct {
 	terminal io.Writer
 }
 
-func (p *progress) reporter(v *invocation) func(what string, done, total int64) {
-	if !isTerminal(v.Stderr) || v.global.verbose || v.Getenv("TERM") == "dumb" {
+func (p *progress) reporter(c *console) func(what string, done, total int64) {
+	if !isTerminal(c.Stderr) || c.global.verbose || c.Getenv("TERM") == "dumb" {
 		return nil
 	}
-	p.terminal = v.Stderr
+	p.terminal = c.Stderr
 	return func(what string, done, total int64) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if what != p.what {
 			p.clear()
 			p.what, p.bar = what, progressbar.NewOptions64(max(total, 1),
-				progressbar.OptionSetWriter(v.Stderr), progressbar.OptionSetDescription(what),
+				progressbar.OptionSetWriter(c.Stderr), progressbar.OptionSetDescription(what),
 				progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		}
 		p.done = max(p.done, done)

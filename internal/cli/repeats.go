@@ -15,8 +15,8 @@ var routineCommands = []string{"mint", "rotate", "create-service-id"}
 
 // hidesRepeats reports whether the run leaves out what an earlier run has said.
 // A forgotten source is a mistake in each run that forgets it, so such a run hides nothing.
-func (v *invocation) hidesRepeats(cmd *cobra.Command, report *mint.Report) bool {
-	wantsAll := v.global.verbose || v.global.json
+func (c *console) hidesRepeats(cmd *cobra.Command, report *mint.Report) bool {
+	wantsAll := c.global.verbose || c.global.json
 	return !wantsAll && slices.Contains(routineCommands, cmd.Name()) && isIdle(report) && len(report.MissingSources) == 0
 }
 
@@ -28,9 +28,9 @@ func dropRepeats(report *mint.Report) int {
 	return before - len(report.Warnings) - len(report.Skipped)
 }
 
-func (v *invocation) printRepeats(count int) {
+func (c *console) printRepeats(count int) {
 	if count > 0 {
-		v.printTo(v.Stderr, func(p *printer) {
+		c.printTo(c.Stderr, func(p *printer) {
 			p.line("Not repeated: " + words.Count(count, "earlier notice") + ", which --verbose shows.")
 		})
 	}

@@ -41,7 +41,7 @@ state.`,
 		if o.Only, err = only(); err != nil {
 			return mint.NewReport(), err
 		}
-		o.Confirm = v.confirm(ctx, *yes, yesOrNo)
+		o.Confirm = v.console.confirm(ctx, *yes, yesOrNo)
 		return mint.Retire(ctx, o, *prune)
 	})
 }

@@ -37,7 +37,7 @@ delivered too. If not, they stay valid, and revoke says who still trusts them.`,
 		if err != nil {
 			return mint.NewReport(), err
 		}
-		o.Confirm = v.confirm(ctx, *yes, yesOrNo)
+		o.Confirm = v.console.confirm(ctx, *yes, yesOrNo)
 		return mint.RevokeCredentials(ctx, o, secrets...)
 	})
 }

@@ -20,9 +20,9 @@ func (v *invocation) version() *cobra.Command {
 				Platform string `json:"platform"`
 			}{1, v.Version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if v.global.json {
-				return json.NewEncoder(v.stdout).Encode(build)
+				return json.NewEncoder(v.console.stdout).Encode(build)
 			}
-			_, err := fmt.Fprintf(v.stdout, "credmint %s (%s, %s)\n", build.Credmint, build.Go, build.Platform)
+			_, err := fmt.Fprintf(v.console.stdout, "credmint %s (%s, %s)\n", build.Credmint, build.Go, build.Platform)
 			return err
 		},
 	}

@@ -30,7 +30,11 @@ type managementSide struct {
 	secret Secret
 }
 
-func checkDatacenter(c *checker, o *manifests.Object) {
+// cassandraChecker checks the objects of cass-operator and K8ssandra.
+type cassandraChecker struct{ *checker }
+
+func checkDatacenter(base *checker, o *manifests.Object) {
+	c := cassandraChecker{base}
 	auth, ok := decode[*managementAuth](o, managementAuthField, &c.findings)
 	if !ok || auth == nil {
 		return
@@ -45,7 +49,7 @@ func checkDatacenter(c *checker, o *manifests.Object) {
 	}
 }
 
-func (c *checker) managementSide(at Origin, name string) managementSide {
+func (c cassandraChecker) managementSide(at Origin, name string) managementSide {
 	ref := beside(at.Object, name)
 	if name == "" {
 		c.findings.Add(at.problem("is not set", "name a Certificate's Secret: cass-operator needs one for each side"))
@@ -57,7 +61,7 @@ func (c *checker) managementSide(at Origin, name string) managementSide {
 	return managementSide{at, ref, secret}
 }
 
-func (c *checker) checkManagementFormat(side managementSide) {
+func (c cassandraChecker) checkManagementFormat(side managementSide) {
 	if len(side.secret.Entries) > 0 && side.secret.Type != string(corev1.SecretTypeTLS) {
 		c.report(side.at, fmt.Sprintf("cass-operator refuses Secret %s, because its type is not %s", side.ref, corev1.SecretTypeTLS),
 			fmt.Sprintf("give it type: %s", corev1.SecretTypeTLS))
@@ -68,7 +72,7 @@ func (c *checker) checkManagementFormat(side managementSide) {
 	}
 }
 
-func (c *checker) checkManagementTrust(side, peer managementSide) {
+func (c cassandraChecker) checkManagementTrust(side, peer managementSide) {
 	chain, chainErr := pki.DecodeX509CertificateSetBytes(side.secret.Entries[corev1.TLSCertKey])
 	roots, rootsErr := pki.DecodeX509CertificateSetBytes(peer.secret.Entries[cmmeta.TLSCAKey])
 	if chainErr == nil && rootsErr == nil && isStranger(chain, roots) {

@@ -42,7 +42,8 @@ type k8ssandraRef struct {
 	Key  string `json:"key"`
 }
 
-func checkK8ssandra(c *checker, o *manifests.Object) {
+func checkK8ssandra(base *checker, o *manifests.Object) {
+	c := cassandraChecker{base}
 	spec, ok := decode[k8ssandraSpec](o, "spec.cassandra", &c.findings)
 	if !ok || o.Text("spec.secretsProvider") == "external" {
 		return
@@ -60,14 +61,14 @@ func checkK8ssandra(c *checker, o *manifests.Object) {
 	}
 }
 
-func (c *checker) checkK8ssandraStores(at Origin, namespace string, stores k8ssandraStores) {
+func (c cassandraChecker) checkK8ssandraStores(at Origin, namespace string, stores k8ssandraStores) {
 	c.checkK8ssandraStore(at, namespace, "keystore", stores.Keystore, stores.KeystorePassword)
 	c.checkK8ssandraStore(at, namespace, "truststore", stores.Truststore, stores.TruststorePassword)
 }
 
 // checkK8ssandraStore follows the operator, which mounts a store in the
 // datacenter's namespace but reads its password in the cluster's.
-func (c *checker) checkK8ssandraStore(stores Origin, namespace, kind string, store, password *k8ssandraRef) {
+func (c cassandraChecker) checkK8ssandraStore(stores Origin, namespace, kind string, store, password *k8ssandraRef) {
 	o, storeField, passwordField := stores.Object, kind+"SecretRef", kind+"PasswordSecretRef"
 	at := Origin{o, stores.Field + "." + storeField}
 	if store == nil || store.Name == "" {

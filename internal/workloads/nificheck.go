@@ -48,7 +48,11 @@ type nifiSettings struct {
 	Overrides nifiOverrides   `json:"nifiProperties"`
 }
 
-func checkNifiCluster(c *checker, o *manifests.Object) {
+// nifiChecker checks NiFiKop's objects.
+type nifiChecker struct{ *checker }
+
+func checkNifiCluster(base *checker, o *manifests.Object) {
+	c := nifiChecker{base}
 	if isExternalNifi(o) {
 		return
 	}
@@ -100,7 +104,7 @@ func override[T comparable](setting *located[T], value T, field string) {
 	}
 }
 
-func (c *checker) checkNifiSecrets(o *manifests.Object) {
+func (c nifiChecker) checkNifiSecrets(o *manifests.Object) {
 	cluster, ok := readNifiCluster(o, &c.findings)
 	if !ok {
 		return
@@ -113,7 +117,8 @@ func (c *checker) checkNifiSecrets(o *manifests.Object) {
 	}
 }
 
-func checkNifiUser(c *checker, o *manifests.Object) {
+func checkNifiUser(base *checker, o *manifests.Object) {
+	c := nifiChecker{base}
 	if user, ok := decode[nifiUser](o, "spec", &c.findings); ok && user.wantsCertificate() {
 		c.checkNifiEntries(user.identity(o))
 	}
@@ -121,7 +126,7 @@ func checkNifiUser(c *checker, o *manifests.Object) {
 
 // checkNifiEntries catches a Secret that the operator would wait on without a
 // word. One that is absent is left to cert-manager, which the operator asks for it.
-func (c *checker) checkNifiEntries(identity nifiIdentity) {
+func (c nifiChecker) checkNifiEntries(identity nifiIdentity) {
 	ref := beside(identity.origin.Object, identity.secret)
 	secret, known := c.contents(ref)
 	if !known {

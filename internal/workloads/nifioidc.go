@@ -33,7 +33,7 @@ func (r nifiEntryRef) from(o *manifests.Object) manifests.Ref {
 }
 
 // checkNifiProperties looks for an OIDC provider whose CA is in a truststore that NiFi does not consult for it.
-func (c *checker) checkNifiProperties(o *manifests.Object, shared, node located[nifiSettings]) {
+func (c nifiChecker) checkNifiProperties(o *manifests.Object, shared, node located[nifiSettings]) {
 	properties, sharedKnown := c.nifiProperties(o, shared)
 	own, ownKnown := c.nifiProperties(o, node)
 	maps.Copy(properties, own)
@@ -53,7 +53,7 @@ func (c *checker) checkNifiProperties(o *manifests.Object, shared, node located[
 }
 
 // nifiProperties reports false when one of the sources is not in the input.
-func (c *checker) nifiProperties(o *manifests.Object, settings located[nifiSettings]) (properties map[string]string, known bool) {
+func (c nifiChecker) nifiProperties(o *manifests.Object, settings located[nifiSettings]) (properties map[string]string, known bool) {
 	overrides := settings.value.Overrides
 	text, known := overrides.Inline, true
 	if ref := overrides.ConfigMap; ref != nil {

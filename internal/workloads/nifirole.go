@@ -12,7 +12,8 @@ import (
 
 // checkNifiRole looks for the rule without which OpenShift refuses every object
 // that the operator makes, since each one blocks its owner's deletion.
-func checkNifiRole(c *checker, role *manifests.Object) {
+func checkNifiRole(base *checker, role *manifests.Object) {
+	c := nifiChecker{base}
 	if !c.isNifiOperatorRole(role) {
 		return
 	}
@@ -31,7 +32,7 @@ func grantsNifi(rules []rbacv1.PolicyRule, verb, resource string) bool {
 }
 
 // isNifiOperatorRole tells the operator's role from those of people who edit its resources.
-func (c *checker) isNifiOperatorRole(role *manifests.Object) bool {
+func (c nifiChecker) isNifiOperatorRole(role *manifests.Object) bool {
 	rules := c.access.rules[role]
 	if !namesNifi(rules) || !grantsNifi(rules, "create", "nifiusers") || !grantsNifi(rules, "update", "nificlusters") {
 		return false
@@ -49,13 +50,13 @@ func namesNifi(rules []rbacv1.PolicyRule) bool {
 	return slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.APIGroups, nifiGroup) })
 }
 
-func (c *checker) bindingsOf(role *manifests.Object) []binding {
+func (c nifiChecker) bindingsOf(role *manifests.Object) []binding {
 	return slices.DeleteFunc(slices.Clone(c.access.bindings), func(b binding) bool { return b.role != role })
 }
 
 // rulesAlongside adds to a role's rules those of the other roles that the
 // operator has, since people often patch a chart's role with a second one.
-func (c *checker) rulesAlongside(role *manifests.Object) []rbacv1.PolicyRule {
+func (c nifiChecker) rulesAlongside(role *manifests.Object) []rbacv1.PolicyRule {
 	rules, bindings := slices.Clone(c.access.rules[role]), c.bindingsOf(role)
 	for _, own := range bindings {
 		for _, other := range c.access.bindings {

@@ -36,7 +36,11 @@ type postgresVolume struct {
 	Source    corev1.VolumeSource `json:"volumeSource"`
 }
 
-func checkPostgres(c *checker, o *manifests.Object) {
+// postgresChecker checks the objects of Zalando's Postgres operator.
+type postgresChecker struct{ *checker }
+
+func checkPostgres(base *checker, o *manifests.Object) {
+	c := postgresChecker{base}
 	spec, ok := decode[postgresPods](o, "spec", &c.findings)
 	if !ok {
 		return
@@ -80,7 +84,7 @@ func (in input) postgresID(setting string) *int64 {
 }
 
 // checkPostgresVolumes checks the two Secrets, after which the operator names their volumes.
-func (c *checker) checkPostgresVolumes(o *manifests.Object, tls postgresTLS) {
+func (c postgresChecker) checkPostgresVolumes(o *manifests.Object, tls postgresTLS) {
 	secrets := []located[string]{{tls.SecretName, postgresSecretField}}
 	switch at := (Origin{o, postgresCASecretField}); {
 	case tls.CASecretName == "":
@@ -103,7 +107,7 @@ func (c *checker) checkPostgresVolumes(o *manifests.Object, tls postgresTLS) {
 	}
 }
 
-func (c *checker) checkPostgresFile(p pod, spec postgresPods, file postgresFile) {
+func (c postgresChecker) checkPostgresFile(p pod, spec postgresPods, file postgresFile) {
 	at, isKey := p.at(file.field), file.standard == corev1.TLSPrivateKeyKey
 	if secret, entry := spec.TLS.source(file); secret != "" {
 		c.needEntry(at, beside(p.object, secret), entry)
@@ -138,7 +142,7 @@ func (s postgresPods) additionalMounts() (spilo corev1.Container) {
 }
 
 // checkSpiloGroup sees that Postgres can read a key which root owns, as it can only through the group.
-func (c *checker) checkSpiloGroup(p pod) {
+func (c postgresChecker) checkSpiloGroup(p pod) {
 	at, id := p.at(p.fsGroup.field), p.fsGroup.value
 	switch platform := c.platform(p); {
 	case platform == kubernetes && id == nil:

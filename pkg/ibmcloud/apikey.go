@@ -122,8 +122,8 @@ func (c *Client) AddKey(ctx context.Context, iamID string, key NewKey, attempted
 		}
 		return err
 	}
-	err = c.createOnce(ctx, attempted, find, func() error {
-		found, err := c.whileMissing(ctx, await, send)
+	err = c.patience.createOnce(ctx, attempted, find, func() error {
+		found, err := c.patience.whileMissing(ctx, await, send)
 		if !found && err == nil {
 			err = fmt.Errorf("%s: IAM does not know %s: %w", op.what, iamID, ErrUnresolved)
 		}

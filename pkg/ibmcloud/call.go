@@ -119,7 +119,7 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 			}
 		}
 		result, failed := try(ctx, c, op, a, send)
-		c.pause(retryAfter(a.response))
+		c.patience.pause(retryAfter(a.response))
 		switch {
 		case failed == nil:
 			return result, nil
@@ -128,13 +128,13 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 		case failed.status == http.StatusUnauthorized && !op.anonymous && refreshes < mostRefreshes:
 			refused, refreshes = a.token, refreshes+1
 		case failed.status == http.StatusTooManyRequests && throttles < mostThrottles:
-			c.pause(c.delay(throttles))
+			c.patience.pause(c.patience.delay(throttles))
 			throttles++
 		case failed.doubtful && !op.creates && failures+1 < mostFailures && timeouts+1 < mostTimeouts:
 			if errors.Is(a.fault, context.DeadlineExceeded) {
 				timeouts++
 			}
-			if err := sleep(ctx, c.delay(failures)); err != nil {
+			if err := sleep(ctx, c.patience.delay(failures)); err != nil {
 				return nil, err
 			}
 			failures++
@@ -150,7 +150,7 @@ func try[T any](ctx context.Context, c *Client, op operation, a *attempt, send f
 		defer func() { <-c.slots }()
 	case <-ctx.Done():
 	}
-	if c.waitOutPause(ctx) != nil {
+	if c.patience.waitOutPause(ctx) != nil {
 		return nil, &callError{}
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, attemptKey{}, a), c.config.Timeout)

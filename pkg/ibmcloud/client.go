@@ -44,8 +44,7 @@ type Client struct {
 	// groupNames holds the names that were looked up, by ID.
 	groupNames sync.Map
 
-	pauseLock   sync.Mutex
-	pausedUntil time.Time
+	patience patience
 
 	tokenLock sync.Mutex
 	token     string
@@ -60,6 +59,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
 	config.Backoff = cmp.Or(config.Backoff, 250*time.Millisecond)
 	c := &Client{config: config, slots: make(chan struct{}, config.Concurrency), transport: http.DefaultTransport.(*http.Transport).Clone()}
+	c.patience.backoff = config.Backoff
 	c.transport.MaxIdleConnsPerHost = config.Concurrency
 
 	var errs [3]error

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -29,26 +30,34 @@ const (
 	longestRetryAfter = time.Minute
 )
 
-func (c *Client) delay(n int) time.Duration {
-	base := c.config.Backoff * time.Duration(min(1<<n, longestWait))
+// patience decides how long calls wait, and how often they ask again.
+type patience struct {
+	backoff time.Duration
+
+	mu          sync.Mutex
+	pausedUntil time.Time
+}
+
+func (p *patience) delay(n int) time.Duration {
+	base := p.backoff * time.Duration(min(1<<n, longestWait))
 	return base + rand.N(base/4+1)
 }
 
 // poll asks until the answer is yes, an error comes, or the waits are used up.
-func (c *Client) poll(ctx context.Context, waits int, ask func() (bool, error)) (bool, error) {
+func (p *patience) poll(ctx context.Context, waits int, ask func() (bool, error)) (bool, error) {
 	for n := 0; ; n++ {
 		if yes, err := ask(); yes || err != nil || n == waits {
 			return yes, err
 		}
-		if err := sleep(ctx, c.delay(n)); err != nil {
+		if err := sleep(ctx, p.delay(n)); err != nil {
 			return false, err
 		}
 	}
 }
 
 // whileMissing repeats a call while it answers 404, and reports whether the object was found.
-func (c *Client) whileMissing(ctx context.Context, waits int, send func() error) (bool, error) {
-	return c.poll(ctx, waits, func() (bool, error) {
+func (p *patience) whileMissing(ctx context.Context, waits int, send func() error) (bool, error) {
+	return p.poll(ctx, waits, func() (bool, error) {
 		if err := send(); !hasStatus(err, http.StatusNotFound) {
 			return err == nil, err
 		}
@@ -58,17 +67,17 @@ func (c *Client) whileMissing(ctx context.Context, waits int, send func() error)
 
 // createOnce makes one object although IAM has no idempotency token: whenever
 // an earlier attempt may have worked, it looks before it sends another.
-func (c *Client) createOnce(ctx context.Context, attempted bool, find func() (bool, error), create func() error) error {
+func (p *patience) createOnce(ctx context.Context, attempted bool, find func() (bool, error), create func() error) error {
 	for tries := 1; ; tries++ {
 		if attempted {
-			if found, err := c.poll(ctx, glance, find); found || err != nil {
+			if found, err := p.poll(ctx, glance, find); found || err != nil {
 				return err
 			}
 		}
 		err := create()
 		if hasStatus(err, http.StatusConflict) || attempted && hasStatus(err, http.StatusBadRequest) {
 			// The key's value or the policy's target is taken: an earlier attempt, or a proxy's replay, is slow to show.
-			if found, findErr := c.poll(ctx, await, find); found || findErr != nil {
+			if found, findErr := p.poll(ctx, await, find); found || findErr != nil {
 				return findErr
 			}
 			if hasStatus(err, http.StatusConflict) {
@@ -83,19 +92,19 @@ func (c *Client) createOnce(ctx context.Context, attempted bool, find func() (bo
 }
 
 // pause holds back every call, since IAM's rate limit is the user's and not one call's.
-func (c *Client) pause(d time.Duration) {
-	c.pauseLock.Lock()
-	defer c.pauseLock.Unlock()
-	if until := time.Now().Add(d); until.After(c.pausedUntil) {
-		c.pausedUntil = until
+func (p *patience) pause(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if until := time.Now().Add(d); until.After(p.pausedUntil) {
+		p.pausedUntil = until
 	}
 }
 
-func (c *Client) waitOutPause(ctx context.Context) error {
+func (p *patience) waitOutPause(ctx context.Context) error {
 	for {
-		c.pauseLock.Lock()
-		remaining := time.Until(c.pausedUntil)
-		c.pauseLock.Unlock()
+		p.mu.Lock()
+		remaining := time.Until(p.pausedUntil)
+		p.mu.Unlock()
 		if remaining <= 0 {
 			return ctx.Err()
 		}

@@ -85,7 +85,7 @@ func (c *Client) Lacks(ctx context.Context, iamID string, grants []Grant, known 
 	if len(lacking) == 0 {
 		return nil, nil
 	}
-	_, err := c.poll(ctx, glance, func() (bool, error) {
+	_, err := c.patience.poll(ctx, glance, func() (bool, error) {
 		policies, err := c.Policies(ctx, iamID)
 		lacking = Subtract(grants, Granted(policies))
 		return len(lacking) == 0, err
@@ -117,7 +117,7 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 
 // AwaitPolicy reports whether IAM shows a policy that it has made, allowing for one that is fresh.
 func (c *Client) AwaitPolicy(ctx context.Context, id string, target Target) (bool, error) {
-	return c.whileMissing(ctx, await, func() error {
+	return c.patience.whileMissing(ctx, await, func() error {
 		_, _, err := c.getPolicy(ctx, id, target)
 		return err
 	})
@@ -154,7 +154,7 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		}
 		return err
 	}
-	err = c.createOnce(ctx, false, find, send)
+	err = c.patience.createOnce(ctx, false, find, send)
 	if hasStatus(err, http.StatusBadRequest, http.StatusNotFound) {
 		// The subject may be too fresh for the policy service to know.
 		if _, found, err := c.fetchServiceID(ctx, id.ID, await); err != nil {
@@ -162,8 +162,8 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		} else if !found {
 			return "", false, fmt.Errorf("%s: IAM does not know %s: %w", op.what, id.IAMID, ErrUnresolved)
 		}
-		_, pollErr := c.poll(ctx, glance, func() (bool, error) {
-			err = c.createOnce(ctx, false, find, send)
+		_, pollErr := c.patience.poll(ctx, glance, func() (bool, error) {
+			err = c.patience.createOnce(ctx, false, find, send)
 			return !hasStatus(err, http.StatusBadRequest, http.StatusNotFound), nil
 		})
 		err = errors.Join(pollErr, err)
@@ -231,7 +231,7 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 
 // fetchPolicy returns nil for a policy that is gone.
 func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
-	_, err = c.whileMissing(ctx, waits, func() (err error) {
+	_, err = c.patience.whileMissing(ctx, waits, func() (err error) {
 		policy, etag, err = c.getPolicy(ctx, id, target)
 		return err
 	})

@@ -99,7 +99,7 @@ func (c *Client) ServiceID(ctx context.Context, id string) (ServiceID, bool, err
 }
 
 func (c *Client) fetchServiceID(ctx context.Context, id string, waits int) (result ServiceID, found bool, err error) {
-	found, err = c.whileMissing(ctx, waits, func() error {
+	found, err = c.patience.whileMissing(ctx, waits, func() error {
 		reply, err := call(ctx, c, operation{what: "reading service ID " + id, needs: identityAccess},
 			func(ctx context.Context) (*iamidentityv1.ServiceID, *core.DetailedResponse, error) {
 				return c.identity.GetServiceIDWithContext(ctx, &iamidentityv1.GetServiceIDOptions{ID: &id})
@@ -114,7 +114,7 @@ func (c *Client) fetchServiceID(ctx context.Context, id string, waits int) (resu
 
 // FindServiceID looks for the result of a create call whose reply was lost, allowing for one that is too fresh to show.
 func (c *Client) FindServiceID(ctx context.Context, name string, mark Mark) (id ServiceID, found bool, err error) {
-	found, err = c.poll(ctx, glance, func() (bool, error) {
+	found, err = c.patience.poll(ctx, glance, func() (bool, error) {
 		ids, err := c.marked(ctx, name, mark)
 		if len(ids) > 0 {
 			id = ids[0]
@@ -166,14 +166,14 @@ func (c *Client) AddServiceID(ctx context.Context, name string, mark Mark, key N
 		}
 		return err
 	}
-	err = c.createOnce(ctx, attempted, find, create)
+	err = c.patience.createOnce(ctx, attempted, find, create)
 	if hasStatus(err, http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity) {
 		// IAM may object only to the key, and may have made the service ID before it did.
-		if found, err := c.poll(ctx, glance, find); found || err != nil {
+		if found, err := c.patience.poll(ctx, glance, find); found || err != nil {
 			return id, created, err
 		}
 		options.Apikey = nil
-		err = c.createOnce(ctx, false, find, create)
+		err = c.patience.createOnce(ctx, false, find, create)
 	}
 	return id, created, err
 }
@@ -221,7 +221,7 @@ func (c *Client) DeleteServiceID(ctx context.Context, id string) error {
 
 // remove believes a 404 only after a while: a fresh object gives one too.
 func (c *Client) remove(ctx context.Context, op operation, send func(context.Context) (*core.DetailedResponse, error)) error {
-	_, err := c.whileMissing(ctx, glance, func() error {
+	_, err := c.patience.whileMissing(ctx, glance, func() error {
 		_, err := call(ctx, c, op, func(ctx context.Context) (*struct{}, *core.DetailedResponse, error) { return noResult(send(ctx)) })
 		return err
 	})

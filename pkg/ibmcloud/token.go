@@ -16,7 +16,7 @@ import (
 var ErrKeyRefused = errors.New("IAM does not accept the key")
 
 func (c *Client) exchange(ctx context.Context, what, key string, waits int) (token string, err error) {
-	_, pollErr := c.poll(ctx, waits, func() (bool, error) {
+	_, pollErr := c.patience.poll(ctx, waits, func() (bool, error) {
 		token, err = c.requestToken(ctx, what, key, func(client *http.Client) (*core.IamTokenServerResponse, error) {
 			return (&core.IamAuthenticator{ApiKey: key, URL: c.config.Endpoints.IAM, Client: client}).RequestToken()
 		})

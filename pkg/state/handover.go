@@ -14,13 +14,13 @@ type Handover struct {
 	Copy Copy          `json:"copy"`
 }
 
-func (s *Store) undoHandovers() {
-	for _, h := range s.Install.Handovers {
-		giver := s.Records[h.From]
+func (l *loader) undoHandovers() {
+	for _, h := range l.Install.Handovers {
+		giver := l.Records[h.From]
 		if giver == nil {
 			continue
 		}
-		for _, record := range s.Records {
+		for _, record := range l.Records {
 			if record.Secret.Name == h.From.Name {
 				record.Copies = slices.DeleteFunc(record.Copies, func(c Copy) bool { return c.Namespace == h.Copy.Namespace })
 			}

@@ -119,28 +119,28 @@ const (
 
 const runTimeLayout = "20060102T150405Z"
 
-func (s *Store) loadHistory() error {
-	names, err := s.fileNames(historyFolder)
+func (l *loader) loadHistory() error {
+	names, err := l.fileNames(historyFolder)
 	for _, name := range names {
-		f, sum, readErr := readFile(s.path(name))
+		f, sum, readErr := readFile(l.path(name))
 		if readErr == nil && (f.Run == nil || f.Run.ID == "") {
-			readErr = errors.New(s.path(name) + " is no entry of the history; move it out of the state folder")
+			readErr = errors.New(l.path(name) + " is no entry of the history; move it out of the state folder")
 		}
 		if err = errors.Join(err, readErr); readErr == nil {
-			f.Run.file, s.stored[name] = name, stored{sum: sum}
-			s.History = append(s.History, f.Run)
+			f.Run.file, l.stored[name] = name, stored{sum: sum}
+			l.History = append(l.History, f.Run)
 		}
 	}
 	return err
 }
 
 // recoverGeneration finds the install's generation, which install.json need not have.
-func (s *Store) recoverGeneration() {
-	s.savedGeneration = s.Install.Generation
-	s.Install.Generation = max(s.Install.Generation, runs(s.History).lastGeneration())
-	for _, record := range s.Records {
+func (l *loader) recoverGeneration() {
+	l.savedGeneration = l.Install.Generation
+	l.Install.Generation = max(l.Install.Generation, runs(l.History).lastGeneration())
+	for _, record := range l.Records {
 		if record.Revision != "" { // Someone may have deleted its run's entry.
-			s.Install.Generation = max(s.Install.Generation, record.Generation)
+			l.Install.Generation = max(l.Install.Generation, record.Generation)
 		}
 	}
 }

@@ -19,52 +19,59 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-func (s *Store) load(access Access) error {
+// loader fills a Store from its folder, and brings what it read up to date.
+type loader struct {
+	*Store
+	// lastRead is the record that the next one shares its repeated text with. The Store's mu guards it.
+	lastRead *Record
+}
+
+func (l *loader) load(access Access) error {
 	// Read before locking, so that a newer release's state is left untouched, and again after.
-	err := s.loadInstall()
+	err := l.loadInstall()
 	if errors.Is(err, fs.ErrNotExist) {
-		if names, _ := s.recordNames(); len(names) > 0 && !disk.Exists(s.path(installFile)) {
-			return fmt.Errorf("%s is missing, but records are there; restore it from a backup or from git", s.path(installFile))
+		if names, _ := l.recordNames(); len(names) > 0 && !disk.Exists(l.path(installFile)) {
+			return fmt.Errorf("%s is missing, but records are there; restore it from a backup or from git", l.path(installFile))
 		}
 		return nil
 	}
 	if err == nil && access >= Write {
-		if err = s.takeLock(); err == nil {
-			err = s.loadInstall()
+		if err = l.takeLock(); err == nil {
+			err = l.loadInstall()
 		}
 	}
 	if err != nil {
 		return err
 	}
-	s.existed = true
-	err = errors.Join(s.loadCatalog(), s.loadRecords(access == Read || access == Write), s.loadHistory())
+	l.existed = true
+	err = errors.Join(l.loadCatalog(), l.loadRecords(access == Read || access == Write), l.loadHistory())
 	if err == nil {
-		s.undoHandovers()
-		err = errors.Join(s.checkAuthorities(), s.migrate())
+		l.undoHandovers()
+		err = errors.Join(l.checkAuthorities(), l.migrate())
 	}
-	s.recoverGeneration()
+	l.recoverGeneration()
 	if access == Demolish && !errors.Is(err, errNewer) {
 		return nil
 	}
 	return err
 }
 
-func (s *Store) loadInstall() error {
-	f, sum, err := readFile(s.path(installFile))
+func (l *loader) loadInstall() error {
+	f, sum, err := readFile(l.path(installFile))
 	if err != nil {
 		return err
 	}
 	if f.Install == nil || f.Install.ID == "" {
-		return fmt.Errorf("%s: %w", s.path(installFile), damaged(errors.New("it names no install")))
+		return fmt.Errorf("%s: %w", l.path(installFile), damaged(errors.New("it names no install")))
 	}
-	s.Install, s.stored[installFile] = *f.Install, stored{version: f.version, sum: sum}
+	l.Install, l.stored[installFile] = *f.Install, stored{version: f.version, sum: sum}
 	return nil
 }
 
-func (s *Store) loadCatalog() error {
-	f, sum, err := readFile(s.path(catalogFile))
+func (l *loader) loadCatalog() error {
+	f, sum, err := readFile(l.path(catalogFile))
 	if f.Catalog != nil && err == nil {
-		s.Catalog, s.stored[catalogFile] = *f.Catalog, stored{sum: sum}
+		l.Catalog, l.stored[catalogFile] = *f.Catalog, stored{sum: sum}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -72,7 +79,7 @@ func (s *Store) loadCatalog() error {
 	return err
 }
 
-func (s *Store) recordNames() ([]string, error) { return s.fileNames(recordsFolder, archiveFolder) }
+func (l *loader) recordNames() ([]string, error) { return l.fileNames(recordsFolder, archiveFolder) }
 
 // fileNames lists the state files in these folders, each folder's in order.
 func (s *Store) fileNames(folders ...string) (names []string, err error) {
@@ -90,8 +97,8 @@ func (s *Store) fileNames(folders ...string) (names []string, err error) {
 	return names, nil
 }
 
-func (s *Store) loadRecords(secrets bool) error {
-	names, err := s.recordNames()
+func (l *loader) loadRecords(secrets bool) error {
+	names, err := l.recordNames()
 	if err != nil {
 		return err
 	}
@@ -100,7 +107,7 @@ func (s *Store) loadRecords(secrets bool) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, name := range names {
 		group.Go(func() error {
-			errs[i] = s.loadRecord(name, secrets)
+			errs[i] = l.loadRecord(name, secrets)
 			return nil
 		})
 	}
@@ -111,27 +118,27 @@ func (s *Store) loadRecords(secrets bool) error {
 	return errors.Join(errs...)
 }
 
-func (s *Store) loadRecord(name string, secrets bool) error {
-	f, sum, err := readFile(s.path(name))
+func (l *loader) loadRecord(name string, secrets bool) error {
+	f, sum, err := readFile(l.path(name))
 	if err != nil {
 		return err
 	}
 	archived := filepath.Dir(name) == archiveFolder
 	if f.Record == nil || !archived && recordName(f.Record.Secret) != name {
-		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", s.path(name))
+		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", l.path(name))
 	}
 	known := stored{version: f.version, sum: sum, sealed: f.Sealed, sealedFor: f.SealedFor}
 	if secrets {
-		if known.private, err = s.reveal(f); err != nil {
-			return fmt.Errorf("%s: %w", s.path(name), err)
+		if known.private, err = l.reveal(f); err != nil {
+			return fmt.Errorf("%s: %w", l.path(name), err)
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stored[name] = known
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stored[name] = known
 	if !archived {
-		f.Record.dropRepeats(s.lastRead)
-		s.Records[f.Record.Secret], s.lastRead = f.Record, f.Record
+		f.Record.dropRepeats(l.lastRead)
+		l.Records[f.Record.Secret], l.lastRead = f.Record, f.Record
 	}
 	return nil
 }
@@ -157,21 +164,21 @@ func (s *Store) reveal(f file) (sum checksum, err error) {
 }
 
 // checkAuthorities makes a lost CA an error, since carrying on would replace it.
-func (s *Store) checkAuthorities() error {
+func (l *loader) checkAuthorities() error {
 	needed := map[manifests.Ref]bool{}
-	for _, ref := range s.Install.Authorities {
+	for _, ref := range l.Install.Authorities {
 		needed[ref] = true
 	}
-	for _, record := range s.Records {
+	for _, record := range l.Records {
 		if record.TLS != nil && record.TLS.Current != nil && record.TLS.Current.Issuer != nil {
 			needed[*record.TLS.Current.Issuer] = true
 		}
 	}
 	var errs []error
 	for _, ref := range slices.SortedFunc(maps.Keys(needed), manifests.Ref.Compare) {
-		if record := s.Records[ref]; record == nil || record.TLS == nil {
+		if record := l.Records[ref]; record == nil || record.TLS == nil {
 			errs = append(errs,
-				fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, s.path(recordName(ref))))
+				fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, l.path(recordName(ref))))
 		}
 	}
 	return errors.Join(errs...)

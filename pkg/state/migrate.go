@@ -10,16 +10,16 @@ import (
 // migrate brings state of an earlier format up to date, in memory only. The folder
 // stays as it is until something is saved: see raiseFormat. Each file carries its own
 // version and is replaced atomically, so a folder with both formats opens like any other.
-func (s *Store) migrate() error {
-	known := s.stored[installFile]
+func (l *loader) migrate() error {
+	known := l.stored[installFile]
 	if known.version != formatVersion {
-		s.migrateScope()
+		l.migrateScope()
 	}
-	for ref, record := range s.Records {
+	for ref, record := range l.Records {
 		switch {
-		case s.stored[recordName(ref)].version != 1:
+		case l.stored[recordName(ref)].version != 1:
 		case record.IBM != nil:
-			record.IBM.migrateAdoption(s.Install.Settings.ResourceGroupID)
+			record.IBM.migrateAdoption(l.Install.Settings.ResourceGroupID)
 		case record.Kind == KindCertificate && record.Generation > 1: // The first run's certificates are the first.
 			record.TLS.UnlistedUntil = record.TLS.Current.Certificates[0].NotAfter
 		}
@@ -28,22 +28,22 @@ func (s *Store) migrate() error {
 		return nil
 	}
 	// The migrated install counts as unchanged, so that a run with nothing to do writes nothing.
-	data, sum, err := file{Install: &s.Install}.encode()
-	known.sum, s.migrated = sum, data
-	s.stored[installFile] = known
+	data, sum, err := file{Install: &l.Install}.encode()
+	known.sum, l.migrated = sum, data
+	l.stored[installFile] = known
 	return err
 }
 
 // migrateScope fills in Settings.ScopedGroup. Format 1 had one name for both the
 // requested group and the granted one, and lost the ID when a mint with no key
 // requests changed that name. The grants that the keys hold still show it.
-func (s *Store) migrateScope() {
-	settings := &s.Install.Settings
+func (l *loader) migrateScope() {
+	settings := &l.Install.Settings
 	if settings.ResourceGroupID != "" || settings.ResourceGroup == "" {
 		settings.ScopedGroup = settings.ResourceGroup
 		return
 	}
-	for _, record := range s.Sorted() {
+	for _, record := range l.Sorted() {
 		if record.IBM != nil && settings.ResourceGroupID == "" {
 			settings.ResourceGroupID = record.IBM.grantedGroup()
 		}

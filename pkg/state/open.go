@@ -65,9 +65,8 @@ type Store struct {
 	// savedGeneration is the one in install.json as it was read. The history may have a later one.
 	savedGeneration int
 
-	mu       sync.Mutex
-	stored   map[string]stored
-	lastRead *Record
+	mu     sync.Mutex
+	stored map[string]stored
 
 	// migrated is install.json in the current format, until that is saved over the earlier one.
 	raising  sync.Mutex
@@ -100,7 +99,7 @@ func InMemory() *Store {
 func Open(dir string, access Access, keys Keys) (*Store, error) {
 	s := InMemory()
 	s.dir, s.keys = dir, keys
-	if err := s.load(access); err != nil {
+	if err := (&loader{Store: s}).load(access); err != nil {
 		s.Close()
 		return nil, err
 	}

@@ -27,6 +27,9 @@ type activityJSON struct {
 	Count int       `json:"authn_count"`
 }
 
+// keyAPI answers the calls about API keys.
+type keyAPI struct{ *IAM }
+
 func (s *IAM) showKey(k *Key) keyJSON {
 	return keyJSON{
 		entityJSON: entityJSON{
@@ -86,7 +89,7 @@ type ownedKeyRequest struct {
 	AccountID string `json:"account_id"`
 }
 
-func (s *IAM) createKey(r *request) (reply, *problem) {
+func (s keyAPI) createKey(r *request) (reply, *problem) {
 	body, refusal := decode[ownedKeyRequest](r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -102,7 +105,7 @@ func (s *IAM) createKey(r *request) (reply, *problem) {
 	return jsonReply(http.StatusCreated, created).tagged(created.EntityTag), nil
 }
 
-func (s *IAM) checkOwnedKey(body ownedKeyRequest) *problem {
+func (s keyAPI) checkOwnedKey(body ownedKeyRequest) *problem {
 	if refusal := s.requireAccount(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
 		return refusal
 	}
@@ -121,7 +124,7 @@ func (s *IAM) checkOwnedKey(body ownedKeyRequest) *problem {
 	return nil
 }
 
-func (s *IAM) listKeys(r *request) (reply, *problem) {
+func (s keyAPI) listKeys(r *request) (reply, *problem) {
 	query, refusal := r.query("account_id", "iam_id", "scope", "type", "pagesize", "pagetoken")
 	if refusal != nil {
 		return reply{}, refusal
@@ -148,7 +151,7 @@ func (s *IAM) listKeys(r *request) (reply, *problem) {
 	}{p.identityLinks(), render(p, found, s.showKey)}), nil
 }
 
-func (s *IAM) requestedKey(r *request) (*Key, *problem) {
+func (s keyAPI) requestedKey(r *request) (*Key, *problem) {
 	wanted := r.PathValue("id")
 	key := find(s.account.Keys, func(k *Key) bool { return k.ID == wanted })
 	if key == nil || !s.visible(key.ID) {
@@ -157,7 +160,7 @@ func (s *IAM) requestedKey(r *request) (*Key, *problem) {
 	return key, nil
 }
 
-func (s *IAM) getKey(r *request) (reply, *problem) {
+func (s keyAPI) getKey(r *request) (reply, *problem) {
 	key, refusal := s.requestedKey(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -169,7 +172,7 @@ func (s *IAM) getKey(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, shown).tagged(key.ETag), nil
 }
 
-func (s *IAM) deleteKey(r *request) (reply, *problem) {
+func (s keyAPI) deleteKey(r *request) (reply, *problem) {
 	key, refusal := s.requestedKey(r)
 	if refusal != nil {
 		return reply{}, refusal

@@ -11,7 +11,10 @@ const (
 	maxPoliciesPerSubject = 1000
 )
 
-func (s *IAM) createPolicy(r *request) (reply, *problem) {
+// policyAPI answers the calls about policies.
+type policyAPI struct{ *IAM }
+
+func (s policyAPI) createPolicy(r *request) (reply, *problem) {
 	policy, refusal := s.admitPolicy(r, "")
 	if refusal != nil {
 		return reply{}, refusal
@@ -23,7 +26,7 @@ func (s *IAM) createPolicy(r *request) (reply, *problem) {
 
 // admitPolicy returns the policy that a request describes, if the account can
 // hold it. replacing is the ID of the policy that it would displace, if any.
-func (s *IAM) admitPolicy(r *request, replacing string) (Policy, *problem) {
+func (s policyAPI) admitPolicy(r *request, replacing string) (Policy, *problem) {
 	policy, refusal := parsePolicy(r)
 	if refusal != nil {
 		return Policy{}, refusal
@@ -65,7 +68,7 @@ func sameAttributes(a, b []Attribute) bool {
 	return len(a) == len(b) && !slices.ContainsFunc(b, func(one Attribute) bool { return !slices.Contains(a, one) })
 }
 
-func (s *IAM) listPolicies(r *request) (reply, *problem) {
+func (s policyAPI) listPolicies(r *request) (reply, *problem) {
 	query, refusal := r.query("account_id", "iam_id", "type", "state", "limit", "start")
 	if refusal != nil {
 		return reply{}, refusal
@@ -90,7 +93,7 @@ func (s *IAM) listPolicies(r *request) (reply, *problem) {
 	}{p.policyLinks(), render(p, found, func(policy *Policy) policyJSON { return s.showPolicy(r, policy) })}), nil
 }
 
-func (s *IAM) requestedPolicy(r *request) (*Policy, *problem) {
+func (s policyAPI) requestedPolicy(r *request) (*Policy, *problem) {
 	wanted := r.PathValue("id")
 	policy := find(s.account.Policies, func(p *Policy) bool { return p.ID == wanted })
 	if policy == nil || !s.visible(policy.ID) {
@@ -99,7 +102,7 @@ func (s *IAM) requestedPolicy(r *request) (*Policy, *problem) {
 	return policy, nil
 }
 
-func (s *IAM) changeablePolicy(r *request) (*Policy, *problem) {
+func (s policyAPI) changeablePolicy(r *request) (*Policy, *problem) {
 	policy, refusal := s.requestedPolicy(r)
 	if refusal != nil {
 		return nil, refusal
@@ -113,7 +116,7 @@ func (s *IAM) changeablePolicy(r *request) (*Policy, *problem) {
 	return policy, nil
 }
 
-func (s *IAM) getPolicy(r *request) (reply, *problem) {
+func (s policyAPI) getPolicy(r *request) (reply, *problem) {
 	policy, refusal := s.requestedPolicy(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -121,7 +124,7 @@ func (s *IAM) getPolicy(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.showPolicy(r, policy)).tagged(policy.ETag), nil
 }
 
-func (s *IAM) replacePolicy(r *request) (reply, *problem) {
+func (s policyAPI) replacePolicy(r *request) (reply, *problem) {
 	policy, refusal := s.changeablePolicy(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -138,7 +141,7 @@ func (s *IAM) replacePolicy(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.showPolicy(r, policy)).tagged(policy.ETag), nil
 }
 
-func (s *IAM) deletePolicy(r *request) (reply, *problem) {
+func (s policyAPI) deletePolicy(r *request) (reply, *problem) {
 	policy, refusal := s.changeablePolicy(r)
 	if refusal != nil {
 		return reply{}, refusal

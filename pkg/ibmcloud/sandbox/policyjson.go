@@ -55,7 +55,7 @@ func recordOf(r *request, p *Policy) policyRecord {
 
 // showPolicy returns a policy as the v1 API shows it, which for a v2 policy is
 // a stub that hides who is granted what.
-func (s *IAM) showPolicy(r *request, p *Policy) policyJSON {
+func (s policyAPI) showPolicy(r *request, p *Policy) policyJSON {
 	subject, roles, attributes := p.IAMID, p.Roles, p.Attributes
 	if p.V2 {
 		subject = "unsupported version"
@@ -123,7 +123,7 @@ type conflictDetails struct {
 	} `json:"conflicts_with"`
 }
 
-func (s *IAM) conflictWith(r *request, existing *Policy) *problem {
+func (s policyAPI) conflictWith(r *request, existing *Policy) *problem {
 	details := &conflictDetails{}
 	details.With.ETag = existing.ETag
 

@@ -17,26 +17,27 @@ type route struct {
 }
 
 func (s *IAM) routes() []route {
+	ids, keys, policies := serviceIDAPI{s}, keyAPI{s}, policyAPI{s}
 	return []route{
 		{"POST /identity/token", OpToken, tokenError, s.issueToken},
 		{"GET /v2/resource_groups", OpListGroups, identityError, s.listGroups},
 
-		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, s.createServiceID},
-		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, s.listServiceIDs},
-		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, s.getServiceID},
-		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, s.updateServiceID},
-		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, s.deleteServiceID},
+		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, ids.createServiceID},
+		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, ids.listServiceIDs},
+		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, ids.getServiceID},
+		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, ids.updateServiceID},
+		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, ids.deleteServiceID},
 
-		{"POST /v1/apikeys", OpCreateKey, identityError, s.createKey},
-		{"GET /v1/apikeys", OpListKeys, identityError, s.listKeys},
-		{"GET /v1/apikeys/{id}", OpGetKey, identityError, s.getKey},
-		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, s.deleteKey},
+		{"POST /v1/apikeys", OpCreateKey, identityError, keys.createKey},
+		{"GET /v1/apikeys", OpListKeys, identityError, keys.listKeys},
+		{"GET /v1/apikeys/{id}", OpGetKey, identityError, keys.getKey},
+		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, keys.deleteKey},
 
-		{"POST /v1/policies", OpCreatePolicy, policyError, s.createPolicy},
-		{"GET /v1/policies", OpListPolicies, policyError, s.listPolicies},
-		{"GET /v1/policies/{id}", OpGetPolicy, policyError, s.getPolicy},
-		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, s.replacePolicy},
-		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, s.deletePolicy},
+		{"POST /v1/policies", OpCreatePolicy, policyError, policies.createPolicy},
+		{"GET /v1/policies", OpListPolicies, policyError, policies.listPolicies},
+		{"GET /v1/policies/{id}", OpGetPolicy, policyError, policies.getPolicy},
+		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, policies.replacePolicy},
+		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, policies.deletePolicy},
 	}
 }
 

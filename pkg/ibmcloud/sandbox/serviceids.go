@@ -29,11 +29,14 @@ type serviceIDJSON struct {
 	Key *keyJSON `json:"apikey,omitempty"`
 }
 
+// serviceIDAPI answers the calls about service IDs.
+type serviceIDAPI struct{ *IAM }
+
 func (s *IAM) identityCRN(kind, id string) string {
 	return "crn:v1:bluemix:public:iam-identity::a/" + s.account.ID + "::" + kind + ":" + id
 }
 
-func (s *IAM) showServiceID(id *ServiceID) serviceIDJSON {
+func (s serviceIDAPI) showServiceID(id *ServiceID) serviceIDJSON {
 	return serviceIDJSON{entityJSON: entityJSON{
 		ID: id.ID, IAMID: id.IAMID, AccountID: s.account.ID, EntityTag: id.ETag, CRN: s.identityCRN("serviceid", id.ID),
 		Name: id.Name, Description: id.Description, Locked: id.Locked, CreatedAt: id.CreatedAt, ModifiedAt: id.CreatedAt,
@@ -47,7 +50,7 @@ type serviceIDRequest struct {
 	Key         *keyRequest `json:"apikey"`
 }
 
-func (s *IAM) createServiceID(r *request) (reply, *problem) {
+func (s serviceIDAPI) createServiceID(r *request) (reply, *problem) {
 	body, refusal := decode[serviceIDRequest](r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -68,7 +71,7 @@ func (s *IAM) createServiceID(r *request) (reply, *problem) {
 	return jsonReply(http.StatusCreated, created).tagged(id.ETag), nil
 }
 
-func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
+func (s serviceIDAPI) checkServiceID(body serviceIDRequest) *problem {
 	if refusal := s.requireAccount(body.AccountID); refusal != nil {
 		return refusal
 	}
@@ -89,7 +92,7 @@ func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
 	return nil
 }
 
-func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
+func (s serviceIDAPI) listServiceIDs(r *request) (reply, *problem) {
 	query, refusal := r.query("account_id", "name", "pagesize", "pagetoken")
 	if refusal != nil {
 		return reply{}, refusal
@@ -113,7 +116,7 @@ func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
 	}{p.identityLinks(), render(p, found, s.showServiceID)}), nil
 }
 
-func (s *IAM) requestedServiceID(r *request) (*ServiceID, *problem) {
+func (s serviceIDAPI) requestedServiceID(r *request) (*ServiceID, *problem) {
 	wanted := r.PathValue("id")
 	id := find(s.account.ServiceIDs, func(id *ServiceID) bool { return id.ID == wanted })
 	if id == nil || !s.visible(id.ID) {
@@ -122,7 +125,7 @@ func (s *IAM) requestedServiceID(r *request) (*ServiceID, *problem) {
 	return id, nil
 }
 
-func (s *IAM) unlockedServiceID(r *request) (*ServiceID, *problem) {
+func (s serviceIDAPI) unlockedServiceID(r *request) (*ServiceID, *problem) {
 	id, refusal := s.requestedServiceID(r)
 	if refusal == nil && id.Locked {
 		return nil, locked(id.ID)
@@ -135,7 +138,7 @@ func locked(id string) *problem {
 	return invalid("%s is locked.", id)
 }
 
-func (s *IAM) getServiceID(r *request) (reply, *problem) {
+func (s serviceIDAPI) getServiceID(r *request) (reply, *problem) {
 	id, refusal := s.requestedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -149,7 +152,7 @@ type serviceIDUpdate struct {
 	Description *string `json:"description"`
 }
 
-func (s *IAM) updateServiceID(r *request) (reply, *problem) {
+func (s serviceIDAPI) updateServiceID(r *request) (reply, *problem) {
 	id, refusal := s.unlockedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -175,7 +178,7 @@ func (s *IAM) updateServiceID(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.showServiceID(id)).tagged(id.ETag), nil
 }
 
-func (s *IAM) deleteServiceID(r *request) (reply, *problem) {
+func (s serviceIDAPI) deleteServiceID(r *request) (reply, *problem) {
 	id, refusal := s.unlockedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal
