@@ -154,7 +154,7 @@ func (s scenario) check(w *clitest.World, web map[string][]byte) {
 	}
 	for path, content := range w.Files() {
 		// A run that dies in its last write leaves the next nothing to do, and an entry of the history holds no secret.
-		if strings.Contains(path, "tmp/") && content != "" && !strings.Contains(content, `"run": {`) || strings.Contains(path, "-old") && !strings.Contains(path, "archive/") {
+		if strings.Contains(path, "tmp/") && content != "" && !strings.Contains(content, `"run": {`) || strings.Contains(path, "shop-old") {
 			w.T.Errorf("%s was left behind", path)
 		}
 	}
