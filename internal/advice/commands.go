@@ -52,6 +52,9 @@ func History() Command { return credmint("history", nil) }
 // Rekey is credmint rekey.
 func Rekey() Command { return credmint("rekey", nil) }
 
+// Destroy is credmint destroy.
+func Destroy(args ...string) Command { return credmint("destroy", args) }
+
 // DestroyByName finds an install's service IDs without its state.
 func DestroyByName(name string) Command {
 	command := credmint("destroy", []string{"--name", name, "--output-dir", "EMPTY_FOLDER"})

@@ -24,17 +24,17 @@ const (
 type Permission struct {
 	Standing Standing
 	ibmcloud.Grant
-	// ResourceGroup is a name where it is known, else an ID. It is empty for an account-wide grant.
+	// ResourceGroup is a name where it is known, else an ID. It is empty for a grant that no group limits.
 	ResourceGroup string
 }
 
 // String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
 func (p Permission) String() string {
-	return DescribeRoles(p.Target.String(), p.Roles, p.ResourceGroup)
+	return DescribeRoles(p.Target.String(), p.Roles, p.ResourceGroup, p.Target.Instance())
 }
 
-// DescribeRoles writes a permission from its parts.
-func DescribeRoles(target string, roles []string, group string) string {
+// DescribeRoles writes a permission from its parts. target names the instance, if there is one.
+func DescribeRoles(target string, roles []string, group, instance string) string {
 	names := make([]string, len(roles))
 	for i, role := range roles {
 		names[i] = ibmcloud.RoleName(role)
@@ -42,6 +42,8 @@ func DescribeRoles(target string, roles []string, group string) string {
 	scope := "account-wide"
 	if group != "" {
 		scope = "group " + group
+	} else if instance != "" {
+		scope = "one instance"
 	}
 	return fmt.Sprintf("%s: %s (%s)", target, strings.Join(names, ", "), scope)
 }

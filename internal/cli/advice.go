@@ -19,7 +19,7 @@ var (
 	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url", "vault-addr"}
 	clusterFlags = []string{"kubeconfig", "context"}
 	// These go only to a command that reads input, and inputFlags only along with that input.
-	installFlags = []string{"name", "resource-group-name", "network-resource-group-name"}
+	installFlags = []string{"name", "resource-group-name", "network-resource-group-name", "account-wide"}
 	inputFlags   = []string{
 		"install-config", "registry-auth", "platform", "feature-set", "namespace", "cluster-resource-namespace",
 		"rbac", "include-ca-keys", "create-namespaces", "passthrough-key-env",
@@ -49,7 +49,7 @@ func (a advisor) line(c mint.Command) string {
 		c = a.withInput(c)
 	}
 	// For a cluster, --sandbox is a consent, so it is passed on only if it was given for this one.
-	if a.namesCluster && !c.OtherCluster || c.Args[0] == "mint" {
+	if mayReachCluster := c.NeedsCluster || c.OtherCluster || c.Args[0] == "apply"; !mayReachCluster || a.namesCluster && !c.OtherCluster {
 		c = a.inherit(c, "sandbox")
 	}
 	if !c.Stateless {

@@ -27,10 +27,11 @@ func (g *globalFlags) namesCluster() bool {
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.config, "config", "", "take flags from this YAML `file`; also "+configVariable)
-	f.StringVar(&g.OutputDir, "output-dir", ".", "`folder` for manifests/ or sealed/, after-install/, patches/, ca/ and csr/")
+	f.StringVar(&g.OutputDir, "output-dir", "",
+		"`folder` for manifests/ or sealed/, after-install/, patches/, ca/ and csr/; an installer's also gives its settings (default .)")
 	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state (default credmint-state in the output folder)")
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
-	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered")
+	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
 	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all that is skipped, unchanged or warned of")
 	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")

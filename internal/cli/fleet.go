@@ -64,7 +64,7 @@ func (v *invocation) printMetrics(ctx context.Context, o mint.Options, within ti
 		installs = report.Installs
 	} else {
 		report, err = mint.StatusContext(ctx, o, within)
-		if installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir), Report: report}}; err != nil {
+		if installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir, "."), Report: report}}; err != nil {
 			installs[0].Error = err.Error()
 		}
 	}

@@ -25,7 +25,7 @@ var flagGroups = []group{
 	{"Input", "filename release install-config registry-auth platform feature-set namespace cluster-resource-namespace rbac credentials-requests-dir enable-tech-preview"},
 	{"Cluster", "kubeconfig context force restart restart-timeout assume-delivered forget-cluster"},
 	{"Signing", "ca-passphrase-file vault-addr include-ca-keys"},
-	{"IBM Cloud", "resource-group-name network-resource-group-name key-max-age adopt passthrough-key-env sandbox api-endpoint iam-url resource-manager-url concurrency"},
+	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env sandbox api-endpoint iam-url resource-manager-url concurrency"},
 	{"Install and state", "config name output-dir state-dir age-recipient age-identity"},
 	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},
 }

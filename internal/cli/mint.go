@@ -17,7 +17,9 @@ request, and writes the Secrets to manifests/. It only adds: what is no longer
 requested is reported, and stays until retire --prune. With nothing to do it
 changes no file.
 
-Next, put the manifests in the installer's folder, or run apply.`,
+Before an install, run it after openshift-install create manifests, with that
+folder as --output-dir: the name, resource groups and DNS instance come from
+there. For a running cluster, run apply next.`,
 		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo`,
 	}
 	return v.runs(cmd, showMint, v.minting(cmd))
@@ -29,6 +31,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	f := cmd.Flags()
 	registerInput(f, &in)
 	registerResourceGroup(f, &in)
+	f.BoolVar(&in.AccountWide, "account-wide", false, "grant on the whole account, in place of a resource group; remembered")
 	v.global.registerWriting(f)
 	f.BoolVar(&in.Adopt, "adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")

@@ -68,6 +68,8 @@ func (p *printer) outcome(report *mint.Report) {
 		p.line(files + " would be written.")
 	case !report.Changes && len(report.Files) == 0 && report.Attention:
 		p.line("Nothing changed, and something still waits.")
+	case !report.Changes && len(report.Files) == 0 && report.Install.Sandbox:
+		p.line("Nothing to do in the sandbox: no credential and no file changed.")
 	case !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do: no credential and no file changed.")
 	default:

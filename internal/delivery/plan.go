@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/credmint/credmint/internal/advice"
@@ -69,6 +70,8 @@ type step struct {
 	// The other fields are a Secret's. credential is the record that it comes from.
 	credential manifests.Ref
 	secret     consumers.Secret
+	// heldKey is the API key that the cluster has in a credential's own Secret.
+	heldKey string
 	// replaces means that the cluster has other entries, and awaited that a later step will ask for proof of these.
 	replaces, awaited bool
 	// watched means that its pods are looked at.
@@ -111,6 +114,9 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	}
 	if problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...); err != nil || len(problems) > 0 {
 		return Plan{}, problem.Join(problems, explain(client, err))
+	}
+	if p.serving.Lockout != nil {
+		return Plan{}, p.serving.Lockout
 	}
 	patches, err := p.planInjections(ctx, preview)
 	if err != nil {
@@ -162,6 +168,9 @@ func (p *Plan) add(it *item, awaited map[manifests.Ref]bool) step {
 	}
 	if it.record != nil {
 		s.credential = it.record.Secret
+	}
+	if it.holdsCloudKey() && it.live != nil && it.id.Ref() == it.record.Secret {
+		s.heldKey = strings.TrimSpace(string(it.liveSecret.Data[inventory.APIKeyEntry]))
 	}
 	s.seen = it.sighting(s.secret.Since)
 	if !s.secret.RestartAt.IsZero() && !p.options.Restart {
@@ -219,4 +228,15 @@ func (p Plan) ExistingSecrets() (secrets []ExistingSecret) {
 		}
 	}
 	return secrets
+}
+
+// HeldKeys holds the API key that the cluster has now for each compared credential.
+func (p Plan) HeldKeys() map[manifests.Ref]string {
+	keys := map[manifests.Ref]string{}
+	for _, s := range p.steps {
+		if s.heldKey != "" {
+			keys[s.credential] = s.heldKey
+		}
+	}
+	return keys
 }

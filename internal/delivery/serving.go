@@ -10,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/serving"
 	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
@@ -34,6 +35,12 @@ func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.In
 	}
 	findings, warnings, err = serving.Verify(ctx, client, certificates)
 	return findings, warnings, explain(client, err)
+}
+
+// DNSInstance is [serving.DNSInstance], with the way out of an error.
+func DNSInstance(ctx context.Context, client *cluster.Client) (ibmcloud.Instance, error) {
+	instance, err := serving.DNSInstance(ctx, client)
+	return instance, explain(client, err)
 }
 
 // planServing looks at OpenShift's configuration for those of the items that serve it.

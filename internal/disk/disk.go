@@ -63,6 +63,14 @@ func (d Disk) write(path string, data []byte, mode fs.FileMode, scratch string) 
 	return file.CloseAtomicallyReplace()
 }
 
+// Rename gives a file another name in its folder, atomically.
+func (d Disk) Rename(from, to string) error {
+	if err := d.before("rename", to); err != nil {
+		return fmt.Errorf("renaming %s: %w", from, err)
+	}
+	return os.Rename(from, to)
+}
+
 // Holds reports whether a file has exactly this content.
 func Holds(path string, data []byte) bool {
 	existing, err := os.ReadFile(path)

@@ -100,9 +100,14 @@ func (l Log) Warned() map[string]bool {
 	return warned
 }
 
-// HasWrittenTo reports whether a run has used this output folder, given relative to the state folder.
-func (l Log) HasWrittenTo(folder string) bool {
-	return slices.ContainsFunc(l.Runs, func(run *state.Run) bool { return run.Output == folder })
+// OutputFolders lists those that the runs have written Secrets to, relative to the state folder. The latest is last.
+func (l Log) OutputFolders() (folders []string) {
+	for _, run := range l.Runs {
+		if run.Output != "" {
+			folders = append(folders, run.Output)
+		}
+	}
+	return folders
 }
 
 // Written holds the digests of the files that the runs have written.

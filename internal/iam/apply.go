@@ -126,7 +126,7 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 	ibm := record.IBM
 	if ibm.ID != "" && (t.id == nil || t.id.ID != ibm.ID) {
 		// The old service ID took its keys and policies with it.
-		*ibm = state.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, Name: ibm.Name, Passthrough: ibm.Passthrough}
+		*ibm = state.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, OnInstance: ibm.OnInstance, Name: ibm.Name, Passthrough: ibm.Passthrough}
 	}
 	sent := sentCalls{serviceID: ibm.Nonce != ""}
 	if ibm.Pending != nil {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
@@ -41,7 +41,7 @@ func (p *planner) checkOwnership(record *state.Record, s survey) manifests.Probl
 	return nil
 }
 
-func isAccountWide(grant ibmcloud.Grant) bool { return grant.Target.Group() == "" }
+func isAccountWide(grant ibmcloud.Grant) bool { return grant.Target.AccountWide() }
 
 // checkScope refuses a policy that names another resource group than the install's.
 func (p *planner) checkScope() (problems manifests.Problems) {
@@ -59,15 +59,18 @@ func (p *planner) checkScope() (problems manifests.Problems) {
 	return problems
 }
 
-// describeScope warns of account-wide grants, and works out what the admin needs in order to make the grants.
+// describeScope works out what the admin needs in order to make the grants.
 func (p *planner) describeScope() {
 	var all []ibmcloud.Grant
 	for _, record := range p.records {
 		all = append(all, p.wantedGrants(record)...)
 	}
-	if slices.ContainsFunc(all, isAccountWide) {
-		p.plan.Warnings.Add(problem.New("these grants are account-wide: they reach every resource group",
-			cmp.Or(p.GroupHint, "pass --resource-group-name to limit them to the cluster's")))
-	}
 	p.plan.AdminAccess = p.permissions(change.Needed, ibmcloud.AdminAccess(all))
+}
+
+// GrantsAccountWide reports whether any of these credentials requests a grant that only the install's resource group would limit, and it has none.
+func GrantsAccountWide(inv *inventory.Inventory, secrets []manifests.Ref) bool {
+	return inv.Install.Settings.ResourceGroup == "" && slices.ContainsFunc(inv.Records.Named(secrets), func(record *state.Record) bool {
+		return slices.ContainsFunc(record.IBM.Requested, isAccountWide)
+	})
 }

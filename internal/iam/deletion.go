@@ -126,6 +126,9 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.
 	var mu sync.Mutex
 	return parallel.All(ctx, unlisted, a.workers(), func(record *state.Record) error {
 		s, err := a.identify(ctx, record.IBM, nil)
+		if err == nil && s.id == nil && len(s.notOwned) == 0 {
+			err = a.checkKeysAreDead(ctx, record)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
@@ -139,6 +142,27 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.
 		}
 		return err
 	})
+}
+
+// checkKeysAreDead is for a record whose service ID IAM does not show. IAM answers in the same way
+// for one that the admin may not see, and the state is then all that knows of its keys.
+func (a account) checkKeysAreDead(ctx context.Context, record *state.Record) error {
+	ibm, private := record.IBM, record.Private
+	if ibm.Key != nil && private.APIKey == "" {
+		return problem.Refuse(fmt.Sprintf("%s: IAM does not show service ID %s, and credmint cannot read its key to check that it is gone", record.Secret, ibm.Name),
+			"pass --age-identity FILE; if the identity is lost, check in IAM that the service ID is gone, and delete the state folder yourself")
+	}
+	for key, value := range map[*state.Key]string{ibm.Key: private.APIKey, ibm.Pending: private.PendingKey} {
+		if key == nil || value == "" {
+			continue
+		}
+		if _, err := a.client.KeyOwner(ctx, value); err == nil {
+			return refuseHidden(record)
+		} else if !errors.Is(err, ibmcloud.ErrKeyRefused) {
+			return problem.About(record.Secret, err)
+		}
+	}
+	return nil
 }
 
 // warnOfUnresolvedCreate is for a record whose create call may have been sent, and whose service ID cannot be found.

@@ -15,6 +15,8 @@ type Endpoints struct {
 	Named, Configured ibmcloud.Endpoints
 	// ConfiguredAt is the install-config's field, for messages.
 	ConfiguredAt manifests.Problem
+	// Found means that Configured is from the output folder instead. Others may be able to write there, as they may to the state.
+	Found bool
 	// Public lets a run that names none use IBM Cloud's public ones.
 	Public bool
 }
@@ -24,31 +26,36 @@ const publicIAM = "https://iam.cloud.ibm.com"
 const nameEndpointHint = "name it with --iam-url, IBMCLOUD_IAM_API_ENDPOINT or --install-config; credmint never takes an endpoint from the state"
 
 // choose returns the URLs to use. recorded is IAM's URL in the install's last mint, or "".
-func (e Endpoints) choose(recorded string) (_ ibmcloud.Endpoints, warnings manifests.Problems, _ error) {
+func (e Endpoints) choose(recorded string) (ibmcloud.Endpoints, error) {
 	configured := e.Configured
-	// The install-config's resource manager is on the network of its IAM, which this run may not be using.
-	switch isElsewhere := func(iam string) bool { return configured.IAM != "" && !sameIAM(iam, configured.IAM) }; {
+	isElsewhere := func(iam string) bool { return configured.IAM != "" && !sameIAM(iam, configured.IAM) }
+	switch {
 	case e.Named.IAM != "" && isElsewhere(e.Named.IAM):
+		// The install-config's resource manager is on the network of its IAM, which this run is not using.
 		configured = ibmcloud.Endpoints{}
-	case e.Named.IAM == "" && recorded == publicIAM && e.Public && isElsewhere(recorded):
-		// This machine may not reach the private one, and the install's other commands would be refused for not naming it.
-		warnings.Add(e.problem("is not used, as this install was made through "+publicIAM+", where the admin's key goes again",
-			"to move the install to the install-config's endpoint, name that once with --iam-url"))
-		configured = ibmcloud.Endpoints{}
+	case e.Named.IAM == "" && recorded == publicIAM && isElsewhere(recorded):
+		return ibmcloud.Endpoints{}, e.problem("names another IAM endpoint than "+publicIAM+", through which this install was made",
+			"say where the admin's key goes: --iam-url "+publicIAM+" keeps the install there, and --iam-url with the install-config's URL moves it")
 	}
-	iam := cmp.Or(e.Named.IAM, configured.IAM)
+	iam, manager := cmp.Or(e.Named.IAM, configured.IAM), cmp.Or(e.Named.ResourceManager, configured.ResourceManager)
 	switch {
 	case iam == "" && recorded != "" && recorded != publicIAM:
-		return ibmcloud.Endpoints{}, nil, problem.Usage(fmt.Sprintf("this install was made through %s, and this run would use %s", recorded, publicIAM),
+		return ibmcloud.Endpoints{}, problem.Usage(fmt.Sprintf("this install was made through %s, and this run would use %s", recorded, publicIAM),
 			"if you trust the first, "+nameEndpointHint)
 	case iam == "" && !e.Public:
-		return ibmcloud.Endpoints{}, nil, problem.Usage("this needs IBM Cloud, and no endpoint is given", "fill IAM.Endpoints with ibmcloud.ResolveEndpoints")
+		return ibmcloud.Endpoints{}, problem.Usage("this needs IBM Cloud, and no endpoint is given", "fill IAM.Endpoints with ibmcloud.ResolveEndpoints")
 	}
-	chosen, err := ibmcloud.ResolveEndpoints("", iam, cmp.Or(e.Named.ResourceManager, configured.ResourceManager))
+	chosen, err := ibmcloud.ResolveEndpoints("", iam, manager)
 	if err != nil { // The named ones have been checked.
-		return chosen, nil, manifests.Problems{e.problem(err.Error(), "correct it, or pass --iam-url")}
+		return ibmcloud.Endpoints{}, e.problem(err.Error(), "correct it, or pass --iam-url")
 	}
-	return chosen, warnings, nil
+	foreignIAM := iam != e.Named.IAM && !ibmcloud.IsOwnEndpoint(chosen.IAM)
+	foreignManager := manager != e.Named.ResourceManager && !ibmcloud.IsOwnEndpoint(chosen.ResourceManager)
+	if e.Found && (foreignIAM || foreignManager) {
+		return ibmcloud.Endpoints{}, e.problem("names a host that is not IBM Cloud's, and a file in the output folder cannot send the admin's key there",
+			"if you trust that host, name it with --install-config, or with --iam-url and --resource-manager-url")
+	}
+	return chosen, nil
 }
 
 func sameIAM(a, b string) bool {
@@ -57,8 +64,8 @@ func sameIAM(a, b string) bool {
 	return first.IAM == second.IAM
 }
 
-func (e Endpoints) problem(message, hint string) manifests.Problem {
+func (e Endpoints) problem(message, hint string) manifests.Problems {
 	p := e.ConfiguredAt
 	p.Message, p.Hint = message, hint
-	return p
+	return manifests.Problems{p}
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/credmint/credmint/pkg/state"
 )
 
-// wantedGrants is what a record requests, each grant limited to its resource group.
+// wantedGrants is what a record requests, each grant limited to its resource group or instance.
 func (o owner) wantedGrants(record *state.Record) []ibmcloud.Grant {
-	grants := ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID)
+	grants := slices.Concat(ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID), record.IBM.OnInstance)
 	for _, name := range slices.Sorted(maps.Keys(record.IBM.InGroups)) {
 		grants = ibmcloud.Merge(slices.Concat(grants, ibmcloud.Scope(record.IBM.InGroups[name], o.groupID(name)))...)
 	}
@@ -58,6 +58,13 @@ func (o owner) setGroup(name, id string) {
 	o.install.Groups = others
 }
 
+// leaveGroup moves an install that has asked for account-wide grants out of its resource group.
+func (o owner) leaveGroup() {
+	if settings := o.install.Settings; settings.AccountWide && settings.ResourceGroupID != "" {
+		o.setGroup("", "")
+	}
+}
+
 // requestedGroups names the groups that the plan's grants are limited to.
 func (p *planner) requestedGroups() []string {
 	names := []string{p.install.Settings.ResourceGroup}
@@ -77,10 +84,7 @@ func (p *planner) findGroup(ctx context.Context, a account, name string) (string
 	hint := "check the name and its case, and that the key has Viewer on the group; credmint never falls back to the whole account"
 	switch settings := p.install.Settings; name {
 	case settings.ResourceGroup:
-		if p.GroupIsNew {
-			hint = p.GroupHint
-		}
-		return "", problem.Usage(err.Error(), hint)
+		return "", problem.Usage(err.Error(), cmp.Or(p.MissingGroupHint, hint))
 	case settings.NetworkResourceGroup:
 		return "", problem.Usage("the network's group: "+err.Error(), hint)
 	}

@@ -33,9 +33,8 @@ type Intent struct {
 	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
 	Offline bool
 
-	// GroupHint, when set, says how to limit the grants to the cluster's group. GroupIsNew means that the installer has yet to create that.
-	GroupHint  string
-	GroupIsNew bool
+	// MissingGroupHint, when set, is the way out if the install's resource group does not exist.
+	MissingGroupHint string
 
 	Now     time.Time
 	Origins problem.Origins
@@ -77,6 +76,9 @@ func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, i
 	inv := from.Clone()
 	p := &planner{Intent: intent, owner: owner{&inv.Install}, log: inv.History, records: inv.Records.Named(intent.Secrets)}
 	p.nameServiceIDs(inv.Records)
+	if intent.Create {
+		p.leaveGroup()
+	}
 	if intent.Offline && !session.CanSignIn() {
 		p.planOffline()
 		return p.plan, inv, nil

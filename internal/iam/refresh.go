@@ -57,7 +57,7 @@ func NewRefresh(
 		problems.Add(checkRefresh(record, t, intent)...)
 		if earlier := saved[record.Secret]; earlier != nil && earlier.IBM != nil && len(t.missing) == 0 {
 			// Its policies stay, so retire --prune must go on judging them by the last mint's requests.
-			record.IBM.Requested, record.IBM.InGroups = earlier.IBM.Requested, earlier.IBM.InGroups
+			record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = earlier.IBM.Requested, earlier.IBM.InGroups, earlier.IBM.OnInstance
 		}
 		if t.id == nil && !o.stateless() {
 			r.Owners[record.Secret] = ""

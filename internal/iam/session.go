@@ -99,7 +99,7 @@ func (s *Session) signIn(ctx context.Context) (err error) {
 	case !config.HasLogin():
 		err = problem.Usage("this needs IBM Cloud, and no API key is set", adminKeyHint)
 	default:
-		config.Endpoints, s.Warnings, err = s.Endpoints.choose(s.recorded.Endpoint)
+		config.Endpoints, err = s.Endpoints.choose(s.recorded.Endpoint)
 	}
 	if err != nil {
 		return err

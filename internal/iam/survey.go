@@ -110,10 +110,14 @@ func (a account) checkGone(ctx context.Context, record *state.Record) error {
 	}
 	works, err := a.getsToken(ctx, record.Private.APIKey, record.IBM.IAMID)
 	if works {
-		return problem.Refuse(fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
-			"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again")
+		return refuseHidden(record)
 	}
 	return problem.About(record.Secret, err)
+}
+
+func refuseHidden(record *state.Record) error {
+	return problem.Refuse(fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
+		"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again")
 }
 
 // identify picks the record's service ID out of those with its name.

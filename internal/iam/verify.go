@@ -129,3 +129,28 @@ func keyFindings(record *state.Record, s survey) (findings manifests.Problems) {
 	}
 	return findings
 }
+
+// VerifyDNS checks that the credential which keeps a cluster's DNS records is sure to reach the instance that holds them. That may be zero.
+func VerifyDNS(inv *inventory.Inventory, secret manifests.Ref, instance ibmcloud.Instance) manifests.Problems {
+	record := inv.Records[secret]
+	if instance.IsZero() || record == nil || !HasKey(record) || record.Orphaned {
+		return nil
+	}
+	ownGroup, requested := inv.Install.Settings.ResourceGroupID, false
+	for _, grant := range (owner{&inv.Install}).wantedGrants(record) {
+		if grant.Target.Service() != instance.Service {
+			continue
+		}
+		// Whoever has named another group for this service knows where the instance is.
+		inNamedGroup := grant.Target.Group() != "" && grant.Target.Group() != ownGroup
+		if grant.Target.Instance() == instance.ID || grant.Target.AccountWide() || inNamedGroup {
+			return nil
+		}
+		requested = true
+	}
+	if !requested && len(record.IBM.OnInstance) == 0 {
+		return nil
+	}
+	return manifests.Problems{problem.In(record, "has no role on "+instance.CRN+", which holds the cluster's DNS zone, so it may be unable to make the *.apps record",
+		"to grant its roles there, run", advice.Mint())}
+}

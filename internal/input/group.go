@@ -3,56 +3,70 @@ package input
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
-
-// GroupCheck is how the install's resource groups compare with those that the installer will use.
-type GroupCheck struct {
-	Problems, Warnings manifests.Problems
-	// Hint says how to limit the grants to the cluster's group, where more is known than a flag's name.
-	Hint string
-	// IsNew means that the installer has yet to create that group, so that nothing can be granted in it.
-	IsNew bool
-}
 
 const newGroupSteps = "the installer has yet to create the cluster's resource group, so nothing can be limited to it; " +
 	"create a group (ibmcloud resource group-create NAME), set it as platform.ibmcloud.resourceGroupName in the install-config, " +
 	"run openshift-install create manifests in an empty folder, and mint into that"
 
-// CheckGroups compares the settings with the installer's manifests in an output folder, if it has any.
-func (r *Reading) CheckGroups(dir string, settings state.Settings) (c GroupCheck) {
-	if r.configuresNewGroup {
-		c.Hint = newGroupSteps
+// NewGroupHint says how to get a resource group that exists. It is "" unless the installer is to create the cluster's.
+func (r *Reading) NewGroupHint() string {
+	configuresNewGroup := r.config != nil && r.config.Platform == "ibmcloud" && r.config.ResourceGroup == ""
+	if r.folder.infrastructure.HasNewGroup() || configuresNewGroup && r.folder.resourceGroup() == "" {
+		return newGroupSteps
 	}
-	infrastructure := firstObject(filepath.Join(dir, output.ManifestsFolder, infrastructureFile))
-	if infrastructure == nil {
-		return c
+	return ""
+}
+
+// GroupHint says how to limit the grants to the cluster's resource group.
+func (r *Reading) GroupHint() string {
+	return cmp.Or(r.NewGroupHint(), "pass --resource-group-name "+cmp.Or(r.folder.resourceGroup(), "NAME")+" to limit them to the cluster's group")
+}
+
+// CheckForKeys is for a run that mints API keys. It refuses settings with which the cluster would not come up.
+func (r *Reading) CheckForKeys(settings state.Settings) (warnings, problems manifests.Problems) {
+	// The folder's copy is the one that the installer goes by.
+	if config := cmp.Or(r.folder.config, r.config); config != nil {
+		warnings, problems = config.CheckCredentialsMode()
 	}
-	field := "status.platformStatus.ibmcloud.resourceGroupName"
-	if !infrastructure.Has(field) {
-		field = "status.platformStatus.powervs.resourceGroup"
+	own := settings.ResourceGroup
+	if own == "" {
+		return warnings, problems
 	}
-	group := infrastructure.Text(field)
-	if group == "" {
-		return c
+	if group, field := r.folder.infrastructure.ResourceGroup(); group != "" && group != own {
+		problems.Add(r.folder.infrastructureFile.Problem(field,
+			fmt.Sprintf("the cluster goes in resource group %q, and the grants would be limited to %q, so the bootstrap would fail", group, own), r.GroupHint()))
 	}
-	// With no group in its install-config, the installer names a new one after the cluster.
-	if c.Hint, c.IsNew = "pass --resource-group-name "+group, group == infrastructure.Text("status.infrastructureName"); c.IsNew {
-		c.Hint = newGroupSteps
-	}
-	if own := settings.ResourceGroup; cmp.Or(own, group) != group {
-		c.Problems.Add(infrastructure.Problem(field,
-			fmt.Sprintf("the cluster goes in resource group %q, and the grants would be limited to %q, so the bootstrap would fail", group, own), c.Hint))
-	}
-	config, _ := installersConfig(dir)
-	if network := config.NetworkResourceGroup; settings.ResourceGroup != "" && cmp.Or(network, group) != group && network != settings.NetworkResourceGroup {
-		c.Warnings.Add(problem.New(fmt.Sprintf("the cluster's VPC is in resource group %q, where nothing is granted, so no worker can be created", network),
+	// Naming the cluster's own group says that the network's roles are granted in another way.
+	if network, given := r.folder.networkGroup(), settings.NetworkResourceGroup; network != "" && given != network && given != own {
+		problems.Add(problem.New(
+			fmt.Sprintf("the cluster's VPC is in resource group %q, and its roles would be granted in %q, so no worker could be created", network, given),
 			"pass --network-resource-group-name "+network))
 	}
-	return c
+	return warnings, problems
+}
+
+// takeDNSInstance remembers the instance that a running cluster names. That never replaces another, whose cluster may still need it.
+func takeDNSInstance(settings *state.Settings, ofCluster ibmcloud.Instance) manifests.Problems {
+	known := settings.DNSInstance
+	if ofCluster.IsZero() || known.Target().Equal(ofCluster.Target()) {
+		return nil
+	}
+	if !known.IsZero() {
+		return problem.Usage(fmt.Sprintf("this cluster's DNS zone is in %s, and the install's is in %s", ofCluster.CRN, known.CRN),
+			"check --kubeconfig; give a second cluster an install of its own, and mint a rebuilt one into its installer's folder")
+	}
+	settings.DNSInstance = ofCluster
+	return nil
+}
+
+// FolderDNSInstance is the one that an installer's folder names, or the zero value.
+func FolderDNSInstance(dir string) ibmcloud.Instance {
+	folder, _ := readInstallerFolder(dir) // mint reports a folder's flaws.
+	return folder.dnsInstance
 }

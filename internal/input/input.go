@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -25,6 +26,8 @@ type Sources struct {
 
 	InstallConfig, RegistryAuth string
 	Choices
+	// DNSInstance is the one that the run's cluster names, if there is one.
+	DNSInstance ibmcloud.Instance
 
 	// These are those of [requests.Options].
 	Passphrases  []string
@@ -49,9 +52,9 @@ type Reading struct {
 	// Objects is the content of the files, and payload that of the release image.
 	Objects, payload []*manifests.Object
 	releaseVersion   string
-	Endpoints        Endpoints
-	// configuresNewGroup means that the install-config leaves it to the installer to create the resource group.
-	configuresNewGroup bool
+	// config is the install-config that the run names or, failing that, the copy in its installer's folder. It may be nil.
+	config *requests.InstallConfig
+	folder installerFolder
 	// paths and cloudOnly are those of the Sources.
 	paths     []string
 	cloudOnly bool
@@ -79,15 +82,12 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
 	}
 	inv := new(*from) // Only Install is edited.
-	config, problems := readInstallConfig(sources.InstallConfig)
-	problems.Add(sources.resolve(&inv.Install, config, sources.Release != "", own.StateDir)...)
-	logins, warnings, loginProblems := readLogins(sources, config)
-	if problems.Add(loginProblems...); config != nil {
-		warnings.Add(config.Warnings...)
-		r.configuresNewGroup = config.Platform == "ibmcloud" && config.ResourceGroup == ""
-	}
+	problems := r.readSettings(sources, &inv.Install, own)
+	config := r.config
+	logins, warnings, loginProblems := readLogins(sources.RegistryAuth, config, r.folder.config)
+	problems.Add(loginProblems...)
 	objects, fileProblems := readFiles(sources, inv, own)
-	r.Objects, r.Warnings, r.Endpoints = objects, warnings, endpointsOf(sources.InstallConfig, config)
+	r.Objects, r.Warnings = objects, warnings
 	if len(problems) > 0 {
 		// Without sound settings, any further problem would be a guess.
 		return r, nil, slices.Concat(problems, fileProblems).Err()
@@ -112,6 +112,22 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 	r.Warnings.Add(warnings...)
 	inv.Install.Settings.Platform = cmp.Or(r.Platform, inv.Install.Settings.Platform)
 	return r, inv, nil
+}
+
+// readSettings takes each setting from its flag, else from the install-config, else from the installer's folder, and else leaves it as it was.
+func (r *Reading) readSettings(sources Sources, install *state.Install, own OwnFiles) manifests.Problems {
+	named, problems := readInstallConfig(sources.InstallConfig)
+	folder, folderProblems := readInstallerFolder(own.Output.Dir)
+	r.config, r.folder = named, folder
+	settings := &install.Settings
+	if sources.CloudOnly {
+		sources.chooseScopeAsCcoctl(settings, folder)
+	} else {
+		r.config = cmp.Or(named, folder.config)
+		sources.chooseScope(settings, named, folder)
+	}
+	return slices.Concat(problems, folderProblems,
+		takeDNSInstance(settings, sources.DNSInstance), sources.resolve(install, r.config, sources.Release != "", own.StateDir))
 }
 
 func isFeatureGate(o *manifests.Object) bool { return o.Kind == "FeatureGate" }

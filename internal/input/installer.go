@@ -6,21 +6,26 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credmint/credmint/internal/advice"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/placement"
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
 
+// The files that openshift-install reads, and those that create manifests writes.
 const (
+	installConfigFile  = "install-config.yaml"
+	installerStateFile = ".openshift_install_state.json"
 	clusterConfigFile  = "cluster-config.yaml"
 	infrastructureFile = "cluster-infrastructure-02-config.yml"
-	installConfigFile  = "install-config.yaml"
+	pullSecretFile     = "openshift-config-secret-pull-secret.yaml"
 )
 
 // IsInstallerFolder reports whether openshift-install create manifests has run in an output folder.
@@ -28,20 +33,78 @@ func IsInstallerFolder(dir string) bool {
 	return disk.Exists(filepath.Join(dir, output.ManifestsFolder, clusterConfigFile))
 }
 
-// WarnOfInstallConfig names the two ways in which the installer drops manifests/.
-// create manifests consumes install-config.yaml, so a sound folder has none.
-func WarnOfInstallConfig(dir string) manifests.Problems {
-	switch {
-	case !disk.Exists(filepath.Join(dir, installConfigFile)):
-		return nil
-	case IsInstallerFolder(dir):
-		return manifests.Problems{problem.New(
-			dir+" holds "+installConfigFile+" again, and the installer discards manifests/ if it finds that file changed",
-			"keep the copy outside the install folder")}
+// installerFolder is what create manifests has left in an output folder. Each part is zero if its file is missing.
+type installerFolder struct {
+	// config is the installer's copy of the install-config, and configText that copy as it is written.
+	config     *requests.InstallConfig
+	configText string
+
+	infrastructure     openshift.Infrastructure
+	infrastructureFile *manifests.Object
+	dnsInstance        ibmcloud.Instance
+}
+
+func readInstallerFolder(dir string) (f installerFolder, problems manifests.Problems) {
+	read := func(name string) *manifests.Object {
+		var in manifests.Input
+		if path := filepath.Join(dir, output.ManifestsFolder, name); disk.Exists(path) {
+			in.AddPath(path)
+		}
+		problems.Add(in.Problems...)
+		if len(in.Objects) == 0 {
+			return nil
+		}
+		return in.Objects[0]
 	}
-	return manifests.Problems{problem.New(
-		dir+" looks like an install folder in which openshift-install create manifests has not run, and the installer ignores manifests/ without it",
-		"run openshift-install create manifests there, then", advice.Mint())}
+	if !IsInstallerFolder(dir) {
+		return f, nil
+	}
+	if o := read(clusterConfigFile); o != nil && o.Has("data.install-config") {
+		f.configText = o.Text("data.install-config")
+		config, configProblems := requests.ReadInstallConfig(o.File, strings.NewReader(f.configText))
+		problems.Add(configProblems...)
+		f.config = &config
+	}
+	// The installer blanks the pull secret in its copy, and writes it to a Secret.
+	if o := read(pullSecretFile); o != nil && f.config != nil {
+		secret, secretProblems := manifests.Decode[corev1.Secret](o, "")
+		problems.Add(secretProblems...)
+		f.config.PullSecret = string(manifests.SecretData(&secret)[corev1.DockerConfigJsonKey])
+	}
+	if o := read(infrastructureFile); o != nil {
+		problems.Add(f.readInfrastructure(o)...)
+	}
+	return f, problems
+}
+
+func (f *installerFolder) readInfrastructure(o *manifests.Object) (problems manifests.Problems) {
+	f.infrastructureFile = o
+	f.infrastructure, problems = manifests.Decode[openshift.Infrastructure](o, "")
+	var err error
+	if f.dnsInstance, err = f.infrastructure.DNSInstance(); err != nil {
+		problems.Add(o.Problem("status.platformStatus", err.Error(), "run openshift-install create manifests again, in an empty folder"))
+	}
+	return problems
+}
+
+// resourceGroup is the name of the cluster's group, or "" if the installer has yet to create that.
+func (f installerFolder) resourceGroup() string {
+	if f.config != nil && f.config.ResourceGroup != "" {
+		return f.config.ResourceGroup
+	}
+	if f.infrastructure.HasNewGroup() {
+		return ""
+	}
+	group, _ := f.infrastructure.ResourceGroup()
+	return group
+}
+
+// networkGroup is the name of the group that holds an existing VPC, or "".
+func (f installerFolder) networkGroup() string {
+	if f.config == nil {
+		return ""
+	}
+	return f.config.NetworkResourceGroup
 }
 
 // ProvidedNamespaces finds the namespaces that OpenShift creates, and those that others have put in
@@ -56,7 +119,7 @@ func (r *Reading) ProvidedNamespaces(folder *output.Folder, settings state.Setti
 			provided.Defined[o.Name] = true
 		}
 	}
-	if config, isSound := installersConfig(folder.Dir); isSound {
+	if config := r.folder.config; config != nil {
 		settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
 	}
 	provided.BuiltIn = requests.BuiltInNamespaces(settings, slices.Concat(r.payload, inventory.Filter(r.Objects, isFeatureGate)), r.releaseVersion)
@@ -86,14 +149,4 @@ func firstObject(path string) *manifests.Object {
 		return nil
 	}
 	return in.Objects[0]
-}
-
-// installersConfig is the copy of the install-config that the installer keeps among its manifests.
-func installersConfig(dir string) (_ requests.InstallConfig, isSound bool) {
-	o := firstObject(filepath.Join(dir, output.ManifestsFolder, clusterConfigFile))
-	if o == nil {
-		return requests.InstallConfig{}, false
-	}
-	config, problems := requests.ReadInstallConfig(o.File, strings.NewReader(o.Text("data.install-config")))
-	return config, len(problems) == 0
 }

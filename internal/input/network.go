@@ -20,17 +20,31 @@ type Endpoints struct {
 	Field manifests.Problem
 }
 
-func endpointsOf(path string, config *requests.InstallConfig) Endpoints {
+func endpointsOf(config *requests.InstallConfig) Endpoints {
 	if config == nil {
 		return Endpoints{}
 	}
-	return Endpoints{config.Network.Endpoints, manifests.Problem{File: path, Field: config.Network.EndpointsField}}
+	return Endpoints{config.Network.Endpoints, manifests.Problem{File: config.File, Field: config.Network.EndpointsField}}
 }
 
-// ReadEndpoints is for the commands that take nothing else from an install-config. path may be empty.
+// ReadEndpoints takes nothing else from an install-config. path may be empty.
 func ReadEndpoints(path string) (Endpoints, manifests.Problems) {
 	config, problems := readInstallConfig(path)
-	return endpointsOf(path, config), problems
+	return endpointsOf(config), problems
+}
+
+// FolderEndpoints is those that an installer's folder names. It is zero for any other folder.
+func FolderEndpoints(dir string) Endpoints {
+	folder, _ := readInstallerFolder(dir) // mint reports a folder's flaws.
+	return endpointsOf(folder.config)
+}
+
+// Endpoints is those of the install-config that the run names.
+func (r *Reading) Endpoints() Endpoints {
+	if r.config == r.folder.config {
+		return Endpoints{}
+	}
+	return endpointsOf(r.config)
 }
 
 // useNetwork has a release pulled as the cluster would pull it. path is the install-config's.

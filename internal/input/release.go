@@ -36,7 +36,7 @@ func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logi
 		options.Keychain = *logins
 	}
 	if config != nil {
-		warnings = useNetwork(&options, sources.InstallConfig, config.Network)
+		warnings = useNetwork(&options, config.File, config.Network)
 	}
 	image, err := release.Read(ctx, sources.Release, options)
 	if _, bad := errors.AsType[*release.InputError](err); bad {

@@ -25,6 +25,8 @@ type Choices struct {
 	NetworkResourceGroup                  string
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
+	// AccountWide takes the place of a resource group.
+	AccountWide bool
 }
 
 var installName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
@@ -58,7 +60,32 @@ func readInstallConfig(path string) (*requests.InstallConfig, manifests.Problems
 	return &config, problems
 }
 
-// resolve takes each setting from its flag, else from the install-config, and else leaves it as it was.
+// chooseScope says where the grants go. named is the install-config that the run names, or nil.
+// The grants keep the group that they have until a mint of API keys has looked the new one up.
+func (c Choices) chooseScope(s *state.Settings, named *requests.InstallConfig, folder installerFolder) {
+	named = cmp.Or(named, &requests.InstallConfig{})
+	switch group := cmp.Or(c.ResourceGroup, named.ResourceGroup); {
+	case c.AccountWide:
+		s.ResourceGroup, s.AccountWide = "", true
+	case group != "":
+		s.ResourceGroup, s.AccountWide = group, false
+	case !s.AccountWide:
+		// An empty name never clears the group: an unset variable in a pipeline must not widen every grant.
+		s.ResourceGroup = cmp.Or(folder.resourceGroup(), s.ResourceGroup)
+	}
+	s.NetworkResourceGroup = cmp.Or(c.NetworkResourceGroup, named.NetworkResourceGroup, folder.networkGroup(), s.NetworkResourceGroup)
+	s.DNSInstance = cmp.Or(folder.dnsInstance, s.DNSInstance)
+}
+
+// chooseScopeAsCcoctl takes no resource group to mean the whole account. With a group, the folder says what the cluster needs outside it.
+func (c Choices) chooseScopeAsCcoctl(s *state.Settings, folder installerFolder) {
+	if c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup); c.ResourceGroup == "" {
+		c.AccountWide, folder = true, installerFolder{}
+	}
+	c.chooseScope(s, nil, folder)
+}
+
+// resolve takes the other settings. config may be nil.
 func (c Choices) resolve(install *state.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
 	s := &install.Settings
 	s.SelfManaged = s.SelfManaged || config != nil || hasRelease
@@ -69,10 +96,6 @@ func (c Choices) resolve(install *state.Install, config *requests.InstallConfig,
 	}
 	s.Platform = cmp.Or(c.Platform, config.Platform, s.Platform)
 	s.FeatureSet = cmp.Or(c.FeatureSet, config.FeatureSet, s.FeatureSet)
-	// An empty name never clears the group: an unset variable in a pipeline must not widen every grant.
-	// The grants keep the group that they have until a mint of API keys has looked this one up.
-	s.ResourceGroup = cmp.Or(c.ResourceGroup, config.ResourceGroup, s.ResourceGroup)
-	s.NetworkResourceGroup = cmp.Or(c.NetworkResourceGroup, config.NetworkResourceGroup, s.NetworkResourceGroup)
 	s.Namespace = cmp.Or(c.Namespace, s.Namespace)
 	s.ClusterResourceNamespace = cmp.Or(c.ClusterResourceNamespace, s.ClusterResourceNamespace)
 	s.IncludeCAKeys = *cmp.Or(c.IncludeCAKeys, &s.IncludeCAKeys)
@@ -87,6 +110,9 @@ func (c Choices) check() (problems manifests.Problems) {
 			problems.Add(problem.New(fmt.Sprintf("%s: %q is not a known value", flag, value), suggest.Hint(value, allowed)))
 		}
 	}
+	if c.AccountWide && c.ResourceGroup != "" {
+		problems.Add(problem.New("--account-wide and --resource-group-name cannot be used together", "drop one of the two"))
+	}
 	among("--platform", c.Platform, requests.Platforms)
 	among("--feature-set", c.FeatureSet, requests.FeatureSets)
 	for flag, value := range map[string]string{"--namespace": c.Namespace, "--cluster-resource-namespace": c.ClusterResourceNamespace} {
@@ -97,19 +123,22 @@ func (c Choices) check() (problems manifests.Problems) {
 	return problems
 }
 
-// readLogins returns nil when there are none. The file's logins win over the install-config's.
-func readLogins(sources Sources, config *requests.InstallConfig) (logins *registryauth.Logins, warnings, problems manifests.Problems) {
-	path := sources.RegistryAuth
-	if config != nil && config.PullSecret != "" {
-		// A copy that is kept in git has a placeholder here, and many runs need no login.
-		if parsed, err := registryauth.Parse([]byte(config.PullSecret)); err == nil {
-			logins = &parsed
-		} else if path == "" {
-			warnings.Add(manifests.Problem{
-				File: sources.InstallConfig, Field: "pullSecret", Message: "is not used: " + err.Error(),
-				Hint: "paste the whole pull secret in single quotes, or pass --registry-auth",
-			})
+// readLogins returns nil when there are none. The logins in the file at path win over those of the first install-config that has any.
+func readLogins(path string, configs ...*requests.InstallConfig) (logins *registryauth.Logins, warnings, problems manifests.Problems) {
+	for _, config := range slices.Compact(configs) {
+		if config == nil || config.PullSecret == "" {
+			continue
 		}
+		parsed, err := registryauth.Parse([]byte(config.PullSecret))
+		if err == nil {
+			logins, warnings = &parsed, nil
+			break
+		}
+		// A copy that is kept in git has a placeholder here, and many runs need no login.
+		warnings.Add(manifests.Problem{
+			File: config.File, Field: "pullSecret", Message: "is not used: " + err.Error(),
+			Hint: "paste the whole pull secret in single quotes, or pass --registry-auth",
+		})
 	}
 	if path == "" {
 		return logins, warnings, nil

@@ -85,6 +85,9 @@ func (e Endpoint) CheckNames(names []string, hosts Hosts) (message, hint string)
 	hasPrefix := func(prefix string) func(string) bool {
 		return func(name string) bool { return strings.HasPrefix(strings.ToLower(name), prefix) }
 	}
+	if e.name == state.APIEndpoint && len(names) > mostAPINames {
+		return fmt.Sprintf("has %d names, and OpenShift takes at most %d for one certificate of the API", len(names), mostAPINames), "remove some"
+	}
 	internal := []string{hosts.InternalAPI}
 	for _, name := range inventory.Filter(names, hasPrefix("api.")) {
 		internal = append(internal, "api-int"+name[len("api"):])

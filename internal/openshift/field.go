@@ -77,3 +77,40 @@ func (c Config) With(record *state.Record) (_ Config, displaced []string) {
 
 // MostNamedCertificates is OpenShift's limit. Past it, the API server's operator ignores the whole list.
 const MostNamedCertificates = 10
+
+// mostAPINames is OpenShift's limit for one item of that list.
+const mostAPINames = 64
+
+// Unnamed lists the Secrets of the API's items that list no names. OpenShift serves each for its certificate's own.
+func (c Config) Unnamed() (secrets []string) {
+	for _, item := range c.Spec.ServingCerts.Named {
+		if len(item.Names) == 0 {
+			secrets = append(secrets, item.Secret.Name)
+		}
+	}
+	return secrets
+}
+
+// Shadowed lists the Secrets that stay in the API's list, and lose a name to a certificate that is added to it: a name that
+// an item lists wins over a wildcard, and over a certificate's own names. ownNames holds those for each of [Config.Unnamed].
+func (c Config) Shadowed(record *state.Record, ownNames map[string][]string) (secrets []string) {
+	taken := slices.Clone(record.TLS.Request.Profile.DNSNames)
+	for _, item := range c.Spec.ServingCerts.Named {
+		if item.Secret.Name == record.Secret.Name {
+			taken = slices.DeleteFunc(taken, func(name string) bool { return slices.Contains(item.Names, name) })
+		}
+	}
+	losesName := func(theirs string) bool {
+		return slices.ContainsFunc(taken, func(ours string) bool { return strings.EqualFold(theirs, ours) || covers(theirs, ours) })
+	}
+	for _, item := range c.Spec.ServingCerts.Named {
+		names := item.Names
+		if len(names) == 0 {
+			names = ownNames[item.Secret.Name]
+		}
+		if item.Secret.Name != record.Secret.Name && slices.ContainsFunc(names, losesName) {
+			secrets = append(secrets, item.Secret.Name)
+		}
+	}
+	return secrets
+}

@@ -104,7 +104,7 @@ func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, er
 			return nil, err
 		}
 		for _, entry := range entries {
-			if slices.Contains([]string{".yaml", ".crt", ".crl", ".csr"}, filepath.Ext(entry.Name())) {
+			if slices.Contains([]string{".yaml", ".crt", ".crl", ".der", ".csr"}, filepath.Ext(entry.Name())) {
 				paths = append(paths, filepath.Join(folder, entry.Name()))
 			}
 		}

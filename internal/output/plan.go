@@ -39,8 +39,8 @@ type Plan struct {
 	Credentials map[manifests.Ref]bool
 	// modes holds the right mode for each file that a copy has opened up.
 	modes map[string]fs.FileMode
-	// ignore is the new content of .gitignore, if it needs any.
-	ignore *ignoreUpdate
+	// ignores is the new content of each .gitignore that needs any.
+	ignores []ignoreUpdate
 }
 
 // NewPlan compares the folder with a preview of the state. It removes no Secret.
@@ -84,7 +84,7 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 	}
 	var err error
 	if writesManifests {
-		p.ignore, p.Warnings, err = c.planIgnore()
+		p.ignores, err = c.planIgnore()
 	}
 	return p, problem.Join(problems, err)
 }

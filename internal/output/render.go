@@ -137,7 +137,12 @@ func publicFiles(record *state.Record) (files []file) {
 		add(CAFolder, t.File, pki.PublicCertificates(t).PEM())
 	}
 	if t.File != "" && t.Current != nil && t.Current.CRL != "" {
-		add(CAFolder, strings.TrimSuffix(t.File, ".crt")+".crl", pki.ListsOf(t))
+		name := strings.TrimSuffix(t.File, ".crt") + ".crl"
+		add(CAFolder, name, pki.ListsOf(t))
+		// A distribution point serves one list, in DER.
+		add(CAFolder, name+".der", pki.ListAsDER(t, t.Current))
+		add(CAFolder, name+".next.der", pki.ListAsDER(t, t.Next))
+		add(CAFolder, name+".previous.der", pki.ListAsDER(t, t.Previous))
 	}
 	if t.CSRFile != "" {
 		add(CSRFolder, t.CSRFile, []byte(cmp.Or(t.CSR, &state.CSR{}).Text))

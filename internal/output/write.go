@@ -23,13 +23,20 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) error {
 	if err := os.RemoveAll(scratch); err != nil {
 		return err
 	}
-	defer disk.RemoveIfEmpty(scratch)
+	defer func() { _ = os.RemoveAll(scratch) }() // The next run tries again.
 	for path, mode := range p.modes {
 		_ = os.Chmod(p.folder.path(path), mode) // Some file systems have no modes.
 	}
 	// Git must ignore the Secrets before the first is written.
-	if err := p.ignore.write(p.folder); err != nil {
-		return err
+	for _, update := range p.ignores {
+		if err := update.write(p.folder); err != nil {
+			return err
+		}
+	}
+	if len(p.Credentials) > 0 {
+		if err := p.folder.ignoreScratch(); err != nil {
+			return err
+		}
 	}
 	files := inventory.Filter(filesOf(journal.Inventory), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
 	folders := map[string]bool{}
@@ -84,14 +91,18 @@ func (f *Folder) Tidy() error {
 	if err := os.RemoveAll(f.path(scratchFolder)); err != nil {
 		return err
 	}
+	if entries, _ := os.ReadDir(f.path(ManifestsFolder)); len(entries) == 1 {
+		if err := f.removeRules(manifestRules); err != nil {
+			return err
+		}
+	}
 	for _, folder := range subfolders {
 		disk.RemoveIfEmpty(f.path(folder))
 	}
-	ignore := f.path(ignoreFile)
-	if disk.IsLink(ignore) || !disk.Holds(ignore, []byte(ignoreBlock)) || disk.Exists(f.path(ManifestsFolder)) {
+	if disk.Exists(f.path(ManifestsFolder)) {
 		return nil
 	}
-	return f.disk.Remove(ignore)
+	return f.removeRules(outerRules)
 }
 
 // Stream writes all that belongs in manifests/, or in sealed/, as one YAML stream.

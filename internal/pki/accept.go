@@ -79,7 +79,7 @@ func (a *acceptance) take(record *state.Record) (need change.Need) {
 	above := inventory.Filter(a.sent.Certificates, func(c *x509.Certificate) bool { return !tls.HasKey(c, key) })
 	// The chains that lose are accounted for too, and so is that of a reply which is refused.
 	a.used = a.used.With(slices.Concat(tls.Certificates(fresh).With(above...).Chains(key, nil, a.now)...)...)
-	s, err := checkSigned(t, signedBy(&t.CSR.Profile, nil, state.Signer{CSR: true}), key,
+	s, err := checkSigned(record, signedBy(&t.CSR.Profile, nil, state.Signer{CSR: true}), key,
 		tls.Bundle{Certificates: slices.Concat(fresh, above), Unreadable: a.sent.Unreadable}, a.now)
 	if err == nil && !s.version.Certificates.HasRoot() {
 		err = problem.Refuse(fmt.Sprintf("comes without the certificate of %q", s.version.Certificates.Top().Issuer), "name the files of the CAs above it too, up to the root")

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/x509"
+	"encoding/pem"
 	"math/big"
 	"slices"
 	"time"
@@ -59,8 +60,19 @@ func ListsOf(t *state.TLS) (text []byte) {
 	return text
 }
 
+// ListAsDER is the revocation list of one of a CA's versions, or nil. The version may be nil.
+func ListAsDER(t *state.TLS, v *state.Version) []byte {
+	if v == nil || !t.Request.KeepsCRL {
+		return nil
+	}
+	if block, _ := pem.Decode([]byte(v.CRL)); block != nil {
+		return block.Bytes
+	}
+	return nil
+}
+
 func maySignLists(v *state.Version) bool {
-	return specOf(v).source == minted && slices.Contains(v.Profile.Usages, tls.CRLSign)
+	return specOf(v).source == minted && v.Profile.HasUsage(tls.CRLSign)
 }
 
 // lackingLists points to each version of a CA that is to sign a list. A new version has none, and a revocation clears the old one.

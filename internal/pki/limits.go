@@ -49,8 +49,9 @@ func (c *checker) checkUnder(ca *state.Record, limits []tls.Limits, record *stat
 		if len(usages) == 0 {
 			continue
 		}
+		// A certificate that was issued so earlier, and that this run leaves as it is, holds up no other.
 		report := c.warn
-		if len(c.Replies) > 0 && HasCertificate(record) && c.usedToAllow(ca, profile) {
+		if a := c.candidates[record]; a.issues() || a.issuesNext() || len(c.Replies) > 0 && c.usedToAllow(ca, profile) {
 			report = c.refuse
 		}
 		report(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, words.List(usages)),

@@ -24,7 +24,9 @@ func (s assessor) whoMeets(record *state.Record, need change.Need, forNext bool,
 			return change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
 		}
 		return nothing
-	case want.signer.CSR && t.CSR != nil && t.CSR.ForNext == forNext && t.CSR.Profile.Differences(*want.profile) == nil && (!s.leaked || !s.Names(record.Secret) || t.CSR.Leaked):
+	case s.hasCSRFor(record, want, forNext) && t.CSR.Profile.CSROptions != want.profile.CSROptions:
+		return change.Need{Action: change.Request, Reason: csrReason(record, change.Need{Reason: "the form of its CSR changed"})}
+	case s.hasCSRFor(record, want, forNext):
 		return waitsForReply(t.CSR)
 	case need == nothing:
 		return nothing
@@ -36,6 +38,16 @@ func (s assessor) whoMeets(record *state.Record, need change.Need, forNext bool,
 		return change.Need{Action: change.Wait, Reason: "waits for the certificate of CA " + issuer.awaited.Secret.String()}
 	}
 	return need
+}
+
+// hasCSRFor reports whether the CSR that waits asks for the wanted certificate, with a key that has not leaked.
+func (s assessor) hasCSRFor(record *state.Record, want spec, forNext bool) bool {
+	csr := record.TLS.CSR
+	if !want.signer.CSR || csr == nil || csr.ForNext != forNext {
+		return false
+	}
+	mayHaveLeaked := s.leaked && s.Names(record.Secret) && !csr.Leaked
+	return !mayHaveLeaked && csr.Profile.Differences(*want.profile) == nil
 }
 
 func csrReason(record *state.Record, need change.Need) string {

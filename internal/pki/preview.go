@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"crypto/ed25519"
 	"crypto/x509"
+	"encoding/pem"
 	"maps"
 	"slices"
 	"time"
@@ -55,7 +56,7 @@ func (p Plan) previewCertificates(h hierarchy) {
 			record.TLS.CSR = &state.CSR{Text: "placeholder"}
 		}
 		for _, v := range lackingLists(record.TLS) {
-			*v = withList(*v, "placeholder")
+			*v = withList(*v, placeholderList)
 		}
 	}
 }
@@ -75,6 +76,8 @@ func placeholderVersion(record *state.Record, which string, want spec) *state.Ve
 	}
 	return &state.Version{Profile: want.profile, Issuer: want.issuer, Signer: want.signer, Certificates: chain}
 }
+
+var placeholderList = string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: []byte("placeholder")}))
 
 var placeholderKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 

@@ -23,7 +23,8 @@ type signed struct {
 }
 
 // checkSigned builds the best chain for a key out of what a signer has sent, and refuses one that cannot serve.
-func checkSigned(t *state.TLS, want spec, key crypto.PublicKey, sent tls.Bundle, now time.Time) (s signed, err error) {
+func checkSigned(record *state.Record, want spec, key crypto.PublicKey, sent tls.Bundle, now time.Time) (s signed, err error) {
+	t := record.TLS
 	var inUse tls.Certificates
 	for _, v := range versions(t) {
 		inUse = inUse.With(v.Certificates[1:]...)
@@ -43,8 +44,11 @@ func checkSigned(t *state.TLS, want spec, key crypto.PublicKey, sent tls.Bundle,
 	if from := chain[0].NotBefore; from.After(now) && from.Sub(now) < time.Minute {
 		now = from
 	}
-	if err := chain.VerifyOwn(now); err != nil {
+	if err := errors.Join(chain.VerifyOwn(now), chain.CheckStrength()); err != nil {
 		return s, fmt.Errorf("does not verify: %w", err)
+	}
+	if err := chain.CheckForBrowsers(); err != nil && record.Placement.Serves != "" {
+		return s, err
 	}
 	s.version = &state.Version{Profile: new(*want.profile), Signer: want.signer, Certificates: chain}
 	return s, nil

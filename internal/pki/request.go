@@ -36,7 +36,7 @@ func CheckCorporateCA(ca *state.Record, passphrases []string, now time.Time, ori
 	if problems := checkCorporateKey(ca, chain, key, err, origins); problems != nil {
 		return problems
 	}
-	if err := (&tls.Authority{Chain: chain, Key: key}).Check(now); err != nil {
+	if err := errors.Join((&tls.Authority{Chain: chain, Key: key}).Check(now), chain.CheckStrength()); err != nil {
 		return manifests.Problems{cannotSign(ca, err, origins)}
 	}
 	return nil

@@ -25,9 +25,11 @@ func (i *issuer) askVault(ctx context.Context, record *state.Record, order Order
 		return err
 	}
 	now := order.Now.Add(time.Since(i.began))
-	s, err := checkSigned(record.TLS, wantedFor(record.TLS, forNext), order.Key.Public(), sent, now)
+	s, err := checkSigned(record, wantedFor(record.TLS, forNext), order.Key.Public(), sent, now)
 	if err != nil {
-		return problem.Refuse("Vault's certificate "+err.Error(), "change the request, or the role behind "+order.Outside.VaultPath+"; a CA needs root/sign-intermediate")
+		return problem.Refuse("Vault's certificate "+err.Error(),
+			"make the request and the role behind "+order.Outside.VaultPath+" agree; a role adds both server auth and client auth "+
+				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate")
 	}
 	s.key = keyPEM
 	isNext, err := s.put(record, forNext, now)

@@ -70,7 +70,7 @@ func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Pla
 			"when this machine can reach IAM, mint without --passthrough-key-env"))
 	}
 	if len(p.plan.Keys) > 0 && p.inv.Install.Name == "" {
-		p.problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME or --install-config FILE"))
+		p.problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME or --install-config FILE, or give the installer's folder as --output-dir"))
 	}
 	return p.plan, p.inv, p.problems
 }
@@ -120,11 +120,11 @@ func (p *planner) store(request *requests.Request) {
 	record.Orphaned, record.Successor = false, nil
 	switch {
 	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
-		record.IBM.Requested, record.IBM.InGroups = request.Grants, request.InGroups
+		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
 		iam.PassThrough(record, p.PassthroughKey)
 		p.setContent(record, inventory.APIKey(p.PassthroughKey))
 	case request.Kind == state.KindAPIKey:
-		record.IBM.Requested, record.IBM.InGroups = request.Grants, request.InGroups
+		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
 		p.plan.Keys = append(p.plan.Keys, record.Secret)
 	case request.TLS != nil:
 		p.storeCertificate(record, request)
@@ -162,7 +162,10 @@ func (p *planner) storeCertificate(record *state.Record, request *requests.Reque
 	supplied := request.TLS.Supplied
 	isNewCA := supplied != nil && (!supplied.Equal(record.TLS.Request.Supplied) || request.SuppliedKey != record.Private.SuppliedKey)
 	pki.SetRequest(record, *request.TLS, request.SuppliedKey)
-	record.TLS.Request.Packaging.WithRoot = record.Placement.Serves != ""
+	if record.Placement.Serves != "" {
+		record.TLS.Request.Packaging.WithRoot = true
+		record.TLS.Request.Profile = record.TLS.Request.Profile.ForBrowsers()
+	}
 	record.Private.Passwords, record.Private.Extra = request.Passwords, request.Extra
 	if isNewCA {
 		p.problems.Add(pki.CheckCorporateCA(record, p.Passphrases, p.Now, p.plan.Origins)...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -158,7 +159,7 @@ func (b *bundle) addTarget(kind, field string, target *bundleTarget) {
 	}
 }
 
-// addStores has trust-manager's defaults.
+// addStores has trust-manager's default passwords.
 func (b *bundle) addStores(r *Request) {
 	const field = "spec.target.additionalFormats."
 	wanted, taken := r.Trust.Bundle, []string{r.Trust.Entry}
@@ -177,7 +178,17 @@ func (b *bundle) addStores(r *Request) {
 	if store := b.Target.Formats.PKCS12; store != nil {
 		oneOf(b.checker, field+"pkcs12.profile", store.Profile, tls.PKCS12Profiles()...)
 		if wanted.PKCS12Entry, r.Passwords.PKCS12 = read("pkcs12", store, ""); r.Passwords.PKCS12 != "" {
-			wanted.PKCS12Profile = cmp.Or(store.Profile, "Modern2023")
+			wanted.PKCS12Profile = cmp.Or(store.Profile, defaultBundleProfile(b.b.Known[r.Secret]))
 		}
 	}
+}
+
+// defaultBundleProfile is one that an old JVM opens, as it does trust-manager's LegacyRC2, and that OpenSSL 3 opens too.
+// Its weak cipher hides only public certificates. A store that was written as Modern2023 stays so, since its readers take that.
+func defaultBundleProfile(known *state.Record) string {
+	const modern = string(cmapi.Modern2023PKCS12Profile)
+	if known != nil && inventory.IsBundle(known) && known.Trust.Bundle.PKCS12Profile == modern {
+		return modern
+	}
+	return string(cmapi.LegacyDESPKCS12Profile)
 }

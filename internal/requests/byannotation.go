@@ -11,6 +11,7 @@ import (
 func (h *hierarchy) addAnnotated(d workloads.Certificate) {
 	if reason := h.whyCertManagers(d); reason != "" {
 		h.skip(d.Origin.Object, "its Secret "+d.Ref.String()+" is left to cert-manager, as "+reason)
+		h.Findings.Add(d.ShimRefusals...)
 	} else {
 		h.addDerived(d)
 	}

@@ -54,11 +54,13 @@ type hierarchy struct {
 	// supplied holds the input's CAs that were looked at; nil marks one with a problem.
 	supplied map[manifests.Ref]*Request
 	trusted  map[string]tls.Certificates
+	// makers holds the object that has its controller write a Secret, by that Secret.
+	makers map[manifests.Ref]*manifests.Object
 }
 
 func (b *builder) addCertificates(derived workloads.Derived) {
 	h := &hierarchy{
-		builder: b, issuers: b.readIssuers(derived.Issuers),
+		builder: b, issuers: b.readIssuers(derived.Issuers), makers: derived.Makers,
 		bySecret: map[manifests.Ref]*certificate{}, supplied: map[manifests.Ref]*Request{}, trusted: map[string]tls.Certificates{},
 	}
 	for _, o := range b.current("Certificate") {
@@ -93,6 +95,7 @@ func (b *builder) addCertificates(derived workloads.Derived) {
 			h.addPasswords(c)
 			h.addExtraTrust(c)
 			h.takeFromStub(c)
+			h.checkCAsForBrowsers(c)
 			c.draft.TLS.Derived = c.NoObject && (c.isHandedOver() || c.parent.isHandedOver())
 			h.publish(c)
 		}

@@ -39,6 +39,11 @@ func (c *checker) warn(field, message, hint string) {
 	c.b.Warnings.Add(c.origin.Problem(field, message, hint))
 }
 
+// report notes a flaw in a request that is served all the same.
+func (c *checker) report(field, message, hint string) {
+	c.b.Findings.Add(c.origin.Problem(field, message, hint))
+}
+
 var placeholder = regexp.MustCompile(`\$\([^)]*\)|\$\{[^}]*\}|\{\{.*?\}\}|\$[A-Z][A-Z_]+`)
 
 const expandHint = "expand it first (kustomize build, helm template, envsubst), or write the value itself"

@@ -62,6 +62,7 @@ func (b *builder) addCredentialsRequests() {
 		}
 	}
 	if !b.Unfiltered {
+		b.limitDNSGrants()
 		b.addExtensions(objects)
 		b.addNetworkGrants()
 	}

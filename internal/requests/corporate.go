@@ -79,6 +79,8 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 	}
 	given := tls.Bundle{Certificates: beside}
 	switch {
+	case errors.Is(err, tls.ErrBER):
+		c.fail(keyField, err.Error(), convertBERHint)
 	case err != nil:
 		c.fail(keyField, err.Error(), "pass its passphrase with --ca-passphrase-file FILE, or CREDMINT_CA_PASSPHRASE")
 	case len(data[i.certificateEntry]) > 0 && keyEntry != i.certificateEntry:
@@ -100,6 +102,10 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 	}
 	return corporateRequest(o.Ref(), Origin{Object: o, derivedAt: keyField, certificateAt: field}, chain, key)
 }
+
+// convertBERHint never writes the key in clear. -legacy adds the ciphers that older programs wrote such files with.
+const convertBERHint = "convert the file, and give the result in its place; with the passphrase in CREDMINT_CA_PASSPHRASE, run: " +
+	"openssl pkcs12 -legacy -in ca.p12 -passin env:CREDMINT_CA_PASSPHRASE -noenc | openssl pkcs12 -export -passout env:CREDMINT_CA_PASSPHRASE -out ca-der.p12"
 
 // keyEntryOf is the entry that the issuer expects or, without that, the Secret's one PKCS#12 file.
 func keyEntryOf(data map[string][]byte, i *issuer) string {
@@ -130,7 +136,7 @@ func (c *checker) corporateChain(field string, given tls.Bundle, key string, hel
 	case !tls.MaySign(chain[0]):
 		c.fail(field, fmt.Sprintf("%q is not a CA that may sign certificates", chain[0].Subject), "give a CA's certificate and key, with CA:TRUE and the keyCertSign usage")
 	case !chain.HasRoot():
-		c.warn(field, fmt.Sprintf("lacks the certificate of %q, so ca.crt will hold an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
+		c.report(field, fmt.Sprintf("lacks the certificate of %q, so ca.crt will hold an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
 			"append the CAs above it, up to the root")
 	}
 	for _, other := range chains[1:] {

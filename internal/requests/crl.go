@@ -1,10 +1,6 @@
 package requests
 
 import (
-	"slices"
-
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
-
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -33,11 +29,7 @@ func (h *hierarchy) keepCRLs() {
 		}
 		request := c.request.TLS
 		request.KeepsCRL = true
-		if usages := request.Profile.Usages; len(usages) == 0 {
-			request.Profile.Usages = []string{string(cmapi.UsageDigitalSignature), string(cmapi.UsageKeyEncipherment), tls.CRLSign}
-		} else if !slices.Contains(usages, tls.CRLSign) {
-			request.Profile.Usages = append(request.Profile.Usages, tls.CRLSign)
-		}
+		request.Profile = request.Profile.WithUsage(tls.CRLSign)
 	}
 }
 

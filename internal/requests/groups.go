@@ -80,20 +80,27 @@ func (b *builder) addExtensions(all []*manifests.Object) {
 
 const platformRole = "crn:v1:bluemix:public:iam::::role:"
 
-var (
-	// useVPC lets a component list a VPC's subnets, and attach what it makes in its own group to them. It can change nothing there.
-	useVPC = ibmcloud.Grant{
-		Target: ibmcloud.Target{{Name: "serviceName", Value: "is"}}, Roles: []string{platformRole + "Operator", platformRole + "Viewer"},
+// useVPC lets a component find the VPCs, subnets and security groups of a resource group, and attach to them what it makes in its own.
+// Operator on all of VPC Infrastructure would also let it stop other teams' instances.
+var useVPC = []ibmcloud.Grant{operateAll("vpcId"), operateAll("subnetId"), operateAll("securityGroupId")}
+
+// operateAll takes the attribute that names one type of VPC resource.
+func operateAll(attribute string) ibmcloud.Grant {
+	return ibmcloud.Grant{
+		Target: ibmcloud.Target{{Name: "serviceName", Value: "is"}, {Name: attribute, Value: "*"}},
+		Roles:  []string{platformRole + "Operator", platformRole + "Viewer"},
 	}
-	findGroup = ibmcloud.Grant{Target: ibmcloud.Target{{Name: "resourceType", Value: "resource-group"}}, Roles: []string{platformRole + "Viewer"}}
-)
+}
+
+var findGroup = ibmcloud.Grant{Target: ibmcloud.Target{{Name: "resourceType", Value: "resource-group"}}, Roles: []string{platformRole + "Viewer"}}
 
 // networkGrants is what OpenShift's components need in the resource group of an existing VPC. The others never look the VPC up.
 var networkGrants = map[manifests.Ref][]ibmcloud.Grant{
 	// machine-api-provider-ibmcloud finds the group by name, and the VPC and subnet in it, for each instance that it creates.
-	{Namespace: "openshift-machine-api", Name: "ibmcloud-credentials"}: {useVPC, findGroup},
+	{Namespace: "openshift-machine-api", Name: "ibmcloud-credentials"}: slices.Concat(useVPC, []ibmcloud.Grant{findGroup}),
 	// cloud-provider-ibm lists the account's subnets for each load balancer, and looks up no group but the cluster's.
-	{Namespace: "openshift-cloud-controller-manager", Name: "ibm-cloud-credentials"}: {useVPC},
+	// It names no security group, so each load balancer joins the VPC's default one.
+	{Namespace: "openshift-cloud-controller-manager", Name: "ibm-cloud-credentials"}: useVPC,
 }
 
 // addNetworkGrants adds none to grants that are account-wide, as those reach the network's group already.

@@ -27,9 +27,24 @@ func (h *hierarchy) addInjections() {
 		case secret != "":
 			ref, _ := manifests.ParseRef(secret) // What does not parse names nothing that credmint mints.
 			h.addInjection(o, "Secret "+shown(secret), ref)
+			h.checkInjectorMayRead(o, h.bySecret[ref])
 		case o.Annotations[cmapi.WantInjectAPIServerCAAnnotation] == "true":
 			h.skip(o, "it asks for the API server's own CA, which takes a running cainjector")
 		}
+	}
+}
+
+// checkInjectorMayRead covers a certificate that cert-manager is to take over. source may be nil.
+func (h *hierarchy) checkInjectorMayRead(o *manifests.Object, source *certificate) {
+	if source == nil || source.request == nil {
+		return
+	}
+	selfSigned := source.request.TLS.Issuer == nil && source.request.TLS.Signer.IsZero() && !source.request.TLS.Signs
+	handedOver := source.isHandedOver() || source.parent.isHandedOver() || selfSigned && h.Settings.IncludeCAKeys
+	if handedOver && source.request.TLS.Shape.Annotations[cmapi.AllowsInjectionFromSecretAnnotation] != "true" {
+		h.checker(o).report(annotationField(cmapi.WantInjectFromSecretAnnotation),
+			"after the hand-over, cainjector never renews this caBundle, as Secret "+source.secret().String()+" does not allow injection",
+			"add "+cmapi.AllowsInjectionFromSecretAnnotation+`: "true" to its Certificate's secretTemplate.annotations, or use `+cmapi.WantInjectAnnotation)
 	}
 }
 

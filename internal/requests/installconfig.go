@@ -2,6 +2,7 @@ package requests
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -18,7 +19,23 @@ type InstallConfig struct {
 	Network                      Network
 	// Capabilities is nil when the file has no such stanza.
 	Capabilities *[]string
-	Warnings     manifests.Problems
+	// CredentialsMode is as it is written, and may be "". File is where the install-config is.
+	CredentialsMode, File string
+}
+
+// CheckCredentialsMode is for a run that mints API keys. The cluster uses them only in manual mode.
+func (c InstallConfig) CheckCredentialsMode() (warnings, problems manifests.Problems) {
+	p := manifests.Problem{File: c.File, Field: "credentialsMode", Hint: "set credentialsMode: Manual, and run openshift-install create manifests in an empty folder"}
+	switch {
+	case c.CredentialsMode == "Manual":
+	case c.CredentialsMode != "":
+		p.Message = fmt.Sprintf("is %.40q, and the cluster uses credmint's API keys only in the mode Manual", c.CredentialsMode)
+		problems.Add(p)
+	case c.Platform != "powervs": // The installer fills in Manual there.
+		p.Message = "is missing, and OpenShift's manual asks for Manual on IBM Cloud"
+		warnings.Add(p)
+	}
+	return warnings, problems
 }
 
 // everyCapability stands in a list of capabilities for those that a later release may add.
@@ -105,13 +122,10 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 			oneOf(c, "platform", platform, Platforms...)
 		}
 	}
-	if file.CredentialsMode != "Manual" {
-		c.warn("credentialsMode", "is not Manual, the mode in which the cluster uses these Secrets", "set credentialsMode: Manual")
-	}
+	config.CredentialsMode, config.File = file.CredentialsMode, name
 	if o.Has("capabilities") {
 		config.Capabilities = new(c.capabilities())
 	}
-	config.Warnings = b.Warnings
 	return config, b.Problems
 }
 

@@ -29,7 +29,8 @@ var (
 	vaultName     = `[\w][\w.-]*`
 	vaultSignPath = regexp.MustCompile(`^(` + vaultName + `/)+(sign/` + vaultName + `|sign-verbatim(/` + vaultName + `)?|sign-intermediate)$`)
 	vaultSpace    = regexp.MustCompile(`^(` + vaultName + `(/|$))*$`)
-	vaultOwnPath  = regexp.MustCompile(`(^|/)(sys|auth|identity|cubbyhole)/`)
+	// Vault keeps these names for its own mounts and refuses them for a namespace. A PKI engine's path may have one further on.
+	vaultOwnPath = regexp.MustCompile(`^(sys|auth|identity|cubbyhole)/`)
 )
 
 // vaultIssuer is a vault Issuer as it is written. It is checked only if it is used.
@@ -55,7 +56,7 @@ func (h *hierarchy) servesVault(c *certificate, i *issuer) bool {
 		return false
 	}
 	checked := &checker{b: h.builder, origin: i.origin}
-	if !vaultSignPath.MatchString(v.path) || vaultOwnPath.MatchString(v.namespace+"/"+v.path) {
+	if !vaultSignPath.MatchString(v.path) || vaultOwnPath.MatchString(v.path) || vaultOwnPath.MatchString(v.namespace+"/") {
 		checked.fail("spec.vault.path", fmt.Sprintf("%q is not a signing path of Vault's PKI engine", shown(v.path)),
 			"write MOUNT/sign/ROLE, MOUNT/sign-verbatim or, for a CA, MOUNT/root/sign-intermediate")
 	}

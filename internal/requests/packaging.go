@@ -36,7 +36,7 @@ func (c *certificate) toRequest(i *issuer) *Request {
 		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
 	}
 	if !c.derived {
-		r.Placement.Serves = c.serves()
+		r.Placement.Serves = c.serves(profile)
 	}
 	if c.Annotated != nil {
 		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
@@ -93,8 +93,8 @@ func (c *certificate) pkcs12Alias(profile string) string {
 		c.fail(field, "means nothing without a PKCS#12 keystore", "add keystores.pkcs12 with create: true")
 	case profile == "Modern2026":
 		c.fail(field, "cannot be used with the profile Modern2026", "use Modern2023, the default")
-	case !plainASCII(alias) || len(alias) > maxCommonName:
-		c.fail(field, "must be at most 64 ASCII characters", "choose another alias")
+	case !plainASCII(alias) || len(alias) > maxCommonName || trustAlias.MatchString(alias):
+		c.fail(field, "must be at most 64 ASCII characters, and not ca or ca-N, which name the trusted CAs", "choose another alias")
 	}
 	return alias
 }

@@ -57,13 +57,19 @@ func (h *hierarchy) password(c *certificate, field string, literal *string, ref 
 	secret := manifests.Ref{Namespace: c.Ref.Namespace, Name: ref.Name}
 	o, data := h.secret(secret)
 	known := h.Known[c.secret()]
+	gaveBefore := before != "" && known.TLS != nil && slices.Contains(known.TLS.Request.PasswordSecrets, ref.Name)
 	switch given, present := data[ref.Key]; {
 	case o != nil && !present:
 		c.fail(field+".key", fmt.Sprintf("%s has no entry %q", o, ref.Key), suggest.Hint(ref.Key, sortedKeys(data)))
 		return ""
 	case o != nil:
 		before = h.checker(o).usablePassword(entryField(o, ref.Key), string(given))
-	case before != "" && known.TLS != nil && slices.Contains(known.TLS.Request.PasswordSecrets, ref.Name):
+	case h.makers[secret] != nil && !gaveBefore:
+		maker := h.makers[secret]
+		c.fail(field, fmt.Sprintf("Secret %s is made by %s (%s), so credmint can neither read its password nor generate one", secret, maker, maker.Position()),
+			"add the plain Secret to the input, as with -f <(kubectl get secret "+secret.Name+" -n "+secret.Namespace+" -o yaml); or name another Secret, for credmint to generate")
+		return ""
+	case gaveBefore:
 		// A forgotten -f must not replace the user's own Secret with a generated one.
 		c.warn(field, "Secret "+secret.String()+" is no longer in the input, so its last password is kept", "add its file with -f")
 	default:

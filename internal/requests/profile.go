@@ -33,6 +33,7 @@ func (c *checker) profile(spec cmapi.CertificateSpec, selfSigned bool) tls.Profi
 		DNSNames: spec.DNSNames, IPAddresses: spec.IPAddresses, URIs: spec.URIs, EmailAddresses: spec.EmailAddresses,
 		Duration: metav1.Duration{Duration: apiutil.DefaultCertDuration(spec.Duration)},
 		Key:      c.keyType(spec), NameConstraints: c.nameConstraints(spec),
+		CSROptions: tls.CSROptions{SignatureAlgorithm: string(spec.SignatureAlgorithm), OmitUsages: !*cmp.Or(spec.EncodeUsagesInRequest, new(true))},
 	}
 	if spec.Subject != nil {
 		p.Subject = tls.Subject(*spec.Subject)
@@ -155,11 +156,11 @@ func (c *checker) dnsName(field, name string) {
 		c.fail(field, fmt.Sprintf("%q is not a host name", shown(name)),
 			"use labels of at most 63 letters, digits and '-', with no scheme or port, * only as the whole first label, and punycode for other scripts")
 	case notAnAddress == nil:
-		c.warn(field, name+" is an IP address, which clients do not look for among host names", "move it to ipAddresses")
+		c.report(field, name+" is an IP address, which clients do not look for among host names", "move it to ipAddresses")
 	case strings.Contains(name, "_"):
-		c.warn(field, name+" holds an underscore, which Java and other strict clients refuse", "if it is a placeholder, replace it")
+		c.report(field, name+" holds an underscore, which Java and other strict clients refuse", "if it is a placeholder, replace it")
 	case strings.HasSuffix(name, "."):
-		c.warn(field, name+" ends in a dot, so most clients will not match it", "drop the dot")
+		c.report(field, name+" ends in a dot, so most clients will not match it", "drop the dot")
 	}
 }
 
@@ -182,7 +183,7 @@ func (c *checker) keyType(spec cmapi.CertificateSpec) tls.KeyType {
 			c.fail("spec.privateKey.size", fmt.Sprintf("%d is not a size for ECDSA", key.Size), "use 256, 384 or 521")
 		}
 	}
-	// As in cert-manager, it must suit the key, and the signer's key picks the certificate's hash.
+	// As in cert-manager, it signs the CSR, and the signer's key picks the certificate's hash.
 	if spec.SignatureAlgorithm != "" && !slices.Contains(signatures, string(spec.SignatureAlgorithm)) {
 		c.fail("spec.signatureAlgorithm", "does not suit an "+key.Algorithm+" key", "use one of: "+strings.Join(signatures, ", "))
 	}

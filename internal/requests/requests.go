@@ -52,9 +52,10 @@ type Request struct {
 	Origin    Origin
 	Placement state.Placement
 
-	// Grants are in the install's resource group, and InGroups in others, by name.
-	Grants   []ibmcloud.Grant
-	InGroups map[string][]ibmcloud.Grant
+	// Grants are in the install's resource group, and InGroups in others, by name. OnInstance are on the cluster's DNS instance.
+	Grants     []ibmcloud.Grant
+	InGroups   map[string][]ibmcloud.Grant
+	OnInstance []ibmcloud.Grant
 
 	TLS         *state.Request
 	SuppliedKey string
@@ -115,6 +116,8 @@ type Set struct {
 	Skipped  []Skip
 	Warnings manifests.Problems
 	Problems manifests.Problems
+	// Findings are the flaws of requests that are served as written. mint warns of them, and verify fails for them.
+	Findings manifests.Problems
 }
 
 // Sorted lists the requests by Secret.

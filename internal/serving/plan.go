@@ -44,7 +44,9 @@ func (c Certificate) isOutOfService(live *liveConfig) bool {
 // Plan is the fields to set. The zero value has none.
 type Plan struct {
 	Warnings, Problems manifests.Problems
-	steps              []step
+	// Lockout is set if the plan would shut its own user out of the cluster.
+	Lockout error
+	steps   []step
 }
 
 type step struct {
@@ -78,7 +80,10 @@ func (p *Plan) add(ctx context.Context, client *cluster.Client, c Certificate, m
 		p.Problems.Add(lacksObject(c))
 		return nil
 	}
-	wanted, displaced := live.With(c.Record)
+	wanted, displaced, err := live.with(ctx, client, c)
+	if err != nil {
+		return err
+	}
 	sets := openshift.IsToServe(c.Record) && !reflect.DeepEqual(wanted, live.Config)
 	if err := p.checkUsable(ctx, client, c, sets); err != nil {
 		return err
@@ -130,8 +135,9 @@ func (p *Plan) checkUsable(ctx context.Context, client *cluster.Client, c Certif
 		p.Warnings.Add(problem.In(c.Record, "the cluster does not say what its names are, so credmint did not check that the certificate covers them", ""))
 	}
 	if newRoot && c.Record.Placement.Serves == state.APIEndpoint {
-		p.Warnings.Add(problem.In(c.Record, "within minutes, a kubeconfig that does not trust its root, such as the installer's, cannot reach the API",
-			"add "+c.RootFile+" to the certificate-authority-data of each, credmint's own too"))
+		p.Lockout = errors.Join(p.Lockout, checkOwnAccess(client, c))
+		p.Warnings.Add(problem.In(c.Record, "within minutes, any other kubeconfig that does not trust its root cannot reach the API",
+			"add "+c.RootFile+" to the certificate-authority-data of each"))
 	}
 	return nil
 }
@@ -181,7 +187,10 @@ func (s step) apply(ctx context.Context, client *cluster.Client) error {
 		if live == nil {
 			return errors.Join(err, problem.Refuse(id.String()+" cannot be read", "run", advice.Apply()))
 		}
-		wanted, displaced := live.With(s.Record)
+		wanted, displaced, err := live.with(ctx, client, s.Certificate)
+		if err != nil {
+			return err
+		}
 		if slices.ContainsFunc(displaced, func(name string) bool { return !slices.Contains(s.displaced, name) }) {
 			return problem.Refuse(id.String()+" was given another certificate after credmint had checked it", "run", advice.Apply())
 		}

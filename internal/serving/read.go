@@ -3,15 +3,22 @@ package serving
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/url"
+	"reflect"
+	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/credmint/credmint/internal/inventory"
 	"github.com/credmint/credmint/internal/openshift"
 	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // liveConfig serves as a merge patch, which fails if the object has changed since it was read.
@@ -37,6 +44,44 @@ func readConfig(ctx context.Context, client *cluster.Client, id inventory.ID) (*
 		return nil, err
 	}
 	return cluster.As[liveConfig](object)
+}
+
+// with is [openshift.Config.With], and also counts the certificates that keep their place and lose a name.
+func (live *liveConfig) with(ctx context.Context, client *cluster.Client, c Certificate) (_ openshift.Config, displaced []string, _ error) {
+	wanted, displaced := live.With(c.Record)
+	if reflect.DeepEqual(wanted, live.Config) {
+		return wanted, nil, nil
+	}
+	ownNames := map[string][]string{}
+	for _, name := range live.Unnamed() {
+		text, err := readField(ctx, client, inventory.SecretID(manifests.Ref{Namespace: c.endpoint().Namespace, Name: name}), "data", tls.CertificateEntry)
+		if err != nil {
+			return wanted, nil, err
+		}
+		// A Secret that is missing or damaged serves nothing.
+		data, _ := base64.StdEncoding.DecodeString(text)
+		if chain, err := tls.ParseCertificates(data); err == nil {
+			ownNames[name] = append(chain[0].DNSNames, chain[0].Subject.CommonName)
+		}
+	}
+	displaced = append(displaced, live.Shadowed(c.Record, ownNames)...)
+	slices.Sort(displaced)
+	return wanted, slices.Compact(displaced), nil
+}
+
+// DNSInstance is the one that holds the cluster's zone. It is zero if the cluster names none, or this user may not read that.
+func DNSInstance(ctx context.Context, client *cluster.Client) (ibmcloud.Instance, error) {
+	object, err := get(ctx, client, openshift.ClusterConfig("Infrastructure"))
+	if apierrors.IsForbidden(err) {
+		return ibmcloud.Instance{}, nil
+	} else if object == nil {
+		return ibmcloud.Instance{}, err
+	}
+	infrastructure, err := cluster.As[openshift.Infrastructure](object)
+	if err != nil {
+		return ibmcloud.Instance{}, err
+	}
+	return infrastructure.DNSInstance()
 }
 
 // readField returns "" for a field or an object that is missing.

@@ -17,6 +17,7 @@ import (
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -26,42 +27,69 @@ const bundleEntry = "ca-bundle.crt"
 type bundle struct {
 	// name is that of the admin's ConfigMap in openshift-config, or "" if the Proxy names none.
 	name string
-	// exists is false if that ConfigMap is missing or empty.
-	exists       bool
+	// own is that ConfigMap's CAs, and exists is false if it is missing or empty.
+	own    tls.Certificates
+	exists bool
+	// rejected is why OpenShift takes none of them, or nil.
+	rejected error
+	// certificates is what the cluster trusts.
 	certificates tls.Certificates
 }
 
-func readBundle(ctx context.Context, client *cluster.Client) (b bundle, err error) {
-	if b.name, err = readField(ctx, client, openshift.ClusterConfig("Proxy"), "spec", "trustedCA", "name"); err != nil {
-		return b, err
+func readBundle(ctx context.Context, client *cluster.Client) (bundle, error) {
+	name, err := readField(ctx, client, openshift.ClusterConfig("Proxy"), "spec", "trustedCA", "name")
+	if err != nil {
+		return bundle{}, err
 	}
 	var own string
-	if b.name != "" {
-		if own, err = readField(ctx, client, configMap("openshift-config", b.name), "data", bundleEntry); err != nil {
-			return b, err
+	if name != "" {
+		if own, err = readField(ctx, client, configMap("openshift-config", name), "data", bundleEntry); err != nil {
+			return bundle{}, err
 		}
 	}
-	b.exists = own != ""
-	// OpenShift merges the admin's with the public CAs here.
 	merged, err := readField(ctx, client, configMap("openshift-config-managed", "trusted-ca-bundle"), "data", bundleEntry)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return b, err
+		return bundle{}, err
 	}
-	for block, rest := pem.Decode([]byte(own + "\n" + merged)); block != nil; block, rest = pem.Decode(rest) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil { // Its readers pass over the others too.
-			b.certificates = append(b.certificates, certificate)
+	return newBundle(name, own, merged), nil
+}
+
+// newBundle goes by merged, in which OpenShift joins the admin's CAs with the public ones, since that is what the components read.
+// Without it, the admin's ConfigMap counts if OpenShift would take it: one block that is no certificate makes it reject them all.
+func newBundle(name, own, merged string) bundle {
+	b := bundle{name: name, exists: own != ""}
+	b.own, b.rejected = readBlocks(own)
+	if merged != "" {
+		b.certificates, _ = readBlocks(merged) // Its readers pass over a block that they cannot parse.
+	} else if b.rejected == nil {
+		b.certificates = b.own
+	}
+	return b
+}
+
+// readBlocks returns the certificates in PEM text, and an error for the first block that is none.
+func readBlocks(text string) (certificates tls.Certificates, first error) {
+	block, rest := pem.Decode([]byte(text))
+	for n := 1; block != nil; n++ {
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		switch {
+		case err == nil && block.Type == "CERTIFICATE":
+			certificates = append(certificates, certificate)
+		case first == nil:
+			first = fmt.Errorf("PEM block %d is not a certificate that Go can read", n)
 		}
+		block, rest = pem.Decode(rest)
 	}
-	return b, nil
+	return certificates, first
 }
 
 func configMap(namespace, name string) inventory.ID {
 	return inventory.ID{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: name}
 }
 
-// trustsUntil is zero if the bundle lacks the root. It may have an earlier certificate for the root's key, or the root's own issuer.
-func (b bundle) trustsUntil(root *x509.Certificate) (until time.Time) {
-	for _, c := range b.certificates {
+// trustsUntil is zero if the CAs lack the root. They may have an earlier certificate for the root's key, or the root's own issuer.
+func trustsUntil(cas tls.Certificates, root *x509.Certificate) (until time.Time) {
+	for _, c := range cas {
 		signed := bytes.Equal(c.RawSubject, root.RawIssuer) && root.CheckSignatureFrom(c) == nil
 		if (signed || tls.Identity(c) == tls.Identity(root)) && c.NotAfter.After(until) {
 			until = c.NotAfter
@@ -77,7 +105,7 @@ func (b bundle) lacks(c Certificate) manifests.Problems {
 	case c.Root == nil:
 		return manifests.Problems{problem.In(c.Record, "its root is new, so the cluster's trusted CA bundle cannot hold it yet",
 			"run this without --kubeconfig, add the root to that bundle, and then run", advice.Apply())}
-	case !b.trustsUntil(c.Root).After(time.Now()):
+	case !trustsUntil(b.certificates, c.Root).After(time.Now()):
 		root := fmt.Sprintf("%q", c.Root.Subject)
 		if slices.ContainsFunc(b.certificates, func(held *x509.Certificate) bool { return bytes.Equal(held.RawSubject, c.Root.RawSubject) }) {
 			root += " (it has an earlier one of that name)"
@@ -92,14 +120,32 @@ func (b bundle) lags(c Certificate) manifests.Problems {
 	if c.Root == nil {
 		return nil
 	}
-	if until := b.trustsUntil(c.Root); until.After(time.Now()) && until.Before(c.Root.NotAfter) {
+	if until := trustsUntil(b.certificates, c.Root); until.After(time.Now()) && until.Before(c.Root.NotAfter) {
 		return manifests.Problems{b.problem(c,
 			fmt.Sprintf("the cluster's trusted CA bundle trusts the root %q only until %s", c.Root.Subject, until.Format(time.DateOnly)))}
 	}
 	return nil
 }
 
+// checkAccepted returns a problem if OpenShift has stopped following the admin's ConfigMap.
+func (b bundle) checkAccepted() manifests.Problems {
+	if b.rejected == nil {
+		return nil
+	}
+	return manifests.Problems{problem.WithAdvice(manifests.Problem{
+		Object: configMap("openshift-config", b.name).String(), Field: bundleEntry, Message: b.rejected.Error() + ", so OpenShift rejects the whole bundle",
+	}, "remove that block:", advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))}
+}
+
 func (b bundle) problem(c Certificate, message string) manifests.Problem {
+	if b.rejected == nil && !trustsUntil(b.own, c.Root).Before(c.Root.NotAfter) {
+		return problem.In(c.Record, message, "ConfigMap "+b.name+" has the root, and OpenShift has yet to merge it; try again in a minute, and then see",
+			advice.Kubectl("get", "clusteroperator", "network"))
+	}
+	if b.rejected != nil {
+		return problem.In(c.Record, message, "OpenShift rejects the whole of "+b.name+", as "+b.rejected.Error()+"; remove that block, and add "+c.RootFile+" if it is not there:",
+			advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))
+	}
 	if b.exists {
 		return problem.In(c.Record, message, "add "+c.RootFile+" to "+bundleEntry+", and keep what is there:",
 			advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))
@@ -109,7 +155,17 @@ func (b bundle) problem(c Certificate, message string) manifests.Problem {
 		advice.Kubectl("patch", "proxy.config.openshift.io", "cluster", "--type=merge", "-p", `{"spec":{"trustedCA":{"name":"custom-ca"}}}`))
 }
 
-// CheckTrust refuses unless the cluster trusts the root of each certificate.
+// checkOwnAccess refuses a certificate for the API that the run's own kubeconfig would not accept.
+func checkOwnAccess(client *cluster.Client, c Certificate) error {
+	if c.Record.Placement.Serves != state.APIEndpoint || c.Root == nil || cluster.WouldTrust(client, c.Root) {
+		return nil
+	}
+	return problem.Refuse(
+		fmt.Sprintf("%s: this kubeconfig does not trust the root %q, so it could no longer reach the API", c.Record.Secret, c.Root.Subject),
+		"append "+c.RootFile+" to the CAs in its certificate-authority-data, and in that of every other kubeconfig")
+}
+
+// CheckTrust refuses unless the cluster and the run's kubeconfig trust the root of each certificate.
 func CheckTrust(ctx context.Context, client *cluster.Client, certificates []Certificate) error {
 	if len(certificates) == 0 {
 		return nil
@@ -123,8 +179,14 @@ func CheckTrust(ctx context.Context, client *cluster.Client, certificates []Cert
 		if err != nil {
 			return err
 		}
-		if lacking := b.lacks(c); len(lacking) > 0 && !c.isOutOfService(live) {
+		if c.isOutOfService(live) {
+			continue
+		}
+		if lacking := b.lacks(c); len(lacking) > 0 {
 			return problem.Refuse(lacking[0].String(), lacking[0].Advice.Text, lacking[0].Advice.Commands...)
+		}
+		if err := checkOwnAccess(client, c); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -52,7 +52,7 @@ func verify(ctx context.Context, client *cluster.Client, c Certificate) (finding
 		return findings, err
 	}
 	hosts, err := readHosts(ctx, client, c.Record.Placement.Serves)
-	return slices.Concat(findings, b.lacks(c), b.lags(c), checkNames(c, hosts)), err
+	return slices.Concat(findings, b.checkAccepted(), b.lacks(c), b.lags(c), checkNames(c, hosts)), err
 }
 
 func followReferences(ctx context.Context, client *cluster.Client, endpoint openshift.Endpoint) (findings manifests.Problems, _ error) {

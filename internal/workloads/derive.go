@@ -43,6 +43,7 @@ type deriver struct {
 func newDeriver(in input) *deriver {
 	d := &deriver{
 		input:        in,
+		Derived:      Derived{Makers: map[manifests.Ref]*manifests.Object{}},
 		supplied:     map[manifests.Ref]bool{},
 		certificates: map[manifests.Ref]Origin{},
 		annotated:    map[manifests.Ref]int{},

@@ -9,8 +9,15 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credmint/credmint/pkg/manifests"
+)
+
+var (
+	ingressKind     = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	gatewayKind     = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
+	listenerSetKind = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "ListenerSet"}
 )
 
 // tlsBlock is some hosts of an Ingress or a Gateway, and the Secret that serves them.
@@ -69,10 +76,24 @@ func issuerOfIngress(o *manifests.Object) (ref cmmeta.IssuerReference, annotatio
 	return ref, annotation
 }
 
+// issuerNamer is the object whose annotations name the issuer for o. A ListenerSet that names none takes that of its Gateway.
+func (in input) issuerNamer(o *manifests.Object) *manifests.Object {
+	if own, _ := issuerOfIngress(o); own.Name != "" || kindOf(o) != listenerSetKind {
+		return o
+	}
+	parent := manifests.Ref{Namespace: cmp.Or(o.Text("spec.parentRef.namespace"), o.Namespace), Name: o.Text("spec.parentRef.name")}
+	return cmp.Or(in.find(gatewayKind, parent), o)
+}
+
+// sameIssuer takes a group that is left out to be cert-manager's.
+func sameIssuer(a, b cmmeta.IssuerReference) bool {
+	return a.Name == b.Name && a.Kind == b.Kind && cmp.Or(a.Group, certManagerGroup) == cmp.Or(b.Group, certManagerGroup)
+}
+
 // askingByAnnotation is the handler of a kind that cert-manager's ingress-shim serves.
 func askingByAnnotation(blocksOf func(*manifests.Object) []tlsBlock) handler {
-	served := func(o *manifests.Object) []tlsBlock {
-		if issuer, _ := issuerOfIngress(o); issuer.Name == "" {
+	served := func(in input, o *manifests.Object) []tlsBlock {
+		if issuer, _ := issuerOfIngress(in.issuerNamer(o)); issuer.Name == "" {
 			return nil
 		}
 		return slices.DeleteFunc(blocksOf(o), func(b tlsBlock) bool { return b.whyUnfit() != "" })
@@ -80,14 +101,14 @@ func askingByAnnotation(blocksOf func(*manifests.Object) []tlsBlock) handler {
 	return handler{
 		byCertManager: true,
 		derive:        func(d *deriver, o *manifests.Object) { d.deriveBlocks(o, blocksOf(o)) },
-		makes: func(_ input, o *manifests.Object) (refs []manifests.Ref) {
-			for _, block := range served(o) {
+		makes: func(in input, o *manifests.Object) (refs []manifests.Ref) {
+			for _, block := range served(in, o) {
 				refs = append(refs, beside(o, block.secret.value))
 			}
 			return refs
 		},
 		check: func(c *checker, o *manifests.Object) {
-			for _, block := range served(o) {
+			for _, block := range served(c.input, o) {
 				c.needSecret(Origin{o, block.secret.field}, beside(o, block.secret.value))
 			}
 		},
@@ -105,36 +126,58 @@ func (b tlsBlock) whyUnfit() string {
 }
 
 func (d *deriver) deriveBlocks(o *manifests.Object, blocks []tlsBlock) {
-	switch issuer, _ := issuerOfIngress(o); {
+	namer := d.issuerNamer(o)
+	switch issuer, _ := issuerOfIngress(namer); {
 	case issuer.Name == "" && o.Annotations["kubernetes.io/tls-acme"] == "true":
 		d.skip(o, "it asks for cert-manager's default issuer; to have credmint sign, name one with "+cmapi.IngressIssuerNameAnnotationKey)
 	case issuer.Name == "":
-	case o.Annotations[cmapi.IngressIssuerNameAnnotationKey] != "" && o.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "":
+	case namer.Annotations[cmapi.IngressIssuerNameAnnotationKey] != "" && namer.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "":
 		d.skip(o, "it names both an issuer and a cluster-issuer, which cert-manager refuses too; keep one")
+	case len(blocks) == 0 && namer != o: // It has only plain listeners.
 	case len(blocks) == 0:
 		d.skip(o, "it names an issuer, and no Secret for TLS")
 	default:
+		refusals := whyShimRefuses(o, namer, blocks)
 		for _, block := range blocks {
-			d.deriveBlock(o, block)
+			d.deriveBlock(o, namer, block, refusals)
 		}
 	}
 }
 
+// whyShimRefuses lists what makes cert-manager pass over a whole object. namer is the object that names its issuer.
+func whyShimRefuses(o, namer *manifests.Object, blocks []tlsBlock) (refusals manifests.Problems) {
+	const consequence = ", so cert-manager issues no certificate for it"
+	for _, annotation := range []string{cmapi.IssuerKindAnnotationKey, cmapi.IssuerGroupAnnotationKey} {
+		if _, present := namer.Annotations[annotation]; present && namer.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "" {
+			refusals.Add(namer.Problem(annotationField(annotation), "stands beside "+cmapi.IngressClusterIssuerNameAnnotationKey+consequence, "remove this annotation"))
+		}
+	}
+	named := map[string]bool{}
+	for _, block := range blocks {
+		if named[block.secret.value] && block.secret.value != "" && kindOf(o) == ingressKind {
+			return append(refusals, o.Problem(block.secret.field, "names the same Secret as an earlier item"+consequence, "list all of that Secret's hosts in one item"))
+		}
+		named[block.secret.value] = true
+	}
+	return refusals
+}
+
 // deriveBlock gives a Secret that several blocks name the hosts of them all.
-func (d *deriver) deriveBlock(o *manifests.Object, block tlsBlock) {
+func (d *deriver) deriveBlock(o, namer *manifests.Object, block tlsBlock, refusals manifests.Problems) {
 	if reason := block.whyUnfit(); reason != "" {
 		d.skip(o, block.secret.field+" "+reason+", so it gets no certificate")
 		return
 	}
 	ref := beside(o, block.secret.value)
 	if _, known := d.annotated[ref]; !known {
-		d.annotated[ref], d.Certificates = len(d.Certificates), append(d.Certificates, annotatedCertificate(Origin{o, block.secret.field}, ref))
+		d.annotated[ref], d.Certificates = len(d.Certificates), append(d.Certificates, annotatedCertificate(Origin{o, block.secret.field}, namer, ref))
 	}
 	c := &d.Certificates[d.annotated[ref]]
-	if issuer, _ := issuerOfIngress(o); issuer != c.Spec.IssuerRef {
+	if issuer, _ := issuerOfIngress(namer); !sameIssuer(issuer, c.Spec.IssuerRef) {
 		d.skip(o, fmt.Sprintf("its Secret %s is asked of another issuer by %s (%s)", ref, c.Origin.Object, c.Origin.Object.Position()))
 		return
 	}
+	c.ShimRefusals.Add(refusals...)
 	for _, host := range block.hosts {
 		c.addHost(Origin{o, host.field}, host.value)
 	}

@@ -14,11 +14,12 @@ import (
 )
 
 // annotatedCertificate has all that an object's annotations say of its certificates. cert-manager does not export its own reading of them.
-func annotatedCertificate(at Origin, ref manifests.Ref) Certificate {
+// namer is the object that names the issuer.
+func annotatedCertificate(at Origin, namer *manifests.Object, ref manifests.Ref) Certificate {
 	o := at.Object
-	issuer, annotation := issuerOfIngress(o)
-	c := Certificate{Origin: at, Ref: ref, ByAnnotation: true, Fields: signerFields(Origin{o, annotationField(annotation)}), Spec: cmapi.CertificateSpec{
-		SecretName: ref.Name, IssuerRef: issuer, Usages: cmapi.DefaultKeyUsages(), Subject: &cmapi.X509Subject{}, PrivateKey: &cmapi.CertificatePrivateKey{},
+	issuer, annotation := issuerOfIngress(namer)
+	c := Certificate{Origin: at, Ref: ref, ByAnnotation: true, Fields: signerFields(Origin{namer, annotationField(annotation)}), Spec: cmapi.CertificateSpec{
+		SecretName: ref.Name, IssuerRef: issuer, Subject: &cmapi.X509Subject{}, PrivateKey: &cmapi.CertificatePrivateKey{},
 	}}
 	for _, s := range settingsOf(&c.Spec) {
 		value, present := o.Annotations[s.annotation]

@@ -44,6 +44,20 @@ func secretNamedBy(fields ...string) func(input, *manifests.Object) []manifests.
 	}
 }
 
+// standingForSecret is the handler of a kind whose controller fills a Secret with values that the input does not show.
+func standingForSecret(fields ...string) handler {
+	makes := secretNamedBy(fields...)
+	return handler{makes: makes, derive: func(d *deriver, o *manifests.Object) {
+		// credmint's own SealedSecrets may be committed beside the input.
+		if manifests.MarkOf(o.Annotations).Install != "" {
+			return
+		}
+		for _, secret := range makes(d.input, o) {
+			d.Makers[secret] = o
+		}
+	}}
+}
+
 var servingCertificate = secretNamedBy(
 	"metadata.annotations[service.beta.openshift.io/serving-cert-secret-name]",
 	"metadata.annotations[service.alpha.openshift.io/serving-cert-secret-name]")

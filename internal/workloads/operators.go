@@ -51,16 +51,17 @@ var handlers = map[schema.GroupKind]handler{
 	{Kind: "Service"}:  {makes: servingCertificate},
 
 	certificateKind: {makes: secretNamedBy("spec.secretName"), byCertManager: true},
-	{Group: certManagerGroup, Kind: "CertificateRequest"}:     {derive: skipCertificateRequest},
-	{Group: "networking.k8s.io", Kind: "Ingress"}:             askingByAnnotation(ingressBlocks),
-	{Group: "gateway.networking.k8s.io", Kind: "Gateway"}:     askingByAnnotation(listenerBlocks),
-	{Group: "gateway.networking.k8s.io", Kind: "ListenerSet"}: askingByAnnotation(listenerBlocks),
-	{Group: "route.openshift.io", Kind: "Route"}:              {derive: skipRoute},
-	{Group: "trust.cert-manager.io", Kind: "Bundle"}:          {makes: bundleTarget, byCertManager: true},
-	{Group: "trust-manager.io", Kind: "ClusterBundle"}:        {derive: skipClusterBundle},
+	{Group: certManagerGroup, Kind: "CertificateRequest"}: {derive: skipCertificateRequest},
+	ingressKind:     askingByAnnotation(ingressBlocks),
+	gatewayKind:     askingByAnnotation(listenerBlocks),
+	listenerSetKind: askingByAnnotation(listenerBlocks),
+	{Group: "route.openshift.io", Kind: "Route"}:       {derive: skipRoute},
+	{Group: "trust.cert-manager.io", Kind: "Bundle"}:   {makes: bundleTarget, byCertManager: true},
+	{Group: "trust-manager.io", Kind: "ClusterBundle"}: {derive: skipClusterBundle},
 
-	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              {makes: secretNamedBy("spec.target.name", "metadata.name")},
-	{Group: "bitnami.com", Kind: "SealedSecret"}:                        {makes: secretNamedBy("metadata.name")},
+	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              standingForSecret("spec.target.name", "metadata.name"),
+	{Group: "bitnami.com", Kind: "SealedSecret"}:                        standingForSecret("metadata.name"),
+	{Group: "secrets.hashicorp.com", Kind: "VaultStaticSecret"}:         standingForSecret("spec.destination.name"),
 	{Group: "cloudcredential.openshift.io", Kind: "CredentialsRequest"}: {makes: cloudCredentials},
 }
 

@@ -25,6 +25,8 @@ type Certificate struct {
 	// ByAnnotation means that it asks cert-manager, so credmint steps in only where it holds the issuer's key. Flaws count only then.
 	ByAnnotation bool
 	Flaws        manifests.Problems
+	// ShimRefusals is why cert-manager would not serve the objects that ask for it, although credmint would.
+	ShimRefusals manifests.Problems
 	// NoObject means that no Certificate in the cluster will ever stand for it.
 	NoObject bool
 	// Annotated is the object whose credmint.io/extra-trust applies, or nil.
@@ -71,8 +73,10 @@ type Derived struct {
 	Certificates []Certificate
 	Issuers      []Issuer
 	Skipped      []Skip
-	Warnings     manifests.Problems
-	Problems     manifests.Problems
+	// Makers holds the objects that stand for a Secret whose values are kept elsewhere, by that Secret.
+	Makers   map[manifests.Ref]*manifests.Object
+	Warnings manifests.Problems
+	Problems manifests.Problems
 }
 
 // Secret is what consumers can rely on in a Secret that credmint writes or the input holds.

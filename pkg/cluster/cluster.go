@@ -44,6 +44,7 @@ func idOf(object *unstructured.Unstructured) ID {
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	dynamic dynamic.Interface
+	config  *rest.Config
 	// Server is the API server's address.
 	Server string
 }
@@ -73,7 +74,7 @@ func ForConfig(config *rest.Config) (*Client, error) {
 		config.WarningHandler = rest.NoWarnings{}
 	}
 	client, err := dynamic.NewForConfig(config)
-	return &Client{dynamic: client, Server: config.Host}, err
+	return &Client{dynamic: client, config: config, Server: config.Host}, err
 }
 
 func load(kubeconfig, contextName string) (*rest.Config, error) {

@@ -54,9 +54,21 @@ func parseEndpoint(text string) (*url.URL, error) {
 		return nil, errors.New("an IBM Cloud endpoint must be a URL like https://private.iam.cloud.ibm.com, with no login or query")
 	}
 	endpoint.Host = strings.ToLower(endpoint.Host)
-	address, _ := netip.ParseAddr(endpoint.Hostname())
-	if local := address.IsLoopback() || endpoint.Hostname() == "localhost"; endpoint.Scheme != "https" && (endpoint.Scheme != "http" || !local) {
+	if endpoint.Scheme != "https" && (endpoint.Scheme != "http" || !isLoopback(endpoint.Hostname())) {
 		return nil, fmt.Errorf("the endpoint %s would carry the API key unencrypted; use https", endpoint)
 	}
 	return endpoint, nil
+}
+
+func isLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || host == "localhost"
+}
+
+var ownHost = regexp.MustCompile(`^([a-z0-9-]+\.)*(iam|resource-controller)(\.test)?\.cloud\.ibm\.com$`)
+
+// IsOwnEndpoint reports whether what is sent to a URL goes to IBM's IAM or resource controller, or stays on this machine.
+func IsOwnEndpoint(text string) bool {
+	endpoint, err := parseEndpoint(text)
+	return err == nil && (ownHost.MatchString(endpoint.Hostname()) || isLoopback(endpoint.Hostname()))
 }

@@ -79,6 +79,20 @@ func (t Target) Group() string {
 	return ""
 }
 
+// Service is the name of the one service that the target is limited to, or "".
+func (t Target) Service() string { return t.value("serviceName") }
+
+// Instance is the GUID of the instance that the target is limited to, or "". A pattern is no such limit.
+func (t Target) Instance() string {
+	if instance := t.value(instanceAttribute); !strings.ContainsAny(instance, "*?") {
+		return instance
+	}
+	return ""
+}
+
+// AccountWide reports whether the target is limited neither to a resource group nor to an instance.
+func (t Target) AccountWide() bool { return t.Group() == "" && t.Instance() == "" }
+
 // In limits the target to a resource group, unless it already names one or group is "".
 func (t Target) In(group string) Target {
 	if group == "" || t.value(t.groupAttribute()) != "" {

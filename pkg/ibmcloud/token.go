@@ -59,6 +59,12 @@ func (c *Client) CheckKey(ctx context.Context, key, iamID string, fresh bool) er
 	return err
 }
 
+// KeyOwner returns the IAM ID that a key signs in as. The error is ErrKeyRefused for a key that gets no token.
+func (c *Client) KeyOwner(ctx context.Context, key string) (string, error) {
+	token, err := c.exchange(ctx, "trying the API key", key, glance)
+	return claimsOf(token).IAMID, err
+}
+
 type claims struct {
 	IAMID   string `json:"iam_id"`
 	Account struct {

@@ -104,6 +104,10 @@ func RealPath(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
+	// What does not exist yet will be made within its parent, which may be a link.
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(RealPath(parent), filepath.Base(path))
+	}
 	return path
 }
 

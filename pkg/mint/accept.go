@@ -20,7 +20,7 @@ func AcceptReplies(ctx context.Context, o Options, files ...string) (*Report, er
 	if len(files) == 0 {
 		problems.Add(problem.New("accept needs the files that the signer has sent", "name the certificate, and the CAs above it if they are apart"))
 	}
-	return command{line: commandLine{"accept"}, access: state.Write, problems: slices.Concat(o.checkDelivery(), problems)}.run(o, func(r *run) error {
+	return command{line: commandLine{"accept"}, access: state.Write, guards: ofWriters, problems: slices.Concat(o.checkDelivery(), problems)}.run(o, func(r *run) error {
 		if err := cmp.Or(r.checkRecipients(), checkNotOutdated(r.saved)); err != nil {
 			return err
 		}

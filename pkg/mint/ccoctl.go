@@ -21,7 +21,10 @@ func ccoctlCommand(name string, o Options, problems manifests.Problems) command 
 	if o.Name == "" {
 		problems.Add(problem.New("service IDs are named after the install, and it has no name", "pass --name NAME"))
 	}
-	return command{line: commandLine{"ibmcloud", name}, access: state.Write, stateOptional: true, ignoreOtherInstall: true, problems: problems}
+	return command{
+		line: commandLine{"ibmcloud", name}, access: state.Write, guards: ofWriters, problems: problems,
+		stateOptional: true, ignoreOtherInstall: true, likeCcoctl: true,
+	}
 }
 
 // readCloudRequests reads the CredentialsRequests alone, and wants at least one.

@@ -16,7 +16,8 @@ import (
 
 // Destroy deletes this install's service IDs, found by their descriptions, and then its files and state.
 func Destroy(ctx context.Context, o Options) (*Report, error) {
-	return command{line: commandLine{"destroy"}, access: state.Demolish, stateOptional: true}.run(o, func(r *run) error {
+	c := command{line: commandLine{"destroy"}, access: state.Demolish, guards: []guard{notARehearsal, namesItsFolder}, stateOptional: true}
+	return c.run(o, func(r *run) error {
 		hasState := r.store.Existed()
 		if !hasState && r.Name == "" {
 			return problem.Usage("there is no state in "+r.StateDir,

@@ -3,7 +3,7 @@ package mint
 import (
 	"context"
 	"fmt"
-	"path/filepath"
+	"slices"
 
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/inventory"
@@ -46,19 +46,25 @@ func (r *run) planFiles(ctx context.Context, contents *output.Contents, preview 
 		return sealing, output.Plan{}, err
 	}
 	files, err := output.NewPlan(contents, preview, scope)
-	if r.warnings.Add(files.Warnings...); len(files.Credentials) > 0 {
-		r.noteFolder(contents)
+	r.warnings.Add(files.Warnings...)
+	if err == nil && len(files.Credentials) > 0 {
+		err = r.noteFolder(contents).Err()
 	}
 	return sealing, files, err
 }
 
-// noteFolder remembers where the run writes Secrets. A folder that is new to the install usually means a forgotten --output-dir.
-func (r *run) noteFolder(contents *output.Contents) {
-	folder := manifests.RealPath(r.OutputDir)
-	r.entry.Output, _ = filepath.Rel(manifests.RealPath(r.StateDir), folder) // Both are absolute.
-	if r.store.Existed() && r.saved.HasSecrets() && r.entry.Output != ".." && !r.saved.History.HasWrittenTo(r.entry.Output) && !contents.ShowsInstall() {
-		r.newFolder = new(problem.New(fmt.Sprintf("Secrets go to %s, which has never been this install's output folder", folder),
-			"if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
-		r.warnings.Add(*r.newFolder)
+// noteFolder remembers where the run writes Secrets. One that is new to the install may be mistyped or, if the run names none, forgotten.
+func (r *run) noteFolder(contents *output.Contents) manifests.Problems {
+	r.entry.Output = r.outputFromState()
+	isKnown := r.entry.Output == ".." || slices.Contains(r.saved.History.OutputFolders(), r.entry.Output)
+	if !r.store.Existed() || !r.saved.HasSecrets() || isKnown || contents.ShowsInstall() {
+		return nil
 	}
+	message := fmt.Sprintf("Secrets go to %s, which has never been this install's output folder", manifests.RealPath(r.OutputDir))
+	if r.defaults.outputDir {
+		return problem.Usage(message, forgottenFolderHint)
+	}
+	r.newFolder = new(problem.New(message, "if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
+	r.warnings.Add(*r.newFolder)
+	return nil
 }

@@ -24,6 +24,7 @@ import (
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 	c := command{
 		line: commandLine{"mint"}.with("--adopt", in.Adopt), access: state.Write, stateOptional: true, problems: slices.Concat(o.checkDelivery(), in.check(o)),
+		guards: ofWriters, likeCcoctl: in.CloudOnly,
 	}
 	return c.run(o, func(r *run) error {
 		if err := errors.Join(minting{r}.checkStateFolder(), r.checkRecipients()); err != nil {
@@ -36,6 +37,7 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 		if err := r.finishUpdate(ctx, p); err != nil {
 			return err
 		}
+		r.nextSteps().adviseOfDNS()
 		r.nextSteps().adviseOfUnrequested()
 		return nil
 	})
@@ -79,12 +81,10 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	intent := r.certificateIntent()
 	intent.Origins, intent.Saved = requested.Origins, r.saved.Records
 	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
-	var groups input.GroupCheck
-	if len(requested.Keys) > 0 {
-		groups = reading.CheckGroups(r.OutputDir, inv.Install.Settings)
-	}
-	r.warnings.Add(slices.Concat(requested.Warnings, placed.Warnings, certificates.Warnings, groups.Warnings)...)
-	if err := slices.Concat(reading.Problems, requestProblems, placementProblems, certificateProblems, groups.Problems).Err(); err != nil {
+	r.warnings.Add(slices.Concat(reading.Findings, requested.Warnings, placed.Warnings, certificates.Warnings)...)
+	settingProblems := slices.Concat(
+		r.checkKeySettings(reading, inv, requested.Keys, in), r.checkInstallerReads(reading, inv, in), r.checkNotIgnored(r.saved.Records, inv.Records))
+	if err := slices.Concat(reading.Problems, requestProblems, placementProblems, certificateProblems, settingProblems).Err(); err != nil {
 		return plan{}, err
 	}
 	contents, err := r.readOutput(ctx, output.ByContent, inv, in.Adopt)
@@ -93,7 +93,7 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 	}
 	keys, inv, err := iam.NewPlan(ctx, r.iam, inv, iam.Intent{
 		Secrets: requested.Keys, Create: true, Grant: true, Adopt: in.Adopt, Offline: r.DryRun, Now: r.now, Origins: requested.Origins,
-		GroupHint: groups.Hint, GroupIsNew: groups.IsNew,
+		MissingGroupHint: reading.NewGroupHint(),
 	})
 	r.adminAccess = keys.AdminAccess
 	if r.warnings.Add(keys.Warnings...); err != nil {
@@ -107,6 +107,39 @@ func (r minting) plan(ctx context.Context, in Input) (plan, error) {
 		savedOnly: slices.Concat(requested.Changes, placed.Changes), certificates: certificates, keys: keys,
 	}
 	return u.planChecked(ctx, contents)
+}
+
+// checkKeySettings refuses to grant more than was asked for, or less than the cluster needs. keys names the credentials that need an API key.
+func (r minting) checkKeySettings(reading *input.Reading, planned *inventory.Inventory, keys []manifests.Ref, in Input) manifests.Problems {
+	if len(planned.Records.Where(isRequestedKey)) == 0 {
+		return nil
+	}
+	settings := planned.Install.Settings
+	warnings, problems := reading.CheckForKeys(settings)
+	const wide = "these grants are account-wide: they reach every resource group"
+	switch {
+	case !iam.GrantsAccountWide(planned, keys):
+	case !settings.AccountWide:
+		problems.Add(problem.New("no resource group is named, so "+wide, reading.GroupHint()+"; or, to grant on the whole account, pass --account-wide"))
+	case in.CloudOnly:
+		warnings.Add(problem.New(wide, reading.GroupHint()))
+	}
+	r.warnings.Add(warnings...)
+	return problems
+}
+
+func isRequestedKey(record *state.Record) bool { return record.Kind.IsCloudKey() && !record.Orphaned }
+
+// checkInstallerReads applies unless the Secrets have another way to the cluster.
+func (r minting) checkInstallerReads(reading *input.Reading, planned *inventory.Inventory, in Input) manifests.Problems {
+	isSealed := r.sealer != nil || planned.Install.Sealing != ""
+	// An install that is in a cluster may go on in the folder where its install-config is kept.
+	isInstalled := len(r.saved.History.Clusters()) > 0 && slices.Contains(r.saved.History.OutputFolders(), r.outputFromState())
+	if r.Stream != nil || r.Cluster != nil || isSealed || isInstalled && !input.IsInstallerFolder(r.OutputDir) {
+		return nil
+	}
+	firstKeys := !r.store.Existed() && !in.Adopt && len(planned.Records.Where(isRequestedKey)) > 0
+	return reading.CheckInstallerReads(r.OutputDir, firstKeys)
 }
 
 // noteSources remembers where the requests came from, and warns of a source that is missing.
@@ -133,9 +166,6 @@ func (r minting) place(
 		if in.Live, err = r.clusters().namespaces(ctx); err != nil {
 			return placement.Plan{}, nil, nil, err
 		}
-	}
-	if r.Stream == nil {
-		r.warnings.Add(input.WarnOfInstallConfig(r.OutputDir)...)
 	}
 	placed, inv, problems := placement.ForInput(inv, in)
 	return placed, inv, problems, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/prune"
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/internal/words"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -81,6 +82,8 @@ func (r nextSteps) adviseAfterUpdate() {
 	case r.latest.Install.Sealing != "":
 		r.adviseOfSealed(folder)
 	case r.Cluster != nil || r.Stream != nil:
+	case r.hasSandboxKeys() && r.inInstaller:
+		r.advise("The keys in "+folder+" work only in the sandbox, so do not create the cluster yet. Before the real mint, remove them:", advice.Destroy("--sandbox"))
 	case r.first && r.hasSandboxKeys():
 		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
 	case r.changedSecrets() && r.inInstaller:
@@ -159,6 +162,16 @@ func (r nextSteps) adviseOfUnfinishedRotations() {
 		if next := nextStep(record); next != nil && r.applied {
 			r.advise("Once the workloads have picked the Secrets up, continue:", *next)
 		}
+	}
+}
+
+// adviseOfDNS speaks when the ingress operator gets its roles in the cluster's group, because the run cannot know where the DNS instance is.
+func (r nextSteps) adviseOfDNS() {
+	settings := r.latest.Install.Settings
+	isGranted := r.lists(func(c change.Change) bool { return c.Ref == requests.IngressSecret && c.Action == change.Create })
+	if isGranted && settings.DNSInstance.IsZero() && settings.ResourceGroup != "" && !r.latest.Install.Sandbox {
+		r.advise("The ingress operator can use a DNS instance only in resource group " + settings.ResourceGroup +
+			". If the cluster's is elsewhere, mint again with the installer's folder as --output-dir, or with --kubeconfig.")
 	}
 }
 

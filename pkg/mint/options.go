@@ -13,7 +13,7 @@ import (
 
 // Options are what the commands share. Each is optional.
 type Options struct {
-	// OutputDir defaults to ".", and StateDir to credmint-state in it.
+	// OutputDir defaults to ".", unless the install has another. StateDir defaults to credmint-state in it.
 	OutputDir, StateDir string
 	Name                string
 	Sandbox             bool
@@ -112,6 +112,9 @@ type Input struct {
 	NetworkResourceGroup                  string
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
+
+	// AccountWide grants on the whole account. A new install needs it, or a resource group.
+	AccountWide bool
 
 	// Adopt takes over service IDs that this state does not know.
 	Adopt bool

@@ -91,7 +91,10 @@ func (r refreshing) plan(ctx context.Context, in Input, create bool) (plan, erro
 		}
 		return errors.Join(cloudErr, err)
 	}
-	return p, r.checkSameInstall(keys, u.cluster, requested.Origins).Err()
+	if err := r.checkSameInstall(keys, u.cluster, requested.Origins).Err(); err != nil {
+		return plan{}, err
+	}
+	return p, keys.CheckCluster(ctx, r.iam, u.cluster.HeldKeys())
 }
 
 // checkSameInstall refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.

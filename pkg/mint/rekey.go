@@ -11,7 +11,7 @@ import (
 
 // Rekey encrypts the state for exactly the recipients in o.Keys. No credential changes.
 func Rekey(o Options) (*Report, error) {
-	c, recipients := command{line: commandLine{"rekey"}, access: state.Write}, o.Keys.Recipients()
+	c, recipients := command{line: commandLine{"rekey"}, access: state.Write, guards: []guard{opensWhatItEncrypts}}, o.Keys.Recipients()
 	if len(recipients) == 0 {
 		c.problems = problem.Usage("rekey needs the new recipients", "pass --age-recipient once for each, or set CREDMINT_AGE_RECIPIENTS")
 	}

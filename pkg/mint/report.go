@@ -180,12 +180,14 @@ type Permission struct {
 	Target     string          `json:"target"`
 	Attributes ibmcloud.Target `json:"attributes"`
 	Roles      []string        `json:"roles"`
-	// ResourceGroup is a name where it is known, else an ID. It is empty for an account-wide grant.
+	// ResourceGroup is a name where it is known, else an ID. It is empty for a grant that is account-wide, or on one instance.
 	ResourceGroup string `json:"resourceGroup,omitempty"`
 }
 
 // String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
-func (p Permission) String() string { return change.DescribeRoles(p.Target, p.Roles, p.ResourceGroup) }
+func (p Permission) String() string {
+	return change.DescribeRoles(p.Target, p.Roles, p.ResourceGroup, p.Attributes.Instance())
+}
 
 // Skipped is a request that credmint does not serve.
 type Skipped struct {

@@ -41,7 +41,7 @@ type retirement struct {
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	c := command{line: commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited), access: state.Write, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
+	c := command{line: commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited), access: state.Write, guards: ofWriters, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
 	return c.run(o, func(r *run) error {
 		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire), checkNotOutdated(r.saved)); err != nil {
 			return err

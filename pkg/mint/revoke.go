@@ -22,7 +22,7 @@ import (
 // RevokeCredentials answers a leak. It replaces these credentials, delivers only their Secrets, and at once
 // deletes every earlier API key that credmint made or inherited. It asks for no proof, so pods may break.
 func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref) (*Report, error) {
-	c := command{line: commandLine{"revoke"}.withEach("", secrets), access: state.Write, problems: o.checkDelivery()}
+	c := command{line: commandLine{"revoke"}.withEach("", secrets), access: state.Write, guards: ofWriters, problems: o.checkDelivery()}
 	if len(secrets) == 0 {
 		c.problems.Add(problem.New("revoke needs the Secret that has leaked, as NS/NAME", "the Secrets are listed by", advice.Status()))
 	}

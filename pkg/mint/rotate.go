@@ -19,7 +19,9 @@ import (
 
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
 func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
-	c := command{line: rotation.line(), access: state.Write, takesProof: rotation.Switch, problems: slices.Concat(o.checkDelivery(), rotation.check())}
+	c := command{
+		line: rotation.line(), access: state.Write, guards: ofWriters, takesProof: rotation.Switch, problems: slices.Concat(o.checkDelivery(), rotation.check()),
+	}
 	return c.run(o, func(r *run) error {
 		if err := cmp.Or(r.checkRecipients(), checkNamed(r.saved.Records, rotation).Err(), checkNotOutdated(r.saved)); err != nil {
 			return err

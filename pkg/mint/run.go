@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
@@ -30,7 +31,9 @@ const defaultStateFolder = "credmint-state"
 // run is one command's open install, and what it has to report so far.
 type run struct {
 	Options
-	store *state.Store
+	// defaults says which of the folders the caller has left to credmint.
+	defaults defaults
+	store    *state.Store
 	// saved is the state as the run found it, with the name and key age of the options. Planning never changes it.
 	saved  *inventory.Inventory
 	folder *output.Folder
@@ -44,6 +47,8 @@ type run struct {
 	result
 }
 
+type defaults struct{ outputDir, stateDir bool }
+
 // command is what differs between the commands before their body runs.
 type command struct {
 	// line is for the history.
@@ -55,6 +60,10 @@ type command struct {
 	stateOptional, ignoreOtherInstall bool
 	// takesOnly and takesProof mean that it heeds Options.Only, and Options.ForgetClusters.
 	takesOnly, takesProof bool
+	// guards stop the run before its body, for a command that has a state to guard.
+	guards []guard
+	// likeCcoctl means that it takes no endpoint from an installer's folder.
+	likeCcoctl bool
 }
 
 // checkOptions refuses those that would be dangerous to pass over.
@@ -70,6 +79,7 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 
 // run opens the install, calls body, and reports. It releases the lock however body ends.
 func (c command) run(o Options, body func(*run) error) (*Report, error) {
+	folders := defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}
 	o.OutputDir = cmp.Or(o.OutputDir, ".")
 	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, defaultStateFolder))
 	if err := slices.Concat(o.check(), c.checkOptions(o), c.problems).Err(); err != nil {
@@ -85,11 +95,15 @@ func (c command) run(o Options, body func(*run) error) (*Report, error) {
 		return NewReport(), err
 	}
 	defer r.iam.Close()
+	r.defaults = folders
+	if !c.likeCcoctl {
+		r.findEndpoints()
+	}
 	r.entry = state.Run{ID: r.saved.Run, Time: r.now, Command: c.line.text(o)}
 	r.warnings.Add(warnOfClock(r.saved, r.now)...)
 	if !c.stateOptional && !store.Existed() {
 		err = r.noState()
-	} else if err = checkKnown(r.saved.Records, o.Only).Err(); err == nil {
+	} else if err = slices.Concat(c.checkGuards(r), checkKnown(r.saved.Records, o.Only)).Err(); err == nil {
 		err = body(r)
 	}
 	return r.currentReport(), exported(iam.Explain(err))
@@ -147,7 +161,15 @@ func newRun(o Options, store *state.Store) (*run, error) {
 
 func (r *run) useEndpoints(configured input.Endpoints) {
 	if configured.Field.File != "" {
-		r.iam.Endpoints.Configured, r.iam.Endpoints.ConfiguredAt = configured.Endpoints, configured.Field
+		r.iam.Endpoints.Configured, r.iam.Endpoints.ConfiguredAt, r.iam.Endpoints.Found = configured.Endpoints, configured.Field, false
+	}
+}
+
+// findEndpoints takes those of an installer's folder, unless the run names an install-config.
+func (r *run) findEndpoints() {
+	if r.InstallConfig == "" {
+		r.useEndpoints(input.FolderEndpoints(r.OutputDir))
+		r.iam.Endpoints.Found = true
 	}
 }
 
@@ -174,8 +196,14 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Readi
 		Choices: input.Choices{
 			Name: r.Name, Platform: in.Platform, FeatureSet: in.FeatureSet, ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup,
 			Namespace: in.Namespace, ClusterResourceNamespace: in.ClusterResourceNamespace,
-			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC,
+			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC, AccountWide: in.AccountWide,
 		},
+	}
+	if r.Cluster != nil && !in.CloudOnly {
+		var err error
+		if sources.DNSInstance, err = delivery.DNSInstance(ctx, r.Cluster); err != nil {
+			return nil, nil, err
+		}
 	}
 	if r.Progress != nil {
 		sources.Progress = func(done, total int64) { r.Progress("release image", done, total) }
@@ -183,7 +211,7 @@ func (r *run) read(ctx context.Context, in Input, unfiltered bool) (*input.Readi
 	reading, inv, err := input.Read(ctx, sources, r.saved, input.OwnFiles{Output: r.folder, StateDir: r.StateDir})
 	r.partialInput = in.CloudOnly && !reading.Covers(r.saved)
 	r.warnings.Add(reading.Warnings...)
-	r.useEndpoints(reading.Endpoints)
+	r.useEndpoints(reading.Endpoints())
 	for _, skip := range reading.Skipped {
 		r.skipped = append(r.skipped, Skipped{Object: skip.Object.String(), Source: skip.Object.Position(), Reason: skip.Reason, OtherCloud: skip.OtherCloud})
 	}
@@ -209,9 +237,6 @@ func (r *run) readOutput(ctx context.Context, comparison output.Comparison, plan
 func (r *run) checkRecipients() error {
 	given, recorded := r.Keys.Recipients(), r.saved.Install.Recipients
 	switch {
-	case !r.store.Existed() && r.Keys.Mismatched():
-		r.warn("the age identity belongs to none of the recipients, so it will not open this state",
-			"make sure that someone holds a recipient's identity before you rely on these keys")
 	case len(given) == 0 && r.DryRun: // Looking needs only the identity.
 	case len(given) == 0 && r.store.Sealed():
 		return problem.Usage("the state is encrypted, and this run names no recipient",

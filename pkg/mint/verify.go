@@ -9,8 +9,10 @@ import (
 	"github.com/credmint/credmint/internal/advice"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/state"
 )
@@ -20,7 +22,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	if !in.isGiven() {
 		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
 	}
-	return command{access: state.Read, stateOptional: in.isGiven()}.run(o, func(r *run) error {
+	return command{access: state.Read, stateOptional: in.isGiven(), guards: []guard{notARehearsal}}.run(o, func(r *run) error {
 		if in.isGiven() {
 			if err := (verifying{r}).verifyConsumers(ctx, in); err != nil {
 				return err
@@ -37,7 +39,8 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
 		ofKeys, keysErr := iam.Verify(ctx, r.iam, r.saved)
 		ofCluster, clusterErr := verifying{r}.verifyCluster(ctx)
-		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys.Findings, ofCluster)...)
+		ofDNS := iam.VerifyDNS(r.saved, requests.IngressSecret, input.FolderDNSInstance(r.OutputDir))
+		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys.Findings, ofCluster, ofDNS, r.checkNotIgnored(nil, r.saved.Records))...)
 		r.warnings.Add(slices.Concat(fileWarnings, ofKeys.Warnings)...)
 		r.attention, r.notes = len(r.findings) > 0, ofKeys.Notes
 		return errors.Join(certificatesErr, filesErr, keysErr, clusterErr)
@@ -50,7 +53,7 @@ type verifying struct{ *run }
 // verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.
 func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	reading, _, err := r.read(ctx, in, false)
-	r.partialInput = !reading.Covers(r.saved)
+	r.partialInput = reading != nil && !reading.Covers(r.saved)
 	switch {
 	case err != nil:
 		return err
@@ -63,7 +66,7 @@ func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
 	case len(reading.Requests) > 0:
 		r.warn("there is no state in "+r.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
 	}
-	r.findings.Add(reading.CheckOwnTLS(r.now)...)
+	r.findings.Add(slices.Concat(reading.Findings, reading.CheckOwnTLS(r.now))...)
 	var inCluster func(manifests.Ref) bool
 	if r.Cluster != nil {
 		if _, err := r.clusters().reach(ctx); err != nil {
@@ -99,6 +102,11 @@ func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error
 	if err != nil {
 		return slices.Concat(problems, findings), err
 	}
+	instance, err := delivery.DNSInstance(ctx, r.Cluster)
+	if err != nil {
+		return slices.Concat(problems, findings), err
+	}
+	findings.Add(iam.VerifyDNS(r.saved, requests.IngressSecret, instance)...)
 	ofServed, warnings, err := delivery.VerifyServed(ctx, r.Cluster, r.saved, r.OutputDir)
 	r.warnings.Add(warnings...)
 	return slices.Concat(problems, findings, ofServed), err

@@ -15,7 +15,7 @@ import (
 
 // formatVersion is the format that this release writes. It goes up when an older
 // release could misread a file, or drop a field of it. Every earlier format is still read.
-const formatVersion = 2
+const formatVersion = 3
 
 // file is the content of any state file. Its first line holds the version and
 // a checksum of the other lines, so that damage within valid JSON is noticed.

@@ -187,5 +187,5 @@ func (h runs) nextFile(run *Run) string {
 			at = last.Add(time.Second)
 		}
 	}
-	return filepath.Join(historyFolder, at.Format(runTimeLayout)+"-"+run.ID+".json")
+	return filepath.Join(historyFolder, at.Format(runTimeLayout)+"-"+run.ID+jsonExtension)
 }

@@ -8,6 +8,7 @@ package state
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -68,8 +69,12 @@ type Settings struct {
 	Capabilities *[]string `json:"capabilities,omitempty"`
 	// ResourceGroup is the name that the next mint of API keys looks up.
 	ResourceGroup string `json:"resourceGroup,omitempty"`
+	// AccountWide lets an install with no resource group grant on the whole account.
+	AccountWide bool `json:"accountWide,omitempty"`
 	// NetworkResourceGroup is the name of the group that holds an existing VPC.
 	NetworkResourceGroup string `json:"networkResourceGroup,omitempty"`
+	// DNSInstance holds the cluster's DNS zone. It is zero until a mint has seen the cluster's Infrastructure.
+	DNSInstance ibmcloud.Instance `json:"dnsInstance,omitzero"`
 	// ResourceGroupID and ScopedGroup are the ID and name of the group that the keys' grants are limited to now.
 	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
 	ScopedGroup              string           `json:"scopedGroup,omitempty"`

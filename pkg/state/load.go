@@ -44,7 +44,7 @@ func (l *loader) load(access Access) error {
 		return err
 	}
 	l.existed = true
-	err = errors.Join(l.loadCatalog(), l.loadRecords(access == Read || access == Write), l.loadHistory())
+	err = errors.Join(l.loadCatalog(), l.loadRecords(access), l.loadHistory())
 	if err == nil {
 		l.undoHandovers()
 		err = errors.Join(l.checkAuthorities(), l.migrate())
@@ -89,7 +89,8 @@ func (s *Store) fileNames(folders ...string) (names []string, err error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			if strings.HasSuffix(entry.Name(), ".json") && !strings.HasPrefix(entry.Name(), ".") {
+			extension := filepath.Ext(entry.Name())
+			if (extension == jsonExtension || extension == recordExtension) && !strings.HasPrefix(entry.Name(), ".") {
 				names = append(names, filepath.Join(folder, entry.Name()))
 			}
 		}
@@ -97,9 +98,12 @@ func (s *Store) fileNames(folders ...string) (names []string, err error) {
 	return names, nil
 }
 
-func (l *loader) loadRecords(secrets bool) error {
+func (l *loader) loadRecords(access Access) error {
 	names, err := l.recordNames()
 	if err != nil {
+		return err
+	}
+	if err := l.noteOldNames(names); err != nil && access != Demolish {
 		return err
 	}
 	errs := make([]error, len(names))
@@ -107,7 +111,7 @@ func (l *loader) loadRecords(secrets bool) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, name := range names {
 		group.Go(func() error {
-			errs[i] = l.loadRecord(name, secrets)
+			errs[i] = l.loadRecord(name, access)
 			return nil
 		})
 	}
@@ -118,20 +122,21 @@ func (l *loader) loadRecords(secrets bool) error {
 	return errors.Join(errs...)
 }
 
-func (l *loader) loadRecord(name string, secrets bool) error {
-	f, sum, err := readFile(l.path(name))
+func (l *loader) loadRecord(onDisk string, access Access) error {
+	f, sum, err := readFile(l.path(onDisk))
 	if err != nil {
 		return err
 	}
-	archived := filepath.Dir(name) == archiveFolder
+	name, archived := currentName(onDisk), filepath.Dir(onDisk) == archiveFolder
 	if f.Record == nil || !archived && recordName(f.Record.Secret) != name {
-		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", l.path(name))
+		return fmt.Errorf("%s is not the record that its name says; move it out of the state folder", l.path(onDisk))
 	}
 	known := stored{version: f.version, sum: sum, sealed: f.Sealed, sealedFor: f.SealedFor}
-	if secrets {
-		if known.private, err = l.reveal(f); err != nil {
-			return fmt.Errorf("%s: %w", l.path(name), err)
-		}
+	if access != Peek {
+		known.private, err = l.reveal(f)
+	}
+	if err != nil && access != Demolish {
+		return fmt.Errorf("%s: %w", l.path(onDisk), err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -178,7 +183,7 @@ func (l *loader) checkAuthorities() error {
 	for _, ref := range slices.SortedFunc(maps.Keys(needed), manifests.Ref.Compare) {
 		if record := l.Records[ref]; record == nil || record.TLS == nil {
 			errs = append(errs,
-				fmt.Errorf("the key of CA %s is lost: %s is missing; restore it from a backup or from git", ref, l.path(recordName(ref))))
+				fmt.Errorf("the key of CA %s is lost: its file in %s is missing; restore it from a backup or from git", ref, l.path(recordsFolder)))
 		}
 	}
 	return errors.Join(errs...)

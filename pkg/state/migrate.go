@@ -12,17 +12,14 @@ import (
 // version and is replaced atomically, so a folder with both formats opens like any other.
 func (l *loader) migrate() error {
 	known := l.stored[installFile]
-	if known.version != formatVersion {
+	if known.version < 2 {
 		l.migrateScope()
 	}
+	if known.version < 3 {
+		l.migrateAccountWide()
+	}
 	for ref, record := range l.Records {
-		switch {
-		case l.stored[recordName(ref)].version != 1:
-		case record.IBM != nil:
-			record.IBM.migrateAdoption(l.Install.Settings.ResourceGroupID)
-		case record.Kind == KindCertificate && record.Generation > 1: // The first run's certificates are the first.
-			record.TLS.UnlistedUntil = record.TLS.Current.Certificates[0].NotAfter
-		}
+		record.migrate(l.stored[recordName(ref)].version, l.Install.Settings)
 	}
 	if known.version == formatVersion {
 		return nil
@@ -32,6 +29,41 @@ func (l *loader) migrate() error {
 	known.sum, l.migrated = sum, data
 	l.stored[installFile] = known
 	return err
+}
+
+// migrate brings a record up to date from the format that its file has.
+func (r *Record) migrate(format int, settings Settings) {
+	switch {
+	case format >= 2:
+	case r.IBM != nil:
+		r.IBM.migrateAdoption(settings.ResourceGroupID)
+	case r.Kind == KindCertificate && r.Generation > 1: // The first run's certificates are the first.
+		r.TLS.UnlistedUntil = r.TLS.Current.Certificates[0].NotAfter
+	}
+	if format < 3 && r.TLS != nil && r.Placement.Serves != "" {
+		r.TLS.migrateServerAuth()
+	}
+}
+
+// migrateServerAuth asks for the usage that OpenShift's own certificates now get by default. The certificates that exist
+// count as issued with it, so that it comes with their next renewal. A CSR that waits is written again, for the same key.
+func (t *TLS) migrateServerAuth() {
+	t.Request.Profile = t.Request.Profile.ForBrowsers()
+	for _, v := range []*Version{t.Current, t.Next, t.Previous} {
+		if v != nil && v.Profile != nil {
+			v.Profile = new(v.Profile.ForBrowsers())
+		}
+	}
+}
+
+// migrateAccountWide keeps the meaning of an install that made service IDs when no resource group meant the whole account.
+func (l *loader) migrateAccountWide() {
+	settings := &l.Install.Settings
+	for _, record := range l.Records {
+		if settings.ResourceGroup == "" && record.IBM != nil && record.IBM.Nonce != "" {
+			settings.AccountWide = true
+		}
+	}
 }
 
 // migrateScope fills in Settings.ScopedGroup. Format 1 had one name for both the
@@ -90,18 +122,24 @@ func (s *Store) HasOldFormat() bool { return s.migrated != nil }
 
 // raiseFormat runs before any file is saved. The first time, it saves install.json in the current
 // format, durably. An older release reads that file first, so from then on it refuses the folder, and cannot
-// rewrite a record without the fields that it does not know. Other files are raised when they next change.
+// rewrite a record without the fields that it does not know. The records' files then get their current
+// names. Their content is raised when it next changes.
 func (s *Store) raiseFormat() error {
 	s.raising.Lock()
 	defer s.raising.Unlock()
-	if s.migrated == nil {
-		return nil
+	if s.migrated != nil {
+		if err := s.write(installFile, s.migrated); err != nil {
+			return err
+		}
+		s.migrated = nil
+		if err := s.syncFolder(); err != nil {
+			return err
+		}
 	}
-	if err := s.write(installFile, s.migrated); err != nil {
-		return err
+	if s.lock == nil {
+		return nil // A run that only adds to the history leaves the records to the next one.
 	}
-	s.migrated = nil
-	return s.syncFolder()
+	return s.renameRecords()
 }
 
 // lockToRaiseFormat lets a run that has read the state without the lock raise its format.

@@ -30,6 +30,13 @@ const (
 	scratchFolder = "tmp"
 )
 
+// A record's file holds a key. It has an extension of its own, because kubectl -R and
+// GitOps tools read every .json file in a tree, and print the ones that they cannot apply.
+const (
+	recordExtension = ".record"
+	jsonExtension   = ".json"
+)
+
 // Access is how much of the state a command needs.
 type Access int
 
@@ -41,7 +48,7 @@ const (
 	Read
 	// Write is Read under the lock.
 	Write
-	// Demolish takes the lock and reads what it can, without secrets: damage must not stand in the way of destroy.
+	// Demolish takes the lock and reads what it can: neither damage nor a lost identity may stand in the way of destroy.
 	Demolish
 )
 
@@ -71,6 +78,8 @@ type Store struct {
 	// migrated is install.json in the current format, until that is saved over the earlier one.
 	raising  sync.Mutex
 	migrated []byte
+	// oldNames holds the name that a record's file still has from format 1 or 2, by its current name. raising guards it.
+	oldNames map[string]string
 }
 
 // stored is what is known of a file on disk, so that an unchanged one keeps its bytes.
@@ -88,7 +97,7 @@ type stored struct {
 func InMemory() *Store {
 	return &Store{
 		Install: Install{ID: strings.ToLower(rand.Text())[:20]},
-		Records: map[manifests.Ref]*Record{}, stored: map[string]stored{},
+		Records: map[manifests.Ref]*Record{}, stored: map[string]stored{}, oldNames: map[string]string{},
 	}
 }
 
@@ -160,7 +169,7 @@ func (s *Store) takeLock() error {
 }
 
 func recordName(ref manifests.Ref) string {
-	return filepath.Join(recordsFolder, stem(ref)+".json")
+	return filepath.Join(recordsFolder, stem(ref)+recordExtension)
 }
 
 // stem is unambiguous, as no Kubernetes name holds an underscore.

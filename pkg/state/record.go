@@ -57,7 +57,7 @@ type Record struct {
 	TLS   *TLS   `json:"tls,omitempty"`
 	Trust *Trust `json:"trust,omitempty"`
 
-	// Private is empty when the store was opened without its secrets.
+	// Private is empty when the store was opened without its secrets, or without an identity that opens them.
 	Private Private `json:"-"`
 }
 
@@ -132,6 +132,8 @@ type IBM struct {
 	Requested []ibmcloud.Grant `json:"requested,omitempty"`
 	// InGroups is the grants that are limited to another resource group than the install's, by that group's name.
 	InGroups map[string][]ibmcloud.Grant `json:"inGroups,omitempty"`
+	// OnInstance is the grants on one instance of a service, which may be in any resource group.
+	OnInstance []ibmcloud.Grant `json:"onInstance,omitempty"`
 	// Held is every role that credmint made, set out to make, or adopted because a request listed it. It may remove only these.
 	Held []ibmcloud.Grant `json:"held,omitempty"`
 	// PolicyIDs lets retire find a policy that is too fresh to be listed.

@@ -44,8 +44,22 @@ func (s *Store) Begin() error {
 	if err := cmp.Or(os.RemoveAll(s.path(scratchFolder)), s.makeFolder(scratchFolder)); err != nil {
 		return err
 	}
-	if !disk.Exists(s.path(ignoreFile)) {
+	if err := s.keepFromGit(); err != nil {
+		return err
+	}
+	if s.ExposesKeys() {
+		return s.raiseFormat()
+	}
+	return nil
+}
+
+// keepFromGit makes sure that git ignores a state whose keys are in clear.
+func (s *Store) keepFromGit() error {
+	switch path := s.path(ignoreFile); {
+	case !disk.Exists(path):
 		return s.write(ignoreFile, []byte(ignoreAll))
+	case disk.IsLink(path) && s.keys.digest() == "":
+		return fmt.Errorf("%s is a symbolic link, which git does not read, so git would pick up the keys; delete the link", path)
 	}
 	return nil
 }
@@ -86,15 +100,7 @@ func (s *Store) Reseal() (int, error) {
 	}
 	resealed := 0
 	for _, name := range s.Unsealed() {
-		// From the file, since the record in memory may hold a plan that is not carried out yet.
-		f, _, err := readFile(s.path(name))
-		if err == nil {
-			_, err = s.reveal(f)
-		}
-		if err == nil {
-			err = s.saveRecord(name, f.Record)
-		}
-		if err != nil {
+		if err := s.reseal(name); err != nil {
 			return resealed, err
 		}
 		resealed++
@@ -104,6 +110,22 @@ func (s *Store) Reseal() (int, error) {
 	}
 	// Only now is there nothing in clear for git to pick up.
 	return resealed, s.write(ignoreFile, []byte(ignoreScratch))
+}
+
+// reseal reads the record from its file, since the one in memory may hold a plan that is not carried out yet.
+func (s *Store) reseal(name string) error {
+	if err := s.raiseFormat(); err != nil {
+		return err
+	}
+	f, _, err := readFile(s.path(name))
+	if err != nil {
+		return err
+	}
+	if _, err := s.reveal(f); err != nil {
+		return err
+	}
+	f.Record.migrate(f.version, s.Install.Settings)
+	return s.saveRecord(name, f.Record)
 }
 
 // SaveInstall saves the Install field, durably.
@@ -224,7 +246,7 @@ func (s *Store) Archive(secret manifests.Ref, version *Version, key string) erro
 	if err := s.makeFolder(archiveFolder); err != nil {
 		return err
 	}
-	name := filepath.Join(archiveFolder, stem(secret)+"_"+tls.Identity(version.Certificates[0])+".json")
+	name := filepath.Join(archiveFolder, stem(secret)+"_"+tls.Identity(version.Certificates[0])+recordExtension)
 	if err := s.saveRecord(name, &Record{Secret: secret, Kind: KindCA, TLS: &TLS{Current: version}, Private: Private{Key: key}}); err != nil {
 		return err
 	}
@@ -234,6 +256,9 @@ func (s *Store) Archive(secret manifests.Ref, version *Version, key string) erro
 // Delete removes a record.
 func (s *Store) Delete(secret manifests.Ref) error {
 	if s.dir != "" {
+		if err := s.raiseFormat(); err != nil {
+			return err
+		}
 		if err := s.Disk.Remove(s.path(recordName(secret))); err != nil {
 			return err
 		}

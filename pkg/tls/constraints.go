@@ -87,13 +87,13 @@ func (l Limits) Check(p Profile, between int) []Violation {
 }
 
 // UnusableFor lists the profile's extended usages that the CA's own leave out.
-// It can still be issued, but Go and OpenSSL refuse it for those.
+// Go and OpenSSL refuse such a certificate for those usages.
 func (l Limits) UnusableFor(p Profile) []string {
 	allowed := l.ca.ExtKeyUsage
 	if len(allowed) == 0 || slices.Contains(allowed, x509.ExtKeyUsageAny) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(p.Usages), func(name string) bool {
+	return slices.DeleteFunc(slices.Concat(p.Usages, p.ExtraUsages), func(name string) bool {
 		usage, extended := apiutil.ExtKeyUsageType(cmapi.KeyUsage(name))
 		return !extended || slices.Contains(allowed, usage)
 	})

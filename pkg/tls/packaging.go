@@ -171,7 +171,7 @@ func (p Packaging) Size(key KeyType, chain, trusted []int) int {
 		KeyEntry: pemSize(keys), CertificateEntry: pemSize(chain), CAEntry: pemSize(trusted),
 		derEntry: keys[0], combinedEntry: pemSize(keys) + pemSize(chain),
 		jksKeystoreEntry: storeSize(all, 32), jksTruststoreEntry: storeSize(trusted, 32),
-		pkcs12KeystoreEntry: storeSize(all, 48), pkcs12TruststoreEntry: storeSize(trusted, 104),
+		pkcs12KeystoreEntry: storeSize(all, 104), pkcs12TruststoreEntry: storeSize(trusted, 104),
 	}
 	total := 0
 	for _, entry := range p.Entries() {

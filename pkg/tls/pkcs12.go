@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strings"
 
 	"software.sslmate.com/src/go-pkcs12"
 )
@@ -29,11 +30,19 @@ func CertificatesBeside(keyText string, passphrases ...string) (Certificates, er
 	return certificates, err
 }
 
+// ErrBER means that a PKCS#12 file is not DER, which is all that Go's libraries read.
+var ErrBER = errors.New("is a PKCS#12 file in BER, as Bouncy Castle and EJBCA write it, and credmint reads only DER")
+
+// isBER goes by the message, as go-pkcs12 does not wrap the parser's error.
+func isBER(err error) bool { return strings.Contains(err.Error(), "indefinite length") }
+
 func openPKCS12(der []byte, passphrases []string) (crypto.Signer, Certificates, error) {
 	for _, passphrase := range append([]string{""}, passphrases...) {
 		key, first, rest, err := pkcs12.DecodeChain(der, passphrase)
 		if errors.Is(err, pkcs12.ErrIncorrectPassword) {
 			continue
+		} else if err != nil && isBER(err) {
+			return nil, nil, ErrBER
 		} else if err != nil {
 			return nil, nil, fmt.Errorf("is neither PEM nor a PKCS#12 file that credmint can read (%w); convert it with openssl pkcs12 or openssl pkey", err)
 		}

@@ -33,6 +33,17 @@ type Profile struct {
 	Key             KeyType          `json:"key"`
 	NameConstraints *NameConstraints `json:"nameConstraints,omitempty"`
 	IssuerURLs      IssuerURLs       `json:"issuerURLs,omitzero"`
+	// ExtraUsages are those that credmint adds to the request's own, or to the default ones.
+	ExtraUsages []string `json:"extraUsages,omitempty"`
+	// CSROptions have no bearing on the certificate.
+	CSROptions CSROptions `json:"csrOptions,omitzero"`
+}
+
+// CSROptions shape the request to a signer outside.
+type CSROptions struct {
+	// SignatureAlgorithm is cert-manager's name for one. Empty means one that suits the key.
+	SignatureAlgorithm string `json:"signatureAlgorithm,omitempty"`
+	OmitUsages         bool   `json:"omitUsages,omitempty"`
 }
 
 // Subject holds the subject's attributes other than the common name.
@@ -141,7 +152,7 @@ type aspect struct {
 }
 
 func (p Profile) meaning() []aspect {
-	keyUsage, extended, _ := pki.KeyUsagesForCertificateOrCertificateRequest(p.usages(), p.IsCA)
+	keyUsage, extended, _ := pki.KeyUsagesForCertificateOrCertificateRequest(p.usagesWith(cmapi.DefaultKeyUsages()), p.IsCA)
 	slices.Sort(extended)
 	var constraints []string
 	if c := p.NameConstraints; c != nil {
@@ -184,18 +195,15 @@ func canonicalIP(text string) string {
 	return text
 }
 
-func (p Profile) usages() []cmapi.KeyUsage {
-	return mapped(p.Usages, func(usage string) cmapi.KeyUsage { return cmapi.KeyUsage(usage) })
-}
-
 // request is the one that cert-manager would make.
-func (p Profile) request(options ...pki.GenerateCSROption) (*x509.CertificateRequest, error) {
+func (p Profile) request(form CSROptions, options ...pki.GenerateCSROption) (*x509.CertificateRequest, error) {
 	subject := cmapi.X509Subject(p.Subject.normalized())
 	spec := cmapi.CertificateSpec{
 		CommonName: p.CommonName, Subject: &subject, LiteralSubject: p.LiteralSubject,
 		DNSNames: p.DNSNames, IPAddresses: p.IPAddresses, URIs: p.URIs, EmailAddresses: p.EmailAddresses,
 		OtherNames: mapped(p.OtherNames, func(n OtherName) cmapi.OtherName { return cmapi.OtherName(n) }),
 		IsCA:       p.IsCA, Usages: p.usages(),
+		SignatureAlgorithm: cmapi.SignatureAlgorithm(form.SignatureAlgorithm), EncodeUsagesInRequest: new(!form.OmitUsages),
 	}
 	if c := p.NameConstraints; c != nil {
 		permitted, excluded := cmapi.NameConstraintItem(c.Permitted), cmapi.NameConstraintItem(c.Excluded)
@@ -207,7 +215,7 @@ func (p Profile) request(options ...pki.GenerateCSROption) (*x509.CertificateReq
 
 // template is the certificate that cert-manager would sign, without dates or key.
 func (p Profile) template() (*x509.Certificate, error) {
-	request, err := p.request()
+	request, err := p.request(CSROptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -115,13 +115,17 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	if !known {
 		return nil, nil, fmt.Errorf("unknown PKCS#12 profile %q", p.profile)
 	}
-	cas := c.Chain.With(c.Trusted...)[1:]
+	// The trusted CAs are added last, and Java completes the key's chain from them.
+	cas := slices.DeleteFunc(slices.Clone(c.Chain[1:]), func(ca *x509.Certificate) bool { return slices.ContainsFunc(c.Trusted, ca.Equal) })
 	if p.alias == "" {
 		keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password)
 	} else if naming := namingEncoders[p.profile]; naming != nil {
 		keys, err = naming.EncodeWithFriendlyName(p.alias, c.Key, c.Chain[0], cas, p.password)
 	} else {
 		err = fmt.Errorf("the profile %s cannot have an alias", p.profile)
+	}
+	if err == nil {
+		keys, err = withTrustedEntries(keys, c.Trusted, p.password)
 	}
 	if err != nil {
 		return nil, nil, err
