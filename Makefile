@@ -22,7 +22,7 @@ PACK = $(TAR) --format=ustar --sort=name --mtime=@$(SOURCE_DATE_EPOCH) \
 ROOT = $(DESTDIR)$(PREFIX)
 
 # RELEASED is the last release, whose exported API every later commit must keep.
-RELEASED ?= 15cbf3c
+RELEASED ?= ed05293
 APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 .PHONY: build test test-live bench lint api docs extras install dist

@@ -1,7 +1,7 @@
 # Rook's Cassandra operator, from a private registry. Pass your own Docker or
 # Podman login file in place of the example's:
 #
-#   credmint mint -f examples/cassandra --name demo --registry-auth examples/cassandra/registry-auth.example
+#   credmint mint -f examples/cassandra --output-dir ../demo-cassandra --name demo --registry-auth examples/cassandra/registry-auth.example
 #   credmint verify -f examples/cassandra
 #
 # Rook's CRD and roles are left out here; they come with Rook.

@@ -2,7 +2,7 @@
 # the operator would ask cert-manager for: a Secret for each node and one for
 # the operator itself, with their Certificates in after-install/.
 #
-#   credmint mint -f examples/nifi --name demo
+#   credmint mint -f examples/nifi --output-dir ../demo-nifi --name demo
 #   credmint verify -f examples/nifi
 apiVersion: v1
 kind: Namespace

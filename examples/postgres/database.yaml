@@ -3,7 +3,7 @@
 # Services orders-db, orders-db-repl and orders-db-pooler, so that clients can
 # use sslmode=verify-full with any of them.
 #
-#   credmint mint -f examples/postgres --name demo
+#   credmint mint -f examples/postgres --output-dir ../demo-postgres --name demo
 #   credmint verify -f examples/postgres
 apiVersion: v1
 kind: Namespace

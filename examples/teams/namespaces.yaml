@@ -1,7 +1,7 @@
 # Namespaces that are served by their labels. With --kubeconfig, the cluster's
 # namespaces count in place of these.
 #
-#   credmint mint -f examples/teams --rbac --create-namespaces --registry-auth examples/teams/registry-auth.example
+#   credmint mint -f examples/teams --output-dir ../demo-teams --rbac --create-namespaces --registry-auth examples/teams/registry-auth.example
 #   credmint verify -f examples/teams
 apiVersion: v1
 kind: Namespace

@@ -61,10 +61,10 @@ func TestTheJournalSavesOnlyWhatWasPlanned(t *testing.T) {
 		written    []string
 		generation int
 	}{
-		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("a")] = password("a") }, []string{".gitignore", "install.json", "shop_a.json", "install.json"}, 1},
+		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("a")] = password("a") }, []string{".gitignore", "install.json", "shop_a.record", "install.json"}, 1},
 		{"", func(inventory.Records) {}, nil, 1},
-		{"", func(r inventory.Records) { r[et.Ref("a")].Orphaned = true }, []string{"shop_a.json"}, 1},
-		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("b")] = password("b") }, []string{"install.json", "shop_b.json", "install.json", "install.json"}, 2},
+		{"", func(r inventory.Records) { r[et.Ref("a")].Orphaned = true }, []string{"shop_a.record"}, 1},
+		{state.UnfinishedRun, func(r inventory.Records) { r[et.Ref("b")] = password("b") }, []string{"install.json", "shop_b.record", "install.json", "install.json"}, 2},
 	} {
 		journal, store, written := begin(t, dir, c.kind, c.edit)
 		et.Must(t, errors.Join(journal.Commit(t.Context()), journal.Finish()))

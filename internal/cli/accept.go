@@ -19,7 +19,7 @@ unless the reply includes them.
 
 A reply under a new root, or for a CA's new key, starts a rollover. Next, run
 apply. accept exits 3 if another CSR still waits.`,
-		Example: `  credmint accept issuing.crt root.crt --output-dir offline`,
+		Example: `  credmint accept issuing.crt root.crt --output-dir ../offline`,
 		Args:    cobra.ArbitraryArgs,
 	}
 	f := cmd.Flags()

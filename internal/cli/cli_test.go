@@ -58,7 +58,7 @@ func TestLostOutputIsAFailure(t *testing.T) {
 		app := App{Version: "test", Stdout: stdout, Stderr: &stderr, Getenv: func(string) string { return "" }}
 		return app.Run(t.Context(), append(strings.Fields(line), "--output-dir="+dir)), stderr.String()
 	}
-	const mint = "mint -f ../../examples/release --name demo --sandbox"
+	const mint = "mint -f ../../examples/release --name demo --resource-group-name demo --sandbox"
 	if code, stderr := run(io.Discard, mint); code != exitDone {
 		t.Fatal(stderr)
 	}

@@ -28,7 +28,7 @@ func TestDestroyOnATerminalTakesOnlyTheInstallsName(t *testing.T) {
 		app := App{Stdin: terminal, Stdout: io.Discard, Stderr: terminal, Getenv: func(string) string { return "" }}
 		return app.Run(t.Context(), append(strings.Fields(line), "--output-dir="+dir))
 	}
-	if code := run("mint -f ../../examples/release --name demo --sandbox", ""); code != exitDone {
+	if code := run("mint -f ../../examples/release --name demo --resource-group-name demo --sandbox", ""); code != exitDone {
 		t.Fatalf("mint: exit code %d", code)
 	}
 	for _, typed := range []string{"y", "yes", "", "Demo", "demo"} {

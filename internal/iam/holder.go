@@ -38,6 +38,9 @@ func (r Refresh) CheckCluster(ctx context.Context, session *Session, held map[ma
 			err = nil
 		}
 		atStake := slices.ContainsFunc(t.keys, func(key ibmcloud.Key) bool { return !key.Disabled })
+		if r.creates && t.id.Mark.Install == r.installID {
+			atStake = false // A run that was killed may have made this service ID, in place of the one whose key the cluster holds.
+		}
 		return []heldKey{{t.change.Ref, t.id, owner, atStake}}, problem.About(t.change.Ref, err)
 	})
 	if err != nil {

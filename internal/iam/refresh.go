@@ -29,6 +29,9 @@ type Refresh struct {
 	// It lacks a Secret whose service ID is new to a run without state, or was made by such a run.
 	Owners      map[manifests.Ref]string
 	revocations []revocation
+	// creates means that the run makes each missing service ID, and marks it with installID.
+	creates   bool
+	installID string
 }
 
 // revocation is the keys to revoke from one service ID once its current key is delivered.
@@ -47,7 +50,7 @@ func NewRefresh(
 	if err != nil {
 		return Refresh{}, from, err
 	}
-	r, o := Refresh{Plan: plan, Owners: map[manifests.Ref]string{}}, owner{&inv.Install}
+	r, o := Refresh{Plan: plan, Owners: map[manifests.Ref]string{}, creates: intent.Create, installID: inv.Install.ID}, owner{&inv.Install}
 	if plan.offline {
 		return r, inv, nil // Only the account knows the owners and the earlier keys.
 	}

@@ -25,7 +25,8 @@ func (r *Reading) NewGroupHint() string {
 
 // GroupHint says how to limit the grants to the cluster's resource group.
 func (r *Reading) GroupHint() string {
-	return cmp.Or(r.NewGroupHint(), "pass --resource-group-name "+cmp.Or(r.folder.resourceGroup(), "NAME")+" to limit them to the cluster's group")
+	group, _ := r.folder.infrastructure.ResourceGroup()
+	return cmp.Or(r.NewGroupHint(), "pass --resource-group-name "+cmp.Or(group, r.folder.resourceGroup(), "NAME")+" to limit them to the cluster's group")
 }
 
 // CheckForKeys is for a run that mints API keys. It refuses settings with which the cluster would not come up.

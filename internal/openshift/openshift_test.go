@@ -64,3 +64,26 @@ func TestWithKeepsEveryOtherNamedCertificate(t *testing.T) {
 		}
 	}
 }
+
+func TestShadowed(t *testing.T) {
+	t.Parallel()
+	record := &state.Record{Secret: manifests.Ref{Name: "ours"}, TLS: &state.TLS{}}
+	record.TLS.Request.Profile.DNSNames = []string{"api.a.test"}
+	const wildcard = `{"names": ["*.a.test"], "servingCertificate": {"name": "wild"}}`
+	ownNames := map[string][]string{"same": {"API.a.test"}, "other": {"api.b.test"}}
+	for items, want := range map[string]string{
+		wildcard: "wild",
+		`{"names": ["*.b.test"], "servingCertificate": {"name": "wild"}}`:                "",
+		`{"servingCertificate": {"name": "same"}}`:                                       "same",
+		`{"servingCertificate": {"name": "other"}}`:                                      "",
+		wildcard + `, {"names": ["api.a.test"], "servingCertificate": {"name": "ours"}}`: "",
+	} {
+		var config openshift.Config
+		if err := json.Unmarshal([]byte(`{"spec": {"servingCerts": {"namedCertificates": [`+items+`]}}}`), &config); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(config.Shadowed(record, ownNames), " "); got != want {
+			t.Errorf("%s: got %q, want %q", items, got, want)
+		}
+	}
+}

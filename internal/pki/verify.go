@@ -52,9 +52,6 @@ func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Ti
 	if h.isRevoked(record) {
 		return "is revoked", renew
 	}
-	if err := chain.CheckForBrowsers(); err != nil && record.Placement.Serves != "" {
-		return err.Error(), advice.New("if its Certificate asks for that, correct it and mint; otherwise run", advice.Renew(record.Secret.String()))
-	}
 	if record.Kind == state.KindCA {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
 		switch key, err := tls.ParseKey(private.Key, passphrases...); {

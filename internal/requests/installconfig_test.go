@@ -17,7 +17,7 @@ func TestInstallConfig(t *testing.T) {
 	got, problems := requests.ReadInstallConfig("config", strings.NewReader(installConfig+
 		"featureGates: [A=true]\npullSecret: '{}'\ncapabilities: {baselineCapabilitySet: v4.11, additionalEnabledCapabilities: [Storage, Later, baremetal]}"))
 	want := requests.InstallConfig{
-		Name: "demo", Platform: "ibmcloud", ResourceGroup: "prod", FeatureSet: "Default", PullSecret: "{}",
+		File: "config", Name: "demo", CredentialsMode: "Manual", Platform: "ibmcloud", ResourceGroup: "prod", FeatureSet: "Default", PullSecret: "{}",
 		Capabilities: &[]string{"Later", "MachineAPI", "Storage", "baremetal", "marketplace", "openshift-samples"},
 		Network:      requests.Network{EndpointsField: "platform.ibmcloud.serviceEndpoints"},
 	}

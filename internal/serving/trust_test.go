@@ -41,4 +41,21 @@ func TestTheBundleMustHoldTheRootsKey(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got.Error(), given.wants)
 		}
 	}
+
+	root, other := string(tls.Certificates{c.Root}.PEM()), string(tls.Certificates{namesake(0)}.PEM())
+	const key = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n"
+	for name, given := range map[string]struct {
+		own, merged string
+		trusts      bool
+	}{
+		"the admin's alone":            {root, "", true},
+		"the admin's, with a key":      {root + key, "", false},
+		"not yet merged":               {root, other, false},
+		"merged before it was damaged": {root + key, other + root, true},
+		"a public root":                {"", key + root, true},
+	} {
+		if got := newBundle("custom-ca", given.own, given.merged).lacks(c); (len(got) == 0) != given.trusts {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
 }

@@ -114,7 +114,7 @@ func TestRekeyHasADryRun(t *testing.T) {
 	for _, c := range []struct{ dryRun, changes, sealed bool }{{true, true, false}, {false, true, true}, {true, false, true}} {
 		options.DryRun = c.dryRun
 		report, err := mint.Rekey(options)
-		record, readErr := os.ReadFile(filepath.Join(options.OutputDir, "credmint-state", "records", "shop_uploader.json"))
+		record, readErr := os.ReadFile(filepath.Join(options.OutputDir, "credmint-state", "records", "shop_uploader.record"))
 		if sealed := strings.Contains(string(record), `"sealed"`); err != nil || readErr != nil || report.Changes != c.changes || sealed != c.sealed {
 			t.Errorf("%+v: changes %t, sealed %t: %v, %v", c, report.Changes, sealed, err, readErr)
 		}

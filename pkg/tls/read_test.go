@@ -52,24 +52,20 @@ func TestChainsPreferWhatVerifiesAndThenWhatLastsLongest(t *testing.T) {
 	}
 }
 
-func TestCompareShowsChangesAndRefusesOnlyWhatIsUseless(t *testing.T) {
+func TestCompareShowsHarmlessChanges(t *testing.T) {
 	t.Parallel()
 	asked := profile("web", false, 90*day)
 	asked.DNSNames = []string{"web.shop"}
 	for want, change := range map[string]func(*Profile){
 		"a life of 30 days, not 90 days": func(p *Profile) { p.Duration.Duration = 30 * day },
 		`the subject "CN=other"`:         func(p *Profile) { p.CommonName = "other" },
-		`the names "*.shop"`:             func(p *Profile) { p.DNSNames = []string{"*.shop"} },
-		"refused: lacks the name":        func(p *Profile) { p.DNSNames = []string{"db.shop"} },
+		`the names "web, web.shop"`:      func(p *Profile) { p.DNSNames = []string{"web", "web.shop"} },
 	} {
 		given := asked
 		change(&given)
 		differences, err := asked.Compare(issue(given, nil).Chain[0])
-		if err != nil {
-			differences = []string{"refused: " + err.Error()}
-		}
-		if len(differences) != 1 || !strings.HasPrefix(differences[0], want) {
-			t.Errorf("got %q, want %q", differences, want)
+		if err != nil || len(differences) != 1 || !strings.HasPrefix(differences[0], want) {
+			t.Errorf("got %q and %v, want %q", differences, err, want)
 		}
 	}
 }

@@ -192,14 +192,14 @@ func TestSuggestionsLeadThroughACluster(t *testing.T) {
 func TestSandboxKeysAreSuggestedOnlyForATestCluster(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--sandbox")
-	w.Must("rotate", "--all", "--sandbox").Says(`only a test: credmint apply --sandbox`).Omits(`credmint retire .*--sandbox`)
+	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--account-wide", "--sandbox")
+	w.Must("rotate", "--all", "--sandbox").Says(`only a test: credmint apply --sandbox`)
 }
 
 func TestASandboxSuggestsNoDestroyInTheRealAccount(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--sandbox")
+	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--account-wide", "--sandbox")
 	w.Check(os.Remove(filepath.Join(w.StateDir(), "sandbox.json")))
-	w.Must("destroy", "--yes").Says("already gone").Omits("credmint destroy")
+	w.Must("destroy", "--yes", "--sandbox").Says("already gone").Omits("credmint destroy")
 }

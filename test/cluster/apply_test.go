@@ -182,6 +182,7 @@ func TestNamespaceThatIsBeingDeleted(t *testing.T) {
 func TestSandboxKeysNeedTheFlagAgain(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader+root+web, "--sandbox")
+	delete(s.Env, "IC_API_KEY")
 	s.untouched(func() {
 		s.apply().Exits(2).Says("from the sandbox", "pass --sandbox again")
 		s.apply("--force").Exits(2)

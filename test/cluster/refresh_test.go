@@ -76,6 +76,22 @@ func TestRefreshKeysRefusesAnotherInstallsCluster(t *testing.T) {
 	})
 }
 
+func TestRefreshKeysRefusesAnotherOfCcoctlsClusters(t *testing.T) {
+	eachSite(t, map[string]bool{"whose key works": true, "whose key is dead": false}, func(s *site, works bool) {
+		s.addKey(s.addServiceID("demo-shop-uploader"), ccoctlKey)
+		held := "a-key-that-was-deleted-long-ago-0123456789ab"
+		if works {
+			held = s.addKey(s.addServiceID("dev-shop-uploader"), ccoctlKey)
+		}
+		s.create(ccoctlSecret("uploader", held))
+		s.untouched(func() {
+			for _, create := range []string{"--create=false", "--create"} {
+				s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin, create)...).Exits(2).Says("in the cluster holds a key", "check --kubeconfig and --name")
+			}
+		})
+	})
+}
+
 func TestRefreshKeysKeepsTheStateAtHandTrue(t *testing.T) {
 	s := newSite(t)
 	s.keysStayAlive()

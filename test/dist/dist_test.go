@@ -147,7 +147,7 @@ func runsAsAnyUser(t *testing.T, binary string) {
 	w.Check(os.CopyFS(filepath.Join(w.Dir, "requests"), os.DirFS(filepath.Join(testenv.Root(t), "examples", "release"))))
 	w.Check(os.Mkdir(w.Out, 0o755))
 	w.Check(os.Chown(w.Out, uid, 0))
-	for _, line := range []string{"mint -f /requests --name demo --sandbox", "rotate --all", "retire --assume-delivered --yes", "status", "verify"} {
+	for _, line := range []string{"mint -f /requests --name demo --account-wide --sandbox", "rotate --all", "retire --assume-delivered --yes", "status", "verify"} {
 		cmd := &exec.Cmd{Path: "/credmint", Args: strings.Fields("credmint --output-dir /out " + line), Dir: "/", Env: []string{}}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: w.Dir, Credential: &syscall.Credential{Uid: uid, Gid: 0}}
 		if out, err := cmd.CombinedOutput(); err != nil {

@@ -1,6 +1,7 @@
 package dist_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,10 +15,12 @@ import (
 	"github.com/credmint/credmint/internal/testenv/apiserver"
 )
 
-// checkout is a folder with the examples in it, as a clone has.
+// checkout is a git work tree with the examples in it, as a clone is.
 func checkout(t *testing.T) string {
-	dir := t.TempDir()
-	if err := os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(dir, "examples")); err != nil {
+	dir := filepath.Join(t.TempDir(), "credmint")
+	if err := errors.Join(
+		os.MkdirAll(filepath.Join(dir, ".git"), 0o755), os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(dir, "examples")),
+	); err != nil {
 		t.Fatal(err)
 	}
 	return dir
@@ -73,7 +76,7 @@ func offlineRootSteps(t *testing.T) (steps []string) {
 func runsOfflineRoot(t *testing.T, binary string) {
 	steps := offlineRootSteps(t)
 	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testenv.Program(t, "java")) + ":/usr/bin:/bin"
-	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir offline"
+	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir ../offline"
 	if out := run(t, checkout(t), []string{path}, "sh", "-ec", script); strings.Count(out, "accepted CN=checkout") != 2 {
 		t.Errorf("the JVM must connect before and after the renewal:\n%s", out)
 	}

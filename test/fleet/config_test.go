@@ -37,18 +37,18 @@ func newIdentity(w *clitest.World) *age.X25519Identity {
 	return identity
 }
 
-const basics = "name: demo\nfilename: requests\noutput-dir: ../out\n"
+const basics = "name: demo\nresource-group-name: prod\nfilename: requests\noutput-dir: ../out\n"
 
 func TestOneFileServesAPrivateEncryptedInstall(t *testing.T) {
 	w := newSite(t)
 	identity, url := newIdentity(w), w.Env["IBMCLOUD_IAM_API_ENDPOINT"]
 	w.Write("site/identity.txt", identity.String())
-	config := w.Write("site/credmint.yaml", "\ufeff# The shop\r\n"+basics+"resource-group-name: prod\nwithin: 30d\nrbac: no\niam-url: "+url+"\nresource-manager-url: "+url+
+	config := w.Write("site/credmint.yaml", "\ufeff# The shop\r\n"+basics+"within: 30d\nrbac: no\niam-url: "+url+"\nresource-manager-url: "+url+
 		"\nage-identity: identity.txt\nage-recipient: ["+identity.Recipient().String()+"]\n")
 	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey()}
 	w.Must("mint", "--config", config)
 	first := w.APIKey("shop/uploader")
-	if record := w.Files()["credmint-state/records/shop_uploader.json"]; !w.Works(first) || record == "" || strings.Contains(record, first) {
+	if record := w.Files()["credmint-state/records/shop_uploader.record"]; !w.Works(first) || record == "" || strings.Contains(record, first) {
 		t.Fatalf("the key must work, and be encrypted in the state:\n%s", record)
 	}
 	w.Must("rotate", "--only", "shop/uploader", "--config", config).Says("credmint apply --config " + config + "$")
@@ -155,15 +155,15 @@ func TestTwoAdminsShareEncryptedState(t *testing.T) {
 		w.Check(errors.Join(os.RemoveAll(shared), os.Mkdir(shared, 0o700), os.Chown(shared, alice, admins), os.Chmod(shared, 0o770)))
 	}
 	share()
-	w.Check(as(alice, nil, "mint -f - --name demo --sandbox --output-dir clear"))
+	w.Check(as(alice, nil, "mint -f - --name demo --account-wide --sandbox --output-dir clear"))
 	if as(bob, nil, "status") == nil {
 		t.Error("clear state is open to the group")
 	}
 	share()
-	w.Check(as(alice, encrypted, "mint -f - --name demo --sandbox --output-dir alice"))
+	w.Check(as(alice, encrypted, "mint -f - --name demo --account-wide --sandbox --output-dir alice"))
 	for i, line := range []string{"rotate --all", "rotate --ca shop/root", "rotate --ca shop/root --switch --assume-delivered", "retire --yes --assume-delivered", "rotate --all", "status"} {
 		user := uint32(bob - i%2)
-		w.Check(as(user, encrypted, fmt.Sprint(line, " --output-dir out-", user)))
+		w.Check(as(user, encrypted, fmt.Sprint(line, " --sandbox --output-dir out-", user)))
 	}
 	w.Check(filepath.WalkDir(shared, func(path string, entry fs.DirEntry, _ error) error {
 		info, err := entry.Info()

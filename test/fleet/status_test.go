@@ -22,17 +22,17 @@ func newFleet(t *testing.T) (w *clitest.World, folders []string) {
 	w = newSite(t)
 	mint := func(name string, age time.Duration, input string) string {
 		w.Ahead, folders = -age, append(folders, filepath.Join(w.Dir, name))
-		w.Run("mint", "-f", w.Write("input.yaml", input), "--name", name, "--sandbox", "--output-dir", folders[len(folders)-1]).Omits("error")
+		w.Run("mint", "-f", w.Write("input.yaml", input), "--name", name, "--account-wide", "--sandbox", "--output-dir", folders[len(folders)-1]).Omits("error")
 		w.Ahead = 0
 		return folders[len(folders)-1]
 	}
 	mint("fine", 0, requests)
-	w.Must("rotate", "--only", "shop/uploader", "--output-dir", mint("rotating", 20*day, requests))
+	w.Must("rotate", "--only", "shop/uploader", "--sandbox", "--output-dir", mint("rotating", 20*day, requests))
 	mint("waiting", day, clitest.Annotated(clitest.Certificate("shop/web", "none", "commonName: web"), "credmint.io/signed-by: csr"))
 	mint("due", 70*day, requests)
 	mint("expired", 120*day, requests)
 	mint("broken", 0, requests)
-	w.Write("broken/credmint-state/records/shop_web.json", "{")
+	w.Write("broken/credmint-state/records/shop_web.record", "{")
 	folders[0] = filepath.Join(folders[0], "credmint-state")
 	return w, folders
 }

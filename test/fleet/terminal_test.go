@@ -58,7 +58,7 @@ func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
 func TestAPlanHasColourOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	w.Must("mint", "--name=demo", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Viewer")))
+	w.Must("mint", "--name=demo", "--account-wide", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Viewer")))
 	plan := []string{"plan", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Editor"))}
 	if shown := onTerminal(t, w, 120, plan...); !regexp.MustCompile(`\x1b\[32m\+ is: Editor.*\x1b\[0m\n *\x1b\[31m- is: Viewer`).MatchString(shown) {
 		t.Errorf("no colour in %q", shown)
@@ -75,13 +75,14 @@ func TestARunWithNothingToDoRepeatsNoWarning(t *testing.T) {
 	acme := func(name string) string {
 		return clitest.Issuer("shop/"+name, "acme: {}") + clitest.Certificate("shop/"+name, name, "commonName: a")
 	}
-	mint := []string{"mint", "--name=demo", "-f", w.Write("input.yaml", requests+acme("first"))}
-	w.Must(mint...).Says("account-wide", "skipped Certificate shop/first")
+	requests := requests + clitest.Certificate("shop/odd", "root", "dnsNames: [odd_one.shop.svc]")
+	mint := []string{"mint", "--name=demo", "--account-wide", "-f", w.Write("input.yaml", requests+acme("first"))}
+	w.Must(mint...).Says("warning: .*odd_one", "skipped Certificate shop/first")
 	w.Write("input.yaml", "# Every line moves.\n"+requests+acme("first"))
 	w.Unchanged(func() {
 		w.Must(mint...).Says(`\ANothing to do.*\nNot repeated: 2 .*\n\z`)
 		w.Must("rotate").Says(`\ANothing to do.*\n\z`)
-		w.Must(append(mint, "--verbose")...).Says("account-wide", "shop/web .*keep", "skipped Certificate shop/first")
+		w.Must(append(mint, "--verbose")...).Says("warning: .*odd_one", "shop/web .*keep", "skipped Certificate shop/first")
 		if report := w.Must(append(mint, "--json")...).Report(); len(report.Warnings) != 1 || len(report.Skipped) != 1 {
 			t.Errorf("the JSON has %v and %v", report.Warnings, report.Skipped)
 		}

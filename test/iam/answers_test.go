@@ -169,5 +169,5 @@ func TestTheSandboxBelievesAWellFormedCustomRole(t *testing.T) {
 	role := "crn:v1:bluemix:public:iam-access-management::a/77aa77aa77aa77aa77aa77aa77aa77aa::customRole:BucketPruner"
 	request := clitest.Request(uploader, "cloud-object-storage:Reader") + "          - " + role + "\n"
 	w.Must(w.mintLine(request, "--sandbox")...).Says("BucketPruner")
-	w.Must("verify")
+	w.Must("verify", "--sandbox")
 }

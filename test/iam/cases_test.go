@@ -19,7 +19,7 @@ import (
 func TestUpgradePermissionsCase(t *testing.T) {
 	t.Parallel()
 	line := func(file string) []string {
-		return []string{"mint", "--name", "demo", "-f", testenv.Shared(t, "cases", "iam-upgrade-permissions", file)}
+		return []string{"mint", "--name", "demo", "--account-wide", "-f", testenv.Shared(t, "cases", "iam-upgrade-permissions", file)}
 	}
 	const shelf, shelfID, retiredID = "orchard-shelf/cloud-creds", "demo-orchard-shelf-cloud-creds", "demo-orchard-retired-cloud-creds"
 	const file = "manifests/orchard-shelf-cloud-creds-credentials.yaml"
@@ -164,5 +164,5 @@ func TestSandboxCustomRoleCase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.Must("mint", "-f", testenv.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Says("LogWriter")
-	w.Must("verify")
+	w.Must("verify", "--sandbox")
 }

@@ -2,6 +2,7 @@ package iam_test
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
+	"github.com/credmint/credmint/pkg/state"
 )
 
 func serve(t *testing.T, handler http.Handler) string {
@@ -82,6 +84,24 @@ func TestAdminsKey(t *testing.T) {
 	w.settled(shopGrants, 2)
 }
 
+func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T) {
+	t.Parallel()
+	w, mint := minted(t)
+	store, err := state.Open(w.StateDir(), state.Write, state.Keys{})
+	w.Check(err)
+	private := store.Install.Endpoint
+	store.Install.Endpoint = "https://iam.cloud.ibm.com"
+	w.Check(errors.Join(store.Begin(), store.SaveInstall(), store.Close()))
+
+	// Whatever this run does, it can reach only loopback.
+	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey(), "HTTPS_PROXY": "http://127.0.0.1:1"}
+	config := w.Write("install-config.yaml", strings.Replace(installConfig, "prod}",
+		"prod, serviceEndpoints: [{name: IAM, url: '"+private+"'}, {name: ResourceManager, url: '"+private+"'}]}", 1))
+	line := with(mint, "--install-config", config)
+	w.Unchanged(func() { w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Says("say where the admin's key goes") })
+	w.Start(clitest.DiskFault{}, with(line, "--iam-url", private)...).Wait().Exits(0)
+}
+
 func TestSandboxAndRealStateNeverMix(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
@@ -94,14 +114,15 @@ func TestSandboxAndRealStateNeverMix(t *testing.T) {
 		})
 		// The real key and endpoint are in the environment throughout.
 		trial.Must(with(mint, "--sandbox")...)
-		trial.Unchanged(func() { trial.Must(mint...) })
-		for _, line := range [][]string{rotateAll, w.mintLine(nextShop), prune, {"verify"}} {
-			trial.Must(line...)
+		for _, line := range [][]string{mint, asPlan(mint), rotateAll, w.mintLine(nextShop), prune, {"verify"}} {
+			// Without the flag, this could pass for the real run.
+			trial.Unchanged(func() { trial.Run(line...).Exits(2).Says("holds a sandbox install") })
+			trial.Must(with(line, "--sandbox")...)
 		}
 		if trial.Secrets()[uploader].Annotations["credmint.io/sandbox"] != "true" || w.Secrets()[uploader].Annotations["credmint.io/sandbox"] != "" {
 			t.Error("sandbox Secrets, and no others, must say what they are")
 		}
-		if trial.Must(destroy...).Says(uploaderID); len(trial.Files()) > 0 {
+		if trial.Must(with(destroy, "--sandbox")...).Says(uploaderID); len(trial.Files()) > 0 {
 			t.Errorf("left: %v", trial.Files())
 		}
 	})

@@ -1,11 +1,14 @@
 package iam_test
 
 import (
+	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
@@ -21,8 +24,8 @@ func TestDestroyRemovesOnlyThisInstall(t *testing.T) {
 		"with state":    {func(world) {}, nil},
 		"without state": {func(w world) { w.Check(os.RemoveAll(w.StateDir())) }, []string{"--name", "demo"}},
 		"damaged records": {func(w world) {
-			w.Write("out/credmint-state/records/shop_scaler.json", `{"version`)
-			w.Check(os.Remove(filepath.Join(w.StateDir(), "records", "shop_uploader.json")))
+			w.Write("out/credmint-state/records/shop_scaler.record", `{"version`)
+			w.Check(os.Remove(filepath.Join(w.StateDir(), "records", "shop_uploader.record")))
 		}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,4 +159,29 @@ func TestDeleteServiceIDFindsARenamedOneByItsRecord(t *testing.T) {
 	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Name = "renamed" })
 	w.Must(w.deleteLine(shop)...)
 	w.settled(grants{}, 0)
+}
+
+func TestDestroyKeepsTheStateWhileIAMHidesAServiceIDWhoseKeyWorks(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	hiding := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+		answer.Header().Set("Content-Type", "application/json")
+		switch id, isOfIDs := strings.CutPrefix(r.URL.Path, "/v1/serviceids/"); {
+		case !isOfIDs:
+			w.IAM.ServeHTTP(answer, r)
+		case id == "":
+			_, _ = io.WriteString(answer, `{"serviceids": []}`)
+		default:
+			http.Error(answer, `{"errors": [{"code": "not_found", "message": "Not found."}]}`, http.StatusNotFound)
+		}
+	}))
+	defer hiding.Close()
+	requests := filepath.Dir(w.Write("requests/shop.yaml", shop))
+	w.writesNothing(func() {
+		for _, line := range [][]string{destroy, {"ibmcloud", "delete-service-id", "--name=demo", "--credentials-requests-dir", requests}} {
+			w.Run(with(line, "--iam-url", hiding.URL)...).Exits(1).Says("cannot see service ID .* although its API key works")
+		}
+	})
+	w.Must(destroy...)
+	w.holds(nil, 0)
 }

@@ -202,8 +202,8 @@ func TestChangingTheResourceGroup(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.IAM.Edit(func(a *sandbox.Account) { a.Groups = append(a.Groups, sandbox.Group{ID: "rg-0002", Name: "next"}) })
-	bare := w.accountWideLine(clitest.Request(scaler, "is:Editor"))
-	w.Must(bare...).Says("warning: .*account-wide")
+	bare := w.bareLine(clitest.Request(scaler, "is:Editor"))
+	w.Must(with(bare, "--account-wide")...)
 	key := w.APIKey(scaler)
 
 	w.Must(with(bare, "--resource-group-name", clitest.Group)...).Says(`\+ is: Editor \(group prod\)`, `- is: Editor \(account-wide\)`)

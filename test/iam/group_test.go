@@ -51,7 +51,7 @@ func TestADryRunForetellsThatRolesMustStay(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	for _, grant := range []string{"is:Viewer", "dns-svcs:Reader"} {
-		w.Must("mint", "-f", w.Write("input.yaml", clitest.Request("shop/key", grant)), "--name", "demo")
+		w.Must("mint", "-f", w.Write("input.yaml", clitest.Request("shop/key", grant)), "--name", "demo", "--account-wide")
 	}
 	w.IAM.Edit(func(a *sandbox.Account) { a.Policies = a.Policies[:1] })
 	w.Unchanged(func() {

@@ -14,6 +14,13 @@ const (
 	controller = "demo-openshift-cloud-controller-manager-ibm-cloud-credentials"
 )
 
+// onNetwork is the roles in the group of an existing VPC. None of them reaches an instance.
+var onNetwork = []string{
+	"is resourceGroupId=rg-0002 securityGroupId=*: Operator,Viewer",
+	"is resourceGroupId=rg-0002 subnetId=*: Operator,Viewer",
+	"is resourceGroupId=rg-0002 vpcId=*: Operator,Viewer",
+}
+
 func withGroups(t *testing.T) world {
 	w := newWorld(t)
 	w.IAM.Edit(func(a *sandbox.Account) {
@@ -33,12 +40,12 @@ func TestOnlyWhatLooksTheVPCUpGetsRolesInItsGroup(t *testing.T) {
 	t.Parallel()
 	w := withGroups(t)
 	line, want := mintRelease(t), maps.Clone(releaseGrants)
-	want[machineAPI] = with(want[machineAPI], "is resourceGroupId=rg-0002: Operator,Viewer", "resource=rg-0002 resourceType=resource-group: Viewer")
-	want[controller] = with(want[controller], "is resourceGroupId=rg-0002: Operator,Viewer")
+	want[machineAPI] = with(want[machineAPI], append(onNetwork, "resource=rg-0002 resourceType=resource-group: Viewer")...)
+	want[controller] = with(want[controller], onNetwork...)
 	w.Must(line...)
 
 	w.Must(asPlan(line, "--network-resource-group-name", "network", "--admin-access")...).
-		Says(`\+ is: Operator, Viewer \(group network\)`, `^  is: Administrator \(group network\)`, `^  resource-group: Administrator, Viewer \(group network\)`).Omits("rg-000")
+		Says(`\+ is vpcId=\*: Operator, Viewer \(group network\)`, `^  is vpcId=\*: Administrator \(group network\)`, `^  resource-group: Administrator, Viewer \(group network\)`).Omits("rg-000")
 	w.writesNothing(func() {
 		w.Run(with(line, "--network-resource-group-name", "netwrk")...).Exits(2).Says(`the network's group: .*no group named "netwrk"`)
 	})
@@ -48,8 +55,8 @@ func TestOnlyWhatLooksTheVPCUpGetsRolesInItsGroup(t *testing.T) {
 	w.writesNothing(func() { w.Must(line...).Says("Nothing to do") })
 
 	// The cluster's own group undoes it.
-	w.Must(with(line, "--network-resource-group-name", clitest.Group)...).Says(`- is: Operator, Viewer \(group network\), no longer requested`)
-	w.Must(prune...).Says(`remove is: Operator, Viewer \(group network\)`)
+	w.Must(with(line, "--network-resource-group-name", clitest.Group)...).Says(`- is vpcId=\*: Operator, Viewer \(group network\), no longer requested`)
+	w.Must(prune...).Says(`remove is vpcId=\*: Operator, Viewer \(group network\)`)
 	w.settled(releaseGrants, 5)
 }
 

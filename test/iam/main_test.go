@@ -63,10 +63,15 @@ func minted(t *testing.T) (world, []string) {
 }
 
 func (w world) mintLine(input string, flags ...string) []string {
-	return w.accountWideLine(input, append([]string{"--resource-group-name", clitest.Group}, flags...)...)
+	return w.bareLine(input, append([]string{"--resource-group-name", clitest.Group}, flags...)...)
 }
 
 func (w world) accountWideLine(input string, flags ...string) []string {
+	return w.bareLine(input, append([]string{"--account-wide"}, flags...)...)
+}
+
+// bareLine does not say where the grants go.
+func (w world) bareLine(input string, flags ...string) []string {
 	return append([]string{"mint", "-f", w.Write(rand.Text()+".yaml", input), "--name", "demo"}, flags...)
 }
 

@@ -30,7 +30,7 @@ func TestPlanWithoutAKeySaysThatItDidNotLook(t *testing.T) {
 	delete(w.Env, "IC_API_KEY")
 	w.callsNothing(func() {
 		w.elsewhere().Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look", `\+ is: Editor \(group prod\)`).Omits("account-wide")
-		w.elsewhere().Must(asPlan(w.accountWideLine(shop))...).Says("warning: .*account-wide")
+		w.elsewhere().Must(asPlan(w.accountWideLine(shop))...).Says(`\+ is: Editor \(account-wide\)`)
 		w.Unchanged(func() {
 			w.Must(asPlan(mint, "--exit-code")...).Says("did not look").Omits(`\+ `)
 			w.Must(asPlan(w.mintLine(nextShop))...).Says(`\+ dns-svcs: Reader`, `- resource-group: Viewer`)
@@ -64,7 +64,8 @@ func TestPolicyCannotReachPastTheInstallsGroup(t *testing.T) {
 	w.writesNothing(func() {
 		w.Run(w.mintLine(scopedTo("value: rg-0002"))...).Exits(2).Says("names resource group rg-0002")
 		w.Run(w.mintLine(everyGroup)...).Exits(2).Says("by a pattern")
-		w.Must(asPlan(w.accountWideLine(everyGroup))...).Says("warning: .*account-wide")
+		w.Run(w.bareLine(everyGroup)...).Exits(2).Says("--account-wide")
+		w.Must(asPlan(w.accountWideLine(everyGroup))...)
 	})
 	w.Must(w.mintLine(scopedTo("value: " + clitest.GroupID))...)
 	w.settled(grants{scalerID: shopGrants[scalerID]}, 1)

@@ -1,40 +1,114 @@
 package input_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
-func TestTheGroupIsComparedWithTheInstallers(t *testing.T) {
+// groupsOf lists the resource groups in which the account has a policy. "*" stands for the whole account.
+func groupsOf(w *clitest.World) (groups []string) {
+	for _, policy := range w.IAM.Account().Policies {
+		group := "*"
+		for _, attribute := range policy.Attributes {
+			if attribute.Name == "resourceGroupId" || attribute.Name == "resource" {
+				group = attribute.Value
+			}
+		}
+		groups = append(groups, group)
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
+}
+
+func TestWhereANewInstallsGrantsGo(t *testing.T) {
 	t.Parallel()
-	const steps = `create a group \(ibmcloud resource group-create NAME\).*resourceGroupName.*create manifests in an empty folder`
+	const (
+		steps          = `create a group \(ibmcloud resource group-create NAME\).*resourceGroupName.*create manifests in an empty folder`
+		inProd, inNew  = "ibmcloud: {resourceGroupName: prod}", "ibmcloud: {resourceGroupName: demo-x7k2p}"
+		prod, network  = clitest.GroupID, "rg-network"
+		group, onShare = "--resource-group-name=", "--network-resource-group-name="
+	)
 	shared := strings.Replace(installConfig, "prod}", "prod, networkResourceGroupName: network}", 1)
+	groupless := strings.Replace(installConfig, ", resourceGroupName: prod", "", 1)
 	for name, c := range map[string]struct {
-		status, config, flag string
-		code                 int
-		says                 string
+		config, status, flags string
+		// A refusal has no groups.
+		groups []string
+		says   string
 	}{
-		"the same":         {"ibmcloud: {resourceGroupName: prod}", installConfig, "prod", 0, `\(group prod\)`},
-		"another":          {"ibmcloud: {resourceGroupName: stage}", installConfig, "prod", 2, `02-config.yml:\d+: .*resource group "stage".*bootstrap would fail\n.*--resource-group-name stage`},
-		"another, PowerVS": {"powervs: {resourceGroup: stage}", installConfig, "prod", 2, `resource group "stage"`},
-		"none given":       {"ibmcloud: {resourceGroupName: prod}", installConfig, "", 0, `account-wide.*\n.*--resource-group-name prod`},
-		"yet to be made":   {"ibmcloud: {resourceGroupName: demo-x7k2p}", installConfig, "", 0, `account-wide.*\n.*` + steps},
-		"its future name":  {"ibmcloud: {resourceGroupName: demo-x7k2p}", installConfig, "demo-x7k2p", 2, `no group named.*\n.*` + steps},
-		"not the new one":  {"ibmcloud: {resourceGroupName: demo-x7k2p}", installConfig, "prod", 2, `bootstrap would fail\n.*` + steps},
-		"a shared VPC":     {"ibmcloud: {resourceGroupName: prod}", shared, "prod", 0, `no worker can be created\n.*--network-resource-group-name network`},
+		"no group":                   {flags: "--name=demo", says: "--resource-group-name NAME.*--account-wide"},
+		"an empty name":              {flags: "--name=demo " + group, says: "--account-wide"},
+		"the whole account":          {flags: "--name=demo --account-wide", groups: []string{"*"}},
+		"both":                       {flags: "--name=demo --account-wide " + group + "prod", says: "cannot be used together"},
+		"the folder's":               {installConfig, inProd, "", []string{prod}, ""},
+		"the folder's, named too":    {installConfig, inProd, group + "prod", []string{prod}, ""},
+		"the folder's, name empty":   {installConfig, inProd, group, []string{prod}, ""},
+		"more than the folder's":     {installConfig, inProd, "--account-wide", []string{"*"}, ""},
+		"another":                    {installConfig, inProd, group + "network", nil, `02-config.yml:\d+: .*resource group "prod".*bootstrap would fail\n.*--resource-group-name prod`},
+		"another, PowerVS":           {installConfig, "powervs: {resourceGroup: stage}", group + "prod", nil, `resource group "stage"`},
+		"yet to be made":             {groupless, inNew, "", nil, steps + ".*--account-wide"},
+		"yet to be made, and wide":   {groupless, inNew, "--account-wide", []string{"*"}, ""},
+		"its future name":            {groupless, inNew, group + "demo-x7k2p", nil, `no group named.*\n.*` + steps},
+		"not the new one":            {groupless, inNew, group + "prod", nil, `bootstrap would fail\n.*` + steps},
+		"a shared VPC":               {shared, inProd, "", []string{prod, network}, ""},
+		"a shared VPC, granted else": {shared, inProd, onShare + "prod", []string{prod}, ""},
+		"a shared VPC, misnamed":     {shared, inProd, onShare + "other", nil, `no worker could be created\n.*--network-resource-group-name network`},
+		"not in manual mode":         {strings.Replace(installConfig, "Manual", "Mint", 1), inProd, "", nil, `credentialsMode: is "Mint"`},
+		"a DNS instance by pattern":  {installConfig, `ibmcloud: {resourceGroupName: prod, cisInstanceCRN: "crn:v1:bluemix:public:internet-svcs:global:a/1:*::"}`, "", nil, "is not the CRN"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := installerFolder(t, c.config)
-			w.Write("out/manifests/cluster-infrastructure-02-config.yml", "apiVersion: config.openshift.io/v1\nkind: Infrastructure\nmetadata: {name: cluster}\n"+
-				"status: {infrastructureName: demo-x7k2p, platformStatus: {"+c.status+"}}\n")
-			w.Run("mint", "--name", "demo", "--resource-group-name", c.flag, "-f", w.Write("in.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))).
-				Exits(c.code).Says(c.says)
-			if made := len(w.IAM.Account().ServiceIDs) > 0; made != (c.code == 0) {
-				t.Errorf("a service ID was made: %t", made)
+			w := clitest.New(t)
+			w.IAM.Edit(func(a *sandbox.Account) {
+				a.Groups = append(a.Groups, sandbox.Group{ID: network, Name: "network"}, sandbox.Group{ID: "rg-other", Name: "other"})
+			})
+			if c.config != "" {
+				w.CreateManifests("out", c.config, c.status)
+			}
+			input := w.Write("in.yaml", clitest.Request("openshift-machine-api/ibmcloud-credentials", "is:Viewer"))
+			if line := append([]string{"mint", "-f", input}, strings.Fields(c.flags)...); c.groups == nil {
+				refused(w, line...).Says(c.says)
+			} else {
+				w.AsPlanned(line...).Exits(0).Omits(`"warnings": \[\n`)
+				w.Unchanged(func() { w.Must(line...) })
+			}
+			if diff := cmp.Diff(c.groups, groupsOf(w)); diff != "" {
+				t.Errorf("groups (-want +got):\n%s", diff)
 			}
 		})
 	}
+}
+
+func TestAnInstallNeedsAGroupOnlyOnceItHasKeys(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.Must("mint", "--name=demo", "-f", w.Write("in.yaml", web))
+	refused(w, "mint", "-f", w.Write("in.yaml", web+reader)).Says("--account-wide")
+}
+
+func TestCcoctlsCommandKeepsItsMeaningInAnInstallersFolder(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.CreateManifests("out", installConfig, "ibmcloud: {resourceGroupName: prod}")
+	w.Write("requests/key.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))
+	w.Must("ibmcloud", "create-service-id", "--name=demo", "--credentials-requests-dir", w.Dir+"/requests").Says("warning: .*account-wide")
+	if groups := groupsOf(w); !slices.Equal(groups, []string{"*"}) {
+		t.Errorf("the grants are in %v", groups)
+	}
+}
+
+func TestOnlyVPCWarnsOfAMissingCredentialsMode(t *testing.T) {
+	t.Parallel()
+	config, key := strings.Replace(installConfig, "credentialsMode: Manual\n", "", 1), clitest.Request("openshift-machine-api/key", "is:Viewer")
+	w := clitest.New(t)
+	w.Must("mint", "-f", w.Write("in.yaml", key), "--install-config", w.Write("config.yaml", config)).Says("warning: .*credentialsMode")
+
+	w, config = clitest.New(t), strings.NewReplacer("ibmcloud:", "powervs:", "resourceGroupName", "powervsResourceGroup").Replace(config)
+	w.Must("mint", "-f", w.Write("in.yaml", forPowerVS(key)), "--install-config", w.Write("config.yaml", config)).Omits("warning")
 }

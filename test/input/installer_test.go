@@ -99,11 +99,33 @@ func TestManifestsComeBackAfterTheInstall(t *testing.T) {
 	}
 }
 
-func TestWarnsWhenTheInstallerWouldDropTheManifests(t *testing.T) {
+func TestAFolderWhoseSecretsTheInstallerWouldIgnoreIsRefused(t *testing.T) {
 	t.Parallel()
-	for want, w := range map[string]*clitest.World{"create manifests has not run": clitest.New(t), "discards manifests/": installerFolder(t, installConfig)} {
-		w.Must("mint", "--create-namespaces", "-f", w.Write("in.yaml", reader), "--install-config", w.Write("out/install-config.yaml", installConfig)).Says("warning: .*" + want)
+	for want, prepare := range map[string]func(*clitest.World){
+		"create manifests has not run": func(w *clitest.World) { w.Write("out/install-config.yaml", installConfig) },
+		"would discard manifests/": func(w *clitest.World) {
+			w.CreateManifests("out", installConfig, "")
+			w.Write("out/install-config.yaml", strings.Replace(installConfig, "eu-de", "eu-gb", 1))
+		},
+		"already consumed the manifests": func(w *clitest.World) { w.Write("out/.openshift_install_state.json", "{}") },
+		"reads no folder within that": func(w *clitest.World) {
+			w.CreateManifests("out", installConfig, "")
+			w.Out = filepath.Join(w.Out, "manifests")
+		},
+	} {
+		w := clitest.New(t)
+		prepare(w)
+		line := mint("--create-namespaces", "-f", w.Write("in.yaml", reader))
+		refused(w, line...).Says(want)
+		w.Must(append(line, "--stdout")...)
 	}
+}
+
+func TestAnUnchangedInstallConfigMayBePutBack(t *testing.T) {
+	t.Parallel()
+	w := installerFolder(t, installConfig+"publish: External\npullSecret: ''\n")
+	w.Write("out/install-config.yaml", "\ufeff"+strings.ReplaceAll(installConfig, "\n", "\r\n")+"pullSecret: '{}'\r\n")
+	w.Must("mint", "--create-namespaces", "-f", w.Write("in.yaml", reader)).Omits("warning")
 }
 
 func TestOwnOutputIsNeverInput(t *testing.T) {

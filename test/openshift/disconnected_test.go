@@ -3,16 +3,15 @@ package openshift_test
 import (
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/release/releasetest"
 	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
@@ -57,35 +56,18 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	s.IAM.Edit(func(a *sandbox.Account) {
 		a.Groups = append(a.Groups, sandbox.Group{ID: "rg-network", Name: "network"})
 	})
-	paths, _ := filepath.Glob(filepath.Join(testenv.Root(t), "examples", "release", "0000_[2-5]*.yaml"))
-	files := map[string][]byte{}
-	for _, path := range paths {
-		files[filepath.Base(path)] = []byte(s.read(path))
-	}
-	image := releasetest.Build(t, "4.20.2", files)
+	image := releasetest.Build(t, "4.20.2", s.exampleRelease())
 	digest, err := image.Digest()
 	s.Check(err)
 	mirror := releasetest.ServeMirror(t, image, "puller", "m1rror-passw0rd")
 	text := fmt.Sprintf(disconnectedConfig, s.privateEndpoint(false), s.privateEndpoint(true), mirror.Host, mirror.CA,
 		base64.StdEncoding.EncodeToString([]byte("puller:m1rror-passw0rd")))
 	config := "--install-config=" + s.Write("install-config.yaml", text)
-	s.Write("out/manifests/cluster-config.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: cluster-config-v1}, data: {install-config: "+strconv.Quote(text)+"}}")
-	s.Write("out/manifests/cluster-infrastructure-02-config.yml",
-		"{apiVersion: config.openshift.io/v1, kind: Infrastructure, metadata: {name: cluster}, status: {platformStatus: {ibmcloud: {resourceGroupName: prod}}}}")
+	s.CreateManifests("out", text, `ibmcloud: {resourceGroupName: prod, dnsInstanceCRN: "`+clitest.PrivateDNS+`"}`)
 
-	s.Must("mint", "--release", "127.0.0.1:1/openshift-release-dev/ocp-release@"+digest.String(), config, "-f", filepath.Join(testenv.Root(t), "examples", "ingress")).
+	s.Must("mint", "--release", "127.0.0.1:1/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testenv.Root(t), "examples", "ingress")).
 		Says("Add .*cert-manager-root.crt to the cluster's trusted CA bundle").Omits("account-wide")
-	inNetwork := map[string]bool{}
-	account := s.IAM.Account()
-	for _, policy := range account.Policies {
-		if slices.ContainsFunc(policy.Attributes, func(a sandbox.Attribute) bool { return a.Value == "rg-network" }) {
-			inNetwork[account.ServiceIDs[slices.IndexFunc(account.ServiceIDs, func(id sandbox.ServiceID) bool { return id.IAMID == policy.IAMID })].Name] = true
-		}
-	}
-	want := []string{"demo-openshift-cloud-controller-manager-ibm-cloud-credentials", "demo-openshift-machine-api-ibmcloud-credentials"}
-	if got := slices.Sorted(maps.Keys(inNetwork)); !slices.Equal(got, want) {
-		t.Errorf("these have roles in the network's group: %v", got)
-	}
+	s.wantGrants(slices.Concat(inOwnGroup, onNetwork, []string{onPrivateDNS})...)
 
 	// The bootstrap creates what credmint has put in manifests/, which must be Secrets alone.
 	for path, text := range s.Files() {

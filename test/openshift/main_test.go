@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/testenv/apiserver"
@@ -112,6 +113,16 @@ func (s site) trust() {
 	s.kubectl("delete", "configmap", "custom-ca", "-n", "openshift-config", "--ignore-not-found")
 	s.kubectl("create", "configmap", "custom-ca", "-n", "openshift-config", "--from-file=ca-bundle.crt="+s.rootFile())
 	s.kubectl("patch", "proxy", "cluster", "--type=merge", "-p", `{"spec":{"trustedCA":{"name":"custom-ca"}}}`)
+}
+
+// trustInKubeconfig adds the root, as it is now, to the CAs of the admin's kubeconfig.
+func (s site) trustInKubeconfig() {
+	config, err := clientcmd.LoadFromFile(s.server.Kubeconfig)
+	s.Check(err)
+	for _, cluster := range config.Clusters {
+		cluster.CertificateAuthorityData = append(cluster.CertificateAuthorityData, s.read(s.rootFile())...)
+	}
+	s.Check(clientcmd.WriteToFile(*config, s.server.Kubeconfig))
 }
 
 func (s site) rootFile() string { return filepath.Join(s.Out, "ca", "cert-manager-root.crt") }

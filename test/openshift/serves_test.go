@@ -41,7 +41,9 @@ func TestApplySetsOnlyItsOwnListItem(t *testing.T) {
 	s.mint(root + api).Exits(0)
 	s.trust()
 	s.Run("verify", s.admin).Exits(3).Says("is not served")
-	s.AsPlanned("apply", s.admin).Exits(0).Says("a kubeconfig that does not trust its root")
+	s.refused(func() { s.Run("apply", s.admin, "--force").Exits(1).Says("this kubeconfig does not trust the root") })
+	s.trustInKubeconfig()
+	s.AsPlanned("apply", s.admin).Exits(0).Says("any other kubeconfig that does not trust its root")
 	s.wantSpec(s.spec("apiserver", "cluster"), apiServerA+theirs+`,{"names":["api.demo.example.com"],"servingCertificate":{"name":"api"}}]}}`)
 	s.refused(func() { s.Must("apply", s.admin).Says("up to date").Omits("warning") })
 	s.Must("verify", s.admin)
@@ -63,6 +65,7 @@ func TestAnotherCertificateOrClusterIsRefused(t *testing.T) {
 	s := newSite(t)
 	s.mint(root + apps + served("openshift-config/api", "api", "api."+domain+", kube.example.org")).Exits(0)
 	s.trust()
+	s.trustInKubeconfig()
 	patch := func(patch string) {
 		s.kubectl("patch", "ingresscontroller", "default", "-n", "openshift-ingress-operator", "--type=merge", "-p", patch)
 	}

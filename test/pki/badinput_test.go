@@ -129,10 +129,11 @@ func TestDoubtfulNamesAreWarnedOf(t *testing.T) {
 	same(t, "names", w.certificate("web").DNSNames, []string{"a_b.shop", "10.0.0.1", "web.shop."})
 }
 
-func TestUsagesThatTheCAForbidsAreWarnedOf(t *testing.T) {
+func TestUsagesThatTheCAForbidsAreRefused(t *testing.T) {
 	t.Parallel()
-	newWorld(t).mint(ca("shop/root", "", "usages: [server auth]") + leaf("web", "root", "usages: [server auth]") + leaf("db", "root", "usages: [server auth, client auth]")).
-		Says(`warning: .*shop/db: spec.usages: CA shop/root .*client auth`).Omits("shop/web: spec.usages")
+	w := newWorld(t)
+	w.refuses(w.line("mint", ca("shop/root", "", "usages: [server auth]")+leaf("web", "root", "usages: [server auth]")+leaf("db", "root", "usages: [server auth, client auth]"))...).
+		Says(`error: .*shop/db: spec.usages: CA shop/root .*client auth`).Omits("shop/web: spec.usages")
 }
 
 func TestATighterCAIsRefusedWhileALeafIsOutsideIt(t *testing.T) {

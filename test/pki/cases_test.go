@@ -77,7 +77,7 @@ func TestCaseCARenewalKeepsTrust(t *testing.T) {
 	if roots = w.Certificates(w.Secret(ring)["ca.crt"]); len(roots) != 1 || sameKey(roots[0], original) {
 		t.Error("after retire only the new root may be trusted")
 	}
-	w.losesKey("orchard_orchard-root-tls.json", input)
+	w.losesKey("orchard_orchard-root-tls.record", input)
 }
 
 // losesKey removes a CA's key from the state, bit by bit, and wants mint to make no other.
@@ -109,7 +109,7 @@ func TestLostCAKeyIsAnError(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("web", "root"))
-	w.losesKey("shop_root.json", root+leaf("web", "root"))
+	w.losesKey("shop_root.record", root+leaf("web", "root"))
 }
 
 func TestCaseCNTooLong(t *testing.T) {

@@ -3,6 +3,7 @@ package pki_test
 import (
 	"crypto/x509"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -185,4 +186,70 @@ func TestOneRootCountsOnceInASecretsSize(t *testing.T) {
 		input, sources = input+leaf(fmt.Sprint("peer", i), "root"), append(sources, fmt.Sprintf("secret/peer%d/ca.crt", i))
 	}
 	w.Must(w.line("plan", input+clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: "+strings.Join(sources, ",")))...).Omits("KiB")
+}
+
+func TestAListenerSetTakesItsGatewaysIssuer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	listenerSet := func(name, annotations string) string {
+		return fmt.Sprintf("---\n{apiVersion: gateway.networking.k8s.io/v1, kind: ListenerSet, metadata: {name: %s, namespace: shop, annotations: {%s}},"+
+			" spec: {parentRef: {name: edge}, listeners: [{name: a, protocol: HTTPS, hostname: %[1]s.test, tls: {certificateRefs: [{name: %[1]s}]}}]}}\n", name, annotations)
+	}
+	w.mint(root + ca("shop/other", "") + gateway + listenerSet("heir", "") + listenerSet("own", "cert-manager.io/issuer: other"))
+	for name, issuer := range map[string]string{"heir": "root", "own": "other"} {
+		w.Check(verify(w.chain(name), w.published(issuer), w.Now()))
+		same(t, "hosts", w.certificate(name).DNSNames, []string{name + ".test"})
+	}
+}
+
+func TestADefaultThatIsWrittenOutIsNoOtherIssuer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.mint(root + ingress("one", byRoot, "{hosts: [one.test], secretName: portal}") +
+		ingress("two", byRoot+", cert-manager.io/issuer-group: cert-manager.io, cert-manager.io/issuer-kind: Issuer", "{hosts: [two.test], secretName: portal}"))
+	same(t, "hosts", w.certificate("portal").DNSNames, []string{"one.test", "two.test"})
+}
+
+func TestWhatIsServedButWillNotWorkIsAFinding(t *testing.T) {
+	t.Parallel()
+	handedOver := clitest.Annotated(ca("shop/given", ""), `credmint.io/include-ca-key: "true"`)
+	const webhook = "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration," +
+		" metadata: {name: m, annotations: {cert-manager.io/inject-ca-from-secret: shop/web}}, webhooks: [{name: a.b.c}]}\n"
+	shared := strings.Replace(root, "kind: Issuer", "kind: ClusterIssuer", 1)
+	each(t, map[string][2]string{
+		"an address":      {root + leaf("web", "root", "dnsNames: [192.0.2.1]"), "192.0.2.1 is an IP address"},
+		"an underscore":   {root + leaf("web", "root", "dnsNames: [a_b.test]"), "a_b.test holds an underscore"},
+		"a final dot":     {root + leaf("web", "root", "dnsNames: [a.test.]"), "a.test. ends in a dot"},
+		"no injection":    {handedOver + leaf("web", "given") + webhook, "does not allow injection"},
+		"a Secret twice":  {root + ingress("i", byRoot, "{hosts: [a.test], secretName: web}, {hosts: [b.test], secretName: web}"), "cert-manager issues no certificate"},
+		"a needless kind": {shared + ingress("i", "cert-manager.io/cluster-issuer: root, cert-manager.io/issuer-kind: ClusterIssuer", "{hosts: [a.test], secretName: web}"), "cert-manager issues no certificate"},
+	}, func(w world, c [2]string) {
+		w.mint(c[0], inShop)
+		w.opensslVerifies("web")
+		w.waits(w.line("verify", c[0])...).Says(c[1])
+	})
+}
+
+func TestAnOldJVMOpensABundlesStore(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.mint(root+bundle("{secret: {name: root, key: tls.crt}}", "secret: {key: ca.pem}, additionalFormats: {pkcs12: {key: t.p12, password: "+password+"}},"+
+		" namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}"), inShop)
+	// Java 8 before update 301 knows neither PBES2 nor a MAC with SHA-256.
+	matches(t, openssl(t, w.unpack("shop/roots"), "pkcs12 -in t.p12 -info -noout -passin pass:"+password), "MAC: sha1", "3-KeyTripleDES")
+}
+
+func TestNoPasswordIsMadeUpForASecretThatAnOperatorMakes(t *testing.T) {
+	t.Parallel()
+	input := root + leaf("web", "root", "keystores: {pkcs12: {create: true, passwordSecretRef: {name: store, key: password}}}")
+	each(t, map[string]string{
+		"ExternalSecret": "{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {name: from-vault, namespace: shop}, spec: {target: {name: store}}}",
+		"SealedSecret":   "{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: store, namespace: shop}, spec: {encryptedData: {password: AgA=}}}",
+	}, func(w world, maker string) {
+		input := input + "---\n" + maker + "\n"
+		w.refuses(w.line("mint", input)...).Says("Secret shop/store is made by " + filepath.Base(w.t.Name()))
+		w.mint(input + material("Secret", "store", "password", password))
+		same(w.t, "Secrets", entries(w.Secrets()), []string{"shop/web"})
+		matches(w.t, openssl(w.t, w.unpack("shop/web"), "pkcs12 -in keystore.p12 -nodes -passin pass:"+password), "BEGIN PRIVATE KEY")
+	})
 }

@@ -3,6 +3,8 @@ package pki_test
 import (
 	"crypto/x509"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,7 +28,8 @@ func TestKeytoolAndOpenSSLReadTheStores(t *testing.T) {
 		w.mint(root + ca("shop/mid", "root") + leaf("web", "mid", "keystores: {pkcs12: {create: true, password: "+password+", profile: "+profile+"}}"))
 		w.Must(roll("shop/root")...)
 		dir := w.unpack("shop/web")
-		matches(w.t, keytool(w.t, dir, "keystore.p12", password), "PrivateKeyEntry", "Certificate chain length: 3")
+		matches(w.t, keytool(w.t, dir, "keystore.p12", password), "contains 3 entries", "PrivateKeyEntry", "Certificate chain length: 3",
+			`(?s)name: ca\n.*trustedCertEntry`, `(?s)name: ca-1\n.*trustedCertEntry`)
 		matches(w.t, keytool(w.t, dir, "truststore.p12", password), "contains 2 entries", `(?s)name: ca\n.*Owner: CN=root.*name: ca-1\n.*Owner: CN=root`)
 		if profile != "LegacyRC2" {
 			matches(w.t, openssl(w.t, dir, "pkcs12 -in keystore.p12 -nodes -passin pass:"+password), "BEGIN PRIVATE KEY", "CN ?= ?mid")
@@ -72,6 +75,30 @@ func TestJavaDoesMutualTLSThroughARollover(t *testing.T) {
 	output := run(t, ".", "java", args...)
 	if got := regexp.MustCompile(`(?m)^(accepted|refused)`).FindAllString(output, -1); !slices.Equal(got, want) {
 		t.Errorf("want %v, got:\n%s", want, output)
+	}
+}
+
+// Elasticsearch's usual setup names one file for both.
+func TestJavaTakesAKeystoreAsItsTruststore(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	input, args := root+ca("shop/mid", "root"), []string{mutualTLS(t), password}
+	profiles := []string{"LegacyRC2", "LegacyDES", "Modern2023"}
+	for _, profile := range profiles {
+		input += leaf(strings.ToLower(profile), "mid", "commonName: node", "ipAddresses: [127.0.0.1]",
+			"keystores: {pkcs12: {create: true, password: "+password+", profile: "+profile+"}}")
+	}
+	w.mint(clitest.Annotated(leaf("named", "root", "commonName: node", stores), "credmint.io/pkcs12-alias: user") + input)
+	asBoth := func(name string) string {
+		dir := w.unpack("shop/" + name)
+		w.Check(os.WriteFile(filepath.Join(dir, "truststore.p12"), w.Secret("shop/" + name)["keystore.p12"], 0o600))
+		return dir
+	}
+	for _, profile := range profiles {
+		args = append(args, "p12", asBoth(strings.ToLower(profile)), asBoth("named"))
+	}
+	if output := run(t, ".", "java", args...); strings.Count(output, "accepted CN=node") != len(profiles) {
+		t.Error(output)
 	}
 }
 
@@ -127,7 +154,7 @@ func TestOthersLibrariesAcceptWhatIsIssued(t *testing.T) {
 	secrets := w.Secrets()
 	same(t, "Secrets", len(secrets), len(leaves)+3)
 
-	rules, err := lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280}})
+	rules, err := lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280, lint.RFC5480, lint.RFC8813}})
 	w.Check(err)
 	for name, secret := range secrets {
 		certificate, err := zx509.ParseCertificate(w.Certificates(secret.Data["tls.crt"])[0].Raw)

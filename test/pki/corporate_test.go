@@ -76,7 +76,7 @@ func TestAnEncryptedKeyStaysEncrypted(t *testing.T) {
 	w.refuses(w.line("mint", corp+corpLeaf)...).Says(`input.yaml:\d+: Secret shop/corp: data\[tls.key\]: the key is encrypted`, "--ca-passphrase-file")
 	w.refuses(w.line("mint", corp+corpLeaf, "--ca-passphrase-file", wrong)...).Says("does not open it").Omits("battery")
 	w.mint(corp+corpLeaf, "--ca-passphrase-file", wrong, "--ca-passphrase-file", right)
-	record := read(t, w.StateDir(), "records", "shop_corp.json")
+	record := read(t, w.StateDir(), "records", "shop_corp.record")
 	if strings.Count(record, "BEGIN ENCRYPTED PRIVATE KEY")*2 != strings.Count(record, "PRIVATE KEY") || strings.Contains(record, phrase) {
 		t.Error("the state holds the key in the clear, or its passphrase")
 	}
@@ -201,4 +201,19 @@ func TestRolloverOfACorporateCA(t *testing.T) {
 		w.mint(minted + corpLeaf)
 		same(t, "the CA that is handed over", w.certificate("corp").Subject.CommonName, "corp")
 	})
+}
+
+func TestTheCommandThatConvertsBERWorks(t *testing.T) {
+	t.Parallel()
+	w, corp := newWorld(t), newCorporation(t)
+	corp.issuing("")
+	openssl(t, corp.dir, "pkcs12 -export -legacy -in ca.crt -inkey ca.key -certfile root.crt -passout pass:"+phrase+" -out plain.p12")
+	// Bouncy Castle leaves the length of a SEQUENCE open, and marks its end.
+	ber := "\x30\x80" + read(t, corp.dir, "plain.p12")[4:] + "\x00\x00"
+	w.Write("ca.p12", ber)
+	w.Env["CREDMINT_CA_PASSPHRASE"] = phrase
+	_, command, _ := strings.Cut(w.refuses(w.line("mint", supplied("ca.p12", ber)+corpLeaf)...).Omits("--ca-passphrase-file").Stderr, "run: ")
+	run(t, w.Dir, "sh", "-ec", "export CREDMINT_CA_PASSPHRASE="+phrase+"\n"+command)
+	w.mint(supplied("ca.p12", read(t, w.Dir, "ca-der.p12")) + corpLeaf)
+	openssl(t, w.unpack("shop/web"), "verify -CAfile "+corp.root()+" -untrusted tls.crt tls.crt")
 }

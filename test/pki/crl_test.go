@@ -7,6 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	zx509 "github.com/zmap/zcrypto/x509"
+	"github.com/zmap/zlint/v3"
+	"github.com/zmap/zlint/v3/lint"
+
 	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/testenv"
 	"github.com/credmint/credmint/pkg/mint"
@@ -109,4 +113,42 @@ func TestAChainThatCannotBeCoveredIsRefused(t *testing.T) {
 	w.Must(roll("shop/root")...)
 	w.Must(switchTo("shop/root")...)
 	w.refuses(w.line("mint", withCRL(threeTier))...).Says("has an old key that may not sign revocation lists")
+}
+
+func TestADistributionPointGetsOneSoundListForEachKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	rules, err := lint.GlobalRegistry().Filter(lint.FilterOptions{IncludeSources: lint.SourceList{lint.RFC5280}})
+	w.Check(err)
+	// wantRevoked has OpenSSL judge a certificate by one file, as a client that has downloaded it would.
+	wantRevoked := func(secret map[string][]byte, file string, want bool) {
+		t.Helper()
+		list, err := zx509.ParseRevocationList([]byte(w.Files()["ca/"+file]))
+		w.Check(err)
+		for rule, result := range zlint.LintRevocationListEx(list, rules).Results {
+			if result.Status >= lint.Warn {
+				t.Errorf("%s: zlint: %s %s", file, rule, result.Details)
+			}
+		}
+		openssl(t, w.Dir, "crl -inform DER -in out/ca/"+file+" -out list.pem")
+		output, err := exec.Command("openssl", "verify", "-crl_check", "-CRLfile", w.Dir+"/list.pem", "-CAfile", w.Out+"/ca/shop-root.crt",
+			w.Write("peer.crt", string(secret["tls.crt"]))).CombinedOutput()
+		if revoked := strings.Contains(string(output), "certificate revoked"); revoked != want || err != nil && !want {
+			t.Errorf("by %s, OpenSSL says: %s", file, output)
+		}
+	}
+	w.mint(withCRL(root) + leaf("web", "root"))
+	leaked := w.Secret("shop/web")
+	w.planned("revoke", "shop/web", "--yes")
+	w.planned(roll("shop/root")...)
+	wantRevoked(leaked, "shop-root.crl.der", true)
+	wantRevoked(w.Secret("shop/web"), "shop-root.crl.der", false)
+	next := w.Files()["ca/shop-root.crl.next.der"]
+
+	w.planned(switchTo("shop/root")...)
+	wantRevoked(leaked, "shop-root.crl.previous.der", true)
+	wantRevoked(w.Secret("shop/web"), "shop-root.crl.der", false)
+	same(t, "the new key's list", w.Files()["ca/shop-root.crl.der"], next)
+	w.planned(retire...)
+	same(t, "the other lists", w.Files()["ca/shop-root.crl.next.der"]+w.Files()["ca/shop-root.crl.previous.der"], "")
 }

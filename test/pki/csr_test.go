@@ -58,7 +58,7 @@ func TestWhatWaitsForACSRIsListedAndAllElseIsMinted(t *testing.T) {
 	t.Parallel()
 	w, corp := newWorld(t), newCorporation(t)
 	input := offline + ca("shop/mid", "corp") + leaf("deep", "mid") + root + leaf("db", "root") + clitest.Request("shop/key", "is:Viewer")
-	line := w.line("mint", input, "--name", "demo")
+	line := w.line("mint", input, "--name", "demo", "--account-wide")
 	same(t, "changes", changesOf(w.AsPlanned(line...).Exits(3).Report()), changes{
 		"corp": mint.Request, "web": mint.Wait, "mid": mint.Wait, "deep": mint.Wait, "root": mint.Create, "db": mint.Create, "key": mint.Create,
 	})
@@ -92,9 +92,9 @@ func TestWhatASignerChangesIsShownAndIsNoEdit(t *testing.T) {
 	w, corp := newWorld(t), newCorporation(t)
 	input := byCSR(leaf("web", "offline", "commonName: web", "usages: [digital signature, server auth, client auth]"))
 	w.waits(w.line("mint", input)...)
-	extensions := w.Write("extensions", "subjectAltName=DNS:*.shop.svc\nextendedKeyUsage=serverAuth")
+	extensions := w.Write("extensions", "subjectAltName=DNS:web.shop.svc\nextendedKeyUsage=serverAuth,clientAuth")
 	w.Must("accept", corp.sign(w, "web", "-days 47 -subj /O=Corp/CN=web -copy_extensions none -extfile "+extensions), corp.root()).
-		Says(`the subject "CN=web,O=Corp", not "CN=web"; a life of 47 days, not 90 days; the usages "server auth", not`)
+		Says(`the subject "CN=web,O=Corp", not "CN=web"; a life of 47 days, not 90 days; the usages "client auth, server auth", not`)
 	w.opensslVerifies("web")
 	w.Unchanged(func() { w.mint(input).Omits("warning"); w.Must("rotate"); w.Must("verify") })
 }
@@ -108,8 +108,8 @@ func TestABadReplyChangesNothing(t *testing.T) {
 	good := corp.sign(w, "user", "")
 	for want, reply := range map[string]string{
 		"is not a CA that may sign":                 corp.with(w, "corp", "basicConstraints=CA:FALSE"),
-		"lacks the name api.shop.svc":               corp.with(w, "api", "subjectAltName=DNS:other.shop.svc"),
-		"none of the extended ones":                 corp.with(w, "api", "subjectAltName=DNS:api.shop.svc", "extendedKeyUsage=clientAuth"),
+		`lacks the name "api.shop.svc"`:             corp.with(w, "api", "subjectAltName=DNS:other.shop.svc"),
+		`lacks the usage "server auth"`:             corp.with(w, "api", "subjectAltName=DNS:api.shop.svc", "extendedKeyUsage=clientAuth"),
 		"has expired":                               corp.sign(w, "api", "-days -1"),
 		"web.shop.svc is outside the name":          corp.with(w, "corp", "basicConstraints=critical,CA:TRUE", "nameConstraints=permitted;DNS:corp.test"),
 		"is for no CSR of this install":             corp.sign(other, "corp", ""),
@@ -163,7 +163,7 @@ func TestAnEditWritesACSRAndUndoingItWithdrawsThat(t *testing.T) {
 	w.AsPlanned(edited("a.shop.svc")...).Exits(3)
 	early := corp.sign(w, "web", "")
 	w.AsPlanned(edited("a.shop.svc, b.shop.svc")...).Exits(3)
-	w.refuses("accept", early).Says("lacks the name b.shop.svc")
+	w.refuses("accept", early).Says(`lacks the name "b.shop.svc"`)
 	w.does(changes{"web": mint.Update}, w.line("mint", csrLeaf)...)
 	same(t, "the CSR", w.Files()["csr/shop-web.csr"], "")
 

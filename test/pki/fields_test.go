@@ -31,14 +31,14 @@ func TestFields(t *testing.T) {
 		"usages replace the default": {[]string{"usages: [server auth, s/mime]"}, []string{"Server Authentication, E-mail Protection$", "!X509v3 Key Usage"}},
 		"key usages": {[]string{"usages: [signing, content commitment, key agreement, data encipherment]"},
 			[]string{"Digital Signature, Non Repudiation, Data Encipherment, Key Agreement$"}},
-		"isCA": {[]string{"isCA: true"}, []string{"CA:TRUE$", "Digital Signature, Key Encipherment, Certificate Sign$", "Subject: O=credmint"}},
+		"isCA": {[]string{"isCA: true"}, []string{"CA:TRUE$", "Digital Signature, Certificate Sign$", "Subject: O=credmint"}},
 		"nameConstraints": {[]string{"isCA: true", "nameConstraints: {critical: true, permitted: {dnsDomains: [a.example], ipRanges: [10.0.0.0/8]}, excluded: {emailAddresses: [b.example], uriDomains: [c.example]}}"},
 			[]string{`Name Constraints: critical\s+Permitted:\s+DNS:a.example\s+IP:10.0.0.0/255.0.0.0\s+Excluded:\s+email:b.example\s+URI:c.example`}},
 		"RSA-3072 in PKCS8": {[]string{"privateKey: {size: 3072, encoding: PKCS8}"}, []string{`\(3072 bit\)`, "BEGIN PRIVATE KEY"}},
 		"ECDSA":             {[]string{"privateKey: {algorithm: ECDSA, size: 521}"}, []string{"P-521", "BEGIN EC PRIVATE KEY"}},
 		"Ed25519":           {[]string{"privateKey: {algorithm: Ed25519, size: 999}"}, []string{"ED25519 Public-Key", "BEGIN PRIVATE KEY"}},
 		"the signer picks the hash": {[]string{"signatureAlgorithm: ECDSAWithSHA512", "encodeUsagesInRequest: false", "revisionHistoryLimit: 3"},
-			[]string{"ecdsa-with-SHA384", "Digital Signature, Key Encipherment"}},
+			[]string{"ecdsa-with-SHA384", "Digital Signature$"}},
 		"the issuer's URLs": {nil, []string{`Full Name:\s+URI:http://pki/crl`, "OCSP - URI:http://pki/ocsp", "CA Issuers - URI:http://pki/ca"}},
 	}, func(w world, f field) {
 		w.mint(ca("shop/root", "", "privateKey: {algorithm: ECDSA, size: 384}") + leaf("web", "urls", f.spec...) +

@@ -116,7 +116,7 @@ func TestAgeLeavesOutTheBackdatedMinutes(t *testing.T) {
 func TestAPIKeysAreDueByAge(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.mint(clitest.Request("shop/uploader", "is:Viewer"), "--name", "demo")
+	w.mint(clitest.Request("shop/uploader", "is:Viewer"), "--name", "demo", "--account-wide")
 	w.Ahead = 89 * day
 	w.Must("status").Says(`shop/uploader +IBM API key +89 days +- `)
 	w.Run("status", "--key-max-age", "30d").Exits(3)

@@ -151,6 +151,30 @@ func TestVault(t *testing.T) {
 		u.Must("verify")
 	})
 
+	t.Run("an answer is compared with all that was asked", func(t *testing.T) {
+		u := v.newUser(t)
+		const anyName = `{"allow_any_name": true, "require_cn": false, "key_type": "any", "allowed_other_sans": "*", `
+		u.Check(v.call(u.mount+"/roles/drops", anyName+`"use_csr_sans": false}`))
+		u.Check(v.call(u.mount+"/roles/servers", anyName+`"client_flag": false}`))
+		issuers := u.issuer("drops", "sign/drops") + u.issuer("trims", "sign/trims") + u.issuer("servers", "sign/servers")
+		const server = "usages: [digital signature, server auth]"
+		u.Run(u.line("mint", issuers+leaf("ann", "drops", upn)+leaf("web", "trims", server), u.flag)...).Exits(1).
+			Says("shop/ann: .*lacks the name .*ann@shop.example", `shop/web: .*has the usage "client auth"`)
+		same(t, "Secrets", len(u.Secrets()), 0)
+		u.mint(issuers+leaf("ann", "servers", upn)+leaf("web", "servers", server), u.flag)
+		matches(t, openssl(t, u.unpack("shop/ann"), "x509 -in tls.crt -noout -text"), "UPN:+ann@shop.example")
+	})
+
+	t.Run("a mount may be called identity", func(t *testing.T) {
+		u := v.newUser(t)
+		u.mount = "mesh/identity"
+		u.Check(v.call("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
+		u.newRoot("mesh")
+		u.Check(v.call(u.mount+"/roles/web", `{"allow_any_name": true, "require_cn": false, "key_type": "any"}`))
+		u.mint(u.issuer("mesh", "sign/web")+leaf("web", "mesh"), u.flag)
+		u.opensslVerifies("web")
+	})
+
 	t.Run("a new root takes a rollover", func(t *testing.T) {
 		u := v.newUser(t)
 		input := u.issuer("trims", "sign/trims") + web

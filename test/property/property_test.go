@@ -34,14 +34,15 @@ func TestMain(m *testing.M) {
 
 func TestInvariantsHoldOverAnySequence(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{World: clitest.New(t), parts: map[string]string{}, root: "root", seen: map[string]material{}}
-		for _, edit := range []string{"request-a", "request-b", "leaf-root", "leaf-middle"} {
+		m := &model{World: clitest.New(t), parts: map[string]string{}, root: "root", seen: map[string]material{}, scope: scopes[0], keepsCRL: rapid.Bool().Draw(t, "crl")}
+		m.IAM.Edit(func(a *sandbox.Account) { a.Groups = append(a.Groups, sandbox.Group{ID: "rg-next", Name: "next"}) })
+		for _, edit := range []string{"request-a", "request-b", "ingress", "leaf-root", "leaf-middle"} {
 			m.set(edit, 0)
 		}
 		m.Must(m.mintLine()...)
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "edit": m.edit, "mint": m.mint, "rotate": m.rotate, "roll": m.roll, "retire": m.retire, "wait": m.wait, "meddle": m.meddle,
-			"rekey": m.rekey,
+			"rekey": m.rekey, "rescope": m.rescope,
 		})
 		m.tearDown(t)
 	})
@@ -52,9 +53,13 @@ type material struct{ chain, roots []byte }
 
 type model struct {
 	*clitest.World
-	parts map[string]string
-	root  string
-	seen  map[string]material
+	parts    map[string]string
+	root     string
+	keepsCRL bool
+	seen     map[string]material
+	// scope is what the next mint is told. minted is what the last one was told, unless it failed.
+	scope  scope
+	minted *wanted
 	// foreignKeys and foreignPolicies are what a person added.
 	foreignKeys, foreignPolicies []string
 	// handedOut holds each Secret's API key as of the last look. Until retire, nothing may revoke one.
@@ -69,21 +74,25 @@ func (m *model) set(part string, variant int) {
 		delete(m.parts, part)
 	case kind == "request":
 		m.parts[part] = clitest.Request("shop/"+name, grants[variant]...)
+	case kind == "ingress":
+		m.parts[part] = clitest.Request("openshift-ingress-operator/cloud-credentials", "internet-svcs:Reader", "dns-svcs:"+[]string{"Reader", "Writer", "Manager"}[variant])
 	case kind == "leaf":
-		m.parts[part] = clitest.Certificate("shop/under-"+name, name, fmt.Sprintf("dnsNames: [v%d.shop.svc]", variant), "duration: 1440h")
+		m.parts[part] = clitest.Certificate("shop/under-"+name, name, fmt.Sprintf("dnsNames: [v%d.shop.svc]", variant), "duration: 1440h",
+			fmt.Sprintf("keystores: {pkcs12: {create: %t, password: open-sesame}}", variant == 1))
 	}
 }
 
 func (m *model) mintLine() []string {
 	input := clitest.CA("shop/root", "", "commonName: "+m.root, "duration: 4320h") + clitest.CA("shop/middle", "root", "duration: 2880h")
+	input = clitest.Annotated(input, fmt.Sprintf(`credmint.io/crl: "%t"`, m.keepsCRL))
 	for _, part := range slices.Sorted(maps.Keys(m.parts)) {
 		input += m.parts[part]
 	}
-	return []string{"mint", "-f", m.Write("input.yaml", input), "--name", "demo", "--resource-group-name", clitest.Group}
+	return []string{"mint", "-f", m.Write("input.yaml", input), "--name", "demo", "--create-namespaces", m.scope.flag}
 }
 
 func (m *model) edit(t *rapid.T) {
-	part := rapid.SampledFrom([]string{"request-a", "request-b", "leaf-root", "leaf-middle", "subject"}).Draw(t, "part")
+	part := rapid.SampledFrom([]string{"request-a", "request-b", "ingress", "leaf-root", "leaf-middle", "subject"}).Draw(t, "part")
 	if variant := rapid.IntRange(0, 3).Draw(t, "variant"); part == "subject" {
 		m.root = fmt.Sprint("root-", variant)
 	} else {
@@ -127,12 +136,13 @@ func (m *model) run(t *rapid.T, args ...string) (clitest.Result, bool) {
 }
 
 func (m *model) mint(t *rapid.T) {
-	line := m.mintLine()
+	line, asked := m.mintLine(), m.wanted()
 	result, undisturbed := m.run(t, line...)
 	if undisturbed {
 		result.Exits(0)
 	}
-	if result.Code == 0 {
+	if m.minted = nil; result.Code == 0 {
+		m.minted = asked
 		m.Unchanged(func() { m.Must(line...) })
 	}
 }
@@ -155,7 +165,10 @@ func (m *model) roll(t *rapid.T) {
 }
 
 func (m *model) retire(t *rapid.T) {
-	m.run(t, "retire", "--assume-delivered", "--yes", fmt.Sprint("--prune=", rapid.Bool().Draw(t, "prune")))
+	prune := rapid.Bool().Draw(t, "prune")
+	if result, _ := m.run(t, "retire", "--assume-delivered", "--yes", fmt.Sprint("--prune=", prune)); prune && result.Code == 0 {
+		m.checkNothingIsWider(t)
+	}
 	m.handedOut = nil
 }
 
@@ -214,6 +227,7 @@ func (m *model) check(t *rapid.T) {
 			t.Fatalf("the policy %s, which a person made, is gone", name)
 		}
 	}
+	m.checkDNSIsReached(t)
 	m.checkTrust(t)
 }
 

@@ -33,7 +33,7 @@ func TestEachDamagedStateFileIsNamedAndNothingChanges(t *testing.T) {
 	}
 	files := 0
 	for name, content := range w.Files() {
-		if !strings.HasSuffix(name, ".json") {
+		if !strings.HasSuffix(name, ".json") && !strings.HasSuffix(name, ".record") {
 			continue
 		}
 		files++
@@ -70,12 +70,12 @@ func TestADamagedSandboxAccountIsNamed(t *testing.T) {
 func TestEachLostStateFileIsNoticed(t *testing.T) {
 	t.Parallel()
 	for name, message := range map[string]string{
-		"install.json":               "install.json is missing",
-		"records/shop_root.json":     "the key of CA shop/root is lost",
-		"records/shop_web.json":      "shop-web-secret.yaml was written from another state",
-		"records/shop_store.json":    "shop-store-secret.yaml was written from another state",
-		"records/shop_uploader.json": "shop-uploader-credentials.yaml was written from another state",
-		"":                           "shows that CA shop/root was made before",
+		"install.json":                 "install.json is missing",
+		"records/shop_root.record":     "the key of CA shop/root is lost",
+		"records/shop_web.record":      "shop-web-secret.yaml was written from another state",
+		"records/shop_store.record":    "shop-store-secret.yaml was written from another state",
+		"records/shop_uploader.record": "shop-uploader-credentials.yaml was written from another state",
+		"":                             "shows that CA shop/root was made before",
 	} {
 		w, mint := minted(t)
 		w.Check(os.RemoveAll(filepath.Join(w.StateDir(), name)))
@@ -126,7 +126,7 @@ func TestAStaleStateDoesNotBringAnOldCABack(t *testing.T) {
 
 func TestNewerStateIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"install.json", "records/shop_web.json"} {
+	for _, name := range []string{"install.json", "records/shop_web.record"} {
 		for _, newer := range []func(string) string{
 			func(text string) string { return strings.Replace(text, `"version": 2`, `"version": 3`, 1) },
 			func(string) string { return "{\n  \"layout\": [],\n  \"version\": 7\n}\n" },
@@ -211,7 +211,7 @@ func TestModesAndForeignFiles(t *testing.T) {
 	mint := mintLine(w, everything)
 	w.Must(mint...)
 	for name, want := range map[string]os.FileMode{
-		"credmint-state": 0o700, "credmint-state/records/shop_root.json": 0o600, "manifests/shop-web-secret.yaml": 0o600,
+		"credmint-state": 0o700, "credmint-state/records/shop_root.record": 0o600, "manifests/shop-web-secret.yaml": 0o600,
 		"manifests/shop-uploader-credentials.yaml": 0o600, "ca/shop-root.crt": 0o644,
 	} {
 		if info, err := os.Stat(filepath.Join(w.Out, name)); err != nil || info.Mode().Perm() != want {

@@ -147,7 +147,7 @@ func TestRecipientsNeverComeFromTheState(t *testing.T) {
 func TestAnEditedRecordCannotNameAFileElsewhere(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
-	edit(w, "records/shop_web.json", "shop-web-secret.yaml", "../../escaped.yaml")
+	edit(w, "records/shop_web.record", "shop-web-secret.yaml", "../../escaped.yaml")
 	w.Unchanged(func() { w.Run("rotate").Exits(1).Says("outside the output folder") })
 }
 
@@ -168,8 +168,8 @@ func TestGitTakesOnlyWhatIsSafe(t *testing.T) {
 	encrypt(w)
 	w.Must("rekey")
 	want := ".gitignore ca/shop-root.crt credmint-state/.gitignore credmint-state/history/RUN credmint-state/history/RUN " +
-		"credmint-state/install.json credmint-state/records/shop_root.json " +
-		"credmint-state/records/shop_store.json credmint-state/records/shop_uploader.json credmint-state/records/shop_web.json"
+		"credmint-state/install.json credmint-state/records/shop_root.record " +
+		"credmint-state/records/shop_store.record credmint-state/records/shop_uploader.record credmint-state/records/shop_web.record"
 	if got := tracked(); got != want {
 		t.Errorf("with encrypted state git takes %s", got)
 	}

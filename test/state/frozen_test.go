@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,7 +39,9 @@ func TestReleasedStateStillOpens(t *testing.T) {
 				w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
 
 				w.Must("rotate")
-				if diff := cmp.Diff(frozenFiles(w, filepath.Join(source, "rendered")), rendered(w)); diff != "" {
+				now := rendered(w)
+				maps.DeleteFunc(now, func(path, _ string) bool { return filepath.Ext(path) == ".der" }) // No release wrote these.
+				if diff := cmp.Diff(frozenFiles(w, filepath.Join(source, "rendered")), now); diff != "" {
 					t.Errorf("the state no longer renders as it did:\n%s", diff)
 				}
 				w.Must("mint", "-f", filepath.Join(source, "input.yaml")).Says("Nothing to do")

@@ -101,8 +101,8 @@ func TestTwoRotationsOfOneKeyEndWithOneKey(t *testing.T) {
 			if out, err := r.try("merge", "theirs"); err == nil {
 				t.Fatalf("there was no conflict: %s", out)
 			}
-			r.Run("status").Exits(1).Says("shop_uploader.json.*merge conflict", "git checkout --ours").Omits("damaged")
-			r.git("checkout", side, "credmint-state/records/shop_uploader.json")
+			r.Run("status").Exits(1).Says("shop_uploader.record.*merge conflict", "git checkout --ours").Omits("damaged")
+			r.git("checkout", side, "credmint-state/records/shop_uploader.record")
 			r.Must("status").Says("2 superseded keys")
 			r.Must("rotate").Omits("latest copy")
 			r.Must(retire...)

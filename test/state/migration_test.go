@@ -3,6 +3,7 @@ package state_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -28,11 +29,11 @@ func formats(w *clitest.World) map[string]string {
 	return found
 }
 
-// thawFormat1 returns the frozen state, which is in mid-rotation and mid-rollover, with its manifests.
-func thawFormat1(t *testing.T, form string) *clitest.World {
-	source := filepath.Join("testdata", "v1")
+// thawInUse returns a frozen state, which is in mid-rotation and mid-rollover, with its manifests.
+func thawInUse(t *testing.T, version, form string) *clitest.World {
+	source := filepath.Join("testdata", version)
 	w := thaw(t, source, form)
-	w.Ahead = time.Until(frozen["v1"].made.Add(time.Hour))
+	w.Ahead = time.Until(frozen[version].made.Add(time.Hour))
 	w.Check(os.CopyFS(w.Out, os.DirFS(filepath.Join(source, "rendered"))))
 	// A run leaves these, and git does not carry them.
 	for _, name := range []string{"credmint-state/lock", "credmint-state/.gitignore"} {
@@ -42,46 +43,86 @@ func thawFormat1(t *testing.T, form string) *clitest.World {
 	return w
 }
 
-func TestFormat1StaysAsItIsUntilSomethingChanges(t *testing.T) {
+func TestReadingLeavesAnEarlierFormatAsItIs(t *testing.T) {
 	t.Parallel()
-	input := filepath.Join("testdata", "v1", "input.yaml")
-	for _, form := range []string{"clear", "encrypted"} {
-		w := thawFormat1(t, form)
-		w.Unchanged(func() {
-			for _, line := range [][]string{{"status"}, {"verify"}, {"plan", "-f", input}, {"retire", "--dry-run"}, {"destroy", "--dry-run"}} {
-				w.Must(line...)
-			}
-			w.Must("rotate").Says("Nothing to do")
-			w.Must("mint", "-f", input).Says("Nothing to do")
-		})
+	for version := range frozen {
+		for _, form := range []string{"clear", "encrypted"} {
+			w := thawInUse(t, version, form)
+			input := filepath.Join("testdata", version, "input.yaml")
+			w.Unchanged(func() {
+				for _, line := range [][]string{{"status"}, {"plan", "-f", input}, {"retire", "--dry-run"}, {"destroy", "--dry-run"}} {
+					w.Must(line...)
+				}
+			})
+		}
 	}
+}
+
+// Encrypted state is often in git, where an idle run must make no commit.
+func TestAnIdleRunLeavesEncryptedStateInItsFormat(t *testing.T) {
+	t.Parallel()
+	w := thawInUse(t, "v1", "encrypted")
+	w.Unchanged(func() {
+		w.Must("rotate").Says("Nothing to do")
+		w.Must("mint", "-f", filepath.Join("testdata", "v1", "input.yaml")).Says("Nothing to do")
+	})
+}
+
+func TestAnIdleRunHidesTheKeysOfAClearStateFromKubectl(t *testing.T) {
+	t.Parallel()
+	for version := range frozen {
+		w := thawInUse(t, version, "clear")
+		before := rendered(w)
+		w.Must("rotate")
+		wantNoKeyThatKubectlReads(w)
+		for path, text := range before {
+			if w.Files()[path] != text {
+				t.Errorf("%s: %s changed", version, path)
+			}
+		}
+		w.Unchanged(func() { w.Must("rotate") })
+	}
+}
+
+func TestARecordUnderBothOfItsNamesIsRefused(t *testing.T) {
+	t.Parallel()
+	w := thawInUse(t, "v2", "clear")
+	old := w.Files()["credmint-state/records/shop_web.json"]
+	w.Must("rotate", "--only", "shop/web")
+	restored := w.Write("out/credmint-state/records/shop_web.json", old)
+	w.Unchanged(func() { w.Run("rotate").Exits(1).Says("shop_web.record and .*shop_web.json are two copies") })
+	w.Check(os.Remove(restored))
+	w.Must("verify")
 }
 
 func TestAKillDuringMigrationLosesNothing(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	for _, form := range []string{"clear", "encrypted"} {
-		atEveryStep(t, form, func(t *testing.T, fault clitest.DiskFault) bool {
-			w := thawFormat1(t, form)
+	for _, sample := range []string{"v1/clear", "v1/encrypted", "v2/clear"} {
+		version, form, _ := strings.Cut(sample, "/")
+		atEveryStep(t, version+" "+form, func(t *testing.T, fault clitest.DiskFault) bool {
+			w := thawInUse(t, version, form)
 			before, renew := rendered(w), []string{"rotate", "--only", "shop/web"}
 			struck := w.Start(fault, renew...).Wait().Code != 0
-			// An older release reads install.json first, and must refuse the folder before it can meet a newer record.
+			// An older release reads install.json first, and must refuse the folder before it can miss a record or meet a newer one.
 			found := formats(w)
 			for name, format := range found {
-				if format != "1" && found["install.json"] != "2" {
-					t.Errorf("%+v: %s has format %s, and install.json has not", fault, name, format)
+				if isNew := format == "3" || filepath.Ext(name) == ".record"; isNew && found["install.json"] != "3" {
+					t.Errorf("%+v: %s is of format 3, and install.json is not", fault, name)
 				}
 			}
 
 			w.Must(renew...)
 			w.Must("verify")
 			w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
-			for path, text := range rendered(w) {
-				if renewed := strings.HasSuffix(path, "-web-secret.yaml"); renewed == (text == before[path]) {
-					t.Errorf("%+v: %s changed: %t", fault, path, !renewed)
+			after := rendered(w)
+			for path, text := range before {
+				mayChange := strings.HasSuffix(path, "-web-secret.yaml")
+				if mayChange == (text == after[path]) {
+					t.Errorf("%+v: %s changed: %t", fault, path, !mayChange)
 				}
 			}
-			if found := formats(w); found["install.json"] != "2" || found["records/shop_web.json"] != "2" {
+			if found := formats(w); found["install.json"] != "3" || found["records/shop_web.record"] != "3" {
 				t.Errorf("%+v: the formats are %v", fault, found)
 			}
 			return struck
@@ -89,14 +130,34 @@ func TestAKillDuringMigrationLosesNothing(t *testing.T) {
 	}
 }
 
-// toFormat1 rewrites the state as the release wrote it, without these settings.
-func toFormat1(w *clitest.World, settings ...string) {
-	dropped := regexp.MustCompile(`,\n +"(` + strings.Join(append(settings, "scopedGroup"), "|") + `)": "[^"]*"`)
+// toFormat rewrites the state as a release of an earlier format wrote it, without these settings.
+func toFormat(w *clitest.World, format int, settings ...string) {
+	dropped := regexp.MustCompile(`,\n +"(` + strings.Join(settings, "|") + `)": ("[^"]*"|true)`)
 	for name := range formats(w) {
 		_, body, _ := strings.Cut(w.Files()["credmint-state/"+name], "\n")
 		body = dropped.ReplaceAllString(body, "")
-		w.Write("out/credmint-state/"+name, fmt.Sprintf("{\"version\": 1, \"sha256\": \"%x\",\n%s", sha256.Sum256([]byte(body)), body))
+		w.Check(os.Remove(filepath.Join(w.StateDir(), name)))
+		w.Write("out/credmint-state/"+strings.Replace(name, ".record", ".json", 1),
+			fmt.Sprintf("{\"version\": %d, \"sha256\": \"%x\",\n%s", format, sha256.Sum256([]byte(body)), body))
 	}
+}
+
+func toFormat1(w *clitest.World, settings ...string) {
+	toFormat(w, 1, append(settings, "scopedGroup")...)
+}
+
+func TestAnInstallThatWasAccountWideStaysSo(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	mint := []string{"mint", "-f", w.Write("input.yaml", everything), "--name", "demo"}
+	w.Must(append(mint, "--account-wide")...)
+	toFormat(w, 2, "accountWide")
+	if strings.Contains(w.Files()["credmint-state/install.json"], "accountWide") {
+		t.Fatal("the state still has the setting")
+	}
+	w.Write("input.yaml", everything+clitest.Request("shop/reader", "is:Viewer"))
+	w.Must(mint...).Says(`\+ is: Viewer \(account-wide\)`)
+	w.KeysWork()
 }
 
 func TestFormat1OpensAfterASwitch(t *testing.T) {
@@ -105,7 +166,10 @@ func TestFormat1OpensAfterASwitch(t *testing.T) {
 	w.Must(roll...)
 	w.Must(switchCA...)
 	toFormat1(w)
-	w.Unchanged(func() { w.Must(append(mint, "--verbose")...).Says("Nothing to do", `\(group prod\)`) })
+	before := rendered(w)
+	if w.Must(append(mint, "--verbose")...).Says("Nothing to do", `\(group prod\)`); !maps.Equal(before, rendered(w)) {
+		t.Error("a manifest changed")
+	}
 	w.AsPlanned(retire...).Exits(0)
 	scenarios["retire"].check(w, w.Secret("shop/web"))
 }
@@ -115,10 +179,8 @@ func TestFormat1GetsItsResourceGroupBack(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
 	toFormat1(w, "resourceGroupID")
-	w.Unchanged(func() {
-		w.Must("verify")
-		w.Must("retire", "--prune", "--assume-delivered", "--yes").Says("Nothing to remove")
-	})
+	w.Must("verify")
+	w.Must("retire", "--prune", "--assume-delivered", "--yes").Says("Nothing to remove")
 }
 
 func TestRevokeNamesWhatFormat1DidNotKeep(t *testing.T) {

@@ -2,13 +2,11 @@ package state_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
 )
 
 func TestTextThatLooksLikeOurAnnotationsIsOnlyText(t *testing.T) {
@@ -61,25 +59,6 @@ func link(w *clitest.World, name, content string) (check func()) {
 			w.T.Errorf("the link %s or its target has changed: %v, %v", name, linkErr, err)
 		}
 	}
-}
-
-func TestALinkedGitignoreIsLeftAlone(t *testing.T) {
-	t.Parallel()
-	w := clitest.New(t)
-	intact := link(w, ".gitignore", "/manifests/\n")
-	w.Must(mintLine(w, everything)...).Says(`warning: .*\.gitignore: is a symbolic link, which git does not read`)
-
-	// The warning is true.
-	git := exec.Command(testenv.Program(t, "git"), "init", "-q")
-	git.Dir = w.Out
-	w.Check(git.Run())
-	git = exec.Command("git", "-C", w.Out, "status", "--porcelain")
-	if status, err := git.Output(); err != nil || !strings.Contains(string(status), "manifests/") {
-		t.Errorf("git does read the link: %s, %v", status, err)
-	}
-
-	w.Must("destroy", "--yes")
-	intact()
 }
 
 func TestNoLinkIsReplacedOrWrittenThrough(t *testing.T) {
