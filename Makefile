@@ -80,7 +80,7 @@ dist: extras
 		os=$${platform%/*}; arch=$${platform#*/}; name=credmint_$(VERSION)_$${os}_$$arch; \
 		mkdir -p $(DIST)/$$name; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -o $(DIST)/$$name/credmint ./cmd/credmint; \
-		cp -R LICENSE README.md $(BIN)/man $(BIN)/completions $(DIST)/$$name/; \
+		cp -R LICENSE README.md CHANGELOG.md $(BIN)/man $(BIN)/completions $(DIST)/$$name/; \
 		$(PACK) -C $(DIST) -cf $(DIST)/$$name.tar $$name; \
 		gzip -9n $(DIST)/$$name.tar; \
 		rm -r $(DIST)/$$name; \

@@ -28,6 +28,8 @@ const (
 	pullSecretFile     = "openshift-config-secret-pull-secret.yaml"
 )
 
+const createManifestsAgain = "run openshift-install create manifests again, in an empty folder"
+
 // IsInstallerFolder reports whether openshift-install create manifests has run in an output folder.
 func IsInstallerFolder(dir string) bool {
 	return disk.Exists(filepath.Join(dir, output.ManifestsFolder, clusterConfigFile))
@@ -73,6 +75,8 @@ func readInstallerFolder(dir string) (f installerFolder, problems manifests.Prob
 	}
 	if o := read(infrastructureFile); o != nil {
 		problems.Add(f.readInfrastructure(o)...)
+	} else if path := filepath.Join(dir, output.ManifestsFolder, infrastructureFile); disk.Exists(path) && len(problems) == 0 {
+		problems.Add(manifests.Problem{File: path, Message: "holds no Infrastructure, so the cluster's DNS instance is unknown", Hint: createManifestsAgain})
 	}
 	return f, problems
 }
@@ -82,7 +86,7 @@ func (f *installerFolder) readInfrastructure(o *manifests.Object) (problems mani
 	f.infrastructure, problems = manifests.Decode[openshift.Infrastructure](o, "")
 	var err error
 	if f.dnsInstance, err = f.infrastructure.DNSInstance(); err != nil {
-		problems.Add(o.Problem("status.platformStatus", err.Error(), "run openshift-install create manifests again, in an empty folder"))
+		problems.Add(o.Problem("status.platformStatus", err.Error(), createManifestsAgain))
 	}
 	return problems
 }

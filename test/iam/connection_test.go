@@ -91,7 +91,8 @@ func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T)
 	w.Check(err)
 	private := store.Install.Endpoint
 	store.Install.Endpoint = "https://iam.cloud.ibm.com"
-	w.Check(errors.Join(store.Begin(), store.SaveInstall(), store.Close()))
+	w.Check(errors.Join(store.Begin(), store.SaveInstall()))
+	store.Close()
 
 	// Whatever this run does, it can reach only loopback.
 	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey(), "HTTPS_PROXY": "http://127.0.0.1:1"}

@@ -85,6 +85,14 @@ func TestWhereANewInstallsGrantsGo(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedInfrastructureIsRefused(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.CreateManifests("out", installConfig, `ibmcloud: {resourceGroupName: prod, cisInstanceCRN: "`+clitest.PublicDNS+`"}`)
+	w.Write("out/manifests/cluster-infrastructure-02-config.yml", "")
+	refused(w, "mint", "-f", w.Write("in.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))).Says("02-config.yml: holds no Infrastructure")
+}
+
 func TestAnInstallNeedsAGroupOnlyOnceItHasKeys(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
