@@ -17,7 +17,7 @@ import (
 // CheckInstallerReads refuses an output folder whose manifests/ openshift-install would pass over without a word.
 // firstKeys means that the run makes an install's first API keys, which the cluster needs in order to come up.
 func (r *Reading) CheckInstallerReads(dir string, firstKeys bool) manifests.Problems {
-	const otherwise = "; for a cluster that is up already, pass --kubeconfig FILE or another --output-dir"
+	const otherwise = "; for a cluster that is up already, choose another --output-dir, or give mint --kubeconfig FILE"
 	config, parent := filepath.Join(dir, installConfigFile), filepath.Dir(manifests.RealPath(dir))
 	switch hasConfig, hasManifests := disk.Exists(config), IsInstallerFolder(dir); {
 	case filepath.Base(manifests.RealPath(dir)) == output.ManifestsFolder && IsInstallerFolder(parent):
@@ -31,7 +31,8 @@ func (r *Reading) CheckInstallerReads(dir string, firstKeys bool) manifests.Prob
 			"move that file out of the folder, and run", advice.Mint())
 	case firstKeys && !hasManifests && disk.Exists(filepath.Join(dir, installerStateFile)):
 		return problem.Usage("openshift-install has already consumed the manifests in "+dir+", so it would ignore the Secrets",
-			"run openshift-install create manifests in an empty folder, and pass that as --output-dir"+otherwise)
+			"if this install has a state elsewhere, pass its --state-dir; "+
+				"for a new one, run openshift-install create manifests in an empty folder, and pass that as --output-dir"+otherwise)
 	}
 	return nil
 }

@@ -124,6 +124,9 @@ func (r *Reading) readSettings(sources Sources, install *state.Install, own OwnF
 		sources.chooseScopeAsCcoctl(settings, folder)
 	} else {
 		r.config = cmp.Or(named, folder.config)
+		if named == nil {
+			sources.Name = cmp.Or(sources.Name, install.Name) // The install may have been given another name than its cluster's.
+		}
 		sources.chooseScope(settings, named, folder)
 	}
 	return slices.Concat(problems, folderProblems,

@@ -167,5 +167,9 @@ func (a *acceptance) whySpare(c *x509.Certificate, owner *state.Record) (message
 // about blames the first file that has a certificate.
 func (a *acceptance) about(c *x509.Certificate, message, hint string, commands ...advice.Command) manifests.Problem {
 	i := slices.IndexFunc(a.replies, func(reply Reply) bool { return slices.ContainsFunc(reply.Certificates, c.Equal) })
-	return problem.WithAdvice(manifests.Problem{File: a.replies[i].File, Object: fmt.Sprintf("certificate %q", c.Subject), Message: message}, hint, commands...)
+	name := c.Subject.String()
+	if name == "" && len(c.DNSNames) > 0 {
+		name = c.DNSNames[0]
+	}
+	return problem.WithAdvice(manifests.Problem{File: a.replies[i].File, Object: fmt.Sprintf("certificate %q", name), Message: message}, hint, commands...)
 }

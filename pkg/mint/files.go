@@ -3,6 +3,7 @@ package mint
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/input"
@@ -56,7 +57,8 @@ func (r *run) planFiles(ctx context.Context, contents *output.Contents, preview 
 // noteFolder remembers where the run writes Secrets. One that is new to the install may be mistyped or, if the run names none, forgotten.
 func (r *run) noteFolder(contents *output.Contents) manifests.Problems {
 	r.entry.Output = r.outputFromState()
-	isKnown := r.entry.Output == ".." || slices.Contains(r.saved.History.OutputFolders(), r.entry.Output)
+	holdsState := manifests.RealPath(r.StateDir) == manifests.RealPath(filepath.Join(r.OutputDir, defaultStateFolder))
+	isKnown := holdsState || slices.Contains(r.saved.History.OutputFolders(), r.entry.Output)
 	if !r.store.Existed() || !r.saved.HasSecrets() || isKnown || contents.ShowsInstall() {
 		return nil
 	}

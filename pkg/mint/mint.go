@@ -26,6 +26,9 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 		line: commandLine{"mint"}.with("--adopt", in.Adopt), access: state.Write, stateOptional: true, problems: slices.Concat(o.checkDelivery(), in.check(o)),
 		guards: ofWriters, likeCcoctl: in.CloudOnly,
 	}
+	if in.PassthroughKey != "" {
+		c.guards = append(slices.Clone(c.guards), func(r *run) manifests.Problems { return r.refuseRehearsal("a key to pass through") })
+	}
 	return c.run(o, func(r *run) error {
 		if err := errors.Join(minting{r}.checkStateFolder(), r.checkRecipients()); err != nil {
 			return err

@@ -22,6 +22,9 @@ func Rekey(o Options) (*Report, error) {
 		})
 		if err == nil && !r.DryRun {
 			r.advise("The state is encrypted for " + words.List(recipients) + ", and may be committed. Give every later run the same recipients.")
+			if r.Keys.Mismatched() {
+				r.advise("This run's identity no longer opens the state. Run verify with a new recipient's identity before you discard an earlier copy.")
+			}
 		}
 		return err
 	})

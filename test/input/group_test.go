@@ -85,6 +85,15 @@ func TestWhereANewInstallsGrantsGo(t *testing.T) {
 	}
 }
 
+func TestAnInstallKeepsItsNameInAnInstallersFolder(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.CreateManifests("out", installConfig, "ibmcloud: {resourceGroupName: prod}")
+	input := w.Write("in.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))
+	w.Must("mint", "-f", input, "--name=other")
+	w.Unchanged(func() { w.Must("mint", "-f", input) })
+}
+
 func TestAnEmptiedInfrastructureIsRefused(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)

@@ -48,6 +48,45 @@ func TestGitCleanLosesNothingThatCannotBeMadeAgain(t *testing.T) {
 	}
 }
 
+func TestEncryptingDoesNotSaveAStateThatTheWorkTreeIgnores(t *testing.T) {
+	t.Parallel()
+	r := newCheckout(t)
+	encrypt(r.World)
+	line := mintLine(r.World, everything)
+	r.Write("out/.git/info/exclude", "credmint-state/\n")
+	r.Unchanged(func() { r.Run(line...).Exits(2).Says("git clean would delete the only copy") })
+
+	r.Write("out/.git/info/exclude", "")
+	r.Must(line...)
+	r.Must("verify")
+	r.Write("out/.git/info/exclude", "credmint-state/\n")
+	r.Run("verify").Exits(3).Says("git clean would delete the only copy")
+}
+
+func TestATrialOfCertificatesDoesNotBecomeTheRealInstall(t *testing.T) {
+	t.Parallel()
+	r := newCheckout(t)
+	line := mintLine(r.World, clitest.CA("shop/root", "")+clitest.Certificate("shop/web", "root", "commonName: web"))
+	r.Must(append(line, "--sandbox")...)
+	delete(r.Env, "IC_API_KEY")
+	r.Unchanged(func() {
+		r.Run(line...).Exits(2).Says("git clean would delete the only copy")
+		r.Run("verify").Exits(3)
+		r.Must(append(line, "--sandbox")...)
+	})
+}
+
+func TestARehearsalTakesNoPassthroughKey(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	line := mintLine(w, everything)
+	w.Must(append(line, "--sandbox")...)
+	w.Env = map[string]string{"SHARED_KEY": w.IAM.AdminKey()}
+	w.Unchanged(func() {
+		w.Run(append(line, "--passthrough-key-env=SHARED_KEY")...).Exits(2).Says("holds a sandbox install")
+	})
+}
+
 func TestAWorkTreeIsFineWhereNothingIsAtRisk(t *testing.T) {
 	t.Parallel()
 	replaceable := clitest.Request("shop/uploader", "is:Viewer") + clitest.Issuer("shop/self", "selfSigned: {}") + clitest.Certificate("shop/web", "self", "commonName: web")
@@ -140,23 +179,38 @@ func TestAClearStateRefusesALinkedGitignore(t *testing.T) {
 
 func TestAForgottenOutputFolderChangesNothing(t *testing.T) {
 	t.Parallel()
-	w := clitest.New(t)
-	state := "--state-dir=" + t.TempDir()
-	mint := append(mintLine(w, everything), state)
-	w.Must(mint...)
-	w.NamesOwnFolders = true
-	inDir := func(args ...string) clitest.Result { return w.Start(clitest.DiskFault{}, args...).Wait() }
-	w.Unchanged(func() {
-		for _, line := range [][]string{{"rotate", "--all"}, {"revoke", "shop/uploader", "--yes"}, retire, {"destroy", "--yes"}, mint} {
-			inDir(slices.Concat(line, []string{state})...).Exits(2).Says("this install's output folder is .*/out,")
+	for _, stateDir := range []string{"safe/state", "state", "credmint-state"} {
+		w := clitest.New(t)
+		state := "--state-dir=" + filepath.Join(w.Dir, stateDir)
+		mint := append(mintLine(w, everything), state)
+		w.Must(mint...)
+		w.NamesOwnFolders = true
+		inDir := func(args ...string) clitest.Result { return w.Start(clitest.DiskFault{}, args...).Wait() }
+		w.Unchanged(func() {
+			for _, line := range [][]string{{"rotate", "--all"}, {"revoke", "shop/uploader", "--yes"}, retire, {"destroy", "--yes"}, mint} {
+				inDir(slices.Concat(line, []string{state})...).Exits(2).Says("this install's output folder is .*/out,")
+			}
+			if stateDir == "credmint-state" {
+				inDir("rotate", "--all").Exits(2)
+			}
+			inDir("status", state).Exits(0)
+		})
+		if _, err := os.Stat(filepath.Join(w.Dir, "manifests")); err == nil {
+			t.Errorf("with the state in %s, the current folder has Secrets", stateDir)
 		}
-		inDir("status", state).Exits(0)
-	})
-	if _, err := os.Stat(filepath.Join(w.Dir, "manifests")); err == nil {
-		t.Error("the current folder has Secrets")
+		inDir("rotate", "--all", state, "--output-dir=.").Exits(0)
+		inDir("rotate", "--all", state).Exits(0)
 	}
-	inDir("rotate", state, "--output-dir=.").Exits(0)
-	inDir("rotate", "--all", state).Exits(0)
+}
+
+func TestAMovedStateDoesNotTakeItsNewParentForTheOutputFolder(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	moved := filepath.Join(w.Dir, "state")
+	w.Check(os.Rename(w.StateDir(), moved))
+	w.Must("rotate", "--all", "--state-dir", moved)
+	w.NamesOwnFolders = true
+	w.Unchanged(func() { w.Start(clitest.DiskFault{}, "rotate", "--all", "--state-dir", moved).Wait().Exits(2) })
 }
 
 func TestAStateIsNotEncryptedSoThatItsOwnJobCannotOpenIt(t *testing.T) {

@@ -97,7 +97,7 @@ func TestEncryptingAndRekeyingChangeNoCredential(t *testing.T) {
 		w.Unchanged(func() {
 			w.Run(mint...).Exits(2).Says("recorded as encrypted for "+old.Recipient().String(), "credmint rekey")
 		})
-		w.Must("rekey")
+		w.Must("rekey").Says("no longer opens")
 		w.Run("verify").Exits(2).Says("for another identity")
 		w.Env["CREDMINT_AGE_IDENTITY"] = next.String()
 		w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))

@@ -1,0 +1,88 @@
+package mint
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/state"
+)
+
+// isIrreplaceable reports whether a record holds a value that credmint made, and that no later run could make again.
+func isIrreplaceable(record *state.Record) bool {
+	return record != nil && (pki.IsMintedCA(record) || record.Kind == state.KindPassword || record.TLS != nil && record.TLS.Request.Signer.CSR)
+}
+
+// isTrial reports whether the install's keys may be lost. Certificates from the sandbox work anywhere,
+// so an install that has nothing else is a trial only while each run says so.
+func (r *run) isTrial() bool {
+	return r.saved.Install.Sandbox && (r.Sandbox || len(r.saved.Records.Where(iam.HasKey)) > 0)
+}
+
+// checkNotIgnored objects to the irreplaceable values among records that earlier lacks, if git clean would delete their only copy.
+func (r *run) checkNotIgnored(earlier, records inventory.Records) manifests.Problems {
+	if !r.defaults.stateDir || r.isTrial() {
+		return nil
+	}
+	if r.saved.Install.Sandbox {
+		earlier = nil // They were let through as a trial.
+	}
+	atRisk := records.Where(func(record *state.Record) bool {
+		return isIrreplaceable(record) && !isIrreplaceable(earlier[record.Secret])
+	})
+	tree := workTreeOf(r.StateDir)
+	isEncrypted := r.store.Sealed() || len(r.Keys.Recipients()) > 0
+	if len(atRisk) == 0 || tree == "" || isEncrypted && !ignoresFolder(tree, r.StateDir) {
+		return nil
+	}
+	what := string(atRisk[0].Kind) + " " + atRisk[0].Secret.String()
+	if len(atRisk) > 1 {
+		what += " and " + words.Count(len(atRisk)-1, "other secret")
+	}
+	return problem.Usage(
+		fmt.Sprintf("%s cannot be made again, and git clean would delete the only copy: git ignores %s, in the work tree %s", what, r.StateDir, tree),
+		r.safeStateHint(isEncrypted))
+}
+
+func (r *run) safeStateHint(isEncrypted bool) string {
+	inGit, elsewhere := "encrypt the state with --age-recipient", "keep it in a safe place with --state-dir"
+	if r.store.Existed() {
+		inGit, elsewhere = "encrypt the state with rekey --age-recipient", "move its folder to a safe place and name that with --state-dir"
+	}
+	if isEncrypted {
+		inGit = "take the state out of the work tree's own ignore rules"
+	}
+	hint := inGit + " and commit it, or " + elsewhere
+	if !r.store.Existed() || r.saved.Install.Sandbox {
+		hint += "; for a trial, pass --sandbox"
+	}
+	return hint
+}
+
+// workTreeOf returns the top of the git work tree that a path is in, or "". The path need not exist.
+func workTreeOf(path string) string {
+	for dir := manifests.RealPath(path); ; dir = filepath.Dir(dir) {
+		if disk.Exists(filepath.Join(dir, ".git")) {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
+
+// ignoresFolder asks git whether the rules above a folder exclude it. It is false if git cannot say, as in a container without git.
+func ignoresFolder(tree, dir string) bool {
+	path := manifests.RealPath(dir)
+	if !disk.Exists(path) {
+		path += "/" // A rule for folders would not match otherwise.
+	}
+	return exec.Command("git", "-C", tree, "check-ignore", "--quiet", "--no-index", "--", path).Run() == nil
+}
