@@ -105,7 +105,8 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 
 // convertBERHint never writes the key in clear. -legacy adds the ciphers that older programs wrote such files with.
 const convertBERHint = "convert the file, and give the result in its place; with the passphrase in CREDMINT_CA_PASSPHRASE, run: " +
-	"openssl pkcs12 -legacy -in ca.p12 -passin env:CREDMINT_CA_PASSPHRASE -noenc | openssl pkcs12 -export -passout env:CREDMINT_CA_PASSPHRASE -out ca-der.p12"
+	"openssl pkcs12 -legacy -in ca.p12 -passin env:CREDMINT_CA_PASSPHRASE -passout env:CREDMINT_CA_PASSPHRASE -out ca-der.pem && " +
+	"openssl pkcs12 -export -in ca-der.pem -passin env:CREDMINT_CA_PASSPHRASE -passout env:CREDMINT_CA_PASSPHRASE -out ca-der.p12 && rm ca-der.pem"
 
 // keyEntryOf is the entry that the issuer expects or, without that, the Secret's one PKCS#12 file.
 func keyEntryOf(data map[string][]byte, i *issuer) string {

@@ -215,18 +215,30 @@ func TestWhatIsServedButWillNotWorkIsAFinding(t *testing.T) {
 	handedOver := clitest.Annotated(ca("shop/given", ""), `credmint.io/include-ca-key: "true"`)
 	const webhook = "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration," +
 		" metadata: {name: m, annotations: {cert-manager.io/inject-ca-from-secret: shop/web}}, webhooks: [{name: a.b.c}]}\n"
-	shared := strings.Replace(root, "kind: Issuer", "kind: ClusterIssuer", 1)
 	each(t, map[string][2]string{
-		"an address":      {root + leaf("web", "root", "dnsNames: [192.0.2.1]"), "192.0.2.1 is an IP address"},
-		"an underscore":   {root + leaf("web", "root", "dnsNames: [a_b.test]"), "a_b.test holds an underscore"},
-		"a final dot":     {root + leaf("web", "root", "dnsNames: [a.test.]"), "a.test. ends in a dot"},
-		"no injection":    {handedOver + leaf("web", "given") + webhook, "does not allow injection"},
-		"a Secret twice":  {root + ingress("i", byRoot, "{hosts: [a.test], secretName: web}, {hosts: [b.test], secretName: web}"), "cert-manager issues no certificate"},
-		"a needless kind": {shared + ingress("i", "cert-manager.io/cluster-issuer: root, cert-manager.io/issuer-kind: ClusterIssuer", "{hosts: [a.test], secretName: web}"), "cert-manager issues no certificate"},
+		"an address":    {root + leaf("web", "root", "dnsNames: [192.0.2.1]"), "192.0.2.1 is an IP address"},
+		"an underscore": {root + leaf("web", "root", "dnsNames: [a_b.test]"), "a_b.test holds an underscore"},
+		"a final dot":   {root + leaf("web", "root", "dnsNames: [a.test.]"), "a.test. ends in a dot"},
+		"no injection":  {handedOver + leaf("web", "given") + webhook, "does not allow injection"},
 	}, func(w world, c [2]string) {
 		w.mint(c[0], inShop)
 		w.opensslVerifies("web")
 		w.waits(w.line("verify", c[0])...).Says(c[1])
+	})
+}
+
+func TestAnIngressThatCertManagerWouldPassOverIsAFindingAfterTheHandOver(t *testing.T) {
+	t.Parallel()
+	shared := strings.Replace(root, "kind: Issuer", "kind: ClusterIssuer", 1)
+	each(t, map[string]string{
+		"a Secret twice":  root + ingress("i", byRoot, "{hosts: [a.test], secretName: web}, {hosts: [b.test], secretName: web}"),
+		"a needless kind": shared + ingress("i", "cert-manager.io/cluster-issuer: root, cert-manager.io/issuer-kind: ClusterIssuer", "{hosts: [a.test], secretName: web}"),
+	}, func(w world, input string) {
+		w.mint(input, inShop)
+		w.opensslVerifies("web")
+		w.Must(w.line("verify", input)...)
+		w.mint(input, "--include-ca-keys")
+		w.waits(w.line("verify", input)...).Says("cert-manager issues no certificate")
 	})
 }
 

@@ -113,7 +113,7 @@ func TestPayloadSaysWhichNamespacesWillExist(t *testing.T) {
 	for enabled, code := range map[string]int{"Fast": 0, "Other": 2} {
 		w := clitest.New(t)
 		w.Write("out/manifests/cluster-config.yaml", "")
-		w.Run("mint", "--name", "demo", "--release", served(t, "4.22.0", request("one"), namespace, gates("Default", "", enabled))).Exits(code)
+		w.Run("mint", "--name", "demo", "--resource-group-name", clitest.Group, "--release", served(t, "4.22.0", request("one"), namespace, gates("Default", "", enabled))).Exits(code)
 	}
 }
 

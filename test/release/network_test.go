@@ -107,7 +107,8 @@ func TestOtherCloudsTakeOneLineAndWarningsComeLast(t *testing.T) {
 		texts = append(texts, strings.Replace(request("aws"+strconv.Itoa(i)), "IBMCloudProviderSpec", "AWSProviderSpec", 1))
 	}
 	w := clitest.New(t)
-	line := []string{"plan", "--release", served(t, "4.20.0", texts...), "--name", "demo", "--platform", "ibmcloud"}
+	config := w.Write("config.yaml", strings.Replace(installConfig, "credentialsMode: Manual", "", 1))
+	line := []string{"plan", "--release", served(t, "4.20.0", texts...), "--install-config", config}
 	w.Must(line...).Says("^skipped 20 requests for other clouds", "^skipped .*preview.*--feature-set").Omits("aws")
 	w.Must(append(line, "--verbose")...).Says("aws0", "aws18", "for platform powervs")
 	if skipped := w.Must(append(line, "--json")...).Report().Skipped; len(skipped) != 21 {

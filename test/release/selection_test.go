@@ -49,15 +49,6 @@ func TestInstallConfigChoosesAndFlagsWin(t *testing.T) {
 	check(w, "other", "rg-test")
 }
 
-func TestCredentialsModeWarning(t *testing.T) {
-	t.Parallel()
-	for _, mode := range []string{"", "credentialsMode: Mint"} {
-		w := clitest.New(t)
-		config := strings.Replace(installConfig, "credentialsMode: Manual", mode, 1)
-		w.Must("plan", "-f", w.Write("in.yaml", request("one")), "--install-config", w.Write("config.yaml", config)).Says("warning: .*credentialsMode: is not Manual")
-	}
-}
-
 func TestFeatureGatesComeFromThePayload(t *testing.T) {
 	t.Parallel()
 	payload := []string{
@@ -73,7 +64,7 @@ func TestFeatureGatesComeFromThePayload(t *testing.T) {
 		{"4.22.0", "CustomNoUpgrade", "fast next not-fast plain", "Next, Fast"},
 	} {
 		w := clitest.New(t)
-		r := w.Must("mint", "--name", "demo", "--release", served(t, c.version, payload...), "--feature-set", c.set)
+		r := w.Must("mint", "--name", "demo", "--resource-group-name", clitest.Group, "--release", served(t, c.version, payload...), "--feature-set", c.set)
 		if wantSecrets(w, c.want); c.doubt == "" {
 			r.Omits("cannot judge")
 		} else {

@@ -128,7 +128,7 @@ func TestNewerStateIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"install.json", "records/shop_web.record"} {
 		for _, newer := range []func(string) string{
-			func(text string) string { return strings.Replace(text, `"version": 2`, `"version": 3`, 1) },
+			func(text string) string { return strings.Replace(text, `"version": 3`, `"version": 4`, 1) },
 			func(string) string { return "{\n  \"layout\": [],\n  \"version\": 7\n}\n" },
 		} {
 			w, mint := minted(t)

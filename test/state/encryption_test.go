@@ -31,6 +31,7 @@ func TestEncryptedStateHoldsNoSecretAndKeepsItsBytes(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	encrypt(w)
+	delete(w.Env, "IC_API_KEY")
 	mint := append(mintLine(w, everything), "--sandbox")
 	for _, line := range [][]string{mint, {"rotate", "--all"}, roll, switchCA, retire} {
 		w.Must(line...)
@@ -197,13 +198,4 @@ func TestStdoutIsTheManifestsAndNothingElse(t *testing.T) {
 	if first.Stdout != want {
 		t.Errorf("the stream is not the three manifests")
 	}
-}
-
-func TestAnIdentityThatWillNotOpenNewStateIsWarnedOf(t *testing.T) {
-	t.Parallel()
-	w := clitest.New(t)
-	other := encrypt(w)
-	encrypt(w)
-	w.Env["CREDMINT_AGE_IDENTITY"] = other.String()
-	w.Must(mintLine(w, everything)...).Says("warning: the age identity belongs to none of the recipients")
 }

@@ -96,7 +96,7 @@ func TestNifiSignedByAClusterIssuer(t *testing.T) {
 		// Without this, cert-manager would issue it again.
 		same(t, "issuer kind", secret.Annotations["cert-manager.io/issuer-kind"], "ClusterIssuer")
 	}
-	finds(w, []string{"-f", input})
+	finds(w, []string{"-f", input}, `nifi\.MY_DOMAIN\.com holds an underscore`)
 }
 
 func TestAnAddedNodeChangesNoOtherAndIsTrusted(t *testing.T) {

@@ -65,7 +65,7 @@ func TestEveryKindOfRequestIsCopied(t *testing.T) {
 		key + clitest.Annotated(clitest.CA("shop/root", ""), selector) + clitest.Annotated(clitest.Certificate("shop/web", "root", "dnsNames: [web]"), selector) +
 		postgresql(selector, "caFile: ca.crt, caSecretName: db-root") + pullSecret("shop/login", selector+", credmint.io/service-accounts: default") +
 		secret("shop/given", selector+", note: kept", "type: kubernetes.io/basic-auth\nstringData: {password: given-password}")
-	mint(w, input, "--name", "demo", registryAuth(w)).Exits(0).Says("shop/root: .*copies nothing")
+	mint(w, input, "--name", "demo", "--resource-group-name", clitest.Group, registryAuth(w)).Exits(0).Says("shop/root: .*copies nothing")
 	w.Must("rotate", "--all")
 	secrets := w.Secrets()
 	hasKeys(t, secrets, "shop/key dev/key shop/web dev/web shop/db-tls dev/db-tls shop/db-root dev/db-root shop/login dev/login dev/given")
@@ -260,7 +260,7 @@ func aSecretChangesHands(t *testing.T, c cluster) {
 	w := clitest.New(t)
 	c.apply(namespace("hands", "") + namespace("hands-a", "hands: x"))
 	shared := strings.Replace(clitest.Request("hands/key", "is:Viewer"), "metadata: {", "metadata: {annotations: {"+selects("hands")+"}, ", 1)
-	mint(w, shared, "--name", "demo", c.flag).Exits(0)
+	mint(w, shared, "--name", "demo", "--resource-group-name", clitest.Group, c.flag).Exits(0)
 	mint(w, clitest.Request("hands-a/key", "is:Viewer")).Exits(0)
 	w.Unchanged(func() { w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Says("old value of hands-a/key") })
 
@@ -362,7 +362,7 @@ func TestCreateServiceIDKeepsASelectorsCopies(t *testing.T) {
 	w := clitest.New(t)
 	request := strings.Replace(clitest.Request("shop/key", "is:Viewer"), "metadata: {", "metadata: {annotations: {credmint.io/namespace-selector: team}, ", 1)
 	input := w.Write("in/input.yaml", request+"---\napiVersion: v1\nkind: Namespace\nmetadata: {name: web, labels: {team: web}}\n")
-	w.Must("mint", "-f", input, "--name", "demo")
+	w.Must("mint", "-f", input, "--name", "demo", "--resource-group-name", clitest.Group)
 	w.Secret("web/key")
 	w.Unchanged(func() { w.Must("ibmcloud", "create-service-id", "--name", "demo", "--credentials-requests-dir", input) })
 }

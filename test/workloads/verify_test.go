@@ -188,7 +188,7 @@ func TestVerifyConsumersBeforeAndAfterMint(t *testing.T) {
 		return strings.Replace(definition("scc", "default, namespace: shop", `{clusterRole: "system:openshift:scc:anyuid", namespace: `+namespace+"}"), "User", "ServiceAccount", 1)
 	}
 	before, after := clitest.New(t), clitest.New(t)
-	mint(after, requests, "--name", "demo", registryAuth(after)).Exits(0)
+	mint(after, requests, "--name", "demo", "--resource-group-name", clitest.Group, registryAuth(after)).Exits(0)
 	for input, findings := range map[string][]string{
 		mounting("shop", "secretName: web, items: [{key: keystore.jks, path: k}, {key: password, path: p}]", ""): nil,
 		mounting("shop", "secretName: key, items: [{key: ibmcloud_api_key, path: k}]", ""):                       nil,
