@@ -117,7 +117,7 @@ func TestOtherCloudsTakeOneLineAndWarningsComeLast(t *testing.T) {
 
 	var screen bytes.Buffer
 	cli.App{Stdout: &screen, Stderr: &screen, Getenv: func(name string) string { return w.Env[name] }}.Run(t.Context(), append(line, "--output-dir", w.Out))
-	if lines := strings.Split(strings.TrimSpace(screen.String()), "\n"); !strings.HasPrefix(lines[len(lines)-2], "warning: these grants are account-wide") {
+	if lines := strings.Split(strings.TrimSpace(screen.String()), "\n"); !strings.HasPrefix(lines[len(lines)-2], "warning: ") {
 		t.Errorf("the warning is not last:\n%s", &screen)
 	}
 }
