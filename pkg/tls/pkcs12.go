@@ -39,11 +39,12 @@ func isBER(err error) bool { return strings.Contains(err.Error(), "indefinite le
 func openPKCS12(der []byte, passphrases []string) (crypto.Signer, Certificates, error) {
 	for _, passphrase := range append([]string{""}, passphrases...) {
 		key, first, rest, err := pkcs12.DecodeChain(der, passphrase)
-		if errors.Is(err, pkcs12.ErrIncorrectPassword) {
+		switch {
+		case errors.Is(err, pkcs12.ErrIncorrectPassword):
 			continue
-		} else if err != nil && isBER(err) {
+		case err != nil && isBER(err):
 			return nil, nil, ErrBER
-		} else if err != nil {
+		case err != nil:
 			return nil, nil, fmt.Errorf("is neither PEM nor a PKCS#12 file that credmint can read (%w); convert it with openssl pkcs12 or openssl pkey", err)
 		}
 		signer, ok := key.(crypto.Signer)
