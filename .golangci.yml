@@ -29,9 +29,6 @@ linters:
       # A Close whose result matters, as after a write, is not deferred.
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'
-      # These are deprecated for other programs only. apidiff counts a move to internal/ as a break.
-      - linters: [staticcheck]
-        text: "SA1019: .* It is for credmint's own use"
 
 formatters:
   enable:

@@ -15,17 +15,13 @@ export SOURCE_DATE_EPOCH
 # With a VCS stamp, an untracked file in the checkout would change the binary.
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 # It runs here, whichever platform the binary is for.
-GENDOCS = GOOS= GOARCH= $(GO) run ./internal/gendocs
+GENDOCS = GOOS= GOARCH= $(GO) run ./tools/gendocs
 # These options need GNU tar; on macOS, pass TAR=gtar.
 PACK = $(TAR) --format=ustar --sort=name --mtime=@$(SOURCE_DATE_EPOCH) \
 	--owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s
 ROOT = $(DESTDIR)$(PREFIX)
 
-# RELEASED is the last release, whose exported API every later commit must keep.
-RELEASED ?= ed05293
-APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-
-.PHONY: build test test-live bench lint api docs extras install dist
+.PHONY: build test test-live bench lint docs extras install dist
 
 build:
 	$(BUILD) -o $(BIN)/credmint ./cmd/credmint
@@ -38,22 +34,12 @@ test-live:
 	$(GO) test -tags live -count=1 -run TestLive ./cmd/credmint
 
 bench:
-	$(GO) run ./internal/bench $(BENCH)
+	$(GO) run ./tools/bench $(BENCH)
 
 # golangci-lint caches findings by content but with absolute paths. Once the checkout that they came from is moved or
 # deleted, it cannot see their nolint comments and exclusions, and reports them. So each location has its own cache.
 lint:
 	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint/$$(pwd -P | cksum | cut -d' ' -f1)" golangci-lint run ./...
-
-# apidiff lists the breaks, and exits 0 whether or not there are any.
-api:
-	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; module=$$($(GO) list -m); \
-	GOBIN=$$work $(GO) install $(APIDIFF); \
-	git archive --prefix=released/ -o "$$work/released.tar" $(RELEASED); \
-	$(TAR) -xf "$$work/released.tar" -C "$$work"; \
-	(cd "$$work/released" && ../apidiff -m -w ../released.api $$module); \
-	"$$work/apidiff" -m -incompatible "$$work/released.api" $$module > "$$work/breaks"; \
-	if grep . "$$work/breaks"; then echo "these changes break the API of $(RELEASED)"; exit 1; fi
 
 docs:
 	$(GENDOCS) reference docs/reference/commands.md

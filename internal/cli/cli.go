@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -157,16 +158,10 @@ func usage(message, hint string) error { return manifests.Problems{{Message: mes
 
 // isBadInput is true only when every cause is bad input, since it promises that nothing changed.
 func isBadInput(err error) bool {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, cause := range joined.Unwrap() {
-			if !isBadInput(cause) {
-				return false
-			}
-		}
-		return true
-	}
-	_, bad := errors.AsType[manifests.Problems](err)
-	return bad
+	return err != nil && !slices.ContainsFunc(problem.Causes(err), func(cause error) bool {
+		_, bad := errors.AsType[manifests.Problems](cause)
+		return !bad
+	})
 }
 
 func isTerminal(stream any) bool {

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/mint"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // registerCompletions offers the values of flags, and keeps a shell from offering file names for flags that take none.
@@ -18,7 +18,7 @@ func (v *invocation) registerCompletions(cmd *cobra.Command) {
 		"platform":    cobra.FixedCompletions(requests.Platforms, cobra.ShellCompDirectiveNoFileComp),
 		"feature-set": cobra.FixedCompletions(requests.FeatureSets, cobra.ShellCompDirectiveNoFileComp),
 		"only":        v.completeSecrets(),
-		"ca":          v.completeSecrets(state.KindCA),
+		"ca":          v.completeSecrets(install.KindCA),
 	}
 	for name := range strings.FieldsSeq(`within key-max-age context since forget-cluster restart-timeout
 		namespace cluster-resource-namespace resource-group-name network-resource-group-name passthrough-key-env`) {
@@ -30,12 +30,12 @@ func (v *invocation) registerCompletions(cmd *cobra.Command) {
 }
 
 // completeSecrets offers the install's credentials of these kinds, or of all. It needs no key, and is silent if there is no state.
-func (v *invocation) completeSecrets(kinds ...state.Kind) cobra.CompletionFunc {
+func (v *invocation) completeSecrets(kinds ...install.Kind) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 		_ = v.loadConfig(cmd)
 		report, _ := mint.Status(mint.Options{OutputDir: v.global.OutputDir, StateDir: v.global.StateDir}, 0)
 		for _, step := range report.Credentials {
-			if strings.HasPrefix(step.Name, typed) && !slices.Contains(args, step.Name) && (len(kinds) == 0 || slices.Contains(kinds, state.Kind(step.Kind))) {
+			if strings.HasPrefix(step.Name, typed) && !slices.Contains(args, step.Name) && (len(kinds) == 0 || slices.Contains(kinds, install.Kind(step.Kind))) {
 				names = append(names, cobra.CompletionWithDesc(printable(step.Name), step.Kind))
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -161,7 +161,7 @@ func unknownKeyHint(key string, flags *pflag.FlagSet) string {
 			closest = flag.Name
 		}
 	})
-	if closest = cmp.Or(closest, suggest.Closest(key, names)); closest != "" {
+	if closest = cmp.Or(closest, words.Closest(key, names)); closest != "" {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
 	return "use a flag's long name; API keys, tokens and passphrases belong in the environment"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -120,21 +121,18 @@ func (p *printer) problem(label, hintLabel string, problem manifests.Problem) {
 
 // problemsOf lists an error's causes.
 func problemsOf(err error) (problems manifests.Problems) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, cause := range joined.Unwrap() {
-			problems.Add(problemsOf(cause)...)
+	for _, cause := range problem.Causes(err) {
+		if ofInput, ok := errors.AsType[manifests.Problems](cause); ok {
+			problems.Add(ofInput...)
+			continue
 		}
-		return problems
-	}
-	if problems, ok := errors.AsType[manifests.Problems](err); ok || err == nil {
-		return problems
-	}
-	for line := range strings.Lines(err.Error()) {
-		problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
-	}
-	if refusal, ok := errors.AsType[*mint.Refusal](err); ok {
-		last := &problems[len(problems)-1]
-		last.Hint, last.Advice = refusal.Hint, refusal.Advice
+		for line := range strings.Lines(cause.Error()) {
+			problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
+		}
+		if refusal, ok := errors.AsType[*mint.Refusal](cause); ok {
+			last := &problems[len(problems)-1]
+			last.Hint, last.Advice = refusal.Hint, refusal.Advice
+		}
 	}
 	return problems
 }

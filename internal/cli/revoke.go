@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/mint"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 func (v *invocation) revoke() *cobra.Command {
@@ -22,7 +22,7 @@ A certificate gets a new key too. If its CA has credmint.io/crl, all of its
 earlier certificates go on that CA's list, and the Secrets with ca.crl are
 delivered too. If not, they stay valid, and revoke says who still trusts them.`,
 		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --restart --yes`,
-		Args:    cobra.ArbitraryArgs, ValidArgsFunction: v.completeSecrets(state.KindAPIKey, state.KindCertificate),
+		Args:    cobra.ArbitraryArgs, ValidArgsFunction: v.completeSecrets(install.KindAPIKey, install.KindCertificate),
 	}
 	f := cmd.Flags()
 	yes := registerYes(f)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 

@@ -7,70 +7,70 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
-// Apply is Write and then Finish.
-func (p Plan) Apply(ctx context.Context, journal *change.Journal) error {
-	written, err := p.Write(ctx, journal)
-	if err != nil {
-		return err
+// Steps returns the two halves of a delivery. The first writes the objects, and the second restarts their pods.
+func (p Plan) Steps() (write, restart change.Step) {
+	if p.target.Client == nil {
+		return change.InOrder(), change.InOrder()
 	}
-	return written.Finish(ctx, journal)
+	changes := slices.Concat(
+		lists.Map(p.injections, func(in *injection) change.Change { return in.change }),
+		lists.Map(p.steps, func(s step) change.Change { return s.change }),
+		p.serving.Changes())
+	d := &deliverer{Plan: p}
+	d.steps = slices.Clone(p.steps)
+	return change.Step{Changes: changes, Apply: d.writeAll}, change.Step{Changes: p.restarts.Changes(), Apply: d.finish}
 }
 
-// Written is a plan whose objects are in the cluster, with each step's Secret as it is now.
-type Written struct {
+// deliverer carries out its own copy of a plan, in which it keeps each step's Secret as it is now.
+type deliverer struct {
 	Plan
 	wrote bool
 }
 
-// Write writes the planned objects, with the content that the journal's inventory has now.
+// writeAll writes the planned objects, with the content that the journal's inventory has now.
 // Making keys and asking the user take time, so it reads and checks those objects again before its first write.
-func (p Plan) Write(ctx context.Context, journal *change.Journal) (Written, error) {
-	w, due := Written{Plan: p}, map[inventory.ID]*step{}
-	if w.steps = slices.Clone(p.steps); p.target.Client == nil {
-		return w, nil
-	}
-	for i, s := range w.steps {
-		if s.change.Action.IsWork() {
-			// Until it is written, the plan's own sighting is of a preview.
-			due[s.id], w.steps[i].seen, w.steps[i].secret.Arriving = &w.steps[i], state.Sighting{UID: s.seen.UID}, false
+func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error {
+	due := map[install.ObjectID]*step{}
+	for i := range d.steps {
+		if s := &d.steps[i]; s.change.Action.IsWork() {
+			due[s.id] = s
+			// Until it is written, the plan's own observation is of a preview.
+			s.seen = install.Observation{UID: s.seen.UID}
+			s.secret.Arriving = false
 		}
 	}
-	defer func() { journal.Saw(w.target.news(w.sightings())) }()
-	items := inventory.Filter(p.options.items(journal.Inventory), func(it *item) bool { return due[it.id] != nil })
-	if err := p.checkAgain(ctx, p.target.Client, items, journal.Inventory); err != nil {
-		return w, err
+	defer func() { journal.Saw(d.target.news(d.observations())) }()
+	items := lists.Filter(d.options.items(&journal.Inventory.Snapshot), func(it *item) bool { return due[it.id] != nil })
+	if err := d.checkAgain(ctx, d.target.Client, items, &journal.Inventory.Snapshot); err != nil {
+		return err
 	}
-	if err := p.inject(ctx, journal); err != nil {
-		return w, err
+	if err := d.inject(ctx, journal); err != nil {
+		return err
 	}
 	// A credential that has failed still has its old content, which the cluster may hold already.
 	items = slices.DeleteFunc(items, func(it *item) bool {
-		return it.record != nil && journal.HasFailed(it.record.Secret) && !it.difference().Action.IsWork()
+		return it.record != nil && journal.HasFailed(it.record.ID) && !it.difference().Action.IsWork()
 	})
 	started := time.Now()
 	for n := range 3 {
-		if err := parallel.All(ctx, inventory.Filter(items, func(it *item) bool { return wave(it.id) == n }), parallel.Workers(), func(it *item) error {
-			return explain(p.target.Client, journal.Record(due[it.id].change, p.write(ctx, it, due[it.id], started)))
+		if err := parallel.All(ctx, lists.Filter(items, func(it *item) bool { return wave(it.id) == n }), parallel.Workers(), func(it *item) error {
+			return explain(d.target.Client, journal.Record(due[it.id].change, d.write(ctx, it, due[it.id], started)))
 		}); err != nil {
-			return w, err
+			return err
 		}
 	}
-	w.wrote = len(items) > 0
-	return w, p.serve(ctx, journal)
-}
-
-func (p Plan) serve(ctx context.Context, journal *change.Journal) error {
-	return explain(p.target.Client, p.serving.Apply(ctx, p.target.Client, journal))
+	d.wrote = len(items) > 0
+	return explain(d.target.Client, d.serving.Apply(ctx, d.target.Client, journal))
 }
 
 // write puts one object in the cluster, and brings its step up to date.
@@ -86,24 +86,25 @@ func (p Plan) write(ctx context.Context, it *item, s *step, started time.Time) e
 		return err
 	}
 	if it.record != nil {
-		if s.secret = p.target.secretOf(it); arrives {
+		s.secret = p.target.secretOf(it)
+		if arrives {
 			since = it.writtenAt()
 		}
 		s.secret.Since = since
 	}
-	s.seen = it.sighting(since)
+	s.seen = it.observation(since)
 	return nil
 }
 
-func (w Written) sightings() sightings {
-	seen := sightings{}
-	for _, s := range w.steps {
+func (p Plan) observations() observations {
+	seen := observations{}
+	for _, s := range p.steps {
 		seen[s.id.String()] = s.seen
 	}
 	return seen
 }
 
-func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*item, inv *inventory.Inventory) error {
+func (p Plan) checkAgain(ctx context.Context, client *kube.Client, items []*item, inv *install.Snapshot) error {
 	if err := fetch(ctx, client, items); err != nil {
 		return err
 	}
@@ -122,12 +123,13 @@ func (p Plan) checkAgain(ctx context.Context, client *cluster.Client, items []*i
 }
 
 // Refused names the credentials whose Secrets the cluster is sure not to have taken. After any other error, the write may have happened.
-func (p Plan) Refused(outcomes []change.Outcome) (credentials []manifests.Ref) {
+func (p Plan) Refused(outcomes []change.Outcome) (credentials []install.ID) {
+	refused := map[change.ID]bool{}
+	for _, o := range outcomes {
+		refused[o.ID] = apierrors.IsForbidden(o.Err) || apierrors.IsInvalid(o.Err) || apierrors.IsBadRequest(o.Err)
+	}
 	for _, s := range p.steps {
-		if slices.ContainsFunc(outcomes, func(o change.Outcome) bool {
-			refused := apierrors.IsForbidden(o.Err) || apierrors.IsInvalid(o.Err) || apierrors.IsBadRequest(o.Err)
-			return refused && o.Subject == change.InCluster && o.Kind == inventory.SecretKind && o.Ref == s.id.Ref()
-		}) {
+		if refused[s.change.ID] {
 			credentials = append(credentials, s.credential)
 		}
 	}

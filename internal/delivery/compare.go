@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 )
 
 // difference says what applying would do, by the names of entries and never their values.
@@ -62,9 +62,9 @@ func (it *item) managesAllFields() bool {
 	switch {
 	case it.live == nil || it.record != nil:
 		return true
-	case it.id.Kind == inventory.NamespaceKind:
+	case it.id.Kind == install.NamespaceKind:
 		return false // Putting back a label that someone removed would give back the access that it selects.
-	case it.id.Kind == inventory.ServiceAccountKind:
+	case it.id.Kind == install.ServiceAccountKind:
 		return it.isOurs() && !it.object.Shared
 	}
 	return it.isOurs() || !it.object.Shared && !it.object.AfterInstall
@@ -72,7 +72,7 @@ func (it *item) managesAllFields() bool {
 
 // lackingLabels lists the labels that the input gives a Namespace, and that the one in the cluster is without.
 func (it *item) lackingLabels() []string {
-	if it.id.Kind != inventory.NamespaceKind || it.live == nil || it.leftAlone() {
+	if it.id.Kind != install.NamespaceKind || it.live == nil || it.leftAlone() {
 		return nil
 	}
 	desired, _ := it.desired() // Applying it reports a body that does not parse.
@@ -91,7 +91,7 @@ func lacking(wanted, live map[string]string) (pairs []string) {
 }
 
 func (it *item) missingPullSecrets(desired *unstructured.Unstructured) []string {
-	if it.id.Kind != inventory.ServiceAccountKind {
+	if it.id.Kind != install.ServiceAccountKind {
 		return nil
 	}
 	present := pullSecretsOf(it.live)
@@ -99,7 +99,7 @@ func (it *item) missingPullSecrets(desired *unstructured.Unstructured) []string 
 }
 
 func pullSecretsOf(object *unstructured.Unstructured) (names []string) {
-	if account, err := cluster.As[corev1.ServiceAccount](object); err == nil {
+	if account, err := kube.As[corev1.ServiceAccount](object); err == nil {
 		for _, secret := range account.ImagePullSecrets {
 			names = append(names, secret.Name)
 		}

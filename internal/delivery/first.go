@@ -3,28 +3,25 @@ package delivery
 import (
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 )
 
 // The state does not know a cluster that the installer or kubectl has filled. So when the first
 // cluster that it meets is empty, the values that are on their way out may be in use in another.
 
 // isOutgoing reports whether a record has a key, a root or a Secret that a later step will take away.
-func isOutgoing(record *state.Record) bool {
+func isOutgoing(record *install.Record) bool {
 	if record == nil {
 		return false
 	}
-	return record.Orphaned || record.IBM != nil && len(record.IBM.Superseded) > 0 || record.TLS != nil && record.TLS.Next != nil || pki.HasPreviousKey(record)
+	return record.Orphaned || record.IBM != nil && len(record.IBM.Superseded) > 0 || record.TLS != nil && record.TLS.Next != nil || record.HasPreviousKey()
 }
 
 // noteNewCluster notices a kubeconfig that may be the wrong one.
-func (p *Plan) noteNewCluster(preview *inventory.Inventory, items []*item, awaited map[manifests.Ref]bool) {
+func (p *Plan) noteNewCluster(preview *install.Snapshot, items []*item, awaited map[install.ID]bool) {
 	if p.target.Known || len(items) == 0 {
 		return
 	}
@@ -38,7 +35,7 @@ func (p *Plan) noteNewCluster(preview *inventory.Inventory, items []*item, await
 		return
 	}
 	if slices.ContainsFunc(items, func(it *item) bool {
-		return it.isOurs() || it.live != nil && it.record != nil && awaited[it.record.Secret]
+		return it.isOurs() || it.live != nil && it.record != nil && awaited[it.record.ID]
 	}) {
 		return
 	}
@@ -48,16 +45,17 @@ func (p *Plan) noteNewCluster(preview *inventory.Inventory, items []*item, await
 			"check --kubeconfig; before you retire anything, deliver to any cluster that has them:", advice.InOtherCluster(advice.Apply()))
 	}
 	// apply is how an empty cluster gets filled, but a run that replaces or drops a value expects to find it.
-	p.NeverHeld, p.Unproven = inventory.Refs(outgoing), slices.ContainsFunc(outgoing, func(record *state.Record) bool {
-		return record.Generation > p.generation || !isOutgoing(p.target.saved[record.Secret])
+	p.Cluster.NeverHadOld = install.IDs(outgoing)
+	p.Cluster.ExpectedOldValue = slices.ContainsFunc(outgoing, func(record *install.Record) bool {
+		return record.Generation > p.generation || !isOutgoing(p.target.saved[record.ID])
 	})
 }
 
-// checkHasHeld objects to the only known cluster as proof for values that it never had.
-func (p *Proof) checkHasHeld(t Target) error {
+// checkHadOldValues refuses to retire if the only known cluster never had the old values.
+func (p *Proof) checkHadOldValues(t Target) error {
 	var names []string
 	for _, secret := range p.claim.Ends {
-		if slices.Contains(t.remembered.NeverHeld, secret) {
+		if slices.Contains(t.remembered.NeverHadOld, secret) {
 			names = append(names, secret.String())
 		}
 	}
@@ -66,7 +64,7 @@ func (p *Proof) checkHasHeld(t Target) error {
 	}
 	message := "this cluster never held the earlier value of " + words.List(names) + ", so that may be in use in another"
 	deliver := advice.InOtherCluster(advice.Apply())
-	if t.remembered.Unproven {
+	if t.remembered.ExpectedOldValue {
 		return problem.Refuse(message, assumeHint+"; otherwise deliver to the cluster that has them:", deliver)
 	}
 	p.Warnings.Add(problem.New(message, "if there is another, do not go on before you have delivered to it:", deliver))

@@ -10,41 +10,42 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/cabundle"
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // injection is an object whose caBundle credmint fills.
 type injection struct {
-	id    inventory.ID
-	patch state.Object
+	id    install.ObjectID
+	patch install.Object
 	// wanted is all that it should trust, and needed the part without which a call fails.
 	wanted, needed tls.Certificates
 	// live is nil if the cluster lacks the object, or if hidden says that the user may not read it.
 	live   *unstructured.Unstructured
 	hidden bool
+	// change is set by a plan.
+	change change.Change
 }
 
 // fetchInjections reads the objects whose CAs come from a matching record, or from any if matches is nil.
-func fetchInjections(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, matches func(*state.Record) bool) (all []*injection, _ error) {
+func fetchInjections(ctx context.Context, client *kube.Client, inv *install.Snapshot, matches func(*install.Record) bool) (all []*injection, _ error) {
 	for _, patch := range inv.Catalog.Objects {
 		wanted := pki.CABundle(inv.Records, patch)
 		if len(wanted) > 0 && (matches == nil || slices.ContainsFunc(inv.Records.Named(pki.SourcesOf(inv.Records, patch)), matches)) {
-			all = append(all, &injection{id: inventory.IDOf(patch), patch: patch, wanted: wanted, needed: pki.RootsOf(inv.Records, *patch.InjectedFrom)})
+			all = append(all, &injection{id: patch.ID(), patch: patch, wanted: wanted, needed: pki.RootsOf(inv.Records, *patch.InjectedFrom)})
 		}
 	}
 	err := parallel.UntilError(ctx, all, func(in *injection) (err error) {
-		if in.live, err = client.Get(ctx, cluster.ID(in.id)); apierrors.IsForbidden(err) {
+		if in.live, err = client.Get(ctx, in.id); apierrors.IsForbidden(err) {
 			in.hidden, err = true, nil
 		}
 		return err
@@ -57,7 +58,7 @@ func (in *injection) bundles() []tls.Certificates {
 	if in.live == nil {
 		return nil
 	}
-	return cabundle.Get(in.live)
+	return known.CABundlesIn(in.live)
 }
 
 func (in *injection) trustsAny() bool {
@@ -103,16 +104,18 @@ func (in *injection) warnings() manifests.Problems {
 	return nil
 }
 
-// sighting is what a later proof, in another cluster, wants to have been seen.
-func (in *injection) sighting() state.Sighting {
-	return state.Sighting{Holds: disk.Digest(string(in.needed.PEM()))}
+// observation is what a later proof, in another cluster, wants to have been seen.
+func (in *injection) observation() install.Observation {
+	return install.Observation{Holds: disk.Digest(string(in.needed.PEM()))}
 }
 
 // planInjections returns the objects to patch.
-func (p *Plan) planInjections(ctx context.Context, preview *inventory.Inventory) (writes []*item, err error) {
+func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (writes []*item, err error) {
 	p.injections, err = fetchInjections(ctx, p.target.Client, preview, p.options.Only)
 	for _, in := range p.injections {
-		if p.Warnings.Add(in.warnings()...); in.difference().Action.IsWork() {
+		p.Warnings.Add(in.warnings()...)
+		in.change = in.difference()
+		if in.change.Action.IsWork() {
 			writes = append(writes, &item{id: in.id, live: in.live})
 		}
 	}
@@ -124,33 +127,33 @@ func (p Plan) inject(ctx context.Context, journal *change.Journal) error {
 	for _, planned := range p.injections {
 		in, records := *planned, journal.Inventory.Records
 		in.wanted, in.needed = pki.CABundle(records, in.patch), pki.RootsOf(records, *in.patch.InjectedFrom)
-		if c := planned.difference(); c.Action.IsWork() && len(in.wanted) > 0 {
+		if c := planned.change; c.Action.IsWork() && len(in.wanted) > 0 {
 			if err := journal.Record(c, in.write(ctx, p.target.Client)); err != nil {
 				return explain(p.target.Client, err)
 			}
 		}
-		journal.Saw(p.target.news(sightings{in.id.String(): in.sighting()}))
+		journal.Saw(p.target.news(observations{in.id.String(): in.observation()}))
 	}
 	return nil
 }
 
 // write sends the object back with only its caBundles changed, so credmint comes to own those fields and no other.
 // Server-side apply would also claim each webhook's name, and its owner could then no longer remove it.
-func (in *injection) write(ctx context.Context, client *cluster.Client) error {
-	return cluster.RetryOnConflict(func() error {
-		live, err := client.Get(ctx, cluster.ID(in.id))
+func (in *injection) write(ctx context.Context, client *kube.Client) error {
+	return kube.RetryOnConflict(func() error {
+		live, err := client.Get(ctx, in.id)
 		if live == nil {
 			return err
 		}
-		cabundle.Set(live, in.wanted)
+		known.SetCABundles(live, in.wanted)
 		live.SetManagedFields(nil)
-		return cluster.MergePatch(ctx, client, cluster.ID(in.id), live)
+		return kube.MergePatch(ctx, client, in.id, live)
 	})
 }
 
 // proveInjections checks the caBundles that rest on the replaced records, here and as last seen elsewhere.
-func (p *Proof) proveInjections(ctx context.Context, t Target, inv *inventory.Inventory) error {
-	all, err := fetchInjections(ctx, t.Client, inv, func(record *state.Record) bool { return slices.Contains(p.claim.Replaced, record) })
+func (p *Proof) proveInjections(ctx context.Context, t Target, inv *install.Snapshot) error {
+	all, err := fetchInjections(ctx, t.Client, inv, func(record *install.Record) bool { return slices.Contains(p.claim.Replaced, record) })
 	for _, in := range all {
 		if in.hidden {
 			p.Warnings.Add(in.warnings()...)
@@ -158,9 +161,9 @@ func (p *Proof) proveInjections(ctx context.Context, t Target, inv *inventory.In
 		if fault := in.fault(); fault != "" {
 			err = errors.Join(err, problem.Refuse(in.id.String()+" "+fault+", which lacks a root that it is about to need", "run", advice.Apply()))
 		}
-		p.Seen[in.id.String()] = in.sighting()
+		p.Seen[in.id.String()] = in.observation()
 		for _, other := range t.Others {
-			if other.Seen[in.id.String()].Holds != in.sighting().Holds {
+			if other.Seen[in.id.String()].Holds != in.observation().Holds {
 				p.Elsewhere = errors.Join(p.Elsewhere, problem.Refuse(fmt.Sprintf("cluster %s was not seen with the current caBundle of %s", other, in.id),
 					fmt.Sprintf(forgetHint, other.ID)+" otherwise deliver to it first:", advice.InOtherCluster(advice.Apply())))
 			}

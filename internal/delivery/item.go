@@ -1,5 +1,5 @@
 // Package delivery compares the state with a cluster, applies what differs, and proves that
-// Secrets have arrived. Package consumers sees to the pods, and pkg/cluster makes the calls.
+// Secrets have arrived. Package pods sees to the pods, and package kube makes the calls.
 package delivery
 
 import (
@@ -16,23 +16,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // item is one object as the state has it and as the cluster has it.
 type item struct {
-	id       inventory.ID
+	id       install.ObjectID
 	orphaned bool
-	inv      *inventory.Inventory
+	inv      *install.Snapshot
 	// Exactly one of record and object is set: the first for a Secret, and the second for an object of the catalog.
-	record *state.Record
-	object *state.Object
+	record *install.Record
+	object *install.Object
 	// serviceIDOwner is set for a run without state: see Options.Owners.
 	serviceIDOwner *string
 	// force is that of the Options.
@@ -46,35 +46,38 @@ type item struct {
 	restartAt time.Time
 }
 
-func secretItems(inv *inventory.Inventory, secrets []inventory.Secret) (items []*item) {
+func secretItems(inv *install.Snapshot, secrets []install.Secret) (items []*item) {
 	for _, secret := range secrets {
 		items = append(items, &item{id: secret.ID(), orphaned: secret.Orphaned, inv: inv, record: secret.Record})
 	}
 	return items
 }
 
-func objectItems(inv *inventory.Inventory, objects []state.Object) (items []*item) {
+func objectItems(inv *install.Snapshot, objects []install.Object) (items []*item) {
 	for _, object := range objects {
 		if !object.Patch { // Those are injections, or for package serving.
-			items = append(items, &item{id: inventory.IDOf(object), orphaned: object.Orphaned, inv: inv, object: &object})
+			items = append(items, &item{id: object.ID(), orphaned: object.Orphaned, inv: inv, object: &object})
 		}
 	}
 	return items
 }
 
 // allItems lists everything of an inventory that can be delivered.
-func allItems(inv *inventory.Inventory) []*item {
-	return slices.Concat(secretItems(inv, inventory.Filter(inv.Secrets(), inventory.Secret.Ready)), objectItems(inv, inv.Catalog.Objects))
+func allItems(inv *install.Snapshot) []*item {
+	return slices.Concat(secretItems(inv, lists.Filter(inv.Secrets(), install.Secret.Ready)), objectItems(inv, inv.Catalog.Objects))
 }
 
 // fetch reads each item from the cluster.
-func fetch(ctx context.Context, client *cluster.Client, items []*item) error {
+func fetch(ctx context.Context, client *kube.Client, items []*item) error {
 	return explain(client, parallel.UntilError(ctx, items, func(it *item) (err error) {
-		it.live, err = client.Get(ctx, cluster.ID(it.id))
-		if errors.Is(err, cluster.ErrNoKind) && it.object != nil && it.object.AfterInstall {
+		it.live, err = client.Get(ctx, it.id)
+		if errors.Is(err, kube.ErrNoKind) && it.object != nil && it.object.AfterInstall {
 			it.noCRD, err = true, nil
 		}
-		return cmp.Or(err, it.readLive())
+		if err != nil {
+			return err
+		}
+		return it.readLive()
 	}))
 }
 
@@ -88,25 +91,25 @@ func (it *item) readLive() (err error) {
 }
 
 func secretIn(live *unstructured.Unstructured) (*corev1.Secret, error) {
-	if live.GetKind() != inventory.ConfigMapKind {
-		return cluster.As[corev1.Secret](live)
+	if live.GetKind() != install.ConfigMapKind {
+		return kube.As[corev1.Secret](live)
 	}
-	configMap, err := cluster.As[corev1.ConfigMap](live)
+	configMap, err := kube.As[corev1.ConfigMap](live)
 	if err != nil {
 		return nil, err
 	}
-	return inventory.AsSecret(configMap), nil
+	return install.AsSecret(configMap), nil
 }
 
 const rightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
 
 // explain adds the way out to an error of the cluster's.
-func explain(client *cluster.Client, err error) error {
+func explain(client *kube.Client, err error) error {
 	_, unreachable := errors.AsType[*url.Error](err)
 	switch {
 	case unreachable:
 		return problem.Refuse(err.Error(), "the cluster at "+client.Server+" could not be reached; check --kubeconfig, --context and the network")
-	case errors.Is(err, cluster.ErrNoKind):
+	case errors.Is(err, kube.ErrNoKind):
 		return problem.Refuse(client.Server+" does not answer as a Kubernetes API server", "check --kubeconfig and --context")
 	case apierrors.IsUnauthorized(err):
 		return problem.Refuse(err.Error(), "the cluster at "+client.Server+" does not accept the kubeconfig's login; log in again")
@@ -126,6 +129,9 @@ func (it *item) writtenBy() manifests.Mark {
 	return manifests.MarkOf(it.live.GetAnnotations())
 }
 
+// isOriginal reports whether a Secret is in its record's own namespace.
+func (it *item) isOriginal() bool { return it.id.Namespace == it.record.ID.Namespace }
+
 // isOurs reports whether this install wrote the object in the cluster.
 func (it *item) isOurs() bool { return it.writtenBy().Install == it.inv.Install.ID }
 
@@ -133,7 +139,7 @@ func (it *item) isOurs() bool { return it.writtenBy().Install == it.inv.Install.
 func (it *item) leftAlone() bool { return it.orphaned && (it.object != nil || !it.isOurs()) }
 
 // staleEntries names the entries of the live Secret that are not as this record has them.
-func (it *item) staleEntries(record *state.Record) (names []string) {
+func (it *item) staleEntries(record *install.Record) (names []string) {
 	if it.isTrustManagers() && it.hasOurCAs() {
 		return nil
 	}
@@ -146,8 +152,8 @@ func (it *item) staleEntries(record *state.Record) (names []string) {
 }
 
 // droppedEntries names those that credmint once put in the Secret, that it no longer should have, and that it still has.
-func (it *item) droppedEntries(record *state.Record) []string {
-	return inventory.Filter(record.Dropped, it.wasDelivered)
+func (it *item) droppedEntries(record *install.Record) []string {
+	return lists.Filter(record.Dropped, it.wasDelivered)
 }
 
 // wasDelivered reports whether an entry is in the cluster, and came with credmint's annotation, by whichever tool.
@@ -156,15 +162,12 @@ func (it *item) wasDelivered(entry string) bool {
 		return false
 	}
 	_, present := it.liveSecret.Data[entry]
-	return present && !cluster.WrittenApart(it.live, entry, manifests.InstallAnnotation)
+	return present && !kube.WrittenApart(it.live, entry, manifests.InstallAnnotation)
 }
 
 func (it *item) changesEntries() bool {
 	return it.record != nil && !it.leftAlone() && !it.isTrustManagers() && (it.live == nil || len(it.staleEntries(it.record)) > 0)
 }
-
-// refreshedGeneration, on a Secret, warns an install's state that refresh-keys has revoked its key without it.
-const refreshedGeneration = "refresh-keys"
 
 // desired is the object as it is to be applied.
 func (it *item) desired() (*unstructured.Unstructured, error) {
@@ -172,20 +175,16 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 	if it.object != nil {
 		return object, object.UnmarshalJSON(it.object.Body)
 	}
-	secret := it.inv.Manifest(inventory.Secret{Record: it.record, Copy: state.Copy{Namespace: it.id.Namespace}})
+	mark := it.inv.MarkOf(it.record)
 	if it.serviceIDOwner != nil {
-		// The Secret of a service ID that no state knows gets no annotations, so that mint --adopt can take it over.
-		delete(secret.Annotations, manifests.InstallAnnotation)
-		delete(secret.Annotations, manifests.GenerationAnnotation)
-		delete(secret.Annotations, manifests.RevisionAnnotation)
-		if install := cmp.Or(*it.serviceIDOwner, it.writtenBy().Install); install != "" {
-			secret.Annotations[manifests.InstallAnnotation], secret.Annotations[manifests.GenerationAnnotation] = install, refreshedGeneration
-		}
+		// The Secret of a service ID that no state knows gets no mark, so that mint --adopt can take it over.
+		mark = manifests.Mark{Install: cmp.Or(*it.serviceIDOwner, it.writtenBy().Install), KeyRevoked: true}
 	}
+	secret := it.inv.ManifestWith(install.Secret{Record: it.record, Copy: install.Copy{Namespace: it.id.Namespace}}, mark)
 	secret.Type = it.secretType()
 	var typed runtime.Object = secret
-	if it.id.Kind == inventory.ConfigMapKind {
-		typed = inventory.AsConfigMap(secret)
+	if it.id.Kind == install.ConfigMapKind {
+		typed = install.AsConfigMap(secret)
 	}
 	var err error
 	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)

@@ -9,41 +9,39 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // situation is a Secret that the state has in its third generation. At first the cluster has just the same.
 type situation struct {
-	inv    *inventory.Inventory
-	record *state.Record
+	inv    *install.Snapshot
+	record *install.Record
 	live   *corev1.Secret
 }
 
 func newSituation() *situation {
 	ref := manifests.Ref{Namespace: "openshift-cluster-csi-drivers", Name: "ibm-cloud-credentials"}
-	record := &state.Record{Secret: ref, Kind: state.KindAPIKey, IBM: &state.IBM{}, Copies: []state.Copy{{Namespace: ref.Namespace}}}
-	inventory.APIKey("current").PutIn(record, inventory.Stamp{Generation: 3}, time.Time{})
-	inv := &inventory.Inventory{Install: state.Install{ID: "ours", Generation: 5}, Records: inventory.Records{ref: record}}
+	record := &install.Record{ID: install.IDOf(ref), Kind: install.KindAPIKey, IBM: &install.IBM{}, Copies: []install.Copy{{Namespace: ref.Namespace}}}
+	install.APIKey("current").PutIn(record, install.Stamp{Generation: 3}, time.Time{})
+	inv := &install.Snapshot{Install: install.Install{ID: "ours", Generation: 5}, Records: install.Records{install.IDOf(ref): record}}
 	live := inv.Manifest(inv.Secrets()[0])
-	live.Data = inventory.APIKey("current").Data
+	live.Data = install.APIKey("current").Data
 	return &situation{inv, record, live}
 }
 
 func (s *situation) holds(key, generation string) {
-	s.live.Data, s.live.Annotations[manifests.GenerationAnnotation] = inventory.APIKey(key).Data, generation
+	s.live.Data, s.live.Annotations[manifests.GenerationAnnotation] = install.APIKey(key).Data, generation
 }
 
 func (s *situation) loseMerge() {
 	s.holds("theirs", "3")
 	s.record.Revision, s.live.Annotations[manifests.RevisionAnnotation] = "kept", "dropped"
-	s.inv.History = history.New([]*state.Run{{ID: "kept", Generation: 3}, {ID: "dropped", Generation: 3}})
+	s.inv.History = install.NewHistory([]*install.Run{{ID: "kept", Generation: 3}, {ID: "dropped", Generation: 3}})
 }
 
-func (s *situation) item(t *testing.T, inv *inventory.Inventory) *item {
+func (s *situation) item(t *testing.T, inv *install.Snapshot) *item {
 	it := allItems(inv)[0]
 	if s.live != nil {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.live)
@@ -81,18 +79,18 @@ func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
 		"a key that lost a merge": {(*situation).loseMerge, change.Update, "", false},
 		"a certificate that lost a merge": {func(s *situation) {
 			s.loseMerge()
-			s.record.IBM, s.record.TLS = nil, &state.TLS{}
+			s.record.IBM, s.record.TLS = nil, &install.TLS{}
 		}, change.Update, "git merge", true},
 		"newer":            {func(s *situation) { s.holds("new", "4") }, change.Update, "newer than this state", true},
 		"diverged":         {func(s *situation) { s.holds("other", "3") }, change.Update, "newer than this state", true},
-		"refreshed":        {func(s *situation) { s.holds("new", refreshedGeneration) }, change.Update, "refresh-keys ran", true},
+		"refreshed":        {func(s *situation) { s.holds("new", "refresh-keys") }, change.Update, "refresh-keys ran", true},
 		"another install":  {func(s *situation) { s.live.Annotations[manifests.InstallAnnotation] = "other" }, change.Update, "another install", true},
 		"someone else's":   {func(s *situation) { s.live.Annotations, s.live.Data = nil, nil }, change.Update, "did not make it", true},
 		"another type":     {func(s *situation) { s.live.Type = corev1.SecretTypeTLS }, change.Update, "type is immutable", false},
 		"immutable, older": {func(s *situation) { s.holds("old", "2"); s.live.Immutable = new(true) }, change.Update, "marked immutable", false},
 		"an orphan, taken": {func(s *situation) { s.record.Copies[0].Orphaned, s.live.Annotations = true, nil }, change.Orphan, "", false},
 		"an operator's stub": {func(s *situation) {
-			s.record.IBM, s.record.TLS, s.record.Private.Extra = nil, &state.TLS{}, map[string][]byte{"password": []byte("ours")}
+			s.record.IBM, s.record.TLS, s.record.Private.Extra = nil, &install.TLS{}, map[string][]byte{"password": []byte("ours")}
 			s.live.Annotations, s.live.Data = nil, map[string][]byte{"password": []byte("theirs")}
 		}, change.Update, "", false},
 	} {
@@ -111,12 +109,12 @@ func TestWhatIsWrittenAndWhatStopsIt(t *testing.T) {
 
 func TestANewKeyMayReplaceARefreshedOneButNotALaterRuns(t *testing.T) {
 	t.Parallel()
-	for generation, refused := range map[string]bool{refreshedGeneration: false, "2": false, "4": true} {
+	for generation, refused := range map[string]bool{"refresh-keys": false, "2": false, "4": true} {
 		s := newSituation()
 		s.holds("other", generation)
-		preview := s.inv.Clone()
-		inventory.APIKey("next").PutIn(preview.Records[s.record.Secret], preview.NextStamp(), time.Time{})
-		if obstacles := (guard{before: s.inv}).obstacles(s.item(t, preview)); (len(obstacles) > 0) != refused {
+		preview := (&install.Inventory{Snapshot: *s.inv}).Clone()
+		install.APIKey("next").PutIn(preview.Records[s.record.ID], preview.NextStamp(), time.Time{})
+		if obstacles := (guard{before: s.inv}).obstacles(s.item(t, &preview.Snapshot)); (len(obstacles) > 0) != refused {
 			t.Errorf("generation %s: %q", generation, obstacles)
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -20,7 +20,7 @@ func (it *item) problem(message, hint string, commands ...advice.Command) manife
 // guard decides whether a run may overwrite what the cluster has.
 type guard struct {
 	// before is the state without the content that this run makes.
-	before *inventory.Inventory
+	before *install.Snapshot
 	// force and ownsCluster each let a run overwrite a Secret that is not its own.
 	force, ownsCluster bool
 }
@@ -63,7 +63,7 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
 	var p manifests.Problem
 	switch by := it.writtenBy(); {
-	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == inventory.ServiceAccountKind):
+	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == install.ServiceAccountKind):
 		return nil
 	case by.Install == "" && it.isCcoctls():
 		if ibm := it.record.IBM; !ibm.Adopted && len(ibm.Inherited) == 0 {
@@ -81,7 +81,7 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 		return nil
 	case g.keyWasRevoked(it):
 		p = it.problem("in the cluster is newer than this state: refresh-keys ran without the state, and revoked its key",
-			"make and deliver a new key in one run:", advice.Renew(it.record.Secret.String()).InCluster())
+			"make and deliver a new key in one run:", advice.Renew(it.record.ID.String()).InCluster())
 	case g.isFromLaterRun(it):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
 			"use the latest copy of the state, or merge it into this checkout; if that is lost, add --force to a mint, rotate or revoke, or run",
@@ -97,12 +97,12 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 
 // keyWasRevoked reports whether refresh-keys has revoked the state's key, and this run brings no other.
 func (g guard) keyWasRevoked(it *item) bool {
-	return it.record.Generation <= g.before.Install.Generation && it.live.GetAnnotations()[manifests.GenerationAnnotation] == refreshedGeneration
+	return it.record.Generation <= g.before.Install.Generation && it.writtenBy().KeyRevoked
 }
 
 // isFromLaterRun reports whether another copy of the state has written the Secret since the two parted.
 func (g guard) isFromLaterRun(it *item) bool {
-	record, mark := g.before.Records[it.record.Secret], it.writtenBy()
+	record, mark := g.before.Records[it.record.ID], it.writtenBy()
 	switch {
 	case g.before.History.IsUnknown(mark, record):
 		return true
@@ -122,7 +122,7 @@ func (g guard) isFromLaterRun(it *item) bool {
 // lostMerge reports whether two checkouts changed a Secret, and the cluster has the one that the state dropped.
 // An API key's may be overwritten: the state counts the other key as superseded, and it works until retire.
 func (g guard) lostMerge(it *item) bool {
-	record, mark := g.before.Records[it.record.Secret], it.writtenBy()
+	record, mark := g.before.Records[it.record.ID], it.writtenBy()
 	return record.IBM == nil && record.Generation > 0 && mark.Generation >= record.Generation && mark.Revision != record.Revision && it.changesEntries()
 }
 
@@ -134,7 +134,7 @@ func (it *item) staleStateRefusal() error {
 // isCcoctls recognises an API key's Secret that has exactly ccoctl's entries, and no owner.
 func (it *item) isCcoctls() bool {
 	return it.record != nil && it.record.IBM != nil && len(it.liveSecret.OwnerReferences) == 0 &&
-		slices.Equal(slices.Sorted(maps.Keys(it.liveSecret.Data)), []string{inventory.EnvEntry, inventory.APIKeyEntry})
+		slices.Equal(slices.Sorted(maps.Keys(it.liveSecret.Data)), []string{install.EnvEntry, install.APIKeyEntry})
 }
 
 // isStub recognises an empty Secret that the input declares, and an operator's placeholder that holds only an entry which ours has too.
@@ -143,15 +143,15 @@ func (it *item) isStub() bool {
 		return false
 	}
 	maker, isStub := it.stubMaker()
-	return isStub && it.record.Private.Extra[maker.StubEntry] != nil || it.record.Placement.Declared && inventory.DataSize(it.liveSecret.Data) == 0
+	return isStub && it.record.Private.Extra[maker.StubEntry] != nil || it.record.Placement.Declared && install.DataSize(it.liveSecret.Data) == 0
 }
 
 // stubMaker finds the program whose placeholder the live Secret is.
-func (it *item) stubMaker() (_ workloads.Reader, isStub bool) {
-	for _, reader := range workloads.ReadersOf(workloads.Delivered{Ref: it.id.Ref(), IsCertificate: it.record.TLS != nil}) {
+func (it *item) stubMaker() (_ known.Reader, isStub bool) {
+	for _, reader := range known.ReadersOf(known.Delivered{Ref: it.id.Ref(), IsCertificate: it.record.TLS != nil}) {
 		if len(it.liveSecret.Data) == 1 && it.liveSecret.Data[reader.StubEntry] != nil {
 			return reader, true
 		}
 	}
-	return workloads.Reader{}, false
+	return known.Reader{}, false
 }

@@ -3,7 +3,7 @@ package delivery
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -18,7 +18,7 @@ func isFormerOwner(owner metav1.OwnerReference) bool { return formerOwners[owner
 // formerOwner returns the kind of one that the object in the cluster names, or "".
 func (it *item) formerOwner() string {
 	if it.live != nil {
-		for _, owner := range inventory.Filter(it.live.GetOwnerReferences(), isFormerOwner) {
+		for _, owner := range lists.Filter(it.live.GetOwnerReferences(), isFormerOwner) {
 			return owner.Kind
 		}
 	}
@@ -30,7 +30,7 @@ func (it *item) takesFromOwner() bool { return it.formerOwner() != "" && (it.for
 
 // isTrustManagers is true of a Bundle's target that a running trust-manager fills. credmint then only checks it.
 func (it *item) isTrustManagers() bool {
-	return it.record != nil && inventory.IsBundle(it.record) && it.formerOwner() == bundleKind && !it.takesFromOwner()
+	return it.record != nil && it.record.IsBundle() && it.formerOwner() == bundleKind && !it.takesFromOwner()
 }
 
 // hasOurCAs passes over the order and the stores, which trust-manager writes in its own way.

@@ -6,24 +6,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/consumers"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/pods"
+	"github.com/credmint/credmint/internal/delivery/serving"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/serving"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Options say what to deliver, and what the user has consented to.
 type Options struct {
 	// Only, when set, limits the delivery to the Secrets of the matching records.
-	Only func(*state.Record) bool
+	Only func(*install.Record) bool
 	// Force overwrites others' objects. Restart restarts the pods that have a Secret's earlier entries.
 	Force, Restart bool
-	// RestartTimeout and Log are those of [consumers.Restarter].
+	// RestartTimeout and Log are those of [pods.Restarter].
 	RestartTimeout time.Duration
 	Log            func(line string)
 	// NamesEveryPod warns of the pods that may have the earlier entries too, and not only of those that are sure to.
@@ -35,7 +35,7 @@ type Options struct {
 	// OutputDir is named in messages.
 	OutputDir string
 	// Owners is set by a run without state. It holds the install that each credential's service ID belongs to, where that is known.
-	Owners map[manifests.Ref]string
+	Owners map[install.ID]string
 }
 
 // Plan is the objects to apply and the workloads to restart. The zero value has none.
@@ -48,28 +48,27 @@ type Plan struct {
 	// steps has one for each object that was compared, in the order of delivery.
 	steps      []step
 	injections []*injection
-	restarts   consumers.Restarts
+	restarts   pods.Restarts
 	serving    serving.Plan
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
-	// NeverHeld and Unproven are for the run's [state.Visit].
-	NeverHeld []manifests.Ref
-	Unproven  bool
+	// Cluster is for the run's entry in the history.
+	Cluster *install.ClusterState
 	// ownsCluster means that the cluster is this install's, or its first.
 	ownsCluster bool
 }
 
 // step is what happens to one object.
 type step struct {
-	id     inventory.ID
+	id     install.ObjectID
 	change change.Change
-	seen   state.Sighting
+	seen   install.Observation
 	// writtenBy is the install that wrote the object in the cluster.
 	writtenBy string
 
 	// The other fields are a Secret's. credential is the record that it comes from.
-	credential manifests.Ref
-	secret     consumers.Secret
+	credential install.ID
+	secret     pods.Secret
 	// heldKey is the API key that the cluster has in a credential's own Secret.
 	heldKey string
 	// replaces means that the cluster has other entries, and awaited that a later step will ask for proof of these.
@@ -79,11 +78,11 @@ type step struct {
 }
 
 // wave orders what depends on what. cert-manager replaces a Secret that arrives after its Certificate.
-func wave(id inventory.ID) int {
+func wave(id install.ObjectID) int {
 	switch id.Kind {
-	case inventory.NamespaceKind:
+	case install.NamespaceKind:
 		return 0
-	case inventory.SecretKind, inventory.ConfigMapKind:
+	case install.SecretKind, install.ConfigMapKind:
 		return 1
 	}
 	return 2
@@ -91,13 +90,14 @@ func wave(id inventory.ID) int {
 
 // NewPlan compares the cluster with a preview of the state, and finds every reason not to write.
 // before is the state without the new keys and certificates that the preview shows.
-func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory, options Options) (Plan, error) {
-	client, items := t.Client, options.items(preview)
+func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *install.Preview, options Options) (Plan, error) {
+	client := t.Client
+	items := options.items(&preview.Snapshot)
 	if err := fetch(ctx, client, items); err != nil {
 		return Plan{}, err
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return wave(a.id) - wave(b.id) })
-	p := Plan{target: t, options: options, generation: before.Install.Generation}
+	p := Plan{target: t, options: options, generation: before.Install.Generation, Cluster: t.State()}
 	p.ownsCluster = t.Known || len(t.Others) == 0 || slices.ContainsFunc(items, (*item).isOurs)
 	var problems manifests.Problems
 	var writes []*item
@@ -112,30 +112,31 @@ func NewPlan(ctx context.Context, t Target, before, preview *inventory.Inventory
 	if err == nil {
 		err = p.planServing(ctx, before, items)
 	}
-	if problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...); err != nil || len(problems) > 0 {
+	problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...)
+	if err != nil || len(problems) > 0 {
 		return Plan{}, problem.Join(problems, explain(client, err))
 	}
 	if p.serving.Lockout != nil {
 		return Plan{}, p.serving.Lockout
 	}
-	patches, err := p.planInjections(ctx, preview)
+	patches, err := p.planInjections(ctx, &preview.Snapshot)
 	if err != nil {
 		return Plan{}, err
 	}
 	if err := checkRights(ctx, client, slices.Concat(writes, patches)); err != nil {
 		return Plan{}, explain(client, err)
 	}
-	p.noteNewCluster(preview, items, awaited)
+	p.noteNewCluster(&preview.Snapshot, items, awaited)
 	err = p.planReaders(ctx)
 	return p, explain(client, err)
 }
 
-func (p Plan) guard(before *inventory.Inventory) guard {
+func (p Plan) guard(before *install.Snapshot) guard {
 	return guard{before: before, force: p.options.Force, ownsCluster: p.ownsCluster}
 }
 
 // CheckSandbox refuses to deliver the simulator's keys without consent.
-func (o Options) CheckSandbox(inv *inventory.Inventory) error {
+func (o Options) CheckSandbox(inv *install.Snapshot) error {
 	if inv.Install.Sandbox && !o.AllowSandboxKeys && slices.ContainsFunc(o.items(inv), (*item).holdsCloudKey) {
 		return problem.Usage("these API keys are from the sandbox, and would stop a real cluster's components working",
 			"pass --sandbox again if this cluster is only a test")
@@ -143,14 +144,15 @@ func (o Options) CheckSandbox(inv *inventory.Inventory) error {
 	return nil
 }
 
-func (o Options) items(inv *inventory.Inventory) []*item {
+func (o Options) items(inv *install.Snapshot) []*item {
 	items := allItems(inv)
 	if o.Only != nil {
-		items = inventory.Filter(items, func(it *item) bool { return it.record != nil && o.Only(it.record) })
+		items = lists.Filter(items, func(it *item) bool { return it.record != nil && o.Only(it.record) })
 	}
 	for _, it := range items {
-		if it.force = o.Force; o.Owners != nil && it.record != nil {
-			it.serviceIDOwner = new(o.Owners[it.record.Secret])
+		it.force = o.Force
+		if o.Owners != nil && it.record != nil {
+			it.serviceIDOwner = new(o.Owners[it.record.ID])
 		}
 	}
 	return items
@@ -158,21 +160,21 @@ func (o Options) items(inv *inventory.Inventory) []*item {
 
 func (it *item) holdsCloudKey() bool { return it.record != nil && it.record.Kind.IsCloudKey() }
 
-func (p *Plan) add(it *item, awaited map[manifests.Ref]bool) step {
+func (p *Plan) add(it *item, awaited map[install.ID]bool) step {
 	s := step{id: it.id, change: it.difference(), writtenBy: it.writtenBy().Install}
 	if it.record != nil && !it.leftAlone() {
-		s.secret, s.awaited = p.target.secretOf(it), awaited[it.record.Secret]
+		s.secret, s.awaited = p.target.secretOf(it), awaited[it.record.ID]
 		s.secret.Arriving = it.changesEntries()
 		s.replaces = s.secret.Arriving && it.live != nil
 		s.watched = p.options.Restart || p.options.NamesEveryPod || s.replaces || s.awaited
 	}
 	if it.record != nil {
-		s.credential = it.record.Secret
+		s.credential = it.record.ID
 	}
-	if it.holdsCloudKey() && it.live != nil && it.id.Ref() == it.record.Secret {
-		s.heldKey = strings.TrimSpace(string(it.liveSecret.Data[inventory.APIKeyEntry]))
+	if it.holdsCloudKey() && it.live != nil && it.isOriginal() {
+		s.heldKey = strings.TrimSpace(string(it.liveSecret.Data[install.APIKeyEntry]))
 	}
-	s.seen = it.sighting(s.secret.Since)
+	s.seen = it.observation(s.secret.Since)
 	if !s.secret.RestartAt.IsZero() && !p.options.Restart {
 		p.warn("an earlier run did not finish restarting the workloads that use "+it.id.String(), "run", advice.Apply("--restart"))
 	}
@@ -191,20 +193,9 @@ func (p *Plan) warn(message, hint string, commands ...advice.Command) {
 	p.Warnings.Add(problem.New(message, hint, commands...))
 }
 
-// Changes lists every object that was compared, and then the restarts.
-func (p Plan) Changes() (changes change.List) {
-	for _, in := range p.injections {
-		changes = append(changes, in.difference())
-	}
-	for _, s := range p.steps {
-		changes = append(changes, s.change)
-	}
-	return slices.Concat(changes, p.serving.Changes(), p.restarts.Changes())
-}
-
 // Credentials holds those whose entries the plan puts in the cluster.
-func (p Plan) Credentials() map[manifests.Ref]bool {
-	credentials := map[manifests.Ref]bool{}
+func (p Plan) Credentials() map[install.ID]bool {
+	credentials := map[install.ID]bool{}
 	for _, s := range p.steps {
 		if s.secret.Arriving {
 			credentials[s.credential] = true
@@ -215,15 +206,15 @@ func (p Plan) Credentials() map[manifests.Ref]bool {
 
 // ExistingSecret is a Secret in the cluster that an install has written.
 type ExistingSecret struct {
-	ID         inventory.ID
-	Credential manifests.Ref
+	ID         install.ObjectID
+	Credential install.ID
 	InstallID  string
 }
 
 // ExistingSecrets lists the compared Secrets that carry any install's ID.
 func (p Plan) ExistingSecrets() (secrets []ExistingSecret) {
 	for _, s := range p.steps {
-		if s.id.Kind == inventory.SecretKind && s.writtenBy != "" {
+		if s.id.Kind == install.SecretKind && s.writtenBy != "" {
 			secrets = append(secrets, ExistingSecret{s.id, s.credential, s.writtenBy})
 		}
 	}
@@ -231,8 +222,8 @@ func (p Plan) ExistingSecrets() (secrets []ExistingSecret) {
 }
 
 // HeldKeys holds the API key that the cluster has now for each compared credential.
-func (p Plan) HeldKeys() map[manifests.Ref]string {
-	keys := map[manifests.Ref]string{}
+func (p Plan) HeldKeys() map[install.ID]string {
+	keys := map[install.ID]string{}
 	for _, s := range p.steps {
 		if s.heldKey != "" {
 			keys[s.credential] = s.heldKey

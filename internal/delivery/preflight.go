@@ -6,20 +6,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // checkNamespaces makes sure that what is to be created has a namespace to go in.
-func checkNamespaces(ctx context.Context, client *cluster.Client, writes []*item) (manifests.Problems, error) {
+func checkNamespaces(ctx context.Context, client *kube.Client, writes []*item) (manifests.Problems, error) {
 	needed := map[string]*item{}
 	for _, it := range writes {
 		if it.live == nil && it.id.Namespace != "" {
@@ -27,12 +26,12 @@ func checkNamespaces(ctx context.Context, client *cluster.Client, writes []*item
 		}
 	}
 	for _, it := range writes {
-		if it.id.Kind == inventory.NamespaceKind && it.live == nil {
+		if it.id.Kind == install.NamespaceKind && it.live == nil {
 			delete(needed, it.id.Name)
 		}
 	}
-	return collect(ctx, slices.Collect(maps.Keys(needed)), func(name string) ([]manifests.Problem, error) {
-		switch namespace, err := client.Get(ctx, cluster.ID{APIVersion: "v1", Kind: inventory.NamespaceKind, Name: name}); {
+	return parallel.Gather(ctx, slices.Collect(maps.Keys(needed)), func(name string) ([]manifests.Problem, error) {
+		switch namespace, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.NamespaceKind, Name: name}); {
 		case apierrors.IsForbidden(err), namespace != nil && namespace.GetDeletionTimestamp() == nil:
 			return nil, nil // A user with rights in one namespace may not be able to read it.
 		case err != nil:
@@ -47,21 +46,21 @@ func checkNamespaces(ctx context.Context, client *cluster.Client, writes []*item
 }
 
 // checkRights asks once for each kind in a namespace, and by name only where that is refused.
-func checkRights(ctx context.Context, client *cluster.Client, writes []*item) error {
+func checkRights(ctx context.Context, client *kube.Client, writes []*item) error {
 	type right struct {
 		verb string
-		id   cluster.ID
+		id   install.ObjectID
 	}
 	names := map[right][]string{}
 	for _, it := range writes {
-		all := cluster.ID{APIVersion: it.id.APIVersion, Kind: it.id.Kind, Namespace: it.id.Namespace}
+		all := install.ObjectID{APIVersion: it.id.APIVersion, Kind: it.id.Kind, Namespace: it.id.Namespace}
 		// Server-side apply is a patch, even when it creates.
 		names[right{"patch", all}] = append(names[right{"patch", all}], it.id.Name)
 		if it.live == nil {
 			names[right{"create", all}] = append(names[right{"create", all}], it.id.Name)
 		}
 	}
-	denied, err := collect(ctx, slices.Collect(maps.Keys(names)), func(wanted right) (denied []string, _ error) {
+	denied, err := parallel.Gather(ctx, slices.Collect(maps.Keys(names)), func(wanted right) (denied []string, _ error) {
 		if allowed, err := client.May(ctx, wanted.verb, wanted.id); allowed || err != nil {
 			return nil, err
 		}
@@ -75,21 +74,9 @@ func checkRights(ctx context.Context, client *cluster.Client, writes []*item) er
 		}
 		return denied, nil
 	})
-	if slices.Sort(denied); len(denied) > 0 {
+	slices.Sort(denied)
+	if len(denied) > 0 {
 		return errors.Join(err, problem.Refuse("the cluster forbids this user to "+words.List(denied), rightsHint))
 	}
 	return err
-}
-
-// collect asks the cluster many questions at once. It stops at the first error, which the others would only repeat.
-func collect[Q, A any](ctx context.Context, questions []Q, ask func(Q) ([]A, error)) (all []A, _ error) {
-	var mu sync.Mutex
-	err := parallel.UntilError(ctx, questions, func(question Q) error {
-		answers, err := ask(question)
-		mu.Lock()
-		defer mu.Unlock()
-		all = append(all, answers...)
-		return err
-	})
-	return all, err
 }

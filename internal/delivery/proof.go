@@ -1,58 +1,58 @@
 package delivery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/consumers"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/delivery/pods"
+	"github.com/credmint/credmint/internal/delivery/serving"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/serving"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
-// Claim is what must be true in every cluster before a step takes something away.
-type Claim struct {
-	// Replaced lists the records whose earlier values no Secret and no pod may still have.
-	Replaced []*state.Record
-	// Ends names the credentials that lose a key, a root or their Secret.
-	Ends []manifests.Ref
-	// Successors lists the records that must be delivered, as they take the place of others.
-	Successors []*state.Record
-	// Served lists OpenShift's own certificates, each with a root that the cluster must trust.
-	Served []serving.Certificate
-	// Purpose ends the sentence "the cluster still holds the old value of X, which must first ...".
-	Purpose string
-	// IgnoreConsumers turns what is wrong with pods into warnings.
+// ProofOptions are a run's own part in a proof.
+type ProofOptions struct {
+	// IgnoreConsumers turns what is wrong with pods into warnings, and asks for no successor.
 	IgnoreConsumers bool
+	// OutputDir is named in messages.
+	OutputDir string
 }
 
 // Proof is a claim that holds in the run's own cluster.
 type Proof struct {
 	Warnings manifests.Problems
 	// Seen is what the state has yet to learn of that cluster.
-	Seen map[string]state.Sighting
+	Seen map[string]install.Observation
 	// Elsewhere is a refusal if the claim was not last seen to hold in each other cluster.
 	Elsewhere error
 
-	claim   Claim
+	claim   assess.Claim
+	options ProofOptions
 	current map[manifests.Ref]bool
 }
 
 // Prove checks a claim in the target, and against what was last seen in the other clusters.
-func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim) (p Proof, err error) {
-	p = Proof{claim: claim, Seen: sightings{}, current: map[manifests.Ref]bool{}}
-	if err := cmp.Or(p.checkHasHeld(t), t.checkIsOurs(ctx, inv)); err != nil {
+func Prove(ctx context.Context, t Target, inv *install.Snapshot, claim assess.Claim, options ProofOptions) (p Proof, err error) {
+	p = Proof{claim: claim, options: options, Seen: observations{}, current: map[manifests.Ref]bool{}}
+	if err := p.checkHadOldValues(t); err != nil {
 		return p, err
 	}
-	replaced, successors := secretItems(inv, inventory.SecretsOf(claim.Replaced)), secretItems(inv, inventory.SecretsOf(claim.Successors))
+	if err := t.checkIsOurs(ctx, inv); err != nil {
+		return p, err
+	}
+	if options.IgnoreConsumers {
+		p.claim.Successors = nil
+	}
+	replaced := secretItems(inv, install.SecretsOf(claim.Replaced))
+	successors := secretItems(inv, install.SecretsOf(p.claim.Successors))
 	if err := fetch(ctx, t.Client, slices.Concat(replaced, successors)); err != nil {
 		return p, err
 	}
@@ -62,24 +62,24 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	if err := errors.Join(
 		checkDelivered(inv, replaced, "the cluster is missing %s", claim.Purpose),
 		checkDelivered(inv, successors, "the cluster is missing %s, which takes the place of a Secret that would be pruned", "be replaced"),
-		explain(t.Client, serving.CheckTrust(ctx, t.Client, claim.Served)), p.proveInjections(ctx, t, inv),
+		explain(t.Client, serving.CheckTrust(ctx, t.Client, lists.Map(claim.Served, func(s assess.Served) serving.Certificate { return served(s.Record, s.Root, options.OutputDir) }))), p.proveInjections(ctx, t, inv),
 	); err != nil {
 		return p, err
 	}
-	var secrets []consumers.Secret
+	var secrets []pods.Secret
 	for _, it := range slices.Concat(replaced, successors) {
-		p.Seen[it.id.String()] = it.sighting(t.since(it))
+		p.Seen[it.id.String()] = it.observation(t.since(it))
 	}
-	for _, it := range inventory.Filter(replaced, (*item).isCurrent) {
+	for _, it := range lists.Filter(replaced, (*item).isCurrent) {
 		secrets = append(secrets, t.secretOf(it))
 	}
-	found, err := consumers.Find(ctx, t.Client, secrets)
+	found, err := pods.Find(ctx, t.Client, secrets)
 	if err != nil {
 		return p, explain(t.Client, err)
 	}
 	for _, readers := range found {
 		notePods(p.Seen, readers)
-		p.current[readers.Ref] = checkOf(readers) == state.PodsCurrent
+		p.current[readers.Ref] = checkOf(readers) == install.PodsCurrent
 		err = errors.Join(err, p.judgeReaders(readers))
 	}
 	for _, other := range t.Others {
@@ -89,31 +89,36 @@ func Prove(ctx context.Context, t Target, inv *inventory.Inventory, claim Claim)
 	return p, err
 }
 
+// Step notes in the history what the proof has seen.
+func (p Proof) Step() change.Step {
+	return change.Note(func(journal *change.Journal) { journal.Saw(p.Seen) })
+}
+
 // HasNoOldPods reports whether the run's cluster was seen to have no pod that keeps a Secret's earlier value.
 func (p Proof) HasNoOldPods(secret manifests.Ref) bool { return p.current[secret] }
 
 // withoutUnused drops the Secrets that were delivered only to other clusters, as by apply --only, and that no pod here reads.
 func (p *Proof) withoutUnused(ctx context.Context, t Target, items []*item) ([]*item, error) {
-	var absent []consumers.Secret
+	var absent []pods.Secret
 	for _, it := range items {
-		hasHeld := func(c history.Cluster) bool { return c.Seen[it.id.String()].UID != "" }
+		hasHeld := func(c install.Cluster) bool { return c.Seen[it.id.String()].UID != "" }
 		if t.Known && it.live == nil && !hasHeld(t.remembered) && slices.ContainsFunc(t.Others, hasHeld) {
-			absent = append(absent, consumers.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == inventory.ConfigMapKind, Arriving: true})
+			absent = append(absent, pods.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == install.ConfigMapKind, Arriving: true})
 		}
 	}
-	found, err := consumers.Find(ctx, t.Client, absent)
+	found, err := pods.Find(ctx, t.Client, absent)
 	for _, readers := range found {
 		if len(readers.Old) == 0 && !readers.Hidden {
 			p.Seen[readers.ID().String()] = unusedThere
 		}
 	}
-	return inventory.Filter(items, func(it *item) bool { return p.Seen[it.id.String()] != unusedThere }), explain(t.Client, err)
+	return lists.Filter(items, func(it *item) bool { return p.Seen[it.id.String()] != unusedThere }), explain(t.Client, err)
 }
 
 const assumeHint = "if the earlier values are in use nowhere, vouch for that with --assume-delivered"
 
 // checkIsOurs refuses a cluster that can prove nothing about this install.
-func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory) error {
+func (t Target) checkIsOurs(ctx context.Context, inv *install.Snapshot) error {
 	if t.Known {
 		return nil
 	}
@@ -124,7 +129,7 @@ func (t Target) checkIsOurs(ctx context.Context, inv *inventory.Inventory) error
 	return problem.Refuse("cluster "+t.String()+" holds nothing of this install, so it is no proof", "check --kubeconfig and --context; "+assumeHint)
 }
 
-func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purpose string) (err error) {
+func checkDelivered(inv *install.Snapshot, items []*item, missingFormat, purpose string) (err error) {
 	var missing, old []string
 	for _, it := range items {
 		switch name := nameOf(it.id); {
@@ -138,7 +143,8 @@ func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purp
 		}
 	}
 	refuse := func(names []string, format, condition string) error {
-		if slices.Sort(names); len(names) == 0 {
+		slices.Sort(names)
+		if len(names) == 0 {
 			return nil
 		}
 		return problem.Refuse(fmt.Sprintf(format, words.List(names)),
@@ -149,26 +155,26 @@ func checkDelivered(inv *inventory.Inventory, items []*item, missingFormat, purp
 		refuse(old, "the cluster still holds the old value of %s, which must first "+purpose, ""))
 }
 
-func notePods(seen sightings, readers consumers.Readers) {
+func notePods(seen observations, readers pods.Readers) {
 	name := readers.ID().String()
-	sighting := seen[name]
-	sighting.Pods = checkOf(readers)
-	seen[name] = sighting
+	observation := seen[name]
+	observation.Pods = checkOf(readers)
+	seen[name] = observation
 }
 
 // judgeReaders refuses on a pod that is sure to have the earlier value, and warns of one that may.
-func (p *Proof) judgeReaders(r consumers.Readers) error {
+func (p *Proof) judgeReaders(r pods.Readers) error {
 	if r.Hidden {
 		p.Warnings.Add(hiddenPods(r.Namespace))
 	}
 	if doubtful := r.Doubtful(); len(doubtful) > 0 {
-		p.Warnings.Add(problem.New(fmt.Sprintf("pods that started before %s was delivered may not have read it again: %s", r.ID(), consumers.Describe(doubtful)),
+		p.Warnings.Add(problem.New(fmt.Sprintf("pods that started before %s was delivered may not have read it again: %s", r.ID(), pods.Describe(doubtful)),
 			"if they read it only at start, run", advice.Apply("--restart")))
 	}
 	var message string
 	switch blocking := r.Blocking(); {
 	case len(blocking) > 0:
-		message = fmt.Sprintf("pods that started before %s was delivered still have its old value: %s", r.ID(), consumers.Describe(blocking))
+		message = fmt.Sprintf("pods that started before %s was delivered still have its old value: %s", r.ID(), pods.Describe(blocking))
 	case r.StaleCopy != "":
 		message = fmt.Sprintf("the operator has not copied the new key of Secret %s to Secret %s, which its pods read", r.Ref, r.StaleCopy)
 	case !r.RestartAt.IsZero():
@@ -180,7 +186,7 @@ func (p *Proof) judgeReaders(r consumers.Readers) error {
 }
 
 func (p *Proof) refuseUnlessForced(message, hint string, fix advice.Command) error {
-	if p.claim.IgnoreConsumers {
+	if p.options.IgnoreConsumers {
 		p.Warnings.Add(problem.New(message, "--force goes on all the same; to mend them, run", fix))
 		return nil
 	}
@@ -194,18 +200,18 @@ func hiddenPods(namespace string) manifests.Problem {
 const forgetHint = "if that cluster is gone, pass --forget-cluster %s;"
 
 // judgeCluster goes by what was last seen in a cluster that this run cannot reach.
-func (p *Proof) judgeCluster(c history.Cluster, inv *inventory.Inventory) error {
+func (p *Proof) judgeCluster(c install.Cluster, inv *install.Snapshot) error {
 	hint := fmt.Sprintf(forgetHint, c.ID)
 	if lagging := Lagging(c, inv, slices.Concat(p.claim.Replaced, p.claim.Successors)); len(lagging) > 0 {
 		return problem.Refuse(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, words.List(lagging)),
 			hint+" if it is not meant to have that, run this command with its kubeconfig; otherwise deliver to it first:", advice.InOtherCluster(advice.Apply()))
 	}
 	var unready []string
-	for _, secret := range inventory.SecretsOf(p.claim.Replaced) {
+	for _, secret := range install.SecretsOf(p.claim.Replaced) {
 		switch seen := c.Seen[secret.ID().String()]; {
-		case seen.Pods == state.PodsHidden:
+		case seen.Pods == install.PodsHidden:
 			p.Warnings.Add(problem.New("nobody who could list pods has checked those in cluster "+c.String(), rightsHint))
-		case seen.Pods != state.PodsCurrent && seen.UID != "":
+		case seen.Pods != install.PodsCurrent && seen.UID != "":
 			unready = append(unready, secret.Ref().String())
 		}
 	}

@@ -7,15 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/consumers"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/delivery/pods"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Removal is the objects to delete from the cluster, and the pull secrets to detach. The zero value has none.
@@ -26,7 +25,7 @@ type Removal struct {
 
 	target Target
 	// absent holds those that the cluster has none of this install's of.
-	absent sightings
+	absent observations
 	steps  []removalStep
 }
 
@@ -39,13 +38,13 @@ type removalStep struct {
 // NewRemoval lists those of the Secrets and objects that the cluster has. It deletes only what this install wrote, and never what others share.
 // It refuses a Secret that is in use, unless ignoreConsumers is set.
 func NewRemoval(
-	ctx context.Context, t Target, inv *inventory.Inventory, secrets []inventory.Secret, objects []state.Object, ignoreConsumers bool,
+	ctx context.Context, t Target, inv *install.Snapshot, secrets []install.Secret, objects []install.Object, ignoreConsumers bool,
 ) (Removal, error) {
 	items := slices.Concat(objectItems(inv, objects), secretItems(inv, secrets))
 	if err := fetch(ctx, t.Client, items); err != nil {
 		return Removal{}, err
 	}
-	r := Removal{target: t, absent: sightings{}}
+	r := Removal{target: t, absent: observations{}}
 	for _, it := range items {
 		if it.record != nil && it.isOurs() && (guard{before: inv}).isFromLaterRun(it) {
 			return Removal{}, it.staleStateRefusal() // A later run may still deliver it.
@@ -57,7 +56,7 @@ func NewRemoval(
 			r.Warnings.Add(problem.New(it.id.String()+" is pruned from the state, and stays in the cluster, as it is not this install's there", "delete it yourself if nothing uses it"))
 		}
 		if !it.isOurs() {
-			r.absent[it.id.String()] = state.Sighting{}
+			r.absent[it.id.String()] = install.Observation{}
 		}
 	}
 	for _, other := range t.Others {
@@ -69,13 +68,13 @@ func NewRemoval(
 
 // checkUnused covers a key whose Secret is gone already, or has become someone else's, since a pod may hold it still.
 func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumers bool) (err error) {
-	var secrets []inventory.ID
+	var secrets []install.ObjectID
 	for _, it := range items {
 		if it.record != nil && (it.isOurs() || it.holdsCloudKey() && (it.live == nil || it.isCurrent())) {
 			secrets = append(secrets, it.id)
 		}
 	}
-	usage, err := consumers.FindUsers(ctx, r.target.Client, secrets)
+	usage, err := pods.FindUsers(ctx, r.target.Client, secrets)
 	if err != nil {
 		return explain(r.target.Client, err)
 	}
@@ -97,7 +96,7 @@ func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumer
 }
 
 // checkRemovedFrom wants each cluster pruned before the state forgets what there is to prune.
-func checkRemovedFrom(c history.Cluster, items []*item) error {
+func checkRemovedFrom(c install.Cluster, items []*item) error {
 	var left []string
 	for _, it := range items {
 		if seen, wasSeen := c.Seen[it.id.String()]; it.goesWhole() && (!wasSeen || seen.UID != "") {
@@ -115,7 +114,7 @@ func (it *item) goesWhole() bool { return it.object == nil || it.object.Orphaned
 
 // mayDelete also knows a Certificate of ours from which NiFiKop has stripped the annotations.
 func (it *item) mayDelete() bool {
-	return it.isOurs() || it.object != nil && it.object.AfterInstall && it.writtenBy().Install == "" && cluster.HasWritten(it.live)
+	return it.isOurs() || it.object != nil && it.object.AfterInstall && it.writtenBy().Install == "" && kube.HasWritten(it.live)
 }
 
 func (it *item) removal() removalStep {
@@ -123,8 +122,9 @@ func (it *item) removal() removalStep {
 	switch {
 	case it.goesWhole() && it.mayDelete():
 		s.change.Action, s.change.Detail = change.Delete, ""
-	case it.id.Kind == inventory.ServiceAccountKind:
-		if s.detach = it.object.Detached; it.object.Orphaned {
+	case it.id.Kind == install.ServiceAccountKind:
+		s.detach = it.object.Detached
+		if it.object.Orphaned {
 			s.detach = slices.Concat(it.object.Detached, it.object.Attached)
 		}
 		s.change.Action, s.change.Detail = change.Update, "detach "+words.List(s.detach)
@@ -132,16 +132,12 @@ func (it *item) removal() removalStep {
 	return s
 }
 
-// Changes lists what happens to each object.
-func (r Removal) Changes() (changes change.List) {
-	for _, s := range r.steps {
-		changes = append(changes, s.change)
-	}
-	return changes
+// Step stops at the first failure.
+func (r Removal) Step() change.Step {
+	return change.Step{Changes: lists.Map(r.steps, func(s removalStep) change.Change { return s.change }), Apply: r.apply}
 }
 
-// Apply stops at the first failure.
-func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
+func (r Removal) apply(ctx context.Context, journal *change.Journal) error {
 	client := r.target.Client
 	journal.Saw(r.target.news(r.absent))
 	for _, s := range r.steps {
@@ -150,7 +146,7 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 		case change.Delete:
 			err = writer{client}.delete(ctx, s.item)
 		case change.Update:
-			err = client.EditPullSecrets(ctx, cluster.ID(s.item.id), nil, s.detach)
+			err = client.EditPullSecrets(ctx, s.item.id, nil, s.detach)
 		default:
 			continue
 		}
@@ -158,7 +154,7 @@ func (r Removal) Apply(ctx context.Context, journal *change.Journal) error {
 			return explain(client, err)
 		}
 		if s.change.Action == change.Delete {
-			journal.Saw(sightings{s.item.id.String(): {}})
+			journal.Saw(observations{s.item.id.String(): {}})
 		}
 	}
 	return nil

@@ -4,20 +4,19 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/delivery/serving"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/serving"
-	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// Served describes a certificate of OpenShift's own, given its root. outputDir is for messages.
-func Served(record *state.Record, root pki.Root, outputDir string) serving.Certificate {
+// served describes a certificate of OpenShift's own, given its root. outputDir is for messages.
+func served(record *install.Record, root pki.Root, outputDir string) serving.Certificate {
 	c := serving.Certificate{Record: record, Root: root.Certificate, RootFile: "ROOT_CA_FILE"}
 	if root.File != "" {
 		c.RootFile = filepath.Join(outputDir, output.CAFolder, root.File)
@@ -26,11 +25,11 @@ func Served(record *state.Record, root pki.Root, outputDir string) serving.Certi
 }
 
 // VerifyServed checks OpenShift's own certificates in the cluster.
-func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.Inventory, outputDir string) (findings, warnings manifests.Problems, err error) {
+func VerifyServed(ctx context.Context, client *kube.Client, inv *install.Snapshot, outputDir string) (findings, warnings manifests.Problems, err error) {
 	var certificates []serving.Certificate
-	for _, record := range openshift.MaybeServing(inv.Records) {
-		if pki.HasCertificate(record) {
-			certificates = append(certificates, Served(record, pki.PlannedRoot(inv.Records, record), outputDir))
+	for _, record := range known.MaybeServing(inv.Records) {
+		if record.HasCertificate() {
+			certificates = append(certificates, served(record, pki.PlannedRoot(inv.Records, record), outputDir))
 		}
 	}
 	findings, warnings, err = serving.Verify(ctx, client, certificates)
@@ -38,31 +37,31 @@ func VerifyServed(ctx context.Context, client *cluster.Client, inv *inventory.In
 }
 
 // DNSInstance is [serving.DNSInstance], with the way out of an error.
-func DNSInstance(ctx context.Context, client *cluster.Client) (ibmcloud.Instance, error) {
+func DNSInstance(ctx context.Context, client *kube.Client) (ibmcloud.Instance, error) {
 	instance, err := serving.DNSInstance(ctx, client)
 	return instance, explain(client, err)
 }
 
 // planServing looks at OpenShift's configuration for those of the items that serve it.
-func (p *Plan) planServing(ctx context.Context, before *inventory.Inventory, items []*item) (err error) {
+func (p *Plan) planServing(ctx context.Context, before *install.Snapshot, items []*item) (err error) {
 	var certificates []serving.Certificate
 	for _, it := range items {
-		if it.record == nil || it.record.Placement.Serves == "" || it.id.Ref() != it.record.Secret || it.leftAlone() {
+		if it.record == nil || it.record.Placement.Serves == "" || !it.isOriginal() || it.leftAlone() {
 			continue
 		}
-		c := Served(it.record, pki.PlannedRoot(before.Records, it.record), p.options.OutputDir)
+		c := served(it.record, pki.PlannedRoot(before.Records, it.record), p.options.OutputDir)
 		c.Arriving = it.changesEntries()
 		if it.live != nil && c.Root != nil {
 			chain, err := tls.ParseCertificates(it.liveSecret.Data[tls.CertificateEntry])
 			c.KeepsRoot = err == nil && tls.Identity(chain.Top()) == tls.Identity(c.Root)
 		}
 		// One that is no longer requested is not put in service, but may still be in it.
-		if openshift.IsToServe(it.record) || c.Arriving && !c.KeepsRoot {
+		if known.IsToServe(it.record) || c.Arriving && !c.KeepsRoot {
 			certificates = append(certificates, c)
 		}
 	}
 	p.serving, err = serving.NewPlan(ctx, p.target.Client, certificates, func(secret manifests.Ref) bool {
-		return p.options.Force || before.Records[secret] != nil
+		return p.options.Force || before.Records[install.IDOf(secret)] != nil
 	})
 	p.Warnings.Add(p.serving.Warnings...)
 	return err

@@ -10,28 +10,27 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Target is the cluster that a run names.
 type Target struct {
-	Client *cluster.Client
+	Client *kube.Client
 	// ID is the UID of its namespace kube-system, which lasts as long as the cluster does. Server is its URL in this run.
 	ID, Server string
 	// Known means that the state remembers it, as remembered says.
 	Known      bool
-	remembered history.Cluster
+	remembered install.Cluster
 	// Others lists the other clusters that the state remembers.
-	Others []history.Cluster
+	Others []install.Cluster
 	// saved is the records as the run found them.
-	saved inventory.Records
+	saved install.Records
 }
 
 // provisionalID stands in for the ID of a cluster that no user has been allowed to read yet.
@@ -39,27 +38,27 @@ func provisionalID(server string) string { return "url-" + disk.Digest(server) }
 
 // Identify finds out which cluster a client reaches. A user who may not read kube-system has
 // it recognised by the UIDs of the Secrets that were seen there or, failing that, by its URL.
-func Identify(ctx context.Context, client *cluster.Client, inv *inventory.Inventory) (t Target, warnings manifests.Problems, _ error) {
+func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot) (t Target, warnings manifests.Problems, _ error) {
 	t = Target{Client: client, Server: client.Server, Others: inv.History.Clusters(), saved: inv.Records}
 	if address, err := url.Parse(client.Server); err == nil && address.User != nil {
 		address.User = nil
 		t.Server = address.String()
 	}
-	system, err := client.Get(ctx, cluster.ID{APIVersion: "v1", Kind: inventory.NamespaceKind, Name: "kube-system"})
+	system, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.NamespaceKind, Name: "kube-system"})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return t, nil, explain(client, err)
 	}
 	if system != nil {
 		t.ID = string(system.GetUID())
 	}
-	i := slices.IndexFunc(t.Others, func(c history.Cluster) bool { return c.ID == t.ID })
+	i := slices.IndexFunc(t.Others, func(c install.Cluster) bool { return c.ID == t.ID })
 	if i < 0 {
 		if i, err = t.findBySecrets(ctx, inv); err != nil {
 			return t, nil, explain(client, err)
 		}
 	}
 	if i < 0 && t.ID == "" {
-		i = slices.IndexFunc(t.Others, func(c history.Cluster) bool { return slices.Contains(c.Servers, t.Server) })
+		i = slices.IndexFunc(t.Others, func(c install.Cluster) bool { return slices.Contains(c.Servers, t.Server) })
 		t.ID = provisionalID(t.Server)
 		warnings.Add(problem.New("this user may not read namespace kube-system, so only its URL tells which cluster this is", rightsHint))
 	}
@@ -74,12 +73,12 @@ func Identify(ctx context.Context, client *cluster.Client, inv *inventory.Invent
 }
 
 // findBySecrets returns the index of the remembered cluster that had one of the very Secrets that this one has, or -1.
-func (t Target) findBySecrets(ctx context.Context, inv *inventory.Inventory) (int, error) {
+func (t Target) findBySecrets(ctx context.Context, inv *install.Snapshot) (int, error) {
 	for i, c := range t.Others {
 		if isProvisional := strings.HasPrefix(c.ID, "url-"); t.ID != "" && !isProvisional {
 			continue // Both IDs are real, and they differ.
 		}
-		seen := inventory.Filter(secretItems(inv, inv.Secrets()), func(it *item) bool { return c.Seen[it.id.String()].UID != "" })
+		seen := lists.Filter(secretItems(inv, inv.Secrets()), func(it *item) bool { return c.Seen[it.id.String()].UID != "" })
 		if found, err := anyLive(ctx, t.Client, seen, func(it *item, live *unstructured.Unstructured) bool {
 			return string(live.GetUID()) == c.Seen[it.id.String()].UID
 		}); found || err != nil {
@@ -90,7 +89,7 @@ func (t Target) findBySecrets(ctx context.Context, inv *inventory.Inventory) (in
 }
 
 // holdsAnything reports whether the cluster has any object that this install wrote, or the install has none to deliver.
-func (t Target) holdsAnything(ctx context.Context, inv *inventory.Inventory) (bool, error) {
+func (t Target) holdsAnything(ctx context.Context, inv *install.Snapshot) (bool, error) {
 	items := allItems(inv)
 	found, err := anyLive(ctx, t.Client, items, func(_ *item, live *unstructured.Unstructured) bool {
 		return manifests.MarkOf(live.GetAnnotations()).Install == inv.Install.ID
@@ -99,13 +98,13 @@ func (t Target) holdsAnything(ctx context.Context, inv *inventory.Inventory) (bo
 }
 
 // anyLive stops at the first object that matches. It passes over those that the user may not read.
-func anyLive(ctx context.Context, client *cluster.Client, items []*item, matches func(*item, *unstructured.Unstructured) bool) (bool, error) {
+func anyLive(ctx context.Context, client *kube.Client, items []*item, matches func(*item, *unstructured.Unstructured) bool) (bool, error) {
 	errFound := errors.New("found")
 	err := parallel.UntilError(ctx, items, func(it *item) error {
-		switch live, err := client.Get(ctx, cluster.ID(it.id)); {
+		switch live, err := client.Get(ctx, it.id); {
 		case live != nil && matches(it, live):
 			return errFound
-		case apierrors.IsForbidden(err) || errors.Is(err, cluster.ErrNoKind):
+		case apierrors.IsForbidden(err) || errors.Is(err, kube.ErrNoKind):
 			return nil
 		default:
 			return err
@@ -120,11 +119,11 @@ func anyLive(ctx context.Context, client *cluster.Client, items []*item, matches
 // String is the line that names the cluster to the user.
 func (t Target) String() string { return t.ID + " (" + t.Server + ")" }
 
-// Visit is the cluster's part in the run's entry of the history.
-func (t Target) Visit() *state.Visit {
-	visit := &state.Visit{ID: t.ID, Server: t.Server}
+// State is the cluster's part in the run's entry of the history.
+func (t Target) State() *install.ClusterState {
+	seen := &install.ClusterState{ID: t.ID, Server: t.Server}
 	if t.Known && t.remembered.ID != t.ID {
-		visit.Formerly = t.remembered.ID
+		seen.Formerly = t.remembered.ID
 	}
-	return visit
+	return seen
 }

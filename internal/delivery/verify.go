@@ -10,25 +10,25 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/internal/workloads"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Verify compares the cluster with the state. placed is the saved inventory with its selectors
 // matched against the cluster, so that a namespace which has come to match shows as lacking its objects.
-func Verify(ctx context.Context, client *cluster.Client, saved, placed *inventory.Inventory) (findings manifests.Problems, _ error) {
-	items := inventory.Filter(allItems(placed), func(it *item) bool { return !it.orphaned || it.givesAccess() })
+func Verify(ctx context.Context, client *kube.Client, saved, placed *install.Snapshot) (findings manifests.Problems, _ error) {
+	items := lists.Filter(allItems(placed), func(it *item) bool { return !it.orphaned || it.givesAccess() })
 	// A CA's key that should stay outside may be in the cluster all the same, or another CA may have its name there.
-	for _, ca := range placed.Records.Where(func(record *state.Record) bool { return record.Placement.Withheld }) {
-		items = append(items, &item{id: inventory.SecretID(ca.Secret), inv: placed, record: ca})
+	for _, ca := range placed.Records.Where(func(record *install.Record) bool { return record.Placement.Withheld }) {
+		items = append(items, &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca})
 	}
 	if err := fetch(ctx, client, items); err != nil {
 		return nil, err
@@ -49,13 +49,13 @@ func Verify(ctx context.Context, client *cluster.Client, saved, placed *inventor
 }
 
 // HasSecret reports whether the cluster has a Secret, whoever made it.
-func HasSecret(ctx context.Context, client *cluster.Client, secret manifests.Ref) (bool, error) {
-	live, err := client.Get(ctx, cluster.ID(inventory.SecretID(secret)))
+func HasSecret(ctx context.Context, client *kube.Client, secret manifests.Ref) (bool, error) {
+	live, err := client.Get(ctx, install.SecretID(secret))
 	return live != nil, explain(client, err)
 }
 
 // Namespaces lists the cluster's namespaces, for matching selectors.
-func Namespaces(ctx context.Context, client *cluster.Client) ([]corev1.Namespace, error) {
+func Namespaces(ctx context.Context, client *kube.Client) ([]corev1.Namespace, error) {
 	namespaces, err := client.Namespaces(ctx)
 	return namespaces, explain(client, err)
 }
@@ -64,22 +64,22 @@ func Namespaces(ctx context.Context, client *cluster.Client) ([]corev1.Namespace
 // Other leftovers are a normal part of an upgrade.
 func (it *item) givesAccess() bool {
 	if it.record != nil {
-		return it.id.Ref() != it.record.Secret && !inventory.IsBundle(it.record)
+		return !it.isOriginal() && !it.record.IsBundle()
 	}
-	return it.id.Kind == inventory.RoleBindingKind || it.id.Kind == inventory.ClusterRoleBindingKind
+	return it.id.Kind == install.RoleBindingKind || it.id.Kind == install.ClusterRoleBindingKind
 }
 
 // verifier is what the cluster is compared with, besides the objects themselves.
 type verifier struct {
 	knownCAs pki.KnownCAs
 	// saved holds the objects that the state has already placed.
-	saved map[inventory.ID]bool
+	saved map[install.ObjectID]bool
 	// published holds the Secrets that a Certificate in after-install/ names.
 	published map[manifests.Ref]bool
 }
 
-func newVerifier(saved *inventory.Inventory) verifier {
-	v := verifier{knownCAs: pki.CAsOf(saved.Records), saved: map[inventory.ID]bool{}, published: map[manifests.Ref]bool{}}
+func newVerifier(saved *install.Snapshot) verifier {
+	v := verifier{knownCAs: pki.CAsOf(saved.Records), saved: map[install.ObjectID]bool{}, published: map[manifests.Ref]bool{}}
 	for _, it := range allItems(saved) {
 		v.saved[it.id] = true
 	}
@@ -140,8 +140,8 @@ func (v verifier) extraEntries(it *item) (none manifests.Problem) {
 	if it.liveSecret == nil {
 		return none
 	}
-	extra := inventory.Filter(slices.Sorted(maps.Keys(it.liveSecret.Data)), func(entry string) bool { return it.record.Private.Data[entry] == nil })
-	for _, reader := range workloads.ReadersOf(workloads.Delivered{Ref: it.id.Ref(), HasCertificateObject: v.published[it.id.Ref()]}) {
+	extra := lists.Filter(slices.Sorted(maps.Keys(it.liveSecret.Data)), func(entry string) bool { return it.record.Private.Data[entry] == nil })
+	for _, reader := range known.ReadersOf(known.Delivered{Ref: it.id.Ref(), HasCertificateObject: v.published[it.id.Ref()]}) {
 		if len(extra) > 0 && reader.ExtraEntrySymptom != "" {
 			return it.problem(fmt.Sprintf("in the cluster also has %s, and %s", words.List(extra), reader.ExtraEntrySymptom),
 				"remove what is extra:", advice.Kubectl("-n", it.id.Namespace, "edit", "secret", it.id.Name))

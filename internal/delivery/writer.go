@@ -5,18 +5,18 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/manifests"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // writer changes one item at a time in the cluster, and keeps the item up to date with the result.
-type writer struct{ client *cluster.Client }
+type writer struct{ client *kube.Client }
 
 func (w writer) put(ctx context.Context, it *item) error {
 	object, err := it.desired()
@@ -32,7 +32,7 @@ func (w writer) put(ctx context.Context, it *item) error {
 		// The checks hold only for the object as they saw it.
 		object.SetResourceVersion(it.live.GetResourceVersion())
 	}
-	if it.id.Kind == inventory.ServiceAccountKind && it.live != nil {
+	if it.id.Kind == install.ServiceAccountKind && it.live != nil {
 		return w.putAccount(ctx, it, object)
 	}
 	if !it.restartAt.IsZero() {
@@ -59,7 +59,7 @@ func (w writer) put(ctx context.Context, it *item) error {
 // removeLeftovers deletes what an earlier version of the Secret had, where someone else, such as the installer, wrote that.
 func (w writer) removeLeftovers(ctx context.Context, it *item, dropped []string) error {
 	if it.writtenBy().Revision != "" && (it.record.Revision == "" || it.serviceIDOwner != nil) {
-		if err := w.client.RemoveAnnotation(ctx, cluster.ID(it.id), manifests.RevisionAnnotation); err != nil {
+		if err := w.client.RemoveAnnotation(ctx, it.id, manifests.RevisionAnnotation); err != nil {
 			return err
 		}
 	}
@@ -69,7 +69,7 @@ func (w writer) removeLeftovers(ctx context.Context, it *item, dropped []string)
 	for _, entry := range dropped {
 		delete(it.liveSecret.Data, entry)
 	}
-	return w.client.RemoveEntries(ctx, cluster.ID(it.id), dropped)
+	return w.client.RemoveEntries(ctx, it.id, dropped)
 }
 
 // putAccount keeps the pull secrets that the cluster has given a ServiceAccount.
@@ -80,11 +80,11 @@ func (w writer) putAccount(ctx context.Context, it *item, object *unstructured.U
 		if live := it.live.Object["imagePullSecrets"]; live != nil {
 			object.Object["imagePullSecrets"] = live
 		}
-		if err := w.client.Apply(ctx, object); err != nil {
+		if _, err := w.client.Put(ctx, object); err != nil {
 			return err
 		}
 	}
-	return w.client.EditPullSecrets(ctx, cluster.ID(it.id), wanted, nil)
+	return w.client.EditPullSecrets(ctx, it.id, wanted, nil)
 }
 
 // cutLoose also marks the object as this install's, so that a run which is killed next needs no --force.
@@ -100,16 +100,16 @@ func (w writer) cutLoose(ctx context.Context, it *item) (err error) {
 	patch.Metadata.Version, patch.Metadata.Labels = it.live.GetResourceVersion(), map[string]*string{formerOwners[it.formerOwner()]: nil}
 	patch.Metadata.Owners = slices.DeleteFunc(it.live.GetOwnerReferences(), isFormerOwner)
 	patch.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: it.inv.Install.ID}
-	if err := cluster.MergePatch(ctx, w.client, cluster.ID(it.id), patch); err != nil {
+	if err := kube.MergePatch(ctx, w.client, it.id, patch); err != nil {
 		return err
 	}
-	it.live, err = w.client.Get(ctx, cluster.ID(it.id))
+	it.live, err = w.client.Get(ctx, it.id)
 	return err
 }
 
 // delete looks at the object again, since the user may have been slow to confirm.
 func (w writer) delete(ctx context.Context, it *item) (err error) {
-	switch it.live, err = w.client.Get(ctx, cluster.ID(it.id)); {
+	switch it.live, err = w.client.Get(ctx, it.id); {
 	case it.live == nil:
 		return err
 	case !it.mayDelete():

@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // adoptedGrants is those of a service ID's roles that its request lists. The others are someone else's, and stay so.
-func (o owner) adoptedGrants(record *state.Record, policies []ibmcloud.Policy) []ibmcloud.Grant {
+func (o owner) adoptedGrants(record *install.Record, policies []ibmcloud.Policy) []ibmcloud.Grant {
 	// ccoctl knows one resource group, so a grant in a second is a person's.
 	present, listed := ibmcloud.Granted(policies), ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID)
 	if len(ibmcloud.Intersect(present, listed)) == 0 {
@@ -23,10 +22,10 @@ func (o owner) adoptedGrants(record *state.Record, policies []ibmcloud.Policy) [
 }
 
 // noteAdoption writes what a service ID came with into its record.
-func (t *task) noteAdoption(ibm *state.IBM) {
+func (t *task) noteAdoption(ibm *install.IBM) {
 	ibm.Adopting, ibm.Adopted, ibm.Held, ibm.Inherited, ibm.Ccoctl = true, true, t.adopted, nil, nil
 	for _, key := range t.keys {
-		if slices.Contains(keyIDs(recordedKeys(ibm)), key.ID) {
+		if slices.Contains(install.KeyIDs(ibm.Keys()), key.ID) {
 			continue
 		}
 		if ibm.Inherited = append(ibm.Inherited, key.ID); key.ByCcoctl() {
@@ -35,11 +34,8 @@ func (t *task) noteAdoption(ibm *state.IBM) {
 	}
 }
 
-// HasCcoctlKey reports whether a key that ccoctl made waits for retire --inherited.
-func HasCcoctlKey(record *state.Record) bool { return HasKey(record) && len(record.IBM.Ccoctl) > 0 }
-
 // ccoctlKeys lists the inherited keys that have ccoctl's name. A key that was added since, under any name, is not among them.
-func (s survey) ccoctlKeys(ibm *state.IBM) (ids []string) {
+func (s survey) ccoctlKeys(ibm *install.IBM) (ids []string) {
 	if s.id == nil {
 		return ibm.Ccoctl // The plan is offline, or the keys went with their service ID.
 	}
@@ -52,10 +48,10 @@ func (s survey) ccoctlKeys(ibm *state.IBM) (ids []string) {
 }
 
 // warnOfOtherInheritedKeys names those that retire --inherited leaves.
-func (s survey) warnOfOtherInheritedKeys(record *state.Record) (warnings manifests.Problems) {
+func (s survey) warnOfOtherInheritedKeys(record *install.Record) (warnings manifests.Problems) {
 	for _, key := range s.keys {
 		if !key.ByCcoctl() && slices.Contains(record.IBM.Inherited, key.ID) {
-			warnings.Add(problem.In(record, fmt.Sprintf("API key %s (%s) stays, as ccoctl did not make it", key.ID, key.Name),
+			warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as ccoctl did not make it", key.ID, key.Name),
 				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
 		}
 	}

@@ -2,45 +2,60 @@ package iam
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/state"
 )
 
-// Apply makes what the plan lists, through the session that planned it. One credential's failure holds up no other.
-func (p Plan) Apply(ctx context.Context, session *Session, journal *change.Journal) error {
-	w := newWriter(session, journal)
-	return parallel.All(ctx, p.tasks, session.workers(), func(t *task) error {
+// Step makes what the plan lists, through the session that planned it. One credential's failure holds up no other.
+func (p Plan) Step(session *Session) change.Step {
+	return stepFor(session, p.tasks, func(ctx context.Context, w writer, record *install.Record, t *task) error {
 		if !t.change.Action.IsWork() {
 			return t.blocked
 		}
-		record := journal.Inventory.Records[t.change.Ref]
-		err := problem.About(record.Secret, w.apply(ctx, record, t))
-		return journal.Record(t.change, errors.Join(err, journal.Save(record)))
-	})
+		err := problem.About(record.ID, w.apply(ctx, record, t))
+		return w.journal.Record(t.change, errors.Join(err, w.journal.Save(record)))
+	}).Optional()
 }
 
-// Preview edits a clone of the plan's inventory to look as it will after Apply. The new keys in it exist nowhere else.
-func (p Plan) Preview(clone *inventory.Inventory) {
+// planned is the work on one credential.
+type planned interface{ listed() change.Change }
+
+func (t *task) listed() change.Change      { return t.change }
+func (r revocation) listed() change.Change { return r.change }
+func (n narrowing) listed() change.Change  { return n.change }
+func (r removal) listed() change.Change    { return r.change }
+
+// stepFor works on the credentials side by side, and tries them all.
+func stepFor[T planned](session *Session, all []T, apply func(context.Context, writer, *install.Record, T) error) change.Step {
+	return change.Step{Changes: lists.Map(all, T.listed), Apply: func(ctx context.Context, journal *change.Journal) error {
+		w := writer{account{session, ownerOf(journal.Inventory)}, journal}
+		return parallel.All(ctx, all, session.workers(), func(work T) error {
+			return apply(ctx, w, journal.Inventory.Records[work.listed().Credential], work)
+		})
+	}}
+}
+
+// Preview shows the new keys, which exist nowhere else.
+func (p Plan) Preview(preview *install.Preview) {
 	for _, t := range p.tasks {
 		if !t.change.NewContent {
 			continue
 		}
-		record := clone.Records[t.change.Ref]
-		if t.recordIntent(record, time.Time{}); t.newKey {
-			promotePendingKey(record, time.Time{})
+		record := preview.Records[t.change.Credential]
+		t.recordIntent(record, time.Time{})
+		if t.newKey {
+			record.PromotePendingKey(time.Time{})
 		}
-		inventory.APIKey(record.Private.APIKey).PutIn(record, clone.NextStamp(), time.Time{})
+		preview.SetSecret(record, install.APIKey(record.Private.APIKey))
 	}
 }
 
@@ -50,12 +65,8 @@ type writer struct {
 	journal *change.Journal
 }
 
-func newWriter(session *Session, journal *change.Journal) writer {
-	return writer{account{session, owner{&journal.Inventory.Install}}, journal}
-}
-
 // apply saves all that it is about to do before IAM hears of any of it.
-func (w writer) apply(ctx context.Context, record *state.Record, t *task) error {
+func (w writer) apply(ctx context.Context, record *install.Record, t *task) error {
 	ibm := record.IBM
 	sent := t.recordIntent(record, w.journal.Now)
 	if err := w.journal.SaveDurably(record); err != nil {
@@ -72,7 +83,7 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 			return err
 		}
 		sent.key = progressAfter(key)
-	} else if (t.adopting || t.lacksMark) && !w.stateless() {
+	} else if (t.adopting || t.lacksMark) && !w.stateless {
 		if err := w.client.MarkServiceID(ctx, ibm.ID, mark); err != nil {
 			return err
 		}
@@ -84,7 +95,7 @@ func (w writer) apply(ctx context.Context, record *state.Record, t *task) error 
 }
 
 // grantAndKey gives a service ID its missing roles and its new key, side by side.
-func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, id ibmcloud.ServiceID, progress keyProgress) error {
+func (w writer) grantAndKey(ctx context.Context, record *install.Record, t *task, id ibmcloud.ServiceID, progress keyProgress) error {
 	var group sync.WaitGroup
 	var keyErr error
 	if t.newKey {
@@ -95,10 +106,10 @@ func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, 
 		group.Go(func() { policyIDs[i], errs[i] = w.client.Grant(ctx, id, grant, t.policies) })
 	}
 	group.Wait()
-	var granted []state.PolicyID
+	var granted []install.PolicyID
 	for i, grant := range t.missing {
 		if errs[i] == nil {
-			granted = append(granted, state.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
+			granted = append(granted, install.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
 		}
 	}
 	notePolicies(record.IBM, granted)
@@ -107,10 +118,10 @@ func (w writer) grantAndKey(ctx context.Context, record *state.Record, t *task, 
 		return err
 	}
 	if t.newKey {
-		promotePendingKey(record, w.journal.Now)
+		record.PromotePendingKey(w.journal.Now)
 	}
 	if t.change.NewContent {
-		w.journal.SetSecret(record, inventory.APIKey(record.Private.APIKey))
+		w.journal.SetSecret(record, install.APIKey(record.Private.APIKey))
 	}
 	return nil
 }
@@ -122,18 +133,18 @@ type sentCalls struct {
 }
 
 // recordIntent writes what the task is about to do into the record, in memory.
-func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
+func (t *task) recordIntent(record *install.Record, now time.Time) sentCalls {
 	ibm := record.IBM
 	if ibm.ID != "" && (t.id == nil || t.id.ID != ibm.ID) {
 		// The old service ID took its keys and policies with it.
-		*ibm = state.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, OnInstance: ibm.OnInstance, Name: ibm.Name, Passthrough: ibm.Passthrough}
+		*ibm = install.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, OnInstance: ibm.OnInstance, Name: ibm.Name, Passthrough: ibm.Passthrough}
 	}
 	sent := sentCalls{serviceID: ibm.Nonce != ""}
 	if ibm.Pending != nil {
 		sent.key = keyMayExist
 	}
 	if !sent.serviceID {
-		ibm.Nonce = newNonce()
+		ibm.Nonce = install.RandomID(16)
 	}
 	if t.id != nil {
 		ibm.ID, ibm.IAMID = t.id.ID, t.id.IAMID
@@ -152,18 +163,16 @@ func (t *task) recordIntent(record *state.Record, now time.Time) sentCalls {
 	return sent
 }
 
-func newNonce() string { return strings.ToLower(rand.Text())[:16] }
-
 // notePolicies replaces what the record says of these policies' targets.
-func notePolicies(ibm *state.IBM, policies []state.PolicyID) {
+func notePolicies(ibm *install.IBM, policies []install.PolicyID) {
 	replaced := map[string]bool{}
 	for _, policy := range policies {
 		replaced[policy.Target.Key()] = true
 	}
-	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool { return replaced[p.Target.Key()] }), policies...)
+	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p install.PolicyID) bool { return replaced[p.Target.Key()] }), policies...)
 }
 
-func (w writer) deleteDuplicates(ctx context.Context, record *state.Record, d duplicates) error {
+func (w writer) deleteDuplicates(ctx context.Context, record *install.Record, d duplicates) error {
 	var errs []error
 	for _, id := range d.duplicateIDs {
 		errs = append(errs, w.client.DeleteServiceID(ctx, id))
@@ -172,27 +181,27 @@ func (w writer) deleteDuplicates(ctx context.Context, record *state.Record, d du
 }
 
 // deleteKeys is the one place where a single key is revoked. It tells the history of each.
-func (w writer) deleteKeys(ctx context.Context, record *state.Record, ids ...string) (err error) {
+func (w writer) deleteKeys(ctx context.Context, record *install.Record, ids ...string) (err error) {
 	for _, id := range ids {
 		if deleteErr := w.client.DeleteKey(ctx, id); deleteErr != nil {
 			err = errors.Join(err, deleteErr)
 		} else {
-			w.journal.Revoked(record.Secret, id)
+			w.journal.Revoked(record.ID, id)
 		}
 	}
 	return err
 }
 
 // revokeEarlier revokes the superseded keys, and these others. It forgets a key only after IAM has deleted it, so that none is ever live and unknown.
-func (w writer) revokeEarlier(ctx context.Context, record *state.Record, others ...string) (err error) {
+func (w writer) revokeEarlier(ctx context.Context, record *install.Record, others ...string) (err error) {
 	ibm := record.IBM
 	ibm.Adopted = ibm.Adopted || len(ibm.Inherited) > 0
-	for _, id := range slices.Concat(others, keyIDs(ibm.Superseded)) {
+	for _, id := range slices.Concat(others, install.KeyIDs(ibm.Superseded)) {
 		if deleteErr := w.deleteKeys(ctx, record, id); deleteErr != nil {
 			err = errors.Join(err, deleteErr)
 			continue
 		}
-		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key state.Key) bool { return key.ID == id })
+		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key install.Key) bool { return key.ID == id })
 		isRevoked := func(other string) bool { return other == id }
 		ibm.Inherited, ibm.Ccoctl = slices.DeleteFunc(ibm.Inherited, isRevoked), slices.DeleteFunc(ibm.Ccoctl, isRevoked)
 	}

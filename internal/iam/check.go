@@ -5,16 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // checkOwnership refuses a service ID that is not this install's, and an adoption that would widen its grants.
-func (p *planner) checkOwnership(record *state.Record, s survey) manifests.Problems {
+func (p *planner) checkOwnership(record *install.Record, s survey) manifests.Problems {
 	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
 		return manifests.Problems{p.Origins.Problem(record, "spec.secretRef", message, hint, commands...)}
 	}
@@ -25,7 +24,7 @@ func (p *planner) checkOwnership(record *state.Record, s survey) manifests.Probl
 			"delete the ones that are not in use, or choose another --name")
 	case len(others) == 1 && !p.mayAdopt(others[0]):
 		return refuse(fmt.Sprintf("service ID %s belongs to the install %q", name, others[0].Mark.Name), "choose another --name")
-	case len(others) == 1 && !isForSecret(others[0], record.Secret):
+	case len(others) == 1 && !isForSecret(others[0], record.ID):
 		return refuse(fmt.Sprintf("service ID %s was made for another Secret, whose namespace and name join to the same text", name),
 			"use that install's state, or give this Secret another name")
 	case len(others) == 1:
@@ -69,8 +68,8 @@ func (p *planner) describeScope() {
 }
 
 // GrantsAccountWide reports whether any of these credentials requests a grant that only the install's resource group would limit, and it has none.
-func GrantsAccountWide(inv *inventory.Inventory, secrets []manifests.Ref) bool {
-	return inv.Install.Settings.ResourceGroup == "" && slices.ContainsFunc(inv.Records.Named(secrets), func(record *state.Record) bool {
+func GrantsAccountWide(inv *install.Inventory, secrets []install.ID) bool {
+	return inv.Install.Settings.ResourceGroup == "" && slices.ContainsFunc(inv.Records.Named(secrets), func(record *install.Record) bool {
 		return slices.ContainsFunc(record.IBM.Requested, isAccountWide)
 	})
 }

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Deletion is the service IDs to delete whole, with all their keys and policies.
@@ -26,11 +26,11 @@ type Deletion struct {
 }
 
 // DeletionOfInstall finds the service IDs that carry the install's ID.
-func DeletionOfInstall(ctx context.Context, session *Session, inv *inventory.Inventory) (d Deletion, err error) {
+func DeletionOfInstall(ctx context.Context, session *Session, inv *install.Inventory) (d Deletion, err error) {
 	if inv.Install.Account == "" && !inv.Install.Sandbox {
 		return d, nil // It never signed in.
 	}
-	a, all, err := listAll(ctx, session, &inv.Install)
+	a, all, err := listAll(ctx, session, inv)
 	if err != nil {
 		return d, err
 	}
@@ -45,9 +45,10 @@ func DeletionOfInstall(ctx context.Context, session *Session, inv *inventory.Inv
 	return d, err
 }
 
-// DeletionByName finds the service IDs of the one install that has this name, and returns its ID too, or "" if there is none.
-func DeletionByName(ctx context.Context, session *Session, name string) (d Deletion, installID string, err error) {
-	_, all, err := listAll(ctx, session, &state.Install{Name: name})
+// DeletionByName finds the service IDs of the one install that has the name of an install without state, and returns its ID too, or "" if there is none.
+func DeletionByName(ctx context.Context, session *Session, inv *install.Inventory) (d Deletion, installID string, err error) {
+	name := inv.Install.Name
+	_, all, err := listAll(ctx, session, inv)
 	if err != nil {
 		return d, "", err
 	}
@@ -65,8 +66,8 @@ func DeletionByName(ctx context.Context, session *Session, name string) (d Delet
 	return d, installID, nil
 }
 
-func listAll(ctx context.Context, session *Session, install *state.Install) (account, []ibmcloud.ServiceID, error) {
-	a, err := session.signInFor(ctx, install)
+func listAll(ctx context.Context, session *Session, inv *install.Inventory) (account, []ibmcloud.ServiceID, error) {
+	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return a, nil, err
 	}
@@ -75,8 +76,8 @@ func listAll(ctx context.Context, session *Session, install *state.Install) (acc
 }
 
 // DeletionOfRequests finds the service IDs for these Secrets, whoever made them. Several of one name need force.
-func DeletionOfRequests(ctx context.Context, session *Session, inv *inventory.Inventory, secrets []manifests.Ref, force bool) (d Deletion, err error) {
-	a, err := session.signInFor(ctx, &inv.Install)
+func DeletionOfRequests(ctx context.Context, session *Session, inv *install.Inventory, secrets []install.ID, force bool) (d Deletion, err error) {
+	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return d, err
 	}
@@ -88,17 +89,17 @@ func DeletionOfRequests(ctx context.Context, session *Session, inv *inventory.In
 		return d, err
 	}
 	// Secrets such as a-b/c and a/b-c give the same name, so records and marks decide where there are any.
-	var named []*state.Record
+	var named []*install.Record
 	othersIDs := map[string]bool{}
-	for _, record := range inv.Records.Where(func(record *state.Record) bool { return record.IBM != nil }) {
-		if slices.Contains(secrets, record.Secret) {
+	for _, record := range inv.Records.Where(func(record *install.Record) bool { return record.IBM != nil }) {
+		if slices.Contains(secrets, record.ID) {
 			named = append(named, record)
 		} else {
 			othersIDs[record.IBM.ID] = true
 		}
 	}
-	d.ids = inventory.Filter(d.ids, func(id ibmcloud.ServiceID) bool {
-		return !othersIDs[id.ID] && a.mayAdopt(id) && slices.ContainsFunc(secrets, func(secret manifests.Ref) bool { return isForSecret(id, secret) })
+	d.ids = lists.Filter(d.ids, func(id ibmcloud.ServiceID) bool {
+		return !othersIDs[id.ID] && a.mayAdopt(id) && slices.ContainsFunc(secrets, func(secret install.ID) bool { return isForSecret(id, secret) })
 	})
 	if err := d.addUnlisted(ctx, a, named); err != nil {
 		return d, err
@@ -116,15 +117,15 @@ func DeletionOfRequests(ctx context.Context, session *Session, inv *inventory.In
 }
 
 // addUnlisted adds the recorded service IDs that are too new to be listed, or whose description was edited.
-func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.Record) error {
-	unlisted := inventory.Filter(records, func(record *state.Record) bool {
+func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*install.Record) error {
+	unlisted := lists.Filter(records, func(record *install.Record) bool {
 		// A service ID that is being adopted is ours only once it has our mark, and is then listed.
-		return mayHaveServiceID(record) && !record.IBM.Adopting && !slices.ContainsFunc(d.ids, func(id ibmcloud.ServiceID) bool {
+		return record.MayHaveServiceID() && !record.IBM.Adopting && !slices.ContainsFunc(d.ids, func(id ibmcloud.ServiceID) bool {
 			return id.ID == record.IBM.ID || id.Mark.Nonce == record.IBM.Nonce
 		})
 	})
 	var mu sync.Mutex
-	return parallel.All(ctx, unlisted, a.workers(), func(record *state.Record) error {
+	return parallel.All(ctx, unlisted, a.workers(), func(record *install.Record) error {
 		s, err := a.identify(ctx, record.IBM, nil)
 		if err == nil && s.id == nil && len(s.notOwned) == 0 {
 			err = a.checkKeysAreDead(ctx, record)
@@ -146,27 +147,27 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*state.
 
 // checkKeysAreDead is for a record whose service ID IAM does not show. IAM answers in the same way
 // for one that the admin may not see, and the state is then all that knows of its keys.
-func (a account) checkKeysAreDead(ctx context.Context, record *state.Record) error {
+func (a account) checkKeysAreDead(ctx context.Context, record *install.Record) error {
 	ibm, private := record.IBM, record.Private
 	if ibm.Key != nil && private.APIKey == "" {
-		return problem.Refuse(fmt.Sprintf("%s: IAM does not show service ID %s, and credmint cannot read its key to check that it is gone", record.Secret, ibm.Name),
+		return problem.Refuse(fmt.Sprintf("%s: IAM does not show service ID %s, and credmint cannot read its key to check that it is gone", record.ID, ibm.Name),
 			"pass --age-identity FILE; if the identity is lost, check in IAM that the service ID is gone, and delete the state folder yourself")
 	}
-	for key, value := range map[*state.Key]string{ibm.Key: private.APIKey, ibm.Pending: private.PendingKey} {
+	for key, value := range map[*install.Key]string{ibm.Key: private.APIKey, ibm.Pending: private.PendingKey} {
 		if key == nil || value == "" {
 			continue
 		}
 		if _, err := a.client.KeyOwner(ctx, value); err == nil {
 			return refuseHidden(record)
 		} else if !errors.Is(err, ibmcloud.ErrKeyRefused) {
-			return problem.About(record.Secret, err)
+			return problem.About(record.ID, err)
 		}
 	}
 	return nil
 }
 
 // warnOfUnresolvedCreate is for a record whose create call may have been sent, and whose service ID cannot be found.
-func (o owner) warnOfUnresolvedCreate(record *state.Record) manifests.Problem {
+func (o owner) warnOfUnresolvedCreate(record *install.Record) manifests.Problem {
 	message := "an earlier run may have created service ID " + record.IBM.Name + ", with a key, and IAM does not show it yet"
 	if record.Orphaned {
 		return problem.New(message, "if it turns up, delete it in IAM")
@@ -182,31 +183,26 @@ func (o owner) suggestDestroyByName(message, hint string) manifests.Problem {
 	return problem.New(message, hint, advice.DestroyByName(o.install.Name))
 }
 
-func deletionOf(id ibmcloud.ServiceID) change.Change {
-	return change.ToObject(inventory.ID{Kind: "service ID", Name: id.Name}, change.Delete, id.ID+", with all its keys and policies")
-}
-
-// Changes lists the service IDs by name.
-func (d Deletion) Changes() (changes change.List) {
-	for _, id := range d.ids {
-		changes = append(changes, deletionOf(id))
+// Step deletes the service IDs, which it lists by name. One's failure holds up no other.
+func (d Deletion) Step(session *Session) change.Step {
+	var changes change.List
+	ids := map[change.ID]string{}
+	for _, id := range slices.SortedFunc(slices.Values(d.ids), func(a, b ibmcloud.ServiceID) int { return strings.Compare(a.Name+" "+a.ID, b.Name+" "+b.ID) }) {
+		c := change.ToObject(install.ObjectID{Kind: "service ID", Name: id.Name}, change.Delete, id.ID+", with all its keys and policies")
+		changes = append(changes, c)
+		ids[c.ID] = id.ID
 	}
-	slices.SortFunc(changes, func(a, b change.Change) int { return strings.Compare(a.Ref.Name+" "+a.Detail, b.Ref.Name+" "+b.Detail) })
-	return changes
-}
-
-// Apply deletes the service IDs. One's failure holds up no other.
-func (d Deletion) Apply(ctx context.Context, session *Session, journal *change.Journal) error {
-	records := map[string]*state.Record{}
-	for _, record := range journal.Inventory.Records.Where(mayHaveServiceID) {
-		records[record.IBM.ID] = record
-	}
-	return parallel.All(ctx, d.ids, session.workers(), func(id ibmcloud.ServiceID) error {
-		c, err := deletionOf(id), session.client.DeleteServiceID(ctx, id.ID)
-		if record := records[id.ID]; record != nil && err == nil {
-			known := slices.Concat(keyIDs(recordedKeys(record.IBM)), record.IBM.Inherited)
-			journal.Revoked(record.Secret, inventory.Filter(known, func(id string) bool { return id != "" })...)
+	return change.Step{Changes: changes, Apply: func(ctx context.Context, journal *change.Journal) error {
+		records := map[string]*install.Record{}
+		for _, record := range journal.Inventory.Records.Where((*install.Record).MayHaveServiceID) {
+			records[record.IBM.ID] = record
 		}
-		return journal.Record(c, problem.About(c.Ref, err))
-	})
+		return parallel.All(ctx, changes, session.workers(), func(c change.Change) error {
+			err := session.client.DeleteServiceID(ctx, ids[c.ID])
+			if record := records[ids[c.ID]]; record != nil && err == nil {
+				journal.Revoked(record.ID, slices.Concat(install.KeyIDs(record.IBM.Keys()), record.IBM.Inherited)...)
+			}
+			return journal.Record(c, problem.About(c.Ref, err))
+		})
+	}}
 }

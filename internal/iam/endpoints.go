@@ -69,3 +69,11 @@ func (e Endpoints) problem(message, hint string) manifests.Problems {
 	p.Message, p.Hint = message, hint
 	return manifests.Problems{p}
 }
+
+// Configure takes the endpoints of an install-config, unless at names no file.
+func (e *Endpoints) Configure(endpoints ibmcloud.Endpoints, at manifests.Problem) {
+	if at.File != "" {
+		e.Configured, e.ConfiguredAt = endpoints, at
+		e.Found = false
+	}
+}

@@ -12,11 +12,11 @@ import (
 func Explain(err error) error {
 	switch {
 	case errors.Is(err, ibmcloud.ErrTokenRefused):
-		others := slices.DeleteFunc(causes(err), func(cause error) bool { return errors.Is(cause, ibmcloud.ErrTokenRefused) })
+		others := slices.DeleteFunc(problem.Causes(err), func(cause error) bool { return errors.Is(cause, ibmcloud.ErrTokenRefused) })
 		return errors.Join(Explain(errors.Join(others...)), problem.Refuse("the admin's token has expired, or is not one of IAM's",
 			"nothing is lost; put a fresh access token in IC_IAM_TOKEN, and run the same command again"))
 	case errors.Is(err, ibmcloud.ErrUnresolved):
-		all := causes(err)
+		all := problem.Causes(err)
 		for i, cause := range all {
 			if errors.Is(cause, ibmcloud.ErrUnresolved) {
 				all[i] = problem.Refuse(cause.Error(), "nothing is lost; run the same command again in five minutes, and that settles it")
@@ -25,15 +25,4 @@ func Explain(err error) error {
 		return errors.Join(all...)
 	}
 	return err
-}
-
-func causes(err error) (all []error) {
-	joined, isJoined := err.(interface{ Unwrap() []error })
-	if !isJoined {
-		return []error{err}
-	}
-	for _, cause := range joined.Unwrap() {
-		all = append(all, causes(cause)...)
-	}
-	return all
 }

@@ -7,15 +7,15 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // wantedGrants is what a record requests, each grant limited to its resource group or instance.
-func (o owner) wantedGrants(record *state.Record) []ibmcloud.Grant {
+func (o owner) wantedGrants(record *install.Record) []ibmcloud.Grant {
 	grants := slices.Concat(ibmcloud.Scope(record.IBM.Requested, o.install.Settings.ResourceGroupID), record.IBM.OnInstance)
 	for _, name := range slices.Sorted(maps.Keys(record.IBM.InGroups)) {
 		grants = ibmcloud.Merge(slices.Concat(grants, ibmcloud.Scope(record.IBM.InGroups[name], o.groupID(name)))...)
@@ -88,7 +88,7 @@ func (p *planner) findGroup(ctx context.Context, a account, name string) (string
 	case settings.NetworkResourceGroup:
 		return "", problem.Usage("the network's group: "+err.Error(), hint)
 	}
-	i := slices.IndexFunc(p.records, func(record *state.Record) bool { return record.IBM.InGroups[name] != nil })
+	i := slices.IndexFunc(p.records, func(record *install.Record) bool { return record.IBM.InGroups[name] != nil })
 	return "", manifests.Problems{p.Origins.OfGroup(p.records[i], name, err.Error(), hint)}
 }
 

@@ -6,17 +6,18 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // heldKey is what IAM says of the key in a cluster's Secret.
 type heldKey struct {
-	secret manifests.Ref
+	secret install.ID
 	// serviceID is the one that is to get a new key.
 	serviceID *ibmcloud.ServiceID
 	// owner is the IAM ID that the key signs in as. It is "" for a key that does not work.
@@ -27,13 +28,13 @@ type heldKey struct {
 
 // CheckCluster refuses a cluster that runs as other service IDs. There, refresh-keys would break two
 // clusters: this one would take on another's identity, and that one would lose its keys. held is the key in each of the cluster's Secrets.
-func (r Refresh) CheckCluster(ctx context.Context, session *Session, held map[manifests.Ref]string) error {
+func (r Refresh) CheckCluster(ctx context.Context, session *Session, held map[install.ID]string) error {
 	if r.offline {
 		return nil
 	}
-	replaced := inventory.Filter(r.tasks, func(t *task) bool { return t.id != nil && held[t.change.Ref] != "" })
+	replaced := lists.Filter(r.tasks, func(t *task) bool { return t.id != nil && held[t.change.Credential] != "" })
 	keys, err := parallel.Collect(ctx, replaced, session.workers(), func(t *task) ([]heldKey, error) {
-		owner, err := session.client.KeyOwner(ctx, held[t.change.Ref])
+		owner, err := session.client.KeyOwner(ctx, held[t.change.Credential])
 		if errors.Is(err, ibmcloud.ErrKeyRefused) {
 			err = nil
 		}
@@ -41,7 +42,7 @@ func (r Refresh) CheckCluster(ctx context.Context, session *Session, held map[ma
 		if r.creates && t.id.Mark.Install == r.installID {
 			atStake = false // A run that was killed may have made this service ID, in place of the one whose key the cluster holds.
 		}
-		return []heldKey{{t.change.Ref, t.id, owner, atStake}}, problem.About(t.change.Ref, err)
+		return []heldKey{{t.change.Credential, t.id, owner, atStake}}, problem.About(t.change.Credential, err)
 	})
 	if err != nil {
 		return err
@@ -65,7 +66,7 @@ func judgeHeldKeys(keys []heldKey) (problems manifests.Problems) {
 		default:
 			continue
 		}
-		problems.Add(problem.WithAdvice(manifests.Problem{Object: inventory.SecretID(key.secret).String(), Message: message}, hint, advice.Apply("--force")))
+		problems.Add(problem.WithAdvice(manifests.Problem{Object: install.SecretID(key.secret.Ref()).String(), Message: message}, hint, advice.Apply("--force")))
 	}
 	return problems
 }

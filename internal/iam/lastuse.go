@@ -6,11 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 func keysWithIDs(ids []string) (keys []change.Key) {
@@ -29,13 +28,13 @@ type usage struct {
 }
 
 // readUsage never fails: the last use is only a hint, since IAM records it late or not at all.
-func (s *Session) readUsage(ctx context.Context, record *state.Record, ids []string) usage {
+func (s *Session) readUsage(ctx context.Context, record *install.Record, ids []string) usage {
 	u := usage{keys: keysWithIDs(ids), asked: s.client != nil}
 	for i := 0; i < len(ids) && u.asked; i++ {
 		var err error
 		if u.keys[i].LastUsed, err = s.client.LastUse(ctx, ids[i]); err != nil {
 			u.asked = false
-			u.warnings.Add(problem.In(record, "the last use of its keys is unknown: "+err.Error(), ""))
+			u.warnings.Add(record.Problem("the last use of its keys is unknown: "+err.Error(), ""))
 		}
 	}
 	return u
@@ -60,12 +59,11 @@ func (u usage) String() string {
 }
 
 // warnOfUseAfter names the keys that something has used since they were replaced.
-func (u usage) warnOfUseAfter(record *state.Record, rotated time.Time) manifests.Problems {
+func (u usage) warnOfUseAfter(record *install.Record, rotated time.Time) manifests.Problems {
 	warnings := u.warnings
 	for _, key := range u.keys {
 		if key.LastUsed.After(rotated) {
-			warnings.Add(problem.In(record,
-				fmt.Sprintf("its old key %s was used at %s, after the rotation at %s", key.ID, key.LastUsed.Format(useLayout), rotated.Format(useLayout)),
+			warnings.Add(record.Problem(fmt.Sprintf("its old key %s was used at %s, after the rotation at %s", key.ID, key.LastUsed.Format(useLayout), rotated.Format(useLayout)),
 				"if that was after the pods were restarted, something else has the key, and fails once it is revoked; the rotation is listed by", advice.History()))
 		}
 	}

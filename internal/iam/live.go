@@ -5,13 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // signInPatience keeps a command that needs no IAM from waiting long for it.
@@ -20,7 +19,7 @@ const signInPatience = 15 * time.Second
 // CheckLive refuses to hand out keys of earlier runs that IAM shows to be replaced or revoked, as those of a
 // restored backup may be. The run has no other need of IAM, so an account that cannot be read is only a warning.
 // With allowStale, it refuses only keys that do not work.
-func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, allowStale bool, records []*state.Record) (manifests.Problems, error) {
+func CheckLive(ctx context.Context, session *Session, inv *install.Inventory, allowStale bool, records []*install.Record) (manifests.Problems, error) {
 	unchecked := func(cause error) manifests.Problems {
 		return manifests.Problems{problem.New("credmint did not check that the API keys which it hands out still work: "+cause.Error(),
 			"if this state is a restored copy, they may have been revoked; with the admin's key, run", advice.Verify())}
@@ -30,7 +29,7 @@ func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, 
 	}
 	limited, cancel := context.WithTimeout(ctx, signInPatience)
 	defer cancel()
-	a, err := session.signInFor(limited, &inv.Install)
+	a, err := session.signInFor(limited, inv)
 	if err != nil {
 		return unchecked(err), context.Cause(ctx)
 	}
@@ -38,7 +37,7 @@ func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, 
 	if err != nil {
 		return unchecked(err), context.Cause(ctx)
 	}
-	surveys, err := parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]survey, error) {
+	surveys, err := parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]survey, error) {
 		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{})
 		return []survey{s}, err
 	})
@@ -48,7 +47,7 @@ func CheckLive(ctx context.Context, session *Session, inv *inventory.Inventory, 
 	return nil, judgeLive(inv, records, surveys, allowStale)
 }
 
-func judgeLive(inv *inventory.Inventory, records []*state.Record, surveys []survey, allowStale bool) (err error) {
+func judgeLive(inv *install.Inventory, records []*install.Record, surveys []survey, allowStale bool) (err error) {
 	var dead []string
 	fix := advice.Rotate()
 	for i, s := range surveys {
@@ -56,12 +55,12 @@ func judgeLive(inv *inventory.Inventory, records []*state.Record, surveys []surv
 		case stale != nil && (!allowStale || !s.keyWorks):
 			err = errors.Join(err, stale)
 		case s.id == nil && len(s.notOwned) == 0 && records[i].Orphaned:
-			err = errors.Join(err, problem.Refuse(records[i].Secret.String()+": its service ID is gone, so its key does not work",
+			err = errors.Join(err, problem.Refuse(records[i].ID.String()+": its service ID is gone, so its key does not work",
 				"it is no longer requested, so remove it:", advice.Retire("--prune")))
 		case s.id == nil && len(s.notOwned) == 0:
-			err = errors.Join(err, problem.Refuse(records[i].Secret.String()+": its service ID is gone, so its key does not work", "to make it again, run", advice.Mint()))
+			err = errors.Join(err, problem.Refuse(records[i].ID.String()+": its service ID is gone, so its key does not work", "to make it again, run", advice.Mint()))
 		case s.id != nil && !s.keyWorks:
-			dead, fix = append(dead, records[i].Secret.String()), fix.With("--only", records[i].Secret.String())
+			dead, fix = append(dead, records[i].ID.String()), fix.With("--only", records[i].ID.String())
 		}
 	}
 	if len(dead) > 0 {

@@ -6,34 +6,32 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // plainName is the name that ccoctl gives a service ID.
-func (o owner) plainName(secret manifests.Ref) string {
+func (o owner) plainName(secret install.ID) string {
 	return o.install.Name + "-" + secret.Namespace + "-" + secret.Name
 }
 
 // digestName tells apart Secrets such as a-b/c and a/b-c, which have the same plain name.
-func (o owner) digestName(secret manifests.Ref) string {
+func (o owner) digestName(secret install.ID) string {
 	return o.plainName(secret) + "-" + secretDigest(secret)
 }
 
 // nameServiceIDs names each record's service ID that has no name yet.
-func (o owner) nameServiceIDs(records inventory.Records) {
+func (o owner) nameServiceIDs(records install.Records) {
 	users := map[string]int{}
 	for _, record := range records {
 		if record.IBM != nil {
-			users[cmp.Or(record.IBM.Name, o.plainName(record.Secret))]++
+			users[cmp.Or(record.IBM.Name, o.plainName(record.ID))]++
 		}
 	}
 	for _, record := range records {
 		if ibm := record.IBM; ibm != nil && ibm.Name == "" {
-			if ibm.Name = o.plainName(record.Secret); users[ibm.Name] > 1 {
-				ibm.Name = o.digestName(record.Secret)
+			if ibm.Name = o.plainName(record.ID); users[ibm.Name] > 1 {
+				ibm.Name = o.digestName(record.ID)
 			}
 		}
 	}
@@ -41,10 +39,10 @@ func (o owner) nameServiceIDs(records inventory.Records) {
 
 // recoverPlainNames is for a run without the install's state. Of clashing requests, one that was minted
 // before the others came has the plain name. It is the only one whose digest name is not in the account.
-func (a account) recoverPlainNames(ctx context.Context, records []*state.Record) error {
-	clashes := map[string][]*state.IBM{}
+func (a account) recoverPlainNames(ctx context.Context, records []*install.Record) error {
+	clashes := map[string][]*install.IBM{}
 	for _, record := range records {
-		if plain := a.plainName(record.Secret); !mayHaveServiceID(record) && record.IBM.Name != plain {
+		if plain := a.plainName(record.ID); !record.MayHaveServiceID() && record.IBM.Name != plain {
 			clashes[plain] = append(clashes[plain], record.IBM)
 		}
 	}
@@ -63,7 +61,7 @@ func (a account) recoverPlainNames(ctx context.Context, records []*state.Record)
 		exists := func(name string) bool {
 			return slices.ContainsFunc(ids, func(id ibmcloud.ServiceID) bool { return id.Name == name })
 		}
-		if absent := slices.DeleteFunc(clashing, func(ibm *state.IBM) bool { return exists(ibm.Name) }); len(absent) == 1 && exists(plain) {
+		if absent := slices.DeleteFunc(clashing, func(ibm *install.IBM) bool { return exists(ibm.Name) }); len(absent) == 1 && exists(plain) {
 			absent[0].Name = plain
 		}
 	}
@@ -72,11 +70,11 @@ func (a account) recoverPlainNames(ctx context.Context, records []*state.Record)
 
 // recoverDigestNames is for an adoption. A request whose digest name is in the
 // account once clashed with another, and the plain name may be that other one's.
-func (a account) recoverDigestNames(ctx context.Context, records []*state.Record) error {
-	unminted := map[string]*state.IBM{}
+func (a account) recoverDigestNames(ctx context.Context, records []*install.Record) error {
+	unminted := map[string]*install.IBM{}
 	for _, record := range records {
-		if !mayHaveServiceID(record) {
-			unminted[a.digestName(record.Secret)] = record.IBM
+		if !record.MayHaveServiceID() {
+			unminted[a.digestName(record.ID)] = record.IBM
 		}
 	}
 	if len(unminted) == 0 {

@@ -8,26 +8,26 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // choosePendingKey picks a key's value before IAM makes the key, so that a lost reply loses no key.
-func choosePendingKey(record *state.Record, now time.Time) {
-	record.IBM.Pending = &state.Key{Nonce: newNonce(), Created: now}
+func choosePendingKey(record *install.Record, now time.Time) {
+	record.IBM.Pending = &install.Key{Nonce: install.RandomID(16), Created: now}
 	setPendingValue(record, ibmcloud.NewKeyValue())
 }
 
-func setPendingValue(record *state.Record, value string) {
+func setPendingValue(record *install.Record, value string) {
 	record.Private.PendingKey, record.IBM.Pending.Digest = value, disk.Digest(value)
 }
 
-func (w writer) pendingKey(record *state.Record) ibmcloud.NewKey {
+func (w writer) pendingKey(record *install.Record) ibmcloud.NewKey {
 	return ibmcloud.NewKey{Value: record.Private.PendingKey, Mark: w.keyMark(record.IBM.Pending.Nonce)}
 }
 
 // noteCreated takes IAM's reply. A value of IAM's own is shown only this once, so it is saved before anything else happens.
-func (w writer) noteCreated(record *state.Record, created ibmcloud.CreatedKey) error {
+func (w writer) noteCreated(record *install.Record, created ibmcloud.CreatedKey) error {
 	if record.IBM.Pending.ID = created.ID; created.Value == "" {
 		return nil
 	}
@@ -58,7 +58,7 @@ func progressAfter(created ibmcloud.CreatedKey) keyProgress {
 
 // createPendingKey makes sure that the pending key exists and gets a token. One that this run has not seen
 // made is replaced if it gets none: it may be deleted or disabled, or have a value that only the lost reply held.
-func (w writer) createPendingKey(ctx context.Context, record *state.Record, progress keyProgress) (err error) {
+func (w writer) createPendingKey(ctx context.Context, record *install.Record, progress keyProgress) (err error) {
 	ibm := record.IBM
 	for range 3 {
 		if ibm.Pending == nil {
@@ -92,7 +92,7 @@ func (w writer) createPendingKey(ctx context.Context, record *state.Record, prog
 }
 
 // discardPendingKey deletes every key of the pending one's create call. It keeps track of a fresh one that IAM does not list yet.
-func (w writer) discardPendingKey(ctx context.Context, record *state.Record) error {
+func (w writer) discardPendingKey(ctx context.Context, record *install.Record) error {
 	pending := record.IBM.Pending
 	keys, err := w.client.Keys(ctx, record.IBM.IAMID)
 	if err != nil {
@@ -118,14 +118,3 @@ func (w writer) discardPendingKey(ctx context.Context, record *state.Record) err
 }
 
 func unresolved(what string) error { return fmt.Errorf("%s: %w", what, ibmcloud.ErrUnresolved) }
-
-// promotePendingKey makes the pending key the current one. The old key works until retire.
-func promotePendingKey(record *state.Record, now time.Time) {
-	ibm, private := record.IBM, &record.Private
-	if ibm.Key != nil {
-		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
-	}
-	ibm.Key, ibm.Pending, ibm.Passthrough = ibm.Pending, nil, false
-	ibm.Key.Created = now
-	private.APIKey, private.PendingKey = private.PendingKey, ""
-}

@@ -4,36 +4,46 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
-// StatelessInstall takes the place of the install's ID when one of ccoctl's commands runs without state.
-const StatelessInstall = "stateless"
+// noInstall stands in a mark for the install's ID, if a run without state has made the service ID or key.
+const noInstall = "stateless"
 
 // owner is the install whose service IDs are worked on. It decides their names, their marks and the scope of their grants.
 // A mark is the text in the description of a service ID or key that says which install made it.
-type owner struct{ install *state.Install }
-
-func (o owner) stateless() bool { return o.install.ID == StatelessInstall }
-
-func (o owner) keyMark(nonce string) ibmcloud.Mark {
-	return ibmcloud.Mark{Name: o.install.Name, Install: o.install.ID, Nonce: nonce}
+type owner struct {
+	install   *install.Install
+	stateless bool
 }
 
-func (o owner) serviceIDMark(record *state.Record, nonce string) ibmcloud.Mark {
+func ownerOf(inv *install.Inventory) owner { return owner{&inv.Install, inv.Stateless} }
+
+// markedID is what the owner's marks have for its ID.
+func (o owner) markedID() string {
+	if o.stateless {
+		return noInstall
+	}
+	return o.install.ID
+}
+
+func (o owner) keyMark(nonce string) ibmcloud.Mark {
+	return ibmcloud.Mark{Name: o.install.Name, Install: o.markedID(), Nonce: nonce}
+}
+
+func (o owner) serviceIDMark(record *install.Record, nonce string) ibmcloud.Mark {
 	mark := o.keyMark(nonce)
-	mark.Secret, mark.Reclaimed = secretDigest(record.Secret), record.IBM.Reclaimed
+	mark.Secret, mark.Reclaimed = secretDigest(record.ID), record.IBM.Reclaimed
 	return mark
 }
 
-func secretDigest(secret manifests.Ref) string { return disk.Digest(secret.String()) }
+func secretDigest(secret install.ID) string { return disk.Digest(secret.String()) }
 
 // isForSecret rules out a service ID whose mark names another Secret.
-func isForSecret(id ibmcloud.ServiceID, secret manifests.Ref) bool {
+func isForSecret(id ibmcloud.ServiceID, secret install.ID) bool {
 	return id.Mark.Secret == "" || id.Mark.Secret == secretDigest(secret)
 }
 
@@ -47,7 +57,7 @@ func (o owner) describeOwner(mark ibmcloud.Mark) string {
 	switch mark.Install {
 	case "":
 		return "credmint did not make it"
-	case o.install.ID:
+	case o.markedID():
 		return "is this install's, but this state does not know it, so it is a stale copy"
 	}
 	return "belongs to another install of this name (ID " + mark.Install + ")"
@@ -63,7 +73,7 @@ func (o owner) keyMaxAge() time.Duration {
 }
 
 // unrequestedGrants is what credmint has granted, and the record no longer requests.
-func (o owner) unrequestedGrants(record *state.Record) []ibmcloud.Grant {
+func (o owner) unrequestedGrants(record *install.Record) []ibmcloud.Grant {
 	return ibmcloud.Subtract(record.IBM.Held, o.wantedGrants(record))
 }
 

@@ -9,22 +9,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Intent is what a command wants of the API keys.
 type Intent struct {
 	// Secrets names the credentials to compare with the account.
-	Secrets []manifests.Ref
+	Secrets []install.ID
 	Renew   change.Selection
 	// Create makes the service IDs that do not exist, and Grant adds missing roles to those that do.
 	Create, Grant bool
@@ -37,7 +35,7 @@ type Intent struct {
 	MissingGroupHint string
 
 	Now     time.Time
-	Origins problem.Origins
+	Origins install.Origins
 
 	// refresh is set for refresh-keys, which has rules of its own: see refresh.go.
 	refresh bool
@@ -69,12 +67,12 @@ type task struct {
 
 // NewPlan compares the records with the account. It also returns the inventory to
 // apply the plan to, which has the names of the service IDs and the ID of the resource group.
-func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, intent Intent) (Plan, *inventory.Inventory, error) {
+func NewPlan(ctx context.Context, session *Session, from *install.Inventory, intent Intent) (Plan, *install.Inventory, error) {
 	if len(intent.Secrets) == 0 {
 		return Plan{}, from, nil
 	}
 	inv := from.Clone()
-	p := &planner{Intent: intent, owner: owner{&inv.Install}, log: inv.History, records: inv.Records.Named(intent.Secrets)}
+	p := &planner{Intent: intent, owner: ownerOf(inv), log: inv.History, records: inv.Records.Named(intent.Secrets)}
 	p.nameServiceIDs(inv.Records)
 	if intent.Create {
 		p.leaveGroup()
@@ -83,7 +81,7 @@ func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, i
 		p.planOffline()
 		return p.plan, inv, nil
 	}
-	a, err := session.signInFor(ctx, &inv.Install)
+	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return Plan{}, from, err
 	}
@@ -99,25 +97,17 @@ func NewPlan(ctx context.Context, session *Session, from *inventory.Inventory, i
 }
 
 // Due names the credentials whose keys a selection renews.
-func Due(inv *inventory.Inventory, selection change.Selection, now time.Time) []manifests.Ref {
-	return inventory.Refs(inv.Records.Where(func(record *state.Record) bool {
-		return owner{&inv.Install}.reasonToRenew(record, selection, now) != ""
+func Due(inv *install.Inventory, selection change.Selection, now time.Time) []install.ID {
+	return install.IDs(inv.Records.Where(func(record *install.Record) bool {
+		return ownerOf(inv).reasonToRenew(record, selection, now) != ""
 	}))
 }
 
-// Changes lists every credential that was compared, with its permissions.
-func (p Plan) Changes() (changes change.List) {
-	for _, t := range p.tasks {
-		changes = append(changes, t.change)
-	}
-	return changes
-}
-
 // Compared holds the credentials that the plan has looked at.
-func (p Plan) Compared() map[manifests.Ref]bool {
-	compared := map[manifests.Ref]bool{}
+func (p Plan) Compared() map[install.ID]bool {
+	compared := map[install.ID]bool{}
 	for _, t := range p.tasks {
-		compared[t.change.Ref] = true
+		compared[t.change.Credential] = true
 	}
 	return compared
 }
@@ -134,8 +124,8 @@ func (p Plan) Blocked() (err error) {
 type planner struct {
 	Intent
 	owner
-	log     history.Log
-	records []*state.Record
+	log     install.History
+	records []*install.Record
 	plan    Plan
 }
 
@@ -153,7 +143,7 @@ func (p *planner) surveyAll(ctx context.Context, a account) error {
 		return err
 	}
 	options := surveyOptions{policies: p.Grant || p.Adopt, adopt: p.Adopt}
-	p.plan.tasks, err = parallel.Collect(ctx, p.records, a.workers(), func(record *state.Record) ([]*task, error) {
+	p.plan.tasks, err = parallel.Collect(ctx, p.records, a.workers(), func(record *install.Record) ([]*task, error) {
 		s, err := a.survey(ctx, record, named[record.IBM.Name], options)
 		return []*task{{survey: s, blocked: err}}, err
 	})
@@ -246,7 +236,7 @@ func (s survey) hasRoomForKey(leaked bool) bool {
 }
 
 // decide turns a survey into work.
-func (p *planner) decide(record *state.Record, t *task) {
+func (p *planner) decide(record *install.Record, t *task) {
 	renewal := p.reasonToRenew(record, p.Renew, p.Now)
 	t.newKey = !t.keyWorks || renewal != ""
 	held := record.IBM.Held
@@ -268,14 +258,14 @@ func (p *planner) decide(record *state.Record, t *task) {
 	switch {
 	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey(p.leaked):
 		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more",
-			record.Secret, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
+			record.ID, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
 			"delete any that people added, and revoke the superseded ones: run", advice.Retire())
 	case t.id == nil && !p.Create:
-		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s is gone", record.Secret, record.IBM.Name), "to make it again, run", advice.Mint())
+		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s is gone", record.ID, record.IBM.Name), "to make it again, run", advice.Mint())
 	}
 }
 
-func (p *planner) describe(record *state.Record, t *task, renewal string) (_ change.Action, detail string) {
+func (p *planner) describe(record *install.Record, t *task, renewal string) (_ change.Action, detail string) {
 	switch ibm := record.IBM; {
 	case t.id == nil && ibm.ID != "":
 		return change.Create, "its service ID was deleted"

@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // narrowing is the roles to take from a service ID that stays.
@@ -26,7 +25,7 @@ type narrowing struct {
 }
 
 // planNarrowing removes roles only if those that are requested have been granted.
-func (a account) planNarrowing(ctx context.Context, record *state.Record, s survey) narrowing {
+func (a account) planNarrowing(ctx context.Context, record *install.Record, s survey) narrowing {
 	n := narrowing{survey: s, grants: a.unrequestedGrants(record)}
 	if s.id != nil && !record.IBM.Passthrough {
 		lacking, err := a.client.Lacks(ctx, s.id.IAMID, a.wantedGrants(record), s.policies)
@@ -34,7 +33,7 @@ func (a account) planNarrowing(ctx context.Context, record *state.Record, s surv
 			err = problem.Refuse("the requested policy on "+lacking[0].Target.String()+" is not in place, so the earlier ones stay",
 				mayBeHiddenHint+"; otherwise first run", advice.Mint())
 		}
-		if n.blocked = problem.About(record.Secret, err); n.blocked != nil {
+		if n.blocked = problem.About(record.ID, err); n.blocked != nil {
 			n.change = change.To(record, change.Failed, change.FailureDetail)
 			return n
 		}
@@ -44,7 +43,7 @@ func (a account) planNarrowing(ctx context.Context, record *state.Record, s surv
 	return n
 }
 
-// Blocked is the error that Prune is sure to return, for the credentials that cannot lose their roles.
+// Blocked is the error that RemoveRoles is sure to return, for the credentials that cannot lose their roles.
 func (r Retirement) Blocked() (err error) {
 	for _, n := range r.narrowings {
 		err = errors.Join(err, n.blocked)
@@ -62,9 +61,9 @@ type removal struct {
 	ownKeys []string
 }
 
-func (o owner) planRemoval(record *state.Record, s survey, inherited bool) removal {
+func (o owner) planRemoval(record *install.Record, s survey, inherited bool) removal {
 	ibm, r := record.IBM, removal{change: change.To(record, change.Delete, "no longer requested")}
-	if !mayHaveServiceID(record) {
+	if !record.MayHaveServiceID() {
 		return r
 	}
 	r.change.Detail += "; delete service ID " + ibm.Name
@@ -89,41 +88,55 @@ func (o owner) planRemoval(record *state.Record, s survey, inherited bool) remov
 }
 
 // ownKeys lists the keys that credmint made, with any recorded one that is too new to be listed.
-func (o owner) ownKeys(ibm *state.IBM, s survey) []string {
-	ids := keyIDs(recordedKeys(ibm))
+func (o owner) ownKeys(ibm *install.IBM, s survey) []string {
+	ids := install.KeyIDs(ibm.Keys())
 	for _, key := range s.keys {
-		if key.Mark.Install == o.install.ID && !slices.Contains(ibm.Inherited, key.ID) {
+		if key.Mark.Install == o.markedID() && !slices.Contains(ibm.Inherited, key.ID) {
 			ids = append(ids, key.ID)
 		}
 	}
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return id == "" })
 }
 
-// Prune removes the unrequested roles and the pruned service IDs. It returns the credentials that have nothing left in the account.
-func (r Retirement) Prune(ctx context.Context, session *Session, journal *change.Journal) (gone []manifests.Ref, err error) {
-	w := newWriter(session, journal)
-	narrowErr := parallel.All(ctx, r.narrowings, session.workers(), func(n narrowing) error {
+// RemoveRoles removes those that are no longer requested.
+func (r Retirement) RemoveRoles(session *Session) change.Step {
+	return stepFor(session, r.narrowings, func(ctx context.Context, w writer, record *install.Record, n narrowing) error {
 		if !n.change.Action.IsWork() {
 			return n.blocked
 		}
-		record := journal.Inventory.Records[n.change.Ref]
 		err := w.revokeGrants(ctx, record, n.grants, n.policies)
-		return journal.Record(n.change, problem.About(record.Secret, errors.Join(err, journal.Save(record))))
-	})
-	gone, err = parallel.Collect(ctx, r.removals, session.workers(), func(r removal) ([]manifests.Ref, error) {
-		if !r.change.Action.IsWork() {
-			return nil, nil
-		}
-		record := journal.Inventory.Records[r.change.Ref]
-		if err := journal.Record(r.change, problem.About(record.Secret, w.remove(ctx, record, r))); err != nil || r.shared {
-			return nil, err
-		}
-		return []manifests.Ref{record.Secret}, nil
-	})
-	return gone, errors.Join(narrowErr, err)
+		return w.journal.Record(n.change, problem.About(record.ID, errors.Join(err, w.journal.Save(record))))
+	}).Optional()
 }
 
-func (w writer) remove(ctx context.Context, record *state.Record, r removal) error {
+// RemoveServiceIDs deletes the pruned ones, and then the records that have nothing left in the account.
+func (r Retirement) RemoveServiceIDs(session *Session) change.Step {
+	var gone sync.Map
+	remove := stepFor(session, r.removals, func(ctx context.Context, w writer, record *install.Record, r removal) error {
+		if !r.change.Action.IsWork() {
+			return nil
+		}
+		err := w.journal.Record(r.change, problem.About(record.ID, w.remove(ctx, record, r)))
+		if err == nil && !r.shared {
+			gone.Store(record.ID, true)
+		}
+		return err
+	})
+	forget := change.Do(func(journal *change.Journal) error {
+		for _, c := range remove.Changes {
+			if _, isGone := gone.Load(c.Credential); !isGone {
+				continue
+			}
+			if err := journal.Delete(c.Credential); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return change.InOrder(remove.Optional(), forget).Optional()
+}
+
+func (w writer) remove(ctx context.Context, record *install.Record, r removal) error {
 	if r.id == nil {
 		return nil
 	}
@@ -133,7 +146,7 @@ func (w writer) remove(ctx context.Context, record *state.Record, r removal) err
 	if !r.shared {
 		err := w.client.DeleteServiceID(ctx, r.id.ID)
 		if err == nil {
-			w.journal.Revoked(record.Secret, r.ownKeys...)
+			w.journal.Revoked(record.ID, r.ownKeys...)
 		}
 		return err
 	}
@@ -143,16 +156,16 @@ func (w writer) remove(ctx context.Context, record *state.Record, r removal) err
 	ibm := record.IBM
 	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
 	ibm.Ccoctl = slices.DeleteFunc(ibm.Ccoctl, func(id string) bool { return slices.Contains(r.ownKeys, id) })
-	ibm.Passthrough, record.Private = false, state.Private{}
+	ibm.Passthrough, record.Private = false, install.Private{}
 	return errors.Join(w.revokeGrants(ctx, record, ibm.Held, r.policies), w.journal.Save(record))
 }
 
 // findPolicy looks among the listed policies and, since a new one is not listed at once, the recorded ones. It returns "" if there is none.
-func (w writer) findPolicy(ctx context.Context, record *state.Record, target ibmcloud.Target, listed []ibmcloud.Policy) (id string, _ error) {
+func (w writer) findPolicy(ctx context.Context, record *install.Record, target ibmcloud.Target, listed []ibmcloud.Policy) (id string, _ error) {
 	if i := slices.IndexFunc(listed, func(p ibmcloud.Policy) bool { return !p.Opaque && p.Target.Equal(target) }); i >= 0 {
 		id = listed[i].ID
 	}
-	i := slices.IndexFunc(record.IBM.PolicyIDs, func(p state.PolicyID) bool { return p.Target.Equal(target) })
+	i := slices.IndexFunc(record.IBM.PolicyIDs, func(p install.PolicyID) bool { return p.Target.Equal(target) })
 	if i < 0 {
 		return id, nil
 	}
@@ -170,7 +183,7 @@ func (w writer) findPolicy(ctx context.Context, record *state.Record, target ibm
 	return cmp.Or(id, recorded.ID), w.journal.SaveDurably(record)
 }
 
-func (w writer) revokeGrants(ctx context.Context, record *state.Record, grants []ibmcloud.Grant, listed []ibmcloud.Policy) error {
+func (w writer) revokeGrants(ctx context.Context, record *install.Record, grants []ibmcloud.Grant, listed []ibmcloud.Policy) error {
 	ibm := record.IBM
 	for _, grant := range grants {
 		id, err := w.findPolicy(ctx, record, grant.Target, listed)
@@ -182,7 +195,7 @@ func (w writer) revokeGrants(ctx context.Context, record *state.Record, grants [
 		}
 		ibm.Held = ibmcloud.Subtract(ibm.Held, []ibmcloud.Grant{grant})
 	}
-	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p state.PolicyID) bool {
+	ibm.PolicyIDs = slices.DeleteFunc(ibm.PolicyIDs, func(p install.PolicyID) bool {
 		return !slices.ContainsFunc(ibm.Held, func(g ibmcloud.Grant) bool { return g.Target.Equal(p.Target) })
 	})
 	return nil

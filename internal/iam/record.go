@@ -4,61 +4,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 )
 
-// mayHaveServiceID is true from the moment that a create call may have been sent.
-func mayHaveServiceID(record *state.Record) bool { return record.IBM != nil && record.IBM.Nonce != "" }
-
-// recordedKeys lists the current, pending and superseded keys.
-func recordedKeys(ibm *state.IBM) []state.Key {
-	keys := slices.Clone(ibm.Superseded)
-	for _, key := range []*state.Key{ibm.Key, ibm.Pending} {
-		if key != nil {
-			keys = append(keys, *key)
-		}
-	}
-	return keys
-}
-
-func keyIDs(keys []state.Key) (ids []string) {
-	for _, key := range keys {
-		ids = append(ids, key.ID)
-	}
-	return ids
-}
-
-// HasKey reports whether the record holds an API key that credmint made.
-func HasKey(record *state.Record) bool { return record.IBM != nil && record.IBM.Key != nil }
-
-// HasEarlierKeys reports whether workloads may have read another API key than the record's current one.
-func HasEarlierKeys(record *state.Record) bool {
-	return record.IBM != nil && len(record.IBM.Superseded)+len(record.IBM.Inherited) > 0
-}
-
-// PassThrough makes the user's own key the current one, in a record that the caller owns.
-func PassThrough(record *state.Record, key string) {
-	ibm := record.IBM
-	switch {
-	case ibm.Key != nil && record.Private.APIKey == key:
-		// The user has made this key their own, so retire must never revoke it.
-		ibm.Inherited = append(ibm.Inherited, ibm.Key.ID)
-	case ibm.Key != nil:
-		ibm.Superseded = append(ibm.Superseded, *ibm.Key)
-	}
-	ibm.Key, ibm.Passthrough, record.Private.APIKey = nil, true, key
-}
-
 // reasonToRenew says why a key that exists is to be replaced, from its record and the time alone. It returns "" if it is not.
-func (o owner) reasonToRenew(record *state.Record, selection change.Selection, now time.Time) string {
+func (o owner) reasonToRenew(record *install.Record, selection change.Selection, now time.Time) string {
 	switch {
-	case !HasKey(record) || len(record.Copies) == 0:
-	case selection.All || selection.Names(record.Secret):
+	case !record.HasKey() || len(record.Copies) == 0:
+	case selection.All || selection.Names(record.ID):
 		return "as asked"
 	case record.IBM.Pending != nil && !selection.DueBy.IsZero():
 		return "the last rotation was cut short"
@@ -71,14 +27,14 @@ func (o owner) reasonToRenew(record *state.Record, selection change.Selection, n
 }
 
 // Condition says how an API key stands.
-func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) change.Condition {
+func Condition(inv *install.Inventory, record *install.Record, now time.Time) change.Condition {
 	ibm, condition := record.IBM, change.Condition{Issued: record.Changed, Summary: "service ID " + record.IBM.Name}
 	if ibm.Key != nil {
-		condition.Issued, condition.Due = ibm.Key.Created, ibm.Key.Created.Add(owner{&inv.Install}.keyMaxAge())
+		condition.Issued, condition.Due = ibm.Key.Created, ibm.Key.Created.Add(ownerOf(inv).keyMaxAge())
 		condition.Summary = "key is " + words.Span(now.Sub(ibm.Key.Created)) + " old"
 	}
-	if keys := recordedKeys(ibm); len(keys) > 0 {
-		condition.OldestKey = slices.MinFunc(keys, func(a, b state.Key) int { return a.Created.Compare(b.Created) }).Created
+	if keys := ibm.Keys(); len(keys) > 0 {
+		condition.OldestKey = slices.MinFunc(keys, func(a, b install.Key) int { return a.Created.Compare(b.Created) }).Created
 	}
 	if NextStep(record) != nil {
 		// The oldest key's successor began it. A later rotation does not make it any younger.
@@ -92,7 +48,7 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 	if n := len(ibm.Superseded); n > 0 {
 		condition.Summary = words.Count(n, "superseded key") + " not yet retired"
 	}
-	if HasCcoctlKey(record) {
+	if record.HasCcoctlKey() {
 		condition.Summary += "; " + words.Count(len(ibm.Ccoctl), "inherited key") + " still live"
 	}
 	if ibm.Passthrough {
@@ -101,18 +57,10 @@ func Condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 	return condition
 }
 
-// CurrentKeyID is that of the key which the record's Secret holds, or "".
-func CurrentKeyID(record *state.Record) string {
-	if !HasKey(record) {
-		return ""
-	}
-	return record.IBM.Key.ID
-}
-
 // NextStep is the command that finishes a key's rotation, or nil.
-func NextStep(record *state.Record) *advice.Command {
+func NextStep(record *install.Record) *advice.Command {
 	switch {
-	case HasCcoctlKey(record):
+	case record.HasCcoctlKey():
 		return new(advice.Retire("--inherited"))
 	case len(record.IBM.Superseded) > 0:
 		return new(advice.Retire())
@@ -121,15 +69,15 @@ func NextStep(record *state.Record) *advice.Command {
 }
 
 // HeldPermissions lists what credmint has granted to a credential that is no longer requested.
-func HeldPermissions(inv *inventory.Inventory, record *state.Record) []change.Permission {
-	return owner{&inv.Install}.permissions(change.Unrequested, record.IBM.Held)
+func HeldPermissions(inv *install.Inventory, record *install.Record) []change.Permission {
+	return ownerOf(inv).permissions(change.Unrequested, record.IBM.Held)
 }
 
 // Reminders lists the API keys that are due or unfinished. rotate is the command that renews the selection.
-func Reminders(inv *inventory.Inventory, selection change.Selection, now time.Time, rotate advice.Command) map[manifests.Ref]change.Reminder {
-	reminders := map[manifests.Ref]change.Reminder{}
+func Reminders(inv *install.Inventory, selection change.Selection, now time.Time, rotate advice.Command) map[install.ID]change.Reminder {
+	reminders := map[install.ID]change.Reminder{}
 	for ref, record := range inv.Records {
-		if reason := (owner{&inv.Install}).reasonToRenew(record, selection, now); reason != "" {
+		if reason := ownerOf(inv).reasonToRenew(record, selection, now); reason != "" {
 			reminders[ref] = change.Reminder{Need: change.Need{Action: change.Renew, Reason: reason}, Fix: new(advice.New("", rotate))}
 		} else if ibm := record.IBM; ibm != nil && ibm.Key == nil && !ibm.Passthrough && !record.Orphaned {
 			reminders[ref] = change.Reminder{

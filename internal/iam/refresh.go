@@ -6,15 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // grantedNonce is put in the mark of a service ID that was made without state, once it has all its policies.
@@ -27,7 +26,7 @@ type Refresh struct {
 	Plan
 	// Owners holds the ID of the install that each service ID is marked with, or "" for ccoctl's.
 	// It lacks a Secret whose service ID is new to a run without state, or was made by such a run.
-	Owners      map[manifests.Ref]string
+	Owners      map[install.ID]string
 	revocations []revocation
 	// creates means that the run makes each missing service ID, and marks it with installID.
 	creates   bool
@@ -43,29 +42,29 @@ type revocation struct {
 
 // NewRefresh is [NewPlan] for refresh-keys. saved is the records as the last mint left them.
 func NewRefresh(
-	ctx context.Context, session *Session, from *inventory.Inventory, saved inventory.Records, intent Intent,
-) (Refresh, *inventory.Inventory, error) {
+	ctx context.Context, session *Session, from *install.Inventory, saved install.Records, intent Intent,
+) (Refresh, *install.Inventory, error) {
 	intent.Renew, intent.Adopt, intent.refresh = change.Selection{All: true}, true, true
 	plan, inv, err := NewPlan(ctx, session, from, intent)
 	if err != nil {
 		return Refresh{}, from, err
 	}
-	r, o := Refresh{Plan: plan, Owners: map[manifests.Ref]string{}, creates: intent.Create, installID: inv.Install.ID}, owner{&inv.Install}
+	r, o := Refresh{Plan: plan, Owners: map[install.ID]string{}, creates: intent.Create, installID: ownerOf(inv).markedID()}, ownerOf(inv)
 	if plan.offline {
 		return r, inv, nil // Only the account knows the owners and the earlier keys.
 	}
 	var problems manifests.Problems
 	for _, t := range plan.tasks {
-		record := inv.Records[t.change.Ref]
+		record := inv.Records[t.change.Credential]
 		problems.Add(checkRefresh(record, t, intent)...)
-		if earlier := saved[record.Secret]; earlier != nil && earlier.IBM != nil && len(t.missing) == 0 {
+		if earlier := saved[record.ID]; earlier != nil && earlier.IBM != nil && len(t.missing) == 0 {
 			// Its policies stay, so retire --prune must go on judging them by the last mint's requests.
 			record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = earlier.IBM.Requested, earlier.IBM.InGroups, earlier.IBM.OnInstance
 		}
-		if t.id == nil && !o.stateless() {
-			r.Owners[record.Secret] = ""
-		} else if t.id != nil && t.id.Mark.Install != StatelessInstall {
-			r.Owners[record.Secret] = t.id.Mark.Install
+		if t.id == nil && !o.stateless {
+			r.Owners[record.ID] = ""
+		} else if t.id != nil && t.id.Mark.Install != noInstall {
+			r.Owners[record.ID] = t.id.Mark.Install
 		}
 		if t.change.NewContent {
 			r.planRevocation(record, t, func(key ibmcloud.Key) bool { return key.ByCcoctl() || key.Mark.Name == o.install.Name })
@@ -74,7 +73,7 @@ func NewRefresh(
 	return r, inv, problems.Err()
 }
 
-func checkRefresh(record *state.Record, t *task, intent Intent) manifests.Problems {
+func checkRefresh(record *install.Record, t *task, intent Intent) manifests.Problems {
 	switch {
 	case intent.Create:
 	case t.id == nil:
@@ -88,19 +87,19 @@ func checkRefresh(record *state.Record, t *task, intent Intent) manifests.Proble
 }
 
 // isHalfMade recognises a service ID whose maker was cut short before it had granted every policy.
-func (o owner) isHalfMade(record *state.Record, id ibmcloud.ServiceID) bool {
-	if id.Mark.Install == StatelessInstall {
+func (o owner) isHalfMade(record *install.Record, id ibmcloud.ServiceID) bool {
+	if id.Mark.Install == noInstall {
 		return id.Mark.Nonce != grantedNonce
 	}
-	return id.Mark.Install == o.install.ID && record.IBM.Key == nil && len(ibmcloud.Subtract(o.wantedGrants(record), record.IBM.Held)) == 0
+	return id.Mark.Install == o.markedID() && record.IBM.Key == nil && len(ibmcloud.Subtract(o.wantedGrants(record), record.IBM.Held)) == 0
 }
 
 // planRevocation takes the recorded keys, and those others that go too. It returns the keys that stay.
-func (r *Refresh) planRevocation(record *state.Record, t *task, goes func(ibmcloud.Key) bool) (staying []ibmcloud.Key) {
+func (r *Refresh) planRevocation(record *install.Record, t *task, goes func(ibmcloud.Key) bool) (staying []ibmcloud.Key) {
 	var recorded, unrecorded []string
 	ibm := record.IBM
 	if t.id != nil && t.id.ID == ibm.ID {
-		if recorded = keyIDs(ibm.Superseded); ibm.Key != nil {
+		if recorded = install.KeyIDs(ibm.Superseded); ibm.Key != nil {
 			recorded = append(recorded, ibm.Key.ID)
 		}
 	}
@@ -125,15 +124,15 @@ func (r *Refresh) planRevocation(record *state.Record, t *task, goes func(ibmclo
 
 // NewRevocation is the plan for leaked keys. It gives each credential a new key, and then revokes every
 // one that credmint made or inherited, even one that only another copy of the state knows.
-func NewRevocation(ctx context.Context, session *Session, from *inventory.Inventory, intent Intent) (Refresh, *inventory.Inventory, error) {
+func NewRevocation(ctx context.Context, session *Session, from *install.Inventory, intent Intent) (Refresh, *install.Inventory, error) {
 	intent.Renew, intent.leaked = change.Selection{Only: intent.Secrets}, true
 	plan, inv, err := NewPlan(ctx, session, from, intent)
 	r := Refresh{Plan: plan}
 	if err != nil {
 		return r, from, err
 	}
-	for _, t := range inventory.Filter(plan.tasks, func(t *task) bool { return t.change.NewContent }) {
-		record := inv.Records[t.change.Ref]
+	for _, t := range lists.Filter(plan.tasks, func(t *task) bool { return t.change.NewContent }) {
+		record := inv.Records[t.change.Credential]
 		for _, id := range record.IBM.Inherited {
 			if plan.offline {
 				t.keys = append(t.keys, ibmcloud.Key{ID: id})
@@ -142,70 +141,58 @@ func NewRevocation(ctx context.Context, session *Session, from *inventory.Invent
 		for _, key := range r.planRevocation(record, t, func(key ibmcloud.Key) bool {
 			return key.Mark.Name == inv.Install.Name || slices.Contains(record.IBM.Inherited, key.ID)
 		}) {
-			r.Warnings.Add(problem.In(record, fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
+			r.Warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
 				"whoever had the leaked key may have added it; if you do not know it, run", advice.IBMCloud("iam", "service-api-key-delete", key.ID, t.id.ID)))
 		}
 		if len(t.unknownKeys) > 0 {
-			r.Warnings.Add(problem.In(record, "another copy of this state has made "+words.Count(len(t.unknownKeys), "key")+" for it, which is revoked too",
+			r.Warnings.Add(record.Problem("another copy of this state has made "+words.Count(len(t.unknownKeys), "key")+" for it, which is revoked too",
 				"use only this copy from now on, or merge the two"))
 		}
 	}
 	return r, inv, nil
 }
 
-// Revocations lists the changes that follow the delivery. Changes lists those before it.
-func (r Refresh) Revocations() (changes change.List) {
-	for _, revocation := range r.revocations {
-		changes = append(changes, revocation.change)
-	}
-	return changes
-}
-
-// renewed lists the tasks that have given their Secret a new key in this run.
-func (r Refresh) renewed(journal *change.Journal) []*task {
-	return inventory.Filter(r.tasks, func(t *task) bool { return journal.HasNewContent(t.change.Ref) })
+// forRenewed is a step that lists no change, and sees to each credential to which a run without state has given a new key.
+// A failure overrules the outcome that making the key has had.
+func (r Refresh) forRenewed(session *Session, apply func(context.Context, writer, *install.Record, *task) error) change.Step {
+	step := stepFor(session, r.tasks, func(ctx context.Context, w writer, record *install.Record, t *task) error {
+		if !w.stateless || !w.journal.HasNewContent(record.ID) {
+			return nil
+		}
+		if err := apply(ctx, w, record, t); err != nil {
+			return w.journal.Record(t.change, problem.About(record.ID, err))
+		}
+		return nil
+	})
+	return change.Step{Apply: step.Apply}
 }
 
 // MarkGranted notes on each service ID that a run without state has made that it now has all its policies.
-func (r Refresh) MarkGranted(ctx context.Context, session *Session, journal *change.Journal) error {
-	w := newWriter(session, journal)
-	return parallel.All(ctx, r.renewed(journal), session.workers(), func(t *task) error {
-		record := journal.Inventory.Records[t.change.Ref]
-		if !w.stateless() || t.id != nil && !w.isHalfMade(record, *t.id) {
+func (r Refresh) MarkGranted(session *Session) change.Step {
+	return r.forRenewed(session, func(ctx context.Context, w writer, record *install.Record, t *task) error {
+		if t.id != nil && !w.isHalfMade(record, *t.id) {
 			return nil
 		}
-		return w.failOn(t.change, w.client.MarkServiceID(ctx, record.IBM.ID, w.serviceIDMark(record, grantedNonce)))
+		return w.client.MarkServiceID(ctx, record.IBM.ID, w.serviceIDMark(record, grantedNonce))
 	})
 }
 
 // Discard deletes the new keys that the cluster turned down, if no state holds them. Retries would otherwise fill the service ID.
-func (r Refresh) Discard(ctx context.Context, session *Session, journal *change.Journal, refused []manifests.Ref) error {
-	w := newWriter(session, journal)
-	return parallel.All(ctx, r.renewed(journal), session.workers(), func(t *task) error {
-		if !w.stateless() || !slices.Contains(refused, t.change.Ref) {
+func (r Refresh) Discard(session *Session, refused []install.ID) change.Step {
+	return r.forRenewed(session, func(ctx context.Context, w writer, record *install.Record, _ *task) error {
+		if !slices.Contains(refused, record.ID) {
 			return nil
 		}
-		record := journal.Inventory.Records[t.change.Ref]
-		return w.failOn(t.change, w.deleteKeys(ctx, record, record.IBM.Key.ID))
+		return w.deleteKeys(ctx, record, record.IBM.Key.ID)
 	})
 }
 
-// failOn overrules a change's earlier outcome if a later part of it fails.
-func (w writer) failOn(c change.Change, err error) error {
-	if err == nil {
-		return nil
-	}
-	return w.journal.Record(c, problem.About(c.Ref, err))
-}
-
-// RevokeEarlier revokes the earlier keys of each credential that has a new one. Call it only once those are delivered.
-func (r Refresh) RevokeEarlier(ctx context.Context, session *Session, journal *change.Journal) error {
-	w := newWriter(session, journal)
-	return parallel.All(ctx, r.revocations, session.workers(), func(v revocation) error {
-		if !journal.HasNewContent(v.change.Ref) {
+// RevokeEarlier revokes the earlier keys of each credential that has a new one. It must follow their delivery.
+func (r Refresh) RevokeEarlier(session *Session) change.Step {
+	return stepFor(session, r.revocations, func(ctx context.Context, w writer, record *install.Record, v revocation) error {
+		if !w.journal.HasNewContent(record.ID) {
 			return nil
 		}
-		err := w.revokeEarlier(ctx, journal.Inventory.Records[v.change.Ref], v.unrecorded...)
-		return journal.Record(v.change, problem.About(v.change.Ref, err))
+		return w.journal.Record(v.change, problem.About(record.ID, w.revokeEarlier(ctx, record, v.unrecorded...)))
 	})
 }

@@ -7,27 +7,26 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/workloads"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // RetireIntent is what retire wants taken from the account, besides every superseded key.
 type RetireIntent struct {
 	// Only, when set, names the credentials that may lose anything.
-	Only []manifests.Ref
+	Only []install.ID
 	// Inherited also revokes the keys that ccoctl made.
 	Inherited bool
 	// Narrow removes the roles that are no longer requested.
 	Narrow bool
 	// Pruned holds the credentials that go whole.
-	Pruned map[manifests.Ref]bool
+	Pruned map[install.ID]bool
 	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
 	Offline bool
 }
@@ -45,40 +44,40 @@ type Retirement struct {
 }
 
 // LosesKeys reports whether a record has keys for retire to revoke, and is not pruned whole.
-func (intent RetireIntent) LosesKeys(record *state.Record) bool {
-	return record.IBM != nil && !intent.Pruned[record.Secret] && (len(record.IBM.Superseded) > 0 || intent.Inherited && HasCcoctlKey(record))
+func (intent RetireIntent) LosesKeys(record *install.Record) bool {
+	return record.IBM != nil && !intent.Pruned[record.ID] && (len(record.IBM.Superseded) > 0 || intent.Inherited && record.HasCcoctlKey())
 }
 
 // UnrequestedRoles holds, for each service ID that has any, the roles that its request no longer lists.
-func UnrequestedRoles(inv *inventory.Inventory) map[manifests.Ref][]ibmcloud.Grant {
-	o, roles := owner{&inv.Install}, map[manifests.Ref][]ibmcloud.Grant{}
+func UnrequestedRoles(inv *install.Inventory) map[install.ID][]ibmcloud.Grant {
+	o, roles := ownerOf(inv), map[install.ID][]ibmcloud.Grant{}
 	for _, record := range o.toNarrow(inv.Records, nil) {
-		roles[record.Secret] = o.unrequestedGrants(record)
+		roles[record.ID] = o.unrequestedGrants(record)
 	}
 	return roles
 }
 
 // HasUnrequestedRoles reports whether any service ID has such a role.
-func HasUnrequestedRoles(inv *inventory.Inventory) bool { return len(UnrequestedRoles(inv)) > 0 }
+func HasUnrequestedRoles(inv *install.Inventory) bool { return len(UnrequestedRoles(inv)) > 0 }
 
-func (o owner) toNarrow(records inventory.Records, pruned map[manifests.Ref]bool) []*state.Record {
-	return records.Where(func(record *state.Record) bool {
-		return record.IBM != nil && !pruned[record.Secret] && len(o.unrequestedGrants(record)) > 0
+func (o owner) toNarrow(records install.Records, pruned map[install.ID]bool) []*install.Record {
+	return records.Where(func(record *install.Record) bool {
+		return record.IBM != nil && !pruned[record.ID] && len(o.unrequestedGrants(record)) > 0
 	})
 }
 
 // NewRetirement surveys the service IDs that are to lose something, and refuses if that is still needed.
-func NewRetirement(ctx context.Context, session *Session, inv *inventory.Inventory, intent RetireIntent) (r Retirement, err error) {
-	o := owner{&inv.Install}
+func NewRetirement(ctx context.Context, session *Session, inv *install.Inventory, intent RetireIntent) (r Retirement, err error) {
+	o := ownerOf(inv)
 	r.inherited = intent.Inherited
 	superseded := inv.Records.Among(intent.Only).Where(intent.LosesKeys)
-	pruned := inv.Records.Where(func(record *state.Record) bool { return intent.Pruned[record.Secret] && record.IBM != nil })
-	var narrowed []*state.Record
+	pruned := inv.Records.Where(func(record *install.Record) bool { return intent.Pruned[record.ID] && record.IBM != nil })
+	var narrowed []*install.Record
 	if intent.Narrow {
 		narrowed = o.toNarrow(inv.Records.Among(intent.Only), intent.Pruned)
 	}
-	var surveys map[*state.Record]survey
-	affected := inventory.Filter(inventory.Distinct(slices.Concat(superseded, narrowed, pruned)), mayHaveServiceID)
+	var surveys map[*install.Record]survey
+	affected := lists.Filter(install.Distinct(slices.Concat(superseded, narrowed, pruned)), (*install.Record).MayHaveServiceID)
 	if len(affected) > 0 && (session.CanSignIn() || !intent.Offline) {
 		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent); err != nil {
 			return r, err
@@ -90,7 +89,7 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 	if err := r.planSuperseded(ctx, session, superseded, surveys); err != nil {
 		return r, err
 	}
-	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *state.Record) ([]narrowing, error) {
+	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *install.Record) ([]narrowing, error) {
 		if s, surveyed := surveys[record]; surveyed && s.id == nil {
 			return []narrowing{{change: change.To(record, change.Keep, "its service ID is gone, so it has no roles to remove")}}, nil
 		}
@@ -102,29 +101,28 @@ func NewRetirement(ctx context.Context, session *Session, inv *inventory.Invento
 	return r, err
 }
 
-func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*state.Record, surveys map[*state.Record]survey) error {
-	inherited := func(record *state.Record) []string {
+func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*install.Record, surveys map[*install.Record]survey) error {
+	inherited := func(record *install.Record) []string {
 		if !r.inherited {
 			return nil
 		}
 		return surveys[record].ccoctlKeys(record.IBM)
 	}
-	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *state.Record) ([]usage, error) {
-		return []usage{session.readUsage(ctx, record, slices.Concat(inherited(record), keyIDs(record.IBM.Superseded)))}, nil
+	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *install.Record) ([]usage, error) {
+		return []usage{session.readUsage(ctx, record, slices.Concat(inherited(record), install.KeyIDs(record.IBM.Superseded)))}, nil
 	})
 	if err != nil {
 		return err
 	}
 	for i, record := range records {
 		c := change.To(record, change.Revoke, "superseded: "+usages[i].String())
-		if c.Revokes = usages[i].keys; len(c.Revokes) == 0 {
+		c.Revokes = usages[i].keys
+		if len(c.Revokes) == 0 {
 			c.Action, c.Detail = change.Update, "no key of ccoctl's is left"
-		} else {
-			c.ManualRestarts = workloads.ManualRestarts(record.Secret)
 		}
 		r.superseded = append(r.superseded, revocation{c, inherited(record)})
 		rotated := record.Changed
-		if HasKey(record) {
+		if record.HasKey() {
 			rotated = record.IBM.Key.Created
 		}
 		r.Warnings.Add(usages[i].warnOfUseAfter(record, rotated)...)
@@ -135,8 +133,8 @@ func (r *Retirement) planSuperseded(ctx context.Context, session *Session, recor
 	return nil
 }
 
-func (r *Retirement) planRemovals(ctx context.Context, a account, records []*state.Record, surveys map[*state.Record]survey) (err error) {
-	if r.removals, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]removal, error) {
+func (r *Retirement) planRemovals(ctx context.Context, a account, records []*install.Record, surveys map[*install.Record]survey) (err error) {
+	if r.removals, err = parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]removal, error) {
 		planned := a.planRemoval(record, surveys[record], r.inherited)
 		if u := a.readUsage(ctx, record, planned.ownKeys); len(u.keys) > 0 {
 			planned.change.Revokes, planned.change.Detail = u.keys, planned.change.Detail+"; "+u.String()
@@ -148,7 +146,7 @@ func (r *Retirement) planRemovals(ctx context.Context, a account, records []*sta
 	for i, record := range records {
 		if s, surveyed := surveys[record]; r.removals[i].shared {
 			r.Warnings.Add(problem.New(
-				fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make", record.Secret, record.IBM.Name),
+				fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make", record.ID, record.IBM.Name),
 				"delete those when nothing needs them, and prune again"))
 		} else if surveyed && s.id == nil && record.IBM.ID == "" {
 			r.Warnings.Add(a.warnOfUnresolvedCreate(record))
@@ -158,9 +156,9 @@ func (r *Retirement) planRemovals(ctx context.Context, a account, records []*sta
 }
 
 func surveyForRetirement(
-	ctx context.Context, session *Session, inv *inventory.Inventory, records []*state.Record, intent RetireIntent,
-) (map[*state.Record]survey, error) {
-	a, err := session.signInFor(ctx, &inv.Install)
+	ctx context.Context, session *Session, inv *install.Inventory, records []*install.Record, intent RetireIntent,
+) (map[*install.Record]survey, error) {
+	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +167,7 @@ func surveyForRetirement(
 		return nil, err
 	}
 	given := passedThroughKeys(inv.Records, intent.Pruned)
-	found, err := parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]survey, error) {
+	found, err := parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]survey, error) {
 		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{policies: true})
 		if err != nil {
 			return nil, err
@@ -180,37 +178,37 @@ func surveyForRetirement(
 	if err != nil {
 		return nil, err
 	}
-	surveys := map[*state.Record]survey{}
+	surveys := map[*install.Record]survey{}
 	for i, record := range records {
 		surveys[record] = found[i]
 	}
 	return surveys, nil
 }
 
-func (o owner) checkRevocable(record *state.Record, s survey, intent RetireIntent) error {
+func (o owner) checkRevocable(record *install.Record, s survey, intent RetireIntent) error {
 	switch ibm := record.IBM; {
 	case slices.ContainsFunc(s.notOwned, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID }):
-		return problem.Refuse(fmt.Sprintf("%s: service ID %s %s", record.Secret, ibm.Name, o.describeOwner(s.notOwned[0].Mark)),
+		return problem.Refuse(fmt.Sprintf("%s: service ID %s %s", record.ID, ibm.Name, o.describeOwner(s.notOwned[0].Mark)),
 			"use the state of the install that adopted it")
 	case intent.LosesKeys(record) && !s.keyWorks && !ibm.Passthrough:
-		return problem.Refuse(fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.Secret),
+		return problem.Refuse(fmt.Sprintf("%s: its current key does not work, so the earlier ones stay", record.ID),
 			"first replace it, and deliver the new one: run", replaceKey(record, s))
 	}
 	return nil
 }
 
 // replaceKey is the command that gives a credential a working key. Only mint can make a service ID or a first key.
-func replaceKey(record *state.Record, s survey) advice.Command {
-	if s.id == nil || !HasKey(record) {
+func replaceKey(record *install.Record, s survey) advice.Command {
+	if s.id == nil || !record.HasKey() {
 		return advice.Mint()
 	}
-	return advice.Renew(record.Secret.String())
+	return advice.Renew(record.ID.String())
 }
 
 // passedThroughKeys lists the keys that the user gave to the Secrets that stay.
-func passedThroughKeys(records inventory.Records, pruned map[manifests.Ref]bool) (keys []string) {
+func passedThroughKeys(records install.Records, pruned map[install.ID]bool) (keys []string) {
 	for _, record := range records.Sorted() {
-		if record.IBM != nil && record.IBM.Passthrough && !pruned[record.Secret] && !slices.Contains(keys, record.Private.APIKey) {
+		if record.IBM != nil && record.IBM.Passthrough && !pruned[record.ID] && !slices.Contains(keys, record.Private.APIKey) {
 			keys = append(keys, record.Private.APIKey)
 		}
 	}
@@ -219,45 +217,29 @@ func passedThroughKeys(records inventory.Records, pruned map[manifests.Ref]bool)
 
 // checkNotPassedThrough takes nothing from a service ID whose key the user gave to the Secrets.
 // A superseded key's value is not kept, so only IAM can tell whose a given key is.
-func (a account) checkNotPassedThrough(ctx context.Context, record *state.Record, s survey, given []string) error {
+func (a account) checkNotPassedThrough(ctx context.Context, record *install.Record, s survey, given []string) error {
 	if s.id == nil {
 		return nil
 	}
 	for _, key := range given {
 		switch works, err := a.getsToken(ctx, key, s.id.IAMID); {
 		case err != nil:
-			return problem.About(record.Secret, err)
+			return problem.About(record.ID, err)
 		case works:
 			return problem.Refuse(
-				fmt.Sprintf("%s: the key that was passed through belongs to service ID %s, so nothing was removed", record.Secret, s.id.Name),
+				fmt.Sprintf("%s: the key that was passed through belongs to service ID %s, so nothing was removed", record.ID, s.id.Name),
 				"mint with a key of another service ID, or without --passthrough-key-env, and deliver that first")
 		}
 	}
 	return nil
 }
 
-// Changes lists what each credential loses.
-func (r Retirement) Changes() (changes change.List) {
-	for _, v := range r.superseded {
-		changes = append(changes, v.change)
-	}
-	for _, n := range r.narrowings {
-		changes = append(changes, n.change)
-	}
-	for _, removal := range r.removals {
-		changes = append(changes, removal.change)
-	}
-	return changes
-}
-
 // RevokeKeys revokes the superseded keys. One service ID's failure holds up no other.
-func (r Retirement) RevokeKeys(ctx context.Context, session *Session, journal *change.Journal) error {
-	w := newWriter(session, journal)
-	return parallel.All(ctx, r.superseded, session.workers(), func(v revocation) error {
-		record := journal.Inventory.Records[v.change.Ref]
+func (r Retirement) RevokeKeys(session *Session) change.Step {
+	return stepFor(session, r.superseded, func(ctx context.Context, w writer, record *install.Record, v revocation) error {
 		if r.inherited {
 			record.IBM.Ccoctl = slices.Clone(v.unrecorded) // The others are gone, or are not ccoctl's.
 		}
-		return journal.Record(v.change, problem.About(record.Secret, w.revokeEarlier(ctx, record, v.unrecorded...)))
-	})
+		return w.journal.Record(v.change, problem.About(record.ID, w.revokeEarlier(ctx, record, v.unrecorded...)))
+	}).Optional()
 }

@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // SandboxStore keeps the simulator's account between runs.
@@ -35,7 +35,7 @@ type Session struct {
 	config ibmcloud.Config
 	now    time.Time
 	// recorded is the install as it was saved, which the endpoint and the account are compared with.
-	recorded state.Install
+	recorded install.Install
 	store    SandboxStore
 
 	client *ibmcloud.Client
@@ -46,7 +46,7 @@ type Session struct {
 }
 
 // NewSession sends nothing yet.
-func NewSession(config ibmcloud.Config, install state.Install, store SandboxStore, now time.Time) *Session {
+func NewSession(config ibmcloud.Config, install install.Install, store SandboxStore, now time.Time) *Session {
 	return &Session{Endpoints: Endpoints{Named: config.Endpoints}, config: config, now: now, recorded: install, store: store}
 }
 
@@ -123,7 +123,7 @@ func (s *Session) signIn(ctx context.Context) (err error) {
 }
 
 // remember notes where the install's keys are, for later runs to compare with.
-func (s *Session) remember(install *state.Install) {
+func (s *Session) remember(install *install.Install) {
 	account, endpoint := s.Account(), s.config.Endpoints.IAM
 	if account == "" {
 		return

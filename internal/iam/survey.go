@@ -8,12 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/history"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // account is a signed-in session, at work for one install.
@@ -22,8 +21,8 @@ type account struct {
 	owner
 }
 
-func (s *Session) signInFor(ctx context.Context, install *state.Install) (account, error) {
-	return account{s, owner{install}}, s.signIn(ctx)
+func (s *Session) signInFor(ctx context.Context, inv *install.Inventory) (account, error) {
+	return account{s, ownerOf(inv)}, s.signIn(ctx)
 }
 
 // survey is what the account holds for one record.
@@ -54,7 +53,7 @@ func (d duplicates) hasDuplicates() bool { return len(d.duplicateIDs)+len(d.dupl
 type surveyOptions struct{ policies, adopt bool }
 
 // listByName finds the service IDs that have the records' names.
-func (a account) listByName(ctx context.Context, records []*state.Record) (map[string][]ibmcloud.ServiceID, error) {
+func (a account) listByName(ctx context.Context, records []*install.Record) (map[string][]ibmcloud.ServiceID, error) {
 	var names []string
 	for _, record := range records {
 		names = append(names, record.IBM.Name)
@@ -68,14 +67,14 @@ func (a account) listByName(ctx context.Context, records []*state.Record) (map[s
 }
 
 // survey reads a record's service ID with its keys. named is the service IDs that have its name.
-func (a account) survey(ctx context.Context, record *state.Record, named []ibmcloud.ServiceID, options surveyOptions) (s survey, err error) {
+func (a account) survey(ctx context.Context, record *install.Record, named []ibmcloud.ServiceID, options surveyOptions) (s survey, err error) {
 	if s, err = a.identify(ctx, record.IBM, named); err != nil {
-		return s, problem.About(record.Secret, err)
+		return s, problem.About(record.ID, err)
 	}
 	if s.id == nil && len(s.notOwned) == 0 {
 		return s, a.checkGone(ctx, record)
 	}
-	if s.id == nil && options.adopt && len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && isForSecret(s.notOwned[0], record.Secret) {
+	if s.id == nil && options.adopt && len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && isForSecret(s.notOwned[0], record.ID) {
 		s.id, s.notOwned, s.adopting = &s.notOwned[0], nil, true
 	}
 	if s.id == nil {
@@ -93,18 +92,18 @@ func (a account) survey(ctx context.Context, record *state.Record, named []ibmcl
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return s, problem.About(record.Secret, err)
+		return s, problem.About(record.ID, err)
 	}
-	s.classifyKeys(record.IBM, a.install.ID)
+	s.classifyKeys(record.IBM, a.markedID())
 	s.keyWorks, err = a.currentKeyWorks(ctx, record, s)
-	return s, problem.About(record.Secret, err)
+	return s, problem.About(record.ID, err)
 }
 
 // checkGone tells a deleted service ID from one that this admin may not see, which must not be made a second time.
-func (a account) checkGone(ctx context.Context, record *state.Record) error {
+func (a account) checkGone(ctx context.Context, record *install.Record) error {
 	switch ibm := record.IBM; {
 	case ibm.Key == nil && ibm.ID != "" && ibm.Pending != nil && a.isFresh(ibm.Pending.Created):
-		return problem.About(record.Secret, unresolved("the last run made service ID "+ibm.Name+", and IAM does not show it"))
+		return problem.About(record.ID, unresolved("the last run made service ID "+ibm.Name+", and IAM does not show it"))
 	case ibm.Key == nil:
 		return nil
 	}
@@ -112,16 +111,16 @@ func (a account) checkGone(ctx context.Context, record *state.Record) error {
 	if works {
 		return refuseHidden(record)
 	}
-	return problem.About(record.Secret, err)
+	return problem.About(record.ID, err)
 }
 
-func refuseHidden(record *state.Record) error {
-	return problem.Refuse(fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.Secret, record.IBM.Name),
+func refuseHidden(record *install.Record) error {
+	return problem.Refuse(fmt.Sprintf("%s: the admin's key cannot see service ID %s, although its API key works", record.ID, record.IBM.Name),
 		"use the key that made the install, or one with Operator on iam-identity; if it was deleted a moment ago, try again")
 }
 
 // identify picks the record's service ID out of those with its name.
-func (a account) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.ServiceID) (s survey, err error) {
+func (a account) identify(ctx context.Context, ibm *install.IBM, named []ibmcloud.ServiceID) (s survey, err error) {
 	ours := func(id ibmcloud.ServiceID) bool { return ibm.Nonce != "" && id.Mark.SameCall(a.keyMark(ibm.Nonce)) }
 	if i := slices.IndexFunc(named, func(id ibmcloud.ServiceID) bool { return id.ID == ibm.ID || ibm.ID == "" && ours(id) }); i >= 0 {
 		s.id = &named[i]
@@ -131,7 +130,7 @@ func (a account) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.
 	switch {
 	case s.id == nil:
 		s.notOwned = named
-	case s.id.Mark.Install != "" && s.id.Mark.Install != a.install.ID && !ibm.Adopting:
+	case s.id.Mark.Install != "" && s.id.Mark.Install != a.markedID() && !ibm.Adopting:
 		s.id, s.notOwned = nil, []ibmcloud.ServiceID{*s.id}
 	default:
 		s.lacksMark = !ours(*s.id) || s.id.Mark.Reclaimed != ibm.Reclaimed
@@ -145,7 +144,7 @@ func (a account) identify(ctx context.Context, ibm *state.IBM, named []ibmcloud.
 }
 
 // findUnlisted finds a service ID that was renamed, or is too new to be listed.
-func (a account) findUnlisted(ctx context.Context, ibm *state.IBM) (_ *ibmcloud.ServiceID, err error) {
+func (a account) findUnlisted(ctx context.Context, ibm *install.IBM) (_ *ibmcloud.ServiceID, err error) {
 	var id ibmcloud.ServiceID
 	var found bool
 	if ibm.ID != "" {
@@ -159,13 +158,13 @@ func (a account) findUnlisted(ctx context.Context, ibm *state.IBM) (_ *ibmcloud.
 	return &id, nil
 }
 
-func (s *survey) classifyKeys(ibm *state.IBM, install string) {
-	recorded := recordedKeys(ibm)
+func (s *survey) classifyKeys(ibm *install.IBM, installID string) {
+	recorded := ibm.Keys()
 	for _, key := range s.keys {
-		if key.Mark.Install != install || slices.Contains(ibm.Inherited, key.ID) || slices.Contains(keyIDs(recorded), key.ID) {
+		if key.Mark.Install != installID || slices.Contains(ibm.Inherited, key.ID) || slices.Contains(install.KeyIDs(recorded), key.ID) {
 			continue
 		}
-		switch i := slices.IndexFunc(recorded, func(k state.Key) bool { return k.Nonce == key.Mark.Nonce }); {
+		switch i := slices.IndexFunc(recorded, func(k install.Key) bool { return k.Nonce == key.Mark.Nonce }); {
 		case i < 0:
 			s.unknownKeys = append(s.unknownKeys, key)
 		case recorded[i].ID != "" && recorded[i].ID != key.ID:
@@ -174,7 +173,7 @@ func (s *survey) classifyKeys(ibm *state.IBM, install string) {
 	}
 }
 
-func (a account) currentKeyWorks(ctx context.Context, record *state.Record, s survey) (bool, error) {
+func (a account) currentKeyWorks(ctx context.Context, record *install.Record, s survey) (bool, error) {
 	current := record.IBM.Key
 	if current == nil || s.id.ID != record.IBM.ID {
 		return false, nil
@@ -196,19 +195,19 @@ func (a account) getsToken(ctx context.Context, key, iamID string) (bool, error)
 }
 
 // checkNotStale refuses a copy of the state that another copy has moved on from.
-func (s survey) checkNotStale(record *state.Record, log history.Log) error {
+func (s survey) checkNotStale(record *install.Record, log install.History) error {
 	if s.id != nil && !s.adopting && !slices.Contains([]string{"", record.IBM.Reclaimed}, s.id.Mark.Reclaimed) && !log.Has(s.id.Mark.Reclaimed) {
-		return problem.Refuse(record.Secret.String()+": this state is stale: a later run has requested it again",
+		return problem.Refuse(record.ID.String()+": this state is stale: a later run has requested it again",
 			"use the latest copy of the state; if that is lost, carry on from this one with", advice.Mint("--adopt"))
 	}
 	if len(s.unknownKeys) == 0 {
 		return nil
 	}
 	return errors.Join(
-		problem.Refuse(fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", record.Secret, s.unknownKeys[0].ID),
+		problem.Refuse(fmt.Sprintf("%s: this state is stale: the install has since made API key %s, which it does not know", record.ID, s.unknownKeys[0].ID),
 			"if this is an older copy, use the latest; if that is lost, carry on from this one with", advice.Mint("--adopt")),
-		problem.Refuse(record.Secret.String()+": or else two checkouts rotated it at the same time",
-			"merge the other checkout's commit, and retire then ends its key; if that commit is lost, replace both keys with", advice.Revoke(record.Secret.String())))
+		problem.Refuse(record.ID.String()+": or else two checkouts rotated it at the same time",
+			"merge the other checkout's commit, and retire then ends its key; if that commit is lost, replace both keys with", advice.Revoke(record.ID.String())))
 }
 
 // compare sorts the grants by how they stand. missing is those of the wanted ones that the service ID lacks.

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 const mayBeHiddenHint = "IAM does not list a policy that is minutes old, or on a service that the admin may not view"
@@ -33,8 +32,8 @@ type Verdict struct {
 }
 
 // Verify checks that each API key works, and that its service ID has exactly the requested roles and the recorded keys.
-func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (v Verdict, err error) {
-	records := inv.Records.Where(func(record *state.Record) bool {
+func Verify(ctx context.Context, session *Session, inv *install.Inventory) (v Verdict, err error) {
+	records := inv.Records.Where(func(record *install.Record) bool {
 		// A pruned record stays only while its service ID holds something of someone else's.
 		pruned := record.Orphaned && len(record.Copies) == 0
 		return record.IBM != nil && !record.IBM.Passthrough && !pruned
@@ -46,7 +45,7 @@ func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (v 
 		v.Warnings.Add(problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY"))
 		return v, nil
 	}
-	a, err := session.signInFor(ctx, &inv.Install)
+	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return v, err
 	}
@@ -56,23 +55,23 @@ func Verify(ctx context.Context, session *Session, inv *inventory.Inventory) (v 
 	}
 	for _, record := range records {
 		if n := len(record.IBM.Superseded); n > 0 {
-			v.Warnings.Add(problem.In(record, "has "+words.Count(n, "superseded key"), "", advice.Retire()))
+			v.Warnings.Add(record.Problem("has "+words.Count(n, "superseded key"), "", advice.Retire()))
 		}
 	}
 	v.Notes = session.noteHiddenPolicies("an extra grant in another is not found")
-	v.Findings, err = parallel.Collect(ctx, records, a.workers(), func(record *state.Record) ([]manifests.Problem, error) {
+	v.Findings, err = parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]manifests.Problem, error) {
 		return a.verify(ctx, record, named[record.IBM.Name])
 	})
 	return v, err
 }
 
-func (a account) verify(ctx context.Context, record *state.Record, named []ibmcloud.ServiceID) (findings manifests.Problems, _ error) {
+func (a account) verify(ctx context.Context, record *install.Record, named []ibmcloud.ServiceID) (findings manifests.Problems, _ error) {
 	s, err := a.survey(ctx, record, named, surveyOptions{policies: true})
 	if err != nil {
 		return nil, err
 	}
 	if s.id == nil || record.IBM.Key == nil {
-		return manifests.Problems{problem.In(record, "service ID "+record.IBM.Name+" is gone, unfinished or another install's", "", advice.Mint())}, nil
+		return manifests.Problems{record.Problem("service ID "+record.IBM.Name+" is gone, unfinished or another install's", "", advice.Mint())}, nil
 	}
 	wanted := a.wantedGrants(record)
 	if record.Orphaned {
@@ -82,48 +81,48 @@ func (a account) verify(ctx context.Context, record *state.Record, named []ibmcl
 	// A policy that was made a moment ago may not be listed yet.
 	missing, err := a.client.Lacks(ctx, s.id.IAMID, wanted, s.policies)
 	if err != nil {
-		return nil, problem.About(record.Secret, err)
+		return nil, problem.About(record.ID, err)
 	}
 	permissions := a.compare(s.policies, record.IBM.Held, wanted, missing)
 	a.nameGroups(ctx, permissions)
 	findings = slices.Concat(grantFindings(record, s, permissions), keyFindings(record, s))
 	works, err := a.getsToken(ctx, record.Private.APIKey, s.id.IAMID)
 	if !works && err == nil {
-		findings.Add(problem.In(record, "its API key gets no token", "", replaceKey(record, s)))
+		findings.Add(record.Problem("its API key gets no token", "", replaceKey(record, s)))
 	}
-	return findings, problem.About(record.Secret, err)
+	return findings, problem.About(record.ID, err)
 }
 
-func grantFindings(record *state.Record, s survey, permissions []change.Permission) (findings manifests.Problems) {
+func grantFindings(record *install.Record, s survey, permissions []change.Permission) (findings manifests.Problems) {
 	for _, p := range permissions {
 		switch p.Standing {
 		case change.Added:
-			findings.Add(problem.In(record, "lacks "+p.String(), mayBeHiddenHint+"; otherwise run", advice.Mint()))
+			findings.Add(record.Problem("lacks "+p.String(), mayBeHiddenHint+"; otherwise run", advice.Mint()))
 		case change.Unrequested:
-			findings.Add(problem.In(record, "still has "+p.String()+", which is no longer requested", "", advice.Retire("--prune")))
+			findings.Add(record.Problem("still has "+p.String()+", which is no longer requested", "", advice.Retire("--prune")))
 		case change.Foreign:
-			findings.Add(problem.In(record, "has an extra grant that credmint did not make: "+p.String(),
+			findings.Add(record.Problem("has an extra grant that credmint did not make: "+p.String(),
 				"remove it in IAM, or declare it in a request with credmint.io/extends; see", advice.IBMCloud("iam", "service-policies", s.id.ID)))
 		}
 	}
 	for _, policy := range s.policies {
 		if policy.Opaque {
-			findings.Add(problem.In(record, "has an extra policy that credmint did not make: "+policy.ID,
+			findings.Add(record.Problem("has an extra policy that credmint did not make: "+policy.ID,
 				"", advice.IBMCloud("iam", "service-policy-delete", s.id.ID, policy.ID)))
 		}
 	}
 	return findings
 }
 
-func keyFindings(record *state.Record, s survey) (findings manifests.Problems) {
+func keyFindings(record *install.Record, s survey) (findings manifests.Problems) {
 	for _, key := range s.keys {
-		same := func(k state.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }
+		same := func(k install.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }
 		switch {
-		case slices.ContainsFunc(recordedKeys(record.IBM), same):
+		case slices.ContainsFunc(record.IBM.Keys(), same):
 		case slices.Contains(s.ccoctlKeys(record.IBM), key.ID):
-			findings.Add(problem.In(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), "", advice.Retire("--inherited")))
+			findings.Add(record.Problem(fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), "", advice.Retire("--inherited")))
 		default:
-			findings.Add(problem.In(record, fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name),
+			findings.Add(record.Problem(fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name),
 				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
 		}
 	}
@@ -131,13 +130,13 @@ func keyFindings(record *state.Record, s survey) (findings manifests.Problems) {
 }
 
 // VerifyDNS checks that the credential which keeps a cluster's DNS records is sure to reach the instance that holds them. That may be zero.
-func VerifyDNS(inv *inventory.Inventory, secret manifests.Ref, instance ibmcloud.Instance) manifests.Problems {
+func VerifyDNS(inv *install.Inventory, secret install.ID, instance ibmcloud.Instance) manifests.Problems {
 	record := inv.Records[secret]
-	if instance.IsZero() || record == nil || !HasKey(record) || record.Orphaned {
+	if instance.IsZero() || record == nil || !record.HasKey() || record.Orphaned {
 		return nil
 	}
 	ownGroup, requested := inv.Install.Settings.ResourceGroupID, false
-	for _, grant := range (owner{&inv.Install}).wantedGrants(record) {
+	for _, grant := range ownerOf(inv).wantedGrants(record) {
 		if grant.Target.Service() != instance.Service {
 			continue
 		}
@@ -151,6 +150,6 @@ func VerifyDNS(inv *inventory.Inventory, secret manifests.Ref, instance ibmcloud
 	if !requested && len(record.IBM.OnInstance) == 0 {
 		return nil
 	}
-	return manifests.Problems{problem.In(record, "has no role on "+instance.CRN+", which holds the cluster's DNS zone, so it may be unable to make the *.apps record",
+	return manifests.Problems{record.Problem("has no role on "+instance.CRN+", which holds the cluster's DNS zone, so it may be unable to make the *.apps record",
 		"to grant its roles there, run", advice.Mint())}
 }

@@ -1,13 +1,12 @@
 package input
 
 import (
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/cabundle"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -35,16 +34,16 @@ func (r *Reading) stranded() (findings manifests.Problems) {
 }
 
 // staleCABundles finds the caBundles that the state lacks a patch for, and those that the input fills with other CAs.
-func (r *Reading) staleCABundles(inv *inventory.Inventory) (findings manifests.Problems) {
-	wanted, patches := map[inventory.ID]state.Injection{}, map[inventory.ID]state.Object{}
+func (r *Reading) staleCABundles(inv *install.Inventory) (findings manifests.Problems) {
+	wanted, patches := map[install.ObjectID]install.Injection{}, map[install.ObjectID]install.Object{}
 	for _, injection := range r.Rules.Injections {
-		wanted[inventory.ID{Kind: injection.Kind, Name: injection.Name}] = injection
+		wanted[install.ObjectID{Kind: injection.Kind, Name: injection.Name}] = injection
 	}
 	for _, object := range inv.Catalog.Objects {
-		patches[inventory.ID{Kind: object.Kind, Name: object.Name}] = object
+		patches[install.ObjectID{Kind: object.Kind, Name: object.Name}] = object
 	}
 	for _, o := range r.Objects {
-		id := inventory.ID{Kind: o.Kind, Name: o.Name}
+		id := install.ObjectID{Kind: o.Kind, Name: o.Name}
 		injection, patch := wanted[id], patches[id]
 		switch {
 		case inv.Records[injection.From] == nil:
@@ -58,8 +57,8 @@ func (r *Reading) staleCABundles(inv *inventory.Inventory) (findings manifests.P
 }
 
 func staleFields(o *manifests.Object, roots tls.Certificates) (findings manifests.Problems) {
-	for _, field := range cabundle.Fields(o) {
-		if given := cabundle.Parse(o.Text(field)); len(given) > 0 && !given.HasAll(roots) {
+	for _, field := range known.CABundleFields(o) {
+		if given := known.ParseCABundle(o.Text(field)); len(given) > 0 && !given.HasAll(roots) {
 			findings.Add(o.Problem(field, "is stale, so the API server will refuse the server's certificate once this is applied", "remove the field, or take it from patches/"))
 		}
 	}

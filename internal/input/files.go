@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // readFiles reads the -f paths, less credmint's own output and state.
-func readFiles(sources Sources, inv *inventory.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
+func readFiles(sources Sources, inv *install.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
 	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath(), Keep: requests.NeededFields}
 	for _, path := range sources.Paths {
 		switch {
@@ -42,9 +42,9 @@ func (own OwnFiles) isOwnPath() func(string) bool {
 
 // isOwnObject recognises this install's objects wherever they were copied to, and
 // any that credmint or ccoctl wrote to the output folder.
-func (own OwnFiles) isOwnObject(inv *inventory.Inventory) func(*manifests.Object) bool {
+func (own OwnFiles) isOwnObject(inv *install.Inventory) func(*manifests.Object) bool {
 	// Users describe objects of these kinds too, and may have read theirs back from the cluster with our annotation on it.
-	isShared := func(kind string) bool { return kind == inventory.NamespaceKind || kind == inventory.ServiceAccountKind }
+	isShared := func(kind string) bool { return kind == install.NamespaceKind || kind == install.ServiceAccountKind }
 	var catalog manifests.Input
 	for _, object := range inv.Catalog.Objects {
 		if isShared(object.Kind) {
@@ -56,10 +56,10 @@ func (own OwnFiles) isOwnObject(inv *inventory.Inventory) func(*manifests.Object
 		written[o.Digest()] = true
 	}
 	return func(o *manifests.Object) bool {
-		switch install := manifests.MarkOf(o.Annotations).Install; {
-		case install == "" && (o.Kind != inventory.SecretKind || !o.Has("stringData["+inventory.APIKeyEntry+"]")):
+		switch info := manifests.MarkOf(o.Annotations).Install; {
+		case info == "" && (o.Kind != install.SecretKind || !o.Has("stringData["+install.APIKeyEntry+"]")):
 			return false
-		case install != inv.Install.ID:
+		case info != inv.Install.ID:
 			return folders[filepath.Dir(manifests.RealPath(o.File))] != ""
 		case isShared(o.Kind):
 			return written[o.Digest()] || own.Output.Owns(filepath.Join(output.ManifestsFolder, filepath.Base(o.File)))

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 const newGroupSteps = "the installer has yet to create the cluster's resource group, so nothing can be limited to it; " +
@@ -30,7 +30,7 @@ func (r *Reading) GroupHint() string {
 }
 
 // CheckForKeys is for a run that mints API keys. It refuses settings with which the cluster would not come up.
-func (r *Reading) CheckForKeys(settings state.Settings) (warnings, problems manifests.Problems) {
+func (r *Reading) CheckForKeys(settings install.Settings) (warnings, problems manifests.Problems) {
 	// The folder's copy is the one that the installer goes by.
 	if config := cmp.Or(r.folder.config, r.config); config != nil {
 		warnings, problems = config.CheckCredentialsMode()
@@ -53,7 +53,7 @@ func (r *Reading) CheckForKeys(settings state.Settings) (warnings, problems mani
 }
 
 // takeDNSInstance remembers the instance that a running cluster names. That never replaces another, whose cluster may still need it.
-func takeDNSInstance(settings *state.Settings, ofCluster ibmcloud.Instance) manifests.Problems {
+func takeDNSInstance(settings *install.Settings, ofCluster ibmcloud.Instance) manifests.Problems {
 	known := settings.DNSInstance
 	if ofCluster.IsZero() || known.Target().Equal(ofCluster.Target()) {
 		return nil

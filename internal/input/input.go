@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Sources says where the requests are, and which are wanted.
@@ -64,19 +64,19 @@ type Reading struct {
 func (r *Reading) Count() int { return len(r.Objects) + len(r.payload) }
 
 // Covers reports whether the input has all that an install still requests, so that a mint of it would orphan nothing.
-func (r *Reading) Covers(inv *inventory.Inventory) bool {
-	missing := inv.Records.Where(func(record *state.Record) bool {
-		request := r.Requests[record.Secret]
+func (r *Reading) Covers(inv *install.Inventory) bool {
+	missing := inv.Records.Where(func(record *install.Record) bool {
+		request := r.Requests[record.ID]
 		return !record.Orphaned && (request == nil || record.IBM != nil && r.lacksExtension(inv, record))
 	})
-	return len(missing) == 0 && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved state.Binding) bool {
-		return !slices.ContainsFunc(r.Rules.Bindings, func(b state.Binding) bool { return b.Name == saved.Name })
+	return len(missing) == 0 && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved install.Binding) bool {
+		return !slices.ContainsFunc(r.Rules.Bindings, func(b install.Binding) bool { return b.Name == saved.Name })
 	})
 }
 
 // Read gathers the requests. It also returns the inventory with the settings, name and release that the sources give.
 // With an error, the reading holds only the warnings so far, which may explain it.
-func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own OwnFiles) (*Reading, *inventory.Inventory, error) {
+func Read(ctx context.Context, sources Sources, from *install.Inventory, own OwnFiles) (*Reading, *install.Inventory, error) {
 	r := &Reading{Set: &requests.Set{}, paths: sources.Paths, cloudOnly: sources.CloudOnly}
 	if len(sources.Paths) == 0 && sources.Release == "" {
 		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
@@ -101,7 +101,7 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 		fileProblems.Add(release.problems...)
 	}
 	// Of a release, only these are requests or bear on them. Its Secrets and Namespaces are the cluster's own.
-	selected := inventory.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
+	selected := lists.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
 	warnings = r.Warnings
 	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
 		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Known: inv.Records,
@@ -115,7 +115,7 @@ func Read(ctx context.Context, sources Sources, from *inventory.Inventory, own O
 }
 
 // readSettings takes each setting from its flag, else from the install-config, else from the installer's folder, and else leaves it as it was.
-func (r *Reading) readSettings(sources Sources, install *state.Install, own OwnFiles) manifests.Problems {
+func (r *Reading) readSettings(sources Sources, install *install.Install, own OwnFiles) manifests.Problems {
 	named, problems := readInstallConfig(sources.InstallConfig)
 	folder, folderProblems := readInstallerFolder(own.Output.Dir)
 	r.config, r.folder = named, folder

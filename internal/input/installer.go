@@ -9,14 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
-	"github.com/credmint/credmint/internal/placement"
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // The files that openshift-install reads, and those that create manifests writes.
@@ -41,7 +41,7 @@ type installerFolder struct {
 	config     *requests.InstallConfig
 	configText string
 
-	infrastructure     openshift.Infrastructure
+	infrastructure     known.Infrastructure
 	infrastructureFile *manifests.Object
 	dnsInstance        ibmcloud.Instance
 }
@@ -83,7 +83,7 @@ func readInstallerFolder(dir string) (f installerFolder, problems manifests.Prob
 
 func (f *installerFolder) readInfrastructure(o *manifests.Object) (problems manifests.Problems) {
 	f.infrastructureFile = o
-	f.infrastructure, problems = manifests.Decode[openshift.Infrastructure](o, "")
+	f.infrastructure, problems = manifests.Decode[known.Infrastructure](o, "")
 	var err error
 	if f.dnsInstance, err = f.infrastructure.DNSInstance(); err != nil {
 		problems.Add(o.Problem("status.platformStatus", err.Error(), createManifestsAgain))
@@ -113,20 +113,20 @@ func (f installerFolder) networkGroup() string {
 
 // ProvidedNamespaces finds the namespaces that OpenShift creates, and those that others have put in
 // manifests/. It returns nil if the install neither creates namespaces nor writes to an installer's folder.
-func (r *Reading) ProvidedNamespaces(folder *output.Folder, settings state.Settings) *placement.Provided {
+func (r *Reading) ProvidedNamespaces(folder *output.Folder, settings install.Settings) *reconcile.Provided {
 	if !IsInstallerFolder(folder.Dir) && !settings.CreateNamespaces {
 		return nil
 	}
-	provided := &placement.Provided{Folder: filepath.Join(folder.Dir, output.ManifestsFolder), Defined: map[string]bool{}}
+	provided := &reconcile.Provided{Folder: filepath.Join(folder.Dir, output.ManifestsFolder), Defined: map[string]bool{}}
 	for _, o := range readOthersManifests(folder) {
-		if o.Is("", inventory.NamespaceKind) {
+		if o.Is("", install.NamespaceKind) {
 			provided.Defined[o.Name] = true
 		}
 	}
 	if config := r.folder.config; config != nil {
 		settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
 	}
-	provided.BuiltIn = requests.BuiltInNamespaces(settings, slices.Concat(r.payload, inventory.Filter(r.Objects, isFeatureGate)), r.releaseVersion)
+	provided.BuiltIn = requests.BuiltInNamespaces(settings, slices.Concat(r.payload, lists.Filter(r.Objects, isFeatureGate)), r.releaseVersion)
 	return provided
 }
 

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/credmint/credmint/internal/release"
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/input/release"
+	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )

@@ -6,9 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -18,7 +17,7 @@ const expiryNotice = 30 * 24 * time.Hour
 // CheckOwnTLS checks the TLS Secrets that the input brings, which nothing renews. It passes over entries that are placeholders.
 func (r *Reading) CheckOwnTLS(now time.Time) (findings manifests.Problems) {
 	for _, o := range r.Objects {
-		if request := r.Requests[o.Ref()]; !o.Is("", inventory.SecretKind) || manifests.MarkOf(o.Annotations).Install != "" || request != nil && request.Kind != state.KindCopy {
+		if request := r.Requests[install.IDOf(o.Ref())]; !o.Is("", install.SecretKind) || manifests.MarkOf(o.Annotations).Install != "" || request != nil && request.Kind != install.KindCopy {
 			continue
 		}
 		secret, _ := manifests.Decode[corev1.Secret](o, "") // CheckConsumers reports its problems.

@@ -8,17 +8,17 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/credmint/credmint/internal/input/registryauth"
+	"github.com/credmint/credmint/internal/input/release"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/registryauth"
-	"github.com/credmint/credmint/internal/release"
-	"github.com/credmint/credmint/internal/requests"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // payload is what credmint needs of a release image.
 type payload struct {
-	state.Release
+	install.Release
 	objects  []*manifests.Object
 	problems manifests.Problems
 }
@@ -51,7 +51,7 @@ func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logi
 	for _, failure := range image.Failures {
 		warnings.Add(problem.New("the release was read from "+image.Place+", after this had failed: "+failure, ""))
 	}
-	p := &payload{Release: state.Release{Digest: image.Digest, Version: image.Version}}
+	p := &payload{Release: install.Release{Digest: image.Digest, Version: image.Version}}
 	var files manifests.Input
 	for _, file := range image.Files {
 		files.Problems = nil

@@ -9,12 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/credmint/credmint/internal/input/registryauth"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/registryauth"
-	"github.com/credmint/credmint/internal/requests"
-	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Choices are the flags that shape the output. They are remembered, so a nil or empty one means "as last time".
@@ -32,7 +32,7 @@ type Choices struct {
 var installName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
 // SetName names an install, unless name is empty. An install keeps the name that it has.
-func SetName(install *state.Install, name, stateDir string) manifests.Problems {
+func SetName(install *install.Install, name, stateDir string) manifests.Problems {
 	switch {
 	case name == "":
 	case !installName.MatchString(name):
@@ -62,7 +62,7 @@ func readInstallConfig(path string) (*requests.InstallConfig, manifests.Problems
 
 // chooseScope says where the grants go. named is the install-config that the run names, or nil.
 // The grants keep the group that they have until a mint of API keys has looked the new one up.
-func (c Choices) chooseScope(s *state.Settings, named *requests.InstallConfig, folder installerFolder) {
+func (c Choices) chooseScope(s *install.Settings, named *requests.InstallConfig, folder installerFolder) {
 	named = cmp.Or(named, &requests.InstallConfig{})
 	switch group := cmp.Or(c.ResourceGroup, named.ResourceGroup); {
 	case c.AccountWide:
@@ -78,7 +78,7 @@ func (c Choices) chooseScope(s *state.Settings, named *requests.InstallConfig, f
 }
 
 // chooseScopeAsCcoctl takes no resource group to mean the whole account. With a group, the folder says what the cluster needs outside it.
-func (c Choices) chooseScopeAsCcoctl(s *state.Settings, folder installerFolder) {
+func (c Choices) chooseScopeAsCcoctl(s *install.Settings, folder installerFolder) {
 	if c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup); c.ResourceGroup == "" {
 		c.AccountWide, folder = true, installerFolder{}
 	}
@@ -86,7 +86,7 @@ func (c Choices) chooseScopeAsCcoctl(s *state.Settings, folder installerFolder) 
 }
 
 // resolve takes the other settings. config may be nil.
-func (c Choices) resolve(install *state.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
+func (c Choices) resolve(install *install.Install, config *requests.InstallConfig, hasRelease bool, stateDir string) manifests.Problems {
 	s := &install.Settings
 	s.SelfManaged = s.SelfManaged || config != nil || hasRelease
 	if config != nil {
@@ -107,7 +107,7 @@ func (c Choices) resolve(install *state.Install, config *requests.InstallConfig,
 func (c Choices) check() (problems manifests.Problems) {
 	among := func(flag, value string, allowed []string) {
 		if value != "" && !slices.Contains(allowed, value) {
-			problems.Add(problem.New(fmt.Sprintf("%s: %q is not a known value", flag, value), suggest.Hint(value, allowed)))
+			problems.Add(problem.New(fmt.Sprintf("%s: %q is not a known value", flag, value), words.DidYouMean(value, allowed)))
 		}
 	}
 	if c.AccountWide && c.ResourceGroup != "" {

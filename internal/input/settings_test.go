@@ -5,20 +5,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/credmint/credmint/internal/requests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
 )
 
 func TestChooseScope(t *testing.T) {
 	t.Parallel()
 	config := &requests.InstallConfig{ResourceGroup: "config"}
 	folder := installerFolder{config: &requests.InstallConfig{ResourceGroup: "folder"}}
-	wide, in := state.Settings{AccountWide: true}, func(group string) state.Settings { return state.Settings{ResourceGroup: group} }
+	wide, in := install.Settings{AccountWide: true}, func(group string) install.Settings { return install.Settings{ResourceGroup: group} }
 	for name, c := range map[string]struct {
 		flags        Choices
 		named        *requests.InstallConfig
 		folder       installerFolder
-		before, want state.Settings
+		before, want install.Settings
 	}{
 		"nothing":                          {},
 		"a flag first":                     {Choices{ResourceGroup: "flag"}, config, folder, in("old"), in("flag")},

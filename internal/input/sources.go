@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // A source is one -f path, or one of these. The last two stand for the unknown sources of records from format 1.
@@ -60,20 +59,20 @@ func (r *Reading) sources() map[*manifests.Object]string {
 }
 
 // NewOrigins holds the origins of the requested Secrets and RBACDefinitions that differ from the remembered ones.
-func (r *Reading) NewOrigins(remembered map[string]state.Origin) map[string]state.Origin {
-	sources, origins := r.sources(), map[string]state.Origin{}
+func (r *Reading) NewOrigins(remembered map[string]install.Source) map[string]install.Source {
+	sources, origins := r.sources(), map[string]install.Source{}
 	for secret, request := range r.Requests {
-		origins[secret.String()] = state.Origin{Source: sources[request.Origin.Object], Object: request.Origin.Object.String()}
+		origins[secret.String()] = install.Source{Path: sources[request.Origin.Object], Object: request.Origin.Object.String()}
 	}
 	for _, o := range r.Objects {
 		if o.Kind == definitionKind && len(r.Rules.Bindings) > 0 {
-			origins[definitionKind+" "+o.Name] = state.Origin{Source: sources[o]}
+			origins[definitionKind+" "+o.Name] = install.Source{Path: sources[o]}
 		}
 	}
 	for name, o := range r.extensions() {
-		origins[name] = state.Origin{Source: sources[o]}
+		origins[name] = install.Source{Path: sources[o]}
 	}
-	maps.DeleteFunc(origins, func(name string, origin state.Origin) bool { return remembered[name] == origin })
+	maps.DeleteFunc(origins, func(name string, origin install.Source) bool { return remembered[name] == origin })
 	return origins
 }
 
@@ -84,7 +83,7 @@ type served struct {
 	stillRequested bool
 }
 
-func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manifests.Ref][]ibmcloud.Grant) map[string]served {
+func (r *Reading) servedBySource(inv *install.Inventory, unrequested map[install.ID][]ibmcloud.Grant) map[string]served {
 	origins, all, cloudOnly := inv.History.Origins(), map[string]served{}, r.cloudOnly
 	note := func(source, name string, orphaned bool) {
 		s := all[source]
@@ -93,8 +92,8 @@ func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manif
 		}
 		all[source] = s
 	}
-	for _, record := range inv.Records.Where(func(record *state.Record) bool { return !cloudOnly || record.Kind.IsCloudKey() }) {
-		source := origins[record.Secret.String()].Source
+	for _, record := range inv.Records.Where(func(record *install.Record) bool { return !cloudOnly || record.Kind.IsCloudKey() }) {
+		source := origins[record.ID.String()].Path
 		if source == "" && record.Kind.IsCloudKey() {
 			source = keysSource
 		} else if source == "" {
@@ -102,7 +101,7 @@ func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manif
 		}
 		isPruned := record.Orphaned && record.Kind.IsCloudKey() && len(record.Copies) == 0
 		if !isPruned {
-			note(source, record.Secret.String(), record.Orphaned && record.Successor == nil)
+			note(source, record.ID.String(), record.Orphaned && record.Successor == nil)
 		}
 	}
 	r.noteExtensions(origins, unrequested, note)
@@ -113,7 +112,7 @@ func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manif
 				continue
 			}
 			if origin, known := origins[definitionKind+" "+object.Name[:i]]; known {
-				note(origin.Source, inventory.IDOf(object).String(), object.Orphaned)
+				note(origin.Path, object.ID().String(), object.Orphaned)
 			}
 		}
 	}
@@ -122,7 +121,7 @@ func (r *Reading) servedBySource(inv *inventory.Inventory, unrequested map[manif
 
 // MissingSources finds the sources of earlier mints that this input lacks whole. planned is the inventory with this input's requests in it,
 // and unrequested the roles that its service IDs hold beyond those.
-func (r *Reading) MissingSources(planned *inventory.Inventory, unrequested map[manifests.Ref][]ibmcloud.Grant) (missing []string, warnings manifests.Problems) {
+func (r *Reading) MissingSources(planned *install.Inventory, unrequested map[install.ID][]ibmcloud.Grant) (missing []string, warnings manifests.Problems) {
 	given := map[string]bool{}
 	for _, source := range r.sources() {
 		given[source] = true

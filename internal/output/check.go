@@ -7,28 +7,28 @@ import (
 	"os"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Check notices state that is lost or stale, and refuses to overwrite a file that is not this install's.
 // With adopt, it lets the run take over the files of ccoctl or of a lost state.
-func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
+func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 	files := filesOf(planned)
 	if stale := c.fromLaterRun(files); stale != "" {
 		return problem.Refuse(fmt.Sprintf("this state is stale: %s is from a later run of the same install", c.path(stale)),
 			"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with", advice.Mint("--adopt"))
 	}
-	makesCA := len(planned.Records.Where(func(record *state.Record) bool { return pki.IsMintedCA(record) && record.TLS.Current == nil })) > 0
+	makesCA := planned.Records.Any(func(record *install.Record) bool { return pki.IsMintedCA(record) && record.TLS.Current == nil })
 	var problems manifests.Problems
 	var lost []error
 	for _, f := range files {
-		if twin := f.twin(); !c.has(f.path) && c.found[twin].Install != "" && c.found[twin].Install != planned.Install.ID {
-			f.path = twin
+		if other := f.counterpart(); !c.has(f.path) && c.found[other].Install != "" && c.found[other].Install != planned.Install.ID {
+			f.path = other
 		}
 		found, exists := c.found[f.path]
 		annotated := found.Install != ""
@@ -38,11 +38,11 @@ func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
 		case !exists || ours:
 		case f.isCA() && pki.IsMintedCA(f.record):
 			lost = append(lost, problem.Refuse(
-				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.Secret, c.stateDir),
+				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; "+
 					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"))
 		case f.folder() == CSRFolder:
-			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.Secret, c.stateDir),
+			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
 		case f.isCA():
 		case adopt && (isCloudKey || annotated && !makesCA):
@@ -62,10 +62,10 @@ func (c *Contents) Check(planned *inventory.Inventory, adopt bool) error {
 }
 
 // CheckNotSealed stops a run that would write clear files beside sealed ones. Its state is lost, or from before they were sealed.
-func (c *Contents) CheckNotSealed(planned *inventory.Inventory) error {
-	for _, f := range inventory.Filter(filesOf(planned), file.isClearSecret) {
-		if c.found[f.twin()].Install != "" {
-			return problem.Usage(c.path(f.twin())+" shows that this install seals its Secrets, and its state does not know that",
+func (c *Contents) CheckNotSealed(planned *install.Snapshot) error {
+	for _, f := range lists.Filter(filesOf(planned), file.isClearSecret) {
+		if c.found[f.counterpart()].Install != "" {
+			return problem.Usage(c.path(f.counterpart())+" shows that this install seals its Secrets, and its state does not know that",
 				"use the latest copy of the state; to go back to clear files in manifests/, pass --sops=false")
 		}
 	}
@@ -104,7 +104,7 @@ func (c *Contents) isLaterCA(f file) bool {
 }
 
 // CheckBelongsTo stops a destroy without state in the folder of another install of the same name, such as a trial in the sandbox.
-func (c *Contents) CheckBelongsTo(install state.Install) error {
+func (c *Contents) CheckBelongsTo(install install.Install) error {
 	other := ""
 	for _, found := range c.found {
 		if found.Install == install.ID {
@@ -139,7 +139,7 @@ func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Probl
 	if err != nil {
 		return nil, nil, err
 	}
-	files := filesOf(f.saved)
+	files := filesOf(&f.saved.Snapshot)
 	// The installer deletes them all, and --stdout writes none.
 	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
 	if noManifests && f.saved.HasSecrets() {

@@ -17,7 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -28,7 +28,7 @@ type Folder struct {
 	// stateDir is named in messages.
 	stateDir string
 	disk     disk.Disk
-	saved    *inventory.Inventory
+	saved    *install.Inventory
 	// owned holds the files that the saved state accounts for, by their paths within Dir.
 	owned map[string]file
 	// written holds the digests of the files that earlier runs wrote.
@@ -36,9 +36,9 @@ type Folder struct {
 }
 
 // NewFolder reads nothing yet. saved is the state as the run found it.
-func NewFolder(d disk.Disk, dir, stateDir string, saved *inventory.Inventory) *Folder {
+func NewFolder(d disk.Disk, dir, stateDir string, saved *install.Inventory) *Folder {
 	f := &Folder{Dir: dir, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}, written: sync.OnceValue(saved.History.Written)}
-	for _, owned := range filesOf(saved) {
+	for _, owned := range filesOf(&saved.Snapshot) {
 		f.owned[owned.path] = owned
 	}
 	return f
@@ -178,7 +178,7 @@ func parseHeader(data []byte) header {
 	if _, parsed := errors.AsType[*yaml.TypeError](err); err != nil && !parsed {
 		return damagedHeader(data)
 	}
-	holdsAPIKey := object.Data[inventory.APIKeyEntry]+object.StringData[inventory.APIKeyEntry] != ""
+	holdsAPIKey := object.Data[install.APIKeyEntry]+object.StringData[install.APIKeyEntry] != ""
 	return header{manifests.MarkOf(object.Metadata.Annotations), holdsAPIKey}
 }
 
@@ -203,7 +203,7 @@ func (c *Contents) differs(f file) (bool, error) {
 	}
 	if f.isClearSecret() {
 		// A Secret's generation goes up whenever its content changes, so there is no need to render it again.
-		return !found.intact || c.owned[f.path].record.Secret != f.record.Secret || found.Generation != f.record.Generation, nil
+		return !found.intact || c.owned[f.path].record.ID != f.record.ID || found.Generation != f.record.Generation, nil
 	}
 	data, err := f.render()
 	return found.sum != sha256.Sum256(data), err

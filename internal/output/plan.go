@@ -6,9 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -26,17 +27,16 @@ const (
 	ExistingOrChanged
 )
 
-// Plan is the files to write and to remove. The zero value has none, and no folder.
+// Plan is the files to write. The zero value has none, and no folder.
 type Plan struct {
 	Warnings manifests.Problems
 	folder   *Folder
 	// writes holds the change to each file that is written, by its path.
-	writes   map[string]change.Change
-	removals []string
-	// spent lists the CSRs and revocation lists that Write removes, as they no longer hold, and the files that have moved.
-	spent []string
+	writes map[string]change.Change
+	// obsolete lists the CSRs and revocation lists that no longer hold, and the files that have moved.
+	obsolete []string
 	// Credentials holds those whose Secrets are written.
-	Credentials map[manifests.Ref]bool
+	Credentials map[install.ID]bool
 	// modes holds the right mode for each file that a copy has opened up.
 	modes map[string]fs.FileMode
 	// ignores is the new content of each .gitignore that needs any.
@@ -44,13 +44,14 @@ type Plan struct {
 }
 
 // NewPlan compares the folder with a preview of the state. It removes no Secret.
-func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, error) {
-	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}, Credentials: map[manifests.Ref]bool{}}
+func NewPlan(c *Contents, preview *install.Preview, scope Scope) (Plan, error) {
+	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}, Credentials: map[install.ID]bool{}}
 	writesManifests := false
 	var problems manifests.Problems
-	files := filesOf(preview)
-	if p.spent = c.spent(files); scope != ExistingOrChanged {
-		p.removeTwins(c, files)
+	files := filesOf(&preview.Snapshot)
+	p.obsolete = c.obsolete(files)
+	if scope != ExistingOrChanged {
+		p.removeCounterparts(c, files)
 	}
 	for _, f := range files {
 		if f.render == nil || !c.inScope(f, scope) {
@@ -79,7 +80,7 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 			p.modes[f.path] = f.mode()
 		}
 		if f.isSecret() && p.writes[f.path].Action != "" {
-			p.Credentials[f.record.Secret] = true
+			p.Credentials[f.record.ID] = true
 		}
 	}
 	var err error
@@ -89,27 +90,27 @@ func NewPlan(c *Contents, preview *inventory.Inventory, scope Scope) (Plan, erro
 	return p, problem.Join(problems, err)
 }
 
-// spent lists the install's CSRs and revocation lists that are in the folder, and have nothing to hold now. A prune removes its own.
-func (c *Contents) spent(planned []file) (paths []string) {
-	stay, holds := map[manifests.Ref]bool{}, map[string]bool{}
-	for _, f := range inventory.Filter(planned, file.isPublic) {
-		stay[f.record.Secret], holds[f.path] = true, f.render != nil
+// obsolete lists the install's CSRs and revocation lists that are in the folder, and have nothing to hold now. A prune removes its own.
+func (c *Contents) obsolete(planned []file) (paths []string) {
+	stay, holds := map[install.ID]bool{}, map[string]bool{}
+	for _, f := range lists.Filter(planned, file.isPublic) {
+		stay[f.record.ID], holds[f.path] = true, f.render != nil
 	}
 	for path, f := range c.owned {
-		if f.isPublic() && !f.isCA() && stay[f.record.Secret] && !holds[path] && c.has(path) {
+		if f.isPublic() && !f.isCA() && stay[f.record.ID] && !holds[path] && c.has(path) {
 			paths = append(paths, path)
 		}
 	}
 	return slices.Sorted(slices.Values(paths))
 }
 
-// removeTwins removes the install's files from manifests/ once it seals, and from sealed/ once it no longer does.
-func (p *Plan) removeTwins(c *Contents, planned []file) {
+// removeCounterparts removes the install's files from manifests/ once it seals, and from sealed/ once it no longer does.
+func (p *Plan) removeCounterparts(c *Contents, planned []file) {
 	for _, f := range planned {
-		if twin := c.found[f.twin()]; twin.Install != "" {
-			p.spent = append(p.spent, twin.path)
-		} else if twin.encrypted {
-			p.Warnings.Add(manifests.Problem{File: c.path(twin.path), Message: "was encrypted in place, and will go stale", Hint: "delete it, as sealed/ now has that Secret"})
+		if other := c.found[f.counterpart()]; other.Install != "" {
+			p.obsolete = append(p.obsolete, other.path)
+		} else if other.encrypted {
+			p.Warnings.Add(manifests.Problem{File: c.path(other.path), Message: "was encrypted in place, and will go stale", Hint: "delete it, as sealed/ now has that Secret"})
 		}
 	}
 }
@@ -125,35 +126,27 @@ func (c *Contents) inScope(f file, scope Scope) bool {
 	return true
 }
 
-// NewRemoval removes the files that the saved state has and the preview has not, unless another install has written them since.
-func NewRemoval(c *Contents, preview *inventory.Inventory) Plan {
-	stays, installID := pathsOf(filesOf(preview)), c.saved.Install.ID
-	return Plan{folder: c.Folder, removals: inventory.Filter(slices.Sorted(maps.Keys(c.owned)), func(path string) bool {
+// Removal removes the files that the saved state has and the preview has not, unless another install has written them since.
+func (c *Contents) Removal(preview *install.Preview) change.Step {
+	stays := lists.Set(lists.Map(filesOf(&preview.Snapshot), func(f file) string { return f.path }))
+	installID := c.saved.Install.ID
+	return c.remove(lists.Filter(slices.Sorted(maps.Keys(c.owned)), func(path string) bool {
 		return !stays[path] && c.has(path) && cmp.Or(c.found[path].Install, installID) == installID
-	})}
+	}))
 }
 
-// NewDestruction removes every file of the install with this ID, whether or not there is state to account for it.
-func NewDestruction(c *Contents, installID string, hasState bool) Plan {
-	p := Plan{folder: c.Folder}
+// Destruction removes every file of the install with this ID, whether or not there is state to account for it.
+func (c *Contents) Destruction(installID string, hasState bool) (_ change.Step, warnings manifests.Problems) {
+	var paths []string
 	for _, path := range slices.Sorted(maps.Keys(c.found)) {
+		f := file{path: path}
 		// Only the state shows whose a file in ca/, csr/ or patches/ is.
-		if f := (file{path: path}); c.found[path].Install == installID || (f.isPublic() || f.folder() == patchesFolder) && c.Owns(path) {
-			p.removals = append(p.removals, path)
+		hasNoMark := f.isPublic() || f.folder() == patchesFolder
+		if c.found[path].Install == installID || hasNoMark && c.Owns(path) {
+			paths = append(paths, path)
 		} else if f.isCA() && !hasState {
-			p.Warnings.Add(problem.New(c.path(CAFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
+			warnings.Add(problem.New(c.path(CAFolder)+" stays, as there is no state to show that it is this install's", "delete it yourself"))
 		}
 	}
-	return p
-}
-
-// Changes lists the files by path. A file that is there and gets other content has the action Update.
-func (p Plan) Changes() (changes change.List) {
-	for _, path := range slices.Sorted(maps.Keys(p.writes)) {
-		changes = append(changes, p.writes[path])
-	}
-	for _, path := range slices.Concat(p.spent, p.removals) {
-		changes = append(changes, change.ToFile(path, change.Delete))
-	}
-	return changes
+	return change.InOrder(c.remove(paths), change.Do(func(*change.Journal) error { return c.tidy() })), warnings
 }

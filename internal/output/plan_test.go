@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/clitest"
 	"github.com/credmint/credmint/internal/disk"
-	et "github.com/credmint/credmint/internal/enginetest"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/enginetest"
 )
 
 const (
@@ -22,27 +22,24 @@ const (
 
 var input = clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "commonName: web")
 
-func read(t *testing.T, dir string, saved *inventory.Inventory, comparison output.Comparison) *output.Contents {
+func read(t *testing.T, dir string, saved *install.Inventory, comparison output.Comparison) *output.Contents {
 	t.Helper()
 	contents, err := output.NewFolder(disk.Disk{}, dir, "state", saved).Read(t.Context(), comparison)
-	et.Must(t, err)
+	enginetest.Must(t, err)
 	return contents
 }
 
-func write(t *testing.T, contents *output.Contents, next *inventory.Inventory, scope output.Scope, want ...string) {
+func write(t *testing.T, contents *output.Contents, next *install.Inventory, scope output.Scope, want ...string) {
 	t.Helper()
-	plan, err := output.NewPlan(contents, next, scope)
-	et.Must(t, err)
-	et.Same(t, "changes", et.Work(plan.Changes()), want)
-	journal := et.Journal(t, next)
-	et.Must(t, plan.Write(t.Context(), journal))
-	et.Same(t, "what was done", et.Work(plan.Changes().WithOutcomes(journal.Outcomes())), want)
+	plan, err := output.NewPlan(contents, next.Preview(install.NoRecord), scope)
+	enginetest.Must(t, err)
+	enginetest.Same(t, "changes", enginetest.Apply(t, enginetest.Journal(t, next), plan.Step()), want)
 }
 
 // written returns a folder that holds a new install's files.
-func written(t *testing.T) (dir string, inv *inventory.Inventory) {
+func written(t *testing.T) (dir string, inv *install.Inventory) {
 	t.Helper()
-	dir, inv = t.TempDir(), et.Minted(t, input)
+	dir, inv = t.TempDir(), enginetest.Minted(t, input)
 	write(t, read(t, dir, inv, output.ByContent), inv, output.AllFiles, "create "+caFile, "create "+webFile)
 	return dir, inv
 }
@@ -51,12 +48,12 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	t.Parallel()
 	dir, inv := written(t)
 	write(t, read(t, dir, inv, output.ByContent), inv, output.AllFiles)
-	renewed := et.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}})
+	renewed := enginetest.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}})
 	write(t, read(t, dir, inv, output.ByGeneration), renewed, output.AllFiles, "update "+webFile)
 
 	text, err := os.ReadFile(filepath.Join(dir, webFile))
-	et.Must(t, err)
-	et.Must(t, os.WriteFile(filepath.Join(dir, webFile), append(text, "immutable: true\n"...), 0o600))
+	enginetest.Must(t, err)
+	enginetest.Must(t, os.WriteFile(filepath.Join(dir, webFile), append(text, "immutable: true\n"...), 0o600))
 	findings, _, err := output.NewFolder(disk.Disk{}, dir, "state", renewed).Verify(t.Context())
 	if err != nil || len(findings) != 1 || findings[0].Hint != "credmint rotate" {
 		t.Errorf("%+v: %v", findings, err)
@@ -67,24 +64,24 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 
 func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 	t.Parallel()
-	dir, inv := t.TempDir(), et.Minted(t, input)
+	dir, inv := t.TempDir(), enginetest.Minted(t, input)
 	write(t, read(t, dir, inv, output.ByContent), inv, output.AllButManifests, "create "+caFile)
-	rolled := et.Issued(t, inv, pki.Intent{Roll: new(et.Ref("root"))})
+	rolled := enginetest.Issued(t, inv, pki.Intent{Roll: new(enginetest.ID("root"))})
 	write(t, read(t, dir, inv, output.ByContent), rolled, output.ExistingOrChanged, "update "+caFile)
 	var stream strings.Builder
-	et.Must(t, output.Stream(&stream, inv))
-	et.Same(t, "Secrets in the stream", strings.Count(stream.String(), "---\napiVersion: v1\nkind: Secret\n"), 1)
-	et.Same(t, "manifests/ exists", disk.Exists(filepath.Join(dir, "manifests")), false)
+	enginetest.Must(t, output.Stream(&stream, inv))
+	enginetest.Same(t, "Secrets in the stream", strings.Count(stream.String(), "---\napiVersion: v1\nkind: Secret\n"), 1)
+	enginetest.Same(t, "manifests/ exists", disk.Exists(filepath.Join(dir, "manifests")), false)
 }
 
 func TestCheckNoticesALostOrStaleState(t *testing.T) {
 	t.Parallel()
 	dir, inv := written(t)
-	write(t, read(t, dir, inv, output.ByContent), et.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}}), output.AllFiles, "update "+webFile)
-	fresh := et.Empty()
+	write(t, read(t, dir, inv, output.ByContent), enginetest.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}}), output.AllFiles, "update "+webFile)
+	fresh := enginetest.Empty()
 	for want, err := range map[string]error{
-		"this state is stale":                       read(t, dir, inv, output.ByContent).Check(inv, false),
-		"shows that CA shop/root was made before":   read(t, dir, fresh, output.ByContent).Check(et.Requested(t, fresh, input), true),
+		"this state is stale":                       read(t, dir, inv, output.ByContent).Check(&inv.Snapshot, false),
+		"shows that CA shop/root was made before":   read(t, dir, fresh, output.ByContent).Check(&enginetest.Requested(t, fresh, input).Snapshot, true),
 		"and the manifests in " + dir + " are from": read(t, dir, fresh, output.ByContent).CheckBelongsTo(fresh.Install),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -96,14 +93,14 @@ func TestCheckNoticesALostOrStaleState(t *testing.T) {
 func TestRemovalSparesOthersFiles(t *testing.T) {
 	t.Parallel()
 	dir, inv := written(t)
-	without := inv.Clone()
-	delete(without.Records, et.Ref("web"))
-	et.Same(t, "removal", et.Work(output.NewRemoval(read(t, dir, inv, output.ByContent), without).Changes()), []string{"delete " + webFile})
+	without := inv.Preview(install.NoRecord)
+	delete(without.Records, enginetest.ID("web"))
+	enginetest.Same(t, "removal", enginetest.Work(read(t, dir, inv, output.ByContent).Removal(without).Changes), []string{"delete " + webFile})
 
-	et.Must(t, os.WriteFile(filepath.Join(dir, webFile), []byte("metadata: {annotations: {credmint.io/install-id: other}}"), 0o600))
+	enginetest.Must(t, os.WriteFile(filepath.Join(dir, webFile), []byte("metadata: {annotations: {credmint.io/install-id: other}}"), 0o600))
 	contents := read(t, dir, inv, output.ByContent)
-	et.Same(t, "removal of another install's file", et.Work(output.NewRemoval(contents, without).Changes()), nil)
-	et.Must(t, output.NewDestruction(contents, inv.Install.ID, true).Remove(et.Journal(t, inv)))
-	et.Must(t, contents.Tidy())
-	et.Same(t, "what is left", []bool{disk.Exists(filepath.Join(dir, webFile)), disk.Exists(filepath.Join(dir, "ca"))}, []bool{true, false})
+	enginetest.Same(t, "removal of another install's file", enginetest.Work(contents.Removal(without).Changes), nil)
+	destruction, _ := contents.Destruction(inv.Install.ID, true)
+	enginetest.Apply(t, enginetest.Journal(t, inv), destruction)
+	enginetest.Same(t, "what is left", []bool{disk.Exists(filepath.Join(dir, webFile)), disk.Exists(filepath.Join(dir, "ca"))}, []bool{true, false})
 }

@@ -1,5 +1,5 @@
 // Package output renders the state to the files of an output folder, or to a stream.
-// [Folder.Read] looks at what is there, [NewPlan] compares, and [Plan.Write] writes.
+// [Folder.Read] looks at what is there, [NewPlan] compares, and [Plan.Step] writes.
 package output
 
 import (
@@ -15,12 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/cabundle"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // The names in an output folder.
@@ -37,7 +35,7 @@ const (
 var subfolders = []string{ManifestsFolder, SealedFolder, afterInstallFolder, patchesFolder, CAFolder, CSRFolder}
 
 // MainFolder is the one that holds an install's Secrets.
-func MainFolder(install state.Install) string {
+func MainFolder(install install.Install) string {
 	if install.Sealing != "" {
 		return SealedFolder
 	}
@@ -52,7 +50,7 @@ type file struct {
 	// path is within the output folder.
 	path string
 	// record is nil for an object other than a Secret.
-	record *state.Record
+	record *install.Record
 	// render is nil for a file that has nothing to hold now.
 	render func() ([]byte, error)
 }
@@ -63,8 +61,8 @@ func (f file) isMain() bool        { return f.folder() == ManifestsFolder || f.f
 func (f file) isSecret() bool      { return f.record != nil && f.isMain() }
 func (f file) isClearSecret() bool { return f.record != nil && f.folder() == ManifestsFolder }
 
-// twin is the path that a file of manifests/ has in sealed/, and the reverse. It is "" for any other file.
-func (f file) twin() string {
+// counterpart is the path that a file of manifests/ has in sealed/, and the reverse. It is "" for any other file.
+func (f file) counterpart() string {
 	switch f.folder() {
 	case ManifestsFolder:
 		return filepath.Join(SealedFolder, filepath.Base(f.path))
@@ -90,19 +88,19 @@ func (f file) digest(data []byte) string {
 	if !f.isClearSecret() || f.record.TLS == nil {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %x", f.path, f.record.Secret, versionOf(f.record), sha256.Sum256(data)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %x", f.path, f.record.ID, f.record.Version(), sha256.Sum256(data)))
 	return hex.EncodeToString(sum[:12])
 }
 
 // filesOf lists an inventory's files in the order in which a cluster can take them.
-func filesOf(inv *inventory.Inventory) []file {
+func filesOf(inv *install.Snapshot) []file {
 	var namespaces, secrets, others []file
 	for _, object := range inv.Catalog.Objects {
 		f := file{path: objectPath(inv, object), render: func() ([]byte, error) { return renderObject(inv, object) }}
 		if object.Patch && awaitsSecret(inv, object) {
 			f.render = nil
 		}
-		if object.Kind == inventory.NamespaceKind {
+		if object.Kind == install.NamespaceKind {
 			namespaces = append(namespaces, f)
 		} else {
 			others = append(others, f)
@@ -111,7 +109,7 @@ func filesOf(inv *inventory.Inventory) []file {
 	for _, record := range inv.Records.Sorted() {
 		for _, c := range record.Copies {
 			f := file{path: filepath.Join(MainFolder(inv.Install), c.File), record: record}
-			if secret := (inventory.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld && !awaitsSeal(inv, secret) {
+			if secret := (install.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld && !awaitsSeal(inv, secret) {
 				f.render = func() ([]byte, error) { return renderSecret(inv, secret) }
 			}
 			secrets = append(secrets, f)
@@ -124,7 +122,7 @@ func filesOf(inv *inventory.Inventory) []file {
 }
 
 // publicFiles lists a certificate's files under ca/ and csr/.
-func publicFiles(record *state.Record) (files []file) {
+func publicFiles(record *install.Record) (files []file) {
 	add := func(folder, name string, data []byte) {
 		f := file{path: filepath.Join(folder, name), record: record}
 		if len(data) > 0 {
@@ -145,22 +143,22 @@ func publicFiles(record *state.Record) (files []file) {
 		add(CAFolder, name+".previous.der", pki.ListAsDER(t, t.Previous))
 	}
 	if t.CSRFile != "" {
-		add(CSRFolder, t.CSRFile, []byte(cmp.Or(t.CSR, &state.CSR{}).Text))
+		add(CSRFolder, t.CSRFile, []byte(cmp.Or(t.CSR, &install.CSR{}).Text))
 	}
 	return files
 }
 
 // awaitsSecret reports whether a patch is for a certificate that has yet to be signed.
-func awaitsSecret(inv *inventory.Inventory, patch state.Object) bool {
+func awaitsSecret(inv *install.Snapshot, patch install.Object) bool {
 	if patch.InjectedFrom != nil {
 		return len(pki.CABundle(inv.Records, patch)) == 0
 	}
-	return slices.ContainsFunc(openshift.Serving(inv.Records), func(record *state.Record) bool {
-		return openshift.Endpoints[record.Placement.Serves].Object == inventory.IDOf(patch) && !pki.HasCertificate(record)
+	return slices.ContainsFunc(known.Serving(inv.Records), func(record *install.Record) bool {
+		return known.Endpoints[record.Placement.Serves].Object == patch.ID() && !record.HasCertificate()
 	})
 }
 
-func renderObject(inv *inventory.Inventory, object state.Object) ([]byte, error) {
+func renderObject(inv *install.Snapshot, object install.Object) ([]byte, error) {
 	if object.InjectedFrom == nil {
 		return yaml.JSONToYAML(object.Body)
 	}
@@ -168,11 +166,11 @@ func renderObject(inv *inventory.Inventory, object state.Object) ([]byte, error)
 	if err := patch.UnmarshalJSON(object.Body); err != nil {
 		return nil, err
 	}
-	cabundle.Set(patch, pki.CABundle(inv.Records, object))
+	known.SetCABundles(patch, pki.CABundle(inv.Records, object))
 	return yaml.Marshal(patch.Object)
 }
 
-func objectPath(inv *inventory.Inventory, object state.Object) string {
+func objectPath(inv *install.Snapshot, object install.Object) string {
 	switch {
 	case object.Patch:
 		return filepath.Join(patchesFolder, object.File)
@@ -182,20 +180,12 @@ func objectPath(inv *inventory.Inventory, object state.Object) string {
 	return filepath.Join(MainFolder(inv.Install), object.File)
 }
 
-func pathsOf(files []file) map[string]bool {
-	paths := make(map[string]bool, len(files))
-	for _, f := range files {
-		paths[f.path] = true
-	}
-	return paths
-}
-
 // renderSecret is the one place where a Secret's content becomes the bytes of a file.
-func renderSecret(inv *inventory.Inventory, s inventory.Secret) ([]byte, error) {
+func renderSecret(inv *install.Snapshot, s install.Secret) ([]byte, error) {
 	secret := inv.Manifest(s)
 	switch {
-	case s.ID().Kind == inventory.ConfigMapKind:
-		return yaml.Marshal(inventory.AsConfigMap(secret))
+	case s.ID().Kind == install.ConfigMapKind:
+		return yaml.Marshal(install.AsConfigMap(secret))
 	case inv.Install.Sealing != "":
 		return []byte(s.Sealed.Text), nil
 	case s.Record.Kind.IsCloudKey():

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/output/seal"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/seal"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Sealing is the Secrets to encrypt for sealed/. The zero value has none.
@@ -24,39 +24,35 @@ type Sealing struct {
 	sealer seal.Sealer
 	dir    string
 	// keys holds, for each of them, the key that is to open it.
-	keys map[inventory.ID]string
+	keys map[install.ObjectID]string
 }
 
 // HasWork reports whether there is any.
 func (s Sealing) HasWork() bool { return len(s.keys) > 0 }
 
-func versionOf(record *state.Record) string {
-	return fmt.Sprintf("%d/%s", record.Generation, record.Revision)
-}
-
 // awaitsSeal reports whether the state lacks the sealed form of a Secret's present content.
-func awaitsSeal(inv *inventory.Inventory, s inventory.Secret) bool {
-	return inv.Install.Sealing != "" && s.ID().Kind == inventory.SecretKind && s.Sealed.Of != versionOf(s.Record)
+func awaitsSeal(inv *install.Snapshot, s install.Secret) bool {
+	return inv.Install.Sealing != "" && s.ID().Kind == install.SecretKind && s.Sealed.Of != s.Record.Version()
 }
 
 // sealable lists the Secrets that sealed/ is to hold encrypted.
-func sealable(inv *inventory.Inventory) []inventory.Secret {
-	return inventory.Filter(inv.Secrets(), func(s inventory.Secret) bool {
-		return inv.Install.Sealing != "" && s.Ready() && s.ID().Kind == inventory.SecretKind
+func sealable(inv *install.Snapshot) []install.Secret {
+	return lists.Filter(inv.Secrets(), func(s install.Secret) bool {
+		return inv.Install.Sealing != "" && s.Ready() && s.ID().Kind == install.SecretKind
 	})
 }
 
-func (s Sealing) pathOf(secret inventory.Secret) string {
+func (s Sealing) pathOf(secret install.Secret) string {
 	return filepath.Join(s.dir, SealedFolder, secret.File)
 }
 
-var sealingFlags = map[state.Sealing]string{state.SealedSecrets: "--seal-cert FILE", state.SOPS: "--sops"}
+var sealingFlags = map[install.Sealing]string{install.SealedSecrets: "--seal-cert FILE", install.SOPS: "--sops"}
 
 // NewSealing finds the Secrets that have new content or a new key, and gives each a placeholder in the preview. sealer is nil if the run names none.
-func NewSealing(ctx context.Context, folder *Folder, preview *inventory.Inventory, sealer seal.Sealer) (Sealing, error) {
-	s, secrets := Sealing{sealer: sealer, dir: folder.Dir, keys: map[inventory.ID]string{}}, sealable(preview)
+func NewSealing(ctx context.Context, folder *Folder, preview *install.Preview, sealer seal.Sealer) (Sealing, error) {
+	s, secrets := Sealing{sealer: sealer, dir: folder.Dir, keys: map[install.ObjectID]string{}}, sealable(&preview.Snapshot)
 	if sealer == nil {
-		if i := slices.IndexFunc(secrets, func(secret inventory.Secret) bool { return awaitsSeal(preview, secret) }); i >= 0 {
+		if i := slices.IndexFunc(secrets, func(secret install.Secret) bool { return awaitsSeal(&preview.Snapshot, secret) }); i >= 0 {
 			flag := sealingFlags[preview.Install.Sealing]
 			return s, problem.Usage(fmt.Sprintf("this install seals its Secrets, %s has new content, and this run lacks %s", secrets[i].ID(), flag),
 				"pass "+flag+"; to go back to clear files in manifests/, pass --sops=false")
@@ -64,11 +60,11 @@ func NewSealing(ctx context.Context, folder *Folder, preview *inventory.Inventor
 		return s, nil
 	}
 	var mu sync.Mutex
-	return s, parallel.UntilError(ctx, secrets, func(secret inventory.Secret) error {
+	return s, parallel.UntilError(ctx, secrets, func(secret install.Secret) error {
 		key, err := sealer.Key(ctx, s.pathOf(secret))
 		mu.Lock()
 		defer mu.Unlock()
-		if awaitsSeal(preview, secret) || secret.Sealed.Key != key {
+		if awaitsSeal(&preview.Snapshot, secret) || secret.Sealed.Key != key {
 			s.keys[secret.ID()] = key
 			setSealed(secret, key, "placeholder")
 		}
@@ -76,20 +72,23 @@ func NewSealing(ctx context.Context, folder *Folder, preview *inventory.Inventor
 	})
 }
 
-func setSealed(secret inventory.Secret, key, text string) {
-	i := slices.IndexFunc(secret.Record.Copies, func(c state.Copy) bool { return c.Namespace == secret.Namespace })
-	secret.Record.Copies[i].Sealed = state.Sealed{Of: versionOf(secret.Record), Key: key, Text: text}
+func setSealed(secret install.Secret, key, text string) {
+	i := slices.IndexFunc(secret.Record.Copies, func(c install.Copy) bool { return c.Namespace == secret.Namespace })
+	secret.Record.Copies[i].Sealed = install.Sealed{Of: secret.Record.Version(), Key: key, Text: text}
 }
 
-// Apply seals the planned Secrets, and saves their records. A credential that has failed keeps the file that it has.
-func (s Sealing) Apply(ctx context.Context, journal *change.Journal) error {
-	inv, due := journal.Inventory, map[*state.Record][]inventory.Secret{}
+// Step seals the planned Secrets, and saves their records. A credential that has failed keeps the file that it has.
+func (s Sealing) Step() change.Step { return change.Step{Apply: s.apply} }
+
+func (s Sealing) apply(ctx context.Context, journal *change.Journal) error {
+	inv := &journal.Inventory.Snapshot
+	due := map[*install.Record][]install.Secret{}
 	for _, secret := range sealable(inv) {
 		if key, planned := s.keys[secret.ID()]; planned && (awaitsSeal(inv, secret) || secret.Sealed.Key != key) {
 			due[secret.Record] = append(due[secret.Record], secret)
 		}
 	}
-	return parallel.UntilError(ctx, slices.Collect(maps.Keys(due)), func(record *state.Record) error {
+	return parallel.UntilError(ctx, slices.Collect(maps.Keys(due)), func(record *install.Record) error {
 		for _, secret := range due[record] {
 			text, err := s.sealer.Seal(ctx, s.pathOf(secret), inv.Manifest(secret))
 			if err != nil {

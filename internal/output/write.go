@@ -4,17 +4,25 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 )
 
-// Write renders the planned files from the journal's inventory. It leaves out
-// the Secret of a credential that has failed, and so did not get its new content.
-func (p Plan) Write(ctx context.Context, journal *change.Journal) error {
+// Step renders the planned files from the journal's inventory, and lists them by path. It leaves
+// out the Secret of a credential that has failed, and so did not get its new content.
+func (p Plan) Step() change.Step {
+	writes := lists.Map(slices.Sorted(maps.Keys(p.writes)), func(path string) change.Change { return p.writes[path] })
+	return change.InOrder(change.Step{Changes: writes, Apply: p.writeAll}, p.folder.remove(p.obsolete))
+}
+
+func (p Plan) writeAll(ctx context.Context, journal *change.Journal) error {
 	if p.folder == nil {
 		return nil
 	}
@@ -38,7 +46,7 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) error {
 			return err
 		}
 	}
-	files := inventory.Filter(filesOf(journal.Inventory), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
+	files := lists.Filter(filesOf(&journal.Inventory.Snapshot), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
 	folders := map[string]bool{}
 	for _, f := range files {
 		folders[p.folder.path(f.folder())] = true
@@ -56,7 +64,7 @@ func (p Plan) Write(ctx context.Context, journal *change.Journal) error {
 			return err
 		}
 	}
-	return p.remove(p.spent, journal)
+	return nil
 }
 
 func (p Plan) write(f file, journal *change.Journal) error {
@@ -74,20 +82,13 @@ func (p Plan) write(f file, journal *change.Journal) error {
 	return journal.Record(planned, p.folder.disk.Write(path, data, f.mode(), p.folder.path(scratchFolder)))
 }
 
-// Remove deletes the files that the plan lists for it.
-func (p Plan) Remove(journal *change.Journal) error { return p.remove(p.removals, journal) }
-
-func (p Plan) remove(paths []string, journal *change.Journal) error {
-	for _, path := range paths {
-		if err := journal.Record(change.ToFile(path, change.Delete), p.folder.disk.Remove(p.folder.path(path))); err != nil {
-			return err
-		}
-	}
-	return nil
+func (f *Folder) remove(paths []string) change.Step {
+	removals := lists.Map(paths, func(path string) change.Change { return change.ToFile(path, change.Delete) })
+	return change.Each(removals, func(c change.Change, _ *change.Journal) error { return f.disk.Remove(f.path(c.Ref.Name)) })
 }
 
-// Tidy removes what is left of credmint once its files are gone: empty folders, and a .gitignore that holds only its lines.
-func (f *Folder) Tidy() error {
+// tidy removes what is left of credmint once its files are gone: empty folders, and a .gitignore that holds only its lines.
+func (f *Folder) tidy() error {
 	if err := os.RemoveAll(f.path(scratchFolder)); err != nil {
 		return err
 	}
@@ -106,8 +107,8 @@ func (f *Folder) Tidy() error {
 }
 
 // Stream writes all that belongs in manifests/, or in sealed/, as one YAML stream.
-func Stream(w io.Writer, inv *inventory.Inventory) error {
-	for _, f := range filesOf(inv) {
+func Stream(w io.Writer, inv *install.Inventory) error {
+	for _, f := range filesOf(&inv.Snapshot) {
 		if f.render == nil || !f.isMain() {
 			continue
 		}

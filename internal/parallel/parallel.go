@@ -16,15 +16,26 @@ func Workers() int { return 4 * runtime.GOMAXPROCS(0) }
 
 // UntilError starts no more items once one has failed, and returns the first error.
 func UntilError[T any](ctx context.Context, items []T, work func(T) error) error {
+	_, err := Gather(ctx, items, func(item T) ([]struct{}, error) { return nil, work(item) })
+	return err
+}
+
+// Gather is UntilError for work that has results. It returns them in the order of the items.
+func Gather[T, R any](ctx context.Context, items []T, work func(T) ([]R, error)) ([]R, error) {
+	results := make([][]R, len(items))
 	group, stop := errgroup.WithContext(ctx)
 	group.SetLimit(Workers())
-	for _, item := range items {
+	for i, item := range items {
 		if stop.Err() != nil {
 			break
 		}
-		group.Go(func() error { return work(item) })
+		group.Go(func() (err error) {
+			results[i], err = work(item)
+			return err
+		})
 	}
-	return cmp.Or(group.Wait(), context.Cause(ctx))
+	err := group.Wait()
+	return slices.Concat(results...), cmp.Or(err, context.Cause(ctx))
 }
 
 // All tries every item, at most limit at a time, and joins their errors.

@@ -3,19 +3,41 @@ package pki
 import (
 	"context"
 	"crypto"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
+
+// vaultCalls is how many certificates are with Vault at once.
+const vaultCalls = 16
+
+// Step issues and packages what the plan lists. It saves every CA durably before anything that depends on it.
+// A certificate that an outside signer refuses holds up no other.
+func (p Plan) Step(signers Signers) change.Step {
+	return change.Step{Changes: p.Changes(), Apply: func(ctx context.Context, journal *change.Journal) error {
+		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), signers: signers, journal: journal, began: time.Now()}
+		err := i.apply(ctx, p)
+		journal.Warnings.Add(i.result.Warnings...)
+		for _, record := range i.moved {
+			journal.Warnings.Add(i.warnOfPeersLeftBehind(record)...)
+		}
+		journal.Waits = i.result.Waits || p.Waits()
+		if err != nil {
+			return errors.Join(i.result.Refused, err)
+		}
+		return change.Partial(i.result.Refused)
+	}}
+}
 
 // Result is what only Vault's answers could show.
 type Result struct {
@@ -24,19 +46,6 @@ type Result struct {
 	Refused error
 	// Waits means that a new certificate is under another root, and is not in use until a switch.
 	Waits bool
-}
-
-// vaultCalls is how many certificates are with Vault at once.
-const vaultCalls = 16
-
-// Apply issues and packages what the plan lists. It saves every CA durably before anything that depends on it.
-func (p Plan) Apply(ctx context.Context, signers Signers, journal *change.Journal) (Result, error) {
-	i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), signers: signers, journal: journal, began: time.Now()}
-	err := i.apply(ctx, p)
-	for _, record := range i.moved {
-		i.result.Warnings.Add(i.warnOfPeersLeftBehind(record)...)
-	}
-	return i.result, err
 }
 
 // issuer carries out tasks on the journal's records.
@@ -51,14 +60,14 @@ type issuer struct {
 	mu     sync.Mutex
 	result Result
 	// moved lists the records that Vault has signed under another root.
-	moved []*state.Record
+	moved []*install.Record
 }
 
 func (i *issuer) apply(ctx context.Context, p Plan) error {
-	if err := i.applyAuthorities(ctx, inventory.Filter(p.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
+	if err := i.applyAuthorities(ctx, lists.Filter(p.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
 		return err
 	}
-	leaves := inventory.Filter(p.tasks, func(t *task) bool { return !t.isAuthority && t.change.Action.IsWork() })
+	leaves := lists.Filter(p.tasks, func(t *task) bool { return !t.isAuthority && t.change.Action.IsWork() })
 	if err := i.each(ctx, leaves, func(t *task) error {
 		key, err := i.issueCurrent(ctx, t)
 		if err == nil {
@@ -72,7 +81,7 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 		return err
 	}
 	return parallel.UntilError(ctx, p.trust, func(c change.Change) error {
-		record := i.records[c.Ref]
+		record := i.records[c.Credential]
 		if i.unsignedSource(record) != nil {
 			return nil // Vault has refused it.
 		}
@@ -83,8 +92,8 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 
 // each takes the tasks that use the CPU apart from those that wait for Vault, of which more can run at once.
 func (i *issuer) each(ctx context.Context, tasks []*task, work func(*task) error) error {
-	isVaults := func(t *task) bool { return requested(i.records[t.change.Ref].TLS).isVaults() }
-	if err := parallel.All(ctx, inventory.Filter(tasks, isVaults), vaultCalls, work); err != nil {
+	isVaults := func(t *task) bool { return requested(i.records[t.change.Credential].TLS).isVaults() }
+	if err := parallel.All(ctx, lists.Filter(tasks, isVaults), vaultCalls, work); err != nil {
 		return err
 	}
 	return parallel.UntilError(ctx, slices.DeleteFunc(slices.Clone(tasks), isVaults), work)
@@ -111,7 +120,7 @@ func (i *issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 		if err := i.issueNext(ctx, t); err != nil {
 			return err
 		}
-		if err := signLists(i.records[t.change.Ref], i.journal.Now); err != nil {
+		if err := signLists(i.records[t.change.Credential], i.journal.Now); err != nil {
 			return i.fail(t, err)
 		}
 	}
@@ -128,9 +137,9 @@ func (i *issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 
 // issueCurrent gives a record its new current version, in memory. It returns the key if it has opened or made one.
 func (i *issuer) issueCurrent(ctx context.Context, t *task) (key crypto.Signer, err error) {
-	record := i.records[t.change.Ref]
+	record := i.records[t.change.Credential]
 	if t.archive != nil {
-		if err := i.journal.Archive(record.Secret, t.archive.version, t.archive.key); err != nil {
+		if err := i.journal.Archive(record.ID, t.archive.version, t.archive.key); err != nil {
 			return nil, i.journal.Record(t.change, err)
 		}
 	}
@@ -150,7 +159,7 @@ func (i *issuer) issueNext(ctx context.Context, t *task) error {
 	if t.next == notIssued {
 		return nil
 	}
-	private := i.records[t.change.Ref].Private
+	private := i.records[t.change.Credential].Private
 	key := private.NextKey
 	if t.next == takenFromInput {
 		key = private.SuppliedKey
@@ -161,11 +170,11 @@ func (i *issuer) issueNext(ctx context.Context, t *task) error {
 
 // issue makes a version for the given key or, if the plan says so, a new one. It returns that key if credmint has signed for it.
 func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool, keyPEM string) (key crypto.Signer, err error) {
-	record := i.records[t.change.Ref]
+	record := i.records[t.change.Credential]
 	want := wantedFor(record.TLS, forNext)
 	switch how {
 	case takenFromInput:
-		i.put(t, keyedVersion{&state.Version{Certificates: want.chain}, keyPEM}, forNext)
+		i.put(t, keyedVersion{&install.Version{Certificates: want.chain}, keyPEM}, forNext)
 		return nil, nil
 	case signedForNewKey:
 		key, keyPEM, err = newKey(want.profile.Key)
@@ -179,8 +188,8 @@ func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool,
 	switch {
 	case want.isVaults():
 		return nil, i.refuse(ctx, t, i.askVault(ctx, record, order, keyPEM, forNext))
-	case order.Issuer != nil && !HasCertificate(order.Issuer):
-		return nil, i.refuse(ctx, t, fmt.Errorf("its CA %s was not signed", order.Issuer.Secret))
+	case order.Issuer != nil && !order.Issuer.HasCertificate():
+		return nil, i.refuse(ctx, t, fmt.Errorf("its CA %s was not signed", order.Issuer.ID))
 	case order.Issuer != nil:
 		order.IssuerChain = i.chain(order.Issuer.TLS.Current)
 	}
@@ -188,13 +197,13 @@ func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool,
 	if err != nil {
 		return nil, i.fail(t, err)
 	}
-	version := &state.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: sent.Certificates, Lineage: i.lineage(want.issuer)}
+	version := &install.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: sent.Certificates, Lineage: i.lineage(want.issuer)}
 	i.put(t, keyedVersion{version, keyPEM}, forNext)
 	return key, nil
 }
 
 func (i *issuer) put(t *task, issued keyedVersion, forNext bool) {
-	if record := i.records[t.change.Ref]; forNext {
+	if record := i.records[t.change.Credential]; forNext {
 		record.TLS.Next, record.Private.NextKey = issued.version, issued.key
 	} else {
 		record.TLS.Earlier, record.Private.Key = i.unrevoked(record, i.journal.Now), issued.key
@@ -213,8 +222,8 @@ func newKey(keyType tls.KeyType) (crypto.Signer, string, error) {
 
 // save packages the Secret if the plan says so, and saves the record. key may be nil.
 func (i *issuer) save(t *task, key crypto.Signer) error {
-	record := i.records[t.change.Ref]
-	if i.journal.HasFailed(record.Secret) {
+	record := i.records[t.change.Credential]
+	if i.journal.HasFailed(record.ID) {
 		return i.journal.Save(record)
 	}
 	if t.change.NewContent {
@@ -229,7 +238,7 @@ func (i *issuer) save(t *task, key crypto.Signer) error {
 	return nil
 }
 
-func (i *issuer) pack(record *state.Record, key crypto.Signer) (err error) {
+func (i *issuer) pack(record *install.Record, key crypto.Signer) (err error) {
 	if key == nil {
 		if key, err = tls.ParseKey(record.Private.Key); err != nil {
 			return err
@@ -245,5 +254,5 @@ func (i *issuer) pack(record *state.Record, key crypto.Signer) (err error) {
 }
 
 func (i *issuer) fail(t *task, err error) error {
-	return i.journal.Record(t.change, problem.About(t.change.Ref, err))
+	return i.journal.Record(t.change, problem.About(t.change.Credential, err))
 }

@@ -7,12 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -20,13 +19,13 @@ import (
 type checker struct {
 	hierarchy
 	Intent
-	candidates         map[*state.Record]*candidate
+	candidates         map[*install.Record]*candidate
 	problems, warnings manifests.Problems
 	// savedTrust is who trusts what before this run. distrusting holds, for two roots, those who trust only the first.
 	savedTrust  func() trustIndex
 	distrusting map[[2]string][]string
 	// uncovered holds the CAs that have been reported for having no revocation list.
-	uncovered map[*state.Record]bool
+	uncovered map[*install.Record]bool
 }
 
 // candidate is an assessment with the slow parts of checking it, each worked out at most once.
@@ -38,8 +37,8 @@ type candidate struct {
 	limits    func() []tls.Limits
 }
 
-func newChecker(records inventory.Records, assessments []assessment, intent Intent) *checker {
-	c := &checker{hierarchy: hierarchyOf(records), Intent: intent, candidates: map[*state.Record]*candidate{}, uncovered: map[*state.Record]bool{}}
+func newChecker(records install.Records, assessments []assessment, intent Intent) *checker {
+	c := &checker{hierarchy: hierarchyOf(records), Intent: intent, candidates: map[*install.Record]*candidate{}, uncovered: map[*install.Record]bool{}}
 	c.savedTrust, c.distrusting = sync.OnceValue(hierarchyOf(intent.Saved).trustIndex), map[[2]string][]string{}
 	for _, a := range assessments {
 		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
@@ -75,17 +74,17 @@ func rehearse(want spec) (tls.Certificates, error) {
 	return tls.Certificates{certificate}, nil
 }
 
-func (c *checker) refuse(record *state.Record, field, message, hint string, commands ...advice.Command) {
+func (c *checker) refuse(record *install.Record, field, message, hint string, commands ...advice.Command) {
 	c.problems.Add(c.Origins.Problem(record, field, message, hint, commands...))
 }
 
-func (c *checker) warn(record *state.Record, field, message, hint string, commands ...advice.Command) {
+func (c *checker) warn(record *install.Record, field, message, hint string, commands ...advice.Command) {
 	c.warnings.Add(c.Origins.Problem(record, field, message, hint, commands...))
 }
 
 func (c *checker) check(a assessment, packaged bool) {
 	record, t := a.record, a.record.TLS
-	want, inInput := wanted(t), c.Origins[record.Secret] != nil
+	want, inInput := wanted(t), c.Origins[record.ID] != nil
 	if inInput {
 		c.warnOfPendingRollover(record)
 		c.warnOfExpiry(a)
@@ -96,7 +95,7 @@ func (c *checker) check(a assessment, packaged bool) {
 		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
 	}
 	// A CA's new chain may allow less than the last one, although its key is the same.
-	hasNewChain := !record.Orphaned && (c.Switch != nil && (packaged || record.Kind == state.KindCA) || len(c.Replies) > 0)
+	hasNewChain := !record.Orphaned && (c.Switch != nil && (packaged || record.Kind == install.KindCA) || len(c.Replies) > 0)
 	if want.source == minted && (a.issues() || inInput || hasNewChain) {
 		c.checkLimits(record, want)
 	}
@@ -122,7 +121,7 @@ func (c *checker) check(a assessment, packaged bool) {
 }
 
 // warnOfPendingRollover says that mint has recorded a CA's new request, and has not acted on it.
-func (c *checker) warnOfPendingRollover(ca *state.Record) {
+func (c *checker) warnOfPendingRollover(ca *install.Record) {
 	t := ca.TLS
 	if started := t.Next != nil && !nextIsOutdated(t) || t.CSR != nil && t.CSR.ForNext; started || !awaitsRollover(t) && t.Next == nil {
 		return
@@ -146,12 +145,12 @@ func (c *checker) warnOfExpiry(a assessment) {
 		fix := replaceCorporateCA(record)
 		c.warn(record, "", "has expired, and so has all that it signed", fix.Text, fix.Commands...)
 	case record.TLS.Request.Renewal.Disabled:
-		c.warn(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with", advice.Renew(record.Secret.String()))
+		c.warn(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with", advice.Renew(record.ID.String()))
 	}
 }
 
 // checkOrder covers a certificate that a signer outside is about to be asked for.
-func (c *checker) checkOrder(record *state.Record) {
+func (c *checker) checkOrder(record *install.Record) {
 	want := requested(record.TLS)
 	_, err := rehearse(want)
 	if c.checkSigning(record, want, err); want.isVaults() && c.Vault == VaultWithoutToken {
@@ -159,7 +158,7 @@ func (c *checker) checkOrder(record *state.Record) {
 	}
 }
 
-func (c *checker) checkSigning(record *state.Record, want spec, rehearsalErr error) {
+func (c *checker) checkSigning(record *install.Record, want spec, rehearsalErr error) {
 	above := c.above(want.issuer)
 	switch {
 	case rehearsalErr != nil:
@@ -176,7 +175,7 @@ func (c *checker) checkSigning(record *state.Record, want spec, rehearsalErr err
 }
 
 // canSign checks the corporate CA at the top of a line of issuers, if there is one.
-func (c *checker) canSign(above []*state.Record) bool {
+func (c *checker) canSign(above []*install.Record) bool {
 	top := above[len(above)-1]
 	supplied := wanted(top.TLS)
 	if supplied.source != corporate {
@@ -197,7 +196,7 @@ func (c *checker) canSign(above []*state.Record) bool {
 	return len(problems) == 0
 }
 
-func (c *checker) warnOfShortChain(record *state.Record, want spec, chainExpiry time.Time) {
+func (c *checker) warnOfShortChain(record *install.Record, want spec, chainExpiry time.Time) {
 	// The CA and its leaves often ask for the same life, and are made moments apart.
 	if c.Now.Add(want.profile.Duration.Duration).Sub(chainExpiry) > time.Minute {
 		c.warn(record, "spec.duration",
@@ -207,7 +206,7 @@ func (c *checker) warnOfShortChain(record *state.Record, want spec, chainExpiry 
 }
 
 // checkReplacement covers a request that the current key cannot serve.
-func (c *checker) checkReplacement(record *state.Record) {
+func (c *checker) checkReplacement(record *install.Record) {
 	switch t := record.TLS; {
 	case t.Current == nil || t.Request.Signs:
 	case t.Request.Renewal.RotationPolicy == tls.RotateNever && !isCorporate(t) && t.Current.Profile.Key != t.Request.Profile.Key:

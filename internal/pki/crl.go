@@ -7,25 +7,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // A server that checks revocation wants a list from every CA in a client's chain, and refuses a good client if one is missing.
 
 // covering lists the CAs that a peer of a certificate may have in its chain: all that are under a root which it trusts.
-func (h hierarchy) covering(record *state.Record) []*state.Record {
+func (h hierarchy) covering(record *install.Record) []*install.Record {
 	sources := h.trustSources(record)
-	return inventory.Filter(h.cas(), func(ca *state.Record) bool {
-		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *state.Record) bool { return slices.Contains(sources, above) })
+	return lists.Filter(h.cas(), func(ca *install.Record) bool {
+		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *install.Record) bool { return slices.Contains(sources, above) })
 	})
 }
 
 // lists is a certificate's ca.crl. It is nil for one that has none.
-func (h hierarchy) lists(record *state.Record) (text []byte) {
+func (h hierarchy) lists(record *install.Record) (text []byte) {
 	if record.TLS.Request.Packaging.CRL {
 		for _, ca := range h.covering(record) {
 			text = append(text, ListsOf(ca.TLS)...)
@@ -35,23 +35,23 @@ func (h hierarchy) lists(record *state.Record) (text []byte) {
 }
 
 // Checking lists the Secrets whose ca.crl has a list that any of these certificates may go on.
-func Checking(records inventory.Records, leaked []*state.Record) []*state.Record {
+func Checking(records install.Records, leaked []*install.Record) []*install.Record {
 	h := hierarchyOf(records)
-	var keepers []*state.Record
+	var keepers []*install.Record
 	for _, record := range leaked {
 		for _, issued := range h.unrevoked(record, time.Time{}) {
 			keepers = append(keepers, h.listKeeper(issued))
 		}
 		keepers = append(keepers, h.certificate(record.TLS.Current.Issuer))
 	}
-	return records.Where(func(record *state.Record) bool {
-		return HasCertificate(record) && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
-			slices.ContainsFunc(h.covering(record), func(ca *state.Record) bool { return slices.Contains(keepers, ca) })
+	return records.Where(func(record *install.Record) bool {
+		return record.HasCertificate() && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
+			slices.ContainsFunc(h.covering(record), func(ca *install.Record) bool { return slices.Contains(keepers, ca) })
 	})
 }
 
 // ListsOf is a CA's revocation lists as PEM, one for each of its keys.
-func ListsOf(t *state.TLS) (text []byte) {
+func ListsOf(t *install.TLS) (text []byte) {
 	for _, v := range versions(t) {
 		if t.Request.KeepsCRL {
 			text = append(text, v.CRL...)
@@ -61,7 +61,7 @@ func ListsOf(t *state.TLS) (text []byte) {
 }
 
 // ListAsDER is the revocation list of one of a CA's versions, or nil. The version may be nil.
-func ListAsDER(t *state.TLS, v *state.Version) []byte {
+func ListAsDER(t *install.TLS, v *install.Version) []byte {
 	if v == nil || !t.Request.KeepsCRL {
 		return nil
 	}
@@ -71,27 +71,27 @@ func ListAsDER(t *state.TLS, v *state.Version) []byte {
 	return nil
 }
 
-func maySignLists(v *state.Version) bool {
+func maySignLists(v *install.Version) bool {
 	return specOf(v).source == minted && v.Profile.HasUsage(tls.CRLSign)
 }
 
 // lackingLists points to each version of a CA that is to sign a list. A new version has none, and a revocation clears the old one.
-func lackingLists(t *state.TLS) []**state.Version {
-	return inventory.Filter([]**state.Version{&t.Current, &t.Next, &t.Previous}, func(v **state.Version) bool {
+func lackingLists(t *install.TLS) []**install.Version {
+	return lists.Filter([]**install.Version{&t.Current, &t.Next, &t.Previous}, func(v **install.Version) bool {
 		return t.Request.KeepsCRL && *v != nil && (*v).CRL == "" && maySignLists(*v)
 	})
 }
 
-func withList(v *state.Version, list string) *state.Version {
+func withList(v *install.Version, list string) *install.Version {
 	v = new(*v)
 	v.CRL = list
 	return v
 }
 
 // signLists edits a record in memory.
-func signLists(ca *state.Record, now time.Time) error {
+func signLists(ca *install.Record, now time.Time) error {
 	t := ca.TLS
-	keys := map[**state.Version]string{&t.Current: ca.Private.Key, &t.Next: ca.Private.NextKey, &t.Previous: ca.Private.PreviousKey}
+	keys := map[**install.Version]string{&t.Current: ca.Private.Key, &t.Next: ca.Private.NextKey, &t.Previous: ca.Private.PreviousKey}
 	for _, v := range lackingLists(t) {
 		key, err := tls.ParseKey(keys[v])
 		if err != nil {
@@ -116,13 +116,13 @@ func signLists(ca *state.Record, now time.Time) error {
 const crlField = "metadata.annotations[" + manifests.AnnotationPrefix + "crl]"
 
 // checkCoverage refuses a ca.crl that would lack a list.
-func (c *checker) checkCoverage(record *state.Record) {
+func (c *checker) checkCoverage(record *install.Record) {
 	request := record.TLS.Request
 	cas := c.withAllIssuers(record)
 	switch {
 	case request.Packaging.CRL && !record.Placement.Withheld:
-		cas = slices.Concat(inventory.Filter(c.trustSources(record), func(source *state.Record) bool {
-			return source.Kind == state.KindCA || source.TLS.Request.Issuer == nil
+		cas = slices.Concat(lists.Filter(c.trustSources(record), func(source *install.Record) bool {
+			return source.Kind == install.KindCA || source.TLS.Request.Issuer == nil
 		}), c.covering(record))
 	case !request.KeepsCRL:
 		return
@@ -139,15 +139,15 @@ func (c *checker) checkCoverage(record *state.Record) {
 			if request.KeepsCRL {
 				field = crlField
 			}
-			c.refuse(record, field, ca.Secret.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
+			c.refuse(record, field, ca.ID.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
 		}
 	}
 }
 
 // whyNoList returns "" for a CA that will have a list for each of its keys.
-func whyNoList(ca *state.Record) (cause string, fix advice.Advice) {
+func whyNoList(ca *install.Record) (cause string, fix advice.Advice) {
 	switch t := ca.TLS; {
-	case requested(t).source != minted || ca.Kind != state.KindCA:
+	case requested(t).source != minted || ca.Kind != install.KindCA:
 		return "can have no revocation list from credmint", advice.New("keep lists only under a root that credmint makes, and that trusts no other")
 	case !t.Request.KeepsCRL && ca.Orphaned:
 		return "is no longer requested, and keeps no revocation list", advice.New("mint without the annotation, and first remove it:", advice.Retire("--prune"))

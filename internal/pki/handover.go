@@ -1,17 +1,15 @@
 package pki
 
 import (
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // HandoverHazards lists what a cert-manager would spoil, among the CAs whose keys are in the cluster and what they sign.
-func HandoverHazards(records inventory.Records, origins problem.Origins) (hazards manifests.Problems) {
+func HandoverHazards(records install.Records, origins install.Origins) (hazards manifests.Problems) {
 	h := hierarchyOf(records)
-	isHandedOver := func(ca *state.Record) bool { return ca != nil && ca.TLS.Request.Signs && !ca.Placement.Withheld }
-	for _, record := range records.Where(func(record *state.Record) bool {
+	isHandedOver := func(ca *install.Record) bool { return ca != nil && ca.TLS.Request.Signs && !ca.Placement.Withheld }
+	for _, record := range records.Where(func(record *install.Record) bool {
 		return record.TLS != nil && !record.Orphaned && (isHandedOver(record) || isHandedOver(h.certificate(record.TLS.Request.Issuer)))
 	}) {
 		for _, hazard := range hazardsOf(record) {
@@ -23,11 +21,11 @@ func HandoverHazards(records inventory.Records, origins problem.Origins) (hazard
 
 type hazard struct{ field, message, hint string }
 
-func hazardsOf(record *state.Record) (found []hazard) {
+func hazardsOf(record *install.Record) (found []hazard) {
 	const keepOut = "keep its CA's key out of the cluster, and let credmint renew it"
 	request := record.TLS.Request
 	if request.Derived {
-		return []hazard{{"", "no Certificate in the cluster stands for Secret " + record.Secret.String() + ", so cert-manager never renews it",
+		return []hazard{{"", "no Certificate in the cluster stands for Secret " + record.ID.String() + ", so cert-manager never renews it",
 			"write a Certificate for that Secret, and an Issuer; or " + keepOut}}
 	}
 	if request.Profile.LiteralSubject != "" && request.Profile.IsCA {

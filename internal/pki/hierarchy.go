@@ -5,27 +5,25 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // hierarchy answers questions about who signs and who trusts whom. It changes nothing.
 type hierarchy struct {
-	records inventory.Records
+	records install.Records
 	// cas lists the CAs, which are few among many leaves.
-	cas func() []*state.Record
+	cas func() []*install.Record
 }
 
-func hierarchyOf(records inventory.Records) hierarchy {
-	return hierarchy{records, sync.OnceValue(func() []*state.Record {
-		return records.Where(func(record *state.Record) bool { return record.Kind == state.KindCA })
+func hierarchyOf(records install.Records) hierarchy {
+	return hierarchy{records, sync.OnceValue(func() []*install.Record {
+		return records.Where(func(record *install.Record) bool { return record.Kind == install.KindCA })
 	})}
 }
 
 // certificate returns nil unless ref names a certificate or a CA.
-func (h hierarchy) certificate(ref *manifests.Ref) *state.Record {
+func (h hierarchy) certificate(ref *install.ID) *install.Record {
 	if ref == nil || h.records[*ref] == nil || h.records[*ref].TLS == nil {
 		return nil
 	}
@@ -33,27 +31,27 @@ func (h hierarchy) certificate(ref *manifests.Ref) *state.Record {
 }
 
 // above lists the CAs from this issuer upward.
-func (h hierarchy) above(issuer *manifests.Ref) []*state.Record {
-	var line []*state.Record
+func (h hierarchy) above(issuer *install.ID) []*install.Record {
+	var line []*install.Record
 	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(wanted(ca.TLS).issuer) {
 		line = append(line, ca)
 	}
 	return line
 }
 
-func (h hierarchy) ancestors(record *state.Record) []*state.Record {
+func (h hierarchy) ancestors(record *install.Record) []*install.Record {
 	return h.above(wanted(record.TLS).issuer)
 }
 
 // intermediates lists the ancestors that may have a certificate in tls.crt: all but a minted root.
-func (h hierarchy) intermediates(record *state.Record) []*state.Record {
-	return slices.DeleteFunc(h.ancestors(record), func(ca *state.Record) bool {
+func (h hierarchy) intermediates(record *install.Record) []*install.Record {
+	return slices.DeleteFunc(h.ancestors(record), func(ca *install.Record) bool {
 		return wanted(ca.TLS).isSelfSigned()
 	})
 }
 
 // chain is a version's certificate and the current one of each CA above it.
-func (h hierarchy) chain(v *state.Version) tls.Certificates {
+func (h hierarchy) chain(v *install.Version) tls.Certificates {
 	chain := slices.Clone(v.Certificates)
 	for _, ca := range h.above(v.Issuer) {
 		if ca.TLS.Current != nil {
@@ -65,7 +63,7 @@ func (h hierarchy) chain(v *state.Version) tls.Certificates {
 
 // due is when a renewal is wanted and would extend the certificate's life. A certificate
 // that was shortened to expire with its CA is not due before that CA is.
-func (h hierarchy) due(record *state.Record) time.Time {
+func (h hierarchy) due(record *install.Record) time.Time {
 	t := record.TLS
 	due, expiry := dueAt(t.Current, t.Request.Renewal), t.Current.Certificates.Expiry()
 	for _, ca := range h.above(t.Current.Issuer) {
@@ -77,7 +75,7 @@ func (h hierarchy) due(record *state.Record) time.Time {
 }
 
 // lineage identifies the CAs from this issuer upward. It changes exactly when one of them has a new key or subject.
-func (h hierarchy) lineage(issuer *manifests.Ref) []string {
+func (h hierarchy) lineage(issuer *install.ID) []string {
 	var identities []string
 	for _, ca := range h.above(issuer) {
 		if ca.TLS.Current == nil {
@@ -89,10 +87,10 @@ func (h hierarchy) lineage(issuer *manifests.Ref) []string {
 }
 
 // withAllIssuers lists a certificate and every CA that any of its versions leads up to.
-func (h hierarchy) withAllIssuers(record *state.Record) []*state.Record {
-	all := []*state.Record{record}
+func (h hierarchy) withAllIssuers(record *install.Record) []*install.Record {
+	all := []*install.Record{record}
 	for i := 0; i < len(all); i++ {
-		issuers := []*manifests.Ref{wanted(all[i].TLS).issuer}
+		issuers := []*install.ID{wanted(all[i].TLS).issuer}
 		for _, v := range versions(all[i].TLS) {
 			issuers = append(issuers, v.Issuer)
 		}
@@ -106,7 +104,7 @@ func (h hierarchy) withAllIssuers(record *state.Record) []*state.Record {
 }
 
 // trustSources lists the records that decide what a certificate trusts: itself, its issuers, and its extra trust with theirs.
-func (h hierarchy) trustSources(record *state.Record) []*state.Record {
+func (h hierarchy) trustSources(record *install.Record) []*install.Record {
 	all := h.withAllIssuers(record)
 	for _, ref := range record.TLS.Request.ExtraTrust.Of {
 		if other := h.certificate(&ref); other != nil {
@@ -118,7 +116,7 @@ func (h hierarchy) trustSources(record *state.Record) []*state.Record {
 
 // trusted is a certificate's ca.crt: its own root first, as cert-manager reads
 // no other, then any root that a rollover is bringing in or phasing out.
-func (h hierarchy) trusted(record *state.Record) tls.Certificates {
+func (h hierarchy) trusted(record *install.Record) tls.Certificates {
 	var roots tls.Certificates
 	if current := record.TLS.Current; current != nil {
 		roots = append(roots, h.chain(current).Top())
@@ -133,28 +131,25 @@ func (h hierarchy) trusted(record *state.Record) tls.Certificates {
 	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
 }
 
-// HasCertificate is false of a certificate that waits for its first signature, and of any other credential.
-func HasCertificate(record *state.Record) bool { return record.TLS != nil && record.TLS.Current != nil }
-
 // Dependents lists the records whose Secrets a CA's rollover changes.
-func Dependents(records inventory.Records, ca manifests.Ref) []*state.Record {
+func Dependents(records install.Records, ca install.ID) []*install.Record {
 	h := hierarchyOf(records)
-	depends := func(ref manifests.Ref) bool {
+	depends := func(ref install.ID) bool {
 		record := h.certificate(&ref)
-		return record != nil && HasCertificate(record) && slices.Contains(h.trustSources(record), h.records[ca])
+		return record != nil && record.HasCertificate() && slices.Contains(h.trustSources(record), h.records[ca])
 	}
-	return records.Where(func(record *state.Record) bool {
-		return depends(record.Secret) || record.Trust != nil && slices.ContainsFunc(record.Trust.Sources(), depends)
+	return records.Where(func(record *install.Record) bool {
+		return depends(record.ID) || record.Trust != nil && slices.ContainsFunc(record.Trust.Sources(), depends)
 	})
 }
 
 // StillNeeded holds the CAs that a certificate which stays chains to or trusts, even if they are not requested themselves.
-func StillNeeded(records inventory.Records, stays func(*state.Record) bool) map[manifests.Ref]bool {
-	needed := map[manifests.Ref]bool{}
+func StillNeeded(records install.Records, stays func(*install.Record) bool) map[install.ID]bool {
+	needed := map[install.ID]bool{}
 	for _, record := range records {
 		if record.TLS != nil && stays(record) {
 			for _, source := range hierarchyOf(records).trustSources(record) {
-				needed[source.Secret] = true
+				needed[source.ID] = true
 			}
 		}
 	}
@@ -162,7 +157,7 @@ func StillNeeded(records inventory.Records, stays func(*state.Record) bool) map[
 }
 
 // Depth counts the CAs above a record. It is 0 for a root, and for what is no certificate.
-func Depth(records inventory.Records, record *state.Record) int {
+func Depth(records install.Records, record *install.Record) int {
 	if record.TLS == nil {
 		return 0
 	}

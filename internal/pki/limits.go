@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -22,7 +22,7 @@ func limitsOf(cas tls.Certificates) (all []tls.Limits) {
 }
 
 // checkLimits compares a certificate with the path lengths, name constraints and usages of the CAs above it.
-func (c *checker) checkLimits(record *state.Record, want spec) {
+func (c *checker) checkLimits(record *install.Record, want spec) {
 	between, above := 0, c.above(want.issuer)
 	for i, ca := range above {
 		limits := c.candidates[ca].limits()
@@ -36,7 +36,7 @@ func (c *checker) checkLimits(record *state.Record, want spec) {
 }
 
 // checkUnder takes the limits of one record's chain. between counts the CAs between that and the certificate.
-func (c *checker) checkUnder(ca *state.Record, limits []tls.Limits, record *state.Record, profile tls.Profile, between int, endsInRoot bool) {
+func (c *checker) checkUnder(ca *install.Record, limits []tls.Limits, record *install.Record, profile tls.Profile, between int, endsInRoot bool) {
 	for i, limit := range limits {
 		for _, violation := range slices.Concat(limit.Check(profile, between+i), limit.CheckSubject(profile, endsInRoot && i == len(limits)-1)) {
 			hint := "change the request, or use a CA that allows it"
@@ -54,15 +54,15 @@ func (c *checker) checkUnder(ca *state.Record, limits []tls.Limits, record *stat
 		if a := c.candidates[record]; a.issues() || a.issuesNext() || len(c.Replies) > 0 && c.usedToAllow(ca, profile) {
 			report = c.refuse
 		}
-		report(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.Secret, words.List(usages)),
+		report(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.ID, words.List(usages)),
 			"add that to the CA's usages, or give the CA no extended usage at all")
 	}
 }
 
 // usedToAllow reports whether a CA's chain, before this run, had every usage of the profile.
-func (c *checker) usedToAllow(ca *state.Record, profile tls.Profile) bool {
-	saved := c.Saved[ca.Secret]
-	return saved != nil && HasCertificate(saved) && !slices.ContainsFunc(limitsOf(saved.TLS.Current.Certificates), func(limit tls.Limits) bool {
+func (c *checker) usedToAllow(ca *install.Record, profile tls.Profile) bool {
+	saved := c.Saved[ca.ID]
+	return saved != nil && saved.HasCertificate() && !slices.ContainsFunc(limitsOf(saved.TLS.Current.Certificates), func(limit tls.Limits) bool {
 		return len(limit.UnusableFor(profile)) > 0
 	})
 }

@@ -7,11 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -19,7 +17,7 @@ var nothing = change.Need{Action: change.Keep}
 
 // assessment is what one certificate needs.
 type assessment struct {
-	record *state.Record
+	record *install.Record
 	// current is the need of the certificate in use, and next that of the one that a rollover brings in.
 	current, next change.Need
 	depth         int
@@ -47,9 +45,9 @@ type issuerOutlook struct {
 	// expiry is the earliest in its chain. It is zero for a self-signed certificate, which has no issuer.
 	expiry time.Time
 	// awaited is a CA, the issuer or one above it, that cannot sign until it has a certificate from outside.
-	awaited *state.Record
+	awaited *install.Record
 	// revoked is the entries of its revocation lists.
-	revoked []state.Issued
+	revoked []install.Issued
 }
 
 // assessor decides from the requests, the records and the time alone. It needs no
@@ -58,7 +56,7 @@ type assessor struct {
 	change.Selection
 	now time.Time
 	// roll is the CA that gets a next key, if any.
-	roll *state.Record
+	roll *install.Record
 	// signsNothing leaves even an expired certificate as it is.
 	signsNothing bool
 	// leaked means that the certificates in Only need a new key. lacksVault means that the run cannot ask Vault.
@@ -66,21 +64,21 @@ type assessor struct {
 }
 
 // assess lists every certificate's need, issuers before what they sign.
-func (s assessor) assess(records inventory.Records) (all []assessment) {
+func (s assessor) assess(records install.Records) (all []assessment) {
 	h := hierarchyOf(records)
-	for _, record := range records.Where(func(record *state.Record) bool { return record.TLS != nil }) {
+	for _, record := range records.Where(func(record *install.Record) bool { return record.TLS != nil }) {
 		all = append(all, assessment{record: record, depth: len(h.ancestors(record))})
 	}
 	slices.SortStableFunc(all, func(a, b assessment) int { return cmp.Compare(a.depth, b.depth) })
-	outlooks := map[manifests.Ref]issuerOutlook{}
-	outlookOf := func(issuer *manifests.Ref) issuerOutlook { return outlooks[*cmp.Or(issuer, &manifests.Ref{})] }
+	outlooks := map[install.ID]issuerOutlook{}
+	outlookOf := func(issuer *install.ID) issuerOutlook { return outlooks[*cmp.Or(issuer, &install.ID{})] }
 	for i := range all {
 		a := &all[i]
 		issuer := outlookOf(wanted(a.record.TLS).issuer)
 		a.current = s.whoMeets(a.record, s.currentNeed(a.record, issuer), false, issuer)
 		a.expiry = s.expiryAfter(*a, issuer)
-		if a.record.Kind == state.KindCA {
-			outlooks[a.record.Secret] = issuerOutlook{h.lineage(&a.record.Secret), a.expiry, s.awaited(*a, issuer), a.record.TLS.Revoked}
+		if a.record.Kind == install.KindCA {
+			outlooks[a.record.ID] = issuerOutlook{h.lineage(&a.record.ID), a.expiry, s.awaited(*a, issuer), a.record.TLS.Revoked}
 		}
 	}
 	// A next key may have another issuer, at any depth.
@@ -106,12 +104,12 @@ func (s assessor) expiryAfter(a assessment, issuer issuerOutlook) (expiry time.T
 	return expiry
 }
 
-func (s assessor) currentNeed(record *state.Record, issuer issuerOutlook) change.Need {
+func (s assessor) currentNeed(record *install.Record, issuer issuerOutlook) change.Need {
 	return s.versionNeed(record, record.TLS.Current, wanted(record.TLS), issuer)
 }
 
 // nextNeed keeps the certificate of a rollover's next key fresh too, since the switch may be months away.
-func (s assessor) nextNeed(record *state.Record, issuer issuerOutlook) change.Need {
+func (s assessor) nextNeed(record *install.Record, issuer issuerOutlook) change.Need {
 	t := record.TLS
 	switch {
 	case record == s.roll:
@@ -128,7 +126,7 @@ func (s assessor) nextNeed(record *state.Record, issuer issuerOutlook) change.Ne
 	return need
 }
 
-func (s assessor) versionNeed(record *state.Record, have *state.Version, want spec, issuer issuerOutlook) change.Need {
+func (s assessor) versionNeed(record *install.Record, have *install.Version, want spec, issuer issuerOutlook) change.Need {
 	switch {
 	case s.signsNothing:
 		return nothing
@@ -159,11 +157,11 @@ func (s assessor) versionNeed(record *state.Record, have *state.Version, want sp
 }
 
 // reasonToRenew returns "" if there is none.
-func (s assessor) reasonToRenew(record *state.Record, have *state.Version, issuer issuerOutlook) string {
+func (s assessor) reasonToRenew(record *install.Record, have *install.Version, issuer issuerOutlook) string {
 	request, validFrom, expiry := record.TLS.Request, have.Certificates[0].NotBefore, have.Certificates.Expiry()
 	automatic := !request.Renewal.Disabled && len(s.Only) == 0
 	switch expired := !s.now.Before(expiry); {
-	case s.Names(record.Secret) || s.All && !request.Signs:
+	case s.Names(record.ID) || s.All && !request.Signs:
 		return "as asked"
 	case s.now.Before(validFrom) && (request.Signs || automatic && !s.DueBy.IsZero()):
 		// It was made by a clock that was ahead, and no peer accepts it yet.
@@ -191,7 +189,7 @@ const corporateNotice = 90 * 24 * time.Hour
 // csrNotice is the least time that people get to have a CSR signed, unless that is more than half of the certificate's life.
 const csrNotice = 30 * 24 * time.Hour
 
-func dueAt(v *state.Version, renewal tls.Renewal) time.Time {
+func dueAt(v *install.Version, renewal tls.Renewal) time.Time {
 	from, expiry := v.Certificates[0].NotBefore, v.Certificates.Expiry()
 	if specOf(v).source == corporate {
 		return expiry.Add(-min(corporateNotice, expiry.Sub(from)/3))
@@ -204,7 +202,7 @@ func dueAt(v *state.Version, renewal tls.Renewal) time.Time {
 }
 
 // keepsKey says whether a certificate that is issued again has the key that it had.
-func keepsKey(t *state.TLS) bool {
+func keepsKey(t *install.TLS) bool {
 	want, policy := wanted(t), t.Request.Renewal.RotationPolicy
 	switch {
 	case t.Current == nil || isCorporate(t) || t.Current.Profile.Key != want.profile.Key:
@@ -222,7 +220,7 @@ func keepsKey(t *state.TLS) bool {
 }
 
 // replacesRoot reports whether the request replaces a root CA that a workload, not an Issuer, signs with.
-func replacesRoot(t *state.TLS) bool {
+func replacesRoot(t *install.TLS) bool {
 	current := t.Current
 	return current != nil && !t.Request.Signs && current.IsSelfSigned() && current.Certificates[0].IsCA && !sameCA(specOf(current), requested(t))
 }

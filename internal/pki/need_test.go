@@ -6,16 +6,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // situation is all that a need is decided from. It starts as a 90-day certificate on the day of its issue.
 type situation struct {
-	*state.TLS
-	record *state.Record
+	*install.TLS
+	record *install.Record
 	issuer issuerOutlook
 	assessor
 }
@@ -33,10 +32,10 @@ func newSituation(t *testing.T, isCA bool) *situation {
 	if err != nil {
 		t.Fatal(err)
 	}
-	issuer := &manifests.Ref{Namespace: "shop", Name: "root"}
-	record := &state.Record{Secret: manifests.Ref{Namespace: "shop", Name: "web"}, TLS: &state.TLS{
-		Request: state.Request{Profile: profile, Issuer: issuer, Signs: isCA},
-		Current: &state.Version{Profile: new(profile), Issuer: issuer, Certificates: tls.Certificates{certificate}, Lineage: []string{"root"}},
+	issuer := &install.ID{Namespace: "shop", Name: "root"}
+	record := &install.Record{ID: install.ID{Namespace: "shop", Name: "web"}, TLS: &install.TLS{
+		Request: install.Request{Profile: profile, Issuer: issuer, Signs: isCA},
+		Current: &install.Version{Profile: new(profile), Issuer: issuer, Certificates: tls.Certificates{certificate}, Lineage: []string{"root"}},
 	}}
 	return &situation{TLS: record.TLS, record: record, issuer: issuerOutlook{lineage: []string{"root"}, expiry: day(1000)}, assessor: assessor{now: day(0)}}
 }
@@ -58,8 +57,8 @@ func TestCertificateNeed(t *testing.T) {
 		"expired, but disabled": {func(s *situation) { s.now, s.Request.Renewal.Disabled = day(90), true }, change.Keep, change.Renew},
 		"expired, like its CA":  {func(s *situation) { s.now, s.issuer.expiry = day(99), day(95) }, change.Keep, change.Keep},
 		"expired, under retire": {func(s *situation) { s.now, s.signsNothing = day(90), true }, change.Keep, change.Keep},
-		"expired, not named":    {func(s *situation) { s.now, s.Only = day(90), []manifests.Ref{{Name: "other"}} }, change.Keep, change.Renew},
-		"named":                 {func(s *situation) { s.Only = []manifests.Ref{s.record.Secret} }, change.Renew, change.Renew},
+		"expired, not named":    {func(s *situation) { s.now, s.Only = day(90), []install.ID{{Name: "other"}} }, change.Keep, change.Renew},
+		"named":                 {func(s *situation) { s.Only = []install.ID{s.record.ID} }, change.Renew, change.Renew},
 		"all":                   {func(s *situation) { s.All = true }, change.Renew, change.Keep},
 		"another name":          {func(s *situation) { s.Request.Profile.DNSNames = []string{"a"} }, change.Reissue, change.Reissue},
 		"another subject":       {func(s *situation) { s.Request.Profile.CommonName = "a" }, change.Reissue, change.Keep},

@@ -5,14 +5,14 @@ import (
 	"crypto"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // whoMeets turns a need that this run cannot meet into a CSR, or into a wait. forNext means that it is that of a rollover's next key.
-func (s assessor) whoMeets(record *state.Record, need change.Need, forNext bool, issuer issuerOutlook) change.Need {
+func (s assessor) whoMeets(record *install.Record, need change.Need, forNext bool, issuer issuerOutlook) change.Need {
 	t, want := record.TLS, wantedFor(record.TLS, forNext)
 	isRolling := t.Next != nil || record == s.roll || t.CSR != nil && t.CSR.ForNext
 	switch {
@@ -35,22 +35,22 @@ func (s assessor) whoMeets(record *state.Record, need change.Need, forNext bool,
 	case want.isVaults() && s.lacksVault:
 		return change.Need{Action: change.Wait, Reason: "needs Vault, and no --vault-addr is given: " + vaultReason(need)}
 	case issuer.awaited != nil:
-		return change.Need{Action: change.Wait, Reason: "waits for the certificate of CA " + issuer.awaited.Secret.String()}
+		return change.Need{Action: change.Wait, Reason: "waits for the certificate of CA " + issuer.awaited.ID.String()}
 	}
 	return need
 }
 
 // hasCSRFor reports whether the CSR that waits asks for the wanted certificate, with a key that has not leaked.
-func (s assessor) hasCSRFor(record *state.Record, want spec, forNext bool) bool {
+func (s assessor) hasCSRFor(record *install.Record, want spec, forNext bool) bool {
 	csr := record.TLS.CSR
 	if !want.signer.CSR || csr == nil || csr.ForNext != forNext {
 		return false
 	}
-	mayHaveLeaked := s.leaked && s.Names(record.Secret) && !csr.Leaked
+	mayHaveLeaked := s.leaked && s.Names(record.ID) && !csr.Leaked
 	return !mayHaveLeaked && csr.Profile.Differences(*want.profile) == nil
 }
 
-func csrReason(record *state.Record, need change.Need) string {
+func csrReason(record *install.Record, need change.Need) string {
 	switch file := "csr/" + record.TLS.CSRFile; {
 	case need.Action == change.Roll:
 		return file + ", for a new key"
@@ -69,14 +69,14 @@ func vaultReason(need change.Need) string {
 }
 
 // hasLeakedKey reports whether revoke has asked for a certificate's replacement, and that has yet to come.
-func hasLeakedKey(t *state.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
+func hasLeakedKey(t *install.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
 
-func waitsForReply(csr *state.CSR) change.Need {
+func waitsForReply(csr *install.CSR) change.Need {
 	return change.Need{Action: change.Wait, Reason: "its CSR has waited since " + csr.Since.Format(time.DateOnly)}
 }
 
 // awaited returns the CA that must get a certificate from outside before this one can sign, or nil.
-func (s assessor) awaited(ca assessment, issuer issuerOutlook) *state.Record {
+func (s assessor) awaited(ca assessment, issuer issuerOutlook) *install.Record {
 	t := ca.record.TLS
 	if !ca.issues() && (t.Current == nil || wanted(t).source == outside && !ca.expiry.After(s.now)) {
 		return cmp.Or(issuer.awaited, ca.record)
@@ -85,7 +85,7 @@ func (s assessor) awaited(ca assessment, issuer issuerOutlook) *state.Record {
 }
 
 // wayOn says what a certificate that waits needs of the user. It is nil for one that waits for its CA.
-func wayOn(record *state.Record) *advice.Advice {
+func wayOn(record *install.Record) *advice.Advice {
 	switch t := record.TLS; {
 	case t.CSR != nil:
 		return new(advice.New("have csr/"+t.CSRFile+" signed, and run", advice.Accept()))
@@ -119,7 +119,7 @@ func (t *task) planCSR(a assessment, leaked bool) {
 	case leaked && !hasLeakedKey(certificate):
 	case earlier != nil && earlier.ForNext == forNext && earlier.Profile.Key == certificate.Request.Profile.Key:
 		t.csr.key = private.CSRKey // A reply that is on its way may still serve.
-	case forNext && a.record.Kind == state.KindCA:
+	case forNext && a.record.Kind == install.KindCA:
 		t.csr.key = private.NextKey
 	case !forNext && !leaked && keepsKey(certificate):
 		t.csr.key = private.Key
@@ -127,7 +127,7 @@ func (t *task) planCSR(a assessment, leaked bool) {
 }
 
 // write gives a record its CSR and that one's key, in memory. The file is written only once both are saved.
-func (o csrOrder) write(record *state.Record, now time.Time) (err error) {
+func (o csrOrder) write(record *install.Record, now time.Time) (err error) {
 	profile := *wantedFor(record.TLS, o.forNext).profile
 	var key crypto.Signer
 	if o.key == "" {
@@ -139,6 +139,6 @@ func (o csrOrder) write(record *state.Record, now time.Time) (err error) {
 		return err
 	}
 	text, err := profile.CSR(key)
-	record.TLS.CSR, record.Private.CSRKey = &state.CSR{Text: text, Profile: profile, Since: now, ForNext: o.forNext, Leaked: o.leaked}, o.key
+	record.TLS.CSR, record.Private.CSRKey = &install.CSR{Text: text, Profile: profile, Since: now, ForNext: o.forNext, Leaked: o.leaked}, o.key
 	return err
 }

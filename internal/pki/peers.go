@@ -6,11 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -19,16 +18,16 @@ type trustIndex map[string][]string
 
 func (h hierarchy) trustIndex() trustIndex {
 	index := trustIndex{}
-	for _, record := range h.records.Where(func(r *state.Record) bool { return HasCertificate(r) && !r.Placement.Withheld }) {
+	for _, record := range h.records.Where(func(r *install.Record) bool { return r.HasCertificate() && !r.Placement.Withheld }) {
 		for _, root := range h.trusted(record) {
-			index[tls.Identity(root)] = append(index[tls.Identity(root)], record.Secret.String())
+			index[tls.Identity(root)] = append(index[tls.Identity(root)], record.ID.String())
 		}
 	}
 	return index
 }
 
 // rootAfter is the root that a certificate will lead to once it is issued again. It is nil for one that does not exist yet.
-func (h hierarchy) rootAfter(record *state.Record) *x509.Certificate {
+func (h hierarchy) rootAfter(record *install.Record) *x509.Certificate {
 	top := record
 	if above := h.ancestors(record); len(above) > 0 {
 		top = above[len(above)-1]
@@ -41,7 +40,7 @@ func (h hierarchy) rootAfter(record *state.Record) *x509.Certificate {
 
 // warnOfNewRoot names the peers that trust a certificate now, and will not once an edit has moved it.
 func (c *checker) warnOfNewRoot(a assessment) {
-	record, saved := a.record, hierarchyOf(c.Saved).certificate(&a.record.Secret)
+	record, saved := a.record, hierarchyOf(c.Saved).certificate(&a.record.ID)
 	if a.current.Action != change.Reissue || saved == nil || wanted(record.TLS).source == outside || record.Placement.Withheld || replacesRoot(record.TLS) {
 		return
 	}
@@ -59,19 +58,19 @@ func (c *checker) warnOfNewRoot(a assessment) {
 	}
 	if peers := c.distrusting[key]; len(peers) > 0 {
 		c.warn(record, "spec.issuerRef",
-			fmt.Sprintf("Secret %s moves to a root that the pods on %s do not trust, nor any client that has only the old one", record.Secret, words.List(peers)),
+			fmt.Sprintf("Secret %s moves to a root that the pods on %s do not trust, nor any client that has only the old one", record.ID, words.List(peers)),
 			"to avoid an outage, first give them both roots with the annotation "+manifests.AnnotationPrefix+"extra-trust, and deliver that")
 	}
 }
 
 // warnOfPeersLeftBehind names the Secrets that trust a certificate's root, and not the one that its signer has moved it to.
-func (h hierarchy) warnOfPeersLeftBehind(record *state.Record) manifests.Problems {
+func (h hierarchy) warnOfPeersLeftBehind(record *install.Record) manifests.Problems {
 	index := h.trustIndex()
 	was, will := tls.Identity(h.chain(record.TLS.Current).Top()), tls.Identity(record.TLS.Next.Certificates.Top())
 	peers := sets.List(sets.New(index[was]...).Delete(index[will]...))
 	if len(peers) == 0 {
 		return nil
 	}
-	return manifests.Problems{problem.In(record, "after the switch it is under a root that the pods on "+words.List(peers)+" do not trust",
+	return manifests.Problems{record.Problem("after the switch it is under a root that the pods on "+words.List(peers)+" do not trust",
 		"if they talk to it, first have them signed under the new root too, or give them both roots with the annotation "+manifests.AnnotationPrefix+"extra-trust")}
 }

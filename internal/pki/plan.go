@@ -5,32 +5,30 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Intent is what a command wants of the certificates, besides what their requests call for.
 type Intent struct {
 	Renew change.Selection
 	// Roll is a CA to give a next key, and Switch one whose next key is to sign from now on.
-	Roll, Switch *manifests.Ref
+	Roll, Switch *install.ID
 	// Leaked gives the certificates that Renew names a new key, whatever their rotation policy.
 	Leaked bool
 	// Retire drops the previous key of every CA, or of those in RetireOnly, and signs nothing. Pruned holds the records that the same run deletes.
 	Retire     bool
-	RetireOnly []manifests.Ref
-	Pruned     map[manifests.Ref]bool
+	RetireOnly []install.ID
+	Pruned     map[install.ID]bool
 	// Replies are the files that accept was given.
 	Replies []Reply
 	Vault   VaultAccess
 
 	Now     time.Time
-	Origins problem.Origins
+	Origins install.Origins
 	// Saved is the records before this run's requests were stored in them. It is nil for a command that cannot move a certificate to another issuer.
-	Saved inventory.Records
+	Saved install.Records
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
 }
@@ -64,7 +62,7 @@ type task struct {
 
 // keyedVersion is a certificate with its key as PEM.
 type keyedVersion struct {
-	version *state.Version
+	version *install.Version
 	key     string
 }
 
@@ -80,7 +78,7 @@ const (
 
 // NewPlan works out what each certificate needs, and whether that can be done. It also returns
 // the inventory to apply the plan to, in which any step of a rollover that needs no signing is taken.
-func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Inventory, manifests.Problems) {
+func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, manifests.Problems) {
 	inv := from.Clone()
 	steps := takeRolloverSteps(inv.Records, intent)
 	warnings, problems := takeReplies(inv, intent.Replies, intent.Now, steps)
@@ -102,18 +100,20 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 		if record := a.record; record.Placement.Withheld {
 			record.Private.Data, record.TLS.Packed = nil, ""
 		}
-		t := newTask(a, steps[a.record.Secret])
-		leaked := intent.Leaked && intent.Renew.Names(a.record.Secret) || h.isRevoked(a.record) || hasLeakedKey(a.record.TLS)
-		if t.keepsRoot = held[a.record.Secret]; leaked && a.issues() {
+		t := newTask(a, steps[a.record.ID])
+		leaked := intent.Leaked && intent.Renew.Names(a.record.ID) || h.isRevoked(a.record) || hasLeakedKey(a.record.TLS)
+		if t.keepsRoot = held[a.record.ID]; leaked && a.issues() {
 			t.current, t.keepsRoot, a.record.TLS.Former = signedForNewKey, false, nil
 		}
 		if !intent.Retire {
 			t.planCSR(a, leaked)
+		} else {
+			t.waits = false
 		}
 		if len(lackingLists(a.record.TLS)) > 0 && !t.change.Action.IsWork() {
 			t.change.Action, t.change.Detail = change.Update, "a new revocation list"
 		}
-		t.isAuthority = a.record.Kind == state.KindCA || trusted[a.record.Secret]
+		t.isAuthority = a.record.Kind == install.KindCA || trusted[a.record.ID]
 		plan.tasks = append(plan.tasks, t)
 	}
 	problems = plan.planPackaging(inv, intent)
@@ -127,8 +127,8 @@ func NewPlan(from *inventory.Inventory, intent Intent) (Plan, *inventory.Invento
 }
 
 // extraTrust holds the certificates that others are told to trust besides their own issuers.
-func extraTrust(records inventory.Records) map[manifests.Ref]bool {
-	trusted := map[manifests.Ref]bool{}
+func extraTrust(records install.Records) map[install.ID]bool {
+	trusted := map[install.ID]bool{}
 	for _, record := range records {
 		if record.TLS != nil {
 			for _, ref := range record.TLS.Request.ExtraTrust.Of {
@@ -169,21 +169,21 @@ func issuanceOf(want spec, sameKey func() bool) issuance {
 }
 
 // planPackaging finds the Secrets whose content will differ once the certificates are issued.
-func (p *Plan) planPackaging(inv *inventory.Inventory, intent Intent) (problems manifests.Problems) {
-	after, pruned := inv.CloneWhere(p.MayEdit()), intent.Pruned
+func (p *Plan) planPackaging(inv *install.Inventory, intent Intent) (problems manifests.Problems) {
+	after, pruned := inv.Preview(p.MayEdit()), intent.Pruned
 	h := hierarchyOf(after.Records)
 	p.previewCertificates(h)
-	tasks := map[manifests.Ref]*task{}
+	tasks := map[install.ID]*task{}
 	for _, t := range p.tasks {
-		record := h.records[t.change.Ref]
-		tasks[record.Secret] = t
-		hasSecret := HasCertificate(record) && !record.Placement.Withheld && !pruned[record.Secret]
+		record := h.records[t.change.Credential]
+		tasks[record.ID] = t
+		hasSecret := record.HasCertificate() && !record.Placement.Withheld && !pruned[record.ID]
 		t.change.NewContent = hasSecret && (t.current != notIssued || h.isStale(record))
 		if t.change.NewContent && !t.change.Action.IsWork() {
 			t.change.Action, t.change.Detail = change.Repackage, "same certificate"
 		}
 	}
-	for _, record := range after.Records.Where(func(record *state.Record) bool { return record.Trust != nil && !pruned[record.Secret] }) {
+	for _, record := range after.Records.Where(func(record *install.Record) bool { return record.Trust != nil && !pruned[record.ID] }) {
 		if t := tasks[record.Trust.Of]; t != nil && t.change.NewContent && record.Trust.KeyEntry != "" {
 			of := h.records[record.Trust.Of]
 			of.Private.Data = h.previewContent(of, t.current).Data

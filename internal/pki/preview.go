@@ -10,42 +10,40 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// Preview edits a clone of the plan's inventory to look as it will after Apply, with a placeholder
-// for each new key, certificate and keystore. That shows which files and entries will change.
-// A preview is only ever compared, and never saved or delivered.
-func (p Plan) Preview(clone *inventory.Inventory) {
-	h := hierarchyOf(clone.Records)
+// Preview shows a placeholder for each new key, certificate and keystore.
+func (p Plan) Preview(preview *install.Preview) {
+	h := hierarchyOf(preview.Records)
 	p.previewCertificates(h)
 	for _, t := range p.tasks {
 		if t.change.NewContent {
-			h.previewContent(h.records[t.change.Ref], t.current).PutIn(h.records[t.change.Ref], clone.NextStamp(), time.Time{})
+			preview.SetSecret(h.records[t.change.Credential], h.previewContent(h.records[t.change.Credential], t.current))
 		}
 	}
 	for _, c := range p.trust {
-		h.trustContent(h.records[c.Ref]).PutIn(h.records[c.Ref], clone.NextStamp(), time.Time{})
+		preview.SetSecret(h.records[c.Credential], h.trustContent(h.records[c.Credential]))
 	}
 }
 
 // MayEdit is false of the leaf certificates that have no work, which a preview therefore need not clone.
-func (p Plan) MayEdit() func(*state.Record) bool {
-	busy := map[manifests.Ref]bool{}
+func (p Plan) MayEdit() func(*install.Record) bool {
+	busy := map[install.ID]bool{}
 	for _, t := range p.tasks {
 		if t.change.Action.IsWork() || t.current != notIssued || t.next != notIssued || t.csr != nil {
-			busy[t.change.Ref] = true
+			busy[t.change.Credential] = true
 		}
 	}
-	return func(record *state.Record) bool { return record.Kind != state.KindCertificate || busy[record.Secret] }
+	return func(record *install.Record) bool {
+		return record.Kind != install.KindCertificate || busy[record.ID]
+	}
 }
 
 func (p Plan) previewCertificates(h hierarchy) {
 	for _, t := range p.tasks {
-		record := h.records[t.change.Ref]
+		record := h.records[t.change.Credential]
 		if t.current != notIssued {
 			h.replaceCurrent(record, placeholderVersion(record, "current", wanted(record.TLS)), t.keepsRoot, time.Time{})
 		}
@@ -53,7 +51,7 @@ func (p Plan) previewCertificates(h hierarchy) {
 			record.TLS.Next = placeholderVersion(record, "next", requested(record.TLS))
 		}
 		if t.csr != nil {
-			record.TLS.CSR = &state.CSR{Text: "placeholder"}
+			record.TLS.CSR = &install.CSR{Text: "placeholder"}
 		}
 		for _, v := range lackingLists(record.TLS) {
 			*v = withList(*v, placeholderList)
@@ -62,10 +60,10 @@ func (p Plan) previewCertificates(h hierarchy) {
 }
 
 // placeholderVersion differs from every real certificate, and has just enough fields to take its place in a chain.
-func placeholderVersion(record *state.Record, which string, want spec) *state.Version {
-	secret := record.Secret
+func placeholderVersion(record *install.Record, which string, want spec) *install.Version {
+	secret := record.ID
 	if want.source == corporate {
-		return &state.Version{Certificates: want.chain}
+		return &install.Version{Certificates: want.chain}
 	}
 	chain := tls.Certificates{&x509.Certificate{
 		Raw: []byte(which + " " + secret.String()), IsCA: want.profile.IsCA,
@@ -74,7 +72,7 @@ func placeholderVersion(record *state.Record, which string, want spec) *state.Ve
 	if current := record.TLS.Current; want.source == outside && current != nil && current.Signer == want.signer {
 		chain = append(chain, current.Certificates[1:]...) // Vault is expected to sign as it did before.
 	}
-	return &state.Version{Profile: want.profile, Issuer: want.issuer, Signer: want.signer, Certificates: chain}
+	return &install.Version{Profile: want.profile, Issuer: want.issuer, Signer: want.signer, Certificates: chain}
 }
 
 var placeholderList = string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: []byte("placeholder")}))
@@ -82,7 +80,7 @@ var placeholderList = string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Byt
 var placeholderKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 
 // previewContent leaves out the slow part, the keystores. They are salted, so they change whenever they are written.
-func (h hierarchy) previewContent(record *state.Record, how issuance) inventory.Content {
+func (h hierarchy) previewContent(record *install.Record, how issuance) install.Content {
 	var key crypto.Signer = placeholderKey
 	if how != signedForNewKey {
 		if current, err := tls.ParseKey(record.Private.Key); err == nil { // Apply reports a key that does not parse.
@@ -105,5 +103,5 @@ func (h hierarchy) previewContent(record *state.Record, how issuance) inventory.
 	if how == notIssued {
 		shape = shapeOf(record.TLS.Request, record.TLS.Current.Certificates[0])
 	}
-	return inventory.Content{Shape: shape, Data: data}
+	return install.Content{Shape: shape, Data: data}
 }

@@ -3,35 +3,33 @@ package pki
 import (
 	"slices"
 
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // AsksFor reports whether a request has the subject and key type that a CA was last requested with, whoever is to sign it.
-func AsksFor(request state.Request, ca *state.Record) bool {
-	asked, have := requested(&state.TLS{Request: request}), requested(ca.TLS)
+func AsksFor(request install.Request, ca *install.Record) bool {
+	asked, have := requested(&install.TLS{Request: request}), requested(ca.TLS)
 	asked.issuer = have.issuer
 	return sameCA(asked, have)
 }
 
 // HasKeyOf reports whether a record has the key that a CA signs with.
-func HasKeyOf(record, ca *state.Record) bool {
-	return record.TLS != nil && HasCertificate(ca) && slices.ContainsFunc(versions(record.TLS), func(v *state.Version) bool {
+func HasKeyOf(record, ca *install.Record) bool {
+	return record.TLS != nil && ca.HasCertificate() && slices.ContainsFunc(versions(record.TLS), func(v *install.Version) bool {
 		return tls.Identity(v.Certificates[0]) == tls.Identity(ca.TLS.Current.Certificates[0])
 	})
 }
 
 // CopyCA gives a record that the caller owns a CA's certificates and keys, at whatever step of a rollover it is.
-func CopyCA(from, to *state.Record) {
+func CopyCA(from, to *install.Record) {
 	to.TLS.Current, to.TLS.Next, to.TLS.Previous = from.TLS.Current, from.TLS.Next, from.TLS.Previous
 	to.Private.Key, to.Private.NextKey, to.Private.PreviousKey = from.Private.Key, from.Private.NextKey, from.Private.PreviousKey
 	to.TLS.CSR, to.Private.CSRKey, to.TLS.Revoked = from.TLS.CSR, from.Private.CSRKey, from.TLS.Revoked
 }
 
 // Repoint makes all that is signed by a CA, or trusts it, refer to it by its new name. The caller owns the records.
-func Repoint(records inventory.Records, from, to manifests.Ref) {
+func Repoint(records install.Records, from, to install.ID) {
 	for _, record := range records {
 		if record.Trust != nil && record.Trust.Of == from {
 			record.Trust = new(*record.Trust)
@@ -41,7 +39,7 @@ func Repoint(records inventory.Records, from, to manifests.Ref) {
 		if t == nil {
 			continue
 		}
-		for _, v := range []**state.Version{&t.Current, &t.Next, &t.Previous} {
+		for _, v := range []**install.Version{&t.Current, &t.Next, &t.Previous} {
 			if *v != nil && sameRef((*v).Issuer, &from) {
 				*v = new(**v)
 				(*v).Issuer = &to

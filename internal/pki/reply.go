@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -23,7 +23,7 @@ type signed struct {
 }
 
 // checkSigned builds the best chain for a key out of what a signer has sent, and refuses one that cannot serve.
-func checkSigned(record *state.Record, want spec, key crypto.PublicKey, sent tls.Bundle, now time.Time) (s signed, err error) {
+func checkSigned(record *install.Record, want spec, key crypto.PublicKey, sent tls.Bundle, now time.Time) (s signed, err error) {
 	t := record.TLS
 	var inUse tls.Certificates
 	for _, v := range versions(t) {
@@ -50,12 +50,12 @@ func checkSigned(record *state.Record, want spec, key crypto.PublicKey, sent tls
 	if err := chain.CheckForBrowsers(); err != nil && record.Placement.Serves != "" {
 		return s, err
 	}
-	s.version = &state.Version{Profile: new(*want.profile), Signer: want.signer, Certificates: chain}
+	s.version = &install.Version{Profile: new(*want.profile), Signer: want.signer, Certificates: chain}
 	return s, nil
 }
 
 // put makes it a record's current certificate or, if the peers do not trust it yet, the next one of a rollover.
-func (s signed) put(record *state.Record, forNext bool, now time.Time) (isNext bool, _ error) {
+func (s signed) put(record *install.Record, forNext bool, now time.Time) (isNext bool, _ error) {
 	t, chain := record.TLS, s.version.Certificates
 	if current := t.Current; current != nil && !forNext {
 		forNext = now.Before(current.Certificates.Expiry()) && !leadsTo(current, chain, t.Request.Signs)
@@ -72,24 +72,23 @@ func (s signed) put(record *state.Record, forNext bool, now time.Time) (isNext b
 }
 
 // leadsTo reports whether all that trusts a version, and all that it has signed, will work with the new chain.
-func leadsTo(v *state.Version, chain tls.Certificates, signs bool) bool {
+func leadsTo(v *install.Version, chain tls.Certificates, signs bool) bool {
 	return v.Issuer == nil && tls.Identity(v.Certificates.Top()) == tls.Identity(chain.Top()) && (!signs || tls.Identity(v.Certificates[0]) == tls.Identity(chain[0]))
 }
 
-func (s signed) warnings(record *state.Record) (warnings manifests.Problems) {
+func (s signed) warnings(record *install.Record) (warnings manifests.Problems) {
 	if len(s.differences) > 0 {
-		warnings.Add(problem.In(record, "its signer gave it "+strings.Join(s.differences, "; "), "credmint uses it as it is, and takes none of that for an edit"))
+		warnings.Add(record.Problem("its signer gave it "+strings.Join(s.differences, "; "), "credmint uses it as it is, and takes none of that for an edit"))
 	}
 	if chain := s.version.Certificates; !chain.HasRoot() {
-		warnings.Add(problem.In(record,
-			fmt.Sprintf("its chain lacks the certificate of %q, so ca.crt holds an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
+		warnings.Add(record.Problem(fmt.Sprintf("its chain lacks the certificate of %q, so ca.crt holds an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
 			"import the CAs up to the root into Vault's mount"))
 	}
 	return warnings
 }
 
 // rootOf is nil for a version that is nil, or whose chain goes on in another record.
-func rootOf(v *state.Version) *x509.Certificate {
+func rootOf(v *install.Version) *x509.Certificate {
 	if v == nil || v.Issuer != nil {
 		return nil
 	}

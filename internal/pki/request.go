@@ -5,15 +5,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // SetRequest stores a certificate's request in a record that the caller owns. suppliedKey is a corporate CA's.
-func SetRequest(record *state.Record, request state.Request, suppliedKey string) {
+func SetRequest(record *install.Record, request install.Request, suppliedKey string) {
 	t, private := record.TLS, &record.Private
 	t.Request, private.SuppliedKey = request, suppliedKey
 	if requested(t).source == corporate && !awaitsRollover(t) {
@@ -24,13 +23,13 @@ func SetRequest(record *state.Record, request state.Request, suppliedKey string)
 		record.Placement.Withheld = true
 	}
 	// A leaf has a next certificate only while a signer outside moves it to another root.
-	if record.Kind != state.KindCA && t.Next != nil && (t.Next.Signer.IsZero() || t.Next.Signer != request.Signer) {
+	if record.Kind != install.KindCA && t.Next != nil && (t.Next.Signer.IsZero() || t.Next.Signer != request.Signer) {
 		t.Next, private.NextKey = nil, ""
 	}
 }
 
 // CheckCorporateCA makes sure that a CA from the input can sign: its key opens and matches, and its chain is valid.
-func CheckCorporateCA(ca *state.Record, passphrases []string, now time.Time, origins problem.Origins) manifests.Problems {
+func CheckCorporateCA(ca *install.Record, passphrases []string, now time.Time, origins install.Origins) manifests.Problems {
 	chain := ca.TLS.Request.Supplied
 	key, err := tls.ParseKey(ca.Private.SuppliedKey, passphrases...)
 	if problems := checkCorporateKey(ca, chain, key, err, origins); problems != nil {
@@ -43,7 +42,7 @@ func CheckCorporateCA(ca *state.Record, passphrases []string, now time.Time, ori
 }
 
 // checkCorporateKey takes the result of opening a corporate CA's key.
-func checkCorporateKey(ca *state.Record, chain tls.Certificates, key crypto.Signer, err error, origins problem.Origins) manifests.Problems {
+func checkCorporateKey(ca *install.Record, chain tls.Certificates, key crypto.Signer, err error, origins install.Origins) manifests.Problems {
 	var message, hint string
 	switch {
 	case errors.Is(err, tls.ErrPassphrase):
@@ -60,12 +59,12 @@ func checkCorporateKey(ca *state.Record, chain tls.Certificates, key crypto.Sign
 	return manifests.Problems{origins.Problem(ca, "", message, hint)}
 }
 
-func cannotSign(ca *state.Record, err error, origins problem.Origins) manifests.Problem {
-	return origins.Problem(ca, problem.CertificateField, "the CA cannot sign: "+err.Error(), "put a valid CA and its chain in the Secret, and run", advice.Mint())
+func cannotSign(ca *install.Record, err error, origins install.Origins) manifests.Problem {
+	return origins.Problem(ca, install.CertificateField, "the CA cannot sign: "+err.Error(), "put a valid CA and its chain in the Secret, and run", advice.Mint())
 }
 
 // replaceCorporateCA is the way on from a corporate CA that is running out.
-func replaceCorporateCA(ca *state.Record) advice.Advice {
+func replaceCorporateCA(ca *install.Record) advice.Advice {
 	if step := NextStep(ca); step != nil {
 		return advice.New("", *step)
 	}
@@ -73,10 +72,10 @@ func replaceCorporateCA(ca *state.Record) advice.Advice {
 }
 
 // CheckRenewable refuses a certificate that the user named, and that credmint cannot renew.
-func CheckRenewable(record *state.Record) manifests.Problems {
+func CheckRenewable(record *install.Record) manifests.Problems {
 	if !isCorporate(record.TLS) {
 		return nil
 	}
 	fix := replaceCorporateCA(record)
-	return manifests.Problems{problem.In(record, "came from the input, so credmint cannot renew it", fix.Text, fix.Commands...)}
+	return manifests.Problems{record.Problem("came from the input, so credmint cannot renew it", fix.Text, fix.Commands...)}
 }

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // A rollover gives a CA a new key in three steps, and the Secrets of each are delivered before the next:
@@ -26,8 +26,8 @@ type rolloverStep struct {
 }
 
 // takeRolloverSteps edits the records, which must be the plan's own.
-func takeRolloverSteps(records inventory.Records, intent Intent) map[manifests.Ref]rolloverStep {
-	steps := map[manifests.Ref]rolloverStep{}
+func takeRolloverSteps(records install.Records, intent Intent) map[install.ID]rolloverStep {
+	steps := map[install.ID]rolloverStep{}
 	switch {
 	case intent.Roll != nil:
 		steps[*intent.Roll] = dropOutdatedNext(records[*intent.Roll])
@@ -44,7 +44,7 @@ func takeRolloverSteps(records inventory.Records, intent Intent) map[manifests.R
 }
 
 // dropOutdatedNext forgets a next key whose request has changed. It never signed, so nothing relies on it.
-func dropOutdatedNext(ca *state.Record) (step rolloverStep) {
+func dropOutdatedNext(ca *install.Record) (step rolloverStep) {
 	t := ca.TLS
 	if !nextIsOutdated(t) {
 		return step
@@ -57,7 +57,7 @@ func dropOutdatedNext(ca *state.Record) (step rolloverStep) {
 }
 
 // recordToRoll returns the CA if this run is the one to start its rollover. Repeating the command advances nothing.
-func recordToRoll(records inventory.Records, ref *manifests.Ref, steps map[manifests.Ref]rolloverStep) *state.Record {
+func recordToRoll(records install.Records, ref *install.ID, steps map[install.ID]rolloverStep) *install.Record {
 	if ref == nil || steps[*ref].Action != "" || len(versions(records[*ref].TLS)) > 1 {
 		return nil
 	}
@@ -67,22 +67,22 @@ func recordToRoll(records inventory.Records, ref *manifests.Ref, steps map[manif
 	return records[*ref]
 }
 
-func switchToNext(ca *state.Record) (step rolloverStep) {
+func switchToNext(ca *install.Record) (step rolloverStep) {
 	if t, private := ca.TLS, &ca.Private; t.Next != nil {
 		t.Previous, t.Current, t.Next = t.Current, t.Next, nil
 		private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
 		step.Need = change.Need{Action: change.Switch, Reason: "the new key signs, and the old one is still trusted"}
-		if ca.Kind != state.KindCA {
+		if ca.Kind != install.KindCA {
 			step.Reason = "the new certificate serves, and the old root is still trusted"
 		}
 		if t.CSR != nil {
-			t.CSR = &state.CSR{Text: t.CSR.Text, Profile: t.CSR.Profile, Since: t.CSR.Since} // It renews what is now current.
+			t.CSR = &install.CSR{Text: t.CSR.Text, Profile: t.CSR.Profile, Since: t.CSR.Since} // It renews what is now current.
 		}
 	}
 	return step
 }
 
-func dropPrevious(ca *state.Record) (step rolloverStep) {
+func dropPrevious(ca *install.Record) (step rolloverStep) {
 	t := ca.TLS
 	if len(t.Former) > 0 {
 		step.Need, t.Former = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}, nil
@@ -98,20 +98,15 @@ func dropPrevious(ca *state.Record) (step rolloverStep) {
 	return step
 }
 
-// HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former root.
-func HasPreviousKey(record *state.Record) bool {
-	return record.TLS != nil && (record.TLS.Previous != nil || len(record.TLS.Former) > 0)
-}
-
-func rollCommand(ca *state.Record) advice.Command { return advice.Rotate("--ca", ca.Secret.String()) }
+func rollCommand(ca *install.Record) advice.Command { return advice.Rotate("--ca", ca.ID.String()) }
 
 // NextStep is the command that takes a CA's rollover one step further, or nil.
-func NextStep(ca *state.Record) *advice.Command {
+func NextStep(ca *install.Record) *advice.Command {
 	switch t := ca.TLS; {
 	case ca.Successor != nil: // Its rollover goes on under its new name.
 	case t.Next != nil && !nextIsOutdated(t):
 		return new(rollCommand(ca).With("--switch").InCluster())
-	case HasPreviousKey(ca):
+	case ca.HasPreviousKey():
 		return new(advice.Retire())
 	case t.CSR != nil && t.CSR.ForNext:
 	case awaitsRollover(t) || nextIsOutdated(t):
@@ -121,13 +116,13 @@ func NextStep(ca *state.Record) *advice.Command {
 }
 
 // CheckRollover refuses a credential that cannot be rolled or, with switching, switched.
-func CheckRollover(ca *state.Record, switching bool) manifests.Problems {
+func CheckRollover(ca *install.Record, switching bool) manifests.Problems {
 	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
-		return manifests.Problems{problem.In(ca, message, hint, commands...)}
+		return manifests.Problems{ca.Problem(message, hint, commands...)}
 	}
 	switch t := ca.TLS; {
-	case t == nil || ca.Kind != state.KindCA && t.Next == nil && t.Previous == nil:
-		return refuse("is not a CA", "renew it with --only:", advice.Renew(ca.Secret.String()))
+	case t == nil || ca.Kind != install.KindCA && t.Next == nil && t.Previous == nil:
+		return refuse("is not a CA", "renew it with --only:", advice.Renew(ca.ID.String()))
 	case t.Current == nil:
 		return refuse("has no certificate yet", "see what it waits for with", advice.Status())
 	case switching && nextIsOutdated(t):
@@ -145,13 +140,13 @@ func CheckRollover(ca *state.Record, switching bool) manifests.Problems {
 
 // CheckNextRoot refuses to switch to a key whose root has expired. Renewing that in the
 // same run would not help, since the peers hold the expired certificate until the next delivery.
-func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) error {
+func CheckNextRoot(records install.Records, ca *install.Record, now time.Time) error {
 	root := hierarchyOf(records).chain(ca.TLS.Next).Top()
 	if now.Before(root.NotAfter) {
 		return nil
 	}
 	message := fmt.Sprintf("%s: the root that its new key leads to expired on %s, so no peer would accept what it signs",
-		ca.Secret, root.NotAfter.Format(time.DateOnly))
+		ca.ID, root.NotAfter.Format(time.DateOnly))
 	if specOf(ca.TLS.Next).source == corporate {
 		return problem.Refuse(message, "before the switch, put a renewed CA in the input and deliver the Secrets: run", advice.Mint())
 	}
@@ -160,10 +155,10 @@ func CheckNextRoot(records inventory.Records, ca *state.Record, now time.Time) e
 
 // CheckInStep refuses a rollover's next step while any of these records has not taken the last one. That is so of
 // a certificate that one checkout minted while another took the step, since git merges the two without a conflict.
-func CheckInStep(records inventory.Records, dependents []*state.Record) error {
+func CheckInStep(records install.Records, dependents []*install.Record) error {
 	var names []string
-	for _, record := range inventory.Filter(dependents, hierarchyOf(records).lags) {
-		names = append(names, record.Secret.String())
+	for _, record := range lists.Filter(dependents, hierarchyOf(records).lags) {
+		names = append(names, record.ID.String())
 	}
 	if len(names) == 0 {
 		return nil
@@ -173,6 +168,6 @@ func CheckInStep(records inventory.Records, dependents []*state.Record) error {
 }
 
 // CheckSigners is [CheckInStep] for a delivery. It refuses only a certificate that its peers may no longer accept.
-func CheckSigners(records inventory.Records, delivered []*state.Record) error {
-	return CheckInStep(records, inventory.Filter(delivered, hierarchyOf(records).hasOldSigner))
+func CheckSigners(records install.Records, delivered []*install.Record) error {
+	return CheckInStep(records, lists.Filter(delivered, hierarchyOf(records).hasOldSigner))
 }

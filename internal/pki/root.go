@@ -4,8 +4,7 @@ import (
 	"crypto/x509"
 	"slices"
 
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 )
 
 // Root is what a client must trust to accept a certificate.
@@ -13,26 +12,26 @@ type Root struct {
 	// Certificate is nil if it is yet to be made.
 	Certificate *x509.Certificate
 	// CA is the topmost record. File is that one's name under ca/, if the file holds the root.
-	CA   *state.Record
+	CA   *install.Record
 	File string
 }
 
 // PlannedRoot is the root of a certificate, which may be a preview's. records is the state without previews:
 // a CA that the plan renews keeps its key, so its present certificate stands for it.
-func PlannedRoot(records inventory.Records, record *state.Record) Root {
+func PlannedRoot(records install.Records, record *install.Record) Root {
 	line := hierarchyOf(records).ancestors(record)
 	if len(line) > 0 {
 		top := line[len(line)-1]
 		return rootIn(top, top.TLS.Current)
 	}
-	if saved := records[record.Secret]; saved.TLS.Current == record.TLS.Current || !record.TLS.Request.Signer.IsZero() {
+	if saved := records[record.ID]; saved.TLS.Current == record.TLS.Current || !record.TLS.Request.Signer.IsZero() {
 		return rootIn(saved, saved.TLS.Current)
 	}
 	return Root{CA: record}
 }
 
 // NextRoot is the root that a CA's next key leads to.
-func NextRoot(records inventory.Records, ca *state.Record) Root {
+func NextRoot(records install.Records, ca *install.Record) Root {
 	if line := hierarchyOf(records).above(ca.TLS.Next.Issuer); len(line) > 0 {
 		top := line[len(line)-1]
 		return rootIn(top, top.TLS.Current)
@@ -40,7 +39,7 @@ func NextRoot(records inventory.Records, ca *state.Record) Root {
 	return rootIn(ca, ca.TLS.Next)
 }
 
-func rootIn(top *state.Record, v *state.Version) Root {
+func rootIn(top *install.Record, v *install.Version) Root {
 	root := Root{CA: top, File: top.TLS.File}
 	if v == nil {
 		return root
@@ -52,6 +51,6 @@ func rootIn(top *state.Record, v *state.Version) Root {
 }
 
 // IsSignedBy reports whether a CA is anywhere above a certificate, or is that certificate.
-func IsSignedBy(records inventory.Records, record, ca *state.Record) bool {
+func IsSignedBy(records install.Records, record, ca *install.Record) bool {
 	return record == ca || slices.Contains(hierarchyOf(records).ancestors(record), ca)
 }

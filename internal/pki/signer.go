@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -16,10 +16,10 @@ type Order struct {
 	Profile tls.Profile
 	Key     crypto.Signer
 	// Issuer is the CA to sign with, and IssuerChain its chain. Both are nil for a self-signed certificate.
-	Issuer      *state.Record
+	Issuer      *install.Record
 	IssuerChain tls.Certificates
 	// Outside is where Vault is to sign it.
-	Outside state.Signer
+	Outside install.Signer
 	Now     time.Time
 }
 
@@ -47,7 +47,7 @@ func (s *StateSigner) Sign(_ context.Context, order Order) (tls.Bundle, error) {
 	if order.Issuer != nil {
 		key, err := s.open(order.Issuer.Private.Key)
 		if err != nil {
-			return tls.Bundle{}, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.Secret, err)
+			return tls.Bundle{}, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.ID, err)
 		}
 		authority = &tls.Authority{Chain: order.IssuerChain, Key: key}
 	}

@@ -3,8 +3,8 @@ package pki
 import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -16,13 +16,13 @@ func (c *checker) checkSize(own *candidate) {
 		chain = append(chain, c.candidates[ca].sizes()...)
 	}
 	trusted := derSizes(c.trusted(record), 0)
-	for _, source := range inventory.Distinct(c.trustSources(record)) {
+	for _, source := range install.Distinct(c.trustSources(record)) {
 		if t := source.TLS; t.Request.Issuer == nil && (t.Current == nil || c.candidates[source].next.Action == change.Roll) {
 			trusted = append(trusted, c.candidates[source].sizes()...)
 		}
 	}
-	size := request.Packaging.Size(request.Profile.Key, chain, trusted) + inventory.DataSize(record.Private.Extra) + len(c.lists(record))
-	warnings, problems := inventory.CheckSize(record, size, c.Origins)
+	size := request.Packaging.Size(request.Profile.Key, chain, trusted) + install.DataSize(record.Private.Extra) + len(c.lists(record))
+	warnings, problems := install.CheckSize(record, size, c.Origins)
 	c.warnings.Add(warnings...)
 	c.problems.Add(problems...)
 

@@ -5,8 +5,7 @@ package pki
 import (
 	"slices"
 
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -28,21 +27,21 @@ type spec struct {
 	// profile is what was asked for. It is nil for a corporate CA.
 	profile *tls.Profile
 	// issuer is a minted certificate's, and nil if it signs itself. signer is an outside one's.
-	issuer *manifests.Ref
-	signer state.Signer
+	issuer *install.ID
+	signer install.Signer
 	// chain is a corporate CA's.
 	chain tls.Certificates
 }
 
 // specOf describes a certificate that exists. The state stores a corporate CA as a version with no profile.
-func specOf(v *state.Version) spec {
+func specOf(v *install.Version) spec {
 	if v.Profile == nil {
 		return spec{source: corporate, chain: v.Certificates}
 	}
 	return signedBy(v.Profile, v.Issuer, v.Signer)
 }
 
-func signedBy(profile *tls.Profile, issuer *manifests.Ref, signer state.Signer) spec {
+func signedBy(profile *tls.Profile, issuer *install.ID, signer install.Signer) spec {
 	if signer.IsZero() {
 		return spec{source: minted, profile: profile, issuer: issuer}
 	}
@@ -54,7 +53,7 @@ func (s spec) isSelfSigned() bool { return s.source == minted && s.issuer == nil
 func (s spec) isVaults() bool { return s.signer.VaultPath != "" }
 
 // requested describes what the input last asked for.
-func requested(t *state.TLS) spec {
+func requested(t *install.TLS) spec {
 	if t.Request.Supplied != nil {
 		return spec{source: corporate, chain: t.Request.Supplied}
 	}
@@ -62,7 +61,7 @@ func requested(t *state.TLS) spec {
 }
 
 // wanted is what the current version should be: as requested, unless that has to wait for a rollover.
-func wanted(t *state.TLS) spec {
+func wanted(t *install.TLS) spec {
 	if awaitsRollover(t) {
 		return specOf(t.Current)
 	}
@@ -70,7 +69,7 @@ func wanted(t *state.TLS) spec {
 }
 
 // wantedFor is what the next version should be, or else the current one.
-func wantedFor(t *state.TLS, next bool) spec {
+func wantedFor(t *install.TLS, next bool) spec {
 	if next {
 		return requested(t)
 	}
@@ -78,13 +77,13 @@ func wantedFor(t *state.TLS, next bool) spec {
 }
 
 // isCorporate reports whether the certificate in use is a corporate CA.
-func isCorporate(t *state.TLS) bool {
+func isCorporate(t *install.TLS) bool {
 	return t.Current != nil && specOf(t.Current).source == corporate
 }
 
 // IsMintedCA reports whether the record asks for a CA whose only key is in the state.
-func IsMintedCA(record *state.Record) bool {
-	return record.Kind == state.KindCA && requested(record.TLS).source != corporate
+func IsMintedCA(record *install.Record) bool {
+	return record.Kind == install.KindCA && requested(record.TLS).source != corporate
 }
 
 // sameCA reports whether one CA can be renewed into the other, keeping its key and everyone's trust in it.
@@ -98,25 +97,25 @@ func sameCA(a, b spec) bool {
 	return a.profile.SameIdentity(*b.profile) && sameRef(a.issuer, b.issuer) && a.signer == b.signer
 }
 
-func sameRef(a, b *manifests.Ref) bool { return a == b || a != nil && b != nil && *a == *b }
+func sameRef(a, b *install.ID) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // awaitsRollover reports whether a signing CA's request has changed by more than a renewal can give.
-func awaitsRollover(t *state.TLS) bool {
+func awaitsRollover(t *install.TLS) bool {
 	return t.Current != nil && t.Current.Certificates[0].IsCA && t.Request.Signs && !sameCA(specOf(t.Current), requested(t))
 }
 
 // nextIsOutdated reports whether a CA's request changed again after its rollover began.
-func nextIsOutdated(t *state.TLS) bool {
+func nextIsOutdated(t *install.TLS) bool {
 	return t.Next != nil && (t.Request.Signs || t.Request.Profile.IsCA) && !sameCA(specOf(t.Next), requested(t))
 }
 
 // versions lists a certificate's versions, the one in use first.
-func versions(t *state.TLS) []*state.Version {
-	return slices.DeleteFunc([]*state.Version{t.Current, t.Next, t.Previous}, func(v *state.Version) bool { return v == nil })
+func versions(t *install.TLS) []*install.Version {
+	return slices.DeleteFunc([]*install.Version{t.Current, t.Next, t.Previous}, func(v *install.Version) bool { return v == nil })
 }
 
 // PublicCertificates is what a client must trust to accept all that a CA signs.
-func PublicCertificates(t *state.TLS) (certificates tls.Certificates) {
+func PublicCertificates(t *install.TLS) (certificates tls.Certificates) {
 	for _, v := range versions(t) {
 		certificates = append(certificates, v.Certificates[0])
 	}

@@ -5,18 +5,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Condition says how a certificate stands.
-func Condition(records inventory.Records, record *state.Record, now time.Time) (condition change.Condition) {
+func Condition(records install.Records, record *install.Record, now time.Time) (condition change.Condition) {
 	h := hierarchyOf(records)
 	if current := record.TLS.Current; current != nil {
 		condition.Issued = tls.IssuedAt(current.Certificates[0])
@@ -33,22 +32,22 @@ func Condition(records inventory.Records, record *state.Record, now time.Time) (
 	}
 	if next := record.TLS.Next; next != nil {
 		condition.Rotating = tls.IssuedAt(next.Certificates[0])
-	} else if HasPreviousKey(record) {
+	} else if record.HasPreviousKey() {
 		condition.Rotating = condition.Issued
 	}
 	condition.Summary = summary(record, condition.Expires, now)
 	return condition
 }
 
-func summary(record *state.Record, expires, now time.Time) string {
+func summary(record *install.Record, expires, now time.Time) string {
 	switch t := record.TLS; {
 	case nextIsOutdated(t):
 		return "its request changed after its rollover began"
 	case t.CSR != nil:
 		return waitsForReply(t.CSR).Reason
-	case t.Next != nil && record.Kind != state.KindCA:
+	case t.Next != nil && record.Kind != install.KindCA:
 		return "rollover: its new root is trusted, and the old certificate still serves"
-	case t.Previous != nil && record.Kind != state.KindCA:
+	case t.Previous != nil && record.Kind != install.KindCA:
 		return "rollover: the new certificate serves, and the old root is still trusted"
 	case t.Next != nil:
 		return "rollover: the new key is trusted, and does not sign yet"
@@ -69,8 +68,8 @@ func summary(record *state.Record, expires, now time.Time) string {
 }
 
 // Reminders lists the certificates that are due. rotate is the command that renews the selection.
-func Reminders(records inventory.Records, selection change.Selection, now time.Time, rotate advice.Command) map[manifests.Ref]change.Reminder {
-	reminders := map[manifests.Ref]change.Reminder{}
+func Reminders(records install.Records, selection change.Selection, now time.Time, rotate advice.Command) map[install.ID]change.Reminder {
+	reminders := map[install.ID]change.Reminder{}
 	for _, a := range (assessor{Selection: selection, now: now}).assess(records) {
 		record, reminder := a.record, change.Reminder{Need: a.headline()}
 		switch {
@@ -84,25 +83,25 @@ func Reminders(records inventory.Records, selection change.Selection, now time.T
 		case record.TLS.Current == nil || record.Orphaned && record.TLS.Request.Signer.CSR || !selection.Covers(Condition(records, record, now).Due):
 			continue
 		case record.TLS.Request.Renewal.Disabled:
-			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.Secret.String())))
+			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.ID.String())))
 		case isCorporate(record.TLS):
 			reminder.Reason, reminder.Fix = "only its owner can renew it", new(replaceCorporateCA(record))
 		default:
 			reminder.Reason = "it cannot outlive its CA, which must be renewed first"
 		}
-		reminders[record.Secret] = reminder
+		reminders[record.ID] = reminder
 	}
 	return reminders
 }
 
 // WarnOfWithheldKeys explains why signing CAs get no Secret: when one is new, or when no Secret is written at all.
-func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
+func WarnOfWithheldKeys(planned *install.Inventory) manifests.Problems {
 	var names []string
 	isNew := false
-	for _, ca := range planned.Records.Where(func(record *state.Record) bool {
+	for _, ca := range planned.Records.Where(func(record *install.Record) bool {
 		return record.TLS != nil && record.Placement.Withheld && !record.Orphaned && requested(record.TLS).source != corporate
 	}) {
-		names, isNew = append(names, ca.Secret.String()), isNew || ca.TLS.Current == nil && ca.TLS.CSR == nil
+		names, isNew = append(names, ca.ID.String()), isNew || ca.TLS.Current == nil && ca.TLS.CSR == nil
 	}
 	if len(names) == 0 || !isNew && planned.HasSecrets() {
 		return nil
@@ -114,12 +113,12 @@ func WarnOfWithheldKeys(planned *inventory.Inventory) manifests.Problems {
 }
 
 // WarnOfUnsigned names the Secrets that cannot be delivered, as they wait for their first certificate.
-func WarnOfUnsigned(records inventory.Records) manifests.Problems {
+func WarnOfUnsigned(records install.Records) manifests.Problems {
 	var names []string
-	for _, record := range records.Where(func(record *state.Record) bool {
+	for _, record := range records.Where(func(record *install.Record) bool {
 		return record.TLS != nil && record.TLS.Current == nil && !record.Orphaned && !record.Placement.Withheld
 	}) {
-		names = append(names, record.Secret.String())
+		names = append(names, record.ID.String())
 	}
 	if len(names) == 0 {
 		return nil

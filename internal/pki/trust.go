@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -19,11 +18,11 @@ import (
 
 // TrustedFor is the content of a caBundle or a Bundle: the given CAs, and the present and former roots of the named certificates.
 // Their order stays the same through a switch. It is nil while any of those is missing.
-func TrustedFor(records inventory.Records, sources state.Anchors) tls.Certificates {
+func TrustedFor(records install.Records, sources install.Anchors) tls.Certificates {
 	h, all := hierarchyOf(records), sources.Certificates
 	for _, ref := range sources.Of {
 		record := h.certificate(&ref)
-		if record == nil || !HasCertificate(record) {
+		if record == nil || !record.HasCertificate() {
 			return nil
 		}
 		all = all.With(h.trusted(record)...).With(record.TLS.Former...)
@@ -32,25 +31,25 @@ func TrustedFor(records inventory.Records, sources state.Anchors) tls.Certificat
 }
 
 // CABundle is the caBundle of a patch, or nil.
-func CABundle(records inventory.Records, patch state.Object) tls.Certificates {
-	return TrustedFor(records, state.Anchors{Of: SourcesOf(records, patch)})
+func CABundle(records install.Records, patch install.Object) tls.Certificates {
+	return TrustedFor(records, install.Anchors{Of: SourcesOf(records, patch)})
 }
 
 // SourcesOf names the certificates whose roots are in a patch's caBundle. A server may still use one that the patch named before.
-func SourcesOf(records inventory.Records, patch state.Object) []manifests.Ref {
+func SourcesOf(records install.Records, patch install.Object) []install.ID {
 	if patch.InjectedFrom == nil {
 		return nil
 	}
-	return append(inventory.Filter(patch.FormerSources, func(ref manifests.Ref) bool {
-		return records[ref] != nil && records[ref].Orphaned && HasCertificate(records[ref])
+	return append(lists.Filter(patch.FormerSources, func(ref install.ID) bool {
+		return records[ref] != nil && records[ref].Orphaned && records[ref].HasCertificate()
 	}), *patch.InjectedFrom)
 }
 
 // RootsOf is the least that a certificate's clients must trust: its root, and the next one of a rollover.
-func RootsOf(records inventory.Records, secret manifests.Ref) (roots tls.Certificates) {
+func RootsOf(records install.Records, secret install.ID) (roots tls.Certificates) {
 	h := hierarchyOf(records)
 	record := h.certificate(&secret)
-	if record == nil || !HasCertificate(record) {
+	if record == nil || !record.HasCertificate() {
 		return nil
 	}
 	for _, ca := range h.withAllIssuers(record) {
@@ -62,9 +61,9 @@ func RootsOf(records inventory.Records, secret manifests.Ref) (roots tls.Certifi
 }
 
 // unsignedSource names a certificate whose CAs a record holds, and that is missing or waits for a signer. It is nil if there is none.
-func (h hierarchy) unsignedSource(record *state.Record) *manifests.Ref {
+func (h hierarchy) unsignedSource(record *install.Record) *install.ID {
 	for _, ref := range record.Trust.Sources() {
-		if of := h.certificate(&ref); of == nil || !HasCertificate(of) {
+		if of := h.certificate(&ref); of == nil || !of.HasCertificate() {
 			return &ref
 		}
 	}
@@ -72,8 +71,8 @@ func (h hierarchy) unsignedSource(record *state.Record) *manifests.Ref {
 }
 
 // trustContent is the content of a Secret that holds only trusted CAs. Its sources must have their certificates.
-func (h hierarchy) trustContent(record *state.Record) inventory.Content {
-	if inventory.IsBundle(record) {
+func (h hierarchy) trustContent(record *install.Record) install.Content {
+	if record.IsBundle() {
 		return h.bundleContent(record)
 	}
 	of := h.records[record.Trust.Of]
@@ -81,11 +80,11 @@ func (h hierarchy) trustContent(record *state.Record) inventory.Content {
 	if record.Trust.KeyEntry != "" && !of.Placement.Withheld {
 		data[record.Trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
 	}
-	return inventory.Opaque(data)
+	return install.Opaque(data)
 }
 
 // bundleContent cannot fail, since the passwords were checked with the request.
-func (h hierarchy) bundleContent(record *state.Record) inventory.Content {
+func (h hierarchy) bundleContent(record *install.Record) install.Content {
 	bundle, passwords := record.Trust.Bundle, record.Private.Passwords
 	cas := TrustedFor(h.records, bundle.Sources)
 	data := map[string][]byte{record.Trust.Entry: cas.PEM()}
@@ -95,11 +94,11 @@ func (h hierarchy) bundleContent(record *state.Record) inventory.Content {
 	if bundle.PKCS12Entry != "" {
 		data[bundle.PKCS12Entry], _ = cas.PKCS12Truststore(bundle.PKCS12Profile, passwords.PKCS12)
 	}
-	return inventory.Content{Shape: bundle.Shape, Data: data}
+	return install.Content{Shape: bundle.Shape, Data: data}
 }
 
 // planTrust lists the change to a record that holds only trusted CAs, if it has one. h is a preview.
-func (p *Plan) planTrust(h hierarchy, record *state.Record, origins problem.Origins) manifests.Problems {
+func (p *Plan) planTrust(h hierarchy, record *install.Record, origins install.Origins) manifests.Problems {
 	if source := h.unsignedSource(record); source != nil {
 		if h.certificate(source) != nil {
 			p.waiting = append(p.waiting, change.To(record, change.Wait, "waits for "+source.String()))
@@ -111,26 +110,26 @@ func (p *Plan) planTrust(h hierarchy, record *state.Record, origins problem.Orig
 		return nil
 	}
 	c := change.To(record, change.Repackage, "the trusted CAs changed")
-	if record.Generation == 0 && inventory.IsBundle(record) {
+	if record.Generation == 0 && record.IsBundle() {
 		c.Action, c.Detail = change.Create, words.Count(len(TrustedFor(h.records, record.Trust.Bundle.Sources)), "CA")
 	} else if record.Generation == 0 {
 		c.Action, c.Detail = change.Create, "the CAs that "+record.Trust.Of.String()+" trusts"
 	}
 	c.NewContent = true
-	warnings, problems := inventory.CheckSize(record, inventory.DataSize(content.Data), origins)
+	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), origins)
 	p.trust, p.Warnings = append(p.trust, c), append(p.Warnings, warnings...)
 	return problems
 }
 
 // heldSources holds the certificates that a caBundle or a Bundle names.
-func heldSources(inv *inventory.Inventory) map[manifests.Ref]bool {
-	held := map[manifests.Ref]bool{}
+func heldSources(inv *install.Inventory) map[install.ID]bool {
+	held := map[install.ID]bool{}
 	for _, object := range inv.Catalog.Objects {
 		for _, ref := range SourcesOf(inv.Records, object) {
 			held[ref] = true
 		}
 	}
-	for _, record := range inv.Records.Where(inventory.IsBundle) {
+	for _, record := range inv.Records.Where((*install.Record).IsBundle) {
 		for _, ref := range record.Trust.Sources() {
 			held[ref] = true
 		}
@@ -139,7 +138,7 @@ func heldSources(inv *inventory.Inventory) map[manifests.Ref]bool {
 }
 
 // replaceCurrent gives a record its new certificate. With keepsRoot, the old one's root stays trusted if the new one does not lead to it.
-func (h hierarchy) replaceCurrent(record *state.Record, v *state.Version, keepsRoot bool, now time.Time) {
+func (h hierarchy) replaceCurrent(record *install.Record, v *install.Version, keepsRoot bool, now time.Time) {
 	t, old := record.TLS, record.TLS.Current
 	if t.Current = v; old == nil || !keepsRoot {
 		return
@@ -147,6 +146,6 @@ func (h hierarchy) replaceCurrent(record *state.Record, v *state.Version, keepsR
 	root := h.chain(old).Top()
 	// A CA that is renewed with its key vouches for all that it signed before. A self-signed leaf vouches only for itself.
 	if !root.IsCA || !slices.ContainsFunc(h.trusted(record), func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(root) }) {
-		t.Former = tls.Certificates(inventory.Filter(t.Former, func(c *x509.Certificate) bool { return c.NotAfter.After(now) })).With(root)
+		t.Former = tls.Certificates(lists.Filter(t.Former, func(c *x509.Certificate) bool { return c.NotAfter.After(now) })).With(root)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // VaultAccess says whether a run can have Vault sign.
@@ -19,7 +19,7 @@ const (
 	WithVault
 )
 
-func (i *issuer) askVault(ctx context.Context, record *state.Record, order Order, keyPEM string, forNext bool) error {
+func (i *issuer) askVault(ctx context.Context, record *install.Record, order Order, keyPEM string, forNext bool) error {
 	sent, err := i.signers.Vault.Sign(ctx, order)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (i *issuer) askVault(ctx context.Context, record *state.Record, order Order
 	defer i.mu.Unlock()
 	if i.result.Warnings.Add(s.warnings(record)...); isNext && !forNext {
 		i.result.Waits, i.moved = true, append(i.moved, record)
-		i.result.Warnings.Add(problem.In(record, "Vault has signed it under another root, which its peers must trust first, so the old certificate still serves",
+		i.result.Warnings.Add(record.Problem("Vault has signed it under another root, which its peers must trust first, so the old certificate still serves",
 			"deliver the Secrets, and then run", rollCommand(record).With("--switch").InCluster()))
 	}
 	return nil

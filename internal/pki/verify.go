@@ -8,22 +8,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/parallel"
-	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Verify checks each certificate's dates, chain, key and stores.
-func Verify(ctx context.Context, records inventory.Records, passphrases []string, now time.Time) (manifests.Problems, error) {
+func Verify(ctx context.Context, records install.Records, passphrases []string, now time.Time) (manifests.Problems, error) {
 	h := hierarchyOf(records)
-	certificates := records.Where(func(record *state.Record) bool {
-		return HasCertificate(record) || record.TLS != nil && !record.Orphaned
+	certificates := records.Where(func(record *install.Record) bool {
+		return record.HasCertificate() || record.TLS != nil && !record.Orphaned
 	})
-	return parallel.Collect(ctx, certificates, parallel.Workers(), func(record *state.Record) ([]manifests.Problem, error) {
+	return parallel.Collect(ctx, certificates, parallel.Workers(), func(record *install.Record) ([]manifests.Problem, error) {
 		message, fix := h.fault(record, passphrases, now)
 		if message == "" {
 			return nil, nil
@@ -31,18 +29,18 @@ func Verify(ctx context.Context, records inventory.Records, passphrases []string
 		if isCorporate(record.TLS) {
 			fix = replaceCorporateCA(record)
 		}
-		return manifests.Problems{problem.In(record, message, fix.Text, fix.Commands...)}, nil
+		return manifests.Problems{record.Problem(message, fix.Text, fix.Commands...)}, nil
 	})
 }
 
 // fault returns an empty message for a sound certificate.
-func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
+func (h hierarchy) fault(record *install.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
 	t, private := record.TLS, record.Private
 	if t.Current == nil {
 		return "has no certificate yet", advice.New("see what it waits for with", advice.Status())
 	}
 	chain, trusted := h.chain(t.Current), h.trusted(record)
-	renew := advice.New("", advice.Renew(record.Secret.String()))
+	renew := advice.New("", advice.Renew(record.ID.String()))
 	if expiry := chain[0].NotAfter; now.After(expiry) {
 		return "expired on " + expiry.Format(time.DateOnly), renew
 	}
@@ -52,7 +50,7 @@ func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Ti
 	if h.isRevoked(record) {
 		return "is revoked", renew
 	}
-	if record.Kind == state.KindCA {
+	if record.Kind == install.KindCA {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
 		switch key, err := tls.ParseKey(private.Key, passphrases...); {
 		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
@@ -74,7 +72,7 @@ func (h hierarchy) fault(record *state.Record, passphrases []string, now time.Ti
 type KnownCAs map[string]bool
 
 // CAsOf collects the CAs of these records.
-func CAsOf(records inventory.Records) KnownCAs {
+func CAsOf(records install.Records) KnownCAs {
 	known := KnownCAs{}
 	for _, record := range records {
 		if record.TLS == nil {
@@ -94,12 +92,12 @@ func CAsOf(records inventory.Records) KnownCAs {
 }
 
 // UnknownIn names a CA that is in the entries of a certificate's Secret and is not known. It returns "" if there is none.
-func (known KnownCAs) UnknownIn(record *state.Record, data map[string][]byte) string {
+func (known KnownCAs) UnknownIn(record *install.Record, data map[string][]byte) string {
 	t, entry := record.TLS, tls.CAEntry
 	switch {
 	case t.Current == nil:
 		return ""
-	case record.Kind == state.KindCA && (t.Request.Signs || t.Current.IsSelfSigned()):
+	case record.Kind == install.KindCA && (t.Request.Signs || t.Current.IsSelfSigned()):
 		entry = tls.CertificateEntry
 	case t.Current.Issuer == nil:
 		return ""
@@ -113,7 +111,7 @@ func (known KnownCAs) UnknownIn(record *state.Record, data map[string][]byte) st
 
 // PublishedLater reports whether a signing CA's file under ca/ holds a certificate that is younger than any in
 // the record. Such a file is from a later run. A file that is missing or damaged shows nothing.
-func PublishedLater(record *state.Record, file []byte) bool {
+func PublishedLater(record *install.Record, file []byte) bool {
 	t := record.TLS
 	if !t.Request.Signs || t.Current == nil || specOf(t.Current).source != minted {
 		return false

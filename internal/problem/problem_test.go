@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 

@@ -1,20 +1,18 @@
-// Package reconcile brings an install's records in line with the requests. A record
-// keeps its request, which is why rotate needs no input.
+// Package reconcile decides which Secrets and objects exist, and where. It stores each request in its record, which is why
+// rotate needs no input. It then places them in namespaces and files, and finds what is no longer requested.
 package reconcile
 
 import (
 	"fmt"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Scope is the credentials that the input is complete for. One of them that it does not request is orphaned.
@@ -36,7 +34,7 @@ type Options struct {
 	Passphrases []string
 	Now         time.Time
 	// Outdated names records of an older copy of the state, from which the user has chosen to carry on.
-	Outdated []manifests.Ref
+	Outdated []install.ID
 }
 
 // Plan is carried out by saving the inventory that comes with it.
@@ -44,14 +42,14 @@ type Plan struct {
 	// Changes lists the Secrets that need no key, and so get their content at once.
 	Changes  change.List
 	Warnings manifests.Problems
-	Origins  problem.Origins
+	Origins  install.Origins
 	// Keys names the credentials that need an API key from the account.
-	Keys []manifests.Ref
+	Keys []install.ID
 }
 
 // NewPlan returns the inventory with each request stored in its record.
-func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Plan, *inventory.Inventory, manifests.Problems) {
-	p := planner{Options: options, inv: from.Clone(), plan: Plan{Origins: problem.Origins{}}}
+func NewPlan(from *install.Inventory, set *requests.Set, options Options) (Plan, *install.Inventory, manifests.Problems) {
+	p := planner{Options: options, inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
 	p.followRenames(set)
 	for _, record := range p.inv.Records.Named(options.Outdated) {
 		p.restamp(record, "carries on from an older copy of the state")
@@ -61,7 +59,7 @@ func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Pla
 		p.store(request)
 	}
 	for _, record := range p.inv.Records {
-		if p.inScope(record) && set.Requests[record.Secret] == nil {
+		if p.inScope(record) && set.Requests[record.ID] == nil {
 			record.Orphaned = true
 		}
 	}
@@ -77,23 +75,23 @@ func NewPlan(from *inventory.Inventory, set *requests.Set, options Options) (Pla
 
 type planner struct {
 	Options
-	inv      *inventory.Inventory
+	inv      *install.Inventory
 	plan     Plan
 	problems manifests.Problems
 }
 
-func (p *planner) inScope(record *state.Record) bool {
+func (p *planner) inScope(record *install.Record) bool {
 	return p.Scope == AllCredentials || p.Scope == CloudKeys && record.Kind.IsCloudKey()
 }
 
 // restamp gives a Secret a new revision with the same entries.
-func (p *planner) restamp(record *state.Record, reason string) {
+func (p *planner) restamp(record *install.Record, reason string) {
 	p.inv.NextStamp().PutOn(record)
 	p.plan.Changes = append(p.plan.Changes, change.To(record, change.Update, reason))
 }
 
 // reclaim leaves a trace in the cluster and the account, so that a copy of the state in which the record is still an orphan cannot prune it.
-func (p *planner) reclaim(record *state.Record) {
+func (p *planner) reclaim(record *install.Record) {
 	if record.Generation > 0 {
 		p.restamp(record, "requested again")
 	}
@@ -119,46 +117,46 @@ func (p *planner) store(request *requests.Request) {
 	}
 	record.Orphaned, record.Successor = false, nil
 	switch {
-	case request.Kind == state.KindAPIKey && p.PassthroughKey != "":
+	case request.Kind == install.KindAPIKey && p.PassthroughKey != "":
 		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
-		iam.PassThrough(record, p.PassthroughKey)
-		p.setContent(record, inventory.APIKey(p.PassthroughKey))
-	case request.Kind == state.KindAPIKey:
+		record.PassThrough(p.PassthroughKey)
+		p.setContent(record, install.APIKey(p.PassthroughKey))
+	case request.Kind == install.KindAPIKey:
 		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
-		p.plan.Keys = append(p.plan.Keys, record.Secret)
+		p.plan.Keys = append(p.plan.Keys, record.ID)
 	case request.TLS != nil:
 		p.storeCertificate(record, request)
 	case request.Trust != nil:
 		record.Private.Passwords = request.Passwords
 	default:
 		record.Private.Extra = request.Extra
-		p.setContent(record, inventory.Content{Shape: request.Shape, Data: request.Extra})
+		p.setContent(record, install.Content{Shape: request.Shape, Data: request.Extra})
 	}
 }
 
 // recordFor finds or starts a request's record. One that stands for cloud
 // resources or a CA is never replaced by another kind, which would lose track of them.
-func (p *planner) recordFor(request *requests.Request) (record *state.Record, ok bool) {
+func (p *planner) recordFor(request *requests.Request) (record *install.Record, ok bool) {
 	record = p.inv.Records[request.Secret]
 	switch {
 	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
 		return record, true
-	case record != nil && (record.Kind.IsCloudKey() || record.Kind == state.KindCA):
+	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA):
 		return record, false
 	case record == nil:
-		record = &state.Record{Secret: request.Secret}
+		record = &install.Record{ID: request.Secret}
 		p.inv.Records[request.Secret] = record
 	}
-	record.TLS, record.Private = nil, state.Private{Data: record.Private.Data}
-	if request.Kind == state.KindAPIKey {
-		record.IBM = &state.IBM{}
+	record.TLS, record.Private = nil, install.Private{Data: record.Private.Data}
+	if request.Kind == install.KindAPIKey {
+		record.IBM = &install.IBM{}
 	} else if request.TLS != nil {
-		record.TLS = &state.TLS{}
+		record.TLS = &install.TLS{}
 	}
 	return record, true
 }
 
-func (p *planner) storeCertificate(record *state.Record, request *requests.Request) {
+func (p *planner) storeCertificate(record *install.Record, request *requests.Request) {
 	supplied := request.TLS.Supplied
 	isNewCA := supplied != nil && (!supplied.Equal(record.TLS.Request.Supplied) || request.SuppliedKey != record.Private.SuppliedKey)
 	pki.SetRequest(record, *request.TLS, request.SuppliedKey)
@@ -172,11 +170,11 @@ func (p *planner) storeCertificate(record *state.Record, request *requests.Reque
 	}
 }
 
-func (p *planner) setContent(record *state.Record, content inventory.Content) {
+func (p *planner) setContent(record *install.Record, content install.Content) {
 	if content.IsIn(record) {
 		return
 	}
-	warnings, problems := inventory.CheckSize(record, inventory.DataSize(content.Data), p.plan.Origins)
+	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), p.plan.Origins)
 	p.plan.Warnings.Add(warnings...)
 	p.problems.Add(problems...)
 	c := change.To(record, change.Update, "")

@@ -13,7 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/suggest"
+	"github.com/credmint/credmint/internal/problem/words"
 )
 
 // Decode reads a field ("" for the whole object) into a type with JSON tags,
@@ -167,7 +167,7 @@ func (d *decoder) mapping(n *node, want reflect.Type, field string) jsonValue {
 		if fieldType, known := fields[key]; known {
 			result[key] = d.value(e.value, fieldType, path)
 		} else if d.strict {
-			d.fail(e.key, path, "unknown field", suggest.Hint(key, slices.Sorted(maps.Keys(fields))))
+			d.fail(e.key, path, "unknown field", words.DidYouMean(key, slices.Sorted(maps.Keys(fields))))
 		}
 	}
 	return result

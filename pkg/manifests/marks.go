@@ -23,10 +23,38 @@ type Mark struct {
 	Generation int
 	// Revision is the run's ID. Two copies of a state can reach the same generation, but never the same revision.
 	Revision string
+	// KeyRevoked means that refresh-keys, run without the install's state, has replaced the Secret and revoked the state's key.
+	KeyRevoked bool
 }
+
+// keyRevoked takes the generation's place in the annotation.
+const keyRevoked = "refresh-keys"
 
 // MarkOf reads the mark from an object's annotations. It is zero for what credmint did not write.
 func MarkOf(annotations map[string]string) Mark {
 	generation, _ := strconv.Atoi(annotations[GenerationAnnotation])
-	return Mark{Install: annotations[InstallAnnotation], Generation: generation, Revision: annotations[RevisionAnnotation]}
+	return Mark{
+		Install: annotations[InstallAnnotation], Generation: generation, Revision: annotations[RevisionAnnotation],
+		KeyRevoked: annotations[GenerationAnnotation] == keyRevoked,
+	}
 }
+
+// Annotations is the reverse of [MarkOf].
+func (m Mark) Annotations() map[string]string {
+	annotations := map[string]string{}
+	if m.Install == "" {
+		return annotations
+	}
+	annotations[InstallAnnotation] = m.Install
+	annotations[GenerationAnnotation] = strconv.Itoa(m.Generation)
+	if m.KeyRevoked {
+		annotations[GenerationAnnotation] = keyRevoked
+	}
+	if m.Revision != "" {
+		annotations[RevisionAnnotation] = m.Revision
+	}
+	return annotations
+}
+
+// Version names the content that was written, within its install.
+func (m Mark) Version() string { return strconv.Itoa(m.Generation) + "/" + m.Revision }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/problem/advice"
 )
 
 // Problem is something wrong with the input, in the terms of whoever wrote it.

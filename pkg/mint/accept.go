@@ -1,16 +1,15 @@
 package mint
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // AcceptReplies takes the files that a signer has sent for credmint's CSRs, and then issues what has waited
@@ -20,31 +19,27 @@ func AcceptReplies(ctx context.Context, o Options, files ...string) (*Report, er
 	if len(files) == 0 {
 		problems.Add(problem.New("accept needs the files that the signer has sent", "name the certificate, and the CAs above it if they are apart"))
 	}
-	return command{line: commandLine{"accept"}, access: state.Write, guards: ofWriters, problems: slices.Concat(o.checkDelivery(), problems)}.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), checkNotOutdated(r.saved)); err != nil {
-			return err
-		}
-		p, err := accepting{r}.plan(ctx, replies)
-		if err != nil {
-			return err
-		}
-		return r.finishUpdate(ctx, p)
+	return acceptCommand(o, problems).run(o, func(s *session, r *result) error {
+		p, err := planAccept(ctx, s, replies)
+		return r.carryOutUpdate(ctx, s, p, err)
 	})
 }
 
-// accepting plans an accept.
-type accepting struct{ *run }
-
-func (r accepting) plan(ctx context.Context, replies []pki.Reply) (plan, error) {
-	contents, err := r.readOutput(ctx, output.ByContent, r.saved, false)
-	if err != nil {
-		return plan{}, err
+func planAccept(ctx context.Context, s *session, replies []pki.Reply) (p plan, err error) {
+	u := update{kind: install.UnfinishedRun}
+	if u.contents, err = s.readOutput(ctx, output.ByContent, s.saved, false); err != nil {
+		return p, err
 	}
-	intent := r.certificateIntent()
-	intent.Replies, intent.Renew, intent.Saved = replies, change.Selection{DueBy: r.now}, r.saved.Records
-	certificates, inv, problems := pki.NewPlan(r.saved, intent)
-	if r.warnings.Add(certificates.Warnings...); len(problems) > 0 {
-		return plan{}, problems.Err()
+	intent := s.certificateIntent()
+	intent.Replies = replies
+	intent.Renew = change.Selection{DueBy: s.now}
+	intent.Saved = s.saved.Records
+	var problems manifests.Problems
+	u.certificates, p.inventory, problems = pki.NewPlan(s.saved, intent)
+	p.warnings.Add(u.certificates.Warnings...)
+	if len(problems) > 0 {
+		return p, problems.Err()
 	}
-	return (&update{run: r.run, kind: state.UnfinishedRun, inventory: inv, certificates: certificates}).planChecked(ctx, contents)
+	err = p.addWholeUpdate(ctx, s, u)
+	return p, err
 }

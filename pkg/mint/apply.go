@@ -4,61 +4,50 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Apply puts the state's objects into the cluster, and notes that in the history if it can.
 func Apply(ctx context.Context, o Options) (*Report, error) {
-	return command{line: commandLine{"apply"}, access: state.Read, problems: o.needCluster("apply"), takesOnly: true}.run(o, func(r *run) error {
-		p, err := applying{r}.plan(ctx)
-		if err != nil {
+	return applyCommand(o).run(o, func(s *session, r *result) error {
+		p, err := planApply(ctx, s)
+		if err := r.carryOut(ctx, s, p, err); err != nil {
 			return err
 		}
-		if err := r.carryOut(ctx, p); err != nil {
-			return err
-		}
-		r.nextSteps().adviseOfOtherClusters()
-		r.nextSteps().adviseOfUnfinishedRotations()
+		next := nextStepsOf(s, r)
+		next.adviseOfOtherClusters()
+		next.adviseOfUnfinishedRotations()
 		return nil
 	})
 }
 
-// applying plans an apply.
-type applying struct{ *run }
-
-func (r applying) plan(ctx context.Context) (plan, error) {
-	if err := cmp.Or(checkDeliverable(r.saved.Records, r.Only).Err(), r.checkState(ctx)); err != nil {
-		return plan{}, err
+func planApply(ctx context.Context, s *session) (plan, error) {
+	p := plan{inventory: s.saved, needsNoState: true}
+	if _, err := s.readOutput(ctx, output.ByGeneration, s.saved, false); err != nil {
+		return p, err
 	}
-	r.warnings.Add(pki.WarnOfUnsigned(r.saved.Records.Among(r.Only))...)
-	options := r.deliveryOptions()
-	if len(r.Only) > 0 {
-		options.Only = isAmong(r.Only)
+	named := s.saved.Records.Among(idsOf(s.Only))
+	if s.saved.Install.Unfinished != "" {
+		p.warn("the last run was cut short, so this delivers only part of it", "run it again, then apply again")
+	} else if err := cmp.Or(notOutdated(s), pki.CheckSigners(s.saved.Records, named.Sorted())); err != nil && !s.Force {
+		return p, err
 	}
-	cluster, err := r.clusters().planDelivery(ctx, r.saved, r.saved, options)
+	p.warnings.Add(pki.WarnOfUnsigned(named)...)
+	options := s.deliveryOptions()
+	if len(s.Only) > 0 {
+		options.Only = isAmong(idsOf(s.Only))
+	}
+	cluster, err := p.planDelivery(ctx, s.clusters, s.saved.Preview(install.NoRecord), options)
 	if err != nil {
-		return plan{}, err
+		return p, err
 	}
+	p.add(change.Note(func(journal *change.Journal) { _ = journal.Announce() })) // Closing the journal tries again, and warns.
+	p.add(cluster.Steps())
 	delivered := cluster.Credentials()
-	err = r.checkKeysAreLive(ctx, func(record *state.Record) bool { return delivered[record.Secret] })
-	return plan{inventory: r.saved, changes: cluster.Changes(), needsNoState: true, apply: func(ctx context.Context, journal *change.Journal) error {
-		_ = journal.Announce() // Closing the journal tries again, and warns.
-		return cluster.Apply(ctx, journal)
-	}}, err
-}
-
-func (r applying) checkState(ctx context.Context) error {
-	if _, err := r.readOutput(ctx, output.ByGeneration, r.saved, false); err != nil {
-		return err
-	}
-	switch {
-	case r.saved.Install.Unfinished != "":
-		r.warn("the last run was cut short, so this delivers only part of it", "run it again, then apply again")
-	case !r.Force:
-		return cmp.Or(checkNotOutdated(r.saved), pki.CheckSigners(r.saved.Records, r.saved.Records.Among(r.Only).Sorted()))
-	}
-	return nil
+	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool { return delivered[id] })
+	p.warnings.Add(warnings...)
+	return p, err
 }

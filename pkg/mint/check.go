@@ -8,7 +8,6 @@ import (
 
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/vault"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -34,7 +33,7 @@ func (o Options) check() (problems manifests.Problems) {
 			problems.Add(problem.New(err.Error(), "fill IAM.Endpoints with ibmcloud.ResolveEndpoints"))
 		}
 	}
-	if err := vault.Config(o.Vault).Check(); o.Vault.Address != "" && err != nil {
+	if err := o.Vault.Check(); o.Vault.Address != "" && err != nil {
 		problems.Add(problem.New(err.Error(), ""))
 	}
 	return problems

@@ -8,115 +8,138 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
-	"github.com/credmint/credmint/internal/history"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// clusters takes the steps that concern the run's cluster, and the others that the state remembers.
-type clusters struct{ *run }
-
-func (r *run) clusters() clusters { return clusters{r} }
+// clusters is the run's connection to its cluster, and the other clusters that the state remembers.
+type clusters struct {
+	// client is nil if the run names no cluster.
+	client *kube.Client
+	saved  *install.Snapshot
+	// forgotten holds the IDs of those that the user has declared gone.
+	forgotten []string
+	log       func(line string)
+	// target and warnings are set by reach.
+	target   *delivery.Target
+	warnings manifests.Problems
+}
 
 // reach finds out which cluster the run names, and says so. Every step that touches the cluster calls it first.
-func (r clusters) reach(ctx context.Context) (delivery.Target, error) {
-	if r.target != nil {
-		return *r.target, nil
+func (c *clusters) reach(ctx context.Context) (delivery.Target, error) {
+	if c.target != nil {
+		return *c.target, nil
 	}
-	target, warnings, err := delivery.Identify(ctx, r.Cluster, r.saved)
+	target, warnings, err := delivery.Identify(ctx, c.client, c.saved)
 	if err != nil {
 		return target, err
 	}
-	r.log("cluster " + target.String())
-	r.warnings.Add(warnings...)
-	if slices.Contains(r.ForgetClusters, target.ID) {
+	c.log("cluster " + target.String())
+	c.warnings = warnings
+	if slices.Contains(c.forgotten, target.ID) {
 		return target, problem.Usage("--forget-cluster names this run's own cluster", "name one that is gone")
 	}
-	target.Others = slices.DeleteFunc(target.Others, func(c history.Cluster) bool { return slices.Contains(r.ForgetClusters, c.ID) })
-	r.target, r.entry.Visit = &target, target.Visit()
+	target.Others = slices.DeleteFunc(target.Others, c.isForgotten)
+	c.target = &target
 	return target, nil
 }
 
-// planDelivery is [delivery.NewPlan] for the run's cluster. It returns the zero plan if there is none.
-func (r clusters) planDelivery(ctx context.Context, before, preview *inventory.Inventory, options delivery.Options) (delivery.Plan, error) {
-	if r.Cluster == nil {
-		return delivery.Plan{}, nil
-	}
-	if err := options.CheckSandbox(preview); err != nil {
-		return delivery.Plan{}, err
-	}
-	target, err := r.reach(ctx)
-	if err != nil {
-		return delivery.Plan{}, err
-	}
-	planned, err := delivery.NewPlan(ctx, target, before, preview, options)
-	r.warnings.Add(planned.Warnings...)
-	r.entry.Visit.NeverHeld, r.entry.Visit.Unproven = planned.NeverHeld, planned.Unproven
-	return planned, err
-}
-
-// namespaces lists the cluster's, for matching selectors.
-func (r clusters) namespaces(ctx context.Context) ([]corev1.Namespace, error) {
-	if _, err := r.reach(ctx); err != nil {
-		return nil, err
-	}
-	return delivery.Namespaces(ctx, r.Cluster)
-}
-
-// forget lists the clusters that the user has declared gone. One that an earlier run has forgotten is no error.
-func (r clusters) forget() (changes change.List, problems manifests.Problems) {
-	known, names := r.saved.History.Clusters(), []string{}
-	for _, c := range known {
-		if names = append(names, c.String()); slices.Contains(r.ForgetClusters, c.ID) {
-			changes = append(changes, change.ToObject(inventory.ID{Kind: "cluster", Name: c.ID}, change.Delete, "forget "+c.Server()+"; nothing there is touched"))
-			r.entry.Forgot = append(r.entry.Forgot, c.ID)
-		}
-	}
-	for _, id := range r.ForgetClusters {
-		if !slices.Contains(r.entry.Forgot, id) && !r.saved.History.HasForgotten(id) {
-			problems.Add(problem.New(fmt.Sprintf("--forget-cluster: the state knows no cluster with the ID %.80q", id), "it knows "+cmp.Or(words.List(names), "none")))
-		}
-	}
-	return changes, problems
-}
-
-// prove checks a claim in every cluster, or takes the user's word. It may be nil, for a run that takes nothing away.
-func (r clusters) prove(ctx context.Context, claim *delivery.Claim) (delivery.Proof, error) {
-	switch {
-	case r.Cluster == nil && (r.AssumeDelivered || r.DryRun):
-		return delivery.Proof{}, nil
-	case r.Cluster == nil:
-		return delivery.Proof{}, problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
-			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
-	case r.AssumeDelivered:
-		return delivery.Proof{}, nil
-	}
-	target, err := r.reach(ctx)
-	if err != nil || claim == nil {
-		return delivery.Proof{}, err
-	}
-	claim.IgnoreConsumers = r.IgnoreConsumers
-	proof, err := delivery.Prove(ctx, target, r.saved, *claim)
-	r.warnings.Add(proof.Warnings...)
-	return proof, err
-}
-
-// stopAt is the plan of a run that lacks proof from another cluster. It keeps its own proof, for the run that has that cluster's kubeconfig.
-func (r clusters) stopAt(proof delivery.Proof) plan {
-	return plan{inventory: r.saved, blocked: proof.Elsewhere, apply: func(_ context.Context, journal *change.Journal) error {
-		journal.Saw(proof.Seen)
-		return proof.Elsewhere
-	}}
+func (c *clusters) isForgotten(other install.Cluster) bool {
+	return slices.Contains(c.forgotten, other.ID)
 }
 
 // others lists the clusters that the state remembers, and that the run neither reaches nor forgets.
-func (r clusters) others() []history.Cluster {
-	if r.target != nil {
-		return r.target.Others
+func (c *clusters) others() []install.Cluster {
+	if c.target != nil {
+		return c.target.Others
 	}
-	return slices.DeleteFunc(r.saved.History.Clusters(), func(c history.Cluster) bool { return slices.Contains(r.ForgetClusters, c.ID) })
+	return slices.DeleteFunc(c.saved.History.Clusters(), c.isForgotten)
+}
+
+// namespaces lists the cluster's, for matching selectors.
+func (c *clusters) namespaces(ctx context.Context) ([]corev1.Namespace, error) {
+	if _, err := c.reach(ctx); err != nil {
+		return nil, err
+	}
+	return delivery.Namespaces(ctx, c.client)
+}
+
+// followSelectors serves the namespaces that match now, when there is a cluster to ask.
+func (c *clusters) followSelectors(ctx context.Context, saved *install.Inventory) (reconcile.Placement, *install.Inventory, manifests.Problems, error) {
+	if c.client == nil || !reconcile.HasSelectors(saved) {
+		return reconcile.Placement{}, saved, nil, nil
+	}
+	namespaces, err := c.namespaces(ctx)
+	if err != nil {
+		return reconcile.Placement{}, nil, nil, err
+	}
+	placed, inv, problems := reconcile.PlaceForCluster(saved, namespaces)
+	return placed, inv, problems, nil
+}
+
+// planDelivery compares the cluster with a preview of the plan's inventory. It returns the zero plan if there is no cluster.
+func (p *plan) planDelivery(ctx context.Context, c *clusters, preview *install.Preview, options delivery.Options) (delivery.Plan, error) {
+	if c.client == nil {
+		return delivery.Plan{}, nil
+	}
+	if err := options.CheckSandbox(&preview.Snapshot); err != nil {
+		return delivery.Plan{}, err
+	}
+	target, err := c.reach(ctx)
+	if err != nil {
+		return delivery.Plan{}, err
+	}
+	planned, err := delivery.NewPlan(ctx, target, &p.inventory.Snapshot, preview, options)
+	p.warnings.Add(planned.Warnings...)
+	p.entry.Cluster = planned.Cluster
+	return planned, err
+}
+
+// forgetClusters lists the clusters that the user has declared gone. One that an earlier run has forgotten is no error.
+func (p *plan) forgetClusters(c *clusters) (changes change.List, _ error) {
+	remembered := c.saved.History.Clusters()
+	for _, gone := range lists.Filter(remembered, c.isForgotten) {
+		id := install.ObjectID{Kind: "cluster", Name: gone.ID}
+		changes = append(changes, change.ToObject(id, change.Delete, "forget "+gone.Server()+"; nothing there is touched"))
+		p.entry.Forgot = append(p.entry.Forgot, gone.ID)
+	}
+	var problems manifests.Problems
+	for _, id := range lists.Without(c.forgotten, p.entry.Forgot) {
+		if !c.saved.History.HasForgotten(id) {
+			problems.Add(problem.New(fmt.Sprintf("--forget-cluster: the state knows no cluster with the ID %.80q", id),
+				"it knows "+cmp.Or(words.List(lists.Map(remembered, install.Cluster.String)), "none")))
+		}
+	}
+	return changes, problems.Err()
+}
+
+// prove checks a claim in every cluster, or takes the user's word. The claim is nil for a run that takes nothing away.
+// If proof is lacking from another cluster, the plan is blocked, and only keeps its own proof for the run that has that cluster's kubeconfig.
+func (p *plan) prove(ctx context.Context, s *session, claim *assess.Claim) (proof delivery.Proof, _ error) {
+	if s.AssumeDelivered || s.Cluster == nil && s.DryRun {
+		return proof, nil
+	}
+	if s.Cluster == nil {
+		return proof, problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
+			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
+	}
+	target, err := s.clusters.reach(ctx)
+	if err != nil || claim == nil {
+		return proof, err
+	}
+	proof, err = delivery.Prove(ctx, target, &s.saved.Snapshot, *claim, delivery.ProofOptions{IgnoreConsumers: s.IgnoreConsumers, OutputDir: s.OutputDir})
+	p.warnings.Add(proof.Warnings...)
+	if proof.Elsewhere != nil {
+		p.inventory, p.blocked = s.saved, proof.Elsewhere
+		p.steps = []change.Step{proof.Step(), fail(proof.Elsewhere)}
+	}
+	return proof, err
 }

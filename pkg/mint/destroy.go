@@ -4,91 +4,79 @@ import (
 	"context"
 	"slices"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/problem/words"
 )
 
 // Destroy deletes this install's service IDs, found by their descriptions, and then its files and state.
 func Destroy(ctx context.Context, o Options) (*Report, error) {
-	c := command{line: commandLine{"destroy"}, access: state.Demolish, guards: []guard{notARehearsal, namesItsFolder}, stateOptional: true}
-	return c.run(o, func(r *run) error {
-		hasState := r.store.Existed()
-		if !hasState && r.Name == "" {
-			return problem.Usage("there is no state in "+r.StateDir,
-				"give the install's --output-dir, or its --name to find its service IDs without state")
-		}
-		contents, err := r.folder.Read(ctx, output.ByGeneration)
-		if err != nil {
-			return err
-		}
-		serviceIDs, installID, err := destroying{r}.findServiceIDs(ctx, contents)
-		if err != nil {
-			return err
-		}
-		files := output.NewDestruction(contents, installID, hasState)
-		r.warnings.Add(slices.Concat(serviceIDs.Warnings, files.Warnings)...)
-		var ofState change.List
-		if hasState {
-			ofState = destroying{r}.listState(len(files.Changes()))
-		}
+	return destroyCommand().run(o, func(s *session, r *result) error {
+		p, err := planDestroy(ctx, s)
 		// The history goes with the state, so the report keeps its last entry, and then destroy's own.
-		runs := changingRuns(r.saved)
-		r.runs = runs[max(0, len(runs)-1):]
-		return r.carryOut(ctx, plan{
-			inventory: r.saved, changes: slices.Concat(serviceIDs.Changes(), files.Changes(), ofState), destroys: true,
-			apply: func(ctx context.Context, journal *change.Journal) error {
-				// The state goes last, so that a run that fails can be repeated.
-				if err := serviceIDs.Apply(ctx, r.iam, journal); err != nil {
-					return err
-				}
-				if err := files.Remove(journal); err != nil {
-					return err
-				}
-				if err := r.folder.Tidy(); err != nil || !hasState {
-					return err
-				}
-				return journal.Destroy(ofState)
-			},
-		})
+		if runs := changingRuns(s.saved); err == nil && len(runs) > 0 {
+			r.runs = runs[len(runs)-1:]
+		}
+		return r.carryOut(ctx, s, p, err)
 	})
 }
 
-// destroying finds what destroy deletes.
-type destroying struct{ *run }
+func planDestroy(ctx context.Context, s *session) (plan, error) {
+	p := plan{inventory: s.saved, destroys: true}
+	hasState := s.store.Existed()
+	if !hasState && s.Name == "" {
+		return p, problem.Usage("there is no state in "+s.StateDir, "give the install's --output-dir, or its --name to find its service IDs without state")
+	}
+	contents, err := s.folder.Read(ctx, output.ByGeneration)
+	if err != nil {
+		return p, err
+	}
+	serviceIDs, installID, err := findServiceIDs(ctx, s, contents)
+	if err != nil {
+		return p, err
+	}
+	files, ofFiles := contents.Destruction(installID, hasState)
+	p.warnings = slices.Concat(serviceIDs.Warnings, ofFiles)
+	p.add(serviceIDs.Step(s.iam), files)
+	if hasState {
+		// The state goes last, so that a run that fails can be repeated.
+		p.add(destroyState(s.saved.Records, s.StateDir, len(files.Changes)))
+	}
+	return p, nil
+}
 
 // findServiceIDs goes by the install's ID or, with no state, by its exact name.
-func (r destroying) findServiceIDs(ctx context.Context, contents *output.Contents) (_ iam.Deletion, installID string, _ error) {
-	install := r.saved.Install
-	if r.store.Existed() {
-		found, err := iam.DeletionOfInstall(ctx, r.iam, r.saved)
-		return found, install.ID, err
+func findServiceIDs(ctx context.Context, s *session, contents *output.Contents) (_ iam.Deletion, installID string, _ error) {
+	info := s.saved.Install
+	if s.store.Existed() {
+		found, err := iam.DeletionOfInstall(ctx, s.iam, s.saved)
+		return found, info.ID, err
 	}
-	found, foundID, err := iam.DeletionByName(ctx, r.iam, install.Name)
+	found, foundID, err := iam.DeletionByName(ctx, s.iam, s.saved)
 	if err != nil {
 		return found, "", err
 	}
 	if foundID == "" {
-		r.warn("found nothing of an install named "+install.Name, "")
-		return found, install.ID, nil
+		found.Warnings.Add(problem.New("found nothing of an install named "+info.Name, ""))
+		return found, info.ID, nil
 	}
-	install.ID = foundID
-	return found, foundID, contents.CheckBelongsTo(install)
+	info.ID = foundID
+	return found, foundID, contents.CheckBelongsTo(info)
 }
 
-// listState lists the deletion of each record, and of the state folder.
-func (r destroying) listState(files int) (changes change.List) {
-	for _, record := range r.saved.Records.Sorted() {
+func destroyState(records install.Records, dir string, files int) change.Step {
+	var changes change.List
+	for _, record := range records.Sorted() {
 		c := change.To(record, change.Delete, "")
 		if pki.IsMintedCA(record) {
 			c.Detail = "its key is erased, and there is no other copy"
 		}
 		changes = append(changes, c)
 	}
-	return append(changes, change.ToObject(inventory.ID{Kind: "state", Name: r.StateDir}, change.Delete, "with "+words.Count(files, "output file")))
+	changes = append(changes, change.ToState(dir, change.Delete, "with "+words.Count(files, "output file")))
+	return change.AllOrNone(changes, func(_ context.Context, journal *change.Journal) error { return journal.Destroy() })
 }

@@ -6,5 +6,5 @@
 // and also with an error. An error of type manifests.Problems means bad input,
 // and that nothing changed. A [Refusal] is any other failure that has a way out.
 //
-// This package only orders the steps. docs/reference/architecture.md lists the packages that take them.
+// This package orders the steps, and reports them. docs/reference/architecture.md lists the packages that take them.
 package mint

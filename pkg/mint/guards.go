@@ -1,70 +1,120 @@
 package mint
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// guard finds a mistake in a run's flags by which keys would be lost, misplaced, or taken for real ones.
-type guard func(*run) manifests.Problems
+// guard returns why a run must not go on with this state: manifests.Problems for a mistake in its flags, or a refusal.
+type guard func(*session) error
 
-// ofWriters guard each command that changes both the state and the output folder.
-var ofWriters = []guard{notARehearsal, namesItsFolder, opensWhatItEncrypts}
-
-func (c command) checkGuards(r *run) (problems manifests.Problems) {
-	for _, check := range c.guards {
-		problems.Add(check(r)...)
+// checkGuards reports every mistake or, if there is none, the first refusal.
+func checkGuards(s *session, guards []guard) error {
+	var refusal error
+	mistakes := checkKnown(s.saved.Records, s.Only)
+	for _, check := range guards {
+		err := check(s)
+		if problems, isMistake := errors.AsType[manifests.Problems](err); isMistake {
+			mistakes.Add(problems...)
+		} else if refusal == nil {
+			refusal = err
+		}
 	}
-	return problems
+	return cmp.Or(mistakes.Err(), refusal)
 }
 
 // notARehearsal stops a run that has all it needs to be the real one, in the folder of a sandbox.
-func notARehearsal(r *run) manifests.Problems {
-	if !r.IAM.HasLogin() {
+func notARehearsal(s *session) error {
+	if !s.IAM.HasLogin() {
 		return nil
 	}
-	return r.refuseRehearsal("a login for IBM Cloud")
+	return refuseRehearsal("a login for IBM Cloud")(s)
 }
 
 // refuseRehearsal is for a run that has a real credential, which its argument names.
-func (r *run) refuseRehearsal(credential string) manifests.Problems {
-	if !r.saved.Install.Sandbox || r.Sandbox {
-		return nil
+func refuseRehearsal(credential string) guard {
+	return func(s *session) error {
+		if !s.saved.Install.Sandbox || s.Sandbox {
+			return nil
+		}
+		return problem.Usage(s.StateDir+" holds a sandbox install, whose keys work nowhere, and this run has "+credential+" and no --sandbox",
+			"for real keys, use a new folder, or first remove the rehearsal with destroy --sandbox; to go on rehearsing, pass --sandbox")
 	}
-	return problem.Usage(r.StateDir+" holds a sandbox install, whose keys work nowhere, and this run has "+credential+" and no --sandbox",
-		"for real keys, use a new folder, or first remove the rehearsal with destroy --sandbox; to go on rehearsing, pass --sandbox")
 }
 
 // namesItsFolder stops a run that would update the current folder, and leave the install's own with old keys.
-func namesItsFolder(r *run) manifests.Problems {
-	used, here := r.saved.History.OutputFolders(), r.outputFromState()
-	if !r.defaults.outputDir || r.Stream != nil || len(used) == 0 {
+func namesItsFolder(s *session) error {
+	used := s.saved.History.OutputFolders()
+	if !s.defaults.outputDir || s.Stream != nil || len(used) == 0 {
 		return nil
 	}
 	// The history's paths are relative to the state folder, so an earlier one may mean nothing once that has moved.
-	if here == used[len(used)-1] || r.defaults.stateDir && slices.Contains(used, here) {
+	last, here := used[len(used)-1], s.outputFromState()
+	if here == last || s.defaults.stateDir && slices.Contains(used, here) {
 		return nil
 	}
-	own := filepath.Join(manifests.RealPath(r.StateDir), used[len(used)-1])
+	own := filepath.Join(manifests.RealPath(s.StateDir), last)
 	return problem.Usage("this install's output folder is "+own+", and the run names none", forgottenFolderHint)
 }
 
 const forgottenFolderHint = "pass the install's --output-dir or --config; to use the current folder, pass --output-dir ."
 
-// outputFromState is the output folder as the history has it: relative to the state folder.
-func (r *run) outputFromState() string {
-	path, _ := filepath.Rel(manifests.RealPath(r.StateDir), manifests.RealPath(r.OutputDir)) // Both are absolute.
-	return path
+func stateHasOwnFolder(s *session) error {
+	if name := s.store.ForeignEntry(); name != "" {
+		return problem.Usage(fmt.Sprintf("the folder %s holds %s and no state, and the state needs a folder of its own", s.StateDir, name),
+			"give --state-dir a new or empty folder")
+	}
+	return nil
 }
 
 // opensWhatItEncrypts stops the first encryption of a state for recipients among whom the run's own identity is not.
-func opensWhatItEncrypts(r *run) manifests.Problems {
-	if r.store.Sealed() || !r.Keys.Mismatched() {
+func opensWhatItEncrypts(s *session) error {
+	if s.store.IsEncrypted() || !s.Keys.Mismatched() {
 		return nil
 	}
 	return problem.Usage("the age identity belongs to none of the recipients, so the next run could not open the state",
 		"add its public key, which age-keygen -y prints, to the recipients; to encrypt only for others, name no identity")
+}
+
+// sameRecipients refuses a change of recipients, which only rekey may make.
+// The run's own recipients are the only ones that anything is ever encrypted to.
+func sameRecipients(s *session) error {
+	given, recorded := s.Keys.Recipients(), s.saved.Install.Recipients
+	switch {
+	case len(given) == 0 && s.DryRun: // Looking needs only the identity.
+	case len(given) == 0 && s.store.IsEncrypted():
+		return problem.Usage("the state is encrypted, and this run names no recipient",
+			"pass --age-recipient or set CREDMINT_AGE_RECIPIENTS, from your own records: credmint never takes recipients from the state")
+	case len(recorded) > 0 && !slices.Equal(given, recorded):
+		return problem.Usage(
+			fmt.Sprintf("the state is recorded as encrypted for %s, and this run names %s", strings.Join(recorded, ", "), strings.Join(given, ", ")),
+			"if nobody changed the recipients, find out who edited the state; if you mean to change them, run", advice.Rekey())
+	}
+	return nil
+}
+
+func notOutdated(s *session) error {
+	for _, p := range assess.Outdated(s.saved) {
+		return problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
+	}
+	return nil
+}
+
+func finishedOrRetiring(s *session) error { return assess.Finished(s.saved, install.UnfinishedRetire) }
+
+func notLeftLagging(s *session) error {
+	if assess.LeftLagging(s.saved) {
+		return assess.ErrCutShort
+	}
+	return nil
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // HistoryFilter chooses among the runs. The zero value takes them all.
@@ -24,30 +24,39 @@ type HistoryFilter struct {
 
 // History lists the runs that changed something, oldest first. It needs neither network nor identity.
 func History(o Options, filter HistoryFilter) (*Report, error) {
-	c := command{access: state.Peek}
+	var problems manifests.Problems
 	if filter.Since < 0 {
-		c.problems = problem.Usage("--since cannot be negative", "")
+		problems = problem.Usage("--since cannot be negative", "")
 	}
-	return c.run(o, func(r *run) error {
-		isKnown := filter.Secret == nil || r.saved.Records[*filter.Secret] != nil
-		for _, run := range changingRuns(r.saved) {
-			if filter.Secret != nil {
-				run.Events = inventory.Filter(run.Events, func(e state.Event) bool { return e.Secret == *filter.Secret })
-				isKnown = isKnown || len(run.Events) > 0
-			}
-			if (filter.Secret == nil || len(run.Events) > 0) && (filter.Since == 0 || !run.Time.Before(r.now.Add(-filter.Since))) {
-				r.runs = append(r.runs, run)
-			}
+	return lookCommand(problems).run(o, func(s *session, r *result) (err error) {
+		runs := changingRuns(s.saved)
+		if filter.Secret != nil {
+			runs, err = runsAbout(*filter.Secret, runs, s.saved.Records)
 		}
-		if !isKnown {
-			return manifests.Problems{unknownCredential(r.saved.Records, *filter.Secret)}
-		}
-		return nil
+		r.runs = lists.Filter(runs, func(run install.Run) bool { return filter.Since == 0 || !run.Time.Before(s.now.Add(-filter.Since)) })
+		return err
 	})
 }
 
+// runsAbout keeps what was done to one Secret and, if that is a copy or a Bundle's, to the credential that it comes from.
+func runsAbout(name manifests.Ref, runs []install.Run, records install.Records) (about []install.Run, _ error) {
+	record := records.Find(name)
+	for _, run := range runs {
+		run.Events = lists.Filter(run.Events, func(e install.Event) bool {
+			return e.Credential == install.ParseID(name) || record != nil && e.Credential == record.ID
+		})
+		if len(run.Events) > 0 {
+			about = append(about, run)
+		}
+	}
+	if record == nil && len(about) == 0 {
+		return nil, manifests.Problems{unknownCredential(records, name)}
+	}
+	return about, nil
+}
+
 // changingRuns leaves out the runs that only looked at a cluster.
-func changingRuns(inv *inventory.Inventory) (runs []state.Run) {
+func changingRuns(inv *install.Inventory) (runs []install.Run) {
 	for _, run := range inv.History.Runs {
 		if !run.OnlyLooked {
 			runs = append(runs, *run)
@@ -106,30 +115,21 @@ type HistoryEntry struct {
 	Credentials []HistoryEvent `json:"credentials"`
 }
 
-// HistoryEvent is what one run did to one credential. Serial numbers are hexadecimal.
+// HistoryEvent is what one run did to one credential.
 type HistoryEvent struct {
-	Name        string   `json:"name"`
-	Actions     []string `json:"actions,omitempty"`
-	KeysMade    []string `json:"keysMade,omitempty"`
-	KeysRevoked []string `json:"keysRevoked,omitempty"`
-	SerialsMade []string `json:"serialsMade,omitempty"`
-	// SerialsReplaced stay valid until they expire. SerialsRevoked are CAs that no Secret trusts any more.
-	SerialsReplaced []string `json:"serialsReplaced,omitempty"`
-	SerialsRevoked  []string `json:"serialsRevoked,omitempty"`
+	Name string `json:"name"`
+	install.Effects
 }
 
-func entryOf(run state.Run) HistoryEntry {
+func entryOf(run install.Run) HistoryEntry {
 	entry := HistoryEntry{
 		ID: run.ID, Time: run.Time, Command: run.Command, User: run.User, Identity: run.Identity, Unfinished: run.Unfinished, Credentials: []HistoryEvent{},
 	}
-	if run.Visit != nil {
-		entry.Cluster = &Cluster{ID: run.Visit.ID, Server: run.Visit.Server}
+	if run.Cluster != nil {
+		entry.Cluster = &Cluster{ID: run.Cluster.ID, Server: run.Cluster.Server}
 	}
 	for _, e := range run.Events {
-		entry.Credentials = append(entry.Credentials, HistoryEvent{
-			Name: e.Secret.String(), Actions: e.Actions, KeysMade: e.KeysMade, KeysRevoked: e.KeysRevoked,
-			SerialsMade: e.SerialsMade, SerialsReplaced: e.SerialsReplaced, SerialsRevoked: e.SerialsRevoked,
-		})
+		entry.Credentials = append(entry.Credentials, HistoryEvent{e.Credential.String(), e.Effects})
 	}
 	return entry
 }

@@ -4,20 +4,18 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/cabundle"
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/delivery"
-	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
-	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/prune"
-	"github.com/credmint/credmint/internal/requests"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/internal/reconcile"
 )
 
 // nextSteps says what to do after a command has succeeded. It reads nothing but its fields.
@@ -31,32 +29,32 @@ type nextSteps struct {
 	// inInstaller means that the output folder is one that openshift-install has made manifests in.
 	inInstaller bool
 	// others lists the remembered clusters that the run has not reached.
-	others []history.Cluster
+	others []install.Cluster
 }
 
-func (r *run) nextSteps() nextSteps {
+func nextStepsOf(s *session, r *result) nextSteps {
 	return nextSteps{
-		result: &r.result, Options: r.Options, others: r.clusters().others(), beginsSealing: r.saved.Install.Sealing != r.latest.Install.Sealing,
-		first: !r.store.Existed(), resumed: r.saved.Install.Unfinished != "", inInstaller: input.IsInstallerFolder(r.OutputDir),
+		result: r, Options: s.Options, others: s.clusters.others(), beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
+		first: !s.store.Existed(), resumed: s.stored.Unfinished != "", inInstaller: input.IsInstallerFolder(s.OutputDir),
 	}
 }
 
-func (r *result) lists(matches func(change.Change) bool) bool {
+func (r *result) anyChange(matches func(change.Change) bool) bool {
 	return slices.ContainsFunc(r.changes, matches) || slices.ContainsFunc(r.described, matches)
 }
 
 func (r *result) changedSecrets() bool {
-	return r.applied && r.lists(func(c change.Change) bool { return c.NewContent })
+	return r.applied && r.anyChange(func(c change.Change) bool { return c.NewContent })
 }
 
 func (r *result) changedPatches() bool {
-	return r.applied && r.lists(func(c change.Change) bool {
+	return r.applied && r.anyChange(func(c change.Change) bool {
 		return c.Subject == change.File && c.Action == change.Update && output.IsPatch(c.Ref.Name)
 	})
 }
 
 func (r nextSteps) hasSandboxKeys() bool {
-	return r.latest.Install.Sandbox && len(r.latest.Records.Where(iam.HasKey)) > 0
+	return r.latest.Install.Sandbox && r.latest.Records.Any((*install.Record).HasKey)
 }
 
 // adviseToApply does not make it easy to put the simulator's keys in a real cluster.
@@ -70,7 +68,7 @@ func (r nextSteps) adviseToApply(text string) {
 
 func (r nextSteps) adviseAfterUpdate() {
 	if !r.applied {
-		if r.changes.HasWork(change.Credential, change.Object) {
+		if r.changes.HasWork(change.Credential, change.Object, change.State) {
 			r.advise("Nothing was changed. To carry this out, use mint in place of plan, or drop --dry-run.")
 		}
 		return
@@ -93,16 +91,16 @@ func (r nextSteps) adviseAfterUpdate() {
 	case r.changedSecrets() || r.changedPatches() || r.changes.HasWork(change.Object):
 		r.adviseToApply("Deliver the changes")
 	}
-	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action.IsWork() && openshift.IsEndpoint(c.Kind) }) {
+	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action.IsWork() && known.IsEndpoint(c.Kind) }) {
 		r.adviseToApply("Once the cluster is up, have it serve its own certificates")
 	}
-	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Create && cabundle.Group(c.Kind) != "" }) {
+	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Create && known.CABundleGroup(c.Kind) != "" }) {
 		r.adviseToApply("The API server needs the caBundles in patches/. Add those to your kustomization or, once their objects are in the cluster, set them")
 	}
 	if r.first {
 		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
 	}
-	if r.Cluster == nil && r.lists(func(c change.Change) bool { return c.Action == change.Adopt }) {
+	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Adopt }) {
 		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
 	}
 	r.adviseOfOtherClusters()
@@ -113,29 +111,32 @@ func (r nextSteps) adviseOfSealed(folder string) {
 	if r.Stream == nil && r.changes.HasWork(change.File) {
 		r.advise("Commit the changed files: " + folder + string(filepath.Separator) + " holds no clear Secret.")
 	}
-	if r.beginsSealing && !r.first && r.Cluster == nil && r.latest.Install.Sealing == state.SealedSecrets {
+	if r.beginsSealing && !r.first && r.Cluster == nil && r.latest.Install.Sealing == install.SealedSecrets {
 		r.adviseToApply("A SealedSecret takes over a Secret that is in the cluster already only once that is annotated, so do that first")
 	}
 }
 
 func (r nextSteps) adviseOfCSRs() {
 	var files []string
-	for _, record := range r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil && record.TLS.CSR != nil && !record.Orphaned }) {
+	for _, record := range r.latest.Records.Where(func(record *install.Record) bool {
+		return record.TLS != nil && record.TLS.CSR != nil && !record.Orphaned
+	}) {
 		files = append(files, filepath.Join(r.OutputDir, output.CSRFolder, record.TLS.CSRFile))
 	}
-	if len(files) > 0 && r.applied {
+	if len(files) > 0 {
 		r.advise("Have "+words.List(files)+" signed, and then run", advice.Accept())
 	}
 }
 
 // adviseOfClusterTrust names each root of OpenShift's own certificates that the run has made, renewed or begun to roll.
 func (r nextSteps) adviseOfClusterTrust() {
-	for _, record := range openshift.Serving(r.latest.Records) {
+	for _, record := range known.Serving(r.latest.Records) {
 		root := pki.PlannedRoot(r.latest.Records, record)
 		if slices.ContainsFunc(r.changes, func(c change.Change) bool {
-			return c.Subject == change.Credential && c.Ref == root.CA.Secret && c.Action.IsWork() && c.Action != change.Switch && c.Action != change.Repackage && c.Action != change.Request
+			keepsRoots := slices.Contains([]Action{Switch, Repackage, Request}, c.Action)
+			return c.Credential == root.CA.ID && c.Action.IsWork() && !keepsRoots
 		}) {
-			file := "the root of " + root.CA.Secret.String()
+			file := "the root of " + root.CA.ID.String()
 			if root.File != "" {
 				file = filepath.Join(r.OutputDir, output.CAFolder, root.File)
 			}
@@ -149,9 +150,9 @@ func (r nextSteps) adviseOfOtherClusters() {
 	if !r.applied || r.Cluster == nil && len(r.others) < 2 {
 		return
 	}
-	minted := r.latest.Records.Where(func(record *state.Record) bool { return record.Generation > 0 && !record.Orphaned })
+	minted := r.latest.Records.Where(func(record *install.Record) bool { return record.Generation > 0 && !record.Orphaned })
 	for _, other := range r.others {
-		if len(delivery.Lagging(other, r.latest, minted)) > 0 {
+		if len(delivery.Lagging(other, &r.latest.Snapshot, minted)) > 0 {
 			r.advise("Cluster "+other.String()+" needs the current Secrets too:", advice.InOtherCluster(advice.Apply()))
 		}
 	}
@@ -168,7 +169,7 @@ func (r nextSteps) adviseOfUnfinishedRotations() {
 // adviseOfDNS speaks when the ingress operator gets its roles in the cluster's group, because the run cannot know where the DNS instance is.
 func (r nextSteps) adviseOfDNS() {
 	settings := r.latest.Install.Settings
-	isGranted := r.lists(func(c change.Change) bool { return c.Ref == requests.IngressSecret && c.Action == change.Create })
+	isGranted := r.anyChange(func(c change.Change) bool { return c.Credential == requests.IngressSecret && c.Action == change.Create })
 	if isGranted && settings.DNSInstance.IsZero() && settings.ResourceGroup != "" && !r.latest.Install.Sandbox {
 		r.advise("The ingress operator can use a DNS instance only in resource group " + settings.ResourceGroup +
 			". If the cluster's is elsewhere, mint again with the installer's folder as --output-dir, or with --kubeconfig.")
@@ -176,7 +177,7 @@ func (r nextSteps) adviseOfDNS() {
 }
 
 func (r nextSteps) adviseOfUnrequested() {
-	if len(r.missingSources) == 0 && r.lists(func(c change.Change) bool {
+	if len(r.missingSources) == 0 && r.anyChange(func(c change.Change) bool {
 		return c.Action == change.Orphan && c.Subject != change.InCluster ||
 			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Standing == change.Unrequested })
 	}) {
@@ -185,14 +186,14 @@ func (r nextSteps) adviseOfUnrequested() {
 }
 
 func (r nextSteps) adviseAfterRetire(pruned bool) {
-	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!prune.NewPlan(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
+	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!reconcile.NewPruning(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
 	}
 	if r.changedPatches() && r.Cluster == nil {
 		r.adviseToApply("Deliver the caBundles in patches/")
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
-	hasCertificates := len(r.latest.Records.Where(func(record *state.Record) bool { return record.TLS != nil })) > 0
+	hasCertificates := r.latest.Records.Any(func(record *install.Record) bool { return record.TLS != nil })
 	if resumed := r.applied && r.resumed && hasCertificates; !r.changedSecrets() && !resumed {
 		return
 	}
@@ -202,12 +203,5 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 	r.adviseOfOtherClusters()
 	if !r.Restart {
 		r.advise("What reads ca.crt or a truststore only at start, as Java does, trusts the old key until it is restarted:", advice.Apply("--restart"))
-	}
-}
-
-func (r nextSteps) adviseAfterRefresh() {
-	if r.applied {
-		r.advise("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
-		r.advise("The commands rotate and retire are the safer pair: they leave time in between.")
 	}
 }

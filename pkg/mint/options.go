@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -73,16 +75,10 @@ type Options struct {
 	BeforeDiskStep func(step, path string) error
 }
 
-// Vault says how to reach HashiCorp Vault. None of it is stored.
-type Vault struct {
-	Address, Token string
-	// CACert is a PEM file of the CAs to trust in place of the system's.
-	CACert string
-	// Namespace is for an Issuer that names none.
-	Namespace string
-	// Backoff is the first wait before a retry. The default is a second.
-	Backoff time.Duration
-}
+// Vault says how to reach HashiCorp Vault: its Address, Token, CACert and Namespace. None of it is stored.
+type Vault = vault.Config
+
+func (o Options) disk() disk.Disk { return disk.Disk{Before: o.BeforeDiskStep} }
 
 func (o Options) deliveryOptions() delivery.Options {
 	return delivery.Options{

@@ -6,73 +6,115 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/words"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // plan is all that a command will do. A dry run, the question before a
 // removal and the real run all report this one value, so they cannot differ.
+// A planner that fails returns its plan too, for the remarks.
 type plan struct {
-	// inventory is the state that apply starts from.
-	inventory *inventory.Inventory
-	changes   change.List
-	// resumes means that it finishes a run that was cut short, and unsealed counts the records that it encrypts.
+	remarks
+	// inventory is the state that the steps start from.
+	inventory *install.Inventory
+	// edits is what planning has done to that inventory, and the step that commits it saves.
+	edits change.List
+	steps []change.Step
+	// entry is what planning has to say in the run's entry of the history.
+	entry install.Run
+	// earlyWarnings are among the warnings, and should be seen before anything changes.
+	earlyWarnings manifests.Problems
+	// blocked is an error that the steps are sure to end with, after they have done the rest.
+	blocked error
+	// resumes means that it finishes a run that was cut short, and encrypts counts the records that it encrypts.
 	// Either changes the state even if no line of the plan is work.
 	resumes  bool
-	unsealed int
-	// blocked is an error that apply is sure to end with, after it has done the rest.
-	blocked error
+	encrypts int
 	// destroys makes the command ask first, unless it only finishes a run that has asked.
 	destroys bool
 	// needsNoState means that a history which cannot be written is only a warning.
 	needsNoState bool
-	apply        func(context.Context, *change.Journal) error
+}
+
+func (p *plan) add(steps ...change.Step) { p.steps = append(p.steps, steps...) }
+
+func (p *plan) changes() change.List {
+	return slices.Concat(p.edits, change.InOrder(p.steps...).Changes)
 }
 
 // hasWork leaves out the files, which only ever follow from the state.
-func (p plan) hasWork() bool {
-	return p.resumes || p.unsealed > 0 || p.changes.HasWork(change.Credential, change.Object, change.InCluster)
+func (p *plan) hasWork() bool {
+	return p.resumes || p.encrypts > 0 || p.changes().HasWork(change.Credential, change.Object, change.State, change.InCluster)
 }
 
 // asks reports whether the user must agree first.
-func (p plan) asks() bool {
-	return p.destroys && (p.changes.HasWork(change.Credential, change.Object) ||
-		slices.ContainsFunc(p.changes, func(c change.Change) bool { return c.Subject == change.InCluster && c.Action == change.Delete }))
+func (p *plan) asks() bool {
+	return p.destroys && slices.ContainsFunc(p.changes(), func(c change.Change) bool {
+		if c.Subject == change.InCluster {
+			return c.Action == change.Delete
+		}
+		return c.Subject != change.File && c.Action.IsWork()
+	})
 }
 
-// carryOut is the one place where a command goes from reading to changing.
-func (r *run) carryOut(ctx context.Context, p plan) error {
-	r.latest, r.changes = p.inventory, p.changes
+// The steps that several commands take.
+var (
+	announce = change.Do((*change.Journal).Announce)
+	finish   = change.Do((*change.Journal).Finish)
+)
+
+func begin(kind install.Unfinished) change.Step {
+	return change.Do(func(journal *change.Journal) error { return journal.Begin(kind) })
+}
+
+func fail(err error) change.Step { return change.Do(func(*change.Journal) error { return err }) }
+
+// carryOut is the one place where a command goes from reading to changing. It takes what a planner has returned.
+func (r *result) carryOut(ctx context.Context, s *session, p plan, planErr error) error {
+	r.remarks.add(p.remarks)
+	if planErr != nil {
+		return planErr
+	}
+	r.latest, r.changes = p.inventory, p.changes()
 	// A file that is merely missing is no change: the installer deletes them, and git ignores them.
-	r.changed = p.hasWork() || slices.ContainsFunc(p.changes, func(c change.Change) bool {
+	r.changed = p.hasWork() || slices.ContainsFunc(r.changes, func(c change.Change) bool {
 		return c.Subject == change.File && c.Action != change.Create
 	})
-	if r.DryRun {
-		r.warnOfEncryption("would encrypt", p.unsealed)
+	if s.DryRun {
+		r.warnOfEncryption("would encrypt", p.encrypts)
 		return p.blocked
 	}
-	if p.asks() && r.Confirm != nil {
-		if err := r.Confirm(r.currentReport()); err != nil {
+	if p.asks() && s.Confirm != nil {
+		if err := s.Confirm(r.report(s)); err != nil {
 			r.changed = false
 			return err
 		}
 	}
-	if r.newFolder != nil && r.Warn != nil {
-		r.Warn(*r.newFolder)
+	for _, warning := range p.earlyWarnings {
+		if s.Warn != nil {
+			s.Warn(warning)
+		}
 	}
-	journal := change.NewJournal(r.store, p.inventory, r.now)
-	r.entry.User, r.entry.Identity, r.entry.OnlyLooked = localUser(), r.iam.Identity(), !p.hasWork()
-	r.entry.Warned = r.warned()
-	journal.Entry, journal.OnOutcome = change.NewEntry(r.entry, p.changes), r.progress(p.changes)
-	wasOld := r.store.HasOldFormat()
-	err := p.apply(ctx, journal)
-	r.changes, r.applied = p.changes.WithOutcomes(journal.Outcomes()), true
-	r.warnOfEncryption("encrypted", p.unsealed-len(r.store.Unsealed()))
+	return r.apply(ctx, s, p)
+}
+
+func (r *result) apply(ctx context.Context, s *session, p plan) error {
+	journal := change.NewJournal(s.store, s.saved.Records, p.inventory, s.now)
+	journal.Entry = change.NewEntry(p.completeEntry(s, r.warned(s)), r.changes)
+	journal.OnOutcome = countProgress(s.Progress, r.changes)
+	wasOld := s.store.HasOldFormat()
+	err := change.InOrder(p.steps...).Apply(ctx, journal)
+	r.changes = r.changes.WithOutcomes(journal.Outcomes())
+	r.applied = true
+	r.attention = journal.Waits
+	r.warnings.Add(journal.Warnings...)
+	r.warnOfEncryption("encrypted", p.encrypts-len(s.store.ToEncrypt()))
 	entry, closeErr := journal.Close()
-	if wasOld && !r.store.HasOldFormat() {
+	if wasOld && !s.store.HasOldFormat() {
 		r.warn("the state now has a newer format, which earlier releases of credmint refuse", "upgrade every machine and pipeline that shares it")
 	}
 	if entry != nil {
@@ -86,17 +128,26 @@ func (r *run) carryOut(ctx context.Context, p plan) error {
 	return errors.Join(err, closeErr)
 }
 
-// progress counts the credentials as they are done.
-func (r *run) progress(changes change.List) func(change.Outcome) {
-	if r.Progress == nil {
-		return nil
+func (p *plan) completeEntry(s *session, warned []string) install.Run {
+	entry := p.entry
+	entry.ID, entry.Time, entry.Command = s.saved.Run, s.now, s.line
+	entry.User, entry.Identity = localUser(), s.iam.Identity()
+	entry.OnlyLooked = !p.hasWork()
+	entry.Warned = warned
+	if target := s.clusters.target; target != nil && entry.Cluster == nil {
+		entry.Cluster = target.State()
 	}
+	return entry
+}
+
+// countProgress counts the credentials as they are done. progress may be nil.
+func countProgress(progress func(what string, done, total int64), changes change.List) func(change.Outcome) {
 	counts := func(c change.Change) bool { return c.Subject == change.Credential && c.Action.IsWork() }
-	total := int64(len(inventory.Filter(changes, counts)))
+	total := int64(len(lists.Filter(changes, counts)))
 	var done atomic.Int64
 	return func(outcome change.Outcome) {
-		if counts(outcome.Change) {
-			r.Progress("credentials", min(done.Add(1), total), total)
+		if progress != nil && counts(outcome.Change) {
+			progress("credentials", min(done.Add(1), total), total)
 		}
 	}
 }
@@ -105,12 +156,4 @@ func (r *result) warnOfEncryption(verb string, records int) {
 	if records > 0 {
 		r.warn(verb+" "+words.Count(records, "record")+" for this run's recipients", "a copy of the state made before now is as readable as it was")
 	}
-}
-
-// kindToBegin is the kind of run to begin with. It is none for a run that leaves every Secret as it is.
-func kindToBegin(hasWork bool, kind state.Unfinished) state.Unfinished {
-	if hasWork {
-		return kind
-	}
-	return ""
 }

@@ -5,118 +5,104 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
-	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/placement"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // RefreshKeys is ccoctl's refresh-keys: it makes new keys, puts them in the
 // cluster, and only then revokes the earlier ones that credmint or ccoctl made.
 func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report, error) {
-	// As with ccoctl, naming the Secrets is the permission to overwrite them.
-	o.Force = true
 	if !create {
 		in.ResourceGroup = "" // It scopes only new policies, and must not change what the state remembers.
 	}
-	return ccoctlCommand("refresh-keys", o, slices.Concat(o.needCluster("refresh-keys"), in.check(o))).run(o, func(r *run) error {
-		// This run would mark the install as finished, and so let a rollover move on from half a step.
-		if r.saved.Install.Unfinished != "" && pki.LagsBehind(r.saved.Records) {
-			return errCutShort
-		}
-		p, err := refreshing{r}.plan(ctx, in, create)
-		if err != nil {
+	return refreshCommand(o, in).run(o, func(s *session, r *result) error {
+		p, err := planRefresh(ctx, s, in, create)
+		if err := r.carryOut(ctx, s, p, err); err != nil || s.DryRun {
 			return err
 		}
-		if err := r.carryOut(ctx, p); err != nil {
-			return err
-		}
-		r.nextSteps().adviseAfterRefresh()
+		r.advise("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
+		r.advise("The commands rotate and retire are the safer pair: they leave time in between.")
 		return nil
 	})
 }
 
-// refreshing plans and applies refresh-keys.
-type refreshing struct{ *run }
-
-func (r refreshing) plan(ctx context.Context, in Input, create bool) (plan, error) {
-	reading, inv, err := r.readCloudRequests(ctx, in, false)
+func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, error) {
+	reading, inv, said, err := s.readCloudRequests(ctx, in, false)
+	p := plan{remarks: said}
 	if err != nil {
-		return plan{}, err
+		return p, err
 	}
-	requested, inv, requestProblems := reconcile.NewPlan(inv, reading.Set,
-		reconcile.Options{Scope: reconcile.OnlyRequested, PassthroughKey: in.PassthroughKey, Now: r.now})
-	placed, inv, placementProblems := placement.ForNewKeys(inv, requested.Keys, requested.Origins)
-	r.warnings.Add(slices.Concat(requested.Warnings, placed.Warnings)...)
-	if err := slices.Concat(requestProblems, placementProblems).Err(); err != nil {
-		return plan{}, err
+	requested, inv, ofRequests := reconcile.NewPlan(inv, reading.Set,
+		reconcile.Options{Scope: reconcile.OnlyRequested, PassthroughKey: in.PassthroughKey, Now: s.now})
+	placed, inv, ofPlacement := reconcile.PlaceNewKeys(inv, requested.Keys, requested.Origins)
+	p.warnings = slices.Concat(p.warnings, requested.Warnings, placed.Warnings)
+	if err := slices.Concat(ofRequests, ofPlacement).Err(); err != nil {
+		return p, err
 	}
-	var contents *output.Contents
-	if !r.stateless() {
-		if contents, err = r.readOutput(ctx, output.ByContent, inv, true); err != nil {
-			return plan{}, err
+	u := update{kind: install.UnfinishedRun, delivery: s.deliveryOptions()}
+	u.leaveRollover(s.saved)
+	if !inv.Stateless {
+		if u.contents, err = s.readOutput(ctx, output.ByContent, inv, true); err != nil {
+			return p, err
 		}
 	}
-	keys, inv, err := iam.NewRefresh(ctx, r.iam, inv, r.saved.Records,
-		iam.Intent{Secrets: requested.Keys, Create: create, Offline: r.DryRun, Now: r.now, Origins: requested.Origins})
-	r.adminAccess = keys.AdminAccess
-	if r.warnings.Add(keys.Warnings...); err != nil {
-		return plan{}, err
+	keys, inv, err := iam.NewRefresh(ctx, s.iam, inv, s.saved.Records,
+		iam.Intent{Secrets: requested.Keys, Create: create, Offline: s.DryRun, Now: s.now, Origins: requested.Origins})
+	p.adminAccess = keys.AdminAccess
+	p.warnings.Add(keys.Warnings...)
+	if err != nil {
+		return p, err
 	}
-
-	u := &update{run: r.run, kind: state.UnfinishedRun, inventory: inv, savedOnly: slices.Concat(requested.Changes, placed.Changes), keys: keys.Plan}
-	options, generation := r.deliveryOptions(), inv.NextGeneration()
+	p.inventory, p.edits = inv, slices.Concat(requested.Changes, placed.Changes)
+	u.keys = keys.Plan
+	// As with ccoctl, naming the Secrets is the permission to overwrite them.
+	u.delivery.Force = true
 	// Only a new key is delivered. The one in the state may have been revoked by a run without it.
-	options.Only = func(record *state.Record) bool {
-		return slices.Contains(requested.Keys, record.Secret) && record.Generation == generation
+	generation := inv.NextGeneration()
+	u.delivery.Only = func(record *install.Record) bool {
+		return slices.Contains(requested.Keys, record.ID) && record.Generation == generation
 	}
-	if r.stateless() {
-		options.Owners = keys.Owners
+	if inv.Stateless {
+		u.delivery.Owners = keys.Owners
 	}
-	p, err := u.planOutput(ctx, contents, options)
+	_, cluster, err := p.addUpdate(ctx, s, u)
 	if err != nil {
-		return plan{}, err
+		return p, err
 	}
-	p.changes = append(p.changes, keys.Revocations()...)
-	p.apply = func(ctx context.Context, journal *change.Journal) error {
-		cloudErr, err := u.makeAndWrite(ctx, journal)
-		if err == nil {
-			err = r.replaceKeys(ctx, keys, u.cluster, journal)
+	revoke := keys.RevokeEarlier(s.iam)
+	revoke.IfSkipped = problem.Refuse("no earlier key was revoked", "fix this, and run the same command again")
+	p.add(keys.MarkGranted(s.iam), deliverOrDiscard(cluster, keys, s.iam), revoke)
+	if err := checkSameInstall(inv.Install.ID, keys, cluster, requested.Origins).Err(); err != nil {
+		return p, err
+	}
+	return p, keys.CheckCluster(ctx, s.iam, cluster.HeldKeys())
+}
+
+// deliverOrDiscard delivers the new keys, and deletes those that the cluster turns down.
+func deliverOrDiscard(cluster delivery.Plan, keys iam.Refresh, account *iam.Session) change.Step {
+	deliver := change.InOrder(cluster.Steps())
+	return change.Step{Changes: deliver.Changes, Apply: func(ctx context.Context, journal *change.Journal) error {
+		if err := deliver.Apply(ctx, journal); err != nil {
+			return errors.Join(err, keys.Discard(account, cluster.Refused(journal.Outcomes())).Apply(ctx, journal))
 		}
-		return errors.Join(cloudErr, err)
-	}
-	if err := r.checkSameInstall(keys, u.cluster, requested.Origins).Err(); err != nil {
-		return plan{}, err
-	}
-	return p, keys.CheckCluster(ctx, r.iam, u.cluster.HeldKeys())
+		return nil
+	}}
 }
 
 // checkSameInstall refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.
-func (r refreshing) checkSameInstall(keys iam.Refresh, cluster delivery.Plan, origins problem.Origins) (problems manifests.Problems) {
+func checkSameInstall(installID string, keys iam.Refresh, cluster delivery.Plan, origins install.Origins) (problems manifests.Problems) {
 	for _, secret := range cluster.ExistingSecrets() {
-		if owner, known := keys.Owners[secret.Credential]; known && secret.InstallID != owner && secret.InstallID != r.saved.Install.ID {
+		if owner, known := keys.Owners[secret.Credential]; known && secret.InstallID != owner && secret.InstallID != installID {
 			problems.Add(origins[secret.Credential].Problem("spec.secretRef",
 				secret.ID.String()+" in the cluster belongs to another install (ID "+secret.InstallID+") than its service ID does",
 				"check --kubeconfig and --name; if both are right, first run apply with --force and the state of that service ID"))
 		}
 	}
 	return problems
-}
-
-// replaceKeys delivers the keys that were made, and revokes nothing unless the cluster takes them all.
-func (r refreshing) replaceKeys(ctx context.Context, keys iam.Refresh, cluster delivery.Plan, journal *change.Journal) error {
-	if err := keys.MarkGranted(ctx, r.iam, journal); err != nil {
-		return err
-	}
-	if err := cluster.Apply(ctx, journal); err != nil {
-		return errors.Join(err, keys.Discard(ctx, r.iam, journal, cluster.Refused(journal.Outcomes())),
-			problem.Refuse("no earlier key was revoked", "fix this, and run the same command again"))
-	}
-	return keys.RevokeEarlier(ctx, r.iam, journal)
 }

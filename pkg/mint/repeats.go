@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -15,14 +16,8 @@ func warningDigest(p manifests.Problem) string {
 func skipDigest(s Skipped) string { return disk.Digest(s.Object + "\n" + s.Reason) }
 
 // warned lists the digests of the run's warnings and skipped requests, for its entry in the history.
-func (r *result) warned() (digests []string) {
-	for _, warning := range r.warnings {
-		digests = append(digests, warningDigest(warning))
-	}
-	for _, skipped := range r.skipped {
-		digests = append(digests, skipDigest(skipped))
-	}
-	return slices.Compact(slices.Sorted(slices.Values(digests)))
+func (r *result) warned(s *session) []string {
+	return lists.Distinct(slices.Concat(lists.Map(r.allWarnings(s), warningDigest), lists.Map(r.skipped, skipDigest)))
 }
 
 // markRepeats marks the warnings and skipped requests that an earlier run has reported.

@@ -3,9 +3,9 @@ package mint
 import (
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -52,6 +52,9 @@ type Report struct {
 	ConfiguredEndpoints bool `json:"-"`
 }
 
+// Refusal is a failure whose Hint says what to do.
+type Refusal = problem.Refusal
+
 // Advice is a next step or a fix: a sentence that may end in commands.
 type Advice = advice.Advice
 
@@ -88,28 +91,28 @@ type Cluster struct {
 }
 
 // Action is what happens to one credential or object.
-type Action string
+type Action = change.Action
 
 // The actions.
 const (
-	Keep      = Action(change.Keep)
-	Create    = Action(change.Create)
-	Adopt     = Action(change.Adopt)
-	Update    = Action(change.Update)
-	Reissue   = Action(change.Reissue)
-	Renew     = Action(change.Renew)
-	Repackage = Action(change.Repackage)
-	Roll      = Action(change.Roll)
-	Switch    = Action(change.Switch)
-	Orphan    = Action(change.Orphan)
-	Revoke    = Action(change.Revoke)
-	Delete    = Action(change.Delete)
-	Restart   = Action(change.Restart)
-	Request   = Action(change.Request)
-	Wait      = Action(change.Wait)
-	Accept    = Action(change.Accept)
-	Skip      = Action(change.Skip)
-	Failed    = Action(change.Failed)
+	Keep      = change.Keep
+	Create    = change.Create
+	Adopt     = change.Adopt
+	Update    = change.Update
+	Reissue   = change.Reissue
+	Renew     = change.Renew
+	Repackage = change.Repackage
+	Roll      = change.Roll
+	Switch    = change.Switch
+	Orphan    = change.Orphan
+	Revoke    = change.Revoke
+	Delete    = change.Delete
+	Restart   = change.Restart
+	Request   = change.Request
+	Wait      = change.Wait
+	Accept    = change.Accept
+	Skip      = change.Skip
+	Failed    = change.Failed
 )
 
 // Step is one credential or object, and what it needs.
@@ -155,23 +158,19 @@ type Certificate struct {
 }
 
 // Key is an API key that is revoked.
-type Key struct {
-	ID string `json:"id"`
-	// LastUsed is zero unless Retire has found a use in IAM's records. That does not prove the key unused.
-	LastUsed time.Time `json:"lastUsed,omitzero"`
-}
+type Key = change.Key
 
 // Change is how a permission compares with the account.
-type Change string
+type Change = change.Standing
 
 // The changes.
 const (
-	Added       = Change(change.Added)
-	Kept        = Change(change.Kept)
-	Unrequested = Change(change.Unrequested)
-	Removed     = Change(change.Removed)
-	Foreign     = Change(change.Foreign)
-	Needed      = Change(change.Needed)
+	Added       = change.Added
+	Kept        = change.Kept
+	Unrequested = change.Unrequested
+	Removed     = change.Removed
+	Foreign     = change.Foreign
+	Needed      = change.Needed
 )
 
 // Permission is some roles on one target.
@@ -199,8 +198,3 @@ type Skipped struct {
 	// Repeated means that an earlier run has skipped it for the same reason.
 	Repeated bool `json:"-"`
 }
-
-// Span writes a length of time as a person would say it: "71 days".
-//
-// Deprecated: Its wording is for credmint's own tables, and may change.
-func Span(d time.Duration) string { return words.Span(d) }

@@ -8,24 +8,50 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/delivery"
-	"github.com/credmint/credmint/internal/history"
 	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
+
+// remarks is what reading, planning and checking have to say.
+type remarks struct {
+	warnings, findings manifests.Problems
+	notes              []string
+	skipped            []Skipped
+	adminAccess        []change.Permission
+	missingSources     []string
+	partialInput       bool
+	// manualRestarts names the credentials whose known workloads may keep an API key that is replaced or revoked.
+	manualRestarts []install.ID
+}
+
+func (r *remarks) warn(message, hint string, commands ...Command) {
+	r.warnings.Add(problem.New(message, hint, commands...))
+}
+
+func (r *remarks) add(more remarks) {
+	r.warnings.Add(more.warnings...)
+	r.findings.Add(more.findings...)
+	r.notes = append(r.notes, more.notes...)
+	r.skipped = append(r.skipped, more.skipped...)
+	r.adminAccess = append(r.adminAccess, more.adminAccess...)
+	r.missingSources = append(r.missingSources, more.missingSources...)
+	r.partialInput = r.partialInput || more.partialInput
+	r.manualRestarts = append(r.manualRestarts, more.manualRestarts...)
+}
 
 // result is what a report is made from. Nothing here decides what a command does.
 type result struct {
-	now    time.Time
-	dryRun bool
+	remarks
 	// latest is the state as it was found, or planned, or left.
-	latest *inventory.Inventory
+	latest *install.Inventory
 	// changes is the plan's list, with each outcome once the plan has been applied.
 	changes change.List
 	// applied means that the changes were carried out, and not only listed. changed is Report.Changes.
@@ -33,31 +59,22 @@ type result struct {
 	// described has a line for each credential, which stands where the plan says nothing of it.
 	described change.List
 	// reminders is what status has to say of the credentials that are due.
-	reminders map[manifests.Ref]change.Reminder
-
-	// target is the cluster, once the run has reached it.
-	target *delivery.Target
+	reminders map[install.ID]change.Reminder
 	// runs is the entries of the history to report.
-	runs           []state.Run
-	missingSources []string
-
-	partialInput       bool
-	adminAccess        []change.Permission
-	skipped            []Skipped
-	warnings, findings manifests.Problems
-	notes              []string
-	next               []Advice
+	runs []install.Run
+	next []Advice
 }
 
-func (r *result) warn(message, hint string, commands ...Command) {
-	r.warnings.Add(problem.New(message, hint, commands...))
+// allWarnings adds those of the run's connections.
+func (r *result) allWarnings(s *session) manifests.Problems {
+	return slices.Concat(r.warnings, s.clusters.warnings, s.iam.Warnings).Sorted()
 }
 
 func (r *result) advise(text string, commands ...Command) {
 	r.next = append(r.next, advice.New(text, commands...))
 }
 
-func condition(inv *inventory.Inventory, record *state.Record, now time.Time) change.Condition {
+func condition(inv *install.Inventory, record *install.Record, now time.Time) change.Condition {
 	switch {
 	case record.TLS != nil:
 		return pki.Condition(inv.Records, record, now)
@@ -68,7 +85,7 @@ func condition(inv *inventory.Inventory, record *state.Record, now time.Time) ch
 }
 
 // nextStep is the command that takes an unfinished rotation one step further, or nil.
-func nextStep(record *state.Record) *Command {
+func nextStep(record *install.Record) *Command {
 	switch {
 	case record.TLS != nil:
 		return pki.NextStep(record)
@@ -79,9 +96,9 @@ func nextStep(record *state.Record) *Command {
 }
 
 // describeAll notes how each credential stands, for the commands that list them all.
-func (r *result) describeAll(inv *inventory.Inventory) {
+func (r *result) describeAll(inv *install.Inventory, now time.Time) {
 	for _, record := range inv.Records {
-		c := change.To(record, change.Keep, condition(inv, record, r.now).Summary)
+		c := change.To(record, change.Keep, condition(inv, record, now).Summary)
 		if record.Orphaned {
 			c.Action, c.Detail = change.Orphan, "no longer requested"
 		}
@@ -92,83 +109,86 @@ func (r *result) describeAll(inv *inventory.Inventory) {
 	}
 }
 
-// report derives the report from the result so far. account is the one that the run has signed in to, or "".
-func (r *result) report(account string) *Report {
+// report derives the report from the result so far.
+func (r *result) report(s *session) *Report {
 	report := NewReport()
-	report.Time, report.DryRun, report.Changes, report.Attention = r.now, r.dryRun, r.changed, r.attention
-	report.Install, report.PartialInput = r.summary(account), r.partialInput
-	report.Credentials = append(report.Credentials, r.credentialSteps()...)
+	report.Time, report.DryRun = s.now, s.DryRun
+	report.Changes, report.Attention = r.changed, r.attention
+	report.Install = summaryOf(r.latest, s.iam.Account())
+	report.PartialInput = r.partialInput
+	report.ConfiguredEndpoints = s.iam.Endpoints.Configured != ibmcloud.Endpoints{}
+	report.Credentials = append(report.Credentials, r.credentialSteps(s.now)...)
 	for _, c := range r.changes {
-		switch c.Subject {
-		case change.Object:
+		switch {
+		case c.Subject == change.Object || c.Subject == change.State:
 			report.Objects = append(report.Objects, stepOf(c))
-		case change.InCluster:
+		case c.Subject == change.InCluster:
 			report.Cluster = append(report.Cluster, stepOf(c))
-		case change.File:
-			if c.Action.IsWork() {
-				report.Files = append(report.Files, filepath.ToSlash(c.Ref.Name))
-			}
+		case c.Subject == change.File && c.Action.IsWork():
+			report.Files = append(report.Files, filepath.ToSlash(c.Name()))
 		}
-		report.Restarts = appendNew(report.Restarts, c.ManualRestarts...)
+		report.Restarts = append(report.Restarts, lists.Without(r.restartsAfter(c), report.Restarts)...)
 	}
 	slices.Sort(report.Files)
-	r.addHistory(report)
-	report.AdminAccess = append(report.AdminAccess, permissionsOf(r.adminAccess)...)
-	report.Skipped, report.Notes = append(report.Skipped, r.skipped...), append(report.Notes, r.notes...)
-	report.Warnings, report.Findings = append(report.Warnings, r.warnings.Sorted()...), append(report.Findings, r.findings.Sorted()...)
+	if target := s.clusters.target; target != nil {
+		report.Target = &Cluster{ID: target.ID, Server: target.Server}
+	}
+	for _, c := range r.latest.History.Clusters() {
+		report.KnownClusters = append(report.KnownClusters, Cluster{ID: c.ID, Server: c.Server()})
+	}
+	report.History = append(report.History, lists.Map(r.runs, entryOf)...)
+	report.MissingSources = append(report.MissingSources, r.missingSources...)
+	report.AdminAccess = append(report.AdminAccess, lists.Map(r.adminAccess, permissionOf)...)
+	report.Skipped = append(report.Skipped, r.skipped...)
+	report.Notes = append(report.Notes, r.notes...)
+	report.Warnings = append(report.Warnings, r.allWarnings(s)...)
+	report.Findings = append(report.Findings, r.findings.Sorted()...)
 	r.markRepeats(report)
 	said := map[string]bool{}
 	for _, next := range r.next {
 		if text := next.String(); !said[text] {
-			said[text], report.Next, report.Advice = true, append(report.Next, text), append(report.Advice, next)
+			said[text] = true
+			report.Next = append(report.Next, text)
+			report.Advice = append(report.Advice, next)
 		}
 	}
 	return report
 }
 
-func (r *result) addHistory(report *Report) {
-	if r.target != nil {
-		report.Target = &Cluster{ID: r.target.ID, Server: r.target.Server}
+// restartsAfter names, as kubectl's arguments, the known workloads that a change leaves to be restarted.
+func (r *result) restartsAfter(c change.Change) []string {
+	if (c.NewContent || len(c.Revokes) > 0) && slices.Contains(r.manualRestarts, c.Credential) {
+		return known.ManualRestarts(c.Credential.Ref())
 	}
-	for _, c := range r.latest.History.Clusters() {
-		report.KnownClusters = append(report.KnownClusters, Cluster{ID: c.ID, Server: c.Server()})
-	}
-	for _, run := range r.runs {
-		report.History = append(report.History, entryOf(run))
-	}
-	report.MissingSources = append(report.MissingSources, r.missingSources...)
+	return c.ManualRestarts
 }
 
-func appendNew(list []string, items ...string) []string {
-	return append(list, inventory.Filter(items, func(item string) bool { return !slices.Contains(list, item) })...)
-}
-
-func (r *result) summary(account string) Summary {
-	install := r.latest.Install
-	summary := Summary{
-		Name: install.Name, Sandbox: install.Sandbox, Account: cmp.Or(install.Account, account), ResourceGroup: install.Settings.ResourceGroup,
+// summaryOf takes the account that the run has signed in to, or "".
+func summaryOf(inv *install.Inventory, account string) Summary {
+	info := inv.Install
+	summary := Summary{Name: info.Name, Sandbox: info.Sandbox, Account: cmp.Or(info.Account, account), ResourceGroup: info.Settings.ResourceGroup}
+	if info.Generation > 0 && !inv.Stateless {
+		summary.ID = info.ID
+		summary.Unfinished = info.Minting || info.Unfinished != ""
 	}
-	if install.Generation > 0 {
-		summary.ID, summary.Unfinished = install.ID, install.Minting || install.Unfinished != ""
-	}
-	if release := install.Release; release != nil {
+	if release := info.Release; release != nil {
 		summary.ReleaseDigest, summary.ReleaseVersion = release.Digest, release.Version
 	}
 	return summary
 }
 
 func stepOf(c change.Change) *Step {
-	return &Step{Name: c.Ref.String(), Kind: c.Kind, Action: Action(c.Action), Detail: c.Detail}
+	return &Step{Name: c.Name(), Kind: c.Kind, Action: c.Action, Detail: c.Detail}
 }
 
 // credentialSteps has one line for each credential, however many changes there are to it.
-func (r *result) credentialSteps() []*Step {
-	steps := map[manifests.Ref]*Step{}
+func (r *result) credentialSteps(now time.Time) []*Step {
+	steps := map[install.ID]*Step{}
 	stepFor := func(c change.Change) *Step {
-		if steps[c.Ref] == nil {
-			steps[c.Ref] = &Step{Name: c.Ref.String(), Kind: c.Kind, Action: Keep}
+		if steps[c.Credential] == nil {
+			steps[c.Credential] = &Step{Name: c.Name(), Kind: c.Kind, Action: Keep}
 		}
-		return steps[c.Ref]
+		return steps[c.Credential]
 	}
 	for _, c := range r.changes {
 		if c.Subject == change.Credential {
@@ -177,25 +197,27 @@ func (r *result) credentialSteps() []*Step {
 	}
 	for _, c := range r.described {
 		step := stepFor(c)
-		if step.Detail = cmp.Or(step.Detail, c.Detail); step.Action == Keep {
-			step.Action, step.Permissions = Action(c.Action), append(step.Permissions, permissionsOf(c.Permissions)...)
+		step.Detail = cmp.Or(step.Detail, c.Detail)
+		if step.Action == Keep {
+			step.Action = c.Action
+			step.Permissions = append(step.Permissions, lists.Map(c.Permissions, permissionOf)...)
 		}
-		r.addDatesAndNext(step, r.latest.Records[c.Ref])
+		r.addDatesAndNext(step, r.latest.Records[c.Credential], now)
 	}
-	for secret, step := range steps {
-		step.addIDs(r.latest.Records[secret])
+	for id, step := range steps {
+		step.addIDs(r.latest.Records[id])
 	}
 	return slices.SortedFunc(maps.Values(steps), func(a, b *Step) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (r *result) addDatesAndNext(step *Step, record *state.Record) {
-	condition := condition(r.latest, record, r.now)
+func (r *result) addDatesAndNext(step *Step, record *install.Record, now time.Time) {
+	condition := condition(r.latest, record, now)
 	step.Issued, step.Expires, step.Due, step.WaitingSince = condition.Issued, condition.Expires, condition.Due, condition.Waiting
 	step.RotatingSince, step.OldestKey = condition.Rotating, condition.OldestKey
 	if r.reminders != nil && record.TLS != nil {
 		step.Certificate = certificateOf(record)
 	}
-	step.Advice = r.reminders[record.Secret].Fix
+	step.Advice = r.reminders[record.ID].Fix
 	if next := nextStep(record); step.Advice == nil && next != nil {
 		step.Advice = new(advice.New("", *next))
 	}
@@ -205,35 +227,31 @@ func (r *result) addDatesAndNext(step *Step, record *state.Record) {
 }
 
 // addIDs takes nil for a record that is gone.
-func (s *Step) addIDs(record *state.Record) {
+func (s *Step) addIDs(record *install.Record) {
 	if record == nil {
 		return
 	}
-	if s.KeyID = iam.CurrentKeyID(record); record.TLS != nil && record.TLS.Current != nil {
-		s.Serial = history.Serial(record.TLS.Current.Certificates[0])
+	if record.HasKey() {
+		s.KeyID = record.IBM.Key.ID
+	}
+	if record.HasCertificate() {
+		s.Serial = install.Serial(record.TLS.Current.Certificates[0])
 	}
 }
 
 // add merges a change into a credential's line. The first action that is not Keep stands, unless a later one has failed.
 func (s *Step) add(c change.Change, applied bool) {
 	if s.Action == Keep || c.Action == change.Failed {
-		s.Action = Action(c.Action)
+		s.Action = c.Action
 	}
 	if s.Detail != c.Detail {
 		s.Detail = strings.Trim(s.Detail+"; "+c.Detail, "; ")
 	}
-	s.Permissions = append(s.Permissions, permissionsOf(c.Permissions)...)
-	for _, key := range c.Revokes {
-		s.Revokes = append(s.Revokes, Key(key))
-	}
+	s.Permissions = append(s.Permissions, lists.Map(c.Permissions, permissionOf)...)
+	s.Revokes = append(s.Revokes, c.Revokes...)
 	s.SecretChanged = s.SecretChanged || applied && c.NewContent
 }
 
-func permissionsOf(permissions []change.Permission) (all []Permission) {
-	for _, p := range permissions {
-		all = append(all, Permission{
-			Change: Change(p.Standing), Target: p.Target.String(), Attributes: p.Target, Roles: p.Roles, ResourceGroup: p.ResourceGroup,
-		})
-	}
-	return all
+func permissionOf(p change.Permission) Permission {
+	return Permission{Change: p.Standing, Target: p.Target.String(), Attributes: p.Target, Roles: p.Roles, ResourceGroup: p.ResourceGroup}
 }

@@ -1,225 +1,207 @@
 package mint
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/prune"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
-
-// retirement is the plans of one run of retire.
-type retirement struct {
-	*run
-	keys         iam.Retirement
-	certificates pki.Plan
-	pruned       prune.Plan
-	proof        delivery.Proof
-	// replacedSecrets names the credentials whose earlier values end.
-	replacedSecrets []manifests.Ref
-	// forgotten lists the clusters that the user has declared gone.
-	forgotten change.List
-	// These take the pruned objects out of the cluster and the output folder.
-	clusterRemoval delivery.Removal
-	fileRemoval    output.Plan
-	// These hand out the Secrets that no longer trust a retired key.
-	sealing output.Sealing
-	files   output.Plan
-	cluster delivery.Plan
-}
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	c := command{line: commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited), access: state.Write, guards: ofWriters, takesOnly: true, takesProof: true, problems: o.checkDelivery()}
-	return c.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), r.checkFinished(state.UnfinishedRetire), checkNotOutdated(r.saved)); err != nil {
+	return retireCommand(o, prune).run(o, func(s *session, r *result) error {
+		p, err := planRetire(ctx, s, prune)
+		if err := r.carryOut(ctx, s, p, err); err != nil {
 			return err
 		}
-		p, err := (&retirement{run: r}).plan(ctx, prune)
-		if err != nil {
-			return err
-		}
-		if err := r.carryOut(ctx, p); err != nil {
-			return err
-		}
-		r.nextSteps().adviseAfterRetire(prune)
+		nextStepsOf(s, r).adviseAfterRetire(prune)
 		return nil
 	})
 }
 
-func (r *retirement) plan(ctx context.Context, prunes bool) (_ plan, err error) {
-	contents, err := r.readOutput(ctx, output.ByContent, r.saved, false)
+// retirement is what retire takes out of the state and the account, and its proof that nothing needs that.
+type retirement struct {
+	keys         iam.Retirement
+	certificates pki.Plan
+	pruning      reconcile.Pruning
+	// forgotten lists the clusters that the user has declared gone.
+	forgotten change.List
+	// claim is nil if nothing is taken away.
+	claim *assess.Claim
+	proof delivery.Proof
+}
+
+func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) {
+	contents, err := s.readOutput(ctx, output.ByContent, s.saved, false)
 	if err != nil {
-		return plan{}, err
+		return p, err
+	}
+	var r retirement
+	if r.forgotten, err = p.forgetClusters(s.clusters); err != nil {
+		return p, err
+	}
+	only := idsOf(s.Only)
+	if prunes {
+		r.pruning = reconcile.NewPruning(s.saved, only...)
+		if p.warnings, err = checkUnrequested(ctx, s, r.pruning); err != nil {
+			return p, err
+		}
+	}
+	intent := iam.RetireIntent{Only: only, Inherited: s.Inherited, Narrow: prunes, Pruned: r.pruning.Records, Offline: s.DryRun}
+	if r.claim, err = assess.Retire(s.saved, intent, r.pruning); err != nil {
+		return p, err
+	}
+	if r.proof, err = p.prove(ctx, s, r.claim); err != nil || p.blocked != nil {
+		return p, err
 	}
 	var problems manifests.Problems
-	if r.forgotten, problems = r.clusters().forget(); len(problems) > 0 {
-		return plan{}, problems.Err()
+	r.certificates, p.inventory, problems = pki.NewPlan(s.saved, pki.Intent{Retire: true, RetireOnly: only, Pruned: r.pruning.Records, Now: s.now})
+	if len(problems) > 0 {
+		return p, problems.Err()
 	}
-	if prunes {
-		if err := r.checkUnrequested(ctx); err != nil {
-			return plan{}, err
-		}
-		r.pruned = prune.NewPlan(r.saved, r.Only...)
+	if r.keys, err = iam.NewRetirement(ctx, s.iam, p.inventory, intent); err != nil {
+		return p, err
 	}
-	if r.proof, err = r.proveUnused(ctx, prunes); err != nil || r.proof.Elsewhere != nil {
-		return r.clusters().stopAt(r.proof), err
-	}
-	return r.planChanges(ctx, contents, prunes)
+	p.warnings.Add(r.keys.Warnings...)
+	p.notes = r.keys.Notes
+	p.manualRestarts = install.IDs(s.saved.Records.Where(func(record *install.Record) bool {
+		return intent.LosesKeys(record) && !r.proof.HasNoOldPods(record.ID.Ref())
+	}))
+	err = p.addRetirement(ctx, s, r, contents)
+	return p, err
 }
 
-func (r *retirement) intent(prunes bool) iam.RetireIntent {
-	return iam.RetireIntent{Only: r.Only, Inherited: r.Inherited, Narrow: prunes, Pruned: r.pruned.Records, Offline: r.DryRun}
-}
-
-func (r *retirement) planChanges(ctx context.Context, contents *output.Contents, prunes bool) (_ plan, err error) {
-	certificates, inv, problems := pki.NewPlan(r.saved, pki.Intent{Retire: true, RetireOnly: r.Only, Pruned: r.pruned.Records, Now: r.now})
-	if r.certificates = certificates; len(problems) > 0 {
-		return plan{}, problems.Err()
-	}
-	if r.keys, err = iam.NewRetirement(ctx, r.iam, inv, r.intent(prunes)); err != nil {
-		return plan{}, err
-	}
-	r.warnings.Add(r.keys.Warnings...)
-	r.notes = r.keys.Notes
-	p := plan{
-		inventory: inv, changes: slices.Concat(r.keys.Changes(), r.certificates.Changes(), r.pruned.Changes(), r.forgotten),
-		resumes: inv.Install.Unfinished != "", blocked: r.keys.Blocked(), destroys: true,
-		apply: func(context.Context, *change.Journal) error { return r.keys.Blocked() },
-	}
-	if !p.hasWork() {
-		return p, nil
-	}
-	for i, c := range p.changes {
-		if r.proof.HasNoOldPods(c.Ref) {
-			p.changes[i].ManualRestarts = nil
-		}
-	}
-	if err := r.planOutput(ctx, inv, contents); err != nil {
-		return plan{}, err
-	}
-	if r.clusterRemoval.Elsewhere != nil && !r.AssumeDelivered {
-		return r.pruneOnlyThisCluster(), nil
-	}
-	p.unsealed = len(r.store.Unsealed())
-	p.changes = slices.Concat(p.changes, r.fileRemoval.Changes(), r.files.Changes(), r.clusterRemoval.Changes(), r.cluster.Changes())
-	p.apply = r.apply
-	return p, nil
-}
-
-// pruneOnlyThisCluster leaves the state and the account to the run that prunes the last cluster.
-func (r *retirement) pruneOnlyThisCluster() plan {
-	removal := r.clusterRemoval
-	return plan{
-		inventory: r.saved, changes: slices.Concat(r.forgotten, removal.Changes()), blocked: removal.Elsewhere, destroys: true,
-		apply: func(ctx context.Context, journal *change.Journal) error {
-			if err := journal.Announce(); err != nil {
-				return err
-			}
-			journal.Done(r.forgotten...)
-			journal.Saw(r.proof.Seen)
-			return cmp.Or(removal.Apply(ctx, journal), removal.Elsewhere)
-		},
-	}
-}
-
-func (r *retirement) planOutput(ctx context.Context, inv *inventory.Inventory, contents *output.Contents) (err error) {
-	if r.sealer != nil && r.sealer.Method() != inv.Install.Sealing {
-		return problem.Usage("retire cannot change how this install's Secrets are written", "pass that flag to", advice.Rotate())
-	}
-	preview := inv.Clone()
-	r.certificates.Preview(preview)
-	r.pruned.Preview(preview)
-	r.fileRemoval = output.NewRemoval(contents, preview)
-	if r.sealing, r.files, err = r.planFiles(ctx, contents, preview, output.ExistingOrChanged); err != nil {
-		return err
-	}
-	if r.Cluster == nil {
-		if len(r.pruned.Secrets)+len(r.pruned.Objects) > 0 {
-			r.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
-		}
+func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, contents *output.Contents) error {
+	forgetClusters := change.Each(r.forgotten, func(change.Change, *change.Journal) error { return nil })
+	revokeKeys := r.keys.RevokeKeys(s.iam)
+	dropRoots := r.certificates.Step(pki.Signers{})
+	// Secrets are withdrawn before what they hold is revoked, so that no manifest ever has a dead key.
+	prune := change.InOrder(r.pruning.Withdraw(), r.keys.RemoveRoles(s.iam), r.keys.RemoveServiceIDs(s.iam), r.pruning.Forget())
+	p.destroys = true
+	p.blocked = r.keys.Blocked()
+	p.resumes = p.inventory.Install.Unfinished != ""
+	if listed := change.InOrder(forgetClusters, revokeKeys, dropRoots, prune).Changes; !p.resumes && !listed.HasWork(change.Credential, change.Object) {
+		p.add(change.Step{Changes: listed, Apply: fail(p.blocked).Apply})
 		return nil
 	}
-	target, err := r.clusters().reach(ctx)
+
+	if s.sealing() != p.inventory.Install.Sealing {
+		return problem.Usage("retire cannot change how this install's Secrets are written", "pass that flag to", advice.Rotate())
+	}
+	preview := p.inventory.Preview(install.AnyRecord)
+	r.certificates.Preview(preview)
+	r.pruning.Preview(preview)
+	sealing, files, err := p.planFiles(ctx, s, contents, preview, output.ExistingOrChanged)
 	if err != nil {
 		return err
 	}
-	r.clusterRemoval, err = delivery.NewRemoval(ctx, target, inv, r.pruned.Secrets, r.pruned.Objects, r.IgnoreConsumers)
-	if r.warnings.Add(r.clusterRemoval.Warnings...); err != nil {
+	removal, err := p.planRemoval(ctx, s, r.pruning)
+	if err != nil {
 		return err
 	}
-	if r.clusterRemoval.Elsewhere != nil && r.AssumeDelivered {
-		r.warn("what is pruned is removed from this cluster only", "delete those objects from the others yourself")
+	options := s.deliveryOptions()
+	options.Only = r.changesSecretOf(s.saved)
+	cluster, err := p.planDelivery(ctx, s.clusters, preview, options)
+	if err != nil {
+		return err
 	}
-	options, generation, resumed := r.deliveryOptions(), inv.NextGeneration(), inv.Install.Unfinished != ""
-	options.Only = func(record *state.Record) bool {
-		// Nothing records which Secrets a retire that was cut short had repackaged.
-		return record.Generation == generation || resumed && (record.TLS != nil || record.Trust != nil) || r.narrowsCABundle(record.Secret)
+	if removal.Elsewhere != nil && !s.AssumeDelivered {
+		// The state and the account are left to the run that prunes the last cluster.
+		p.inventory, p.blocked, p.resumes = s.saved, removal.Elsewhere, false
+		p.add(announce, forgetClusters, r.proof.Step(), removal.Step(), fail(removal.Elsewhere))
+		return nil
 	}
-	r.cluster, err = r.clusters().planDelivery(ctx, inv, preview, options)
-	return err
+	p.encrypts = len(s.store.ToEncrypt())
+	p.add(
+		begin(install.UnfinishedRetire),
+		forgetClusters,
+		r.proof.Step(),
+		revokeKeys,
+		dropRoots,
+		// What cannot be pruned does not keep a retired root in the Secrets.
+		change.InOrder(removal.Step(), contents.Removal(preview), prune).Optional(),
+		sealing.Step(),
+		change.Do((*change.Journal).Sync),
+		files.Step(),
+		change.InOrder(cluster.Steps()),
+		// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
+		finish,
+	)
+	return nil
 }
 
-// narrowsCABundle reports whether a certificate's caBundles lose a CA, which they may while its own Secret stays as it is.
-func (r *retirement) narrowsCABundle(secret manifests.Ref) bool {
-	ends := func(source manifests.Ref) bool {
-		return slices.Contains(r.replacedSecrets, source) || r.pruned.Records[source]
+// checkUnrequested makes sure that what the state calls unrequested really is.
+func checkUnrequested(ctx context.Context, s *session, pruning reconcile.Pruning) (warnings manifests.Problems, _ error) {
+	if s.saved.Install.Minting {
+		// What it had yet to record may be requested again.
+		return nil, problem.Refuse(assess.MintCutShort.Message, assess.MintCutShort.Hint)
 	}
-	return slices.ContainsFunc(r.saved.Catalog.Objects, func(o state.Object) bool {
-		return o.InjectedFrom != nil && *o.InjectedFrom == secret && slices.ContainsFunc(pki.SourcesOf(r.saved.Records, o), ends)
-	})
+	if missing := s.saved.History.MissingSources(); len(missing) > 0 && (!pruning.IsEmpty() || iam.HasUnrequestedRoles(s.saved)) {
+		warnings.Add(problem.New("the last mint read nothing from "+words.List(missing)+", so all that it once requested is pruned",
+			"if that source was only forgotten, do not go on: mint with it again"))
+	}
+	if s.Cluster == nil || !reconcile.HasSelectors(s.saved) || len(reconcile.SelectableOrphans(s.saved)) == 0 {
+		return warnings, nil
+	}
+	namespaces, err := s.clusters.namespaces(ctx)
+	if err != nil {
+		return warnings, err
+	}
+	if selected := reconcile.SelectedAgain(s.saved, namespaces); len(selected) > 0 {
+		return warnings, problem.Refuse("a selector matches the namespace of "+words.List(selected)+" again, so nothing was pruned",
+			"before you prune, serve the namespaces that match now: run", advice.Rotate().InCluster())
+	}
+	return warnings, nil
 }
 
-func (r *retirement) apply(ctx context.Context, journal *change.Journal) error {
-	if err := journal.Begin(state.UnfinishedRetire); err != nil {
-		return err
+// planRemoval plans to take what is pruned out of the cluster.
+func (p *plan) planRemoval(ctx context.Context, s *session, pruning reconcile.Pruning) (removal delivery.Removal, _ error) {
+	if s.Cluster == nil {
+		if len(pruning.Secrets)+len(pruning.Objects) > 0 {
+			p.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
+		}
+		return removal, nil
 	}
-	journal.Done(r.forgotten...)
-	journal.Saw(r.proof.Seen)
-	// One service ID that IAM will not let go of must not hold up the rest.
-	partErr := r.keys.RevokeKeys(ctx, r.iam, journal)
-	if _, err := r.certificates.Apply(ctx, pki.Signers{}, journal); err != nil || journal.Unsaved() {
-		return errors.Join(partErr, err)
+	target, err := s.clusters.reach(ctx)
+	if err != nil {
+		return removal, err
 	}
-	partErr = errors.Join(partErr, r.applyPruning(ctx, journal))
-	if err := cmp.Or(context.Cause(ctx), r.sealing.Apply(ctx, journal), journal.Sync()); err != nil || journal.Unsaved() {
-		return errors.Join(partErr, err)
+	removal, err = delivery.NewRemoval(ctx, target, &p.inventory.Snapshot, pruning.Secrets, pruning.Objects, s.IgnoreConsumers)
+	p.warnings.Add(removal.Warnings...)
+	if err == nil && removal.Elsewhere != nil && s.AssumeDelivered {
+		p.warn("what is pruned is removed from this cluster only", "delete those objects from the others yourself")
 	}
-	if err := r.files.Write(ctx, journal); err != nil {
-		return errors.Join(partErr, err)
-	}
-	// The run is finished only once the cluster has dropped the root too, so that a second try delivers it.
-	if err := r.cluster.Apply(ctx, journal); err != nil {
-		return errors.Join(partErr, err)
-	}
-	return errors.Join(partErr, journal.Finish())
+	return removal, err
 }
 
-// applyPruning withdraws Secrets before it revokes what they hold, so that no manifest ever has a dead key.
-func (r *retirement) applyPruning(ctx context.Context, journal *change.Journal) error {
-	if err := r.clusterRemoval.Apply(ctx, journal); err != nil {
-		return err
+// changesSecretOf matches the records whose Secrets or caBundles stop trusting something.
+func (r retirement) changesSecretOf(saved *install.Inventory) func(*install.Record) bool {
+	ends := func(source install.ID) bool {
+		return r.pruning.Records[source] || r.claim != nil && slices.Contains(r.claim.Replaced, saved.Records[source])
 	}
-	if err := r.fileRemoval.Remove(journal); err != nil {
-		return err
+	// A certificate's caBundles may lose a CA while its own Secret stays as it is.
+	narrowed := map[install.ID]bool{}
+	for _, patch := range saved.Catalog.Objects {
+		if slices.ContainsFunc(pki.SourcesOf(saved.Records, patch), ends) {
+			narrowed[*patch.InjectedFrom] = true
+		}
 	}
-	if err := r.pruned.Withdraw(journal); err != nil {
-		return err
+	generation := saved.NextGeneration()
+	// Nothing records which Secrets a retire that was cut short had repackaged.
+	resumed := saved.Install.Unfinished != ""
+	return func(record *install.Record) bool {
+		holdsTrust := record.TLS != nil || record.Trust != nil
+		return record.Generation == generation || resumed && holdsTrust || narrowed[record.ID]
 	}
-	gone, err := r.keys.Prune(ctx, r.iam, journal)
-	if ctx.Err() != nil {
-		return err
-	}
-	return errors.Join(err, r.pruned.Forget(journal, gone))
 }

@@ -1,119 +1,85 @@
 package mint
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
-	"github.com/credmint/credmint/internal/change"
-	"github.com/credmint/credmint/internal/delivery"
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
-	"github.com/credmint/credmint/internal/openshift"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/placement"
-	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
 func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
-	c := command{
-		line: rotation.line(), access: state.Write, guards: ofWriters, takesProof: rotation.Switch, problems: slices.Concat(o.checkDelivery(), rotation.check()),
-	}
-	return c.run(o, func(r *run) error {
-		if err := cmp.Or(r.checkRecipients(), checkNamed(r.saved.Records, rotation).Err(), checkNotOutdated(r.saved)); err != nil {
-			return err
-		}
-		if r.saved.Install.Minting {
-			r.warnings.Add(mintCutShort)
-		}
-		p, err := rotating{r}.plan(ctx, rotation)
-		if err != nil {
-			return err
-		}
-		return r.finishUpdate(ctx, p)
+	return rotateCommand(o, rotation).run(o, func(s *session, r *result) error {
+		p, err := planRotate(ctx, s, rotation)
+		return r.carryOutUpdate(ctx, s, p, err)
 	})
 }
 
-// rotating plans a rotation.
-type rotating struct{ *run }
-
-func (r rotating) plan(ctx context.Context, rotation Rotation) (plan, error) {
-	u := &update{run: r.run, kind: state.UnfinishedRun}
-	intent := r.certificateIntent()
-	intent.Renew = change.Selection{All: rotation.All, Only: rotation.Only}
+func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ error) {
+	if s.saved.Install.Minting {
+		p.warnings.Add(assess.MintCutShort)
+	}
+	u := update{kind: install.UnfinishedRun}
+	intent := s.certificateIntent()
+	intent.Renew = change.Selection{All: rotation.All, Only: idsOf(rotation.Only)}
 	comparison := output.ByContent
 	switch {
 	case rotation.Switch:
-		u.kind, intent.Switch = state.UnfinishedSwitch, rotation.CA
+		u.kind = install.UnfinishedSwitch
+		intent.Switch = new(install.IDOf(*rotation.CA))
 	case rotation.CA != nil:
-		intent.Roll = rotation.CA
+		intent.Roll = new(install.IDOf(*rotation.CA))
 	case len(rotation.Only) > 0:
 		comparison = output.ByGeneration
 	default:
-		intent.Renew.DueBy = r.now.Add(rotation.Within)
+		intent.Renew.DueBy = s.now.Add(rotation.Within)
 	}
-	forgotten, problems := r.clusters().forget()
-	if len(problems) > 0 {
-		return plan{}, problems.Err()
-	}
-	placed, inv, placementProblems, err := r.followSelectors(ctx)
+	forgotten, err := p.forgetClusters(s.clusters)
 	if err != nil {
-		return plan{}, err
+		return p, err
 	}
-	contents, err := r.readOutput(ctx, comparison, inv, false)
-	var proof delivery.Proof
-	if err == nil && rotation.Switch {
-		proof, err = r.proveSwitch(ctx, r.saved.Records[*rotation.CA])
-	}
-	if err != nil || proof.Elsewhere != nil {
-		return r.clusters().stopAt(proof), err
-	}
-	certificates, inv, certificateProblems := pki.NewPlan(inv, intent)
-	r.warnings.Add(slices.Concat(placed.Warnings, certificates.Warnings)...)
-	if err := slices.Concat(placementProblems, certificateProblems).Err(); err != nil {
-		return plan{}, err
-	}
-	u.savedOnly, u.certificates = slices.Concat(placed.Changes, forgotten), certificates
-	u.keys, u.inventory, err = iam.NewPlan(ctx, r.iam, inv, iam.Intent{
-		Secrets: iam.Due(inv, intent.Renew, r.now), Renew: intent.Renew, Offline: r.DryRun, Now: r.now,
-	})
-	if r.warnings.Add(u.keys.Warnings...); err != nil {
-		return plan{}, err
-	}
-	return u.planChecked(ctx, contents)
-}
-
-// followSelectors serves the namespaces that match now, when there is a cluster to ask.
-func (r *run) followSelectors(ctx context.Context) (placement.Plan, *inventory.Inventory, manifests.Problems, error) {
-	if r.Cluster == nil || !placement.HasSelectors(r.saved) {
-		return placement.Plan{}, r.saved, nil, nil
-	}
-	namespaces, err := r.clusters().namespaces(ctx)
+	placed, inv, ofPlacement, err := s.clusters.followSelectors(ctx, s.saved)
 	if err != nil {
-		return placement.Plan{}, nil, nil, err
+		return p, err
 	}
-	placed, inv, problems := placement.ForCluster(r.saved, namespaces)
-	return placed, inv, problems, nil
-}
-
-// proveSwitch makes sure that every peer trusts a CA's next key, before that key signs.
-func (r rotating) proveSwitch(ctx context.Context, ca *state.Record) (delivery.Proof, error) {
-	if ca.TLS.Next == nil {
-		return delivery.Proof{}, nil // It has been switched already.
+	if u.contents, err = s.readOutput(ctx, comparison, inv, false); err != nil {
+		return p, err
 	}
-	records := r.saved.Records
-	dependents := pki.Dependents(records, ca.Secret)
-	if err := cmp.Or(r.checkFinished(state.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, r.now)); err != nil {
-		return delivery.Proof{}, err
-	}
-	claim := &delivery.Claim{Replaced: dependents, Ends: []manifests.Ref{ca.Secret}, Purpose: "trust the new key of CA " + ca.Secret.String()}
-	for _, record := range openshift.MaybeServing(records) {
-		if pki.IsSignedBy(records, record, ca) {
-			claim.Served = append(claim.Served, delivery.Served(record, pki.NextRoot(records, ca), r.OutputDir))
+	if rotation.Switch {
+		if err := p.proveSwitch(ctx, s, s.saved.Records[*intent.Switch]); err != nil || p.blocked != nil {
+			return p, err
 		}
 	}
-	return r.clusters().prove(ctx, claim)
+	certificates, inv, ofCertificates := pki.NewPlan(inv, intent)
+	p.warnings = slices.Concat(p.warnings, placed.Warnings, certificates.Warnings)
+	if err := slices.Concat(ofPlacement, ofCertificates).Err(); err != nil {
+		return p, err
+	}
+	u.certificates = certificates
+	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
+		Secrets: iam.Due(inv, intent.Renew, s.now), Renew: intent.Renew, Offline: s.DryRun, Now: s.now,
+	})
+	p.warnings.Add(u.keys.Warnings...)
+	if err != nil {
+		return p, err
+	}
+	p.edits = slices.Concat(placed.Changes, forgotten)
+	err = p.addWholeUpdate(ctx, s, u)
+	return p, err
+}
+
+func (p *plan) proveSwitch(ctx context.Context, s *session, ca *install.Record) error {
+	if ca.TLS.Next == nil {
+		return nil // It has been switched already.
+	}
+	claim, err := assess.Switch(s.saved, ca, s.now)
+	if err == nil {
+		_, err = p.prove(ctx, s, claim)
+	}
+	return err
 }

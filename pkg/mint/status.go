@@ -10,48 +10,47 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
-	"github.com/credmint/credmint/internal/advice"
-	"github.com/credmint/credmint/internal/change"
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/problem/advice"
 )
 
-// Status lists each credential with its dates and next step. It needs neither network nor identity.
+// Status lists each credential with its dates and next step. It needs no identity, and no network unless o.Cluster is set.
+// It then also calls for attention when that cluster lacks a current Secret.
 func Status(o Options, within time.Duration) (*Report, error) {
-	o.Cluster = nil
 	return StatusContext(context.Background(), o, within)
 }
 
-// StatusContext is [Status] and, if o.Cluster is set, also calls for attention when that lacks a current Secret.
+// StatusContext is [Status] with a context.
 func StatusContext(ctx context.Context, o Options, within time.Duration) (*Report, error) {
-	return command{access: state.Peek, problems: Rotation{Within: within}.check()}.run(o, func(r *run) error {
-		s := status{r}
-		s.listDue(within)
-		r.describeAll(r.saved)
-		s.warnOfState()
-		if r.Cluster == nil {
+	return lookCommand(Rotation{Within: within}.check()).run(o, func(s *session, r *result) error {
+		r.listDue(s.saved, s.now, within)
+		r.describeAll(s.saved, s.now)
+		problems := assess.Install(s.saved)
+		r.warnings.Add(problems...)
+		r.attention = r.attention || len(problems) > 0
+		if s.Cluster == nil {
 			return nil
 		}
-		return s.compareCluster(ctx)
+		return r.compareCluster(ctx, s.clusters)
 	})
 }
 
-// status finds what needs attention.
-type status struct{ *run }
-
 // listDue lists the changes that rotate would make.
-func (r status) listDue(within time.Duration) {
-	selection, rotate := change.Selection{DueBy: r.now.Add(within)}, advice.Rotate()
+func (r *result) listDue(saved *install.Inventory, now time.Time, within time.Duration) {
+	selection := change.Selection{DueBy: now.Add(within)}
+	rotate := advice.Rotate()
 	if within > 0 {
 		rotate = rotate.With("--within", flagDuration(within))
 	}
-	r.reminders = pki.Reminders(r.saved.Records, selection, r.now, rotate)
-	maps.Copy(r.reminders, iam.Reminders(r.saved, selection, r.now, rotate))
-	for _, record := range r.saved.Records.Sorted() {
-		reminder, isDue := r.reminders[record.Secret]
+	r.reminders = pki.Reminders(saved.Records, selection, now, rotate)
+	maps.Copy(r.reminders, iam.Reminders(saved, selection, now, rotate))
+	for _, record := range saved.Records.Sorted() {
+		reminder, isDue := r.reminders[record.ID]
 		if isDue {
 			r.changes = append(r.changes, change.To(record, reminder.Action, reminder.Reason))
 		}
@@ -65,27 +64,18 @@ func (r status) listDue(within time.Duration) {
 	}
 }
 
-func (r status) warnOfState() {
-	problems := outdatedRecords(r.saved)
-	if r.saved.Install.Minting {
-		problems.Add(mintCutShort)
-	} else if r.saved.Install.Unfinished != "" {
-		problems.Add(problem.New("the last run was cut short, or is still going", "run it again"))
-	}
-	r.warnings.Add(problems...)
-	r.attention = r.attention || len(problems) > 0
-}
-
-func (r status) compareCluster(ctx context.Context) error {
-	if _, err := r.clusters().reach(ctx); err != nil {
+func (r *result) compareCluster(ctx context.Context, c *clusters) error {
+	if _, err := c.reach(ctx); err != nil {
 		return err
 	}
-	changes, stale, err := delivery.Status(ctx, r.Cluster, r.saved)
-	r.changes, r.attention = append(r.changes, changes...), r.attention || changes.HasWork(change.InCluster)
+	changes, stale, err := delivery.Status(ctx, c.client, c.saved)
+	lags := changes.HasWork(change.InCluster)
+	r.changes = append(r.changes, changes...)
+	r.attention = r.attention || lags
 	if stale {
 		r.next = nil
 		r.advise("This state is a stale copy. Use the latest, or merge it into this checkout.")
-	} else if changes.HasWork(change.InCluster) {
+	} else if lags {
 		// It comes before any retire.
 		r.next = slices.Insert(r.next, 0, advice.New("Deliver the current Secrets:", advice.Apply("--restart")))
 	}
@@ -99,10 +89,10 @@ func flagDuration(d time.Duration) string {
 	return d.String()
 }
 
-func certificateOf(record *state.Record) *Certificate {
+func certificateOf(record *install.Record) *Certificate {
 	annotations := record.TLS.Request.Shape.Annotations
 	c := &Certificate{
-		Name:       cmp.Or(annotations[cmapi.CertificateNameKey], record.Secret.Name),
+		Name:       cmp.Or(annotations[cmapi.CertificateNameKey], record.ID.Name),
 		IssuerName: annotations[cmapi.IssuerNameAnnotationKey], IssuerKind: annotations[cmapi.IssuerKindAnnotationKey], IssuerGroup: annotations[cmapi.IssuerGroupAnnotationKey],
 	}
 	if current := record.TLS.Current; current != nil {

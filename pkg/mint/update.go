@@ -2,154 +2,169 @@ package mint
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"strings"
 
-	"github.com/credmint/credmint/internal/change"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/vault"
-	"github.com/credmint/credmint/internal/workloads"
-	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/internal/pki/vault"
+	"github.com/credmint/credmint/internal/problem/words"
 )
 
-// update is the plans of a command that only adds: mint, rotate, and the first half of refresh-keys.
+// update is the new keys and certificates of mint, rotate or accept, or of the first half of revoke or refresh-keys.
 type update struct {
-	*run
-	kind state.Unfinished
-	// isMint is true for the one command that sees every request.
-	isMint bool
-
-	// inventory is the one that the last planner returned.
-	inventory *inventory.Inventory
-	// savedOnly is the changes that need nothing but the saving of that inventory.
-	savedOnly    change.List
-	certificates pki.Plan
-	keys         iam.Plan
-	sealing      output.Sealing
-	files        output.Plan
-	cluster      delivery.Plan
+	// kind is what the state says until the run has finished.
+	kind install.Unfinished
+	// staysUnfinished leaves that in place, for a run that does not finish the one before it.
+	staysUnfinished bool
+	certificates    pki.Plan
+	keys            iam.Plan
+	// contents is nil for a run that writes no file.
+	contents *output.Contents
+	delivery delivery.Options
 }
 
-// certificateIntent has what every command that signs tells the planner.
-func (r *run) certificateIntent() pki.Intent {
-	return pki.Intent{Now: r.now, Passphrases: r.Passphrases, Vault: vault.Config(r.Vault).Access()}
-}
-
-// finishUpdate carries out the plan of mint, rotate or accept, and says what comes next.
-func (r *run) finishUpdate(ctx context.Context, p plan) error {
-	r.describeAll(p.inventory)
-	if err := r.carryOut(ctx, p); err != nil {
-		return err
-	}
-	r.nextSteps().adviseAfterUpdate()
-	return nil
-}
-
-// planOutput completes an update with the files and the cluster's objects that its new keys and certificates will change.
-// contents is nil for a run that writes no file.
-func (u *update) planOutput(ctx context.Context, contents *output.Contents, options delivery.Options) (_ plan, err error) {
-	u.rememberSealing(&u.inventory.Install)
-	mayEdit, seals := u.certificates.MayEdit(), u.inventory.Install.Sealing != ""
-	preview := u.inventory.CloneWhere(func(record *state.Record) bool { return seals || mayEdit(record) })
-	u.certificates.Preview(preview)
-	u.keys.Preview(preview)
-	if contents != nil {
+// addUpdate adds the steps that make the keys and certificates, save them, and only then write the manifests.
+// It returns the plans of the files and the cluster. The caller adds the steps of the delivery.
+func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files output.Plan, cluster delivery.Plan, err error) {
+	p.inventory.Install.Sealing = s.sealing()
+	preview := u.preview(p.inventory)
+	var sealing output.Sealing
+	if u.contents != nil {
 		scope := output.AllFiles
-		if u.Stream != nil {
+		if s.Stream != nil {
 			scope = output.AllButManifests
 		}
-		if u.sealing, u.files, err = u.planFiles(ctx, contents, preview, scope); err != nil {
-			return plan{}, err
+		if sealing, files, err = p.planFiles(ctx, s, u.contents, preview, scope); err != nil {
+			return files, cluster, err
 		}
 	}
-	if u.cluster, err = u.clusters().planDelivery(ctx, u.inventory, preview, options); err != nil {
-		return plan{}, err
+	if cluster, err = p.planDelivery(ctx, s.clusters, preview, u.delivery); err != nil {
+		return files, cluster, err
 	}
-	changes := slices.Concat(u.stateChanges(), u.files.Changes(), u.cluster.Changes())
-	for i, c := range changes {
-		if c.NewContent && !u.Restart && iam.HasEarlierKeys(preview.Records[c.Ref]) {
-			changes[i].ManualRestarts = workloads.ManualRestarts(c.Ref)
+	p.blocked = u.keys.Blocked()
+	p.resumes = p.inventory.Install.Unfinished != ""
+	p.encrypts = len(s.store.ToEncrypt())
+	if !s.Restart {
+		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
+	}
+
+	signers := pki.Signers{State: &pki.StateSigner{Passphrases: s.Passphrases}, Vault: vault.NewSigner(s.Vault)}
+	issue := change.SideBySide(u.certificates.Step(signers), u.keys.Step(s.iam))
+	hasWork := slices.Concat(p.edits, issue.Changes).HasWork(change.Credential, change.Object)
+	if !hasWork && s.store.Existed() {
+		p.edits = append(p.edits, p.unlistedEdits(s)...)
+		if !sealing.HasWork() {
+			u.kind = "" // Every Secret stays as it is.
 		}
 	}
-	return plan{
-		inventory: u.inventory, changes: changes, blocked: u.keys.Blocked(),
-		resumes: u.inventory.Install.Unfinished != "", unsealed: len(u.store.Unsealed()),
-		apply: u.apply,
-	}, nil
+	isMint := p.entry.IsMint()
+	saving := []change.Step{
+		change.Note(func(journal *change.Journal) {
+			journal.Inventory.Install.Minting = s.stored.Minting || isMint && hasWork
+		}),
+		begin(u.kind),
+		issue,
+		sealing.Step(),
+		commit(p.edits),
+		change.Note(func(journal *change.Journal) { journal.Inventory.Install.Minting = s.stored.Minting && !isMint }),
+	}
+	if s.Stream != nil {
+		// Whatever reads a stream takes it for the whole set, so the failure of one credential stops the run here.
+		saving = []change.Step{change.InOrder(saving...)}
+	}
+	p.add(saving...)
+	p.add(files.Step())
+	if s.Stream != nil && u.contents != nil {
+		p.add(change.Do(func(journal *change.Journal) error { return output.Stream(s.Stream, journal.Inventory) }))
+	}
+	if !u.staysUnfinished {
+		p.add(finish)
+	}
+	return files, cluster, nil
 }
 
-// planChecked is planOutput for a command that hands out every key, and not only those that it has compared with the account.
-func (u *update) planChecked(ctx context.Context, contents *output.Contents) (plan, error) {
-	options := u.deliveryOptions()
-	options.ExpectsInstall = !u.isMint
-	p, err := u.planOutput(ctx, contents, options)
+// leaveRollover is for a command that delivers only some Secrets, and so cannot finish a switch or a retire that was cut short.
+func (u *update) leaveRollover(saved *install.Inventory) {
+	if kind := saved.Install.Unfinished; kind == install.UnfinishedSwitch || kind == install.UnfinishedRetire {
+		u.kind, u.staysUnfinished = kind, true
+	}
+}
+
+func (u update) preview(inv *install.Inventory) *install.Preview {
+	mayEdit := u.certificates.MayEdit()
+	if inv.Install.Sealing != "" {
+		mayEdit = install.AnyRecord
+	}
+	preview := inv.Preview(mayEdit)
+	u.certificates.Preview(preview)
+	u.keys.Preview(preview)
+	return preview
+}
+
+// commit saves what planning has changed. It comes before any Secret is handed out.
+func commit(edits change.List) change.Step {
+	return change.Step{Apply: func(ctx context.Context, journal *change.Journal) error {
+		err := journal.Commit(ctx)
+		if err == nil {
+			journal.Done(edits...)
+		}
+		return err
+	}}
+}
+
+// unlistedEdits has a line for a run that would otherwise change the state without a word.
+func (p *plan) unlistedEdits(s *session) change.List {
+	var edits []string
+	if !install.SavedAlike(p.inventory.Install, s.stored) {
+		edits = append(edits, "new settings")
+	}
+	if edited := p.inventory.Records.EditedSince(s.saved.Records); len(edited) > 0 {
+		edits = append(edits, "what is requested for "+words.List(lists.Map(install.IDs(edited), install.ID.String)))
+	}
+	if !install.SavedAlike(p.inventory.Catalog, s.saved.Catalog) {
+		edits = append(edits, "which other objects are requested")
+	}
+	if p.entry.IsMint() && !slices.Equal(p.missingSources, s.saved.History.MissingSources()) {
+		edits = append(edits, "which sources are missing")
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	return change.List{change.ToState(s.StateDir, change.Update, "remembers "+strings.Join(edits, "; "))}
+}
+
+// addWholeUpdate is addUpdate and its delivery, for a command that hands out every key, and not only those that it has compared with the account.
+func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
+	u.delivery = s.deliveryOptions()
+	u.delivery.ExpectsInstall = !p.entry.IsMint()
+	files, cluster, err := p.addUpdate(ctx, s, u)
 	if err != nil {
-		return p, err
+		return err
 	}
-	compared, delivered := u.keys.Compared(), u.cluster.Credentials()
-	return p, u.checkKeysAreLive(ctx, func(record *state.Record) bool {
-		ref := record.Secret
-		return !compared[ref] && iam.HasKey(u.inventory.Records[ref]) && (u.Stream != nil || u.files.Credentials[ref] || delivered[ref])
+	p.add(cluster.Steps())
+	compared, delivered := u.keys.Compared(), cluster.Credentials()
+	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
+		handsOut := s.Stream != nil || files.Credentials[id] || delivered[id]
+		return handsOut && !compared[id] && p.inventory.Records[id].HasKey()
 	})
+	p.warnings.Add(warnings...)
+	return err
 }
 
-func (u *update) stateChanges() change.List {
-	return slices.Concat(u.savedOnly, u.certificates.Changes(), u.keys.Changes())
-}
-
-func (u *update) apply(ctx context.Context, journal *change.Journal) error {
-	cloudErr, err := u.makeAndWrite(ctx, journal)
-	if err == nil {
-		err = u.cluster.Apply(ctx, journal)
+// carryOutUpdate is carryOut for mint, rotate and accept, which list every credential, and say what comes next.
+func (r *result) carryOutUpdate(ctx context.Context, s *session, p plan, planErr error) error {
+	if planErr == nil {
+		r.describeAll(p.inventory, s.now)
 	}
-	return errors.Join(cloudErr, err)
-}
-
-// makeAndWrite makes the keys and certificates, saves them, and only then writes the manifests.
-// With cloudErr alone, IAM or Vault has refused some credentials, and the others are written all the same.
-func (u *update) makeAndWrite(ctx context.Context, journal *change.Journal) (cloudErr, err error) {
-	install := &journal.Inventory.Install
-	hasWork := u.stateChanges().HasWork(change.Credential, change.Object)
-	install.Minting = install.Minting || u.isMint && hasWork
-	if err := journal.Begin(kindToBegin(hasWork || u.sealing.HasWork() || !u.store.Existed(), u.kind)); err != nil {
-		return nil, err
+	if err := r.carryOut(ctx, s, p, planErr); err != nil {
+		return err
 	}
-
-	cloudDone := make(chan error, 1)
-	go func() { cloudDone <- u.keys.Apply(ctx, u.iam, journal) }()
-	signed, err := u.certificates.Apply(ctx, pki.Signers{State: &pki.StateSigner{Passphrases: u.Passphrases}, Vault: vault.NewSigner(vault.Config(u.Vault))}, journal)
-	u.warnings.Add(signed.Warnings...)
-	cloudErr, u.attention = errors.Join(<-cloudDone, signed.Refused), signed.Waits || u.certificates.Waits()
-	switch {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil || journal.Unsaved():
-		return nil, errors.Join(cloudErr, err)
-	}
-	if err := u.sealing.Apply(ctx, journal); err != nil {
-		return cloudErr, err
-	}
-	if err := journal.Commit(ctx); err != nil {
-		return cloudErr, err
-	}
-	journal.Done(u.savedOnly...)
-	install.Minting = install.Minting && !u.isMint
-
-	// Whatever reads a stream takes it for the whole set, so a part of one is not written.
-	if cloudErr != nil && u.Stream != nil {
-		return nil, cloudErr
-	}
-	if err := u.files.Write(ctx, journal); err != nil {
-		return cloudErr, err
-	}
-	if u.Stream != nil && !u.stateless() {
-		if err := output.Stream(u.Stream, journal.Inventory); err != nil {
-			return cloudErr, err
-		}
-	}
-	return cloudErr, journal.Finish()
+	nextStepsOf(s, r).adviseAfterUpdate()
+	return nil
 }

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/credmint/credmint/internal/advice"
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/requests"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // Verify checks what was minted and, given input or a cluster, what consumes it. It changes nothing.
@@ -22,92 +22,91 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	if !in.isGiven() {
 		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
 	}
-	return command{access: state.Read, stateOptional: in.isGiven(), guards: []guard{notARehearsal}}.run(o, func(r *run) error {
+	return verifyCommand(in).run(o, func(s *session, r *result) error {
 		if in.isGiven() {
-			if err := (verifying{r}).verifyConsumers(ctx, in); err != nil {
+			ofInput, err := verifyConsumers(ctx, s, in)
+			r.add(ofInput)
+			if err != nil {
 				return err
 			}
 		}
-		r.describeAll(r.saved)
-		if r.saved.Install.Minting {
-			r.findings.Add(mintCutShort)
-		} else if r.saved.Install.Unfinished != "" {
-			r.findings.Add(problem.New("the last run was cut short", "run it again"))
-		}
-		r.findings.Add(slices.Concat(outdatedRecords(r.saved), pki.HandoverHazards(r.saved.Records, nil))...)
-		ofCertificates, certificatesErr := pki.Verify(ctx, r.saved.Records, r.Passphrases, r.now)
-		ofFiles, fileWarnings, filesErr := r.folder.Verify(ctx)
-		ofKeys, keysErr := iam.Verify(ctx, r.iam, r.saved)
-		ofCluster, clusterErr := verifying{r}.verifyCluster(ctx)
-		ofDNS := iam.VerifyDNS(r.saved, requests.IngressSecret, input.FolderDNSInstance(r.OutputDir))
-		r.findings.Add(slices.Concat(ofCertificates, ofFiles, ofKeys.Findings, ofCluster, ofDNS, r.checkNotIgnored(nil, r.saved.Records))...)
-		r.warnings.Add(slices.Concat(fileWarnings, ofKeys.Warnings)...)
-		r.attention, r.notes = len(r.findings) > 0, ofKeys.Notes
+		records := s.saved.Records
+		r.describeAll(s.saved, s.now)
+		ofCertificates, certificatesErr := pki.Verify(ctx, records, s.Passphrases, s.now)
+		ofFiles, fileWarnings, filesErr := s.folder.Verify(ctx)
+		ofKeys, keysErr := iam.Verify(ctx, s.iam, s.saved)
+		ofCluster, clusterErr := verifyCluster(ctx, s)
+		ofDNS := iam.VerifyDNS(s.saved, requests.IngressSecret, input.FolderDNSInstance(s.OutputDir))
+		r.add(ofCluster)
+		r.findings = slices.Concat(r.findings, assess.Install(s.saved), pki.HandoverHazards(records, nil),
+			ofCertificates, ofFiles, ofKeys.Findings, ofDNS, checkNotIgnored(s, nil, records))
+		r.warnings = slices.Concat(r.warnings, fileWarnings, ofKeys.Warnings)
+		r.notes = ofKeys.Notes
+		r.attention = len(r.findings) > 0
 		return errors.Join(certificatesErr, filesErr, keysErr, clusterErr)
 	})
 }
 
-// verifying makes the checks that need more than the state.
-type verifying struct{ *run }
-
 // verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.
-func (r verifying) verifyConsumers(ctx context.Context, in Input) error {
-	reading, _, err := r.read(ctx, in, false)
-	r.partialInput = reading != nil && !reading.Covers(r.saved)
+func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error) {
+	reading, _, said, err := s.read(ctx, in, false)
+	said.partialInput = reading != nil && !reading.Covers(s.saved)
 	switch {
 	case err != nil:
-		return err
+		return said, err
 	case len(reading.Problems) > 0:
-		return reading.Problems.Err()
+		return said, reading.Problems.Err()
 	case reading.Count() == 0:
-		return problem.Usage("the input holds no object", "check the path")
-	case r.store.Existed():
-		r.findings.Add(reading.Unminted(r.saved)...)
+		return said, problem.Usage("the input holds no object", "check the path")
+	case s.store.Existed():
+		said.findings = reading.Unminted(s.saved)
 	case len(reading.Requests) > 0:
-		r.warn("there is no state in "+r.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
+		said.warn("there is no state in "+s.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
 	}
-	r.findings.Add(slices.Concat(reading.Findings, reading.CheckOwnTLS(r.now))...)
+	said.findings = slices.Concat(said.findings, reading.Findings, reading.CheckOwnTLS(s.now))
 	var inCluster func(manifests.Ref) bool
-	if r.Cluster != nil {
-		if _, err := r.clusters().reach(ctx); err != nil {
-			return err
+	if s.Cluster != nil {
+		if _, err := s.clusters.reach(ctx); err != nil {
+			return said, err
 		}
 		asked := map[manifests.Ref]bool{}
 		inCluster = func(secret manifests.Ref) bool {
 			if _, known := asked[secret]; !known && err == nil {
-				asked[secret], err = delivery.HasSecret(ctx, r.Cluster, secret)
+				asked[secret], err = delivery.HasSecret(ctx, s.clusters.client, secret)
 			}
 			return asked[secret]
 		}
 	}
-	if findings := reading.CheckConsumers(r.saved, r.store.Existed(), inCluster); err == nil {
-		r.findings.Add(findings...)
+	findings := reading.CheckConsumers(s.saved, s.store.Existed(), inCluster)
+	if err == nil {
+		said.findings.Add(findings...)
 	}
-	return err
+	return said, err
 }
 
-func (r verifying) verifyCluster(ctx context.Context) (manifests.Problems, error) {
-	if r.Cluster == nil {
-		return nil, nil
+func verifyCluster(ctx context.Context, s *session) (said remarks, _ error) {
+	client := s.clusters.client
+	if client == nil {
+		return said, nil
 	}
-	if _, err := r.clusters().reach(ctx); err != nil {
-		return nil, err
+	if _, err := s.clusters.reach(ctx); err != nil {
+		return said, err
 	}
-	placed, inv, problems, err := r.followSelectors(ctx)
+	placed, inv, problems, err := s.clusters.followSelectors(ctx, s.saved)
 	if err != nil {
-		return nil, err
+		return said, err
 	}
-	r.warnings.Add(placed.Warnings...)
-	findings, err := delivery.Verify(ctx, r.Cluster, r.saved, inv)
+	findings, err := delivery.Verify(ctx, client, &s.saved.Snapshot, &inv.Snapshot)
+	said.add(remarks{warnings: placed.Warnings, findings: slices.Concat(problems, findings)})
 	if err != nil {
-		return slices.Concat(problems, findings), err
+		return said, err
 	}
-	instance, err := delivery.DNSInstance(ctx, r.Cluster)
+	instance, err := delivery.DNSInstance(ctx, client)
 	if err != nil {
-		return slices.Concat(problems, findings), err
+		return said, err
 	}
-	findings.Add(iam.VerifyDNS(r.saved, requests.IngressSecret, instance)...)
-	ofServed, warnings, err := delivery.VerifyServed(ctx, r.Cluster, r.saved, r.OutputDir)
-	r.warnings.Add(warnings...)
-	return slices.Concat(problems, findings, ofServed), err
+	said.findings.Add(iam.VerifyDNS(s.saved, requests.IngressSecret, instance)...)
+	findings, warnings, err := delivery.VerifyServed(ctx, client, &s.saved.Snapshot, s.OutputDir)
+	said.add(remarks{warnings: warnings, findings: findings})
+	return said, err
 }

@@ -6,61 +6,59 @@ import (
 	"path/filepath"
 
 	"github.com/credmint/credmint/internal/disk"
-	"github.com/credmint/credmint/internal/iam"
-	"github.com/credmint/credmint/internal/inventory"
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/words"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // isIrreplaceable reports whether a record holds a value that credmint made, and that no later run could make again.
-func isIrreplaceable(record *state.Record) bool {
-	return record != nil && (pki.IsMintedCA(record) || record.Kind == state.KindPassword || record.TLS != nil && record.TLS.Request.Signer.CSR)
+func isIrreplaceable(record *install.Record) bool {
+	return record != nil && (pki.IsMintedCA(record) || record.Kind == install.KindPassword || record.TLS != nil && record.TLS.Request.Signer.CSR)
 }
 
 // isTrial reports whether the install's keys may be lost. Certificates from the sandbox work anywhere,
 // so an install that has nothing else is a trial only while each run says so.
-func (r *run) isTrial() bool {
-	return r.saved.Install.Sandbox && (r.Sandbox || len(r.saved.Records.Where(iam.HasKey)) > 0)
+func isTrial(s *session) bool {
+	return s.saved.Install.Sandbox && (s.Sandbox || s.saved.Records.Any((*install.Record).HasKey))
 }
 
 // checkNotIgnored objects to the irreplaceable values among records that earlier lacks, if git clean would delete their only copy.
-func (r *run) checkNotIgnored(earlier, records inventory.Records) manifests.Problems {
-	if !r.defaults.stateDir || r.isTrial() {
+func checkNotIgnored(s *session, earlier, records install.Records) manifests.Problems {
+	if !s.defaults.stateDir || isTrial(s) {
 		return nil
 	}
-	if r.saved.Install.Sandbox {
+	if s.saved.Install.Sandbox {
 		earlier = nil // They were let through as a trial.
 	}
-	atRisk := records.Where(func(record *state.Record) bool {
-		return isIrreplaceable(record) && !isIrreplaceable(earlier[record.Secret])
+	atRisk := records.Where(func(record *install.Record) bool {
+		return isIrreplaceable(record) && !isIrreplaceable(earlier[record.ID])
 	})
-	tree := workTreeOf(r.StateDir)
-	isEncrypted := r.store.Sealed() || len(r.Keys.Recipients()) > 0
-	if len(atRisk) == 0 || tree == "" || isEncrypted && !ignoresFolder(tree, r.StateDir) {
+	tree := workTreeOf(s.StateDir)
+	isEncrypted := s.store.IsEncrypted() || len(s.Keys.Recipients()) > 0
+	if len(atRisk) == 0 || tree == "" || isEncrypted && !ignoresFolder(tree, s.StateDir) {
 		return nil
 	}
-	what := string(atRisk[0].Kind) + " " + atRisk[0].Secret.String()
+	what := string(atRisk[0].Kind) + " " + atRisk[0].ID.String()
 	if len(atRisk) > 1 {
 		what += " and " + words.Count(len(atRisk)-1, "other secret")
 	}
 	return problem.Usage(
-		fmt.Sprintf("%s cannot be made again, and git clean would delete the only copy: git ignores %s, in the work tree %s", what, r.StateDir, tree),
-		r.safeStateHint(isEncrypted))
+		fmt.Sprintf("%s cannot be made again, and git clean would delete the only copy: git ignores %s, in the work tree %s", what, s.StateDir, tree),
+		safeStateHint(s, isEncrypted))
 }
 
-func (r *run) safeStateHint(isEncrypted bool) string {
+func safeStateHint(s *session, isEncrypted bool) string {
 	inGit, elsewhere := "encrypt the state with --age-recipient", "keep it in a safe place with --state-dir"
-	if r.store.Existed() {
+	if s.store.Existed() {
 		inGit, elsewhere = "encrypt the state with rekey --age-recipient", "move its folder to a safe place and name that with --state-dir"
 	}
 	if isEncrypted {
 		inGit = "take the state out of the work tree's own ignore rules"
 	}
 	hint := inGit + " and commit it, or " + elsewhere
-	if !r.store.Existed() || r.saved.Install.Sandbox {
+	if !s.store.Existed() || s.saved.Install.Sandbox {
 		hint += "; for a trial, pass --sandbox"
 	}
 	return hint

@@ -14,9 +14,9 @@ import (
 	"filippo.io/age"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -162,7 +162,7 @@ func TestCcoctlsCommandSuggestsNoMintThatWouldOrphanCertificates(t *testing.T) {
 
 func TestSuggestionsLeadThroughACluster(t *testing.T) {
 	t.Parallel()
-	testenv.Program(t, "kubectl")
+	testkit.Program(t, "kubectl")
 	server, u := apiserver.Start(t), newUser(t)
 	cluster := "--kubeconfig=" + server.Kubeconfig
 	server.Kubectl(t, "", "create", "namespace", "shop")

@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // closedPort is the address of a server that has stopped.
@@ -120,7 +120,7 @@ func TestAKubeconfigWithTheOIDCProviderLoads(t *testing.T) {
 			Name: "oidc", Config: map[string]string{"client-id": "kube", "idp-issuer-url": closedPort(), "id-token": token},
 		}}
 	})
-	s.awaitRight(path, "patch", cluster.ID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})
+	s.awaitRight(path, "patch", install.ObjectID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})
 	s.mint(root + web)
 	s.process("apply", "--kubeconfig", path).Exits(0)
 	s.delivered()

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestEveryCommandNamesItsClusterFirst(t *testing.T) {

@@ -28,9 +28,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // aheadVariable moves the clock of the credmint that a script finds on its PATH, which is a link to this test binary.
@@ -186,7 +187,7 @@ func (s *site) live(name string) *corev1.Secret {
 	s.t.Helper()
 	object, err := s.resource("Secret").Get(s.t.Context(), name, metav1.GetOptions{})
 	s.Check(err)
-	secret, err := cluster.As[corev1.Secret](object)
+	secret, err := kube.As[corev1.Secret](object)
 	s.Check(err)
 	return secret
 }
@@ -289,14 +290,14 @@ func (s *site) reader() string {
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader}, roleRef: {kind: Role, name: reader}, subjects: [{kind: ServiceAccount, name: reader, namespace: shop}]}`)
 	kubeconfig := s.server.KubeconfigFor(s.t, s.ns, "reader")
-	s.awaitRight(kubeconfig, "get", cluster.ID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})
+	s.awaitRight(kubeconfig, "get", install.ObjectID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})
 	return "--kubeconfig=" + kubeconfig
 }
 
 // awaitRight waits for the API server's cache of roles to catch up.
-func (s *site) awaitRight(kubeconfig, verb string, id cluster.ID) {
+func (s *site) awaitRight(kubeconfig, verb string, id install.ObjectID) {
 	s.t.Helper()
-	client, err := cluster.Connect(kubeconfig, "")
+	client, err := kube.Connect(kubeconfig, "")
 	s.Check(err)
 	for {
 		allowed, err := client.May(s.t.Context(), verb, id)

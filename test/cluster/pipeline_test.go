@@ -14,14 +14,14 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
 func examplePath(t *testing.T, name string) string {
-	return filepath.Join(testenv.Root(t), "examples", "pipeline", name)
+	return filepath.Join(testkit.Root(t), "examples", "pipeline", name)
 }
 
 func example(t *testing.T, name string) string {
@@ -43,7 +43,7 @@ func (s *site) encrypt() string {
 
 // shell runs a line of bash in a folder, with credmint on its PATH.
 func (s *site) shell(dir, line string) (string, error) {
-	cmd := exec.Command(testenv.Program(s.t, "bash"), "-ec", line)
+	cmd := exec.Command(testkit.Program(s.t, "bash"), "-ec", line)
 	cmd.Dir, cmd.Env = dir, []string{
 		"PATH=" + filepath.Join(s.Dir, "bin") + string(filepath.ListSeparator) + os.Getenv("PATH"), "HOME=" + s.Dir,
 		aheadVariable + "=" + s.Ahead.String(), "GORACE=atexit_sleep_ms=0", "GIT_CONFIG_NOSYSTEM=1",
@@ -56,7 +56,7 @@ func (s *site) shell(dir, line string) (string, error) {
 }
 
 func TestCIJob(t *testing.T) {
-	testenv.Program(t, "git")
+	testkit.Program(t, "git")
 	s := newSite(t)
 	s.Env["AGE_RECIPIENT"], s.Env["KUBECONFIG"] = s.encrypt(), s.server.Kubeconfig
 	self, err := os.Executable()
@@ -155,9 +155,9 @@ func (s *site) installCronJobs(rules []rbacv1.PolicyRule) func(name string) clit
 	).Replace(documents[corev1.ConfigMap](s.t, "ConfigMap")[0].Data["kubeconfig"]))
 	// A right that no case takes away together with the other.
 	if slices.Contains(rules[len(rules)-1].Verbs, "patch") {
-		s.awaitRight(kubeconfig, "patch", cluster.ID{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.ns, Name: "web"})
+		s.awaitRight(kubeconfig, "patch", install.ObjectID{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.ns, Name: "web"})
 	} else {
-		s.awaitRight(kubeconfig, "get", cluster.ID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns, Name: "uploader"})
+		s.awaitRight(kubeconfig, "get", install.ObjectID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns, Name: "uploader"})
 	}
 
 	return func(name string) clitest.Result {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 

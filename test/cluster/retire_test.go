@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -24,7 +24,7 @@ func (s *site) keysStayAlive() {
 func (s *site) liveKeysWork() {
 	s.t.Helper()
 	for name, object := range s.list("Secret") {
-		secret, err := cluster.As[corev1.Secret](object)
+		secret, err := kube.As[corev1.Secret](object)
 		s.Check(err)
 		if key, holds := secret.Data["ibmcloud_api_key"]; holds && !s.Works(string(key)) {
 			s.t.Errorf("the key in the cluster's %s does not work", name)

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestRevokeEndsEveryEarlierKeyAndTouchesNothingElse(t *testing.T) {

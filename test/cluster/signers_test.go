@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func (s *site) openssl(arguments string) (string, error) {
-	command := exec.CommandContext(s.t.Context(), testenv.Program(s.t, "openssl"), strings.Fields(arguments)...)
+	command := exec.CommandContext(s.t.Context(), testkit.Program(s.t, "openssl"), strings.Fields(arguments)...)
 	command.Dir = s.Dir
 	out, err := command.CombinedOutput()
 	return string(out), err

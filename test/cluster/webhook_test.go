@@ -18,18 +18,17 @@ import (
 	"sync/atomic"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/cabundle"
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // operator is examples/operator in a cluster of its own, with a real server in place of its pod.
@@ -64,7 +63,7 @@ func newOperator(t *testing.T) *operator {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	for _, file := range []string{"ca", "certmanager", "webhooks", "manager"} {
-		text, err := os.ReadFile(filepath.Join(testenv.Root(t), "examples", "operator", file+".yaml"))
+		text, err := os.ReadFile(filepath.Join(testkit.Root(t), "examples", "operator", file+".yaml"))
 		o.Check(err)
 		o.bundle += "---\n" + string(text)
 	}
@@ -199,7 +198,7 @@ func TestAWebhookFollowsItsCertificateToACAAndThroughARollover(t *testing.T) {
 }
 
 func TestKustomizeBuildsThePatches(t *testing.T) {
-	kustomize := testenv.Program(t, "kustomize")
+	kustomize := testkit.Program(t, "kustomize")
 	o := newOperator(t)
 	o.mint().Says("caBundles in patches/")
 	build := func() string {
@@ -239,7 +238,7 @@ func TestARenamedSecretStaysTrustedUntilItIsPruned(t *testing.T) {
 	o.works("at first")
 	o.bundle = strings.NewReplacer("webhook-server-cert", "renamed", "shop-serving-cert", "other").Replace(o.bundle)
 	trusted := func() int {
-		return len(cabundle.Parse(o.kubectl("", "get", "mutatingwebhookconfiguration", "-o", "jsonpath={.items[0].webhooks[0].clientConfig.caBundle}")))
+		return len(known.ParseCABundle(o.kubectl("", "get", "mutatingwebhookconfiguration", "-o", "jsonpath={.items[0].webhooks[0].clientConfig.caBundle}")))
 	}
 	o.mint(o.admin)
 	o.equal("certificates trusted after the rename", 2, trusted())

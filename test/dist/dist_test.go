@@ -16,10 +16,10 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/release/releasetest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/releasetest"
 )
 
 func TestArchive(t *testing.T) {
@@ -29,8 +29,8 @@ func TestArchive(t *testing.T) {
 	w := clitest.New(t)
 	w.Check(os.Chmod(w.Dir, 0o755))
 	name := "credmint_v0.0.0-test_linux_" + runtime.GOARCH
-	run(t, testenv.Root(t), os.Environ(), testenv.Program(t, "make"), "dist", "DIST="+w.Dir+"/dist", "BIN="+w.Dir+"/bin", "VERSION=v0.0.0-test", "PLATFORMS=linux/"+runtime.GOARCH)
-	run(t, w.Dir, nil, testenv.Program(t, "tar"), "-xzf", "dist/"+name+".tar.gz")
+	run(t, testkit.Root(t), os.Environ(), testkit.Program(t, "make"), "dist", "DIST="+w.Dir+"/dist", "BIN="+w.Dir+"/bin", "VERSION=v0.0.0-test", "PLATFORMS=linux/"+runtime.GOARCH)
+	run(t, w.Dir, nil, testkit.Program(t, "tar"), "-xzf", "dist/"+name+".tar.gz")
 	binary := filepath.Join(w.Dir, name, "credmint")
 
 	t.Run("is complete and static", func(t *testing.T) { isComplete(t, w.Dir, name) })
@@ -88,7 +88,7 @@ func isComplete(t *testing.T, dir, name string) {
 }
 
 func releaseFiles(t *testing.T) map[string][]byte {
-	files, folder := map[string][]byte{}, filepath.Join(testenv.Root(t), "examples", "release")
+	files, folder := map[string][]byte{}, filepath.Join(testkit.Root(t), "examples", "release")
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		t.Fatal(err)
@@ -144,7 +144,7 @@ func runsAsAnyUser(t *testing.T, binary string) {
 	w := clitest.New(t)
 	w.Check(os.Chmod(w.Dir, 0o755))
 	w.Check(os.WriteFile(filepath.Join(w.Dir, "credmint"), read(t, binary), 0o755))
-	w.Check(os.CopyFS(filepath.Join(w.Dir, "requests"), os.DirFS(filepath.Join(testenv.Root(t), "examples", "release"))))
+	w.Check(os.CopyFS(filepath.Join(w.Dir, "requests"), os.DirFS(filepath.Join(testkit.Root(t), "examples", "release"))))
 	w.Check(os.Mkdir(w.Out, 0o755))
 	w.Check(os.Chown(w.Out, uid, 0))
 	for _, line := range []string{"mint -f /requests --name demo --account-wide --sandbox", "rotate --all", "retire --assume-delivered --yes", "status", "verify"} {

@@ -11,15 +11,15 @@ import (
 	"filippo.io/age"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
 )
 
 // checkout is a git work tree with the examples in it, as a clone is.
 func checkout(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), "credmint")
 	if err := errors.Join(
-		os.MkdirAll(filepath.Join(dir, ".git"), 0o755), os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(dir, "examples")),
+		os.MkdirAll(filepath.Join(dir, ".git"), 0o755), os.Symlink(filepath.Join(testkit.Root(t), "examples"), filepath.Join(dir, "examples")),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func shows(t *testing.T, script, out, sample string) {
 }
 
 func runsReadme(t *testing.T, binary string) {
-	first := exchange.FindStringSubmatch(string(read(t, testenv.Root(t), "README.md")))
+	first := exchange.FindStringSubmatch(string(read(t, testkit.Root(t), "README.md")))
 	script, isGoRun := strings.CutPrefix(first[1], "go run ./cmd/credmint ")
 	if !isGoRun || first[2] == "" {
 		t.Fatal("the README does not begin with a go run line and its output")
@@ -55,7 +55,7 @@ func runsReadme(t *testing.T, binary string) {
 }
 
 func runsTutorial(t *testing.T, binary string) {
-	dir, steps := checkout(t), exchange.FindAllStringSubmatch(string(read(t, testenv.Root(t), "docs", "tutorial.md")), -1)
+	dir, steps := checkout(t), exchange.FindAllStringSubmatch(string(read(t, testkit.Root(t), "docs", "tutorial.md")), -1)
 	for _, step := range steps {
 		shows(t, step[1], run(t, dir, []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin"}, "sh", "-ec", step[1]), step[2])
 	}
@@ -66,8 +66,8 @@ func runsTutorial(t *testing.T, binary string) {
 
 // offlineRootSteps is the shell blocks of docs/guides/signers.md: the root, the CSR, accept, the JVM and the renewal.
 func offlineRootSteps(t *testing.T) (steps []string) {
-	testenv.Program(t, "openssl")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testenv.Root(t), "docs", "guides", "signers.md"), -1) {
+	testkit.Program(t, "openssl")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(read(t, testkit.Root(t), "docs", "guides", "signers.md"), -1) {
 		steps = append(steps, string(block[1]))
 	}
 	return steps
@@ -75,7 +75,7 @@ func offlineRootSteps(t *testing.T) (steps []string) {
 
 func runsOfflineRoot(t *testing.T, binary string) {
 	steps := offlineRootSteps(t)
-	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testenv.Program(t, "java")) + ":/usr/bin:/bin"
+	path := "PATH=" + filepath.Dir(binary) + ":" + filepath.Dir(testkit.Program(t, "java")) + ":/usr/bin:/bin"
 	script := strings.Join(steps, "") + steps[3] + "credmint verify --output-dir ../offline"
 	if out := run(t, checkout(t), []string{path}, "sh", "-ec", script); strings.Count(out, "accepted CN=checkout") != 2 {
 		t.Errorf("the JVM must connect before and after the renewal:\n%s", out)

@@ -14,8 +14,8 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }

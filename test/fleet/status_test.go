@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 const day = 24 * time.Hour
@@ -63,7 +63,7 @@ func TestStatusListsAFleetTheMostUrgentFirst(t *testing.T) {
 
 func promtool(t *testing.T, stdin string, args ...string) {
 	t.Helper()
-	cmd := exec.Command(testenv.Program(t, "promtool"), args...)
+	cmd := exec.Command(testkit.Program(t, "promtool"), args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("promtool %v: %v\n%s", args, err, out)
@@ -79,7 +79,7 @@ func TestTheExampleAlertsFireOnRealMetrics(t *testing.T) {
 		`^certmanager_certificate_expiration_timestamp_seconds{.*issuer_kind="[A-Za-z]*",issuer_name="root",name="web",namespace="shop".*} ` + regexp.QuoteMeta(fmt.Sprint(float64(expiry.Unix()))))
 
 	// promtool's clock starts at zero, so each timestamp is made relative to now. The file is never refreshed.
-	test := "rule_files: [" + filepath.Join(testenv.Root(t), "examples", "monitoring", "alerts.yaml") + "]\nevaluation_interval: 5m\ntests:\n- interval: 5m\n  input_series:\n"
+	test := "rule_files: [" + filepath.Join(testkit.Root(t), "examples", "monitoring", "alerts.yaml") + "]\nevaluation_interval: 5m\ntests:\n- interval: 5m\n  input_series:\n"
 	for _, sample := range regexp.MustCompile(`(?m)^([a-z].*) (\S+)$`).FindAllStringSubmatch(strings.ReplaceAll(metrics, w.Dir+"/", ""), -1) {
 		value, err := strconv.ParseFloat(sample[2], 64)
 		if w.Check(err); strings.Contains(sample[1], "timestamp") {

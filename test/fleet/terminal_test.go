@@ -10,8 +10,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // onTerminal returns what a command prints on standard output.
@@ -32,7 +32,7 @@ func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	w.Env["NO_COLOR"] = "1"
-	input := []string{"-f", filepath.Join(testenv.Root(t), "examples", "release"), "--name", "demo", "--resource-group-name", clitest.Group}
+	input := []string{"-f", filepath.Join(testkit.Root(t), "examples", "release"), "--name", "demo", "--resource-group-name", clitest.Group}
 	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
 	check := func(args ...string) {
 		for _, columns := range []uint16{80, 120} {

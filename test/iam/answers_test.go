@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -24,7 +24,7 @@ func TestKeysHaveIBMsShape(t *testing.T) {
 
 // The state cannot know a value that only a lost reply held, so these tests count the keys.
 func TestIAMMayMakeKeysInItsOwnWay(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	one, want := clitest.Request(scaler, "is:Editor"), grants{scalerID: shopGrants[scalerID]}
 	for name, options := range map[string]sandbox.Options{

@@ -11,15 +11,15 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
 func TestUpgradePermissionsCase(t *testing.T) {
 	t.Parallel()
 	line := func(file string) []string {
-		return []string{"mint", "--name", "demo", "--account-wide", "-f", testenv.Shared(t, "cases", "iam-upgrade-permissions", file)}
+		return []string{"mint", "--name", "demo", "--account-wide", "-f", testkit.Shared(t, "cases", "iam-upgrade-permissions", file)}
 	}
 	const shelf, shelfID, retiredID = "orchard-shelf/cloud-creds", "demo-orchard-shelf-cloud-creds", "demo-orchard-retired-cloud-creds"
 	const file = "manifests/orchard-shelf-cloud-creds-credentials.yaml"
@@ -75,7 +75,7 @@ func TestUpgradePermissionsCase(t *testing.T) {
 func TestResourceGroupScopeCase(t *testing.T) {
 	t.Parallel()
 	line := func(file, group string) []string {
-		return []string{"mint", "--name", "demo", "--resource-group-name", group, "-f", testenv.Shared(t, "cases", "iam-resource-group-scope", file)}
+		return []string{"mint", "--name", "demo", "--resource-group-name", group, "-f", testkit.Shared(t, "cases", "iam-resource-group-scope", file)}
 	}
 	orchard := func() world {
 		w := newWorld(t)
@@ -145,7 +145,7 @@ func ccoctlGrants(w world, folder, kind string) grants {
 
 func TestRealRequestsGetCcoctlsGrants(t *testing.T) {
 	t.Parallel()
-	folder := testenv.Shared(t, "corpus", "credentials-requests", "current")
+	folder := testkit.Shared(t, "corpus", "credentials-requests", "current")
 	mint := []string{"mint", "--name", "demo", "--resource-group-name", clitest.Group, "-f", folder}
 
 	w := newWorld(t)
@@ -163,6 +163,6 @@ func TestRealRequestsGetCcoctlsGrants(t *testing.T) {
 func TestSandboxCustomRoleCase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.Must("mint", "-f", testenv.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Says("LogWriter")
+	w.Must("mint", "-f", testkit.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Says("LogWriter")
 	w.Must("verify", "--sandbox")
 }

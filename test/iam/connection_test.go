@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/install/store"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 func serve(t *testing.T, handler http.Handler) string {
@@ -87,12 +87,12 @@ func TestAdminsKey(t *testing.T) {
 func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
-	store, err := state.Open(w.StateDir(), state.Write, state.Keys{})
+	opened, saved, err := store.Open(w.StateDir(), store.Options{Lock: true})
 	w.Check(err)
-	private := store.Install.Endpoint
-	store.Install.Endpoint = "https://iam.cloud.ibm.com"
-	w.Check(errors.Join(store.Begin(), store.SaveInstall()))
-	store.Close()
+	private := saved.Install.Endpoint
+	saved.Install.Endpoint = "https://iam.cloud.ibm.com"
+	w.Check(errors.Join(opened.Begin(), opened.SaveInstall(saved.Install)))
+	opened.Close()
 
 	// Whatever this run does, it can reach only loopback.
 	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey(), "HTTPS_PROXY": "http://127.0.0.1:1"}

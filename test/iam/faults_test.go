@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -34,7 +34,7 @@ func (w world) firstOfEachKind(fault sandbox.Fault) {
 }
 
 func TestSameRunFinishesInAnAwkwardAccount(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for name, fault := range map[string]sandbox.Fault{
 		"no fault":      {},
@@ -62,7 +62,7 @@ func TestSameRunFinishesInAnAwkwardAccount(t *testing.T) {
 }
 
 func TestKillAfterEachKindOfWriteInAnAwkwardAccount(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/install/store"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }
@@ -172,11 +172,10 @@ func (w world) settled(want grants, keys int) {
 
 func (w world) knowsEveryKey() {
 	w.T.Helper()
-	store, err := state.Open(w.StateDir(), state.Read, state.Keys{})
+	_, saved, err := store.Open(w.StateDir(), store.Options{})
 	w.Check(err)
-	defer store.Close()
 	known := map[string]bool{}
-	for _, record := range store.Records {
+	for _, record := range saved.Records {
 		known[sandbox.HashKey(record.Private.APIKey)], known[sandbox.HashKey(record.Private.PendingKey)] = true, true
 		for _, key := range record.IBM.Superseded {
 			known[key.ID] = true

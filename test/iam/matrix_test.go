@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -32,7 +32,7 @@ var releaseGrants = grants{
 
 func mintRelease(t *testing.T) []string {
 	line := []string{"mint", "--name", "demo", "--resource-group-name", clitest.Group}
-	paths, _ := filepath.Glob(filepath.Join(testenv.Root(t), "examples", "release", "0000_[2-5]*.yaml"))
+	paths, _ := filepath.Glob(filepath.Join(testkit.Root(t), "examples", "release", "0000_[2-5]*.yaml"))
 	for _, path := range paths {
 		line = append(line, "-f", path)
 	}
@@ -177,7 +177,7 @@ func survives(fault sandbox.Fault) func(world, point, []string) {
 }
 
 func TestFaultAtEveryCall(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	faults := map[string]func(world, point, []string){
 		"killed before": killed(false),

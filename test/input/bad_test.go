@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func edited(text, from, to string) string {

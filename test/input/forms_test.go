@@ -16,7 +16,7 @@ import (
 	"github.com/youmark/pkcs8"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 const bom = "\ufeff"

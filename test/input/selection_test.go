@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestEverySkippedRequestIsNamed(t *testing.T) {
@@ -66,7 +66,7 @@ func TestCcoctlCommandsReadOnlyCredentialsRequests(t *testing.T) {
 
 func TestFeatureSetCase(t *testing.T) {
 	t.Parallel()
-	folder := testenv.Shared(t, "cases", "iam-feature-set-filter")
+	folder := testkit.Shared(t, "cases", "iam-feature-set-filter")
 	w := clitest.New(t)
 	refused(w, mint("-f", folder, "-f", w.Write("broken.yaml", "a: b\nc: d: e\n"))...).Says("broken.yaml:2")
 	refused(w, mint("-f", folder, "--platform", "powervs")...).Says("nothing to mint")
@@ -78,7 +78,7 @@ func TestFeatureSetCase(t *testing.T) {
 
 func TestCurrentCorpus(t *testing.T) {
 	t.Parallel()
-	folder := testenv.Shared(t, "corpus", "credentials-requests", "current")
+	folder := testkit.Shared(t, "corpus", "credentials-requests", "current")
 	w := clitest.New(t)
 	refused(w, mint("-f", folder)...).Says("pass --platform")
 	w.Must(mint("-f", folder, "--platform", "ibmcloud")...).Omits("feature gate")
@@ -96,7 +96,7 @@ func TestCurrentCorpus(t *testing.T) {
 
 func TestOlderCorpus(t *testing.T) {
 	t.Parallel()
-	folder := testenv.Shared(t, "corpus", "credentials-requests", "older")
+	folder := testkit.Shared(t, "corpus", "credentials-requests", "older")
 	file := func(release string) string {
 		paths, _ := filepath.Glob(filepath.Join(folder, "*_release-"+release+"_*"))
 		if len(paths) != 1 {

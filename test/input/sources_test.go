@@ -3,7 +3,7 @@ package input_test
 import (
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestAForgottenSourceIsNamedAndNoPruneIsRecommended(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/suggest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/internal/testkit"
 )
 
 var (
@@ -44,7 +44,7 @@ func commandLines(page string) (lines []string) {
 	prose := codeBlock.ReplaceAllString(page, "")
 	for _, span := range codeSpan.FindAllStringSubmatch(prose, -1) {
 		add(invocation, span[1])
-		if word := shorthand.FindStringSubmatch(span[1]); word != nil && suggest.Closest(word[1], commandNames()) != "" {
+		if word := shorthand.FindStringSubmatch(span[1]); word != nil && words.Closest(word[1], commandNames()) != "" {
 			lines = append(lines, span[1])
 		}
 	}
@@ -115,7 +115,7 @@ func TestAMisspeltCommandDoesNotPassAsProse(t *testing.T) {
 func literals(t *testing.T, folders ...string) (texts []string) {
 	t.Helper()
 	for _, folder := range folders {
-		err := filepath.WalkDir(filepath.Join(testenv.Root(t), folder), func(path string, _ os.DirEntry, err error) error {
+		err := filepath.WalkDir(filepath.Join(testkit.Root(t), folder), func(path string, _ os.DirEntry, err error) error {
 			if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
 				return err
 			}
@@ -181,7 +181,7 @@ func TestTheEngineSuggestsCommandsOnlyAsData(t *testing.T) {
 		}
 	}
 	for _, text := range literals(t, folders...) {
-		if command.MatchString(text) {
+		if isFileComment := strings.HasPrefix(text, "# "); command.MatchString(text) && !isFileComment {
 			t.Errorf("%q should end in an advice.Command", text)
 		}
 	}

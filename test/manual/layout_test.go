@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
 )
 
 const module = "github.com/credmint/credmint/"
@@ -21,7 +21,7 @@ const module = "github.com/credmint/credmint/"
 func imports(t *testing.T) map[string][]string {
 	t.Helper()
 	cmd := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./cmd/credmint")
-	cmd.Dir = testenv.Root(t)
+	cmd.Dir = testkit.Root(t)
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)
@@ -38,20 +38,21 @@ func imports(t *testing.T) map[string][]string {
 
 func TestTheLayersHold(t *testing.T) {
 	onlyImporter := map[string]string{
-		"github.com/IBM/": "pkg/ibmcloud", "k8s.io/client-go/": "pkg/cluster", "filippo.io/age": "pkg/state", "github.com/hashicorp/": "internal/vault",
+		"github.com/IBM/": "pkg/ibmcloud", "k8s.io/client-go/": "internal/delivery/kube", "filippo.io/age": "internal/install/store", "github.com/hashicorp/": "internal/pki/vault",
 		"github.com/google/renameio": "internal/disk", "github.com/spf13/": "internal/cli", module + "pkg/mint": "internal/cli",
 	}
 	for pkg, all := range imports(t) {
 		for _, imported := range all {
 			for prefix, allowed := range onlyImporter {
-				if strings.HasPrefix(imported, prefix) && pkg != allowed && path.Dir(pkg) != allowed {
+				namesConfig := pkg == "pkg/cluster" && imported == "k8s.io/client-go/rest"
+				if strings.HasPrefix(imported, prefix) && !namesConfig && pkg != allowed && path.Dir(pkg) != allowed {
 					t.Errorf("%s imports %s, which only %s may", pkg, imported, allowed)
 				}
 			}
 			if leaf := slices.Contains([]string{"pkg/manifests", "pkg/ibmcloud", "pkg/ibmcloud/sandbox", "pkg/tls"}, pkg); leaf && strings.HasPrefix(imported, module+"pkg/") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
-			if pure := slices.Contains([]string{"pkg/tls", "internal/pki", "internal/placement", "internal/inventory"}, pkg); pure && (imported == "os" || imported == "net/http") {
+			if pure := slices.Contains([]string{"pkg/tls", "internal/pki", "internal/reconcile", "internal/install", "internal/assess", "internal/known"}, pkg); pure && (imported == "os" || imported == "net/http") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
 		}
@@ -60,12 +61,12 @@ func TestTheLayersHold(t *testing.T) {
 
 var (
 	arrow     = regexp.MustCompile(`(?m)^ +(\w+) --> (.+)$`)
-	helperRow = regexp.MustCompile("(?m)^\\| `internal/(\\w+)` \\|")
+	helperRow = regexp.MustCompile("(?m)^\\| `internal/(?:\\w+/)*(\\w+)` \\|")
 )
 
 // The diagram has an arrow for each import that no chain of other arrows implies. It leaves out the helpers that are listed after it.
 func TestTheDiagramMatchesTheImports(t *testing.T) {
-	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "reference", "architecture.md")]
+	page := pages(t)[filepath.Join(testkit.Root(t), "docs", "reference", "architecture.md")]
 	_, helpers, _ := strings.Cut(page, "leaves out these helpers")
 	helpers, _, _ = strings.Cut(helpers, "\n#")
 	omitted := map[string]bool{}

@@ -10,15 +10,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func pages(t *testing.T) map[string]string {
 	t.Helper()
 	var paths []string
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
-		matches, err := filepath.Glob(filepath.Join(testenv.Root(t), pattern))
+		matches, err := filepath.Glob(filepath.Join(testkit.Root(t), pattern))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,7 +44,7 @@ var (
 func TestLinksLeadSomewhere(t *testing.T) {
 	all := pages(t)
 	for path, text := range all {
-		if name := strings.TrimPrefix(path, testenv.Root(t)+"/"); name != "README.md" && !strings.Contains(all[filepath.Join(testenv.Root(t), "README.md")], "("+name+")") {
+		if name := strings.TrimPrefix(path, testkit.Root(t)+"/"); name != "README.md" && !strings.Contains(all[filepath.Join(testkit.Root(t), "README.md")], "("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
@@ -63,7 +63,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
-	page := pages(t)[filepath.Join(testenv.Root(t), "docs", "reference", "json.md")]
+	page := pages(t)[filepath.Join(testkit.Root(t), "docs", "reference", "json.md")]
 	seen := map[reflect.Type]bool{}
 	var check func(reflect.Type)
 	check = func(typ reflect.Type) {

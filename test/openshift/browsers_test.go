@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestBrowsersGetWhatTheyAskOfAServer(t *testing.T) {

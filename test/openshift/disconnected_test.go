@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/release/releasetest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/releasetest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -65,7 +65,7 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	config := "--install-config=" + s.Write("install-config.yaml", text)
 	s.CreateManifests("out", text, `ibmcloud: {resourceGroupName: prod, dnsInstanceCRN: "`+clitest.PrivateDNS+`"}`)
 
-	s.Must("mint", "--release", "127.0.0.1:1/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testenv.Root(t), "examples", "ingress")).
+	s.Must("mint", "--release", "127.0.0.1:1/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testkit.Root(t), "examples", "ingress")).
 		Says("Add .*cert-manager-root.crt to the cluster's trusted CA bundle").Omits("account-wide")
 	s.wantGrants(slices.Concat(inOwnGroup, onNetwork, []string{onPrivateDNS})...)
 

@@ -15,15 +15,15 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/release/releasetest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/releasetest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
 // exampleRelease is the CredentialsRequests in examples/release that a default cluster has.
 func (s site) exampleRelease() map[string][]byte {
-	paths, _ := filepath.Glob(filepath.Join(testenv.Root(s.t), "examples", "release", "0000_[2-5]*.yaml"))
+	paths, _ := filepath.Glob(filepath.Join(testkit.Root(s.t), "examples", "release", "0000_[2-5]*.yaml"))
 	files := map[string][]byte{}
 	for _, path := range paths {
 		files[filepath.Base(path)] = []byte(s.read(path))
@@ -104,7 +104,7 @@ esac
 
 // shellOf joins the shell blocks of a page that call credmint or the installer by name.
 func (s site) shellOf(page string) (script string) {
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(s.read(filepath.Join(testenv.Root(s.t), page)), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(s.read(filepath.Join(testkit.Root(s.t), page)), -1) {
 		if regexp.MustCompile(`(?m)^(credmint|openshift-install) `).MatchString(block[1]) {
 			script += strings.Replace(block[1], "export IC_API_KEY=...\n", "", 1)
 		}
@@ -177,7 +177,7 @@ func (s site) inShell(script string, env ...string) string {
 	bin := filepath.Dir(s.Write("bin/openshift-install", installer))
 	s.Check(os.Chmod(filepath.Join(bin, "openshift-install"), 0o755))
 	s.Check(os.Symlink(credmint.Path, filepath.Join(bin, "credmint")))
-	s.Check(os.Symlink(testenv.Program(s.t, "kubectl"), filepath.Join(bin, "kubectl")))
+	s.Check(os.Symlink(testkit.Program(s.t, "kubectl"), filepath.Join(bin, "kubectl")))
 	shell := exec.Command("sh", "-ec", script)
 	shell.Dir, shell.Env = s.Dir, slices.Concat(credmint.Env, env, []string{"PATH=" + bin + ":/usr/bin:/bin", "HOME=" + s.Dir})
 	output, err := shell.CombinedOutput()

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
 )
 
 func TestCaseByoIntermediate(t *testing.T) {
 	t.Parallel()
-	cases, dir := testenv.Shared(t, "cases", "byo-intermediate"), t.TempDir()
-	testenv.Program(t, "openssl")
+	cases, dir := testkit.Shared(t, "cases", "byo-intermediate"), t.TempDir()
+	testkit.Program(t, "openssl")
 	run(t, dir, "sh", filepath.Join(cases, "make-ca.sh"), dir)
 	line := func(w world, input, key string, flags ...string) []string {
 		secret := regexp.MustCompile(`tls.key: .*`).ReplaceAllString(read(t, dir, "ca-secret.yaml"), "tls.key: "+base64.StdEncoding.EncodeToString([]byte(read(t, dir, key))))
@@ -47,7 +47,7 @@ func TestCaseCARenewalKeepsTrust(t *testing.T) {
 	t.Parallel()
 	const name, ring = "orchard/orchard-root-tls", "orchard/ring-0-tls"
 	w := newWorld(t)
-	input := read(t, testenv.Shared(t, "cases", "ca-renewal-keeps-trust", "input.yaml"))
+	input := read(t, testkit.Shared(t, "cases", "ca-renewal-keeps-trust", "input.yaml"))
 	w.mint(input)
 	same(t, "Secrets", entries(w.Secrets()), []string{ring, "orchard/ring-1-tls"})
 	first := w.Secret(ring)
@@ -114,7 +114,7 @@ func TestLostCAKeyIsAnError(t *testing.T) {
 
 func TestCaseCNTooLong(t *testing.T) {
 	t.Parallel()
-	cases := testenv.Shared(t, "cases", "cn-too-long")
+	cases := testkit.Shared(t, "cases", "cn-too-long")
 	newWorld(t).refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Says(`orchard/flow: spec\.commonName: .*65.*64`, "hint: .*dnsNames")
 	each(t, map[string][]string{
 		"variant-64.yaml":                    {`^Owner: CN=low-0-node\S{49}local$`},
@@ -128,7 +128,7 @@ func TestCaseCNTooLong(t *testing.T) {
 
 func TestCaseKeystorePasswordNewline(t *testing.T) {
 	t.Parallel()
-	cases, w := testenv.Shared(t, "cases", "keystore-password-newline"), newWorld(t)
+	cases, w := testkit.Shared(t, "cases", "keystore-password-newline"), newWorld(t)
 	w.refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Says(`orchard/store-pass: data\[password\]: .*trailing newline`).Omits("example-pass")
 	w.refuses("mint", "-f", filepath.Join(cases, "variant-non-ascii.yaml")).Says("non-ASCII").Omits("mple-pass")
 	w.Must("mint", "-f", filepath.Join(cases, "variant-short.yaml"))
@@ -139,7 +139,7 @@ func TestCaseKeystorePasswordNewline(t *testing.T) {
 
 func TestCorpus(t *testing.T) {
 	t.Parallel()
-	corpus := testenv.Shared(t, "corpus", "tls")
+	corpus := testkit.Shared(t, "corpus", "tls")
 	type result struct {
 		code, secrets int
 		says          string

@@ -7,13 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -144,7 +143,7 @@ func TestLinkerdGetsItsTrustConfigMap(t *testing.T) {
 	t.Parallel()
 	w, corp := newWorld(t), newCorporation(t)
 	previous := strings.Replace(material("Secret", "linkerd-previous-anchor", "tls.crt", read(t, corp.root())), "shop", "cert-manager", 1)
-	w.Must(w.line("mint", previous, "-f", testenv.Shared(t, "corpus", "tls", "linkerd"))...).Omits("skipped")
+	w.Must(w.line("mint", previous, "-f", testkit.Shared(t, "corpus", "tls", "linkerd"))...).Omits("skipped")
 	dir := w.unpack("linkerd/linkerd-identity-issuer")
 	roots := w.configMap("linkerd-linkerd-identity-trust-roots-configmap.yaml").Data["ca-bundle.crt"]
 	openssl(t, dir, "verify -CAfile "+w.Write("roots.pem", roots)+" tls.crt "+corp.root())

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // file runs an OpenSSL command that writes the file out, and returns that.
@@ -179,8 +179,8 @@ func TestTheSharedCasesOfCorporateCAs(t *testing.T) {
 			{"variant-inside", "directory", 0, ""}, {"variant-inside", "directory-critical", 2, "tls.crt.*Example Issuing.*directory names"},
 		},
 	}, func(w world, outcomes []outcome) {
-		cases := testenv.Shared(w.t, "cases", filepath.Base(w.t.Name()))
-		testenv.Program(w.t, "openssl")
+		cases := testkit.Shared(w.t, "cases", filepath.Base(w.t.Name()))
+		testkit.Program(w.t, "openssl")
 		run(w.t, w.Dir, "sh", filepath.Join(cases, "make.sh"), w.Dir)
 		for _, o := range outcomes {
 			user := newWorld(w.t)
@@ -203,6 +203,6 @@ func TestThePKCS12Alias(t *testing.T) {
 	matches(t, keytool(t, w.unpack("shop/web"), "keystore.p12", password), "Alias name: user\n.*\nEntry type: PrivateKeyEntry")
 
 	w = newWorld(t)
-	w.Must("mint", "-f", testenv.Shared(t, "cases", "pkcs12-alias", "input.yaml"))
+	w.Must("mint", "-f", testkit.Shared(t, "cases", "pkcs12-alias", "input.yaml"))
 	matches(t, keytool(t, w.unpack("orchard/reporter-tls"), "keystore.p12", "example-pass"), "Alias name: user")
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/zmap/zlint/v3/lint"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestKeytoolAndOpenSSLReadTheStores(t *testing.T) {

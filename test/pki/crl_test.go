@@ -11,8 +11,8 @@ import (
 	"github.com/zmap/zlint/v3"
 	"github.com/zmap/zlint/v3/lint"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -73,7 +73,7 @@ func TestRevokeListsEveryUnexpiredEarlierCertificate(t *testing.T) {
 }
 
 func TestARevokeThatIsKilledNeverLeavesARevokedCertificateInUse(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for n, struck := int64(1), true; struck; n++ {
 		w := newWorld(t)

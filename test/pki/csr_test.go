@@ -8,7 +8,7 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
 

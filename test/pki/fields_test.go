@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 	"github.com/credmint/credmint/pkg/tls"
 )

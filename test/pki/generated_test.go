@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // generator makes a corporation's hierarchy with OpenSSL, and requests beneath it, from a seed.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -204,7 +204,7 @@ func read(t *testing.T, path ...string) string {
 // run runs a real program in a folder, and wants it to succeed.
 func run(t *testing.T, dir, program string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command(testenv.Program(t, program), args...)
+	cmd := exec.Command(testkit.Program(t, program), args...)
 	// A short-lived JVM starts sooner without its optimising compiler.
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.language=en")
 	output, err := cmd.CombinedOutput()
@@ -236,5 +236,5 @@ func each[Case any](t *testing.T, cases map[string]Case, test func(w world, c Ca
 }
 
 func mutualTLS(t *testing.T) string {
-	return filepath.Join(testenv.Root(t), "examples", "offline-root", "MutualTLS.java")
+	return filepath.Join(testkit.Root(t), "examples", "offline-root", "MutualTLS.java")
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -123,8 +123,9 @@ func TestAnEditThatTakesARollover(t *testing.T) {
 	}, func(w world, c struct{ ca, input string }) {
 		w.mint(threeTier + other)
 		old, input := w.snapshot(), c.input+other+twoLeaves
-		w.does(changes{}, w.line("mint", input)...)
-		w.mint(input).Says("takes a rollover", "credmint rotate --ca "+c.ca)
+		edited := w.AsPlanned(w.line("mint", input)...).Exits(0).Says("takes a rollover")
+		same(w.t, "changes", changesOf(edited.Report()), changes{})
+		w.mint(input).Says("credmint rotate --ca " + c.ca)
 		w.does(changes{}, "rotate")
 		same(w.t, "Secrets", w.snapshot(), old)
 		w.Must("status").Says("next: credmint rotate --ca " + c.ca + "$")

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -31,7 +31,7 @@ func startVault(t *testing.T) vault {
 	}
 	v := vault{"http://" + free.Addr().String(), rand.Text()}
 	_ = free.Close()
-	server := exec.Command(testenv.Program(t, "vault"), "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+free.Addr().String())
+	server := exec.Command(testkit.Program(t, "vault"), "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+free.Addr().String())
 	server.Env = []string{"HOME=" + t.TempDir(), "VAULT_DEV_ROOT_TOKEN_ID=" + v.token}
 	if err := server.Start(); err != nil {
 		t.Fatal(err)

@@ -11,16 +11,17 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
-	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
 // TestEveryCommandFollowsItsPlanInACluster adds apply, refresh-keys, restarts and proofs to what the dry runs must foretell.
 func TestEveryCommandFollowsItsPlanInACluster(t *testing.T) {
 	server := apiserver.Start(t)
-	client, err := cluster.ForConfig(server.Config)
+	client, err := kube.ForConfig(server.Config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +40,7 @@ func TestEveryCommandFollowsItsPlanInACluster(t *testing.T) {
 // site is an install with a namespace of its own, which its inputs call shop.
 type site struct {
 	*clitest.World
-	client          *cluster.Client
+	client          *kube.Client
 	namespace, flag string
 }
 
@@ -48,7 +49,8 @@ func (s *site) local(text string) string { return strings.ReplaceAll(text, "shop
 func (s *site) create(t *rapid.T, text string) {
 	object := &unstructured.Unstructured{}
 	s.Check(yaml.Unmarshal([]byte(s.local(text)), object))
-	s.Check(s.client.Apply(t.Context(), object))
+	_, err := s.client.Put(t.Context(), object)
+	s.Check(err)
 }
 
 var (
@@ -101,7 +103,7 @@ func (s *site) run(t *rapid.T, line []string) {
 func (s *site) versions(t *rapid.T) map[string]string {
 	versions := map[string]string{}
 	for name, kind := range map[string][2]string{"key": {"v1", "Secret"}, "web": {"v1", "Secret"}, "store": {"v1", "Secret"}, "app": {"apps/v1", "Deployment"}} {
-		object, err := s.client.Get(t.Context(), cluster.ID{APIVersion: kind[0], Kind: kind[1], Namespace: s.namespace, Name: name})
+		object, err := s.client.Get(t.Context(), install.ObjectID{APIVersion: kind[0], Kind: kind[1], Namespace: s.namespace, Name: name})
 		s.Check(err)
 		if versions[s.namespace+"/"+name] = ""; object != nil {
 			versions[s.namespace+"/"+name] = object.GetResourceVersion()

@@ -18,9 +18,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 var (
@@ -31,7 +31,7 @@ var (
 // TestNoPodIsLeftBroken runs commands from two checkouts against two clusters, with no flag that waives a proof.
 // The sequences mostly wait for the clusters' clocks, so they run side by side, which rapid cannot do.
 func TestNoPodIsLeftBroken(t *testing.T) {
-	testenv.Program(t, "git")
+	testkit.Program(t, "git")
 	a, b := apiserver.Pair(t)
 	var reached progress
 	var running sync.WaitGroup

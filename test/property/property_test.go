@@ -18,7 +18,7 @@ import (
 	"filippo.io/age"
 	"pgregory.net/rapid"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/credmint/credmint/internal/cli"
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/release/releasetest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/releasetest"
 )
 
 // nowhere is a registry that cannot be reached: nothing listens on that port.

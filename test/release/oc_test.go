@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -55,7 +55,7 @@ var differences = map[string]struct {
 
 func TestSelectionAgreesWithOC(t *testing.T) {
 	t.Parallel()
-	oc := testenv.Program(t, "oc")
+	oc := testkit.Program(t, "oc")
 	payload := []string{gates("Default", "", "Fast"), gates("TechPreviewNoUpgrade", "", "Fast"), strings.Replace(request("aws", profile), "IBMCloud", "AWS", 1)}
 	all := maps.Clone(alike)
 	for name, difference := range differences {

@@ -11,14 +11,14 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // newCheckout is a world whose output folder is an empty git work tree.
 func newCheckout(t *testing.T) repository {
-	testenv.Program(t, "git")
+	testkit.Program(t, "git")
 	r := repository{clitest.New(t), t}
 	r.Write("out/README", "")
 	r.git("init", "-q", "-b", "main")
@@ -139,7 +139,7 @@ func TestKubectlPrintsNoKeyOfTheOutputFolder(t *testing.T) {
 }
 
 func TestAKillLeavesNoKeyThatKubectlReads(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for n, struck := int64(1), true; struck; n++ {
 		w, _ := minted(t)

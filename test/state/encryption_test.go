@@ -14,8 +14,8 @@ import (
 	"filippo.io/age"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func stateHoldsNoSecret(w *clitest.World) {
@@ -154,7 +154,7 @@ func TestAnEditedRecordCannotNameAFileElsewhere(t *testing.T) {
 
 func TestGitTakesOnlyWhatIsSafe(t *testing.T) {
 	t.Parallel()
-	git := testenv.Program(t, "git")
+	git := testkit.Program(t, "git")
 	w, _ := minted(t)
 	tracked := func() string {
 		cmd := exec.Command("sh", "-c", `"$0" init -q && "$0" add -A && "$0" ls-files`, git)

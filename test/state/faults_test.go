@@ -10,8 +10,8 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -84,7 +84,7 @@ func encrypt(w *clitest.World) *age.X25519Identity {
 }
 
 func TestEveryWriteCanFailOrBeKilled(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for name, s := range scenarios {
 		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool { return strike(t, s, fault) })

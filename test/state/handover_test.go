@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -42,7 +42,7 @@ var handovers = map[string]handover{
 }
 
 func TestAHandoverCanFailOrBeKilledAtEveryWrite(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for name, h := range handovers {
 		atEveryStep(t, name, func(t *testing.T, fault clitest.DiskFault) bool {

@@ -4,7 +4,7 @@ package state_test
 import (
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }

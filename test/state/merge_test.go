@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -20,7 +20,7 @@ type repository struct {
 
 func newRepository(t *testing.T) repository {
 	t.Helper()
-	testenv.Program(t, "git")
+	testkit.Program(t, "git")
 	t.Parallel()
 	r := repository{clitest.New(t), t}
 	encrypt(r.World)

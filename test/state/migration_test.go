@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 var formatLine = regexp.MustCompile(`^\{"version": (\d+),`)
@@ -96,7 +96,7 @@ func TestARecordUnderBothOfItsNamesIsRefused(t *testing.T) {
 }
 
 func TestAKillDuringMigrationLosesNothing(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	for _, sample := range []string{"v1/clear", "v1/encrypted", "v2/clear"} {
 		version, form, _ := strings.Cut(sample, "/")

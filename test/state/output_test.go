@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func TestTextThatLooksLikeOurAnnotationsIsOnlyText(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // sealer is one way to seal, with the real program that opens its files.
@@ -40,7 +40,7 @@ var sealers = map[string]sealer{
 			identity, err := age.GenerateX25519Identity()
 			r.Check(err)
 			r.Write(".sops.yaml", "creation_rules: [{path_regex: 'sealed/.*', age: "+identity.Recipient().String()+"}]")
-			r.Env["SOPS_AGE_KEY"], r.Env["PATH"] = identity.String(), filepath.Dir(testenv.Program(r.t, "sops"))
+			r.Env["SOPS_AGE_KEY"], r.Env["PATH"] = identity.String(), filepath.Dir(testkit.Program(r.t, "sops"))
 			return "--sops"
 		},
 		func(path string) []string { return []string{"sops", "decrypt", path} },
@@ -49,7 +49,7 @@ var sealers = map[string]sealer{
 
 func (r repository) program(stdin string, line ...string) []byte {
 	r.t.Helper()
-	cmd := exec.Command(testenv.Program(r.t, line[0]), line[1:]...)
+	cmd := exec.Command(testkit.Program(r.t, line[0]), line[1:]...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.Env = r.Dir, strings.NewReader(stdin), &stderr, []string{"HOME=" + r.Dir, "SOPS_AGE_KEY=" + r.Env["SOPS_AGE_KEY"]}
 	out, err := cmd.Output()
@@ -189,7 +189,7 @@ func TestNoRunWritesClearKeysOverAFileThatWasEncryptedInPlace(t *testing.T) {
 
 func TestSealingThatCannotWorkChangesNothing(t *testing.T) {
 	r := newRepository(t)
-	r.Env["PATH"] = filepath.Dir(testenv.Program(t, "sops"))
+	r.Env["PATH"] = filepath.Dir(testkit.Program(t, "sops"))
 	flag := sealers["kubeseal"].newKey(r)
 	r.Unchanged(func() {
 		r.run("rotate", "--all", "--sops").Exits(1).Says("sops cannot encrypt", "SOPS_AGE_RECIPIENTS")

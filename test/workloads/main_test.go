@@ -17,9 +17,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
-	"github.com/credmint/credmint/internal/testenv/apiserver"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 // TestInACluster shares one API server, so each story has namespaces and labels of its own.
@@ -88,7 +88,7 @@ func mint(w *clitest.World, input string, flags ...string) clitest.Result {
 
 func example(t *testing.T, elem ...string) string {
 	t.Helper()
-	return filepath.Join(testenv.Root(t), "examples", filepath.Join(elem...))
+	return filepath.Join(testkit.Root(t), "examples", filepath.Join(elem...))
 }
 
 func same[T any](t clitest.TB, what string, got, want T) {
@@ -157,7 +157,7 @@ func unpack(w *clitest.World, name string) string {
 // keytool lists a store in a folder that unpack made.
 func keytool(t *testing.T, folder, store, passwordEntry string) string {
 	t.Helper()
-	return run(t, exec.Command(testenv.Program(t, "keytool"), "-J-Duser.language=en", "-list", "-v",
+	return run(t, exec.Command(testkit.Program(t, "keytool"), "-J-Duser.language=en", "-list", "-v",
 		"-keystore", filepath.Join(folder, store), "-storepass:file", filepath.Join(folder, passwordEntry)))
 }
 

@@ -12,8 +12,8 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 const (
@@ -54,7 +54,7 @@ func signerOf(w *clitest.World, name string) string {
 
 func TestNifiOnOpenShift(t *testing.T) {
 	t.Parallel()
-	folder, w := testenv.Shared(t, "cases", "nifi-on-openshift"), clitest.New(t)
+	folder, w := testkit.Shared(t, "cases", "nifi-on-openshift"), clitest.New(t)
 	input := []string{"-f", filepath.Join(folder, "input.yaml")}
 	finding := `Role dev01-nifi/nifikop: rules: lacks update on nificlusters/finalizers and nifiusers/finalizers.* => add this rule:.*verbs: \[update\]`
 	finds(w, input, finding)
@@ -86,9 +86,9 @@ func TestNifiOnOpenShift(t *testing.T) {
 }
 
 func TestNifiSignedByAClusterIssuer(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
-	input, w := testenv.Shared(t, "corpus", "tls", "nifi-keycloak"), clitest.New(t)
+	input, w := testkit.Shared(t, "corpus", "tls", "nifi-keycloak"), clitest.New(t)
 	w.Must("mint", "-f", input).Says(`warning: .*nifi\.MY_DOMAIN\.com`)
 	hasKeys(t, w.Secrets(), "nifi/nifi-cluster-controller nifi/nifi-cluster-1-server-certificate")
 	for name, secret := range w.Secrets() {
@@ -113,7 +113,7 @@ func TestAnAddedNodeChangesNoOtherAndIsTrusted(t *testing.T) {
 	}
 	hasKeys(t, changed, "manifests/flow-c-2-server-certificate-secret.yaml after-install/flow-node-2-certificate.yaml")
 
-	handshake := exec.Command(testenv.Program(t, "java"), filepath.Join("testdata", "MutualTLS.java"),
+	handshake := exec.Command(testkit.Program(t, "java"), filepath.Join("testdata", "MutualTLS.java"),
 		unpack(w, "flow/c-1-server-certificate"), unpack(w, "flow/c-2-server-certificate"), "c-1-node.flow.svc.cluster.local")
 	contains(t, run(t, handshake), "CN=node-2 reached CN=node-1")
 }
@@ -143,7 +143,7 @@ func TestNifiWithoutCreateGetsItsCASecret(t *testing.T) {
 }
 
 func TestWhoSignsForNifi(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	certificate, key := outsideCA(t, "Corporate")
 	ours := clitest.CA("flow/root", "")
@@ -223,7 +223,7 @@ func nifiReplacesItsStubs(t *testing.T, c cluster) {
 	mint(w, nifi("", "create: true")).Exits(0)
 	finds(w, []string{c.flag}, "Secret flow/c-controller: .*stub.*failed to decode x509", "Certificate flow/c-controller: .*lacks its CRD")
 
-	module := run(t, exec.Command(testenv.Program(t, "go"), "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager"))
+	module := run(t, exec.Command(testkit.Program(t, "go"), "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager"))
 	c.apply(read(w, module, "deploy", "crds", "cert-manager.io_certificates.yaml"))
 	c.kubectl("wait --for=condition=established --timeout=5m crd/certificates.cert-manager.io")
 	w.Must("apply", c.flag)

@@ -14,8 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func postgresql(annotations, tls string) string {
@@ -30,13 +30,13 @@ spec:
 
 func TestZalandoCorpus(t *testing.T) {
 	t.Parallel()
-	input, w := testenv.Shared(t, "corpus", "tls", "zalando-gke-tls"), clitest.New(t)
+	input, w := testkit.Shared(t, "corpus", "tls", "zalando-gke-tls"), clitest.New(t)
 	w.Must("mint", "-f", input)
 	hasKeys(t, w.Secrets(), "default/postgres-certificate")
 	hasKeys(t, w.Secret("default/postgres-certificate"), threeEntries)
 	finds(w, []string{"-f", input})
 
-	input, w = testenv.Shared(t, "corpus", "tls", "zalando-complete"), clitest.New(t)
+	input, w = testkit.Shared(t, "corpus", "tls", "zalando-complete"), clitest.New(t)
 	w.Unchanged(func() { w.Run("mint", "-f", input).Exits(2).Says("nothing to mint", "secretName is empty") })
 	finds(w, []string{"-f", input})
 }
@@ -169,7 +169,7 @@ func (db postgres) mount() {
 }
 
 func (db postgres) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Program(db.t, program), append(args, "--pgdata=data")...)
+	cmd := exec.Command(testkit.Program(db.t, program), append(args, "--pgdata=data")...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = db.dir, []string{"LC_ALL=C"}, &syscall.SysProcAttr{Credential: db.user}
 	return cmd
 }
@@ -180,14 +180,14 @@ func (db postgres) query(host, sql string) *exec.Cmd {
 
 // queryAs logs in with the files of a client's folder.
 func (db postgres) queryAs(client, host, sql string) *exec.Cmd {
-	cmd := exec.Command(testenv.Program(db.t, "psql"), "--no-psqlrc", "--no-password", "-At", "-c", sql,
+	cmd := exec.Command(testkit.Program(db.t, "psql"), "--no-psqlrc", "--no-password", "-At", "-c", sql,
 		fmt.Sprintf("hostaddr=127.0.0.1 port=%s host=%s user=checkout dbname=postgres sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.port, host))
 	cmd.Dir, cmd.Env = client, []string{"LC_ALL=C"}
 	return cmd
 }
 
 func (db postgres) servedSerial() string {
-	cmd := exec.Command(testenv.Program(db.t, "openssl"), "s_client", "-starttls", "postgres", "-connect", "127.0.0.1:"+db.port)
+	cmd := exec.Command(testkit.Program(db.t, "openssl"), "s_client", "-starttls", "postgres", "-connect", "127.0.0.1:"+db.port)
 	_, rest, _ := strings.Cut(run(db.t, cmd), "Server certificate\n")
 	pem, _, _ := strings.Cut(rest, "subject=")
 	return db.w.Certificates([]byte(pem))[0].SerialNumber.Text(16)

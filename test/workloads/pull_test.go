@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func auth(login string) string {
@@ -155,7 +155,7 @@ func TestCassandraExample(t *testing.T) {
 
 func TestRookCorpusNeedsNoState(t *testing.T) {
 	t.Parallel()
-	w, folder := clitest.New(t), testenv.Shared(t, "corpus", "tls", "rook-cassandra")
+	w, folder := clitest.New(t), testkit.Shared(t, "corpus", "tls", "rook-cassandra")
 	w.Unchanged(func() { w.Run("mint", "-f", folder).Exits(2).Says("nothing to mint") })
 	finds(w, []string{"-f", folder})
 

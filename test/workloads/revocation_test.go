@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func withCRL(ca string) string { return clitest.Annotated(ca, `credmint.io/crl: "true"`) }
@@ -74,7 +74,7 @@ func TestPostgresRefusesALeakedClientThroughARollover(t *testing.T) {
 }
 
 func TestOnlyNiFisSecretsGoWithoutTheList(t *testing.T) {
-	testenv.Slow(t)
+	testkit.Slow(t)
 	t.Parallel()
 	w := clitest.New(t)
 	nifi := strings.Replace(read(w, example(t, "nifi", "cluster.yaml")), "kind: NifiCluster\nmetadata:\n", "kind: NifiCluster\nmetadata:\n  annotations: {credmint.io/issuer: ClusterIssuer/root}\n", 1)
@@ -91,9 +91,9 @@ func TestOnlyNiFisSecretsGoWithoutTheList(t *testing.T) {
 func TestTheJDBCDriverFindsTheKeyUnderItsAlias(t *testing.T) {
 	t.Parallel()
 	const driver = "/usr/share/java/postgresql.jar"
-	java := testenv.Program(t, "java")
+	java := testkit.Program(t, "java")
 	if _, err := os.Stat(driver); err != nil {
-		testenv.Program(t, "libpostgresql-jdbc-java") // No program has that name, so this skips, or fails in CI.
+		testkit.Program(t, "libpostgresql-jdbc-java") // No program has that name, so this skips, or fails in CI.
 	}
 	w, store := clitest.New(t), "keystores: {pkcs12: {create: true, password: open-sesame}}"
 	mint(w, clitest.CA("shop/root", "")+clitest.Certificate("shop/orders-db-tls", "root", "dnsNames: [orders-db]")+

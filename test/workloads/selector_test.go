@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/credmint/credmint/internal/clitest"
-	"github.com/credmint/credmint/internal/testenv"
+	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
 func selects(selector string) string {
@@ -121,7 +121,7 @@ func TestClashingFileNamesStayApart(t *testing.T) {
 
 func TestRBACCorpus(t *testing.T) {
 	t.Parallel()
-	w, folder := clitest.New(t), testenv.Shared(t, "corpus", "tls", "rbac-everything")
+	w, folder := clitest.New(t), testkit.Shared(t, "corpus", "tls", "rbac-everything")
 	w.Run("mint", "-f", folder).Exits(2).Says("nothing to mint", "--rbac")
 	finds(w, []string{"-f", folder})
 	mint(w, namespace("dev", "team: dev")+namespace("web", "app: web")+namespace("db", "app: db"), "-f", folder, "--rbac").Exits(0)

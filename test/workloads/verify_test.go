@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/clitest"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/store"
+	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
-	"github.com/credmint/credmint/pkg/state"
 )
 
 // shop asks for an API key, a CA, and a certificate with stores.
@@ -140,24 +141,24 @@ func TestVerifyFindsDamagedMaterial(t *testing.T) {
 	stranger, key := outsideCA(t, "root")
 	for name, test := range map[string]struct {
 		record string
-		damage func(*state.Private)
+		damage func(*install.Private)
 	}{
-		"key":      {"web", func(p *state.Private) { p.Data["tls.key"] = []byte(key) }},
-		"chain":    {"web", func(p *state.Private) { p.Data["tls.crt"], p.Data["tls.key"] = []byte(stranger), []byte(key) }},
-		"store":    {"web", func(p *state.Private) { p.Data["keystore.jks"] = []byte("x") }},
-		"CA's key": {"root", func(p *state.Private) { p.Key = key }},
+		"key":      {"web", func(p *install.Private) { p.Data["tls.key"] = []byte(key) }},
+		"chain":    {"web", func(p *install.Private) { p.Data["tls.crt"], p.Data["tls.key"] = []byte(stranger), []byte(key) }},
+		"store":    {"web", func(p *install.Private) { p.Data["keystore.jks"] = []byte("x") }},
+		"CA's key": {"root", func(p *install.Private) { p.Key = key }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := clitest.New(t)
 			mintShop(w, "shop")
-			store, err := state.Open(w.StateDir(), state.Write, state.Keys{})
+			opened, saved, err := store.Open(w.StateDir(), store.Options{Lock: true})
 			w.Check(err)
-			record := store.Sorted()[slices.IndexFunc(store.Sorted(), func(r *state.Record) bool { return r.Secret.Name == test.record })]
+			record := saved.Records.Sorted()[slices.IndexFunc(saved.Records.Sorted(), func(r *install.Record) bool { return r.ID.Name == test.record })]
 			test.damage(&record.Private)
-			w.Check(store.Begin())
-			w.Check(store.Save(record))
-			store.Close()
+			w.Check(opened.Begin())
+			w.Check(opened.Save(record))
+			opened.Close()
 			w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
 			if test.record == "root" {
 				finds(w, nil, "shop/root: .*do not match => restore")

@@ -1,0 +1,161 @@
+// Package kube reads and changes objects in a running cluster. It decides nothing: whether an object may
+// be touched is the caller's question. An object's kind must be one whose resource is its regular plural.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // IBM's Kubernetes service issues such kubeconfigs.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/credmint/credmint/internal/install"
+)
+
+const fieldManager = "credmint"
+
+// idOf names an object.
+func idOf(object *unstructured.Unstructured) install.ObjectID {
+	return install.ObjectID{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Client talks to one cluster. It is safe for concurrent use.
+type Client struct {
+	dynamic dynamic.Interface
+	config  *rest.Config
+	// Server is the API server's address.
+	Server string
+}
+
+// Connect is cluster.Connect.
+func Connect(kubeconfig, contextName string) (*Client, error) {
+	config, err := load(kubeconfig, contextName)
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig names a cluster")
+	} else if err != nil {
+		return nil, err
+	}
+	return ForConfig(config)
+}
+
+// ForConfig is cluster.ForConfig.
+func ForConfig(config *rest.Config) (*Client, error) {
+	if config == nil {
+		return nil, errors.New("the cluster's configuration is nil")
+	}
+	config = rest.CopyConfig(config)
+	config.Timeout, config.QPS = cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.QPS, -1)
+	config.UserAgent = cmp.Or(config.UserAgent, fieldManager)
+	if config.WarningHandler == nil {
+		config.WarningHandler = rest.NoWarnings{}
+	}
+	client, err := dynamic.NewForConfig(config)
+	return &Client{dynamic: client, config: config, Server: config.Host}, err
+}
+
+func load(kubeconfig, contextName string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = kubeconfig, nil, false
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	if kubeconfig == "" && contextName == "" {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	}
+	// The loader above would answer an empty file with the cluster that the pod runs in.
+	loaded, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, overrides, rules).ClientConfig()
+}
+
+func resourceOf(id install.ObjectID) schema.GroupVersionResource {
+	plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(id.APIVersion, id.Kind))
+	return plural
+}
+
+func (c *Client) resource(id install.ObjectID) dynamic.ResourceInterface {
+	return c.dynamic.Resource(resourceOf(id)).Namespace(id.Namespace)
+}
+
+// ErrNoKind means that the cluster lacks the CRD for an object's kind.
+var ErrNoKind = errors.New("the cluster does not have this kind's CRD")
+
+// Get returns nil for an object that does not exist.
+func (c *Client) Get(ctx context.Context, id install.ObjectID) (*unstructured.Unstructured, error) {
+	object, err := c.resource(id).Get(ctx, id.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err):
+		return nil, fmt.Errorf("%s: %w", id, ErrNoKind)
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", id, err)
+	}
+	return object, nil
+}
+
+// Put writes an object by server-side apply, taking over the fields that it sets, and returns it as the cluster has it then.
+// A resourceVersion in it makes the write fail if the object has changed since.
+func (c *Client) Put(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	id := idOf(object)
+	applied, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	if err != nil {
+		return nil, fmt.Errorf("applying %s: %w", id, err)
+	}
+	return applied, nil
+}
+
+// create posts an object of an API type.
+func create[T any](ctx context.Context, c *Client, id install.ObjectID, typed *T, subresources ...string) (*unstructured.Unstructured, error) {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return nil, err
+	}
+	return c.resource(id).Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{}, subresources...)
+}
+
+// Delete deletes an object, unless another has taken its name since it was read.
+func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
+	id := idOf(object)
+	err := c.resource(id).Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", id, err)
+	}
+	return nil
+}
+
+// Namespaces lists the namespaces that are not being deleted.
+func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
+	list, err := c.resource(install.ObjectID{APIVersion: "v1", Kind: "Namespace"}).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing namespaces: %w", err)
+	}
+	var namespaces []corev1.Namespace
+	for _, item := range list.Items {
+		if item.GetDeletionTimestamp() == nil {
+			namespaces = append(namespaces, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: item.GetName(), Labels: item.GetLabels()}})
+		}
+	}
+	return namespaces, nil
+}
+
+// As converts an object to its API type.
+func As[T any](object *unstructured.Unstructured) (*T, error) {
+	var typed T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return nil, fmt.Errorf("%s does not fit its API type", idOf(object))
+	}
+	return &typed, nil
+}

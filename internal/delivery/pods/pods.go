@@ -1,0 +1,199 @@
+package pods
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/internal/problem/words"
+)
+
+// OldPod is a running pod that reads a Secret, and started before its entries arrived.
+type OldPod struct {
+	*corev1.Pod
+	Reading Reading
+}
+
+// Readers is who has one Secret's earlier entries.
+type Readers struct {
+	Secret
+	Old []OldPod
+	// Hidden means that the user may not list the namespace's pods.
+	Hidden bool
+	// StaleCopy names a Secret into which an operator has yet to copy the new key.
+	StaleCopy string
+}
+
+// Find looks at the pods of each Secret's namespace. It returns the readers in the order of the Secrets.
+func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers, error) {
+	all, byNamespace := make([]Readers, len(secrets)), map[string][]*Readers{}
+	for i, secret := range secrets {
+		all[i].Secret, byNamespace[secret.Namespace] = secret, append(byNamespace[secret.Namespace], &all[i])
+	}
+	return all, parallel.UntilError(ctx, slices.Collect(maps.Keys(byNamespace)), func(namespace string) error {
+		pods, err := listPods(ctx, client, namespace)
+		hidden := apierrors.IsForbidden(err)
+		if err != nil && !hidden {
+			return err
+		}
+		for _, readers := range byNamespace[namespace] {
+			if err := readers.followCopy(ctx, client); err != nil {
+				return err
+			}
+			readers.Old, readers.Hidden = oldPods(readers.Secret, pods), hidden
+		}
+		return nil
+	})
+}
+
+// listPods leaves out the pods that have finished.
+func listPods(ctx context.Context, client *kube.Client, namespace string) (pods []*corev1.Pod, _ error) {
+	items, err := client.List(ctx, install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: namespace})
+	for _, item := range items {
+		pod, err := kube.As[corev1.Pod](&item)
+		if err != nil {
+			return nil, err
+		}
+		if phase := pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed {
+			pods = append(pods, pod)
+		}
+	}
+	return pods, err
+}
+
+// followCopy counts a key as delivered only from when the operator has copied it to where its pods read it.
+func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
+	reader := copyOf(r.Secret)
+	if reader.Copy == "" || r.Arriving {
+		return nil
+	}
+	object, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.SecretKind, Namespace: r.Namespace, Name: reader.Copy})
+	if apierrors.IsForbidden(err) {
+		return nil
+	} else if object == nil {
+		return err
+	}
+	copied, err := kube.As[corev1.Secret](object)
+	if err != nil {
+		return err
+	}
+	for entry, value := range copied.Data {
+		switch at := kube.WrittenAt(object, []string{entry}); {
+		case !bytes.Contains(value, []byte(reader.CopyField)):
+		case !bytes.Contains(value, r.APIKey):
+			r.StaleCopy = reader.Copy
+		case at.After(r.Since):
+			r.Since = at
+		}
+	}
+	return nil
+}
+
+func oldPods(secret Secret, pods []*corev1.Pod) (old []OldPod) {
+	for _, pod := range pods {
+		// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
+		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(secret.Since)
+		reading := readingOf(secret, ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, func(container string) bool {
+			started, holds := startOf(pod, container)
+			return holds && (secret.Arriving || started.Before(secret.Since) || started.Equal(secret.Since) && !restarted)
+		})
+		if reading != notRead {
+			old = append(old, OldPod{pod, reading})
+		}
+	}
+	return old
+}
+
+// startOf is when a container last read its Secrets; "" stands for the one that has run longest. holds is false for one
+// that is not running, and will read them again. An init container that has finished may have passed them on.
+func startOf(pod *corev1.Pod, container string) (started time.Time, holds bool) {
+	// A node's clock may be behind the API server's, which has set the time of creation.
+	created := pod.CreationTimestamp.Time
+	statuses := pod.Status.ContainerStatuses
+	if container != "" {
+		statuses = lists.Filter(slices.Concat(statuses, pod.Status.InitContainerStatuses), func(s corev1.ContainerStatus) bool { return s.Name == container })
+	}
+	if len(statuses) == 0 {
+		return later(created, cmp.Or(pod.Status.StartTime, &metav1.Time{}).Time), pod.Status.Phase == corev1.PodRunning
+	}
+	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
+	for _, status := range statuses {
+		at, state := created, status.State
+		switch {
+		case state.Running != nil:
+			at = later(created, state.Running.StartedAt.Time)
+		case state.Terminated != nil && isInit && state.Terminated.ExitCode == 0:
+			at = later(created, state.Terminated.StartedAt.Time)
+		case state.Terminated != nil || state.Waiting != nil:
+			continue
+		}
+		if !holds || at.Before(started) {
+			started, holds = at, true
+		}
+	}
+	return started, holds
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
+// ownerOf names the workload or other resource that makes a pod again. The pods of a known
+// program count as one set even if they name no owner. Any other pod with none is its own.
+func ownerOf(pod *corev1.Pod) install.ObjectID {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil && len(pod.OwnerReferences) > 0 {
+		owner = &pod.OwnerReferences[0]
+	}
+	if program := known.ProgramIn(pod.Namespace, pod.Labels); owner == nil && program.HasOperator {
+		return install.ObjectID{Kind: "Pods", Namespace: pod.Namespace, Name: program.Name}
+	} else if owner == nil {
+		return install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+	}
+	id := install.ObjectID{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
+		id.Kind, id.Name = "Deployment", name
+	}
+	return id
+}
+
+// Blocking lists the old pods that cannot have seen the new entries. One that is being deleted needs nothing more.
+func (r Readers) Blocking() []OldPod { return lists.Filter(r.Old, OldPod.blocks) }
+
+// Doubtful lists the other old pods.
+func (r Readers) Doubtful() []OldPod {
+	return lists.Filter(r.Old, func(pod OldPod) bool { return !pod.blocks() })
+}
+
+// NeedingRestart lists the old pods that do not reload by themselves, and are not being deleted.
+func (r Readers) NeedingRestart() []OldPod {
+	return lists.Filter(r.Old, func(pod OldPod) bool { return pod.Reading != Reloaded && pod.DeletionTimestamp == nil })
+}
+
+func (p OldPod) blocks() bool { return p.Reading.KeepsOld() && p.DeletionTimestamp == nil }
+
+// Describe names some pods, each with how it reads the Secret.
+func Describe(pods []OldPod) string {
+	var names []string
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			names = append(names, pod.Name+" (is being deleted)")
+		} else {
+			names = append(names, fmt.Sprintf("%s (%s)", pod.Name, pod.Reading))
+		}
+	}
+	return words.List(names)
+}

@@ -1,0 +1,174 @@
+package pods
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Restarts is the plan for restarting the readers of some Secrets. The zero value has none.
+type Restarts struct {
+	Warnings manifests.Problems
+	all      []restart
+}
+
+// restart is what happens to the pods of one owner.
+type restart struct {
+	owner  install.ObjectID
+	change change.Change
+	// evicts means that its pods are evicted. Otherwise its template is changed.
+	evicts bool
+	// hasOldPods is false where there were none, or they could not be listed.
+	hasOldPods bool
+	// secrets names those that it is restarted for.
+	secrets []string
+}
+
+// group is an owner of pods that read changed Secrets.
+type group struct {
+	owner install.ObjectID
+	// workload is nil if the pods have no template that credmint knows.
+	workload *kube.Workload
+	program  known.Program
+	secrets  []Readers
+	// old holds the pods to replace, by name.
+	old map[string]OldPod
+}
+
+// PlanRestarts finds the workloads that use a changed Secret, and the owners of any other old pods.
+func PlanRestarts(ctx context.Context, client *kube.Client, all []Readers) (plan Restarts, _ error) {
+	byNamespace := map[string][]Readers{}
+	for _, readers := range all {
+		if readers.changes() || len(readers.NeedingRestart()) > 0 {
+			byNamespace[readers.Namespace] = append(byNamespace[readers.Namespace], readers)
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		listed, err := client.Workloads(ctx, namespace)
+		if err != nil {
+			return plan, err
+		}
+		mayEvict, err := client.MayEvict(ctx, namespace)
+		if err != nil {
+			return plan, err
+		}
+		plan.addNamespace(byNamespace[namespace], listed, mayEvict)
+	}
+	return plan, nil
+}
+
+// changes reports whether the Secret's readers have yet to be restarted for a delivery.
+func (s Secret) changes() bool { return s.Arriving || !s.RestartAt.IsZero() }
+
+func (p *Restarts) addNamespace(secrets []Readers, listed []kube.Workload, mayEvict bool) {
+	for _, g := range groupsOf(secrets, listed) {
+		r := restart{owner: g.owner, hasOldPods: len(g.old) > 0}
+		for _, readers := range g.secrets {
+			r.secrets = append(r.secrets, readers.Name)
+		}
+		r.change = change.ToCluster(g.owner, change.Restart, "uses "+words.List(r.secrets))
+		if p.decide(g, &r, mayEvict && !secrets[0].Hidden) {
+			p.all = append(p.all, r)
+		}
+	}
+}
+
+func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
+	groups, templates := map[install.ObjectID]*group{}, map[install.ObjectID]*kube.Workload{}
+	join := func(owner install.ObjectID, labels map[string]string, readers Readers) *group {
+		if groups[owner] == nil {
+			groups[owner] = &group{owner: owner, workload: templates[owner], program: known.ProgramIn(owner.Namespace, labels), old: map[string]OldPod{}}
+		}
+		g := groups[owner]
+		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.ID() == readers.ID() }) {
+			g.secrets = append(g.secrets, readers)
+		}
+		return g
+	}
+	for _, workload := range listed {
+		templates[install.ObjectID(workload.ID)] = &workload
+	}
+	for _, readers := range secrets {
+		for id, workload := range templates {
+			if readers.changes() && readingOf(readers.Secret, id, workload.Template, func(string) bool { return true }) > Reloaded {
+				join(id, workload.Template.Labels, readers)
+			}
+		}
+		for _, pod := range readers.NeedingRestart() {
+			join(ownerOf(pod.Pod), pod.Labels, readers).old[pod.Name] = pod
+		}
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Compare(a.owner.String(), b.owner.String()) })
+}
+
+// specHash is the annotation by which OpenShift's operators notice, and undo, a change to a workload.
+const specHash = "operator.openshift.io/spec-hash"
+
+// knownToRevert reports whether changing the template is sure to fail, or to do harm.
+func (g *group) knownToRevert() bool {
+	return g.program.HasOperator || g.workload.Reverted() || g.workload.Metadata.Annotations[specHash] != "" ||
+		slices.ContainsFunc(g.secrets, func(r Readers) bool { return known.ReadsOnce(r.Ref, g.owner.Kind, g.owner.Name) })
+}
+
+// isRolling reports whether the template was changed after the Secrets arrived, so that the old pods are on their way out.
+func (g *group) isRolling() bool {
+	restarted := kube.RestartedAt(g.workload.Template.ObjectMeta)
+	for _, pod := range g.old {
+		if kube.RestartedAt(pod.ObjectMeta).Equal(restarted) {
+			return false // That restart made this pod, so the time came from a clock that is ahead.
+		}
+	}
+	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || restarted.Before(r.Since) })
+}
+
+// decide chooses how to restart a group. It returns false if there is nothing to do or to say.
+func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
+	skip := func(reason, hint string, commands ...advice.Command) {
+		r.change.Action, r.change.Detail = change.Skip, r.change.Detail+"; not restarted"
+		p.Warnings.Add(problem.New(g.owner.String()+" "+reason, hint, commands...))
+	}
+	const lacksRights = "this user may not list or evict its pods"
+	switch hasOperator := g.workload == nil || g.knownToRevert() || len(g.workload.Metadata.OwnerReferences) > 0; {
+	case g.owner.Kind == "Job" || g.owner.Kind == "Pod":
+		skip("keeps the old Secret, and is not evicted, as nothing would make it again", "let it finish, or replace it yourself")
+	case hasOperator && canEvict && len(g.old) == 0:
+		return false
+	case hasOperator && canEvict:
+		r.evicts, r.change.Detail = true, fmt.Sprintf("%s; evicts %s", r.change.Detail, words.Count(len(g.old), "pod"))
+	case g.workload == nil || g.knownToRevert() || hasOperator && g.workload.Manual:
+		skip("keeps the old Secret: an operator manages it, and "+lacksRights, "as a user who may, run", advice.Apply("--restart"))
+	case g.workload.Manual:
+		skip("is paused or updates OnDelete, so its pods keep the old Secret", "delete its pods, or resume it and run", advice.Apply("--restart"))
+	case g.isRolling():
+		r.change.Action, r.change.Detail = change.Keep, r.change.Detail+"; its rollout has begun"
+	case hasOperator:
+		p.Warnings.Add(problem.New("the owner of "+g.owner.String()+" may undo its restart, and "+lacksRights, "check that its pods are replaced"))
+	}
+	return true
+}
+
+// Changes lists each owner.
+func (p Restarts) Changes() (changes change.List) {
+	for _, r := range p.all {
+		changes = append(changes, r.change)
+	}
+	return changes
+}
+
+// Skips reports whether a reader of this Secret needs a restart, and will not get one.
+func (p Restarts) Skips(secret manifests.Ref) bool {
+	return slices.ContainsFunc(p.all, func(r restart) bool {
+		return r.change.Action == change.Skip && r.owner.Namespace == secret.Namespace && slices.Contains(r.secrets, secret.Name)
+	})
+}

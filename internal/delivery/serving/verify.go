@@ -1,0 +1,79 @@
+package serving
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Verify checks that the cluster serves and trusts each certificate, and has every Secret that an IngressController or the APIServer names.
+func Verify(ctx context.Context, client *kube.Client, certificates []Certificate) (findings, warnings manifests.Problems, _ error) {
+	for _, c := range certificates {
+		found, err := verify(ctx, client, c)
+		if findings.Add(found...); apierrors.IsForbidden(err) {
+			warnings.Add(c.Record.Problem("credmint did not check that the cluster serves and trusts it: "+err.Error(), ""))
+		} else if err != nil {
+			return findings, warnings, err
+		}
+	}
+	for _, endpoint := range known.Endpoints {
+		// Most users of a namespace may not read these, and have no need to.
+		found, err := followReferences(ctx, client, endpoint)
+		if findings.Add(found...); err != nil && !apierrors.IsForbidden(err) {
+			return findings, warnings, err
+		}
+	}
+	return findings, warnings, nil
+}
+
+func verify(ctx context.Context, client *kube.Client, c Certificate) (findings manifests.Problems, _ error) {
+	endpoint := c.endpoint()
+	live, err := readConfig(ctx, client, endpoint.Object)
+	if err != nil || c.isOutOfService(live) {
+		return nil, err
+	} else if live == nil {
+		return manifests.Problems{lacksObject(c)}, nil
+	}
+	if wanted, _ := live.With(c.Record); known.IsToServe(c.Record) && !reflect.DeepEqual(wanted, live.ServingConfig) {
+		findings.Add(c.Record.Problem(fmt.Sprintf("is not served, as %s of %s does not have it", endpoint.Field, endpoint.Object), "", advice.Apply()))
+	}
+	b, err := readBundle(ctx, client)
+	if err != nil {
+		return findings, err
+	}
+	hosts, err := readHosts(ctx, client, c.Record.Placement.Serves)
+	return slices.Concat(findings, b.checkAccepted(), b.lacks(c), b.lags(c), checkNames(c, hosts)), err
+}
+
+func followReferences(ctx context.Context, client *kube.Client, endpoint known.Endpoint) (findings manifests.Problems, _ error) {
+	id := endpoint.Object
+	objects, err := client.List(ctx, id)
+	for _, object := range objects {
+		config, err := kube.As[known.ServingConfig](&object)
+		if err != nil {
+			return findings, err
+		}
+		id.Name = object.GetName()
+		for _, name := range config.Secrets() {
+			secret := install.SecretID(manifests.Ref{Namespace: endpoint.Namespace, Name: name})
+			if live, err := get(ctx, client, secret); err != nil {
+				return findings, err
+			} else if live == nil {
+				findings.Add(manifests.Problem{
+					Object: id.String(), Field: endpoint.Field, Message: "names " + secret.String() + ", which the cluster lacks",
+					Hint: "deliver that Secret, or name one that exists",
+				})
+			}
+		}
+	}
+	return findings, err
+}

@@ -1,0 +1,175 @@
+package requests
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// toRequest checks all that can be checked of the certificate alone. i is nil when its issuer is not usable.
+func (c *certificate) toRequest(i *issuer) *Request {
+	c.namespace("metadata.namespace", c.Ref.Namespace)
+	c.name("metadata.name", c.Ref.Name)
+	c.name("spec.secretName", c.Spec.SecretName)
+	profile := c.profile(c.Spec, i.isSelfSigned())
+	r := &Request{Secret: c.secret(), Kind: install.KindCertificate, Origin: c.origin, TLS: &install.Request{
+		Profile: profile, Renewal: c.renewal(c.Spec, profile.Duration.Duration), Packaging: c.packaging(), Shape: c.shape(),
+	}}
+	if c.hasCRL = c.asksForCRL(); i != nil {
+		r.TLS.Issuer, r.TLS.Signer, r.TLS.Profile.IssuerURLs = i.ca, i.signer, i.urls
+	}
+	if profile.IsCA {
+		r.Kind = install.KindCA
+	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
+		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
+	}
+	if !c.derived {
+		r.Placement.Serves = c.serves(profile)
+	}
+	if c.Annotated != nil {
+		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
+	}
+	return r
+}
+
+var trustAlias = regexp.MustCompile(`(?i)^ca(-\d+)?$`)
+
+func (c *certificate) packaging() tls.Packaging {
+	p := tls.Packaging{OmitCA: c.OmitCA, Rename: c.Rename, CRL: c.isBeneathCRL() && !c.hasFixedEntries}
+	if key := c.Spec.PrivateKey; key != nil {
+		oneOf(c.checker, "spec.privateKey.encoding", key.Encoding, string(cmapi.PKCS1), string(cmapi.PKCS8))
+		p.PKCS8 = key.Encoding == cmapi.PKCS8
+	}
+	for i, format := range c.Spec.AdditionalOutputFormats {
+		oneOf(c.checker, fmt.Sprintf("spec.additionalOutputFormats[%d].type", i), cmp.Or(format.Type, "null"), "DER", "CombinedPEM")
+		p.DER = p.DER || format.Type == cmapi.CertificateOutputFormatDER
+		p.CombinedPEM = p.CombinedPEM || format.Type == cmapi.CertificateOutputFormatCombinedPEM
+	}
+	stores := cmp.Or(c.Spec.Keystores, &cmapi.CertificateKeystores{})
+	if jks := stores.JKS; c.wantsStore("jks", jks != nil && jks.Create) {
+		const field = "spec.keystores.jks.alias"
+		p.JKSAlias = *cmp.Or(jks.Alias, new("certificate"))
+		if c.text(field, p.JKSAlias) && (trustAlias.MatchString(p.JKSAlias) || !plainASCII(p.JKSAlias)) {
+			c.fail(field, "must be ASCII, and not ca or ca-N, which name the trusted CAs", "choose another alias")
+		}
+	}
+	if p12 := stores.PKCS12; c.wantsStore("pkcs12", p12 != nil && p12.Create) {
+		oneOf(c.checker, "spec.keystores.pkcs12.profile", p12.Profile, tls.PKCS12Profiles()...)
+		p.PKCS12Profile = string(cmp.Or(p12.Profile, cmapi.Modern2023PKCS12Profile))
+	}
+	if !c.derived {
+		p.OmitCA = !c.flag(caCrtAnnotation, true)
+		p.Rename, p.PKCS12Alias = c.renames(p.Entries()), c.pkcs12Alias(p.PKCS12Profile)
+	}
+	var names []string
+	for _, entry := range p.Entries() {
+		name := p.Name(entry)
+		c.entryName(annotationField(renameAnnotation), name)
+		if slices.Contains(names, name) {
+			c.fail(annotationField(renameAnnotation), fmt.Sprintf("two entries would be named %q", name), "give each its own name")
+		}
+		names = append(names, name)
+	}
+	return p
+}
+
+func (c *certificate) pkcs12Alias(profile string) string {
+	alias, present := c.annotation(aliasAnnotation)
+	switch field := annotationField(aliasAnnotation); {
+	case !present:
+	case profile == "":
+		c.fail(field, "means nothing without a PKCS#12 keystore", "add keystores.pkcs12 with create: true")
+	case profile == "Modern2026":
+		c.fail(field, "cannot be used with the profile Modern2026", "use Modern2023, the default")
+	case !plainASCII(alias) || len(alias) > maxCommonName || trustAlias.MatchString(alias):
+		c.fail(field, "must be at most 64 ASCII characters, and not ca or ca-N, which name the trusted CAs", "choose another alias")
+	}
+	return alias
+}
+
+func (c *certificate) wantsStore(format string, create bool) bool {
+	if field := "spec.keystores." + format; !c.derived && c.origin.Object.Has(field) && !c.origin.Object.Has(field+".create") {
+		c.fail(field+".create", "is missing", "write create: true")
+	}
+	return create
+}
+
+func (c *checker) renames(entries []string) map[string]string {
+	var renames map[string]string
+	field := annotationField(renameAnnotation)
+	for _, item := range c.list(renameAnnotation) {
+		switch from, to, _ := strings.Cut(item, "="); {
+		case from == "" || to == "":
+			c.fail(field, fmt.Sprintf("%q is not OLD=NEW", shown(item)),
+				"write it like keystore.jks=keystore,truststore.jks=truststore, with no space around =")
+		case from == tls.CertificateEntry || from == tls.KeyEntry:
+			c.fail(field, from+" cannot be renamed", "use the volume's items to mount it under another name")
+		case !slices.Contains(entries, from):
+			c.fail(field, fmt.Sprintf("this Secret has no entry %q", shown(from)), words.DidYouMean(from, entries))
+		case renames[from] != "":
+			c.fail(field, from+" is renamed twice", "keep one of them")
+		case renames == nil:
+			renames = map[string]string{from: to}
+		default:
+			renames[from] = to
+		}
+	}
+	return renames
+}
+
+// shape carries the metadata under which a cert-manager adopts the Secret instead of reissuing it.
+func (c *certificate) shape() install.Shape {
+	ref := c.Spec.IssuerRef
+	if c.Publish != nil {
+		ref = c.Publish.IssuerRef
+	}
+	shape := install.Shape{
+		Type:   corev1.SecretTypeTLS,
+		Labels: map[string]string{cmapi.PartOfCertManagerControllerLabelKey: "true"},
+		Annotations: map[string]string{
+			cmapi.CertificateNameKey: c.Ref.Name, cmapi.IssuerNameAnnotationKey: ref.Name,
+			cmapi.IssuerKindAnnotationKey: ref.Kind, cmapi.IssuerGroupAnnotationKey: ref.Group,
+		},
+	}
+	if c.Opaque {
+		shape.Type = corev1.SecretTypeOpaque
+	}
+	template := cmp.Or(c.Spec.SecretTemplate, &cmapi.CertificateSecretTemplate{})
+	c.labelsAndAnnotations("spec.secretTemplate", template.Labels, template.Annotations)
+	for key := range template.Annotations {
+		certManagers := strings.HasPrefix(key, certManager+"/") && key != cmapi.AllowsInjectionFromSecretAnnotation
+		if certManagers || strings.HasPrefix(key, manifests.AnnotationPrefix) {
+			c.fail("spec.secretTemplate.annotations["+key+"]", "has a reserved prefix",
+				"remove it; credmint.io annotations go in the Certificate's own metadata")
+		}
+	}
+	maps.Copy(shape.Labels, template.Labels)
+	maps.Copy(shape.Annotations, template.Annotations)
+	return shape
+}
+
+// labelsAndAnnotations refuses now what the API server would refuse during the install.
+func (c *checker) labelsAndAnnotations(parent string, labels, annotations map[string]string) {
+	const hint = "use at most 63 letters, digits, '-', '_' and '.'; a key may start with a domain and '/'"
+	for key, value := range labels {
+		c.valid(parent+".labels["+key+"]", key, "label key", hint, validation.IsQualifiedName)
+		if value != "" {
+			c.valid(parent+".labels["+key+"]", value, "label value", hint, validation.IsValidLabelValue)
+		}
+	}
+	for key := range annotations {
+		c.valid(parent+".annotations["+key+"]", strings.ToLower(key), "annotation key", hint, validation.IsQualifiedName)
+	}
+}

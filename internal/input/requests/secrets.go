@@ -1,0 +1,103 @@
+package requests
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/input/registryauth"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// addSecrets reads the input's Secrets that are requests themselves: pull secrets, and Secrets to copy.
+func (b *builder) addSecrets() {
+	for _, o := range b.all("", "Secret") {
+		_, pulls := o.Annotations[registriesAnnotation]
+		_, copies := o.Annotations[namespacesAnnotation]
+		_, attaches := o.Annotations[accountsAnnotation]
+		if !pulls && !copies && !attaches || b.one("", "Secret", o.Ref()) != o {
+			continue
+		}
+		c, secret := b.checker(o), b.decodeSecret(o)
+		c.metadata()
+		c.namespace("metadata.namespace", o.Namespace)
+		c.name("metadata.name", o.Name)
+		c.labelsAndAnnotations("metadata", secret.Labels, secret.Annotations)
+		r := &Request{
+			Secret: install.IDOf(o.Ref()), Kind: install.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
+			Shape: install.Shape{
+				Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels,
+				Annotations: portable(secret.Annotations),
+			},
+			Placement: install.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
+		}
+		if pulls {
+			c.fillPullSecret(r, secret.Type)
+		}
+		c.checkSecret(r)
+		if !c.failed {
+			b.claim(r, "metadata.name")
+		}
+	}
+}
+
+// portable leaves out credmint's own annotations, and kubectl's record of the original, which holds its data.
+func portable(annotations map[string]string) map[string]string {
+	kept := maps.Clone(annotations)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return strings.HasPrefix(key, manifests.AnnotationPrefix) || key == lastAppliedAnnotation
+	})
+	return kept
+}
+
+func (c *checker) fillPullSecret(r *Request, given corev1.SecretType) {
+	field := annotationField(registriesAnnotation)
+	oneOf(c, "type", given, string(corev1.SecretTypeDockerConfigJson))
+	for key, value := range r.Extra {
+		// The API server wants the entry, so a manifest that is valid for the cluster has an empty one.
+		if key != corev1.DockerConfigJsonKey || strings.Trim(strings.Replace(string(value), `"auths"`, "", 1), "{}: \r\n") != "" {
+			c.fail(field, "asks for the Secret to be filled, but it already holds data", "remove the data or the annotation")
+		}
+	}
+	r.Kind, r.Shape.Type = install.KindPullSecret, corev1.SecretTypeDockerConfigJson
+	registries := c.list(registriesAnnotation)
+	logins := c.b.Logins
+	if known := c.b.Known[r.Secret]; logins == nil && known != nil {
+		// Without a file, the logins that were last given stay.
+		if earlier, err := registryauth.Parse(known.Private.Data[corev1.DockerConfigJsonKey]); err == nil {
+			logins = &earlier
+		}
+	}
+	if logins == nil {
+		c.fail(field, "needs registry logins", "pass --registry-auth FILE")
+		return
+	}
+	config, err := logins.Only(registries)
+	if err != nil {
+		c.fail(field, err.Error(), "log in with podman login --authfile FILE, and pass that as --registry-auth")
+	}
+	r.Extra = map[string][]byte{corev1.DockerConfigJsonKey: config}
+}
+
+func (c *checker) checkSecret(r *Request) {
+	for key := range r.Extra {
+		c.entryName("data", key)
+	}
+	if len(r.Extra) == 0 && r.Kind == install.KindCopy {
+		c.fail("data", "is empty, so there is nothing to copy", "add data, or credmint.io/registries for a pull secret")
+	}
+	for _, account := range r.Placement.ServiceAccounts {
+		c.name(annotationField(accountsAnnotation), account)
+	}
+	isPullSecret := r.Shape.Type == corev1.SecretTypeDockerConfigJson || r.Shape.Type == corev1.SecretTypeDockercfg
+	if len(r.Placement.ServiceAccounts) > 0 && !isPullSecret {
+		c.fail(annotationField(accountsAnnotation), "is only for a pull secret",
+			"add credmint.io/registries, or set type: kubernetes.io/dockerconfigjson")
+	}
+	if r.Shape.Type == corev1.SecretTypeServiceAccountToken {
+		c.fail("type", "belongs to one ServiceAccount, and cannot be copied", "remove the annotation")
+	}
+}

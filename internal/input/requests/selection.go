@@ -1,0 +1,146 @@
+package requests
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Platforms and FeatureSets list the values of --platform and --feature-set.
+var (
+	Platforms   = []string{"ibmcloud", "powervs"}
+	FeatureSets = []string{defaultFeatureSet, TechPreview, devPreview, "CustomNoUpgrade", "OKD"}
+)
+
+// TechPreview is the feature set that ccoctl's --enable-tech-preview means.
+const TechPreview = "TechPreviewNoUpgrade"
+
+const (
+	defaultFeatureSet      = "Default"
+	devPreview             = "DevPreviewNoUpgrade"
+	deleteAnnotation       = "release.openshift.io/delete"
+	featureSetAnnotation   = "release.openshift.io/feature-set"
+	featureGateAnnotation  = "release.openshift.io/feature-gate"
+	majorVersionAnnotation = "release.openshift.io/major-version"
+	capabilityAnnotation   = "capability.openshift.io/name"
+	profilePrefix          = "include.release.openshift.io/"
+	profileAnnotation      = profilePrefix + "self-managed-high-availability"
+)
+
+// selection judges which manifests a cluster would have, as OpenShift does.
+type selection struct {
+	selfManaged bool
+	featureSet  string
+	// capabilities is nil when there is no filtering by capability.
+	capabilities map[string]bool
+	gates        gates
+	problems     manifests.Problems
+}
+
+// newSelection takes the feature gates from the objects. The version may be empty.
+func newSelection(settings install.Settings, version string, objects []*manifests.Object) *selection {
+	s := &selection{selfManaged: settings.SelfManaged, featureSet: cmp.Or(settings.FeatureSet, defaultFeatureSet)}
+	if settings.Capabilities != nil {
+		s.capabilities = map[string]bool{}
+		for _, name := range *settings.Capabilities {
+			s.capabilities[name] = true
+		}
+	}
+	s.gates, s.problems = readGates(objects, s.featureSet, version)
+	return s
+}
+
+// keepCapabilitiesOf turns on the capabilities of a manifest that the cluster
+// already has. An upgrade does the same, and none can be turned off.
+func (s *selection) keepCapabilitiesOf(o *manifests.Object) {
+	if reason, _ := s.judgeRelease(o); reason == "" && s.capabilities != nil {
+		for _, name := range capabilitiesOf(o) {
+			s.capabilities[name] = true
+		}
+	}
+}
+
+func capabilitiesOf(o *manifests.Object) []string {
+	return strings.FieldsFunc(o.Annotations[capabilityAnnotation], func(r rune) bool { return r == '+' })
+}
+
+// judge says why the cluster would not have this manifest or, if it would, what that rests on.
+func (s *selection) judge(o *manifests.Object) (reason string, doubts manifests.Problems) {
+	if reason, doubts = s.judgeRelease(o); reason != "" || s.capabilities == nil {
+		return reason, doubts
+	}
+	for _, name := range capabilitiesOf(o) {
+		switch {
+		case s.capabilities[name]:
+		case s.capabilities[everyCapability] && !knownCapability(name):
+			doubts.Add(o.Problem(annotationField(capabilityAnnotation),
+				"capability "+shown(name)+" is unknown, and taken to be part of vCurrent", ""))
+		default:
+			return "capability " + shown(name) + " is not enabled", nil
+		}
+	}
+	return "", doubts
+}
+
+// judgeRelease is judge with every capability on.
+func (s *selection) judgeRelease(o *manifests.Object) (reason string, doubts manifests.Problems) {
+	has := func(key string) bool { _, present := o.Annotations[key]; return present }
+	gates := o.Annotations[featureGateAnnotation]
+	// oc also drops a request that names no profile at all, and so loses the ingress request of 4.15 to 4.21.
+	namesProfile := slices.ContainsFunc(sortedKeys(o.Annotations), func(key string) bool { return strings.HasPrefix(key, profilePrefix) })
+	switch {
+	case has(deleteAnnotation):
+		return "it is marked for deletion", nil
+	case has(majorVersionAnnotation):
+		return "OpenShift leaves out a manifest of this kind that has a major-version annotation", nil
+	case s.selfManaged && namesProfile && o.Annotations[profileAnnotation] != "true":
+		return "it is not for the self-managed-high-availability profile", nil
+	case gates == TechPreview && cmp.Or(o.Annotations[featureSetAnnotation], TechPreview) == TechPreview:
+		return s.lacksSet(TechPreview), nil // How releases before 4.12 said it.
+	case has(featureSetAnnotation) && gates != "":
+		return "OpenShift leaves out a manifest that has both a feature-set and a feature-gate annotation", nil
+	case has(featureSetAnnotation):
+		return s.lacksSet(o.Annotations[featureSetAnnotation]), nil
+	}
+	return s.judgeGates(o)
+}
+
+func (s *selection) lacksSet(sets string) string {
+	names := strings.Split(sets, ",")
+	for _, name := range names {
+		if !slices.Contains(FeatureSets, name) {
+			return fmt.Sprintf("OpenShift leaves out a manifest that names the unknown feature set %q", shown(name))
+		}
+	}
+	if !slices.Contains(names, s.featureSet) {
+		return fmt.Sprintf("it needs --feature-set %s, and this is %s", shown(strings.Join(names, " or ")), s.featureSet)
+	}
+	return ""
+}
+
+func (s *selection) judgeGates(o *manifests.Object) (reason string, doubts manifests.Problems) {
+	var unknown []string
+	for gate := range strings.SplitSeq(o.Annotations[featureGateAnnotation], ",") {
+		name, wantOff := strings.CutPrefix(strings.TrimSpace(gate), "-")
+		switch on, known := s.gates.judge(name); {
+		case name == "":
+		case !known:
+			unknown = append(unknown, name)
+		case on && wantOff:
+			return "feature gate " + shown(name) + " is on in feature set " + s.featureSet, nil
+		case !on && !wantOff:
+			return "feature gate " + shown(name) + " is off in feature set " + s.featureSet, nil
+		}
+	}
+	if len(unknown) > 0 {
+		doubts.Add(o.Problem(annotationField(featureGateAnnotation),
+			"cannot judge feature gate "+shown(strings.Join(unknown, ", "))+", so this is included",
+			"--release brings the gates of every feature set but CustomNoUpgrade; "+
+				"if the gate is off, the Secret's namespace may never appear and the install fails"))
+	}
+	return "", doubts
+}

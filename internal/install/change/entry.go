@@ -1,0 +1,157 @@
+package change
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/credmint/credmint/internal/install"
+)
+
+// Entry is a run's entry in the history. It is saved before the run's first change, so
+// that no revision or cluster is ever unknown to the state, and again when the run ends.
+type Entry struct {
+	run     *install.Run
+	planned List
+	// announced means that the unfinished entry is on disk.
+	announced bool
+	// saved holds the event of each record as it was last written, which may be less than memory has.
+	saved   map[install.ID]install.Event
+	revoked map[install.ID][]string
+}
+
+// NewEntry takes a run with its command, user and cluster, and the changes that it plans. OnlyLooked is set if none is work.
+func NewEntry(run install.Run, planned List) *Entry {
+	return &Entry{run: &run, planned: planned, saved: map[install.ID]install.Event{}, revoked: map[install.ID][]string{}}
+}
+
+// Announce saves the entry as unfinished, unless the plan has no work. Begin calls it.
+func (j *Journal) Announce() error {
+	e := j.Entry
+	if e.announced || e.run.OnlyLooked {
+		return nil
+	}
+	// The entries of killed runs were completed from the records, which this run may change.
+	for _, run := range j.Inventory.History.Runs {
+		if run.Unfinished {
+			if err := j.store.SaveRun(run); err != nil {
+				return err
+			}
+		}
+	}
+	for _, c := range e.planned {
+		if len(c.Revokes) > 0 && c.Subject == Credential {
+			e.run.Events = append(e.run.Events, install.Event{Credential: c.Credential, Effects: install.Effects{KeysRevoked: KeyIDs(c.Revokes)}})
+		}
+	}
+	e.run.Unfinished = true
+	err := j.store.SaveRun(e.run)
+	e.announced = err == nil
+	return err
+}
+
+// Revoked notes that IAM has deleted these keys of a credential.
+func (j *Journal) Revoked(secret install.ID, ids ...string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Entry.revoked[secret] = append(j.Entry.revoked[secret], ids...)
+}
+
+// Wrote notes the digest of a file that the run has written.
+func (j *Journal) Wrote(digest string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Entry.run.Written = append(j.Entry.run.Written, digest)
+}
+
+// Saw notes how objects stand in the run's cluster.
+func (j *Journal) Saw(seen map[string]install.Observation) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if cluster := j.Entry.run.Cluster; cluster != nil && len(seen) > 0 {
+		if cluster.Seen == nil {
+			cluster.Seen = map[string]install.Observation{}
+		}
+		maps.Copy(cluster.Seen, seen)
+	}
+}
+
+// noteSaved takes nil for a record that was deleted.
+func (j *Journal) noteSaved(secret install.ID, record *install.Record) {
+	before := j.loaded[secret]
+	event := install.EventOf(secret, before, record, j.Now)
+	if before != nil && record != nil && record.Orphaned && !before.Orphaned {
+		event.Actions = []string{string(Orphan)}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Entry.saved[secret] = event
+}
+
+// Close completes the entry, and saves it if it has anything to say. It returns nil for a run that changed nothing.
+func (j *Journal) Close() (*install.Run, error) {
+	e := j.Entry
+	e.run.Events = e.events(j.outcomes)
+	e.run.Unfinished = false
+	e.run.OnlyLooked = !j.changedAnything()
+	slices.Sort(e.run.Written)
+	if e.run.OnlyLooked {
+		e.run.Origins, e.run.MissingSources, e.run.Forgot = nil, nil, nil
+		return nil, j.saveEntry()
+	}
+	return e.run, j.saveEntry()
+}
+
+func (j *Journal) changedAnything() bool {
+	e := j.Entry
+	// A delivery that the cluster refused whole has announced itself, and changed nothing.
+	anySucceeded := slices.ContainsFunc(j.outcomes, func(o Outcome) bool { return o.Err == nil })
+	refused := e.run.Generation == 0 && len(j.outcomes) > 0 && !anySucceeded
+	return e.announced && !refused || len(e.run.Events) > 0 || j.destroyed
+}
+
+func (j *Journal) saveEntry() error {
+	e := j.Entry
+	sawNews := e.run.Cluster != nil && len(e.run.Cluster.Seen) > 0
+	if j.destroyed || e.run.OnlyLooked && !e.announced && !sawNews {
+		return nil
+	}
+	var err error
+	if len(e.saved) > 0 {
+		// The entry must not outlast a power cut that the records do not.
+		err = j.store.Sync()
+	}
+	return errors.Join(err, j.store.SaveRun(e.run))
+}
+
+// delivered is the action of an event whose Secret was written to the cluster.
+const delivered = "deliver"
+
+func (e *Entry) events(outcomes []Outcome) (all []install.Event) {
+	events := maps.Clone(e.saved)
+	for secret, ids := range e.revoked {
+		event := events[secret]
+		event.KeysRevoked = slices.Compact(slices.Sorted(slices.Values(ids)))
+		events[secret] = event
+	}
+	for _, o := range outcomes {
+		id, action := o.Credential, string(o.Action)
+		if o.Subject == InCluster && o.Kind == install.SecretKind && o.Action != Delete {
+			id, action = install.IDOf(o.Ref), delivered
+		} else if o.Subject != Credential {
+			continue
+		}
+		if event := events[id]; o.Err == nil && !slices.Contains(event.Actions, action) {
+			event.Actions = append(event.Actions, action)
+			events[id] = event
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(events), install.ID.Compare) {
+		event := events[id]
+		event.Credential = id
+		if event.Replaced != nil || len(slices.Concat(event.Actions, event.KeysMade, event.KeysRevoked, event.SerialsMade)) > 0 {
+			all = append(all, event)
+		}
+	}
+	return all
+}

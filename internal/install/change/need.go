@@ -1,0 +1,48 @@
+package change
+
+import (
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem/advice"
+)
+
+// Selection says which credentials a command renews. The zero value, which mint uses, renews only what has expired.
+type Selection struct {
+	// DueBy selects what falls due by then.
+	DueBy time.Time
+	All   bool
+	Only  []install.ID
+}
+
+// Covers reports whether a credential with this due date is selected.
+func (s Selection) Covers(due time.Time) bool { return !s.DueBy.IsZero() && !due.After(s.DueBy) }
+
+// Names reports whether the user named this credential.
+func (s Selection) Names(secret install.ID) bool { return slices.Contains(s.Only, secret) }
+
+// Need is what a credential needs, and why. Its action is Keep if it needs nothing.
+type Need struct {
+	Action Action
+	Reason string
+}
+
+// Condition is how a credential stands.
+type Condition struct {
+	// Expires is the earliest expiry in a certificate's chain.
+	Issued, Expires, Due time.Time
+	// Waiting is when the CSR that waits for its reply was written.
+	Waiting time.Time
+	// Rotating is when a rotation that is not yet retired began, and OldestKey when the oldest live API key was made.
+	Rotating, OldestKey time.Time
+	// Summary is what to say of the credential when nothing happens to it.
+	Summary string
+}
+
+// Reminder is what status says of a credential that is due.
+type Reminder struct {
+	Need
+	// Fix is nil if the user has to see to another credential first.
+	Fix *advice.Advice
+}

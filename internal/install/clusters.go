@@ -1,0 +1,85 @@
+package install
+
+import (
+	"maps"
+	"slices"
+)
+
+// Cluster is one that the install has been delivered to.
+type Cluster struct {
+	ID string
+	// Servers lists the URLs that it was reached at, the latest last.
+	Servers []string
+	// Seen holds the last sighting of each object, by its kind and name.
+	Seen map[string]Observation
+	// NeverHadOld and Unproven are those of its first [state.Visit], less the credentials that have been retired since.
+	NeverHadOld      []ID
+	ExpectedOldValue bool
+}
+
+// Server is the URL that it was last reached at.
+func (c Cluster) Server() string { return c.Servers[len(c.Servers)-1] }
+
+// String is "ID (URL)".
+func (c Cluster) String() string { return c.ID + " (" + c.Server() + ")" }
+
+// Clusters lists those that are not forgotten, by ID.
+func (l History) Clusters() (clusters []Cluster) {
+	known := map[string]Cluster{}
+	for _, run := range l.Runs {
+		for _, id := range run.Forgot {
+			delete(known, id)
+		}
+		if run.Cluster != nil {
+			remember(known, run)
+		}
+		for id, cluster := range known {
+			cluster.NeverHadOld = slices.DeleteFunc(cluster.NeverHadOld, func(secret ID) bool { return retires(run, secret) })
+			known[id] = cluster
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(known)) {
+		clusters = append(clusters, known[id])
+	}
+	return clusters
+}
+
+func retires(run *Run, secret ID) bool {
+	return !run.Unfinished && slices.ContainsFunc(run.Events, func(e Event) bool {
+		return e.Credential == secret && len(e.KeysRevoked)+len(e.SerialsRevoked) > 0
+	})
+}
+
+func remember(known map[string]Cluster, run *Run) {
+	visit := run.Cluster
+	c, isKnown := known[visit.ID]
+	if former, renamed := known[visit.Formerly]; renamed && !isKnown {
+		c, isKnown = former, true
+	}
+	// A run that was killed may have delivered something without saying so.
+	if !isKnown && !run.Unfinished && !holdsAny(visit.Seen) {
+		return
+	}
+	if c.Seen == nil {
+		c.Seen = map[string]Observation{}
+	}
+	maps.Copy(c.Seen, visit.Seen)
+	c.ID, c.NeverHadOld, c.ExpectedOldValue = visit.ID, append(c.NeverHadOld, visit.NeverHadOld...), c.ExpectedOldValue || visit.ExpectedOldValue
+	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == visit.Server }), visit.Server)
+	delete(known, visit.Formerly)
+	known[c.ID] = c
+}
+
+func holdsAny(seen map[string]Observation) bool {
+	for _, sighting := range seen {
+		if sighting.UID != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// HasForgotten reports whether the user has ever declared this cluster gone.
+func (l History) HasForgotten(id string) bool {
+	return slices.ContainsFunc(l.Runs, func(run *Run) bool { return slices.Contains(run.Forgot, id) })
+}

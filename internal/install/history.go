@@ -1,0 +1,118 @@
+package install
+
+import (
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// History is the runs of an install, oldest first. The zero value has none.
+type History struct {
+	Runs []*Run
+	ids  map[string]bool
+	// firstGeneration is that of the first run that gave Secrets a revision.
+	firstGeneration int
+}
+
+// NewHistory indexes the runs.
+func NewHistory(runs []*Run) History {
+	l := History{Runs: runs, ids: map[string]bool{}}
+	for _, run := range runs {
+		l.ids[run.ID] = true
+		if run.Generation > 0 && (l.firstGeneration == 0 || run.Generation < l.firstGeneration) {
+			l.firstGeneration = run.Generation
+		}
+	}
+	return l
+}
+
+// Has reports whether a run with this ID is in the log.
+func (l History) Has(id string) bool { return l.ids[id] }
+
+// IsUnknown reports whether a Secret with this mark comes from a run that the state has never heard of.
+// The state is then an old copy, or a checkout that lacks another's commits. record may be nil.
+func (l History) IsUnknown(mark manifests.Mark, record *Record) bool {
+	if mark.Revision == "" {
+		// It was written in format 1, which this state left at firstGeneration.
+		return l.firstGeneration > 0 && mark.Generation >= l.firstGeneration
+	}
+	return !l.ids[mark.Revision] && (record == nil || record.Revision != mark.Revision)
+}
+
+// Outdated names the records that a run in the log has replaced or deleted. They were restored from an earlier copy.
+func (l History) Outdated(records map[ID]*Record) (secrets []ID) {
+	for _, run := range l.Runs {
+		for _, event := range run.Events {
+			if record := records[event.Credential]; record != nil && record.Generation > 0 && event.Replaced != nil && *event.Replaced == record.Revision {
+				secrets = append(secrets, event.Credential)
+			}
+		}
+	}
+	slices.SortFunc(secrets, ID.Compare)
+	return slices.Compact(secrets)
+}
+
+// LastTime is when the last run took place, by its own clock. It is zero if there was none.
+func (l History) LastTime() time.Time {
+	if len(l.Runs) == 0 {
+		return time.Time{}
+	}
+	return l.Runs[len(l.Runs)-1].Time
+}
+
+// Origins holds where each request was last known to come from.
+func (l History) Origins() map[string]Source {
+	origins := map[string]Source{}
+	for _, run := range l.Runs {
+		for name, origin := range run.Origins {
+			origins[name] = origin
+		}
+	}
+	return origins
+}
+
+// MissingSources lists the sources that the last mint which changed anything was not given.
+func (l History) MissingSources() []string {
+	for _, run := range slices.Backward(l.Runs) {
+		if run.MissingSources != nil {
+			return *run.MissingSources
+		}
+	}
+	return nil
+}
+
+// Warned holds the digests of the warnings that were given by the last mint which changed anything, or by a later run.
+func (l History) Warned() map[string]bool {
+	warned := map[string]bool{}
+	for _, run := range slices.Backward(l.Runs) {
+		for _, digest := range run.Warned {
+			warned[digest] = true
+		}
+		if run.IsMint() {
+			break
+		}
+	}
+	return warned
+}
+
+// OutputFolders lists those that the runs have written Secrets to, relative to the state folder. The latest is last.
+func (l History) OutputFolders() (folders []string) {
+	for _, run := range l.Runs {
+		if run.Output != "" {
+			folders = append(folders, run.Output)
+		}
+	}
+	return folders
+}
+
+// Written holds the digests of the files that the runs have written.
+func (l History) Written() map[string]bool {
+	written := map[string]bool{}
+	for _, run := range l.Runs {
+		for _, digest := range run.Written {
+			written[digest] = true
+		}
+	}
+	return written
+}

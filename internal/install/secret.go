@@ -1,0 +1,131 @@
+package install
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Secret is a record's Secret in one namespace. A trust Bundle's may be a ConfigMap.
+type Secret struct {
+	Record *Record
+	Copy
+}
+
+// Ref is the Secret's own name, which differs from the record's if it is a copy in another namespace.
+func (s Secret) Ref() manifests.Ref {
+	return manifests.Ref{Namespace: s.Namespace, Name: s.Record.ID.Name}
+}
+
+// ID names the Secret among objects of other kinds.
+func (s Secret) ID() ObjectID {
+	return s.Record.ID.In(s.Namespace)
+}
+
+// IsOriginal reports whether it is in the record's own namespace.
+func (s Secret) IsOriginal() bool { return s.Namespace == s.Record.ID.Namespace }
+
+// Ready is false until the Secret has content to hand out.
+func (s Secret) Ready() bool { return len(s.Record.Private.Data) > 0 }
+
+// Secrets lists the Secrets that belong in the manifests. One that is no
+// longer requested is still kept current, since something may be using it.
+func (inv *Snapshot) Secrets() []Secret { return SecretsOf(inv.Records.Sorted()) }
+
+// HasSecrets reports whether Secrets would list any.
+func (inv *Snapshot) HasSecrets() bool {
+	for _, record := range inv.Records {
+		if len(record.Copies) > 0 && !record.Placement.Withheld {
+			return true
+		}
+	}
+	return false
+}
+
+// SecretsOf lists the records' Secrets, but for those that stay outside the cluster.
+func SecretsOf(records []*Record) (secrets []Secret) {
+	for _, record := range records {
+		for _, c := range record.Copies {
+			if !record.Placement.Withheld {
+				secrets = append(secrets, Secret{record, c})
+			}
+		}
+	}
+	return secrets
+}
+
+// MarkOf is what the annotations of a record's Secret say.
+func (inv *Snapshot) MarkOf(record *Record) manifests.Mark {
+	return manifests.Mark{Install: inv.Install.ID, Generation: record.Generation, Revision: record.Revision}
+}
+
+// SealedManagedAnnotation lets a SealedSecret take over a Secret that is in the cluster already.
+const SealedManagedAnnotation = "sealedsecrets.bitnami.com/managed"
+
+// Manifest is the Secret as it goes to a file or a cluster, annotated with its mark.
+func (inv *Snapshot) Manifest(s Secret) *corev1.Secret {
+	return inv.ManifestWith(s, inv.MarkOf(s.Record))
+}
+
+// ManifestWith is Manifest with another mark than the record's.
+func (inv *Snapshot) ManifestWith(s Secret, mark manifests.Mark) *corev1.Secret {
+	shape := s.Record.Shape
+	annotations := mark.Annotations()
+	if inv.Install.Sandbox {
+		annotations[manifests.SandboxAnnotation] = "true"
+	}
+	if inv.Install.Sealing == SealedSecrets && s.Record.ID.Kind() == SecretKind {
+		annotations[SealedManagedAnnotation] = "true"
+	}
+	maps.Copy(annotations, shape.Annotations)
+	return &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: SecretKind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Record.ID.Name, Labels: shape.Labels, Annotations: annotations},
+		Type:       shape.Type, Data: s.Record.Private.Data,
+	}
+}
+
+// Content is what a Secret holds: its type, labels and annotations, and its entries.
+type Content struct {
+	Shape Shape
+	Data  map[string][]byte
+}
+
+// Opaque is the content of a plain Secret with these entries.
+func Opaque(data map[string][]byte) Content {
+	return Content{Shape: Shape{Type: corev1.SecretTypeOpaque}, Data: data}
+}
+
+// IsIn reports whether the record's Secret already has this content.
+func (c Content) IsIn(record *Record) bool {
+	old := record.Shape
+	return old.Type == c.Shape.Type && maps.Equal(old.Labels, c.Shape.Labels) && maps.Equal(old.Annotations, c.Shape.Annotations) &&
+		maps.EqualFunc(record.Private.Data, c.Data, bytes.Equal)
+}
+
+// PutIn gives the record's Secret this content and stamp, and notes the entries that it loses.
+func (c Content) PutIn(record *Record, stamp Stamp, now time.Time) {
+	dropped := slices.AppendSeq(slices.Clone(record.Dropped), maps.Keys(record.Private.Data))
+	dropped = slices.DeleteFunc(dropped, func(entry string) bool { _, kept := c.Data[entry]; return kept })
+	slices.Sort(dropped)
+	record.Shape, record.Private.Data, record.Dropped = c.Shape, c.Data, dropped
+	record.Changed = now
+	stamp.PutOn(record)
+}
+
+// The entries of an IBM Secret, as ccoctl writes them. Components read one or the other.
+const (
+	APIKeyEntry = "ibmcloud_api_key"
+	EnvEntry    = "ibm-credentials.env"
+)
+
+// APIKey is the content of the Secret for an IBM API key.
+func APIKey(key string) Content {
+	return Opaque(map[string][]byte{APIKeyEntry: []byte(key), EnvEntry: []byte("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=" + key + "\n")})
+}

@@ -1,0 +1,130 @@
+package known
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Delivered is what tells whose a Secret in the cluster is.
+type Delivered struct {
+	Ref manifests.Ref
+	// IsCertificate means that it holds one. HasCertificateObject means that credmint also writes a Certificate for it.
+	IsCertificate, HasCertificateObject bool
+}
+
+// Reader is what delivery must know about a program that reads one of credmint's Secrets.
+type Reader struct {
+	reads func(Delivered) bool
+
+	// ReadsOnce lists, as kubectl names them, its workloads in the Secret's namespace that read it only when they start.
+	// They need not name the Secret, and their operator owns their templates.
+	ReadsOnce []string
+	// Copy is a Secret into which its operator copies the key, and CopyField is the name that the key has there.
+	Copy, CopyField string
+	// StubEntry is the only entry of a placeholder that it creates while it waits for the Secret, and StubSymptom what it then does.
+	StubEntry, StubSymptom string
+	// ExtraEntrySymptom is what it does if the Secret has an entry that credmint did not write.
+	ExtraEntrySymptom string
+}
+
+// readers and programs are where a further habit of an operator or an OpenShift component goes.
+// OpenShift's other components notice a new key by themselves.
+var readers = []Reader{
+	{
+		reads:     named("openshift-cluster-csi-drivers", "ibm-cloud-credentials"),
+		ReadsOnce: []string{"deployment/ibm-vpc-block-csi-controller", "daemonset/ibm-vpc-block-csi-node"},
+		Copy:      "storage-secret-store", CopyField: "g2_api_key",
+	},
+	{
+		reads:     named("openshift-cluster-csi-drivers", "ibm-powervs-cloud-credentials"),
+		ReadsOnce: []string{"deployment/ibm-powervs-block-csi-driver-controller", "daemonset/ibm-powervs-block-csi-driver-node"},
+	},
+	{
+		// NiFiKop makes a stub for any NifiUser, whoever requests its certificate.
+		reads:     func(s Delivered) bool { return s.IsCertificate },
+		StubEntry: "password", StubSymptom: `makes NiFiKop say "failed to decode x509 certificate from PEM"`,
+	},
+	{
+		// Only NiFi's Secrets come with a Certificate object.
+		reads:             func(s Delivered) bool { return s.HasCertificateObject },
+		ExtraEntrySymptom: "NiFiKop waits for ever on a Secret with an extra entry",
+	},
+}
+
+func named(namespace, name string) func(Delivered) bool {
+	return func(s Delivered) bool { return s.Ref == manifests.Ref{Namespace: namespace, Name: name} }
+}
+
+// ReadersOf lists the known programs that may read a Secret.
+func ReadersOf(secret Delivered) (found []Reader) {
+	for _, reader := range readers {
+		if reader.reads(secret) {
+			found = append(found, reader)
+		}
+	}
+	return found
+}
+
+// ReadsOnce reports whether a workload is among the known ones that read a Secret only when they start.
+func ReadsOnce(secret manifests.Ref, kind, name string) bool {
+	return slices.ContainsFunc(ReadersOf(Delivered{Ref: secret}), func(r Reader) bool {
+		return slices.Contains(r.ReadsOnce, strings.ToLower(kind)+"/"+name)
+	})
+}
+
+// ManualRestarts names, as kubectl's arguments, the known workloads that keep a Secret's old content until they are restarted.
+func ManualRestarts(secret manifests.Ref) (arguments []string) {
+	for _, reader := range ReadersOf(Delivered{Ref: secret}) {
+		for _, workload := range reader.ReadsOnce {
+			arguments = append(arguments, "-n "+secret.Namespace+" "+workload)
+		}
+	}
+	return arguments
+}
+
+// Habit is what a program does when a Secret that it has mounted changes.
+type Habit int
+
+// The habits.
+const (
+	UnknownHabit Habit = iota
+	KeepsOldFiles
+	ReloadsFiles
+)
+
+// Program is a known one that runs in pods.
+type Program struct {
+	Name   string
+	runsIn func(namespace string, labels map[string]string) bool
+	Habit  Habit
+	// HasOperator means that an operator makes its pods again, and owns their template if they have one.
+	HasOperator bool
+}
+
+var programs = []Program{
+	// Spilo looks at its certificate files every five minutes.
+	{"spilo", labelled("application", "spilo"), ReloadsFiles, true},
+	{"pooler", labelled("application", "db-connection-pooler"), KeepsOldFiles, true},
+	{"nifi", func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, KeepsOldFiles, true},
+	{"router", func(namespace string, _ map[string]string) bool { return namespace == "openshift-ingress" }, ReloadsFiles, true},
+	// The cloud controller's operator rolls it whenever the Secret changes.
+	{"cloud-controller", func(namespace string, _ map[string]string) bool {
+		return namespace == "openshift-cloud-controller-manager"
+	}, ReloadsFiles, true},
+}
+
+func labelled(key, value string) func(string, map[string]string) bool {
+	return func(_ string, labels map[string]string) bool { return labels[key] == value }
+}
+
+// ProgramIn recognises a pod, or a template for pods. It returns the zero Program for one that is not known.
+func ProgramIn(namespace string, labels map[string]string) Program {
+	for _, program := range programs {
+		if program.runsIn(namespace, labels) {
+			return program
+		}
+	}
+	return Program{}
+}

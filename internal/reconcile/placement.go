@@ -1,0 +1,159 @@
+package reconcile
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+// Placement is carried out by saving the inventory that comes with it.
+type Placement struct {
+	// Changes lists every object of the catalog, and the copies of Secrets that come or go.
+	Changes  change.List
+	Warnings manifests.Problems
+}
+
+// PlacementInput is what a mint knows of the namespaces.
+type PlacementInput struct {
+	Rules install.Rules
+	// Described holds the input's Namespaces, and Live the cluster's, if it was asked.
+	Described, Live []corev1.Namespace
+	// Presumed lists the namespaces that the input uses or names, whether or not it describes them.
+	Presumed []string
+	// Provided is nil when there is no need to make sure that the namespaces will exist.
+	Provided *Provided
+	Origins  install.Origins
+}
+
+// PlaceForInput places everything, by the rules of a mint's input.
+func PlaceForInput(from *install.Inventory, in PlacementInput) (Placement, *install.Inventory, manifests.Problems) {
+	from = new(*from)
+	from.Catalog.Rules = in.Rules
+	namespaces := in.Described
+	if in.Live != nil {
+		namespaces = withPlanned(in.Live, in.Rules)
+	}
+	p := newPlacer(from, namespaces, in.Origins)
+	if in.Live == nil {
+		p.presumed = in.Presumed
+	}
+	p.placeSecrets(p.inv.Records.Sorted())
+	drafts := p.objects()
+	if in.Provided != nil {
+		drafts = append(drafts, p.namespacesFor(drafts, in)...)
+	}
+	p.placeObjects(drafts)
+	return p.plan, p.inv, p.problems
+}
+
+// PlaceForCluster places everything by the remembered rules, in a cluster that has these namespaces now.
+func PlaceForCluster(from *install.Inventory, live []corev1.Namespace) (Placement, *install.Inventory, manifests.Problems) {
+	p := newPlacer(from, withPlanned(live, from.Catalog.Rules), nil)
+	p.placeSecrets(p.inv.Records.Sorted())
+	drafts := p.objects()
+	for _, object := range p.inv.Catalog.Objects {
+		if object.Kind == install.NamespaceKind && !object.Orphaned {
+			drafts = append(drafts, draft{object, object.Body})
+		}
+	}
+	p.placeObjects(drafts)
+	return p.plan, p.inv, p.problems
+}
+
+// PlaceKeys places only API keys' Secrets, for a command that reads no Namespace. The copies that a selector gave stay as they are.
+func PlaceKeys(from *install.Inventory, origins install.Origins) (Placement, *install.Inventory, manifests.Problems) {
+	p := newPlacer(from, nil, origins)
+	p.placeSecrets(p.inv.Records.Where(func(record *install.Record) bool {
+		selected := hasSelector(record) && slices.ContainsFunc(record.Copies, func(c install.Copy) bool { return !c.Orphaned })
+		return record.Kind.IsCloudKey() && !selected
+	}))
+	return p.plan, p.inv, p.problems
+}
+
+// PlaceNewKeys places only those of the named Secrets that are nowhere yet.
+func PlaceNewKeys(from *install.Inventory, keys []install.ID, origins install.Origins) (Placement, *install.Inventory, manifests.Problems) {
+	p := newPlacer(from, nil, origins)
+	p.placeSecrets(lists.Filter(p.inv.Records.Named(keys), func(record *install.Record) bool { return len(record.Copies) == 0 }))
+	return p.plan, p.inv, p.problems
+}
+
+// HasSelectors reports whether anything is placed by the labels of namespaces.
+func HasSelectors(inv *install.Inventory) bool {
+	return slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(b install.Binding) bool { return b.Selector != nil }) ||
+		inv.Records.Any(hasSelector)
+}
+
+func hasSelector(record *install.Record) bool {
+	return record.Placement.Selector != "" && !record.Orphaned
+}
+
+// SelectableOrphans holds the copies and bindings that are no longer selected, and that a change of labels could bring back.
+func SelectableOrphans(inv *install.Inventory) map[install.ObjectID]bool {
+	orphans := map[install.ObjectID]bool{}
+	for _, secret := range inv.Secrets() {
+		if secret.Orphaned && secret.Record.Placement.Selector != "" {
+			orphans[secret.ID()] = true
+		}
+	}
+	for _, object := range inv.Catalog.Objects {
+		if object.Orphaned && object.Kind == install.RoleBindingKind {
+			orphans[object.ID()] = true
+		}
+	}
+	return orphans
+}
+
+// SelectedAgain names the selectable orphans that belong in a cluster with these namespaces after all.
+func SelectedAgain(inv *install.Inventory, live []corev1.Namespace) (names []string) {
+	p, orphans := newPlacer(inv, withPlanned(live, inv.Catalog.Rules), nil), SelectableOrphans(inv)
+	for id := range p.sourcesOfSecrets(p.inv.Records.Sorted()) {
+		if orphans[id] {
+			names = append(names, id.String())
+		}
+	}
+	for _, d := range p.bindings() {
+		if id := d.Object.ID(); orphans[id] {
+			names = append(names, id.String())
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// withPlanned adds to a cluster's namespaces those of the input that delivering will create.
+func withPlanned(live []corev1.Namespace, rules install.Rules) []corev1.Namespace {
+	exists := namesOf(live)
+	return slices.Concat(live, lists.Filter(rules.InputNamespaces, func(n corev1.Namespace) bool { return !exists[n.Name] }))
+}
+
+func namesOf(namespaces []corev1.Namespace) map[string]bool {
+	names := map[string]bool{}
+	for _, namespace := range namespaces {
+		names[namespace.Name] = true
+	}
+	return names
+}
+
+// placer edits its own clone of the inventory.
+type placer struct {
+	inv        *install.Inventory
+	namespaces requests.Selectable
+	// presumed is empty if the cluster was asked.
+	presumed []string
+	origins  install.Origins
+	plan     Placement
+	problems manifests.Problems
+}
+
+func newPlacer(from *install.Inventory, namespaces []corev1.Namespace, origins install.Origins) *placer {
+	return &placer{inv: from.Clone(), namespaces: requests.NewSelectable(namespaces), origins: origins}
+}
+
+func (p *placer) list(id install.ObjectID, action change.Action, detail string) {
+	p.plan.Changes = append(p.plan.Changes, change.ToObject(id, action, detail))
+}

@@ -1,0 +1,174 @@
+package mint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/store"
+	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/output/seal"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
+)
+
+const defaultStateFolder = "credmint-state"
+
+// session is an open install, with the connections of one run. Planning reads it, and never changes it.
+type session struct {
+	Options
+	// defaults says which of the folders the caller has left to credmint.
+	defaults defaults
+	now      time.Time
+	// line is the command as the history shows it.
+	line  string
+	store *store.Store
+	// saved is the state as the run found it, with the name and key age of the options. stored is its Install without those.
+	saved    *install.Inventory
+	stored   install.Install
+	folder   *output.Folder
+	iam      *iam.Session
+	clusters *clusters
+	// sealer is nil if the run names none.
+	sealer seal.Sealer
+}
+
+type defaults struct{ outputDir, stateDir bool }
+
+// run opens the install, calls body, and reports. It releases the lock however body ends.
+func (c command) run(o Options, body func(*session, *result) error) (*Report, error) {
+	s, err := c.open(o)
+	if err != nil {
+		return NewReport(), err
+	}
+	defer s.store.Close()
+	defer s.iam.Close()
+	r := &result{latest: s.saved}
+	r.warnings = assess.Clock(s.saved, s.now)
+	if c.state == stateRequired && !s.store.Existed() {
+		err = problem.Usage("there is no state in "+s.StateDir, "give the install's --output-dir or --state-dir, or first run", advice.Mint())
+	} else if err = checkGuards(s, c.guards); err != nil {
+		r.partialInput = c.likeCcoctl // Only reading the input could show otherwise.
+	} else {
+		err = body(s, r)
+	}
+	return r.report(s), iam.Explain(err)
+}
+
+func (c command) open(o Options) (_ *session, err error) {
+	s := &session{Options: o, defaults: defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}, line: c.line.text(o), now: time.Now()}
+	s.OutputDir = cmp.Or(o.OutputDir, ".")
+	s.StateDir = cmp.Or(o.StateDir, filepath.Join(s.OutputDir, defaultStateFolder))
+	if o.Now != nil {
+		s.now = o.Now()
+	}
+	s.now = s.now.UTC().Truncate(time.Second)
+	if err := slices.Concat(s.check(), c.checkOptions(o), c.problems).Err(); err != nil {
+		return nil, err
+	}
+	if s.store, s.saved, err = c.openState(s.Options); err != nil {
+		return nil, err
+	}
+	if err := s.applyOptions(c).Err(); err != nil {
+		s.store.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// checkOptions refuses those that would be dangerous to pass over.
+func (c command) checkOptions(o Options) (problems manifests.Problems) {
+	if len(o.Only) > 0 && !c.takesOnly {
+		problems.Add(problem.New("Options.Only is for Apply and Retire", "for Rotate, set Rotation.Only"))
+	}
+	if len(o.ForgetClusters) > 0 && !c.takesProof {
+		problems.Add(problem.New("--forget-cluster is for retire and rotate --switch", "no other step needs proof from a cluster"))
+	}
+	return problems
+}
+
+func (c command) openState(o Options) (*store.Store, *install.Inventory, error) {
+	opened, inv, err := store.Open(o.StateDir, store.Options{Access: c.access, Lock: c.writes && !o.DryRun, Keys: o.Keys, Disk: o.disk()})
+	switch {
+	case errors.Is(err, store.ErrNoIdentity):
+		return nil, nil, problem.Usage(err.Error(),
+			"pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
+	case errors.Is(err, store.ErrConflict):
+		return nil, nil, problem.Refuse(err.Error(), "keep one side of each such file whole, with git checkout --ours FILE, and keep all of history/; "+
+			"the other side's API key then counts as superseded, so these end with one key:", advice.Apply("--restart"), advice.Retire())
+	case err != nil:
+		return nil, nil, err
+	case o.Sandbox && opened.Existed() && !inv.Install.Sandbox:
+		opened.Close()
+		return nil, nil, problem.Usage("the folder "+o.StateDir+" holds real state, and sandbox state never mixes with it",
+			"drop --sandbox, or try the sandbox with another --output-dir")
+	case c.state == stateIfNamed && (!opened.Existed() || inv.Install.Name != o.Name):
+		opened.Close()
+		opened, inv = store.None(), install.New()
+		inv.Stateless = true
+	}
+	return opened, inv, nil
+}
+
+// applyOptions completes the session once the state is open. It sends nothing yet.
+func (s *session) applyOptions(c command) manifests.Problems {
+	s.stored = s.saved.Install
+	info := &s.saved.Install
+	if !s.store.Existed() {
+		info.Sandbox = s.Sandbox
+	}
+	if s.KeyMaxAge > 0 {
+		info.Settings.KeyMaxAge = &metav1.Duration{Duration: s.KeyMaxAge}
+	}
+	if problems := input.SetName(info, s.Name, s.StateDir); len(problems) > 0 {
+		return problems
+	}
+	s.folder = output.NewFolder(s.disk(), s.OutputDir, s.StateDir, s.saved)
+	s.clusters = &clusters{client: (*kube.Client)(s.Cluster), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log}
+	s.iam = iam.NewSession(s.IAM, *info, s.store, s.now)
+	s.iam.Endpoints.Public = s.PublicEndpoints
+	configured, problems := input.ReadEndpoints(s.InstallConfig)
+	s.iam.Endpoints.Configure(configured.Endpoints, configured.Field)
+	if s.InstallConfig == "" && !c.likeCcoctl {
+		found := input.FolderEndpoints(s.OutputDir)
+		s.iam.Endpoints.Configure(found.Endpoints, found.Field)
+		s.iam.Endpoints.Found = true
+	}
+	var ofSealer manifests.Problems
+	s.sealer, ofSealer = chooseSealer(s.Options, s.now)
+	return slices.Concat(problems, ofSealer)
+}
+
+// outputFromState is the output folder as the history has it: relative to the state folder.
+func (s *session) outputFromState() string {
+	path, _ := filepath.Rel(manifests.RealPath(s.StateDir), manifests.RealPath(s.OutputDir)) // Both are absolute.
+	return path
+}
+
+// certificateIntent has what every command that signs tells the planner.
+func (s *session) certificateIntent() pki.Intent {
+	return pki.Intent{Now: s.now, Passphrases: s.Passphrases, Vault: s.Vault.Access()}
+}
+
+// checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out. It does nothing for a
+// run that has no admin key and hands out no stream, since a cluster and a folder show stale state by themselves.
+func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {
+	if !s.iam.CanSignIn() && s.Stream == nil {
+		return nil, nil
+	}
+	return iam.CheckLive(ctx, s.iam, s.saved, s.Force, s.saved.Records.Where(func(record *install.Record) bool {
+		return record.HasKey() && len(record.Copies) > 0 && handsOut(record.ID)
+	}))
+}
