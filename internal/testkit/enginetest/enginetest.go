@@ -3,20 +3,15 @@ package enginetest
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/install/store"
-	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/reconcile"
-	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Now is the time of every run.
@@ -47,52 +42,12 @@ func Empty() *install.Inventory {
 	return inv
 }
 
-// Requests reads manifests.
-func Requests(t testing.TB, inv *install.Inventory, text string) *requests.Set {
-	t.Helper()
-	var in manifests.Input
-	in.Add("input.yaml", strings.NewReader(text))
-	set := requests.Build(in.Objects, requests.Options{Settings: inv.Install.Settings, Known: inv.Records})
-	Must(t, append(in.Problems, set.Problems...).Err())
-	return set
-}
-
-// Requested returns the inventory with these manifests' requests stored and placed, and nothing issued.
-func Requested(t testing.TB, inv *install.Inventory, text string) *install.Inventory {
-	t.Helper()
-	set := Requests(t, inv, text)
-	_, inv, problems := reconcile.NewPlan(inv, set, reconcile.Options{Now: Now})
-	Must(t, problems.Err())
-	_, inv, problems = reconcile.PlaceForInput(inv, reconcile.PlacementInput{Rules: set.Rules, Described: set.Namespaces})
-	Must(t, problems.Err())
-	return inv
-}
-
 // Journal has begun a run on a clone of the inventory, and saves nothing.
 func Journal(t testing.TB, inv *install.Inventory) *change.Journal {
 	t.Helper()
 	journal := change.NewJournal(store.None(), inv.Records, inv.Clone(), Now)
 	Must(t, journal.Begin(install.UnfinishedRun))
 	return journal
-}
-
-// Issued returns the inventory after a run with this intent for the certificates.
-func Issued(t testing.TB, inv *install.Inventory, intent pki.Intent) *install.Inventory {
-	t.Helper()
-	intent.Now = Now
-	plan, inv, problems := pki.NewPlan(inv, intent)
-	Must(t, problems.Err())
-	journal := Journal(t, inv)
-	err := change.InOrder(plan.Step(pki.Signers{State: &pki.StateSigner{}})).Apply(t.Context(), journal)
-	Must(t, err)
-	Must(t, journal.Finish())
-	return journal.Inventory
-}
-
-// Minted is a new install with these manifests' certificates and plain Secrets. It makes no API key.
-func Minted(t testing.TB, text string) *install.Inventory {
-	t.Helper()
-	return Issued(t, Requested(t, Empty(), text), pki.Intent{})
 }
 
 // Unchanged fails the test if the action edits the inventory.
