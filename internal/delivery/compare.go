@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // difference says what applying would do, by the names of entries and never their values.
@@ -94,8 +95,7 @@ func (it *item) missingPullSecrets(desired *unstructured.Unstructured) []string 
 	if it.id.Kind != install.ServiceAccountKind {
 		return nil
 	}
-	present := pullSecretsOf(it.live)
-	return slices.DeleteFunc(pullSecretsOf(desired), func(name string) bool { return slices.Contains(present, name) })
+	return lists.Without(pullSecretsOf(desired), pullSecretsOf(it.live))
 }
 
 func pullSecretsOf(object *unstructured.Unstructured) (names []string) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -17,7 +18,8 @@ func isOutgoing(record *install.Record) bool {
 	if record == nil {
 		return false
 	}
-	return record.Orphaned || record.IBM != nil && len(record.IBM.Superseded) > 0 || record.TLS != nil && record.TLS.Next != nil || record.HasPreviousKey()
+	hasNextKey := record.TLS != nil && record.TLS.Next != nil
+	return record.Orphaned || record.HasSupersededKey() || hasNextKey || record.HasPreviousKey()
 }
 
 // noteNewCluster notices a kubeconfig that may be the wrong one.
@@ -25,11 +27,7 @@ func (p *Plan) noteNewCluster(preview *install.Snapshot, items []*item, awaited 
 	if p.target.Known || len(items) == 0 {
 		return
 	}
-	var others []string
-	for _, other := range p.target.Others {
-		others = append(others, other.String())
-	}
-	if len(others) > 0 {
+	if others := lists.Map(p.target.Others, install.Cluster.String); len(others) > 0 {
 		p.warn("this cluster is new to this install, which was delivered to "+words.List(others),
 			"check --kubeconfig; from now on, retire and rotate --switch need proof from each of them")
 		return
@@ -53,12 +51,7 @@ func (p *Plan) noteNewCluster(preview *install.Snapshot, items []*item, awaited 
 
 // checkHadOldValues refuses to retire if the only known cluster never had the old values.
 func (p *Proof) checkHadOldValues(t Target) error {
-	var names []string
-	for _, secret := range p.claim.Ends {
-		if slices.Contains(t.remembered.NeverHadOld, secret) {
-			names = append(names, secret.String())
-		}
-	}
+	names := lists.Map(lists.Filter(p.claim.Ends, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) }), install.ID.String)
 	if len(names) == 0 || len(t.Others) > 0 {
 		return nil
 	}

@@ -126,7 +126,8 @@ func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (w
 func (p Plan) inject(ctx context.Context, journal *change.Journal) error {
 	for _, planned := range p.injections {
 		in, records := *planned, journal.Inventory.Records
-		in.wanted, in.needed = pki.CABundle(records, in.patch), pki.RootsOf(records, *in.patch.InjectedFrom)
+		in.wanted = pki.CABundle(records, in.patch)
+		in.needed = pki.RootsOf(records, *in.patch.InjectedFrom)
 		if c := planned.change; c.Action.IsWork() && len(in.wanted) > 0 {
 			if err := journal.Record(c, in.write(ctx, p.target.Client)); err != nil {
 				return explain(p.target.Client, err)

@@ -29,7 +29,8 @@ func (t Target) since(it *item) time.Time {
 		return time.Time{}
 	}
 	seen := t.remembered.Seen[it.id.String()]
-	if seen.UID == string(it.live.GetUID()) && it.isCurrent() && (seen.Holds == it.writtenBy().Version() || seen.Holds == it.record.Version()) {
+	sawTheseEntries := seen.Holds == it.writtenBy().Version() || seen.Holds == it.record.Version()
+	if seen.UID == string(it.live.GetUID()) && it.isCurrent() && sawTheseEntries {
 		return slices.MaxFunc([]time.Time{seen.Since, kube.WrittenByOthersAt(it.live, it.entries())}, time.Time.Compare)
 	}
 	return it.writtenAt()
@@ -79,7 +80,8 @@ func (t Target) news(seen observations) observations {
 		last, wasSeen := t.remembered.Seen[name]
 		same := wasSeen && now.UID == last.UID && now.Holds == last.Holds && now.Since.Equal(last.Since)
 		// Once no pod has the earlier entries, none can get them again.
-		if !same || now.Pods != "" && now.Pods != last.Pods && last.Pods != install.PodsCurrent {
+		podsChanged := now.Pods != "" && now.Pods != last.Pods && last.Pods != install.PodsCurrent
+		if !same || podsChanged {
 			fresh[name] = now
 		}
 	}
@@ -106,7 +108,8 @@ func awaited(records install.Records) map[install.ID]bool {
 func Lagging(c install.Cluster, inv *install.Snapshot, records []*install.Record) (names []string) {
 	for _, secret := range install.SecretsOf(records) {
 		seen, wasSeen := c.Seen[secret.ID().String()]
-		if isGone := secret.Orphaned && wasSeen && seen.UID == "" || seen == unusedThere; !isGone && seen.Holds != secret.Record.Version() {
+		isGone := secret.Orphaned && wasSeen && seen.UID == ""
+		if !isGone && seen != unusedThere && seen.Holds != secret.Record.Version() {
 			names = append(names, nameOf(secret.ID()))
 		}
 	}

@@ -143,7 +143,8 @@ func (it *item) isStub() bool {
 		return false
 	}
 	maker, isStub := it.stubMaker()
-	return isStub && it.record.Private.Extra[maker.StubEntry] != nil || it.record.Placement.Declared && install.DataSize(it.liveSecret.Data) == 0
+	isDeclaredEmpty := it.record.Placement.Declared && install.DataSize(it.liveSecret.Data) == 0
+	return isDeclaredEmpty || isStub && it.record.Private.Extra[maker.StubEntry] != nil
 }
 
 // stubMaker finds the program whose placeholder the live Secret is.

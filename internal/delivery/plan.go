@@ -163,7 +163,8 @@ func (it *item) holdsCloudKey() bool { return it.record != nil && it.record.Kind
 func (p *Plan) add(it *item, awaited map[install.ID]bool) step {
 	s := step{id: it.id, change: it.difference(), writtenBy: it.writtenBy().Install}
 	if it.record != nil && !it.leftAlone() {
-		s.secret, s.awaited = p.target.secretOf(it), awaited[it.record.ID]
+		s.secret = p.target.secretOf(it)
+		s.awaited = awaited[it.record.ID]
 		s.secret.Arriving = it.changesEntries()
 		s.replaces = s.secret.Arriving && it.live != nil
 		s.watched = p.options.Restart || p.options.NamesEveryPod || s.replaces || s.awaited

@@ -66,14 +66,10 @@ func Prove(ctx context.Context, t Target, inv *install.Snapshot, claim assess.Cl
 	); err != nil {
 		return p, err
 	}
-	var secrets []pods.Secret
 	for _, it := range slices.Concat(replaced, successors) {
 		p.Seen[it.id.String()] = it.observation(t.since(it))
 	}
-	for _, it := range lists.Filter(replaced, (*item).isCurrent) {
-		secrets = append(secrets, t.secretOf(it))
-	}
-	found, err := pods.Find(ctx, t.Client, secrets)
+	found, err := pods.Find(ctx, t.Client, lists.Map(lists.Filter(replaced, (*item).isCurrent), t.secretOf))
 	if err != nil {
 		return p, explain(t.Client, err)
 	}

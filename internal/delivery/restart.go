@@ -12,20 +12,20 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // planReaders looks at the pods that the delivery bears on, and plans their restarts or warns of them.
 func (p *Plan) planReaders(ctx context.Context) error {
-	var secrets []pods.Secret
 	var steps []*step
 	for i, s := range p.steps {
 		if s.watched {
-			secrets, steps = append(secrets, s.secret), append(steps, &p.steps[i])
+			steps = append(steps, &p.steps[i])
 		}
 	}
-	found, err := pods.Find(ctx, p.target.Client, secrets)
+	found, err := pods.Find(ctx, p.target.Client, lists.Map(steps, func(s *step) pods.Secret { return s.secret }))
 	if err != nil {
 		return err
 	}
@@ -109,10 +109,7 @@ func (d *deliverer) restart(ctx context.Context, journal *change.Journal) (err e
 func (d *deliverer) restartReaders(ctx context.Context, secrets []*pods.Secret, journal *change.Journal) error {
 	// The oldest annotation goes first, so that the latest time is still there if the run dies in between.
 	slices.SortStableFunc(secrets, func(a, b *pods.Secret) int { return a.RestartAt.Compare(b.RestartAt) })
-	values := make([]pods.Secret, len(secrets))
-	for i, secret := range secrets {
-		values[i] = *secret
-	}
+	values := lists.Map(secrets, func(secret *pods.Secret) pods.Secret { return *secret })
 	restarter := pods.Restarter{Client: d.target.Client, Timeout: d.options.RestartTimeout, Log: d.options.Log}
 	if err := restarter.Apply(ctx, d.restarts, values, journal); err != nil {
 		return err

@@ -97,7 +97,8 @@ func (w writer) cutLoose(ctx context.Context, it *item) (err error) {
 			Annotations map[string]string       `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.Version, patch.Metadata.Labels = it.live.GetResourceVersion(), map[string]*string{formerOwners[it.formerOwner()]: nil}
+	patch.Metadata.Version = it.live.GetResourceVersion()
+	patch.Metadata.Labels = map[string]*string{formerOwners[it.formerOwner()]: nil}
 	patch.Metadata.Owners = slices.DeleteFunc(it.live.GetOwnerReferences(), isFormerOwner)
 	patch.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: it.inv.Install.ID}
 	if err := kube.MergePatch(ctx, w.client, it.id, patch); err != nil {

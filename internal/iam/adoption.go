@@ -23,12 +23,15 @@ func (o owner) adoptedGrants(record *install.Record, policies []ibmcloud.Policy)
 
 // noteAdoption writes what a service ID came with into its record.
 func (t *task) noteAdoption(ibm *install.IBM) {
-	ibm.Adopting, ibm.Adopted, ibm.Held, ibm.Inherited, ibm.Ccoctl = true, true, t.adopted, nil, nil
+	ibm.Adopting, ibm.Adopted = true, true
+	ibm.Held = t.adopted
+	ibm.Inherited, ibm.Ccoctl = nil, nil
 	for _, key := range t.keys {
 		if slices.Contains(install.KeyIDs(ibm.Keys()), key.ID) {
 			continue
 		}
-		if ibm.Inherited = append(ibm.Inherited, key.ID); key.ByCcoctl() {
+		ibm.Inherited = append(ibm.Inherited, key.ID)
+		if key.ByCcoctl() {
 			ibm.Ccoctl = append(ibm.Ccoctl, key.ID)
 		}
 	}

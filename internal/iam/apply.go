@@ -78,7 +78,9 @@ func (w writer) apply(ctx context.Context, record *install.Record, t *task) erro
 		if err != nil {
 			return err
 		}
-		id, ibm.ID, ibm.IAMID = &created, created.ID, created.IAMID
+		id = &created
+		ibm.ID = created.ID
+		ibm.IAMID = created.IAMID
 		if err := w.noteCreated(record, key); err != nil {
 			return err
 		}
@@ -137,7 +139,7 @@ func (t *task) recordIntent(record *install.Record, now time.Time) sentCalls {
 	ibm := record.IBM
 	if ibm.ID != "" && (t.id == nil || t.id.ID != ibm.ID) {
 		// The old service ID took its keys and policies with it.
-		*ibm = install.IBM{Requested: ibm.Requested, InGroups: ibm.InGroups, OnInstance: ibm.OnInstance, Name: ibm.Name, Passthrough: ibm.Passthrough}
+		*ibm = install.IBM{Grants: ibm.Grants, Name: ibm.Name, Passthrough: ibm.Passthrough}
 	}
 	sent := sentCalls{serviceID: ibm.Nonce != ""}
 	if ibm.Pending != nil {
@@ -202,8 +204,8 @@ func (w writer) revokeEarlier(ctx context.Context, record *install.Record, other
 			continue
 		}
 		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key install.Key) bool { return key.ID == id })
-		isRevoked := func(other string) bool { return other == id }
-		ibm.Inherited, ibm.Ccoctl = slices.DeleteFunc(ibm.Inherited, isRevoked), slices.DeleteFunc(ibm.Ccoctl, isRevoked)
+		ibm.Inherited = lists.Without(ibm.Inherited, []string{id})
+		ibm.Ccoctl = lists.Without(ibm.Ccoctl, []string{id})
 	}
 	return errors.Join(err, w.journal.Save(record))
 }

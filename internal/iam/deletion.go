@@ -55,7 +55,9 @@ func DeletionByName(ctx context.Context, session *Session, inv *install.Inventor
 	installs := map[string]bool{}
 	for _, id := range all {
 		if id.Mark.Install != "" && id.Mark.Name == name {
-			d.ids, installID, installs[id.Mark.Install] = append(d.ids, id), id.Mark.Install, true
+			d.ids = append(d.ids, id)
+			installID = id.Mark.Install
+			installs[id.Mark.Install] = true
 		}
 	}
 	if len(installs) > 1 {
@@ -109,7 +111,8 @@ func DeletionOfRequests(ctx context.Context, session *Session, inv *install.Inve
 	}
 	sharing := map[string]int{}
 	for _, id := range d.ids {
-		if sharing[id.Name]++; sharing[id.Name] == 2 && !force {
+		sharing[id.Name]++
+		if sharing[id.Name] == 2 && !force {
 			err = errors.Join(err, problem.Usage("several service IDs are named "+id.Name, "pass --force to delete them all"))
 		}
 	}

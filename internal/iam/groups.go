@@ -48,7 +48,8 @@ func (o owner) groupName(id string) string {
 func (o owner) setGroup(name, id string) {
 	settings, others := &o.install.Settings, map[string]string{}
 	maps.Copy(others, o.install.Groups)
-	if others[name] = id; name == settings.ResourceGroup {
+	others[name] = id
+	if name == settings.ResourceGroup {
 		if settings.ScopedGroup != "" {
 			others[settings.ScopedGroup] = settings.ResourceGroupID
 		}

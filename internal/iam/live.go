@@ -60,7 +60,8 @@ func judgeLive(inv *install.Inventory, records []*install.Record, surveys []surv
 		case s.id == nil && len(s.notOwned) == 0:
 			err = errors.Join(err, problem.Refuse(records[i].ID.String()+": its service ID is gone, so its key does not work", "to make it again, run", advice.Mint()))
 		case s.id != nil && !s.keyWorks:
-			dead, fix = append(dead, records[i].ID.String()), fix.With("--only", records[i].ID.String())
+			dead = append(dead, records[i].ID.String())
+			fix = fix.With("--only", records[i].ID.String())
 		}
 	}
 	if len(dead) > 0 {

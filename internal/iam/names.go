@@ -30,7 +30,8 @@ func (o owner) nameServiceIDs(records install.Records) {
 	}
 	for _, record := range records {
 		if ibm := record.IBM; ibm != nil && ibm.Name == "" {
-			if ibm.Name = o.plainName(record.ID); users[ibm.Name] > 1 {
+			ibm.Name = o.plainName(record.ID)
+			if users[ibm.Name] > 1 {
 				ibm.Name = o.digestName(record.ID)
 			}
 		}

@@ -19,7 +19,8 @@ func choosePendingKey(record *install.Record, now time.Time) {
 }
 
 func setPendingValue(record *install.Record, value string) {
-	record.Private.PendingKey, record.IBM.Pending.Digest = value, disk.Digest(value)
+	record.Private.PendingKey = value
+	record.IBM.Pending.Digest = disk.Digest(value)
 }
 
 func (w writer) pendingKey(record *install.Record) ibmcloud.NewKey {
@@ -28,10 +29,12 @@ func (w writer) pendingKey(record *install.Record) ibmcloud.NewKey {
 
 // noteCreated takes IAM's reply. A value of IAM's own is shown only this once, so it is saved before anything else happens.
 func (w writer) noteCreated(record *install.Record, created ibmcloud.CreatedKey) error {
-	if record.IBM.Pending.ID = created.ID; created.Value == "" {
+	record.IBM.Pending.ID = created.ID
+	if created.Value == "" {
 		return nil
 	}
-	if record.IBM.Pending.Created = w.journal.Now; created.Value == record.Private.PendingKey {
+	record.IBM.Pending.Created = w.journal.Now
+	if created.Value == record.Private.PendingKey {
 		return nil
 	}
 	setPendingValue(record, created.Value)

@@ -7,6 +7,7 @@ import (
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
@@ -36,7 +37,8 @@ func (o owner) keyMark(nonce string) ibmcloud.Mark {
 
 func (o owner) serviceIDMark(record *install.Record, nonce string) ibmcloud.Mark {
 	mark := o.keyMark(nonce)
-	mark.Secret, mark.Reclaimed = secretDigest(record.ID), record.IBM.Reclaimed
+	mark.Secret = secretDigest(record.ID)
+	mark.Reclaimed = record.IBM.Reclaimed
 	return mark
 }
 
@@ -77,17 +79,12 @@ func (o owner) unrequestedGrants(record *install.Record) []ibmcloud.Grant {
 	return ibmcloud.Subtract(record.IBM.Held, o.wantedGrants(record))
 }
 
-func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) (permissions []change.Permission) {
-	for _, grant := range grants {
-		permissions = append(permissions, change.Permission{Standing: standing, Grant: grant, ResourceGroup: o.groupName(grant.Target.Group())})
-	}
-	return permissions
+func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) []change.Permission {
+	return lists.Map(grants, func(grant ibmcloud.Grant) change.Permission {
+		return change.Permission{Standing: standing, Grant: grant, ResourceGroup: o.groupName(grant.Target.Group())}
+	})
 }
 
 func (o owner) describeGrants(grants []ibmcloud.Grant) string {
-	var parts []string
-	for _, permission := range o.permissions(change.Kept, grants) {
-		parts = append(parts, permission.String())
-	}
-	return strings.Join(parts, "; ")
+	return strings.Join(lists.Map(o.permissions(change.Kept, grants), change.Permission.String), "; ")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -37,11 +38,20 @@ type Intent struct {
 	Now     time.Time
 	Origins install.Origins
 
-	// refresh is set for refresh-keys, which has rules of its own: see refresh.go.
-	refresh bool
-	// leaked is set for revoke.
-	leaked bool
+	purpose purpose
 }
+
+// purpose is why a run makes keys.
+type purpose int
+
+const (
+	// adding leaves the earlier keys to retire.
+	adding purpose = iota
+	// refreshing is refresh-keys, which has rules of its own: see refresh.go.
+	refreshing
+	// answeringLeak is revoke, which neither a stale state nor a nearly full service ID may hold up.
+	answeringLeak
+)
 
 // Plan is the service IDs, roles and keys to add. The zero value has none.
 type Plan struct {
@@ -105,19 +115,12 @@ func Due(inv *install.Inventory, selection change.Selection, now time.Time) []in
 
 // Compared holds the credentials that the plan has looked at.
 func (p Plan) Compared() map[install.ID]bool {
-	compared := map[install.ID]bool{}
-	for _, t := range p.tasks {
-		compared[t.change.Credential] = true
-	}
-	return compared
+	return lists.Set(lists.Map(p.tasks, func(t *task) install.ID { return t.change.Credential }))
 }
 
 // Blocked is the error that Apply is sure to return, for the credentials that cannot be served.
-func (p Plan) Blocked() (err error) {
-	for _, t := range p.tasks {
-		err = errors.Join(err, t.blocked)
-	}
-	return err
+func (p Plan) Blocked() error {
+	return errors.Join(lists.Map(p.tasks, func(t *task) error { return t.blocked })...)
 }
 
 // planner builds a plan. Its records are those of the plan's own inventory, in the order of the tasks.
@@ -183,7 +186,7 @@ func (p *planner) decideAll() error {
 		record := p.records[i]
 		if t.blocked == nil {
 			problems.Add(p.checkOwnership(record, t.survey)...)
-			if !p.Adopt && !p.leaked {
+			if !p.Adopt && p.purpose != answeringLeak {
 				refusals = append(refusals, t.checkNotStale(record, p.log))
 			}
 			p.decide(record, t)
@@ -227,8 +230,8 @@ func (p *planner) planOffline() {
 // keyCeiling leaves room under IAM's limit for the keys that people and emergencies need.
 const keyCeiling = ibmcloud.KeyLimit - 4
 
-func (s survey) hasRoomForKey(leaked bool) bool {
-	if s.keyWorks && !leaked {
+func (s survey) hasRoomForKey(why purpose) bool {
+	if s.keyWorks && why != answeringLeak {
 		return len(s.keys) < keyCeiling
 	}
 	// A dead or leaked key is an emergency: retire will not make room until it is replaced.
@@ -245,7 +248,7 @@ func (p *planner) decide(record *install.Record, t *task) {
 		held = t.adopted
 	}
 	var permissions []change.Permission
-	if t.id == nil || p.Grant || p.refresh && p.isHalfMade(record, *t.id) {
+	if t.id == nil || p.Grant || p.purpose == refreshing && p.isHalfMade(record, *t.id) {
 		wanted := p.wantedGrants(record)
 		t.missing = ibmcloud.Subtract(wanted, ibmcloud.Granted(t.policies))
 		permissions = p.compare(t.policies, held, wanted, t.missing)
@@ -256,7 +259,7 @@ func (p *planner) decide(record *install.Record, t *task) {
 	t.change.NewContent = t.newKey || len(record.Private.Data) == 0
 
 	switch {
-	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey(p.leaked):
+	case t.newKey && record.IBM.Pending == nil && !t.hasRoomForKey(p.purpose):
 		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more",
 			record.ID, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
 			"delete any that people added, and revoke the superseded ones: run", advice.Retire())
@@ -271,7 +274,7 @@ func (p *planner) describe(record *install.Record, t *task, renewal string) (_ c
 		return change.Create, "its service ID was deleted"
 	case t.id == nil || ibm.Key == nil && !t.adopting:
 		return change.Create, "service ID " + ibm.Name
-	case (p.refresh || p.leaked) && (t.adopting || len(t.unknownKeys) > 0):
+	case p.purpose != adding && (t.adopting || len(t.unknownKeys) > 0):
 		return change.Renew, "service ID " + ibm.Name
 	case t.adopting:
 		return change.Adopt, fmt.Sprintf("%s; leaves its %s alone", t.id.Name, words.Count(len(t.keys), "key"))

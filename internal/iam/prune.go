@@ -10,6 +10,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -33,7 +34,8 @@ func (a account) planNarrowing(ctx context.Context, record *install.Record, s su
 			err = problem.Refuse("the requested policy on "+lacking[0].Target.String()+" is not in place, so the earlier ones stay",
 				mayBeHiddenHint+"; otherwise first run", advice.Mint())
 		}
-		if n.blocked = problem.About(record.ID, err); n.blocked != nil {
+		n.blocked = problem.About(record.ID, err)
+		if n.blocked != nil {
 			n.change = change.To(record, change.Failed, change.FailureDetail)
 			return n
 		}
@@ -44,11 +46,8 @@ func (a account) planNarrowing(ctx context.Context, record *install.Record, s su
 }
 
 // Blocked is the error that RemoveRoles is sure to return, for the credentials that cannot lose their roles.
-func (r Retirement) Blocked() (err error) {
-	for _, n := range r.narrowings {
-		err = errors.Join(err, n.blocked)
-	}
-	return err
+func (r Retirement) Blocked() error {
+	return errors.Join(lists.Map(r.narrowings, func(n narrowing) error { return n.blocked })...)
 }
 
 // removal is the end of a credential that is no longer requested.
@@ -75,9 +74,9 @@ func (o owner) planRemoval(record *install.Record, s survey, inherited bool) rem
 	if inherited {
 		r.ownKeys = append(r.ownKeys, s.ccoctlKeys(ibm)...)
 	}
-	r.shared = slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) }) ||
-		slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque }) ||
-		len(ibmcloud.Subtract(ibmcloud.Granted(s.policies), ibm.Held)) > 0
+	hasOthersKey := slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) })
+	hasOpaquePolicy := slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque })
+	r.shared = hasOthersKey || hasOpaquePolicy || len(ibmcloud.Subtract(ibmcloud.Granted(s.policies), ibm.Held)) > 0
 	switch {
 	case r.shared && len(record.Copies)+len(ibm.Held)+len(r.ownKeys)+len(s.duplicateIDs) == 0:
 		r.change.Action, r.change.Detail = change.Keep, "no longer requested; only what others added is left"
@@ -95,7 +94,7 @@ func (o owner) ownKeys(ibm *install.IBM, s survey) []string {
 			ids = append(ids, key.ID)
 		}
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return id == "" })
+	return lists.Distinct(ids)
 }
 
 // RemoveRoles removes those that are no longer requested.
@@ -155,7 +154,7 @@ func (w writer) remove(ctx context.Context, record *install.Record, r removal) e
 	}
 	ibm := record.IBM
 	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
-	ibm.Ccoctl = slices.DeleteFunc(ibm.Ccoctl, func(id string) bool { return slices.Contains(r.ownKeys, id) })
+	ibm.Ccoctl = lists.Without(ibm.Ccoctl, r.ownKeys)
 	ibm.Passthrough, record.Private = false, install.Private{}
 	return errors.Join(w.revokeGrants(ctx, record, ibm.Held, r.policies), w.journal.Save(record))
 }

@@ -30,14 +30,15 @@ func (o owner) reasonToRenew(record *install.Record, selection change.Selection,
 func Condition(inv *install.Inventory, record *install.Record, now time.Time) change.Condition {
 	ibm, condition := record.IBM, change.Condition{Issued: record.Changed, Summary: "service ID " + record.IBM.Name}
 	if ibm.Key != nil {
-		condition.Issued, condition.Due = ibm.Key.Created, ibm.Key.Created.Add(ownerOf(inv).keyMaxAge())
+		condition.Issued = ibm.Key.Created
+		condition.Due = ibm.Key.Created.Add(ownerOf(inv).keyMaxAge())
 		condition.Summary = "key is " + words.Span(now.Sub(ibm.Key.Created)) + " old"
 	}
 	if keys := ibm.Keys(); len(keys) > 0 {
 		condition.OldestKey = slices.MinFunc(keys, func(a, b install.Key) int { return a.Created.Compare(b.Created) }).Created
 	}
 	if NextStep(record) != nil {
-		// The oldest key's successor began it. A later rotation does not make it any younger.
+		// The rotation started when the second-oldest key was created. A later rotation does not make it any younger.
 		condition.Rotating = condition.Issued
 		for _, key := range ibm.Superseded {
 			if key.Created.After(condition.OldestKey) && key.Created.Before(condition.Rotating) {

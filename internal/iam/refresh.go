@@ -44,12 +44,15 @@ type revocation struct {
 func NewRefresh(
 	ctx context.Context, session *Session, from *install.Inventory, saved install.Records, intent Intent,
 ) (Refresh, *install.Inventory, error) {
-	intent.Renew, intent.Adopt, intent.refresh = change.Selection{All: true}, true, true
+	intent.Renew = change.Selection{All: true}
+	intent.Adopt = true
+	intent.purpose = refreshing
 	plan, inv, err := NewPlan(ctx, session, from, intent)
 	if err != nil {
 		return Refresh{}, from, err
 	}
-	r, o := Refresh{Plan: plan, Owners: map[install.ID]string{}, creates: intent.Create, installID: ownerOf(inv).markedID()}, ownerOf(inv)
+	o := ownerOf(inv)
+	r := Refresh{Plan: plan, Owners: map[install.ID]string{}, creates: intent.Create, installID: o.markedID()}
 	if plan.offline {
 		return r, inv, nil // Only the account knows the owners and the earlier keys.
 	}
@@ -59,7 +62,7 @@ func NewRefresh(
 		problems.Add(checkRefresh(record, t, intent)...)
 		if earlier := saved[record.ID]; earlier != nil && earlier.IBM != nil && len(t.missing) == 0 {
 			// Its policies stay, so retire --prune must go on judging them by the last mint's requests.
-			record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = earlier.IBM.Requested, earlier.IBM.InGroups, earlier.IBM.OnInstance
+			record.IBM.Grants = earlier.IBM.Grants
 		}
 		if t.id == nil && !o.stateless {
 			r.Owners[record.ID] = ""
@@ -99,7 +102,8 @@ func (r *Refresh) planRevocation(record *install.Record, t *task, goes func(ibmc
 	var recorded, unrecorded []string
 	ibm := record.IBM
 	if t.id != nil && t.id.ID == ibm.ID {
-		if recorded = install.KeyIDs(ibm.Superseded); ibm.Key != nil {
+		recorded = install.KeyIDs(ibm.Superseded)
+		if ibm.Key != nil {
 			recorded = append(recorded, ibm.Key.ID)
 		}
 	}
@@ -125,7 +129,7 @@ func (r *Refresh) planRevocation(record *install.Record, t *task, goes func(ibmc
 // NewRevocation is the plan for leaked keys. It gives each credential a new key, and then revokes every
 // one that credmint made or inherited, even one that only another copy of the state knows.
 func NewRevocation(ctx context.Context, session *Session, from *install.Inventory, intent Intent) (Refresh, *install.Inventory, error) {
-	intent.Renew, intent.leaked = change.Selection{Only: intent.Secrets}, true
+	intent.Renew, intent.purpose = change.Selection{Only: intent.Secrets}, answeringLeak
 	plan, inv, err := NewPlan(ctx, session, from, intent)
 	r := Refresh{Plan: plan}
 	if err != nil {
@@ -133,14 +137,13 @@ func NewRevocation(ctx context.Context, session *Session, from *install.Inventor
 	}
 	for _, t := range lists.Filter(plan.tasks, func(t *task) bool { return t.change.NewContent }) {
 		record := inv.Records[t.change.Credential]
-		for _, id := range record.IBM.Inherited {
-			if plan.offline {
-				t.keys = append(t.keys, ibmcloud.Key{ID: id})
-			}
+		if plan.offline {
+			t.keys = lists.Map(record.IBM.Inherited, func(id string) ibmcloud.Key { return ibmcloud.Key{ID: id} })
 		}
-		for _, key := range r.planRevocation(record, t, func(key ibmcloud.Key) bool {
+		staying := r.planRevocation(record, t, func(key ibmcloud.Key) bool {
 			return key.Mark.Name == inv.Install.Name || slices.Contains(record.IBM.Inherited, key.ID)
-		}) {
+		})
+		for _, key := range staying {
 			r.Warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
 				"whoever had the leaked key may have added it; if you do not know it, run", advice.IBMCloud("iam", "service-api-key-delete", key.ID, t.id.ID)))
 		}

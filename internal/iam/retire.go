@@ -137,7 +137,8 @@ func (r *Retirement) planRemovals(ctx context.Context, a account, records []*ins
 	if r.removals, err = parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]removal, error) {
 		planned := a.planRemoval(record, surveys[record], r.inherited)
 		if u := a.readUsage(ctx, record, planned.ownKeys); len(u.keys) > 0 {
-			planned.change.Revokes, planned.change.Detail = u.keys, planned.change.Detail+"; "+u.String()
+			planned.change.Revokes = u.keys
+			planned.change.Detail = planned.change.Detail + "; " + u.String()
 		}
 		return []removal{planned}, nil
 	}); err != nil {
@@ -172,8 +173,8 @@ func surveyForRetirement(
 		if err != nil {
 			return nil, err
 		}
-		err = cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, intent))
-		return []survey{s}, errors.Join(err, a.checkNotPassedThrough(ctx, record, s, given))
+		refusal := cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, intent))
+		return []survey{s}, errors.Join(refusal, a.checkNotPassedThrough(ctx, record, s, given))
 	})
 	if err != nil {
 		return nil, err

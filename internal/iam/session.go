@@ -156,6 +156,8 @@ func (s *Session) serveSandbox() (config ibmcloud.Config, err error) {
 	s.server, config = server, s.config
 	url := "http://" + listener.Addr().String()
 	// The simulator shows everything at once, so there is nothing to wait for.
-	config.Endpoints, config.APIKey, config.Backoff = ibmcloud.Endpoints{IAM: url, ResourceManager: url}, simulator.AdminKey(), time.Millisecond
+	config.Endpoints = ibmcloud.Endpoints{IAM: url, ResourceManager: url}
+	config.APIKey = simulator.AdminKey()
+	config.Backoff = time.Millisecond
 	return config, nil
 }

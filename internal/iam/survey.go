@@ -10,6 +10,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -54,10 +55,7 @@ type surveyOptions struct{ policies, adopt bool }
 
 // listByName finds the service IDs that have the records' names.
 func (a account) listByName(ctx context.Context, records []*install.Record) (map[string][]ibmcloud.ServiceID, error) {
-	var names []string
-	for _, record := range records {
-		names = append(names, record.IBM.Name)
-	}
+	names := lists.Map(records, func(record *install.Record) string { return record.IBM.Name })
 	ids, err := a.client.ServiceIDs(ctx, names...)
 	named := map[string][]ibmcloud.ServiceID{}
 	for _, id := range ids {
@@ -74,8 +72,10 @@ func (a account) survey(ctx context.Context, record *install.Record, named []ibm
 	if s.id == nil && len(s.notOwned) == 0 {
 		return s, a.checkGone(ctx, record)
 	}
-	if s.id == nil && options.adopt && len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && isForSecret(s.notOwned[0], record.ID) {
-		s.id, s.notOwned, s.adopting = &s.notOwned[0], nil, true
+	isAdoptable := len(s.notOwned) == 1 && a.mayAdopt(s.notOwned[0]) && isForSecret(s.notOwned[0], record.ID)
+	if options.adopt && isAdoptable {
+		s.id, s.notOwned = &s.notOwned[0], nil
+		s.adopting = true
 	}
 	if s.id == nil {
 		return s, nil

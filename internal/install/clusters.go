@@ -10,9 +10,9 @@ type Cluster struct {
 	ID string
 	// Servers lists the URLs that it was reached at, the latest last.
 	Servers []string
-	// Seen holds the last sighting of each object, by its kind and name.
+	// Seen holds the last observation of each object, by its kind and name.
 	Seen map[string]Observation
-	// NeverHadOld and Unproven are those of its first [state.Visit], less the credentials that have been retired since.
+	// NeverHadOld and ExpectedOldValue are those of its first [ClusterState], less the credentials that have been retired since.
 	NeverHadOld      []ID
 	ExpectedOldValue bool
 }
@@ -51,28 +51,30 @@ func retires(run *Run, secret ID) bool {
 }
 
 func remember(known map[string]Cluster, run *Run) {
-	visit := run.Cluster
-	c, isKnown := known[visit.ID]
-	if former, renamed := known[visit.Formerly]; renamed && !isKnown {
+	seen := run.Cluster
+	c, isKnown := known[seen.ID]
+	if former, renamed := known[seen.Formerly]; renamed && !isKnown {
 		c, isKnown = former, true
 	}
 	// A run that was killed may have delivered something without saying so.
-	if !isKnown && !run.Unfinished && !holdsAny(visit.Seen) {
+	if !isKnown && !run.Unfinished && !holdsAny(seen.Seen) {
 		return
 	}
 	if c.Seen == nil {
 		c.Seen = map[string]Observation{}
 	}
-	maps.Copy(c.Seen, visit.Seen)
-	c.ID, c.NeverHadOld, c.ExpectedOldValue = visit.ID, append(c.NeverHadOld, visit.NeverHadOld...), c.ExpectedOldValue || visit.ExpectedOldValue
-	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == visit.Server }), visit.Server)
-	delete(known, visit.Formerly)
+	maps.Copy(c.Seen, seen.Seen)
+	c.ID = seen.ID
+	c.NeverHadOld = append(c.NeverHadOld, seen.NeverHadOld...)
+	c.ExpectedOldValue = c.ExpectedOldValue || seen.ExpectedOldValue
+	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == seen.Server }), seen.Server)
+	delete(known, seen.Formerly)
 	known[c.ID] = c
 }
 
 func holdsAny(seen map[string]Observation) bool {
-	for _, sighting := range seen {
-		if sighting.UID != "" {
+	for _, observation := range seen {
+		if observation.UID != "" {
 			return true
 		}
 	}

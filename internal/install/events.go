@@ -22,12 +22,14 @@ func EventOf(secret ID, before, after *Record, now time.Time) Event {
 	if before != nil && before.Generation > 0 && (after == nil || after.Revision != before.Revision) {
 		event.Replaced = new(before.Revision)
 	}
-	if event.KeysMade = lists.Without(KeyIDs(keysOf(after)), KeyIDs(keysOf(before))); len(event.KeysMade) > 0 {
+	event.KeysMade = lists.Without(KeyIDs(keysOf(after)), KeyIDs(keysOf(before)))
+	if len(event.KeysMade) > 0 {
 		event.ServiceID = after.IBM.ID
 	}
 	for _, certificate := range certificatesOf(after) {
 		// A corporate or renamed CA is new to its record, but was made earlier.
-		if (tls.IssuedAt(certificate).Equal(now) || !after.TLS.Request.Signer.IsZero() && before != nil) && !slices.Contains(serials(before), Serial(certificate)) {
+		isFromSigner := !after.TLS.Request.Signer.IsZero() && before != nil
+		if (tls.IssuedAt(certificate).Equal(now) || isFromSigner) && !slices.Contains(serials(before), Serial(certificate)) {
 			event.SerialsMade = append(event.SerialsMade, Serial(certificate))
 		}
 	}
@@ -35,7 +37,9 @@ func EventOf(secret ID, before, after *Record, now time.Time) Event {
 		return event // The CA lives on under another name.
 	}
 	for _, serial := range lists.Without(serials(before), serials(after)) {
-		if t := before.TLS; before.Kind == KindCA && after == nil || t.Previous != nil && Serial(t.Previous.Certificates[0]) == serial {
+		isPrunedCA := before.Kind == KindCA && after == nil
+		isRetired := before.TLS.Previous != nil && Serial(before.TLS.Previous.Certificates[0]) == serial
+		if isPrunedCA || isRetired {
 			event.SerialsRevoked = append(event.SerialsRevoked, serial)
 		} else {
 			event.SerialsReplaced = append(event.SerialsReplaced, serial)
@@ -46,13 +50,11 @@ func EventOf(secret ID, before, after *Record, now time.Time) Event {
 }
 
 // listedSerials lists those on a CA's revocation lists.
-func listedSerials(record *Record) (all []string) {
-	if record != nil && record.TLS != nil {
-		for _, entry := range record.TLS.Revoked {
-			all = append(all, entry.Serial)
-		}
+func listedSerials(record *Record) []string {
+	if record == nil || record.TLS == nil {
+		return nil
 	}
-	return all
+	return lists.Map(record.TLS.Revoked, func(entry Issued) string { return entry.Serial })
 }
 
 // HadCertificate names the Secret whose certificate with this serial number a run has made or replaced.
@@ -110,12 +112,15 @@ func unlistedEvents(run *Run, records []*Record, listed map[string]bool) (events
 		event := Event{Credential: record.ID}
 		for _, key := range keysOf(record) {
 			if !listed[key.ID] && key.Created.Equal(run.Time) {
-				listed[key.ID], event.ServiceID, event.KeysMade = true, record.IBM.ID, append(event.KeysMade, key.ID)
+				listed[key.ID] = true
+				event.ServiceID = record.IBM.ID
+				event.KeysMade = append(event.KeysMade, key.ID)
 			}
 		}
 		for _, certificate := range certificatesOf(record) {
 			if serial := Serial(certificate); !listed[serial] && tls.IssuedAt(certificate).Equal(run.Time) {
-				listed[serial], event.SerialsMade = true, append(event.SerialsMade, serial)
+				listed[serial] = true
+				event.SerialsMade = append(event.SerialsMade, serial)
 			}
 		}
 		if len(event.KeysMade)+len(event.SerialsMade) > 0 {

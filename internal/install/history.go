@@ -1,6 +1,7 @@
 package install
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -65,9 +66,7 @@ func (l History) LastTime() time.Time {
 func (l History) Origins() map[string]Source {
 	origins := map[string]Source{}
 	for _, run := range l.Runs {
-		for name, origin := range run.Origins {
-			origins[name] = origin
-		}
+		maps.Copy(origins, run.Origins)
 	}
 	return origins
 }

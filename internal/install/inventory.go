@@ -131,11 +131,16 @@ func (inv *Inventory) cloneWhere(matches func(*Record) bool) Snapshot {
 }
 
 func cloneRecord(record Record) *Record {
-	record.Copies, record.TakenOverIn = slices.Clone(record.Copies), slices.Clone(record.TakenOverIn)
-	record.TLS, record.IBM = clonePointer(record.TLS), clonePointer(record.IBM)
+	record.Copies = slices.Clone(record.Copies)
+	record.TakenOverIn = slices.Clone(record.TakenOverIn)
+	record.TLS = clonePointer(record.TLS)
+	record.IBM = clonePointer(record.IBM)
 	if ibm := record.IBM; ibm != nil {
-		ibm.Key, ibm.Pending = clonePointer(ibm.Key), clonePointer(ibm.Pending)
-		ibm.Superseded, ibm.Inherited, ibm.PolicyIDs = slices.Clone(ibm.Superseded), slices.Clone(ibm.Inherited), slices.Clone(ibm.PolicyIDs)
+		ibm.Key = clonePointer(ibm.Key)
+		ibm.Pending = clonePointer(ibm.Pending)
+		ibm.Superseded = slices.Clone(ibm.Superseded)
+		ibm.Inherited = slices.Clone(ibm.Inherited)
+		ibm.PolicyIDs = slices.Clone(ibm.PolicyIDs)
 		ibm.Ccoctl = slices.Clone(ibm.Ccoctl)
 	}
 	return &record

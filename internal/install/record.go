@@ -122,14 +122,19 @@ type Sealed struct {
 	Text string `json:"text"`
 }
 
-// IBM is a service ID with its policies and keys.
-type IBM struct {
+// Grants is the roles that a request lists.
+type Grants struct {
 	// Requested is the grants before they are scoped to the resource group.
 	Requested []ibmcloud.Grant `json:"requested,omitempty"`
 	// InGroups is the grants that are limited to another resource group than the install's, by that group's name.
 	InGroups map[string][]ibmcloud.Grant `json:"inGroups,omitempty"`
 	// OnInstance is the grants on one instance of a service, which may be in any resource group.
 	OnInstance []ibmcloud.Grant `json:"onInstance,omitempty"`
+}
+
+// IBM is a service ID with its policies and keys.
+type IBM struct {
+	Grants
 	// Held is every role that credmint made, set out to make, or adopted because a request listed it. It may remove only these.
 	Held []ibmcloud.Grant `json:"held,omitempty"`
 	// PolicyIDs lets retire find a policy that is too fresh to be listed.

@@ -72,9 +72,9 @@ type ClusterState struct {
 	Server string `json:"server"`
 	// NeverHadOld lists the credentials that had a value to retire or prune when the run found the install's first cluster empty.
 	NeverHadOld []ID `json:"neverHeld,omitempty"`
-	// ExpectedOldValue means that this very run replaced or dropped one of them, so it expected to find that there.
+	// ExpectedOldValue means that the run rotated or dropped one of them, and the cluster did not have the old value. It may be the wrong cluster.
 	ExpectedOldValue bool `json:"unproven,omitempty"`
-	// Seen holds the sightings that differ from the last ones, by the object's kind and name.
+	// Seen holds the observations that differ from the last ones, by the object's kind and name.
 	Seen map[string]Observation `json:"seen,omitempty"`
 }
 

@@ -114,7 +114,9 @@ func (c Content) PutIn(record *Record, stamp Stamp, now time.Time) {
 	dropped := slices.AppendSeq(slices.Clone(record.Dropped), maps.Keys(record.Private.Data))
 	dropped = slices.DeleteFunc(dropped, func(entry string) bool { _, kept := c.Data[entry]; return kept })
 	slices.Sort(dropped)
-	record.Shape, record.Private.Data, record.Dropped = c.Shape, c.Data, dropped
+	record.Shape = c.Shape
+	record.Private.Data = c.Data
+	record.Dropped = dropped
 	record.Changed = now
 	stamp.PutOn(record)
 }

@@ -131,7 +131,8 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 	case owned.isClearSecret() && f.isIntact(owned, data, comparison):
 		found.intact, found.header = true, f.headerOf(owned)
 	default:
-		found.header, found.encrypted = parseHeader(data), filepath.Dir(path) == ManifestsFolder && looksEncrypted(data)
+		found.header = parseHeader(data)
+		found.encrypted = filepath.Dir(path) == ManifestsFolder && looksEncrypted(data)
 		if strings.HasPrefix(found.Install, sopsMark) {
 			found.Mark = manifests.Mark{}
 		}

@@ -22,7 +22,8 @@ type account struct {
 
 func (a *account) attach(name string) {
 	if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(a.body.ImagePullSecrets, secret) {
-		a.body.ImagePullSecrets, a.attached = append(a.body.ImagePullSecrets, secret), append(a.attached, name)
+		a.body.ImagePullSecrets = append(a.body.ImagePullSecrets, secret)
+		a.attached = append(a.attached, name)
 	}
 }
 
@@ -79,7 +80,8 @@ func (p *placer) leaveListedPullSecrets(objects []install.Object) {
 		for _, secret := range account.ImagePullSecrets {
 			listed = append(listed, secret.Name)
 		}
-		objects[i].Attached, objects[i].Detached = lists.Without(object.Attached, listed), lists.Without(object.Detached, listed)
+		objects[i].Attached = lists.Without(object.Attached, listed)
+		objects[i].Detached = lists.Without(object.Detached, listed)
 	}
 }
 

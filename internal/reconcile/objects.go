@@ -57,7 +57,9 @@ func (p *placer) patches() (drafts []draft) {
 	}
 	for _, injection := range p.inv.Catalog.Rules.Injections {
 		d := newDraft(injection.APIVersion, injection.Kind, manifests.Ref{Name: injection.Name}, known.BlankCABundles(injection).Object)
-		d.Patch, d.Shared, d.InjectedFrom = true, true, &injection.From
+		d.Patch = true
+		d.Shared = true
+		d.InjectedFrom = &injection.From
 		drafts = append(drafts, d)
 	}
 	return drafts
@@ -67,7 +69,8 @@ func (p *placer) bindings() (drafts []draft) {
 	for _, rule := range p.inv.Catalog.Rules.Bindings {
 		kind, names := install.RoleBindingKind, []string{rule.Namespace}
 		if rule.Selector != nil {
-			if names = p.namespaces.Matching(*rule.Selector); len(names) == 0 {
+			names = p.namespaces.Matching(*rule.Selector)
+			if len(names) == 0 {
 				p.plan.Warnings.Add(problem.New(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint))
 			}
 		} else if rule.Namespace == "" {
@@ -124,7 +127,8 @@ func (p *placer) placeObjects(drafts []draft) {
 		before, existed := earlier[id]
 		d.File, d.Shared = before.File, d.Shared || before.Shared
 		d.Detached = lists.Without(slices.Concat(before.Detached, before.Attached), d.Attached)
-		if d.FormerSources = before.FormerSources; before.InjectedFrom != nil && *before.InjectedFrom != *d.InjectedFrom {
+		d.FormerSources = before.FormerSources
+		if before.InjectedFrom != nil && *before.InjectedFrom != *d.InjectedFrom {
 			d.FormerSources = append(slices.Clip(d.FormerSources), *before.InjectedFrom)
 		}
 		placed[id] = d.Object

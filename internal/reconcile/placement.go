@@ -111,7 +111,8 @@ func SelectableOrphans(inv *install.Inventory) map[install.ObjectID]bool {
 
 // SelectedAgain names the selectable orphans that belong in a cluster with these namespaces after all.
 func SelectedAgain(inv *install.Inventory, live []corev1.Namespace) (names []string) {
-	p, orphans := newPlacer(inv, withPlanned(live, inv.Catalog.Rules), nil), SelectableOrphans(inv)
+	p := newPlacer(inv, withPlanned(live, inv.Catalog.Rules), nil)
+	orphans := SelectableOrphans(inv)
 	for id := range p.sourcesOfSecrets(p.inv.Records.Sorted()) {
 		if orphans[id] {
 			names = append(names, id.String())

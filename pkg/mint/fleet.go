@@ -53,7 +53,8 @@ func FleetStatus(ctx context.Context, o Options, within time.Duration, folders .
 	report, seen := NewReport(), map[string]bool{}
 	var errs []error
 	for _, folder := range folders {
-		o.OutputDir, o.StateDir = folder, filepath.Join(folder, defaultStateFolder)
+		o.OutputDir = folder
+		o.StateDir = filepath.Join(folder, defaultStateFolder)
 		if disk.Exists(filepath.Join(folder, "install.json")) {
 			o.OutputDir, o.StateDir = "", folder
 		}
@@ -65,7 +66,9 @@ func FleetStatus(ctx context.Context, o Options, within time.Duration, folders .
 				install.Error = err.Error()
 				errs = append(errs, &Refusal{Message: folder + ": " + install.Error})
 			}
-			report.Installs, report.Time, report.Attention = append(report.Installs, install), cmp.Or(report.Time, status.Time), report.Attention || status.Attention
+			report.Installs = append(report.Installs, install)
+			report.Time = cmp.Or(report.Time, status.Time)
+			report.Attention = report.Attention || status.Attention
 		}
 	}
 	slices.SortStableFunc(report.Installs, InstallStatus.compare)

@@ -130,7 +130,9 @@ func (r *result) apply(ctx context.Context, s *session, p plan) error {
 
 func (p *plan) completeEntry(s *session, warned []string) install.Run {
 	entry := p.entry
-	entry.ID, entry.Time, entry.Command = s.saved.Run, s.now, s.line
+	entry.ID = s.saved.Run
+	entry.Time = s.now
+	entry.Command = s.line
 	entry.User, entry.Identity = localUser(), s.iam.Identity()
 	entry.OnlyLooked = !p.hasWork()
 	entry.Warned = warned

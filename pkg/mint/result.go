@@ -212,7 +212,10 @@ func (r *result) credentialSteps(now time.Time) []*Step {
 
 func (r *result) addDatesAndNext(step *Step, record *install.Record, now time.Time) {
 	condition := condition(r.latest, record, now)
-	step.Issued, step.Expires, step.Due, step.WaitingSince = condition.Issued, condition.Expires, condition.Due, condition.Waiting
+	step.Issued = condition.Issued
+	step.Expires = condition.Expires
+	step.Due = condition.Due
+	step.WaitingSince = condition.Waiting
 	step.RotatingSince, step.OldestKey = condition.Rotating, condition.OldestKey
 	if r.reminders != nil && record.TLS != nil {
 		step.Certificate = certificateOf(record)

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,8 @@ func TestRefreshKeysOnCcoctlsInstall(t *testing.T) {
 
 	for _, flags := range [][]string{nil, {"--create", "--resource-group-name", clitest.Group}} {
 		earlier := s.liveKey("uploader")
-		s.Must(append(line, flags...)...).Says("rotate and retire are the safer pair")
+		report := s.Must(slices.Concat(line, flags, []string{"--json"})...).Says("rotate and retire are the safer pair").Report()
+		s.equal("the command in the history", "ibmcloud refresh-keys", report.History[0].Command)
 		s.liveKeysWork()
 		s.equal("the earlier keys and the person's work", []bool{false, false, true}, []bool{s.Works(installed), s.Works(earlier), s.Works(byHand)})
 		after := s.IAM.Account()

@@ -78,6 +78,7 @@ func (s *site) drawCommand(t *rapid.T) []string {
 		{"apply", s.flag, restart},
 		{"rotate", "--all"}, {"rotate", "--all", s.flag, restart},
 		{"rotate", root, s.flag, restart}, {"rotate", root, "--switch", s.flag, restart},
+		{"revoke", s.local("shop/key"), "--yes", s.flag, restart}, {"revoke", s.local("shop/web"), "--yes", s.flag, restart},
 		{"retire", "--yes", s.flag, restart}, {"retire", "--prune", "--yes", s.flag, restart},
 		{"ibmcloud", "refresh-keys", "--create", "--name", "demo", "--credentials-requests-dir", requests, s.flag},
 	}).Draw(t, "command")

@@ -34,15 +34,19 @@ func TestMain(m *testing.M) {
 
 func TestInvariantsHoldOverAnySequence(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{World: clitest.New(t), parts: map[string]string{}, root: "root", seen: map[string]material{}, scope: scopes[0], keepsCRL: rapid.Bool().Draw(t, "crl")}
+		m := &model{World: clitest.New(t), parts: map[string]string{}, root: "root", seen: map[string]material{}, holders: map[string]string{}, scope: scopes[0], keepsCRL: rapid.Bool().Draw(t, "crl")}
 		m.IAM.Edit(func(a *sandbox.Account) { a.Groups = append(a.Groups, sandbox.Group{ID: "rg-next", Name: "next"}) })
 		for _, edit := range []string{"request-a", "request-b", "ingress", "leaf-root", "leaf-middle"} {
 			m.set(edit, 0)
 		}
 		m.Must(m.mintLine()...)
+		if rapid.Bool().Draw(t, "outside") {
+			m.set("outside", 0)
+			m.Run(m.mintLine()...).Exits(3)
+		}
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "edit": m.edit, "mint": m.mint, "rotate": m.rotate, "roll": m.roll, "retire": m.retire, "wait": m.wait, "meddle": m.meddle,
-			"rekey": m.rekey, "rescope": m.rescope,
+			"rekey": m.rekey, "rescope": m.rescope, "revoke": m.revoke, "accept": m.accept,
 		})
 		m.tearDown(t)
 	})
@@ -57,13 +61,17 @@ type model struct {
 	root     string
 	keepsCRL bool
 	seen     map[string]material
+	// corporate signs the CSRs, once there has been one.
+	corporate corporation
 	// scope is what the next mint is told. minted is what the last one was told, unless it failed.
 	scope  scope
 	minted *wanted
 	// foreignKeys and foreignPolicies are what a person added.
 	foreignKeys, foreignPolicies []string
-	// handedOut holds each Secret's API key as of the last look. Until retire, nothing may revoke one.
+	// handedOut holds each Secret's API key as of the last look. Until retire or revoke, nothing may revoke one.
 	handedOut []string
+	// holders has the Secret that each of those keys was in.
+	holders map[string]string
 }
 
 var grants = [][]string{{"is:Viewer"}, {"is:Viewer,Editor", "dns-svcs:Reader"}, {"dns-svcs:Reader,Writer"}}
@@ -76,6 +84,8 @@ func (m *model) set(part string, variant int) {
 		m.parts[part] = clitest.Request("shop/"+name, grants[variant]...)
 	case kind == "ingress":
 		m.parts[part] = clitest.Request("openshift-ingress-operator/cloud-credentials", "internet-svcs:Reader", "dns-svcs:"+[]string{"Reader", "Writer", "Manager"}[variant])
+	case kind == "outside":
+		m.parts[part] = clitest.Annotated(clitest.Certificate(outside, "corporate", fmt.Sprintf("dnsNames: [v%d.shop.example]", variant)), "credmint.io/signed-by: csr")
 	case kind == "leaf":
 		m.parts[part] = clitest.Certificate("shop/under-"+name, name, fmt.Sprintf("dnsNames: [v%d.shop.svc]", variant), "duration: 1440h",
 			fmt.Sprintf("keystores: {pkcs12: {create: %t, password: open-sesame}}", variant == 1))
@@ -92,7 +102,7 @@ func (m *model) mintLine() []string {
 }
 
 func (m *model) edit(t *rapid.T) {
-	part := rapid.SampledFrom([]string{"request-a", "request-b", "ingress", "leaf-root", "leaf-middle", "subject"}).Draw(t, "part")
+	part := rapid.SampledFrom([]string{"request-a", "request-b", "ingress", "leaf-root", "leaf-middle", "outside", "subject"}).Draw(t, "part")
 	if variant := rapid.IntRange(0, 3).Draw(t, "variant"); part == "subject" {
 		m.root = fmt.Sprint("root-", variant)
 	} else {
@@ -139,18 +149,19 @@ func (m *model) mint(t *rapid.T) {
 	line, asked := m.mintLine(), m.wanted()
 	result, undisturbed := m.run(t, line...)
 	if undisturbed {
-		result.Exits(0)
+		m.succeeds(result)
 	}
-	if m.minted = nil; result.Code == 0 {
+	m.minted = nil
+	if isDone(result) {
 		m.minted = asked
-		m.Unchanged(func() { m.Must(line...) })
+		m.Unchanged(func() { m.Run(line...).Exits(result.Code) })
 	}
 }
 
 func (m *model) rotate(t *rapid.T) {
 	how := rapid.SampledFrom([]string{"--within=0", "--within=20d", "--all", "--only=shop/root", "--only=shop/middle"}).Draw(t, "how")
 	if result, undisturbed := m.run(t, "rotate", how); undisturbed && !strings.Contains(result.Stderr, "adds no more") {
-		result.Exits(0)
+		m.succeeds(result)
 	}
 }
 
@@ -159,8 +170,8 @@ func (m *model) roll(t *rapid.T) {
 	if rapid.Bool().Draw(t, "switch") {
 		line = append(line, "--switch", "--assume-delivered")
 	}
-	if result, _ := m.run(t, line...); result.Code == 0 {
-		m.Unchanged(func() { m.Must(line...) })
+	if result, _ := m.run(t, line...); isDone(result) {
+		m.Unchanged(func() { m.Run(line...).Exits(result.Code) })
 	}
 }
 
@@ -229,6 +240,7 @@ func (m *model) check(t *rapid.T) {
 	}
 	m.checkDNSIsReached(t)
 	m.checkTrust(t)
+	m.checkStatusIsTrue(t)
 }
 
 // checkTrust compares each leaf in the manifests with each as it was last seen, its own earlier self included.
@@ -237,7 +249,8 @@ func (m *model) checkTrust(t *rapid.T) {
 	for name, secret := range secrets {
 		if key := secret.Data["ibmcloud_api_key"]; key != nil {
 			m.handedOut = append(m.handedOut, string(key))
-		} else {
+			m.holders[string(key)] = name
+		} else if name != outside {
 			current[name] = material{secret.Data["tls.crt"], secret.Data["ca.crt"]}
 		}
 	}

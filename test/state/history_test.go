@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"os/user"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -64,4 +65,29 @@ func historyIsWhole(w *clitest.World) {
 	if slices.Sort(live); !slices.Equal(live, slices.Sorted(slices.Values(want))) {
 		w.T.Errorf("by the history the live keys are %v, and the account has %v", live, want)
 	}
+}
+
+func TestTheHistoryShowsCcoctlsCommandAsItWasTyped(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	requests := filepath.Dir(w.Write("requests/a.yaml", clitest.Request("shop/more", "is:Viewer")))
+	w.Must("ibmcloud", "create-service-id", "--name", "demo", "--credentials-requests-dir", requests, "--resource-group-name", clitest.Group)
+	if got := w.Must("history", "--json").Report().History[1].Command; got != "ibmcloud create-service-id" {
+		t.Errorf("the history has %q", got)
+	}
+}
+
+func TestABundleIsFoundByTheNameOfItsConfigMap(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	w.Must(append(mintLine(w, everything+`---
+{apiVersion: trust.cert-manager.io/v1alpha1, kind: Bundle, metadata: {name: roots}, spec: {sources: [{secret: {name: root, key: tls.crt}}], target: {configMap: {key: ca.pem}}}}
+`), "--cluster-resource-namespace", "shop")...)
+	for _, name := range []string{"shop/roots", "ConfigMap/roots"} {
+		if runs := w.Must("history", name, "--json").Report().History; len(runs) != 1 || runs[0].Credentials[0].Name != "ConfigMap/roots" {
+			t.Errorf("the history of %s is %+v", name, runs)
+		}
+	}
+	w.Run("history", "Secret/roots").Exits(2)
+	w.Run("retire", "--only", "shop/roots", "--dry-run").Exits(2).Says("ConfigMap/roots")
 }

@@ -139,6 +139,10 @@ func TestSealedOutputOpensAndChangesOnlyWithItsSecretOrKey(t *testing.T) {
 				t.Errorf("a new key changed %v of %v", got, all)
 			}
 			r.hasNoClearSecret()
+			r.run("rotate", "--only", "shop/uploader", flag).Exits(0)
+			r.Unchanged(func() {
+				r.Run(append(retire, "--sops=false")...).Exits(2).Says(`credmint rotate`).Omits(`pass --sops=false`)
+			})
 			r.Must("rotate", "--sops=false")
 			r.KeysWork()
 			if len(r.opened(s)) > 0 || len(r.Secrets()) != len(want) {

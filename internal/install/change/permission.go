@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
@@ -35,10 +36,7 @@ func (p Permission) String() string {
 
 // DescribeRoles writes a permission from its parts. target names the instance, if there is one.
 func DescribeRoles(target string, roles []string, group, instance string) string {
-	names := make([]string, len(roles))
-	for i, role := range roles {
-		names[i] = ibmcloud.RoleName(role)
-	}
+	names := lists.Map(roles, ibmcloud.RoleName)
 	scope := "account-wide"
 	if group != "" {
 		scope = "group " + group

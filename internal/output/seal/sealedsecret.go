@@ -70,7 +70,9 @@ func (c controller) Seal(_ context.Context, _ string, secret *corev1.Secret) (_ 
 	}
 	// credmint's own say who wrote the file. The others are for the Secret alone.
 	maps.DeleteFunc(sealed.Metadata.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, manifests.AnnotationPrefix) })
-	sealed.Spec.Template.Metadata, sealed.Spec.Template.Type, sealed.Spec.EncryptedData = secret.ObjectMeta, secret.Type, map[string][]byte{}
+	sealed.Spec.Template.Metadata = secret.ObjectMeta
+	sealed.Spec.Template.Type = secret.Type
+	sealed.Spec.EncryptedData = map[string][]byte{}
 	for entry, value := range secret.Data {
 		if sealed.Spec.EncryptedData[entry], err = sealing.HybridEncrypt(rand.Reader, c.key, value, []byte(secret.Namespace+"/"+secret.Name)); err != nil {
 			return nil, err

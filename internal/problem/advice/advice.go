@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Advice is a sentence that may end in commands.
@@ -22,11 +24,7 @@ func New(text string, commands ...Command) Advice { return Advice{Text: text, Co
 
 // Render writes the advice on one line, with each command as line writes it.
 func (a Advice) Render(line func(Command) string) string {
-	lines := make([]string, len(a.Commands))
-	for i, command := range a.Commands {
-		lines[i] = line(command)
-	}
-	return strings.TrimSpace(a.Text + " " + strings.Join(lines, " && "))
+	return strings.TrimSpace(a.Text + " " + strings.Join(lists.Map(a.Commands, line), " && "))
 }
 
 // String is the advice with placeholders for the flags that only the user knows.

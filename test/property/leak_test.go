@@ -1,0 +1,44 @@
+package property_test
+
+import (
+	"maps"
+	"slices"
+
+	"pgregory.net/rapid"
+)
+
+// revoke answers the leak of any Secret that has been handed out, whatever else is under way.
+func (m *model) revoke(t *rapid.T) {
+	secrets := m.Secrets()
+	if len(secrets) == 0 {
+		return
+	}
+	name := rapid.SampledFrom(slices.Sorted(maps.Keys(secrets))).Draw(t, "leaked")
+	leaked := secrets[name].Data
+	result, undisturbed := m.run(t, "revoke", name, "--yes")
+	if key := string(leaked["ibmcloud_api_key"]); key != "" {
+		// Its earlier keys go with it.
+		m.handedOut = slices.DeleteFunc(m.handedOut, func(other string) bool { return m.holders[other] == name })
+		if isDone(result) && m.Works(key) {
+			t.Fatalf("the leaked key of %s works", name)
+		}
+	} else if result.Code == 0 && name != outside && slices.Equal(m.Secret(name)["tls.key"], leaked["tls.key"]) {
+		t.Fatalf("%s still has its leaked key", name)
+	}
+	if undisturbed && !isDone(result) && name != outside {
+		t.Fatalf("the leak was not answered: %s", result)
+	}
+}
+
+// checkStatusIsTrue wants each leaf to trust exactly the published roots, unless status says that a run is unfinished.
+func (m *model) checkStatusIsTrue(t *rapid.T) {
+	if m.Run("status", "--json").Report().Install.Unfinished {
+		return
+	}
+	published := m.Certificates([]byte(m.Files()["ca/shop-root.crt"]))
+	for name, leaf := range m.seen {
+		if trusted := m.Certificates(leaf.roots); !trusted.HasAll(published) || !published.HasAll(trusted) {
+			t.Fatalf("%s trusts %d roots, and not the %d in ca/", name, len(trusted), len(published))
+		}
+	}
+}
