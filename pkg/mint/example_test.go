@@ -5,15 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"filippo.io/age"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/credmint/credmint/pkg/cluster"
+	"github.com/credmint/credmint/pkg/ibmcloud"
+	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
+	"github.com/credmint/credmint/pkg/state"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 const requests = `
@@ -39,6 +48,14 @@ func newInstall() (options mint.Options, remove func()) {
 	dir, err := os.MkdirTemp("", "credmint-example-")
 	must(err)
 	return mint.Options{OutputDir: dir, Name: "demo", Sandbox: true}, func() { must(os.RemoveAll(dir)) }
+}
+
+// mintedInstall is newInstall with one API key.
+func mintedInstall() (options mint.Options, remove func()) {
+	options, remove = newInstall()
+	_, err := mint.Mint(context.Background(), options, input())
+	must(err)
+	return options, remove
 }
 
 func must(err error) {
@@ -78,10 +95,8 @@ func ExampleMint_badInput() {
 }
 
 func ExampleStatus() {
-	options, remove := newInstall()
+	options, remove := mintedInstall()
 	defer remove()
-	_, err := mint.Mint(context.Background(), options, input())
-	must(err)
 
 	report, err := mint.Status(options, 100*24*time.Hour)
 	must(err)
@@ -100,6 +115,7 @@ func ExampleRetire() {
 
 	// The program has delivered the new key itself, and vouches for that.
 	options.AssumeDelivered = true
+	options.IgnoreConsumers = false // With a cluster, true would go on although a pod has the old key.
 	options.Confirm = func(plan *mint.Report) error {
 		fmt.Println("about to", plan.Credentials[0].Action, "the old key of", plan.Credentials[0].Name)
 		return nil
@@ -112,15 +128,280 @@ func ExampleRetire() {
 	// changed: true
 }
 
-// This one needs a cluster, so the tests only compile it.
-func ExampleApply() {
-	config, err := rest.InClusterConfig()
+func ExampleMint_account() {
+	options, remove := newInstall()
+	defer remove()
+
+	// A program that uses IBM Cloud passes no URL here, or sets PublicEndpoints. This one reaches the simulator.
+	account := sandbox.New(sandbox.Options{})
+	server := httptest.NewServer(account)
+	defer server.Close()
+	endpoints, err := ibmcloud.ResolveEndpoints("", server.URL, server.URL)
 	must(err)
-	client, err := cluster.ForConfig(config)
+	options.Sandbox, options.PublicEndpoints = false, false
+
+	// Set one of the three logins.
+	options.IAM = ibmcloud.Config{Endpoints: endpoints, APIKey: account.AdminKey(), Token: "", TrustedProfile: ibmcloud.TrustedProfile{}}
+	in := input()
+	in.ResourceGroup, in.AccountWide = "", true
+	report, err := mint.Mint(context.Background(), options, in)
 	must(err)
-	report, err := mint.Apply(context.Background(), mint.Options{StateDir: "/state", Cluster: client, Restart: true})
+	fmt.Println(report.Credentials[0].Permissions)
+
+	report, err = mint.DeleteServiceIDs(context.Background(), options, mint.Input{Paths: in.Paths, Stdin: input().Stdin}, false)
 	must(err)
-	for _, step := range report.Cluster {
-		fmt.Println(step.Action, step.Kind, step.Name)
+	fmt.Println(report.Objects[0].Action, report.Objects[0].Name, len(account.Account().ServiceIDs))
+	// Output:
+	// [cloud-object-storage: Writer (account-wide)]
+	// delete demo-shop-uploader 0
+}
+
+func ExampleMint_stream() {
+	options, remove := newInstall()
+	defer remove()
+
+	var stream strings.Builder
+	options.Stream = &stream
+	options.InstallConfig = "" // Mint takes its install-config from the input instead.
+	in := input()
+	in.InstallConfig = filepath.Join(options.OutputDir, "site.yaml")
+	must(os.WriteFile(in.InstallConfig, []byte("{apiVersion: v1, metadata: {name: demo}, credentialsMode: Manual, platform: {ibmcloud: {}}}"), 0o600))
+	report, err := mint.Mint(context.Background(), options, in)
+	must(err)
+	fmt.Println(strings.Count(stream.String(), "kind: Secret"), report.Files, report.PartialInput)
+	// Output: 1 [] false
+}
+
+func ExampleOptions_refused() {
+	options, remove := newInstall()
+	defer remove()
+
+	// Each function checks its options before it changes anything.
+	sealedTwice, forced, toVault := options, options, options
+	sealedTwice.SealCert, sealedTwice.SOPS = "controller.crt", new(true)
+	forced.Force = true
+	toVault.Vault = mint.Vault{Address: "http://vault.example.com", Token: "a token"}
+	for _, o := range []mint.Options{sealedTwice, forced, toVault} {
+		_, err := mint.Mint(context.Background(), o, input())
+		fmt.Println(err)
 	}
+	// Output:
+	// --seal-cert and --sops cannot be used together
+	// --force and --restart are about a cluster, and none is named
+	// --vault-addr http://vault.example.com would carry the token unencrypted; use https
+}
+
+func ExampleOptions_recovery() {
+	options, remove := newInstall()
+	defer remove()
+	ctx := context.Background()
+	options.Now = func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
+
+	options.BeforeDiskStep = func(_, path string) error {
+		if filepath.Ext(path) == ".yaml" {
+			return errors.New("the disk is full")
+		}
+		return nil
+	}
+	report, err := mint.Mint(ctx, options, input())
+	fmt.Println("failed:", err != nil, "unfinished:", report.Install.Unfinished)
+
+	options.BeforeDiskStep = nil
+	report, err = mint.Mint(ctx, options, input())
+	must(err)
+	fmt.Println(report.Files, report.Time.Year())
+	// Output:
+	// failed: true unfinished: true
+	// [manifests/shop-uploader-credentials.yaml] 2030
+}
+
+func ExampleOptions_warn() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	options.StateDir = filepath.Join(options.OutputDir, "credmint-state")
+	options.OutputDir = filepath.Join(options.OutputDir, "mistyped")
+	options.Warn = func(manifests.Problem) { fmt.Println("the folder is new to the install") }
+	report, err := mint.Rotate(context.Background(), options, mint.Rotation{})
+	must(err)
+	fmt.Println(len(report.Warnings), report.Warnings[0].Repeated)
+	// Output:
+	// the folder is new to the install
+	// 1 false
+}
+
+func ExampleFleetStatus() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	report, err := mint.FleetStatus(context.Background(), mint.Options{}, 0, options.OutputDir, filepath.Join(options.OutputDir, "missing"))
+	for _, install := range report.Installs {
+		fmt.Println(len(install.Credentials), install.Error != "")
+	}
+	_, isRefusal := errors.AsType[*mint.Refusal](err)
+	fmt.Println(isRefusal)
+	// Output:
+	// 0 true
+	// 1 false
+	// true
+}
+
+func ExampleRevokeCredentials() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	leaked := manifests.Ref{Namespace: "shop", Name: "uploader"}
+	_, err := mint.RevokeCredentials(context.Background(), options, leaked)
+	must(err)
+	report, err := mint.History(options, mint.HistoryFilter{Secret: &leaked})
+	must(err)
+	for _, run := range report.History {
+		fmt.Printf("%s: made %d, revoked %d\n", run.Command, len(run.Credentials[0].KeysMade), len(run.Credentials[0].KeysRevoked))
+	}
+	// Output:
+	// mint: made 1, revoked 0
+	// revoke shop/uploader: made 1, revoked 1
+}
+
+func ExampleAcceptReplies() {
+	options, remove := newInstall()
+	defer remove()
+	ctx := context.Background()
+
+	report, err := mint.Mint(ctx, options, mint.Input{Paths: []string{"-"}, Stdin: strings.NewReader(`
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {name: web, namespace: shop, annotations: {credmint.io/signed-by: csr}}
+spec: {secretName: web, dnsNames: [shop.example.com], issuerRef: {name: corporate}, privateKey: {algorithm: ECDSA}}`)})
+	must(err)
+	fmt.Println(report.Attention, report.Files, report.Advice[0].Commands[0].Args, len(report.Next) > 0)
+
+	// The reply is the signed certificate. This is only the request.
+	_, err = mint.AcceptReplies(ctx, options, filepath.Join(options.OutputDir, report.Files[0]))
+	problems, _ := errors.AsType[manifests.Problems](err)
+	fmt.Println(filepath.Base(problems[0].File), problems[0].Hint != "")
+	// Output:
+	// true [csr/shop-web.csr] [accept REPLY_FILE] true
+	// shop-web.csr true
+}
+
+func ExampleRekey() {
+	options, remove := mintedInstall()
+	defer remove()
+	ctx := context.Background()
+
+	identity, err := age.GenerateX25519Identity()
+	must(err)
+	options.Keys, err = state.ParseKeys([]string{identity.Recipient().String()}, [][]byte{[]byte(identity.String())})
+	must(err)
+	_, err = mint.Rekey(options)
+	must(err)
+	report, err := mint.Verify(ctx, options, mint.Input{})
+	must(err)
+	fmt.Println(len(report.Findings), "findings")
+
+	options.Keys = state.Keys{}
+	_, err = mint.Verify(ctx, options, mint.Input{})
+	fmt.Println("opens without the identity:", err == nil)
+	// Output:
+	// 0 findings
+	// opens without the identity: false
+}
+
+func ExampleDestroy() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	_, err := mint.Destroy(context.Background(), options)
+	must(err)
+	left, err := os.ReadDir(options.OutputDir)
+	must(err)
+	fmt.Println(len(left), "files are left")
+	// Output: 0 files are left
+}
+
+// emptyCluster stands in for an API server that has no object at all.
+func emptyCluster() *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusNotFound)
+		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}`)
+	}))
+}
+
+func ExampleStatus_cluster() {
+	options, remove := mintedInstall()
+	defer remove()
+	server := emptyCluster()
+	defer server.Close()
+
+	var err error
+	options.Cluster, err = cluster.ForConfig(&rest.Config{Host: server.URL})
+	must(err)
+	report, err := mint.Status(options, 0)
+	must(err)
+	fmt.Println(report.Attention, report.Cluster[0].Name, report.Cluster[0].Detail)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err = mint.StatusContext(ctx, options, 0)
+	fmt.Println("cancelled:", err != nil)
+	// Output:
+	// true shop/uploader is missing
+	// cancelled: true
+}
+
+func ExampleApply() {
+	options, remove := mintedInstall()
+	defer remove()
+	server := emptyCluster()
+	defer server.Close()
+	kubeconfig := filepath.Join(options.OutputDir, "kubeconfig")
+	must(os.WriteFile(kubeconfig, []byte(`{clusters: [{name: a, cluster: {server: "`+server.URL+`"}}], contexts: [{name: test, context: {cluster: a}}]}`), 0o600))
+
+	var err error
+	options.Cluster, err = cluster.Connect(kubeconfig, "test")
+	must(err)
+	options.Log = func(string) { fmt.Println("connected") }
+	show := func(_ *mint.Report, err error) {
+		fmt.Println(strings.ReplaceAll(err.Error(), server.URL, "the cluster"))
+	}
+
+	show(mint.Apply(context.Background(), options))
+	show(mint.RefreshKeys(context.Background(), options, input(), false))
+	options.KeepSandboxKeysOut = true
+	show(mint.Apply(context.Background(), options))
+	// Output:
+	// connected
+	// Secret shop/uploader: namespace shop does not exist in the cluster
+	// connected
+	// Secret shop/uploader: namespace shop does not exist in the cluster
+	// these API keys are from the sandbox, and would stop a real cluster's components working
+}
+
+func Example_packagesOnTheirOwn() {
+	ctx := context.Background()
+	account := sandbox.New(sandbox.Options{})
+	server := httptest.NewServer(account)
+	defer server.Close()
+	client, err := ibmcloud.Connect(ctx, ibmcloud.Config{Endpoints: ibmcloud.Endpoints{IAM: server.URL, ResourceManager: server.URL}, APIKey: account.AdminKey()})
+	must(err)
+	defer client.Close()
+	mark := func(nonce string) ibmcloud.Mark { return ibmcloud.Mark{Name: "demo", Install: "example", Nonce: nonce} }
+	id, _, err := client.AddServiceID(ctx, "uploader", mark("a"), ibmcloud.NewKey{Value: ibmcloud.NewKeyValue(), Mark: mark("b")}, false)
+	must(err)
+	key, err := client.AddKey(ctx, id.IAMID, ibmcloud.NewKey{Value: ibmcloud.NewKeyValue(), Mark: mark("c")}, false)
+	must(err)
+	_, works := account.KeyOwner(key.Value)
+	fmt.Println("the second key works:", works)
+
+	profile := tls.Profile{CommonName: "root", IsCA: true, Key: tls.KeyType{Algorithm: "ECDSA", Size: 256}, Duration: metav1.Duration{Duration: time.Hour}}
+	signer, err := profile.Key.Generate()
+	must(err)
+	root, err := tls.Issue(profile, signer, nil, time.Now())
+	must(err)
+	fmt.Println(len(tls.Certificates{root}.Chains(signer.Public(), nil, time.Now())), "chain")
+	// Output:
+	// the second key works: true
+	// 1 chain
 }
