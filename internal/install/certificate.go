@@ -18,6 +18,8 @@ type TLS struct {
 	Previous *Version `json:"previous,omitempty"`
 	// Packed is a digest of what the Secret was last packaged from.
 	Packed string `json:"packed,omitempty"`
+	// PackedCAs is a digest of the certificates and revocation lists in the Secret. It can be checked without the state's secrets.
+	PackedCAs string `json:"packedCAs,omitempty"`
 
 	// CSR waits for its reply. CSRFile is the name under csr/ of this one, and of any later one.
 	CSR     *CSR   `json:"csr,omitempty"`
@@ -107,9 +109,22 @@ type Version struct {
 	CRL string `json:"crl,omitempty"`
 }
 
-// IsSelfSigned reports whether credmint has signed it with its own key.
-func (v *Version) IsSelfSigned() bool {
-	return v.Profile != nil && v.Issuer == nil && v.Signer.IsZero()
+// IsSupplied reports whether it is a corporate CA, which the input holds with its key. Only its owner can renew it.
+func (v *Version) IsSupplied() bool { return v.Profile == nil }
+
+// IsExternal reports whether credmint makes its key, and someone else signs it.
+func (v *Version) IsExternal() bool { return !v.Signer.IsZero() }
+
+// IsMinted reports whether credmint makes its key, and signs it with a key in the state.
+func (v *Version) IsMinted() bool { return !v.IsSupplied() && !v.IsExternal() }
+
+// IsSelfSigned reports whether credmint signs it with its own key.
+func (v *Version) IsSelfSigned() bool { return v.IsMinted() && v.Issuer == nil }
+
+// SameIssuer reports whether both name the same CA or external signer, or neither names one.
+func (v *Version) SameIssuer(other *Version) bool {
+	a, b := v.Issuer, other.Issuer
+	return v.Signer == other.Signer && (a == b || a != nil && b != nil && *a == *b)
 }
 
 // Trust is a Secret that holds what a certificate trusts, for consumers that want it apart.
@@ -120,6 +135,8 @@ type Trust struct {
 	// KeyEntry, when set, holds the CA's key if that is handed over.
 	KeyEntry string  `json:"keyEntry,omitempty"`
 	Bundle   *Bundle `json:"bundle,omitempty"`
+	// PackedCAs is as in [TLS].
+	PackedCAs string `json:"packedCAs,omitempty"`
 }
 
 // Bundle is one target of a trust-manager Bundle.

@@ -66,7 +66,7 @@ func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 	t.Parallel()
 	dir, inv := t.TempDir(), enginetest.Minted(t, input)
 	write(t, read(t, dir, inv, output.ByContent), inv, output.AllButManifests, "create "+caFile)
-	rolled := enginetest.Issued(t, inv, pki.Intent{Roll: new(enginetest.ID("root"))})
+	rolled := enginetest.Issued(t, inv, pki.Intent{Operation: pki.Roll{CA: enginetest.ID("root")}})
 	write(t, read(t, dir, inv, output.ByContent), rolled, output.ExistingOrChanged, "update "+caFile)
 	var stream strings.Builder
 	enginetest.Must(t, output.Stream(&stream, inv))

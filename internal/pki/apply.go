@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,50 +18,45 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// vaultCalls is how many certificates are with Vault at once.
-const vaultCalls = 16
-
 // Step issues and packages what the plan lists. It saves every CA durably before anything that depends on it.
-// A certificate that an outside signer refuses holds up no other.
-func (p Plan) Step(signers Signers) change.Step {
+// A certificate that an external signer refuses holds up no other.
+func (p Plan) Step() change.Step {
 	return change.Step{Changes: p.Changes(), Apply: func(ctx context.Context, journal *change.Journal) error {
-		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), signers: signers, journal: journal, began: time.Now()}
+		i := &issuer{
+			hierarchy: hierarchyOf(journal.Inventory.Records), journal: journal, began: time.Now(),
+			signers: p.signers, passphrases: p.passphrases, caKeys: map[string]crypto.Signer{},
+		}
 		err := i.apply(ctx, p)
-		journal.Warnings.Add(i.result.Warnings...)
-		for _, record := range i.moved {
-			journal.Warnings.Add(i.warnOfPeersLeftBehind(record)...)
-		}
-		journal.Waits = i.result.Waits || p.Waits()
+		journal.Warnings.Add(slices.Concat(i.warnings, i.warnOfPeersLeftBehind(i.moved))...)
+		journal.Waits = len(i.moved) > 0 || slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
 		if err != nil {
-			return errors.Join(i.result.Refused, err)
+			return errors.Join(i.refused, err)
 		}
-		return change.Partial(i.result.Refused)
+		return change.Partial(i.refused)
 	}}
-}
-
-// Result is what only Vault's answers could show.
-type Result struct {
-	Warnings manifests.Problems
-	// Refused is why some certificates were not signed. The others are saved all the same.
-	Refused error
-	// Waits means that a new certificate is under another root, and is not in use until a switch.
-	Waits bool
 }
 
 // issuer carries out tasks on the journal's records.
 type issuer struct {
 	hierarchy
-	signers Signers
-	journal *change.Journal
-	began   time.Time
-
+	signers     Signers
+	passphrases []string
+	journal     *change.Journal
+	began       time.Time
 	truststores tls.TruststoreCache
 
-	mu     sync.Mutex
-	result Result
-	// moved lists the records that Vault has signed under another root.
+	mu sync.Mutex
+	// caKeys holds each key that has been opened, by its PEM text.
+	caKeys   map[string]crypto.Signer
+	warnings manifests.Problems
+	// refused is why some certificates were not signed. The others are saved all the same.
+	refused error
+	// moved lists the records that a server has signed under another root, and that therefore wait for a switch.
 	moved []*install.Record
 }
+
+// clock is the run's time, plus what has passed since.
+func (i *issuer) clock() time.Time { return i.journal.Now.Add(time.Since(i.began)) }
 
 func (i *issuer) apply(ctx context.Context, p Plan) error {
 	if err := i.applyAuthorities(ctx, lists.Filter(p.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
@@ -71,7 +66,7 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 	if err := i.each(ctx, leaves, func(t *task) error {
 		key, err := i.issueCurrent(ctx, t)
 		if err == nil {
-			err = i.issueNext(ctx, t)
+			_, err = i.obtain(ctx, t, t.next)
 		}
 		if err != nil {
 			return err
@@ -83,20 +78,29 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 	return parallel.UntilError(ctx, p.trust, func(c change.Change) error {
 		record := i.records[c.Credential]
 		if i.unsignedSource(record) != nil {
-			return nil // Vault has refused it.
+			return nil // Its signer has refused it.
 		}
 		i.journal.SetSecret(record, i.trustContent(record))
+		setPackedCAs(record, i.caDigest(record))
 		return i.journal.Record(c, i.journal.Save(record))
 	})
 }
 
-// each takes the tasks that use the CPU apart from those that wait for Vault, of which more can run at once.
+// each takes the tasks that use the CPU apart from those that wait for a server, of which more can run at once.
 func (i *issuer) each(ctx context.Context, tasks []*task, work func(*task) error) error {
-	isVaults := func(t *task) bool { return requested(i.records[t.change.Credential].TLS).isVaults() }
-	if err := parallel.All(ctx, lists.Filter(tasks, isVaults), vaultCalls, work); err != nil {
-		return err
+	byLimit := map[int][]*task{}
+	for _, t := range tasks {
+		atOnce := signerOf(i.record(t).TLS.Requested()).about().atOnce
+		byLimit[atOnce] = append(byLimit[atOnce], t)
 	}
-	return parallel.UntilError(ctx, slices.DeleteFunc(slices.Clone(tasks), isVaults), work)
+	local := byLimit[0]
+	delete(byLimit, 0)
+	for atOnce, remote := range byLimit {
+		if err := parallel.All(ctx, remote, atOnce, work); err != nil {
+			return err
+		}
+	}
+	return parallel.UntilError(ctx, local, work)
 }
 
 // applyAuthorities issues them all before it packages any, since one may trust another at any depth.
@@ -117,10 +121,10 @@ func (i *issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 		}
 	}
 	for _, t := range tasks {
-		if err := i.issueNext(ctx, t); err != nil {
+		if _, err := i.obtain(ctx, t, t.next); err != nil {
 			return err
 		}
-		if err := signLists(i.records[t.change.Credential], i.journal.Now); err != nil {
+		if err := signLists(i.record(t), i.journal.Now); err != nil {
 			return i.fail(t, err)
 		}
 	}
@@ -135,94 +139,43 @@ func (i *issuer) applyAuthorities(ctx context.Context, tasks []*task) error {
 	return listAuthorities(i.journal, nil)
 }
 
-// issueCurrent gives a record its new current version, in memory. It returns the key if it has opened or made one.
-func (i *issuer) issueCurrent(ctx context.Context, t *task) (key crypto.Signer, err error) {
-	record := i.records[t.change.Credential]
-	if t.archive != nil {
-		if err := i.journal.Archive(record.ID, t.archive.version, t.archive.key); err != nil {
+// issueCurrent gives a record its new CSR and current version, in memory. It returns the key if it has opened or made one.
+func (i *issuer) issueCurrent(ctx context.Context, t *task) (crypto.Signer, error) {
+	if t.archive.Version != nil {
+		if err := i.journal.Archive(t.change.Credential, t.archive.Version, t.archive.Key); err != nil {
 			return nil, i.journal.Record(t.change, err)
 		}
 	}
-	if t.csr != nil {
-		if err := t.csr.write(record, i.journal.Now); err != nil {
-			return nil, i.fail(t, err)
-		}
+	if _, err := i.obtain(ctx, t, t.csr); err != nil {
+		return nil, err
 	}
-	if t.current == notIssued {
+	return i.obtain(ctx, t, t.current)
+}
+
+// obtain hands an order to its signer. It does nothing for nil.
+func (i *issuer) obtain(ctx context.Context, t *task, o *order) (crypto.Signer, error) {
+	if o == nil {
 		return nil, nil
 	}
-	return i.issue(ctx, t, t.current, false, record.Private.Key)
+	return signerOf(i.record(t).TLS.Wanted(o.stage)).obtain(ctx, i, t, *o)
 }
 
-// issueNext makes or renews the version that is trusted first, and signs later.
-func (i *issuer) issueNext(ctx context.Context, t *task) error {
-	if t.next == notIssued {
-		return nil
+// put stores the version that was ordered.
+func (i *issuer) put(t *task, o order, v *install.Version) {
+	record := i.record(t)
+	old := record.TLS.Current
+	if o.stage == install.Current {
+		record.TLS.Earlier = i.unrevoked(record, i.journal.Now)
 	}
-	private := i.records[t.change.Credential].Private
-	key := private.NextKey
-	if t.next == takenFromInput {
-		key = private.SuppliedKey
+	record.SetSlot(o.stage, install.Slot{Version: v, Key: o.key})
+	if o.stage == install.Current && t.keepsRoot {
+		i.keepRoot(record, old, i.journal.Now)
 	}
-	_, err := i.issue(ctx, t, t.next, true, key)
-	return err
-}
-
-// issue makes a version for the given key or, if the plan says so, a new one. It returns that key if credmint has signed for it.
-func (i *issuer) issue(ctx context.Context, t *task, how issuance, forNext bool, keyPEM string) (key crypto.Signer, err error) {
-	record := i.records[t.change.Credential]
-	want := wantedFor(record.TLS, forNext)
-	switch how {
-	case takenFromInput:
-		i.put(t, keyedVersion{&install.Version{Certificates: want.chain}, keyPEM}, forNext)
-		return nil, nil
-	case signedForNewKey:
-		key, keyPEM, err = newKey(want.profile.Key)
-	default:
-		key, err = tls.ParseKey(keyPEM)
-	}
-	if err != nil {
-		return nil, i.fail(t, err)
-	}
-	order := Order{Profile: *want.profile, Key: key, Issuer: i.certificate(want.issuer), Outside: want.signer, Now: i.journal.Now}
-	switch {
-	case want.isVaults():
-		return nil, i.refuse(ctx, t, i.askVault(ctx, record, order, keyPEM, forNext))
-	case order.Issuer != nil && !order.Issuer.HasCertificate():
-		return nil, i.refuse(ctx, t, fmt.Errorf("its CA %s was not signed", order.Issuer.ID))
-	case order.Issuer != nil:
-		order.IssuerChain = i.chain(order.Issuer.TLS.Current)
-	}
-	sent, err := i.signers.State.Sign(ctx, order)
-	if err != nil {
-		return nil, i.fail(t, err)
-	}
-	version := &install.Version{Profile: new(*want.profile), Issuer: want.issuer, Certificates: sent.Certificates, Lineage: i.lineage(want.issuer)}
-	i.put(t, keyedVersion{version, keyPEM}, forNext)
-	return key, nil
-}
-
-func (i *issuer) put(t *task, issued keyedVersion, forNext bool) {
-	if record := i.records[t.change.Credential]; forNext {
-		record.TLS.Next, record.Private.NextKey = issued.version, issued.key
-	} else {
-		record.TLS.Earlier, record.Private.Key = i.unrevoked(record, i.journal.Now), issued.key
-		i.replaceCurrent(record, issued.version, t.keepsRoot, i.journal.Now)
-	}
-}
-
-func newKey(keyType tls.KeyType) (crypto.Signer, string, error) {
-	key, err := keyType.Generate()
-	if err != nil {
-		return nil, "", err
-	}
-	text, err := tls.EncodeKey(key)
-	return key, text, err
 }
 
 // save packages the Secret if the plan says so, and saves the record. key may be nil.
 func (i *issuer) save(t *task, key crypto.Signer) error {
-	record := i.records[t.change.Credential]
+	record := i.record(t)
 	if i.journal.HasFailed(record.ID) {
 		return i.journal.Save(record)
 	}
@@ -244,15 +197,51 @@ func (i *issuer) pack(record *install.Record, key crypto.Signer) (err error) {
 			return err
 		}
 	}
-	content, err := i.content(record, key, &i.truststores)
+	contents := i.contents(record, key)
+	contents.Cache = &i.truststores
+	data, err := record.TLS.Request.Packaging.Package(contents)
 	if err != nil {
 		return err
 	}
-	i.journal.SetSecret(record, content)
-	record.TLS.Packed = i.packedDigest(record)
+	maps.Copy(data, record.Private.Extra)
+	i.journal.SetSecret(record, install.Content{Shape: shapeOf(record.TLS.Request, contents.Chain[0]), Data: data})
+	record.TLS.Packed, record.TLS.PackedCAs = i.packedDigest(record), i.caDigest(record)
 	return nil
 }
 
 func (i *issuer) fail(t *task, err error) error {
 	return i.journal.Record(t.change, problem.About(t.change.Credential, err))
+}
+
+// refuse notes an error that holds up no other certificate. It passes on only an interruption.
+func (i *issuer) refuse(ctx context.Context, t *task, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	err = i.fail(t, err)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.refused = errors.Join(i.refused, err)
+	return nil
+}
+
+// listAuthorities saves the list of CAs by which the loss of one's record is noticed.
+func listAuthorities(journal *change.Journal, except []install.ID) error {
+	journal.Inventory.Install.Authorities = lists.Without(install.IDs(journal.Inventory.Records.Where(isCA)), except)
+	return journal.SaveInstall()
+}
+
+// ArchiveCAs lets records be deleted: it archives the keys of the CAs among them, and takes those off the list of CAs.
+func ArchiveCAs(journal *change.Journal, secrets []install.ID) error {
+	for _, ca := range lists.Filter(journal.Inventory.Records.Named(secrets), isCA) {
+		for _, slot := range lists.Map(install.Stages, ca.Slot) {
+			if slot.Version == nil {
+				continue
+			}
+			if err := journal.Archive(ca.ID, slot.Version, slot.Key); err != nil {
+				return err
+			}
+		}
+	}
+	return listAuthorities(journal, secrets)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -37,9 +36,11 @@ type candidate struct {
 	limits    func() []tls.Limits
 }
 
-func newChecker(records install.Records, assessments []assessment, intent Intent) *checker {
-	c := &checker{hierarchy: hierarchyOf(records), Intent: intent, candidates: map[*install.Record]*candidate{}, uncovered: map[*install.Record]bool{}}
-	c.savedTrust, c.distrusting = sync.OnceValue(hierarchyOf(intent.Saved).trustIndex), map[[2]string][]string{}
+func newChecker(h hierarchy, assessments []assessment, intent Intent) *checker {
+	c := &checker{
+		hierarchy: h, Intent: intent, candidates: map[*install.Record]*candidate{}, uncovered: map[*install.Record]bool{},
+		savedTrust: sync.OnceValue(hierarchyOf(intent.Saved).trustIndex), distrusting: map[[2]string][]string{},
+	}
 	for _, a := range assessments {
 		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
 	}
@@ -51,8 +52,8 @@ func newCandidate(a assessment, passphrases []string) *candidate {
 	c.key = sync.OnceValues(func() (crypto.Signer, error) { return tls.ParseKey(a.record.Private.Key, passphrases...) })
 	c.rehearsal = sync.OnceValues(func() (tls.Certificates, error) {
 		t := a.record.TLS
-		if want := wanted(t); want.source == outside && t.Current != nil && t.Current.Signer == want.signer {
-			return t.Current.Certificates, nil // Only these show what the signer allows.
+		if last := lastSigned(t, wanted(t)); last != nil {
+			return last, nil // Only these show what the signer allows.
 		}
 		return rehearse(wanted(t))
 	})
@@ -63,11 +64,11 @@ func newCandidate(a assessment, passphrases []string) *candidate {
 	return c
 }
 
-func rehearse(want spec) (tls.Certificates, error) {
-	if want.source == corporate {
-		return want.chain, nil
+func rehearse(want *install.Version) (tls.Certificates, error) {
+	if want.IsSupplied() {
+		return want.Certificates, nil
 	}
-	certificate, err := want.profile.Rehearse()
+	certificate, err := want.Profile.Rehearse()
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +85,8 @@ func (c *checker) warn(record *install.Record, field, message, hint string, comm
 
 func (c *checker) check(a assessment, packaged bool) {
 	record, t := a.record, a.record.TLS
-	want, inInput := wanted(t), c.Origins[record.ID] != nil
+	want := wanted(t)
+	inInput := c.Origins[record.ID] != nil
 	if inInput {
 		c.warnOfPendingRollover(record)
 		c.warnOfExpiry(a)
@@ -94,44 +96,47 @@ func (c *checker) check(a assessment, packaged bool) {
 		fix := replaceCorporateCA(record)
 		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
 	}
-	// A CA's new chain may allow less than the last one, although its key is the same.
-	hasNewChain := !record.Orphaned && (c.Switch != nil && (packaged || record.Kind == install.KindCA) || len(c.Replies) > 0)
-	if want.source == minted && (a.issues() || inInput || hasNewChain) {
+	if want.IsMinted() && (a.issues() || inInput || c.mayHaveNewChain(record, packaged)) {
 		c.checkLimits(record, want)
 	}
 	if inInput || a.issuesNext() {
 		c.checkCoverage(record)
 	}
-	if t.Request.Signer.CSR && a.headline().Action == change.Request || requested(t).isVaults() && (a.issues() || a.issuesNext()) {
-		c.checkOrder(record)
-	}
-	if want.source == minted && a.issues() {
+	if want.IsMinted() && a.issues() {
 		_, err := c.candidates[record].rehearsal()
-		c.checkSigning(record, want, err)
+		c.checkRehearsed(record, want, err)
 		c.checkReplacement(record)
 	}
-	if next := requested(t); next.source == minted && a.issuesNext() {
-		_, err := rehearse(next)
-		c.checkLimits(record, next)
-		c.checkSigning(record, next, err)
-	}
+	signerOf(t.Requested()).check(c, a)
 	if packaged {
 		c.checkSize(c.candidates[record])
 	}
 }
 
+// mayHaveNewChain reports whether the run may put a certificate under a chain that allows less than the last one, although its key is the same.
+func (c *checker) mayHaveNewChain(record *install.Record, packaged bool) bool {
+	_, switches := c.Operation.(Switch)
+	return !record.Orphaned && (c.accepts() || switches && (packaged || isCA(record)))
+}
+
+func (c *checker) accepts() bool {
+	_, accepts := c.Operation.(Accept)
+	return accepts
+}
+
 // warnOfPendingRollover says that mint has recorded a CA's new request, and has not acted on it.
 func (c *checker) warnOfPendingRollover(ca *install.Record) {
 	t := ca.TLS
-	if started := t.Next != nil && !nextIsOutdated(t) || t.CSR != nil && t.CSR.ForNext; started || !awaitsRollover(t) && t.Next == nil {
+	hint, commands := "start it with", []advice.Command{rollCommand(ca)}
+	switch phase := t.Phase(); {
+	case phase == install.Switched && t.NeedsRollover():
+		hint, commands = "finish the last one, then start it:", []advice.Command{advice.Retire(), rollCommand(ca)}
+	case phase != install.RollWanted && phase != install.NextOutdated:
 		return
 	}
-	field, hint, commands := "spec", "start it with", []advice.Command{rollCommand(ca)}
-	if requested(t).source == corporate {
+	field := "spec"
+	if t.Requested().IsSupplied() {
 		field = ""
-	}
-	if t.Previous != nil {
-		hint, commands = "finish the last one, then start it:", slices.Insert(commands, 0, advice.Retire())
 	}
 	c.warn(ca, field,
 		"asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint, commands...)
@@ -149,25 +154,22 @@ func (c *checker) warnOfExpiry(a assessment) {
 	}
 }
 
-// checkOrder covers a certificate that a signer outside is about to be asked for.
-func (c *checker) checkOrder(record *install.Record) {
-	want := requested(record.TLS)
+// checkSigning covers a certificate that a signer is about to be asked for.
+func (c *checker) checkSigning(record *install.Record, want *install.Version) {
 	_, err := rehearse(want)
-	if c.checkSigning(record, want, err); want.isVaults() && c.Vault == VaultWithoutToken {
-		c.refuse(record, "", "is to be signed by Vault, and VAULT_TOKEN is not set", "export a token that may update "+want.signer.VaultPath)
-	}
+	c.checkRehearsed(record, want, err)
 }
 
-func (c *checker) checkSigning(record *install.Record, want spec, rehearsalErr error) {
-	above := c.above(want.issuer)
+func (c *checker) checkRehearsed(record *install.Record, want *install.Version, rehearsalErr error) {
+	above := c.above(want.Issuer)
 	switch {
 	case rehearsalErr != nil:
 		c.refuse(record, "spec", "cannot be made into a certificate: "+rehearsalErr.Error(), "check its names, subject and name constraints")
-	case want.issuer == nil:
+	case want.Issuer == nil:
 	case len(above) == 0:
-		c.refuse(record, "spec.issuerRef", fmt.Sprintf("its issuer %s does not exist yet", want.issuer), "request it, and run", advice.Mint())
+		c.refuse(record, "spec.issuerRef", fmt.Sprintf("its issuer %s does not exist yet", want.Issuer), "request it, and run", advice.Mint())
 	case slices.Contains(above, record):
-		c.refuse(record, "spec.issuerRef", fmt.Sprintf("it and its issuer %s would sign each other", want.issuer),
+		c.refuse(record, "spec.issuerRef", fmt.Sprintf("it and its issuer %s would sign each other", want.Issuer),
 			"first move that CA to another issuer, and roll it:", rollCommand(above[0]))
 	case c.canSign(above):
 		c.warnOfShortChain(record, want, c.candidates[above[0]].expiry)
@@ -177,28 +179,28 @@ func (c *checker) checkSigning(record *install.Record, want spec, rehearsalErr e
 // canSign checks the corporate CA at the top of a line of issuers, if there is one.
 func (c *checker) canSign(above []*install.Record) bool {
 	top := above[len(above)-1]
-	supplied := wanted(top.TLS)
-	if supplied.source != corporate {
+	if !wanted(top.TLS).IsSupplied() {
 		return true
 	}
+	chain := wanted(top.TLS).Certificates
 	var problems manifests.Problems
-	switch err := supplied.chain.VerifyOwn(c.Now); {
-	case err != nil && awaitsRollover(top.TLS):
+	switch err := chain.VerifyOwn(c.Now); {
+	case err != nil && top.TLS.NeedsRollover():
 		problems.Add(c.Origins.Problem(top, "", "the CA cannot sign: "+err.Error(),
 			"roll over to its successor first: mint with no certificate added or changed, then run", *NextStep(top)))
 	case err != nil:
 		problems.Add(cannotSign(top, err, c.Origins))
 	case top == above[0]:
 		key, err := c.candidates[top].key()
-		problems = checkCorporateKey(top, supplied.chain, key, err, c.Origins)
+		problems = checkCorporateKey(top, chain, key, err, c.Origins)
 	}
 	c.problems.Add(problems...)
 	return len(problems) == 0
 }
 
-func (c *checker) warnOfShortChain(record *install.Record, want spec, chainExpiry time.Time) {
+func (c *checker) warnOfShortChain(record *install.Record, want *install.Version, chainExpiry time.Time) {
 	// The CA and its leaves often ask for the same life, and are made moments apart.
-	if c.Now.Add(want.profile.Duration.Duration).Sub(chainExpiry) > time.Minute {
+	if c.Now.Add(want.Profile.Duration.Duration).Sub(chainExpiry) > time.Minute {
 		c.warn(record, "spec.duration",
 			fmt.Sprintf("is cut to %s, as its chain expires on %s", words.Span(chainExpiry.Sub(c.Now)), chainExpiry.Format(time.DateOnly)),
 			"give the CA a longer duration than what it signs, or renew it first")

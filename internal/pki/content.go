@@ -1,13 +1,17 @@
 package pki
 
 import (
+	"cmp"
 	"crypto"
+	"crypto/ed25519"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
@@ -15,18 +19,6 @@ import (
 
 func (h hierarchy) contents(record *install.Record, key crypto.Signer) tls.Contents {
 	return tls.Contents{Key: key, Chain: h.chain(record.TLS.Current), Trusted: h.trusted(record), Passwords: record.Private.Passwords, CRLs: h.lists(record)}
-}
-
-// content packages a certificate's Secret.
-func (h hierarchy) content(record *install.Record, key crypto.Signer, cache *tls.TruststoreCache) (install.Content, error) {
-	t, contents := record.TLS, h.contents(record, key)
-	contents.Cache = cache
-	data, err := t.Request.Packaging.Package(contents)
-	if err != nil {
-		return install.Content{}, err
-	}
-	maps.Copy(data, record.Private.Extra)
-	return install.Content{Shape: shapeOf(t.Request, t.Current.Certificates[0]), Data: data}, nil
 }
 
 // shapeOf adds to the requested metadata the annotations that describe the certificate.
@@ -39,7 +31,8 @@ func shapeOf(request install.Request, certificate *x509.Certificate) install.Sha
 
 // packedDigest covers all that a Secret is made from. The key is in it, so it gives no password away.
 func (h hierarchy) packedDigest(record *install.Record) string {
-	request, hash := record.TLS.Request, sha256.New()
+	request := record.TLS.Request
+	hash := sha256.New()
 	encoder := json.NewEncoder(hash)
 	// Neither these values nor a hash can fail.
 	_ = encoder.Encode(install.Private{Key: record.Private.Key, Passwords: record.Private.Passwords, Extra: record.Private.Extra})
@@ -59,24 +52,55 @@ func (h hierarchy) packedDigest(record *install.Record) string {
 	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }
 
-// isStale reports whether packaging the current certificate again would change its Secret. The digest is the quick test.
-// It can differ with no effect on the Secret, as when the encoding of an Ed25519 key is edited.
-func (h hierarchy) isStale(record *install.Record) bool {
-	return h.packedDigest(record) != record.TLS.Packed && !h.previewContent(record, notIssued).IsIn(record)
+// caDigest covers the certificates and revocation lists that belong in a Secret, and nothing that is not in it. It needs no secret.
+func (h hierarchy) caDigest(record *install.Record) string {
+	hash := sha256.New()
+	var certificates tls.Certificates
+	if record.Trust != nil {
+		certificates = h.trustedCAs(record)
+	} else {
+		packaging := record.TLS.Request.Packaging
+		certificates = h.chain(record.TLS.Current)
+		if !packaging.WithRoot {
+			certificates = certificates.Served()
+		}
+		if packaging.HoldsTrust() {
+			certificates = append(certificates, h.trusted(record)...)
+		}
+		hash.Write(h.lists(record))
+	}
+	for _, certificate := range certificates {
+		hash.Write(certificate.Raw)
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-func (h hierarchy) lags(record *install.Record) bool {
-	switch t := record.TLS; {
-	case len(record.Private.Data) == 0:
-		return t != nil && t.Current != nil && h.hasOldSigner(record)
-	case record.Trust != nil:
-		return h.unsignedSource(record) == nil && !h.trustContent(record).IsIn(record)
-	case t == nil || t.Current == nil:
+// casDiffer reports whether a Secret was packaged with other CAs than it would be now. One that has no digest counts as in step.
+func (h hierarchy) casDiffer(record *install.Record, packed string) bool {
+	return packed != "" && packed != h.caDigest(record)
+}
+
+// isStale reports whether a certificate's Secret must be packaged again. The digest is the quick test.
+// It can differ with no effect on the Secret, as when the encoding of an Ed25519 key is edited.
+func (h hierarchy) isStale(record *install.Record) bool {
+	if h.packedDigest(record) == record.TLS.Packed {
 		return false
-	case h.hasOldSigner(record):
-		return true
 	}
-	return !record.Placement.Withheld && h.isStale(record)
+	return !h.previewContent(record, nil).IsIn(record) || h.casDiffer(record, record.TLS.PackedCAs)
+}
+
+// secretLags reports whether rotate would package a record's Secret again. A state that was opened without its secrets has only digests to go by.
+func (h hierarchy) secretLags(record *install.Record) bool {
+	hasEntries := len(record.Private.Data) > 0
+	switch {
+	case record.Trust != nil && h.unsignedSource(record) == nil:
+		return h.casDiffer(record, record.Trust.PackedCAs) || hasEntries && !h.trustContent(record).IsIn(record)
+	case !record.HasCertificate() || record.Placement.Withheld:
+		return false
+	case hasEntries:
+		return h.isStale(record)
+	}
+	return h.casDiffer(record, record.TLS.PackedCAs)
 }
 
 // hasOldSigner reports whether a CA above a certificate has been switched to another key since it was signed.
@@ -84,7 +108,116 @@ func (h hierarchy) hasOldSigner(record *install.Record) bool {
 	return record.HasCertificate() && !slices.Equal(record.TLS.Current.Lineage, h.lineage(record.TLS.Current.Issuer))
 }
 
-// Lagging names the records whose Secrets a git merge, or a run that was cut short, has left out of step with their CAs.
+// Lagging names the records that a git merge, or a run that was cut short, has left out of step with their CAs, and that rotate mends.
 func Lagging(records install.Records) []install.ID {
-	return install.IDs(records.Where(hierarchyOf(records).lags))
+	h := hierarchyOf(records)
+	waitsForSigner := func(record *install.Record) bool { return wanted(record.TLS).IsExternal() || h.hasUnsignedCA(record) }
+	return install.IDs(records.Where(func(record *install.Record) bool {
+		return h.hasOldSigner(record) && !waitsForSigner(record) || h.secretLags(record)
+	}))
+}
+
+// Preview shows a placeholder for each new key, certificate and keystore.
+func (p Plan) Preview(preview *install.Preview) {
+	h := hierarchyOf(preview.Records)
+	p.previewCertificates(h)
+	for _, t := range p.tasks {
+		if t.change.NewContent {
+			preview.SetSecret(h.record(t), h.previewContent(h.record(t), t.current))
+		}
+	}
+	for _, c := range p.trust {
+		preview.SetSecret(h.records[c.Credential], h.trustContent(h.records[c.Credential]))
+	}
+}
+
+// MayEdit is false of the leaf certificates that have no work, which a preview therefore need not clone.
+func (p Plan) MayEdit() func(*install.Record) bool {
+	busy := map[install.ID]bool{}
+	for _, t := range p.tasks {
+		if t.change.Action.IsWork() || t.current != nil || t.next != nil || t.csr != nil {
+			busy[t.change.Credential] = true
+		}
+	}
+	return func(record *install.Record) bool {
+		return record.Kind != install.KindCertificate || busy[record.ID]
+	}
+}
+
+func (p Plan) previewCertificates(h hierarchy) {
+	for _, t := range p.tasks {
+		record := h.record(t)
+		if t.current != nil {
+			old := record.TLS.Current
+			record.TLS.Current = placeholderVersion(record, install.Current)
+			if t.keepsRoot {
+				h.keepRoot(record, old, time.Time{})
+			}
+		}
+		if t.next != nil {
+			record.TLS.Next = placeholderVersion(record, install.Next)
+		}
+		if t.csr != nil {
+			record.TLS.CSR = &install.CSR{Text: "placeholder"}
+		}
+		for _, stage := range lackingLists(record) {
+			editVersion(record, stage).CRL = placeholderList
+		}
+	}
+}
+
+// placeholderVersion differs from every real certificate, and has just enough fields to take its place in a chain.
+func placeholderVersion(record *install.Record, stage install.Stage) *install.Version {
+	want := record.TLS.Wanted(stage)
+	if want.IsSupplied() {
+		return &install.Version{Certificates: want.Certificates}
+	}
+	chain := tls.Certificates{&x509.Certificate{
+		Raw: fmt.Append(nil, stage, record.ID), IsCA: want.Profile.IsCA,
+		RawSubject: []byte(record.ID.String()), RawIssuer: []byte(cmp.Or(want.Issuer, &record.ID).String()),
+	}}
+	if last := lastSigned(record.TLS, want); last != nil {
+		chain = append(chain, last[1:]...) // It is expected to sign as it did before.
+	}
+	return &install.Version{Profile: want.Profile, Issuer: want.Issuer, Signer: want.Signer, Certificates: chain}
+}
+
+// lastSigned is the chain in use, if the external signer that is wanted has signed it. Otherwise it is nil.
+func lastSigned(t *install.TLS, want *install.Version) tls.Certificates {
+	if want.IsExternal() && t.Current != nil && t.Current.Signer == want.Signer {
+		return t.Current.Certificates
+	}
+	return nil
+}
+
+var placeholderList = string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: []byte("placeholder")}))
+
+var placeholderKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+
+// previewContent leaves out the slow part, the keystores. They are salted, so they change whenever they are written.
+// The order is nil if the certificate stays.
+func (h hierarchy) previewContent(record *install.Record, o *order) install.Content {
+	var key crypto.Signer = placeholderKey
+	if o == nil || !o.newKey {
+		if current, err := tls.ParseKey(record.Private.Key); err == nil { // Apply reports a key that does not parse.
+			key = current
+		}
+	}
+	packaging := record.TLS.Request.Packaging
+	pemOnly := packaging
+	pemOnly.JKSAlias, pemOnly.PKCS12Profile = "", ""
+	entries, _ := pemOnly.Package(h.contents(record, key)) // Only a keystore can fail.
+	data := map[string][]byte{}
+	for _, entry := range packaging.Entries() {
+		if !slices.Contains(pemOnly.Entries(), entry) {
+			data[packaging.Name(entry)] = []byte("placeholder")
+		}
+	}
+	maps.Copy(data, entries)
+	maps.Copy(data, record.Private.Extra)
+	shape := record.TLS.Request.Shape
+	if o == nil {
+		shape = shapeOf(record.TLS.Request, record.TLS.Current.Certificates[0])
+	}
+	return install.Content{Shape: shape, Data: data}
 }

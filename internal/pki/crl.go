@@ -52,7 +52,7 @@ func Checking(records install.Records, leaked []*install.Record) []*install.Reco
 
 // ListsOf is a CA's revocation lists as PEM, one for each of its keys.
 func ListsOf(t *install.TLS) (text []byte) {
-	for _, v := range versions(t) {
+	for _, v := range t.Versions() {
 		if t.Request.KeepsCRL {
 			text = append(text, v.CRL...)
 		}
@@ -71,35 +71,30 @@ func ListAsDER(t *install.TLS, v *install.Version) []byte {
 	return nil
 }
 
-func maySignLists(v *install.Version) bool {
-	return specOf(v).source == minted && v.Profile.HasUsage(tls.CRLSign)
-}
+func maySignLists(v *install.Version) bool { return v.IsMinted() && v.Profile.HasUsage(tls.CRLSign) }
 
-// lackingLists points to each version of a CA that is to sign a list. A new version has none, and a revocation clears the old one.
-func lackingLists(t *install.TLS) []**install.Version {
-	return lists.Filter([]**install.Version{&t.Current, &t.Next, &t.Previous}, func(v **install.Version) bool {
-		return t.Request.KeepsCRL && *v != nil && (*v).CRL == "" && maySignLists(*v)
+// lackingLists lists the stages at which a CA is to sign a list. A new version has none, and a revocation clears the old one.
+func lackingLists(ca *install.Record) []install.Stage {
+	if !ca.TLS.Request.KeepsCRL {
+		return nil
+	}
+	return lists.Filter(install.Stages, func(stage install.Stage) bool {
+		v := ca.Slot(stage).Version
+		return v != nil && v.CRL == "" && maySignLists(v)
 	})
-}
-
-func withList(v *install.Version, list string) *install.Version {
-	v = new(*v)
-	v.CRL = list
-	return v
 }
 
 // signLists edits a record in memory.
 func signLists(ca *install.Record, now time.Time) error {
-	t := ca.TLS
-	keys := map[**install.Version]string{&t.Current: ca.Private.Key, &t.Next: ca.Private.NextKey, &t.Previous: ca.Private.PreviousKey}
-	for _, v := range lackingLists(t) {
-		key, err := tls.ParseKey(keys[v])
+	for _, stage := range lackingLists(ca) {
+		slot := ca.Slot(stage)
+		key, err := tls.ParseKey(slot.Key)
 		if err != nil {
 			return err
 		}
-		certificate := (*v).Certificates[0]
+		certificate := slot.Version.Certificates[0]
 		var entries []x509.RevocationListEntry
-		for _, revoked := range t.Revoked {
+		for _, revoked := range ca.TLS.Revoked {
 			if serial, ok := new(big.Int).SetString(revoked.Serial, 16); ok && revoked.Issuer == tls.Identity(certificate) {
 				entries = append(entries, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: revoked.Revoked})
 			}
@@ -108,12 +103,14 @@ func signLists(ca *install.Record, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		*v = withList(*v, list)
+		editVersion(ca, stage).CRL = list
 	}
 	return nil
 }
 
-const crlField = "metadata.annotations[" + manifests.AnnotationPrefix + "crl]"
+func annotationField(name string) string {
+	return "metadata.annotations[" + manifests.AnnotationPrefix + name + "]"
+}
 
 // checkCoverage refuses a ca.crl that would lack a list.
 func (c *checker) checkCoverage(record *install.Record) {
@@ -122,14 +119,14 @@ func (c *checker) checkCoverage(record *install.Record) {
 	switch {
 	case request.Packaging.CRL && !record.Placement.Withheld:
 		cas = slices.Concat(lists.Filter(c.trustSources(record), func(source *install.Record) bool {
-			return source.Kind == install.KindCA || source.TLS.Request.Issuer == nil
+			return isCA(source) || source.TLS.Request.Issuer == nil
 		}), c.covering(record))
 	case !request.KeepsCRL:
 		return
 	}
 	const consequence = ", so a server that reads ca.crl would lock out "
 	if extra := request.ExtraTrust.Certificates; request.Packaging.CRL && len(extra) > 0 {
-		c.refuse(record, "metadata.annotations["+manifests.AnnotationPrefix+"extra-trust]",
+		c.refuse(record, annotationField("extra-trust"),
 			"credmint cannot sign a revocation list for "+extra[0].Subject.String()+consequence+"that CA's clients", "trust only CAs that credmint makes, or do without the lists")
 	}
 	for _, ca := range cas {
@@ -137,7 +134,7 @@ func (c *checker) checkCoverage(record *install.Record) {
 			c.uncovered[ca] = true
 			field := "spec.issuerRef"
 			if request.KeepsCRL {
-				field = crlField
+				field = annotationField("crl")
 			}
 			c.refuse(record, field, ca.ID.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
 		}
@@ -147,13 +144,13 @@ func (c *checker) checkCoverage(record *install.Record) {
 // whyNoList returns "" for a CA that will have a list for each of its keys.
 func whyNoList(ca *install.Record) (cause string, fix advice.Advice) {
 	switch t := ca.TLS; {
-	case requested(t).source != minted || ca.Kind != install.KindCA:
+	case !t.Requested().IsMinted() || !isCA(ca):
 		return "can have no revocation list from credmint", advice.New("keep lists only under a root that credmint makes, and that trusts no other")
 	case !t.Request.KeepsCRL && ca.Orphaned:
 		return "is no longer requested, and keeps no revocation list", advice.New("mint without the annotation, and first remove it:", advice.Retire("--prune"))
 	case !t.Request.KeepsCRL:
 		return "keeps no revocation list", advice.New("annotate its Certificate with " + manifests.AnnotationPrefix + `crl: "true" too`)
-	case t.Previous != nil && !maySignLists(t.Previous) || awaitsRollover(t) && !maySignLists(t.Current):
+	case t.Previous != nil && !maySignLists(t.Previous) || t.NeedsRollover() && !maySignLists(t.Current):
 		return "has an old key that may not sign revocation lists", advice.New("finish its rollover before you add the annotation")
 	}
 	return "", advice.Advice{}

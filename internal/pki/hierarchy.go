@@ -1,11 +1,14 @@
 package pki
 
 import (
+	"crypto/x509"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -17,10 +20,28 @@ type hierarchy struct {
 }
 
 func hierarchyOf(records install.Records) hierarchy {
-	return hierarchy{records, sync.OnceValue(func() []*install.Record {
-		return records.Where(func(record *install.Record) bool { return record.Kind == install.KindCA })
-	})}
+	return hierarchy{records, sync.OnceValue(func() []*install.Record { return records.Where(isCA) })}
 }
+
+func isCA(record *install.Record) bool { return record.Kind == install.KindCA }
+
+// wanted is what the current version should be.
+func wanted(t *install.TLS) *install.Version { return t.Wanted(install.Current) }
+
+func sameIdentity(a, b *x509.Certificate) bool { return tls.Identity(a) == tls.Identity(b) }
+
+// hasIdentity reports whether any of a CA's versions has this key and subject.
+func hasIdentity(t *install.TLS, identity string) bool {
+	return slices.Contains(lists.Map(PublicCertificates(t), tls.Identity), identity)
+}
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+
+func namesOf(records []*install.Record) string {
+	return words.List(lists.Map(install.IDs(records), install.ID.String))
+}
+
+func (h hierarchy) record(t *task) *install.Record { return h.records[t.change.Credential] }
 
 // certificate returns nil unless ref names a certificate or a CA.
 func (h hierarchy) certificate(ref *install.ID) *install.Record {
@@ -33,21 +54,27 @@ func (h hierarchy) certificate(ref *install.ID) *install.Record {
 // above lists the CAs from this issuer upward.
 func (h hierarchy) above(issuer *install.ID) []*install.Record {
 	var line []*install.Record
-	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(wanted(ca.TLS).issuer) {
+	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(wanted(ca.TLS).Issuer) {
 		line = append(line, ca)
 	}
 	return line
 }
 
 func (h hierarchy) ancestors(record *install.Record) []*install.Record {
-	return h.above(wanted(record.TLS).issuer)
+	return h.above(wanted(record.TLS).Issuer)
 }
 
-// intermediates lists the ancestors that may have a certificate in tls.crt: all but a minted root.
-func (h hierarchy) intermediates(record *install.Record) []*install.Record {
-	return slices.DeleteFunc(h.ancestors(record), func(ca *install.Record) bool {
-		return wanted(ca.TLS).isSelfSigned()
-	})
+// top is the highest CA from this issuer upward, or nil.
+func (h hierarchy) top(issuer *install.ID) *install.Record {
+	if line := h.above(issuer); len(line) > 0 {
+		return line[len(line)-1]
+	}
+	return nil
+}
+
+// hasUnsignedCA reports whether a CA above a certificate has no certificate yet.
+func (h hierarchy) hasUnsignedCA(record *install.Record) bool {
+	return slices.ContainsFunc(h.ancestors(record), func(ca *install.Record) bool { return !ca.HasCertificate() })
 }
 
 // chain is a version's certificate and the current one of each CA above it.
@@ -65,13 +92,14 @@ func (h hierarchy) chain(v *install.Version) tls.Certificates {
 // that was shortened to expire with its CA is not due before that CA is.
 func (h hierarchy) due(record *install.Record) time.Time {
 	t := record.TLS
-	due, expiry := dueAt(t.Current, t.Request.Renewal), t.Current.Certificates.Expiry()
+	due := dueAt(t.Current, t.Request.Renewal)
+	expiry := t.Current.Certificates.Expiry()
 	for _, ca := range h.above(t.Current.Issuer) {
 		if v := ca.TLS.Current; v != nil && !v.Certificates.Expiry().After(expiry) {
 			due = slices.MaxFunc([]time.Time{due, dueAt(v, ca.TLS.Request.Renewal)}, time.Time.Compare)
 		}
 	}
-	return slices.MinFunc([]time.Time{due, h.chain(t.Current).Expiry()}, time.Time.Compare)
+	return earliest(due, h.chain(t.Current).Expiry())
 }
 
 // lineage identifies the CAs from this issuer upward. It changes exactly when one of them has a new key or subject.
@@ -90,12 +118,12 @@ func (h hierarchy) lineage(issuer *install.ID) []string {
 func (h hierarchy) withAllIssuers(record *install.Record) []*install.Record {
 	all := []*install.Record{record}
 	for i := 0; i < len(all); i++ {
-		issuers := []*install.ID{wanted(all[i].TLS).issuer}
-		for _, v := range versions(all[i].TLS) {
-			issuers = append(issuers, v.Issuer)
-		}
-		for _, issuer := range issuers {
-			if ca := h.certificate(issuer); ca != nil && !slices.Contains(all, ca) {
+		t := all[i].TLS
+		for _, v := range []*install.Version{wanted(t), t.Current, t.Next, t.Previous} {
+			if v == nil {
+				continue
+			}
+			if ca := h.certificate(v.Issuer); ca != nil && !slices.Contains(all, ca) {
 				all = append(all, ca)
 			}
 		}
@@ -122,7 +150,7 @@ func (h hierarchy) trusted(record *install.Record) tls.Certificates {
 		roots = append(roots, h.chain(current).Top())
 	}
 	for _, source := range h.trustSources(record) {
-		for _, v := range versions(source.TLS) {
+		for _, v := range source.TLS.Versions() {
 			if v.Issuer == nil {
 				roots = roots.With(v.Certificates.Top())
 			}

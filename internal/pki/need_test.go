@@ -24,7 +24,7 @@ func day(n int) time.Time { return time.Date(2030, 1, 1+n, 0, 0, 0, 0, time.UTC)
 func newSituation(t *testing.T, isCA bool) *situation {
 	t.Helper()
 	profile := tls.Profile{CommonName: "web", IsCA: isCA, Duration: metav1.Duration{Duration: 2160 * time.Hour}, Key: tls.KeyType{Algorithm: "Ed25519"}}
-	key, _, err := newKey(profile.Key)
+	key, err := profile.Key.Generate()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +56,6 @@ func TestCertificateNeed(t *testing.T) {
 		"expired":               {func(s *situation) { s.now = day(90) }, change.Renew, change.Renew},
 		"expired, but disabled": {func(s *situation) { s.now, s.Request.Renewal.Disabled = day(90), true }, change.Keep, change.Renew},
 		"expired, like its CA":  {func(s *situation) { s.now, s.issuer.expiry = day(99), day(95) }, change.Keep, change.Keep},
-		"expired, under retire": {func(s *situation) { s.now, s.signsNothing = day(90), true }, change.Keep, change.Keep},
 		"expired, not named":    {func(s *situation) { s.now, s.Only = day(90), []install.ID{{Name: "other"}} }, change.Keep, change.Renew},
 		"named":                 {func(s *situation) { s.Only = []install.ID{s.record.ID} }, change.Renew, change.Renew},
 		"all":                   {func(s *situation) { s.All = true }, change.Renew, change.Keep},
@@ -68,7 +67,7 @@ func TestCertificateNeed(t *testing.T) {
 		for isCA, want := range map[bool]change.Action{false: c.leaf, true: c.ca} {
 			s := newSituation(t, isCA)
 			c.edit(s)
-			if got := s.currentNeed(s.record, s.issuer); got.Action != want {
+			if got := s.versionNeed(s.record, install.Current, s.issuer); got.Action != want {
 				t.Errorf("%s, signing CA %v: got %v, want %s", name, isCA, got, want)
 			}
 		}

@@ -1,3 +1,5 @@
+// Package pki works out what each certificate needs, and issues, packages and
+// rolls certificates. [NewPlan] decides and [Plan.Step] acts; pkg/tls does the cryptography.
 package pki
 
 import (
@@ -7,23 +9,16 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Intent is what a command wants of the certificates, besides what their requests call for.
 type Intent struct {
 	Renew change.Selection
-	// Roll is a CA to give a next key, and Switch one whose next key is to sign from now on.
-	Roll, Switch *install.ID
-	// Leaked gives the certificates that Renew names a new key, whatever their rotation policy.
-	Leaked bool
-	// Retire drops the previous key of every CA, or of those in RetireOnly, and signs nothing. Pruned holds the records that the same run deletes.
-	Retire     bool
-	RetireOnly []install.ID
-	Pruned     map[install.ID]bool
-	// Replies are the files that accept was given.
-	Replies []Reply
-	Vault   VaultAccess
+	// Operation is nil for a run that only issues what is needed.
+	Operation Operation
+	Signers   Signers
 
 	Now     time.Time
 	Origins install.Origins
@@ -33,6 +28,12 @@ type Intent struct {
 	Passphrases []string
 }
 
+// Operation is one of [Roll], [Switch], [Retire], [Revoke] and [Accept].
+type Operation interface {
+	// addTasks makes the edits that need no signing, and then adds a task for each certificate.
+	addTasks(*planner)
+}
+
 // Plan is the certificates to issue and the Secrets to package. The zero value has none.
 type Plan struct {
 	Warnings manifests.Problems
@@ -40,17 +41,17 @@ type Plan struct {
 	tasks []*task
 	// trust changes the Secrets that hold only trusted CAs, and waiting lists those of them whose certificate waits.
 	trust, waiting change.List
+	signers        Signers
+	passphrases    []string
 }
 
 // task is the work on one certificate.
 type task struct {
 	change change.Change
 	// archive is a key to keep, before the record is saved without it.
-	archive *keyedVersion
-	// current and next say how each version gets a certificate.
-	current, next issuance
-	// csr is set if it gets a new CSR.
-	csr *csrOrder
+	archive install.Slot
+	// current and next are set for each version that gets a certificate, and csr for one that gets a CSR.
+	current, next, csr *order
 	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
 	keepsRoot bool
 	// waits means that it needs a certificate which this run cannot get.
@@ -60,137 +61,164 @@ type task struct {
 	depth       int
 }
 
-// keyedVersion is a certificate with its key as PEM.
-type keyedVersion struct {
-	version *install.Version
-	key     string
+// planner makes a plan. It owns its inventory, and so may edit the records.
+type planner struct {
+	Intent
+	hierarchy
+	inv      *install.Inventory
+	assessor assessor
+	edits    map[install.ID]edit
+	// pruned holds the records that the same run deletes.
+	pruned map[install.ID]bool
+	// trustedByOthers and held are from [extraTrust] and [heldSources].
+	trustedByOthers, held map[install.ID]bool
+
+	assessments []assessment
+	plan        Plan
+	problems    manifests.Problems
 }
 
-// issuance is how a version gets its certificate.
-type issuance int
-
-const (
-	notIssued issuance = iota
-	takenFromInput
-	signedForSameKey
-	signedForNewKey
-)
+// edit is what an operation has done to a record without signing anything.
+type edit struct {
+	change.Need
+	retired install.Slot
+}
 
 // NewPlan works out what each certificate needs, and whether that can be done. It also returns
 // the inventory to apply the plan to, in which any step of a rollover that needs no signing is taken.
 func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, manifests.Problems) {
 	inv := from.Clone()
-	steps := takeRolloverSteps(inv.Records, intent)
-	warnings, problems := takeReplies(inv, intent.Replies, intent.Now, steps)
-	if len(problems) > 0 {
-		return Plan{}, inv, problems
+	p := &planner{
+		Intent: intent, hierarchy: hierarchyOf(inv.Records), inv: inv, edits: map[install.ID]edit{},
+		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers},
+		trustedByOthers: extraTrust(inv.Records), held: heldSources(inv),
+		plan: Plan{signers: intent.Signers, passphrases: intent.Passphrases},
 	}
-	h := hierarchyOf(inv.Records)
-	if intent.Leaked {
-		h.list(intent.Renew.Only, intent.Now, steps)
+	if intent.Operation == nil {
+		p.meetNeeds()
+	} else {
+		intent.Operation.addTasks(p)
 	}
-	assessments := assessor{
-		Selection: intent.Renew, now: intent.Now, roll: recordToRoll(inv.Records, intent.Roll, steps),
-		signsNothing: intent.Retire, leaked: intent.Leaked, lacksVault: intent.Vault == NoVault,
-	}.assess(inv.Records)
+	if len(p.problems) > 0 {
+		return Plan{}, inv, p.problems
+	}
+	p.planPackaging()
 
-	var plan Plan
-	trusted, held := extraTrust(inv.Records), heldSources(inv)
-	for _, a := range assessments {
-		if record := a.record; record.Placement.Withheld {
-			record.Private.Data, record.TLS.Packed = nil, ""
-		}
-		t := newTask(a, steps[a.record.ID])
-		leaked := intent.Leaked && intent.Renew.Names(a.record.ID) || h.isRevoked(a.record) || hasLeakedKey(a.record.TLS)
-		if t.keepsRoot = held[a.record.ID]; leaked && a.issues() {
-			t.current, t.keepsRoot, a.record.TLS.Former = signedForNewKey, false, nil
-		}
-		if !intent.Retire {
-			t.planCSR(a, leaked)
-		} else {
-			t.waits = false
-		}
-		if len(lackingLists(a.record.TLS)) > 0 && !t.change.Action.IsWork() {
-			t.change.Action, t.change.Detail = change.Update, "a new revocation list"
-		}
-		t.isAuthority = a.record.Kind == install.KindCA || trusted[a.record.ID]
-		plan.tasks = append(plan.tasks, t)
+	c := newChecker(p.hierarchy, p.assessments, intent)
+	for i, a := range p.assessments {
+		c.check(a, p.plan.tasks[i].change.NewContent)
 	}
-	problems = plan.planPackaging(inv, intent)
-
-	c := newChecker(inv.Records, assessments, intent)
-	for i, a := range assessments {
-		c.check(a, plan.tasks[i].change.NewContent)
-	}
-	plan.Warnings = slices.Concat(warnings, plan.Warnings, c.warnings)
-	return plan, inv, slices.Concat(problems, c.problems)
+	p.plan.Warnings.Add(c.warnings...)
+	return p.plan, inv, slices.Concat(p.problems, c.problems)
 }
 
 // extraTrust holds the certificates that others are told to trust besides their own issuers.
 func extraTrust(records install.Records) map[install.ID]bool {
-	trusted := map[install.ID]bool{}
+	var trusted []install.ID
 	for _, record := range records {
 		if record.TLS != nil {
-			for _, ref := range record.TLS.Request.ExtraTrust.Of {
-				trusted[ref] = true
-			}
+			trusted = append(trusted, record.TLS.Request.ExtraTrust.Of...)
 		}
 	}
-	return trusted
+	return lists.Set(trusted)
 }
 
-func newTask(a assessment, step rolloverStep) *task {
-	certificate, need := a.record.TLS, cmp.Or(step.Need, a.headline())
-	if step.Action == change.Keep && a.headline() != nothing {
-		need = a.headline()
-	}
-	t := &task{change: change.To(a.record, need.Action, need.Reason), archive: step.retired, depth: a.depth}
-	t.waits = a.current.Action == change.Wait || a.next.Action == change.Wait
-	if a.issues() {
-		t.current = issuanceOf(wanted(certificate), func() bool { return keepsKey(certificate) })
-		if t.current != takenFromInput && replacesRoot(certificate) {
-			t.archive = &keyedVersion{certificate.Current, a.record.Private.Key}
+// meetNeeds adds the tasks of a run that signs.
+func (p *planner) meetNeeds() {
+	for _, a := range p.assessor.assess(p.hierarchy) {
+		t := p.addTask(a)
+		record := a.record
+		leaked := p.assessor.leaked[record.ID] || p.isRevoked(record) || hasLeakedKey(record.TLS)
+		if a.issues() {
+			t.orderCurrent(record, leaked)
+		}
+		if a.issuesNext() {
+			t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll}
+		}
+		switch {
+		case a.next.Action == change.Request:
+			t.csr = orderCSR(record, install.Next, leaked)
+		case a.current.Action == change.Request:
+			t.csr = orderCSR(record, install.Current, leaked)
+		case a.hasSpareCSR():
+			record.TLS.CSR, record.Private.CSRKey = nil, ""
+			t.ensureWork(change.Update, "its CSR is no longer needed")
 		}
 	}
-	if a.issuesNext() {
-		t.next = issuanceOf(requested(certificate), func() bool { return a.next.Action != change.Roll })
+}
+
+// addTask adds one that has nothing signed yet.
+func (p *planner) addTask(a assessment) *task {
+	record := a.record
+	if record.Placement.Withheld {
+		record.Private.Data = nil
+		record.TLS.Packed, record.TLS.PackedCAs = "", ""
 	}
+	edit := p.edits[record.ID]
+	need := cmp.Or(edit.Need, a.headline())
+	if need.Action == change.Keep && a.headline() != nothing {
+		need = a.headline()
+	}
+	t := &task{
+		change: change.To(record, need.Action, need.Reason), archive: edit.retired, depth: a.depth,
+		keepsRoot:   p.held[record.ID],
+		waits:       a.current.Action == change.Wait || a.next.Action == change.Wait,
+		isAuthority: isCA(record) || p.trustedByOthers[record.ID],
+	}
+	p.assessments = append(p.assessments, a)
+	p.plan.tasks = append(p.plan.tasks, t)
 	return t
 }
 
-func issuanceOf(want spec, sameKey func() bool) issuance {
-	switch {
-	case want.source == corporate:
-		return takenFromInput
-	case sameKey():
-		return signedForSameKey
+func (t *task) orderCurrent(record *install.Record, leaked bool) {
+	t.current = &order{stage: install.Current, key: record.Private.Key}
+	if wanted(record.TLS).IsSupplied() {
+		return
 	}
-	return signedForNewKey
+	t.current.newKey = leaked || !keepsKey(record.TLS)
+	if replacesRoot(record.TLS) {
+		t.archive = record.Slot(install.Current)
+	}
+	if leaked {
+		t.keepsRoot = false
+		record.TLS.Former = nil
+	}
 }
 
-// planPackaging finds the Secrets whose content will differ once the certificates are issued.
-func (p *Plan) planPackaging(inv *install.Inventory, intent Intent) (problems manifests.Problems) {
-	after, pruned := inv.Preview(p.MayEdit()), intent.Pruned
-	h := hierarchyOf(after.Records)
-	p.previewCertificates(h)
+// ensureWork gives the task this action, unless it has work to show already.
+func (t *task) ensureWork(action change.Action, detail string) {
+	if !t.change.Action.IsWork() {
+		t.change.Action, t.change.Detail = action, detail
+	}
+}
+
+// planPackaging finds the Secrets whose content will differ once the certificates are issued and the revocation lists signed.
+func (p *planner) planPackaging() {
+	p.keepPackedCAs()
+	for _, t := range p.plan.tasks {
+		if len(lackingLists(p.record(t))) > 0 {
+			t.ensureWork(change.Update, "a new revocation list")
+		}
+	}
+	after := hierarchyOf(p.inv.Preview(p.plan.MayEdit()).Records)
+	p.plan.previewCertificates(after)
 	tasks := map[install.ID]*task{}
-	for _, t := range p.tasks {
-		record := h.records[t.change.Credential]
+	for _, t := range p.plan.tasks {
+		record := after.record(t)
 		tasks[record.ID] = t
-		hasSecret := record.HasCertificate() && !record.Placement.Withheld && !pruned[record.ID]
-		t.change.NewContent = hasSecret && (t.current != notIssued || h.isStale(record))
-		if t.change.NewContent && !t.change.Action.IsWork() {
-			t.change.Action, t.change.Detail = change.Repackage, "same certificate"
+		hasSecret := record.HasCertificate() && !record.Placement.Withheld && !p.pruned[record.ID]
+		t.change.NewContent = hasSecret && (t.current != nil || after.isStale(record))
+		if t.change.NewContent {
+			t.ensureWork(change.Repackage, "same certificate")
 		}
 	}
-	for _, record := range after.Records.Where(func(record *install.Record) bool { return record.Trust != nil && !pruned[record.ID] }) {
+	for _, record := range after.records.Where(func(record *install.Record) bool { return record.Trust != nil && !p.pruned[record.ID] }) {
 		if t := tasks[record.Trust.Of]; t != nil && t.change.NewContent && record.Trust.KeyEntry != "" {
-			of := h.records[record.Trust.Of]
-			of.Private.Data = h.previewContent(of, t.current).Data
+			of := after.record(t)
+			of.Private.Data = after.previewContent(of, t.current).Data
 		}
-		problems.Add(p.planTrust(h, record, intent.Origins)...)
+		p.planTrust(after, record)
 	}
-	return problems
 }
 
 // Changes lists the certificates that something happens to, or that there is something to say of.
@@ -201,9 +229,4 @@ func (p Plan) Changes() (changes change.List) {
 		}
 	}
 	return slices.Concat(changes, p.trust, p.waiting)
-}
-
-// Waits reports whether any certificate will be left waiting for a person, or for Vault.
-func (p Plan) Waits() bool {
-	return slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
 }

@@ -3,6 +3,7 @@ package pki_test
 import (
 	"bytes"
 	"context"
+	"crypto"
 	"errors"
 	"maps"
 	"slices"
@@ -63,16 +64,16 @@ func follow(t *testing.T, from *install.Inventory, intent pki.Intent, want ...st
 
 func TestEachStepOfARolloverIsForetold(t *testing.T) {
 	t.Parallel()
-	ca := new(enginetest.ID("root"))
+	ca := enginetest.ID("root")
 	inv := follow(t, enginetest.Requested(t, enginetest.Empty(), hierarchy), pki.Intent{}, "create shop/root", "create shop/db", "create shop/middle", "create shop/web")
 	inv = follow(t, inv, pki.Intent{})
-	inv = follow(t, inv, pki.Intent{Roll: ca}, "roll shop/root", "repackage shop/db", "repackage shop/web")
-	inv = follow(t, inv, pki.Intent{Roll: ca})
-	inv = follow(t, inv, pki.Intent{Retire: true})
-	inv = follow(t, inv, pki.Intent{Switch: ca}, "switch shop/root", "reissue shop/db", "reissue shop/middle", "reissue shop/web")
-	inv = follow(t, inv, pki.Intent{Switch: ca})
-	enginetest.Same(t, "dependents", len(pki.Dependents(inv.Records, *ca)), 4)
-	inv = follow(t, inv, pki.Intent{Retire: true}, "revoke shop/root", "repackage shop/db", "repackage shop/web")
+	inv = follow(t, inv, pki.Intent{Operation: pki.Roll{CA: ca}}, "roll shop/root", "repackage shop/db", "repackage shop/web")
+	inv = follow(t, inv, pki.Intent{Operation: pki.Roll{CA: ca}})
+	inv = follow(t, inv, pki.Intent{Operation: pki.Retire{}})
+	inv = follow(t, inv, pki.Intent{Operation: pki.Switch{CA: ca}}, "switch shop/root", "reissue shop/db", "reissue shop/middle", "reissue shop/web")
+	inv = follow(t, inv, pki.Intent{Operation: pki.Switch{CA: ca}})
+	enginetest.Same(t, "dependents", len(pki.Dependents(inv.Records, ca)), 4)
+	inv = follow(t, inv, pki.Intent{Operation: pki.Retire{}}, "revoke shop/root", "repackage shop/db", "repackage shop/web")
 	enginetest.Same(t, "roots", strings.Count(string(inv.Records[enginetest.ID("web")].Private.Data[tls.CAEntry]), "BEGIN"), 1)
 }
 
@@ -86,7 +87,7 @@ func TestOnlyWhatAChangeReachesIsPackaged(t *testing.T) {
 	follow(t, minted, only("middle"), "renew shop/middle", "repackage shop/web")
 	follow(t, minted, only("root"), "renew shop/root", "repackage shop/db", "repackage shop/web")
 	// An intermediate's next key leads to the same root, so nobody has to trust anything new.
-	follow(t, minted, pki.Intent{Roll: new(enginetest.ID("middle"))}, "roll shop/middle")
+	follow(t, minted, pki.Intent{Operation: pki.Roll{CA: enginetest.ID("middle")}}, "roll shop/middle")
 	for _, edit := range []string{
 		"secretTemplate: {labels: {team: a}}", "privateKey: {algorithm: ECDSA, encoding: PKCS8}", "keystores: {pkcs12: {create: true, password: open-sesame}}",
 	} {
@@ -120,29 +121,53 @@ func TestProblemsAreFoundBeforeAnyKeyIsMade(t *testing.T) {
 	}
 }
 
-type refusingLeaves struct{ pki.StateSigner }
+// refusingVault signs nothing.
+type refusingVault struct{}
 
-func (r *refusingLeaves) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) {
-	if !order.Profile.IsCA {
-		return tls.Bundle{}, errors.New("refused")
-	}
-	return r.StateSigner.Sign(ctx, order)
+func (refusingVault) HasToken() bool { return true }
+
+func (refusingVault) Sign(context.Context, install.Signer, tls.Profile, crypto.Signer) (tls.Bundle, error) {
+	return tls.Bundle{}, errors.New("refused")
+}
+
+// withVaultsLeaf requests shop/web from Vault.
+func withVaultsLeaf(t *testing.T, from *install.Inventory) *install.Inventory {
+	t.Helper()
+	inv := enginetest.Requested(t, from, root+middle+web())
+	request := &inv.Records[enginetest.ID("web")].TLS.Request
+	request.Issuer = nil
+	request.Signer.VaultPath = "pki/sign/web"
+	return inv
 }
 
 func TestASignersRefusalFailsThatChange(t *testing.T) {
 	t.Parallel()
-	plan, inv, _ := pki.NewPlan(enginetest.Requested(t, enginetest.Empty(), root+middle+web()), pki.Intent{Now: enginetest.Now})
+	plan, inv, _ := pki.NewPlan(withVaultsLeaf(t, enginetest.Empty()), pki.Intent{Now: enginetest.Now, Signers: pki.Signers{Vault: refusingVault{}}})
 	journal := enginetest.Journal(t, inv)
-	if err := plan.Step(pki.Signers{State: &refusingLeaves{}}).Apply(t.Context(), journal); err == nil || err.Error() != "shop/web: refused" {
+	if err := plan.Step().Apply(t.Context(), journal); err == nil || err.Error() != "shop/web: refused" {
 		t.Errorf("got %v", err)
 	}
 	enginetest.Same(t, "what was done", enginetest.Work(plan.Changes().WithOutcomes(journal.Outcomes())), []string{"create shop/root", "create shop/middle"})
 	enginetest.Same(t, "the leaf has a Secret", journal.HasNewContent(enginetest.ID("web")), false)
 }
 
+func TestRetireSignsNothingAndWaitsForNothing(t *testing.T) {
+	t.Parallel()
+	inv := withVaultsLeaf(t, enginetest.Minted(t, hierarchy))
+	allExpired := enginetest.Now.AddDate(100, 0, 0)
+	for _, operation := range []pki.Operation{nil, pki.Retire{}} {
+		plan, planned, problems := pki.NewPlan(inv, pki.Intent{Operation: operation, Now: allExpired})
+		enginetest.Must(t, problems.Err())
+		journal := enginetest.Journal(t, planned)
+		done := enginetest.Apply(t, journal, plan.Step())
+		enginetest.Same(t, "it renews", slices.Contains(done, "renew shop/db"), operation == nil)
+		enginetest.Same(t, "it waits", journal.Waits, operation == nil)
+	}
+}
+
 func TestRemindersAndNextSteps(t *testing.T) {
 	t.Parallel()
-	inv := enginetest.Issued(t, enginetest.Minted(t, hierarchy), pki.Intent{Roll: new(enginetest.ID("root"))})
+	inv := enginetest.Issued(t, enginetest.Minted(t, hierarchy), pki.Intent{Operation: pki.Roll{CA: enginetest.ID("root")}})
 	enginetest.Same(t, "the next step", pki.NextStep(inv.Records[enginetest.ID("root")]).String(),
 		"credmint rotate --ca shop/root --switch --kubeconfig FILE")
 	for days, want := range map[time.Duration]int{59: 0, 60: 2} {

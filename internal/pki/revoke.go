@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,22 +15,21 @@ import (
 )
 
 // CheckRevocable refuses a certificate that the user wants revoked, and that a new key alone does not replace.
-func CheckRevocable(records install.Records, record *install.Record, vault VaultAccess) manifests.Problems {
-	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
-		return manifests.Problems{record.Problem(message, hint, commands...)}
-	}
-	switch t := record.TLS; {
+func CheckRevocable(records install.Records, record *install.Record, signers Signers) manifests.Problems {
+	t := record.TLS
+	signer := signerOf(t.Requested())
+	switch {
 	case t.Current == nil:
-		return refuse("has no certificate yet", "see what it waits for with", advice.Status())
-	case record.Kind == install.KindCA:
-		return refuse("is a CA, and replacing it at once would break all that it has signed",
-			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", *cmp.Or(NextStep(record), new(rollCommand(record))))
+		return refusal(record, "has no certificate yet", "see what it waits for with", advice.Status())
+	case isCA(record):
+		return refusal(record, "is a CA, and replacing it at once would break all that it has signed",
+			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", nextStepOrRoll(record))
 	case t.Next != nil:
-		return refuse("has its next certificate already", "put that in its place:", *NextStep(record))
-	case slices.ContainsFunc(hierarchyOf(records).ancestors(record), func(ca *install.Record) bool { return !ca.HasCertificate() }):
-		return refuse("cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
-	case requested(t).isVaults() && vault == NoVault:
-		return refuse("is signed by Vault", "pass --vault-addr")
+		return refusal(record, "has its next certificate already", "put that in its place:", *NextStep(record))
+	case hierarchyOf(records).hasUnsignedCA(record):
+		return refusal(record, "cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
+	case !signer.isReachable(signers):
+		return refusal(record, "is signed by "+signer.about().name, "pass "+signer.about().flag)
 	}
 	return nil
 }
@@ -40,9 +38,13 @@ func CheckRevocable(records install.Records, record *install.Record, vault Vault
 func (h hierarchy) unrevoked(record *install.Record, now time.Time) []install.Issued {
 	t := record.TLS
 	all := t.Earlier
-	if v := t.Current; v != nil && len(v.Lineage) > 0 && record.Kind != install.KindCA && !h.isRevoked(record) {
+	if v := t.Current; v != nil && len(v.Lineage) > 0 && !isCA(record) && !h.isRevoked(record) {
 		all = slices.Concat(all, []install.Issued{{Serial: install.Serial(v.Certificates[0]), Expires: v.Certificates[0].NotAfter, Issuer: v.Lineage[0]}})
 	}
+	return unexpired(all, now)
+}
+
+func unexpired(all []install.Issued, now time.Time) []install.Issued {
 	return lists.Filter(all, func(issued install.Issued) bool { return issued.Expires.After(now) })
 }
 
@@ -62,44 +64,50 @@ func (h hierarchy) isRevoked(record *install.Record) bool {
 // listKeeper returns the CA that keeps a revocation list under the key that signed a certificate, or nil.
 func (h hierarchy) listKeeper(issued install.Issued) *install.Record {
 	for _, ca := range h.cas() {
-		hasSigned := func(v *install.Version) bool { return tls.Identity(v.Certificates[0]) == issued.Issuer }
-		if ca.TLS.Request.KeepsCRL && ca.Successor == nil && slices.ContainsFunc(versions(ca.TLS), hasSigned) {
+		if ca.TLS.Request.KeepsCRL && ca.Successor == nil && hasIdentity(ca.TLS, issued.Issuer) {
 			return ca
 		}
 	}
 	return nil
 }
 
-// list moves the leaked Secrets' certificates to their CAs' revocation lists, in records that the plan owns.
-func (h hierarchy) list(leaked []install.ID, now time.Time, steps map[install.ID]rolloverStep) {
+// Revoke gives certificates a new key, whatever their rotation policy, and moves the old ones to their CAs' revocation lists.
+type Revoke struct{ Leaked []install.ID }
+
+func (op Revoke) addTasks(p *planner) {
 	added := map[*install.Record]int{}
-	for _, record := range h.records.Named(leaked) {
-		for _, issued := range h.unrevoked(record, now) {
-			ca := h.listKeeper(issued)
+	for _, record := range p.records.Named(op.Leaked) {
+		for _, issued := range p.unrevoked(record, p.Now) {
+			ca := p.listKeeper(issued)
 			if ca == nil {
 				continue
 			}
 			isThis := func(other install.Issued) bool { return other.Serial == issued.Serial }
 			record.TLS.Earlier = slices.DeleteFunc(slices.Clone(record.TLS.Earlier), isThis)
-			if issued.Revoked = now; !slices.ContainsFunc(ca.TLS.Revoked, isThis) {
-				ca.TLS.Revoked = append(lists.Filter(ca.TLS.Revoked, func(entry install.Issued) bool { return entry.Expires.After(now) }), issued)
+			if !slices.ContainsFunc(ca.TLS.Revoked, isThis) {
+				issued.Revoked = p.Now
+				ca.TLS.Revoked = append(unexpired(ca.TLS.Revoked, p.Now), issued)
 				added[ca]++
 			}
 		}
 	}
 	for ca, count := range added {
-		for _, v := range []**install.Version{&ca.TLS.Current, &ca.TLS.Next, &ca.TLS.Previous} {
-			if *v != nil {
-				*v = withList(*v, "")
+		for _, stage := range install.Stages {
+			if ca.Slot(stage).Version != nil {
+				editVersion(ca, stage).CRL = ""
 			}
 		}
-		steps[ca.ID] = rolloverStep{Need: change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}}
+		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}}
 	}
+	p.assessor.Only = op.Leaked
+	p.assessor.leaked = lists.Set(op.Leaked)
+	p.meetNeeds()
 }
 
 // WarnOfLeaked says who goes on accepting a certificate after it has been replaced.
 func WarnOfLeaked(records install.Records, record *install.Record, now time.Time) (warnings manifests.Problems) {
-	h, t := hierarchyOf(records), record.TLS
+	h := hierarchyOf(records)
+	t := record.TLS
 	if ca := h.certificate(t.Current.Issuer); ca == nil || !ca.TLS.Request.KeepsCRL {
 		return manifests.Problems{h.warnOfUnlisted(record)}
 	}
@@ -122,21 +130,19 @@ func (h hierarchy) warnOfUnlisted(record *install.Record) manifests.Problem {
 	leaked := record.TLS.Current.Certificates[0]
 	message := fmt.Sprintf("the old certificate, serial %s, stays valid until %s, as credmint keeps no revocation list for it: ",
 		install.Serial(leaked), leaked.NotAfter.Format(time.DateOnly))
-	above := h.ancestors(record)
-	switch signer := record.TLS.Current.Signer; {
-	case signer.CSR:
-		return record.Problem(message+"it also stays in the Secret until its CSR has a reply", "ask its signer to revoke it, and to sign the new CSR")
-	case !signer.IsZero():
-		return record.Problem(message+"Vault has signed it", "revoke that serial number in Vault")
-	case len(above) == 0:
+	root := h.top(wanted(record.TLS).Issuer)
+	switch about := signerOf(record.TLS.Current).about(); {
+	case about.afterLeak != "":
+		return record.Problem(message+about.afterLeak, about.howToRevoke)
+	case root == nil:
 		return record.Problem(message+"it is its own root, so every client and pod that has a copy of it still trusts it",
 			"restart those pods, and give the clients the new ca.crt")
 	}
-	root, peers := above[len(above)-1], h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
+	peers := h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
 	message += fmt.Sprintf("the pods on %s still trust it, as does every client that has the root of CA %s", words.List(peers), root.ID)
-	if wanted(root.TLS).source != minted {
+	if !wanted(root.TLS).IsMinted() {
 		return record.Problem(message, "ask that CA's owner to revoke it")
 	}
 	return record.Problem(message, "annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or end this with a rollover of that root, whose next step is",
-		*cmp.Or(NextStep(root), new(rollCommand(root))))
+		nextStepOrRoll(root))
 }

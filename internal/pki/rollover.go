@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -13,103 +14,103 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// A rollover gives a CA a new key in three steps, and the Secrets of each are delivered before the next:
-//
-//	roll    Next is made, and everything that trusts Current trusts it too.
-//	switch  Next becomes Current and signs. The old key is Previous, and is still trusted.
-//	retire  Previous is archived, and no longer trusted.
+// Roll gives a CA a next key. Repeating it advances nothing. [install.Phase] describes the steps of a rollover.
+type Roll struct{ CA install.ID }
 
-// rolloverStep is what a run does to a CA's versions without signing anything.
-type rolloverStep struct {
-	change.Need
-	retired *keyedVersion
-}
-
-// takeRolloverSteps edits the records, which must be the plan's own.
-func takeRolloverSteps(records install.Records, intent Intent) map[install.ID]rolloverStep {
-	steps := map[install.ID]rolloverStep{}
-	switch {
-	case intent.Roll != nil:
-		steps[*intent.Roll] = dropOutdatedNext(records[*intent.Roll])
-	case intent.Switch != nil:
-		steps[*intent.Switch] = switchToNext(records[*intent.Switch])
-	case intent.Retire:
-		for ref, record := range records.Among(intent.RetireOnly) {
-			if record.TLS != nil && !intent.Pruned[ref] {
-				steps[ref] = dropPrevious(record)
-			}
-		}
-	}
-	return steps
-}
-
-// dropOutdatedNext forgets a next key whose request has changed. It never signed, so nothing relies on it.
-func dropOutdatedNext(ca *install.Record) (step rolloverStep) {
+func (op Roll) addTasks(p *planner) {
+	ca := p.records[op.CA]
 	t := ca.TLS
-	if !nextIsOutdated(t) {
-		return step
+	wasOutdated := t.Phase() == install.NextOutdated
+	if wasOutdated {
+		ca.SetSlot(install.Next, install.Slot{}) // It never signed, so nothing relies on it.
 	}
-	t.Next, ca.Private.NextKey = nil, ""
-	if requested(t).source == corporate && !awaitsRollover(t) {
-		step.Need = change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}
+	switch phase := t.Phase(); {
+	case wasOutdated && suppliesCurrent(t):
+		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}}
+	case phase != install.NextTrusted && phase != install.Switched && !awaitsNextReply(t):
+		p.assessor.roll = ca
 	}
-	return step
+	p.meetNeeds()
 }
 
-// recordToRoll returns the CA if this run is the one to start its rollover. Repeating the command advances nothing.
-func recordToRoll(records install.Records, ref *install.ID, steps map[install.ID]rolloverStep) *install.Record {
-	if ref == nil || steps[*ref].Action != "" || len(versions(records[*ref].TLS)) > 1 {
-		return nil
-	}
-	if t := records[*ref].TLS; t.CSR != nil && t.CSR.ForNext && t.Request.Signer.CSR {
-		return nil
-	}
-	return records[*ref]
+// awaitsNextReply reports whether a rollover has begun with a CSR, and the request has not turned to another signer since.
+func awaitsNextReply(t *install.TLS) bool {
+	return t.Phase() == install.AwaitingNext && cameByCSR(t.Requested())
 }
 
-func switchToNext(ca *install.Record) (step rolloverStep) {
-	if t, private := ca.TLS, &ca.Private; t.Next != nil {
-		t.Previous, t.Current, t.Next = t.Current, t.Next, nil
-		private.PreviousKey, private.Key, private.NextKey = private.Key, private.NextKey, ""
-		step.Need = change.Need{Action: change.Switch, Reason: "the new key signs, and the old one is still trusted"}
-		if ca.Kind != install.KindCA {
-			step.Reason = "the new certificate serves, and the old root is still trusted"
+// Switch has a CA's next key sign.
+type Switch struct{ CA install.ID }
+
+func (op Switch) addTasks(p *planner) {
+	if ca := p.records[op.CA]; ca.TLS.Next != nil {
+		ca.SetSlot(install.Previous, ca.Slot(install.Current))
+		ca.SetSlot(install.Current, ca.Slot(install.Next))
+		ca.SetSlot(install.Next, install.Slot{})
+		if csr := ca.TLS.CSR; csr != nil {
+			ca.TLS.CSR = &install.CSR{Text: csr.Text, Profile: csr.Profile, Since: csr.Since} // It renews what has become current.
 		}
-		if t.CSR != nil {
-			t.CSR = &install.CSR{Text: t.CSR.Text, Profile: t.CSR.Profile, Since: t.CSR.Since} // It renews what is now current.
-		}
+		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Switch, Reason: describeSwitched(ca)}}
 	}
-	return step
+	p.meetNeeds()
 }
 
-func dropPrevious(ca *install.Record) (step rolloverStep) {
-	t := ca.TLS
-	if len(t.Former) > 0 {
-		step.Need, t.Former = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}, nil
+func describeSwitched(record *install.Record) string {
+	if isCA(record) {
+		return "the new key signs, and the old one is still trusted"
 	}
-	switch {
-	case t.Previous != nil:
-		step.Need = change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}
-		step.retired = &keyedVersion{t.Previous, ca.Private.PreviousKey}
-		t.Previous, ca.Private.PreviousKey = nil, ""
-	case t.Next != nil && step.Action == "":
-		step.Need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
+	return "the new certificate serves, and the old root is still trusted"
+}
+
+// Retire drops the previous key of every CA, or of those in Only. It signs nothing, and so waits for nothing.
+type Retire struct {
+	Only []install.ID
+	// Pruned holds the records that the same run deletes.
+	Pruned map[install.ID]bool
+}
+
+func (op Retire) addTasks(p *planner) {
+	p.pruned = op.Pruned
+	for id, record := range p.records.Among(op.Only) {
+		if record.TLS != nil && !op.Pruned[id] {
+			p.edits[id] = dropPrevious(record)
+		}
 	}
-	return step
+	for _, a := range p.inSigningOrder() {
+		p.addTask(a)
+	}
+}
+
+func dropPrevious(ca *install.Record) (e edit) {
+	switch t := ca.TLS; {
+	case t.Phase() == install.Switched:
+		e = edit{change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}, ca.Slot(install.Previous)}
+	case len(t.Former) > 0:
+		e.Need = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}
+	case t.Next != nil:
+		e.Need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
+	}
+	ca.SetSlot(install.Previous, install.Slot{})
+	ca.TLS.Former = nil
+	return e
 }
 
 func rollCommand(ca *install.Record) advice.Command { return advice.Rotate("--ca", ca.ID.String()) }
+func switchCommand(ca *install.Record) advice.Command {
+	return rollCommand(ca).With("--switch").InCluster()
+}
+func nextStepOrRoll(ca *install.Record) advice.Command {
+	return *cmp.Or(NextStep(ca), new(rollCommand(ca)))
+}
 
 // NextStep is the command that takes a CA's rollover one step further, or nil.
 func NextStep(ca *install.Record) *advice.Command {
-	switch t := ca.TLS; {
+	switch phase := ca.TLS.Phase(); {
 	case ca.Successor != nil: // Its rollover goes on under its new name.
-	case t.Next != nil && !nextIsOutdated(t):
-		return new(rollCommand(ca).With("--switch").InCluster())
+	case phase == install.NextTrusted:
+		return new(switchCommand(ca))
 	case ca.HasPreviousKey():
 		return new(advice.Retire())
-	case t.CSR != nil && t.CSR.ForNext:
-	case awaitsRollover(t) || nextIsOutdated(t):
+	case phase == install.RollWanted, phase == install.NextOutdated:
 		return new(rollCommand(ca))
 	}
 	return nil
@@ -117,25 +118,29 @@ func NextStep(ca *install.Record) *advice.Command {
 
 // CheckRollover refuses a credential that cannot be rolled or, with switching, switched.
 func CheckRollover(ca *install.Record, switching bool) manifests.Problems {
-	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
-		return manifests.Problems{ca.Problem(message, hint, commands...)}
+	t := ca.TLS
+	if t == nil || !isCA(ca) && len(t.Versions()) < 2 {
+		return refusal(ca, "is not a CA", "renew it with --only:", advice.Renew(ca.ID.String()))
 	}
-	switch t := ca.TLS; {
-	case t == nil || ca.Kind != install.KindCA && t.Next == nil && t.Previous == nil:
-		return refuse("is not a CA", "renew it with --only:", advice.Renew(ca.ID.String()))
+	switch phase := t.Phase(); {
 	case t.Current == nil:
-		return refuse("has no certificate yet", "see what it waits for with", advice.Status())
-	case switching && nextIsOutdated(t):
-		return refuse("its request changed after this rollover began", "start it again, and deliver its Secrets before the switch:", rollCommand(ca))
-	case t.Next != nil || t.Previous != nil:
-	case switching && t.CSR != nil && t.CSR.ForNext:
-		return refuse("its next key has no certificate yet", "have its CSR signed, and run", advice.Accept())
+		return refusal(ca, "has no certificate yet", "see what it waits for with", advice.Status())
+	case phase == install.NextOutdated && switching:
+		return refusal(ca, "its request changed after this rollover began", "start it again, and deliver its Secrets before the switch:", rollCommand(ca))
+	case phase == install.AwaitingNext && switching:
+		return refusal(ca, "its next key has no certificate yet", "have its CSR signed, and run", advice.Accept())
+	case phase == install.NextOutdated, phase == install.NextTrusted, phase == install.Switched:
+		return nil
 	case switching:
-		return refuse("has no rollover to switch", "start one, and deliver its Secrets before the switch:", rollCommand(ca))
-	case requested(t).source == corporate && !awaitsRollover(t):
-		return refuse("came from the input, and the input has no other", "first put the new CA in the input, and run", advice.Mint())
+		return refusal(ca, "has no rollover to switch", "start one, and deliver its Secrets before the switch:", rollCommand(ca))
+	case suppliesCurrent(t):
+		return refusal(ca, "came from the input, and the input has no other", "first put the new CA in the input, and run", advice.Mint())
 	}
 	return nil
+}
+
+func refusal(record *install.Record, message, hint string, commands ...advice.Command) manifests.Problems {
+	return manifests.Problems{record.Problem(message, hint, commands...)}
 }
 
 // CheckNextRoot refuses to switch to a key whose root has expired. Renewing that in the
@@ -147,7 +152,7 @@ func CheckNextRoot(records install.Records, ca *install.Record, now time.Time) e
 	}
 	message := fmt.Sprintf("%s: the root that its new key leads to expired on %s, so no peer would accept what it signs",
 		ca.ID, root.NotAfter.Format(time.DateOnly))
-	if specOf(ca.TLS.Next).source == corporate {
+	if ca.TLS.Next.IsSupplied() {
 		return problem.Refuse(message, "before the switch, put a renewed CA in the input and deliver the Secrets: run", advice.Mint())
 	}
 	return problem.Refuse(message, "before the switch, renew it and deliver the Secrets: run", advice.Rotate())
@@ -156,14 +161,12 @@ func CheckNextRoot(records install.Records, ca *install.Record, now time.Time) e
 // CheckInStep refuses a rollover's next step while any of these records has not taken the last one. That is so of
 // a certificate that one checkout minted while another took the step, since git merges the two without a conflict.
 func CheckInStep(records install.Records, dependents []*install.Record) error {
-	var names []string
-	for _, record := range lists.Filter(dependents, hierarchyOf(records).lags) {
-		names = append(names, record.ID.String())
-	}
-	if len(names) == 0 {
+	h := hierarchyOf(records)
+	lagging := lists.Filter(dependents, func(record *install.Record) bool { return h.hasOldSigner(record) || h.secretLags(record) })
+	if len(lagging) == 0 {
 		return nil
 	}
-	return problem.Refuse("the last step of the rollover has not reached "+words.List(names)+", as happens after a git merge",
+	return problem.Refuse("the last step of the rollover has not reached "+namesOf(lagging)+", as happens after a git merge",
 		"bring it up to date, and deliver it before you go on: run", advice.Rotate())
 }
 

@@ -10,16 +10,15 @@ import (
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Three things hold what a certificate's clients must trust: an operator's Secret for its CA, a trust Bundle, and a caBundle.
 
-// TrustedFor is the content of a caBundle or a Bundle: the given CAs, and the present and former roots of the named certificates.
+// trustedFor is the content of a caBundle or a Bundle: the given CAs, and the present and former roots of the named certificates.
 // Their order stays the same through a switch. It is nil while any of those is missing.
-func TrustedFor(records install.Records, sources install.Anchors) tls.Certificates {
-	h, all := hierarchyOf(records), sources.Certificates
+func (h hierarchy) trustedFor(sources install.Anchors) tls.Certificates {
+	all := sources.Certificates
 	for _, ref := range sources.Of {
 		record := h.certificate(&ref)
 		if record == nil || !record.HasCertificate() {
@@ -32,7 +31,7 @@ func TrustedFor(records install.Records, sources install.Anchors) tls.Certificat
 
 // CABundle is the caBundle of a patch, or nil.
 func CABundle(records install.Records, patch install.Object) tls.Certificates {
-	return TrustedFor(records, install.Anchors{Of: SourcesOf(records, patch)})
+	return hierarchyOf(records).trustedFor(install.Anchors{Of: SourcesOf(records, patch)})
 }
 
 // SourcesOf names the certificates whose roots are in a patch's caBundle. A server may still use one that the patch named before.
@@ -70,82 +69,146 @@ func (h hierarchy) unsignedSource(record *install.Record) *install.ID {
 	return nil
 }
 
-// trustContent is the content of a Secret that holds only trusted CAs. Its sources must have their certificates.
-func (h hierarchy) trustContent(record *install.Record) install.Content {
+// trustedCAs is what a Secret that holds only trusted CAs should have. Its sources must have their certificates.
+func (h hierarchy) trustedCAs(record *install.Record) tls.Certificates {
 	if record.IsBundle() {
-		return h.bundleContent(record)
+		return h.trustedFor(record.Trust.Bundle.Sources)
 	}
-	of := h.records[record.Trust.Of]
-	data := map[string][]byte{record.Trust.Entry: h.trusted(of).PEM()}
-	if record.Trust.KeyEntry != "" && !of.Placement.Withheld {
-		data[record.Trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
-	}
-	return install.Opaque(data)
+	return h.trusted(h.records[record.Trust.Of])
 }
 
-// bundleContent cannot fail, since the passwords were checked with the request.
-func (h hierarchy) bundleContent(record *install.Record) install.Content {
-	bundle, passwords := record.Trust.Bundle, record.Private.Passwords
-	cas := TrustedFor(h.records, bundle.Sources)
-	data := map[string][]byte{record.Trust.Entry: cas.PEM()}
-	if bundle.JKSEntry != "" {
-		data[bundle.JKSEntry], _ = cas.JKSTruststore(passwords.JKS)
-	}
-	if bundle.PKCS12Entry != "" {
-		data[bundle.PKCS12Entry], _ = cas.PKCS12Truststore(bundle.PKCS12Profile, passwords.PKCS12)
-	}
-	return install.Content{Shape: bundle.Shape, Data: data}
-}
-
-// planTrust lists the change to a record that holds only trusted CAs, if it has one. h is a preview.
-func (p *Plan) planTrust(h hierarchy, record *install.Record, origins install.Origins) manifests.Problems {
-	if source := h.unsignedSource(record); source != nil {
-		if h.certificate(source) != nil {
-			p.waiting = append(p.waiting, change.To(record, change.Wait, "waits for "+source.String()))
+// trustContent is the content of such a Secret. It cannot fail, since the passwords were checked with the request.
+func (h hierarchy) trustContent(record *install.Record) install.Content {
+	trust := record.Trust
+	cas := h.trustedCAs(record)
+	data := map[string][]byte{trust.Entry: cas.PEM()}
+	if !record.IsBundle() {
+		if of := h.records[trust.Of]; trust.KeyEntry != "" && !of.Placement.Withheld {
+			data[trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
 		}
-		return nil
+		return install.Opaque(data)
 	}
-	content := h.trustContent(record)
-	if content.IsIn(record) {
-		return nil
+	if entry := trust.Bundle.JKSEntry; entry != "" {
+		data[entry], _ = cas.JKSTruststore(record.Private.Passwords.JKS)
+	}
+	if entry := trust.Bundle.PKCS12Entry; entry != "" {
+		data[entry], _ = cas.PKCS12Truststore(trust.Bundle.PKCS12Profile, record.Private.Passwords.PKCS12)
+	}
+	return install.Content{Shape: trust.Bundle.Shape, Data: data}
+}
+
+// setPackedCAs replaces a record's Trust whole, since its clones share that.
+func setPackedCAs(record *install.Record, digest string) {
+	record.Trust = new(*record.Trust)
+	record.Trust.PackedCAs = digest
+}
+
+// keepPackedCAs puts back the digests that were lost when the run's requests were stored.
+func (p *planner) keepPackedCAs() {
+	for id, saved := range p.Saved {
+		if record := p.records[id]; saved.Trust != nil && record != nil && record.Trust != nil {
+			setPackedCAs(record, saved.Trust.PackedCAs)
+		}
+	}
+}
+
+// planTrust lists the change to a record that holds only trusted CAs, if it has one. after is a preview.
+func (p *planner) planTrust(after hierarchy, record *install.Record) {
+	if source := after.unsignedSource(record); source != nil {
+		if after.certificate(source) != nil {
+			p.plan.waiting = append(p.plan.waiting, change.To(record, change.Wait, "waits for "+source.String()))
+		}
+		return
+	}
+	content := after.trustContent(record)
+	if content.IsIn(record) && !after.casDiffer(record, record.Trust.PackedCAs) {
+		return
 	}
 	c := change.To(record, change.Repackage, "the trusted CAs changed")
 	if record.Generation == 0 && record.IsBundle() {
-		c.Action, c.Detail = change.Create, words.Count(len(TrustedFor(h.records, record.Trust.Bundle.Sources)), "CA")
+		c.Action, c.Detail = change.Create, words.Count(len(after.trustedCAs(record)), "CA")
 	} else if record.Generation == 0 {
 		c.Action, c.Detail = change.Create, "the CAs that "+record.Trust.Of.String()+" trusts"
 	}
 	c.NewContent = true
-	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), origins)
-	p.trust, p.Warnings = append(p.trust, c), append(p.Warnings, warnings...)
-	return problems
+	p.plan.trust = append(p.plan.trust, c)
+	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), p.Origins)
+	p.plan.Warnings.Add(warnings...)
+	p.problems.Add(problems...)
 }
 
 // heldSources holds the certificates that a caBundle or a Bundle names.
 func heldSources(inv *install.Inventory) map[install.ID]bool {
-	held := map[install.ID]bool{}
+	var held []install.ID
 	for _, object := range inv.Catalog.Objects {
-		for _, ref := range SourcesOf(inv.Records, object) {
-			held[ref] = true
-		}
+		held = append(held, SourcesOf(inv.Records, object)...)
 	}
 	for _, record := range inv.Records.Where((*install.Record).IsBundle) {
-		for _, ref := range record.Trust.Sources() {
-			held[ref] = true
-		}
+		held = append(held, record.Trust.Sources()...)
 	}
-	return held
+	return lists.Set(held)
 }
 
-// replaceCurrent gives a record its new certificate. With keepsRoot, the old one's root stays trusted if the new one does not lead to it.
-func (h hierarchy) replaceCurrent(record *install.Record, v *install.Version, keepsRoot bool, now time.Time) {
-	t, old := record.TLS, record.TLS.Current
-	if t.Current = v; old == nil || !keepsRoot {
+// keepRoot keeps the root of a replaced certificate trusted, if the new one does not lead to it. old may be nil.
+func (h hierarchy) keepRoot(record *install.Record, old *install.Version, now time.Time) {
+	if old == nil {
 		return
 	}
 	root := h.chain(old).Top()
 	// A CA that is renewed with its key vouches for all that it signed before. A self-signed leaf vouches only for itself.
-	if !root.IsCA || !slices.ContainsFunc(h.trusted(record), func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(root) }) {
-		t.Former = tls.Certificates(lists.Filter(t.Former, func(c *x509.Certificate) bool { return c.NotAfter.After(now) })).With(root)
+	if !root.IsCA || !slices.ContainsFunc(h.trusted(record), func(c *x509.Certificate) bool { return sameIdentity(c, root) }) {
+		unexpired := lists.Filter(record.TLS.Former, func(c *x509.Certificate) bool { return c.NotAfter.After(now) })
+		record.TLS.Former = tls.Certificates(unexpired).With(root)
 	}
+}
+
+// PublicCertificates is what a client must trust to accept all that a CA signs.
+func PublicCertificates(t *install.TLS) tls.Certificates {
+	return lists.Map(t.Versions(), func(v *install.Version) *x509.Certificate { return v.Certificates[0] })
+}
+
+// Root is what a client must trust to accept a certificate.
+type Root struct {
+	// Certificate is nil if it is yet to be made.
+	Certificate *x509.Certificate
+	// CA is the topmost record. File is that one's name under ca/, if the file holds the root.
+	CA   *install.Record
+	File string
+}
+
+// PlannedRoot is the root of a certificate, which may be a preview's. records is the state without previews:
+// a CA that the plan renews keeps its key, so its present certificate stands for it.
+func PlannedRoot(records install.Records, record *install.Record) Root {
+	if top := hierarchyOf(records).top(wanted(record.TLS).Issuer); top != nil {
+		return rootIn(top, top.TLS.Current)
+	}
+	if saved := records[record.ID]; saved.TLS.Current == record.TLS.Current || record.TLS.Requested().IsExternal() {
+		return rootIn(saved, saved.TLS.Current)
+	}
+	return Root{CA: record}
+}
+
+// NextRoot is the root that a CA's next key leads to.
+func NextRoot(records install.Records, ca *install.Record) Root {
+	if top := hierarchyOf(records).top(ca.TLS.Next.Issuer); top != nil {
+		return rootIn(top, top.TLS.Current)
+	}
+	return rootIn(ca, ca.TLS.Next)
+}
+
+func rootIn(top *install.Record, v *install.Version) Root {
+	root := Root{CA: top, File: top.TLS.File}
+	if v == nil {
+		return root
+	}
+	root.Certificate = v.Certificates.Top()
+	if len(v.Certificates) > 1 {
+		root.File = "" // The file has only the corporate CA that signs.
+	}
+	return root
+}
+
+// IsSignedBy reports whether a CA is anywhere above a certificate, or is that certificate.
+func IsSignedBy(records install.Records, record, ca *install.Record) bool {
+	return record == ca || slices.Contains(hierarchyOf(records).ancestors(record), ca)
 }

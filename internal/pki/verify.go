@@ -50,7 +50,7 @@ func (h hierarchy) fault(record *install.Record, passphrases []string, now time.
 	if h.isRevoked(record) {
 		return "is revoked", renew
 	}
-	if record.Kind == install.KindCA {
+	if isCA(record) {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
 		switch key, err := tls.ParseKey(private.Key, passphrases...); {
 		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
@@ -79,7 +79,7 @@ func CAsOf(records install.Records) KnownCAs {
 			continue
 		}
 		certificates := slices.Clone(record.TLS.Request.ExtraTrust.Certificates)
-		for _, v := range versions(record.TLS) {
+		for _, v := range record.TLS.Versions() {
 			certificates = append(certificates, v.Certificates...)
 		}
 		for _, certificate := range certificates {
@@ -93,11 +93,12 @@ func CAsOf(records install.Records) KnownCAs {
 
 // UnknownIn names a CA that is in the entries of a certificate's Secret and is not known. It returns "" if there is none.
 func (known KnownCAs) UnknownIn(record *install.Record, data map[string][]byte) string {
-	t, entry := record.TLS, tls.CAEntry
+	t := record.TLS
+	entry := tls.CAEntry
 	switch {
 	case t.Current == nil:
 		return ""
-	case record.Kind == install.KindCA && (t.Request.Signs || t.Current.IsSelfSigned()):
+	case isCA(record) && (t.Request.Signs || t.Current.IsSelfSigned()):
 		entry = tls.CertificateEntry
 	case t.Current.Issuer == nil:
 		return ""
@@ -113,7 +114,7 @@ func (known KnownCAs) UnknownIn(record *install.Record, data map[string][]byte) 
 // the record. Such a file is from a later run. A file that is missing or damaged shows nothing.
 func PublishedLater(record *install.Record, file []byte) bool {
 	t := record.TLS
-	if !t.Request.Signs || t.Current == nil || specOf(t.Current).source != minted {
+	if !t.Request.Signs || t.Current == nil || !t.Current.IsMinted() {
 		return false
 	}
 	published, _ := tls.ParseCertificates(file)

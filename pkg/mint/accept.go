@@ -31,7 +31,7 @@ func planAccept(ctx context.Context, s *session, replies []pki.Reply) (p plan, e
 		return p, err
 	}
 	intent := s.certificateIntent()
-	intent.Replies = replies
+	intent.Operation = pki.Accept{Replies: replies}
 	intent.Renew = change.Selection{DueBy: s.now}
 	intent.Saved = s.saved.Records
 	var problems manifests.Problems

@@ -70,7 +70,7 @@ func canRevoke(names []manifests.Ref) guard {
 			if record.TLS == nil {
 				return checkRenewable(record)
 			}
-			return slices.Concat(checkRenewable(record), pki.CheckRevocable(s.saved.Records, record, s.Vault.Access()))
+			return slices.Concat(checkRenewable(record), pki.CheckRevocable(s.saved.Records, record, s.signers()))
 		}).Err()
 	}
 }

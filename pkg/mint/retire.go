@@ -66,7 +66,7 @@ func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) 
 		return p, err
 	}
 	var problems manifests.Problems
-	r.certificates, p.inventory, problems = pki.NewPlan(s.saved, pki.Intent{Retire: true, RetireOnly: only, Pruned: r.pruning.Records, Now: s.now})
+	r.certificates, p.inventory, problems = pki.NewPlan(s.saved, pki.Intent{Operation: pki.Retire{Only: only, Pruned: r.pruning.Records}, Now: s.now})
 	if len(problems) > 0 {
 		return p, problems.Err()
 	}
@@ -85,7 +85,7 @@ func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) 
 func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, contents *output.Contents) error {
 	forgetClusters := change.Each(r.forgotten, func(change.Change, *change.Journal) error { return nil })
 	revokeKeys := r.keys.RevokeKeys(s.iam)
-	dropRoots := r.certificates.Step(pki.Signers{})
+	dropRoots := r.certificates.Step()
 	// Secrets are withdrawn before what they hold is revoked, so that no manifest ever has a dead key.
 	prune := change.InOrder(r.pruning.Withdraw(), r.keys.RemoveRoles(s.iam), r.keys.RemoveServiceIDs(s.iam), r.pruning.Forget())
 	p.destroys = true

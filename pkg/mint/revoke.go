@@ -7,7 +7,6 @@ import (
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
@@ -45,7 +44,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	delivered := leaked
 	if certificates := lists.Filter(leaked, func(record *install.Record) bool { return record.TLS != nil }); len(certificates) > 0 {
 		intent := s.certificateIntent()
-		intent.Renew, intent.Leaked = change.Selection{Only: install.IDs(certificates)}, true
+		intent.Operation = pki.Revoke{Leaked: install.IDs(certificates)}
 		var problems manifests.Problems
 		u.certificates, p.inventory, problems = pki.NewPlan(s.saved, intent)
 		p.warnings.Add(u.certificates.Warnings...)

@@ -31,9 +31,9 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	switch {
 	case rotation.Switch:
 		u.kind = install.UnfinishedSwitch
-		intent.Switch = new(install.IDOf(*rotation.CA))
+		intent.Operation = pki.Switch{CA: install.IDOf(*rotation.CA)}
 	case rotation.CA != nil:
-		intent.Roll = new(install.IDOf(*rotation.CA))
+		intent.Operation = pki.Roll{CA: install.IDOf(*rotation.CA)}
 	case len(rotation.Only) > 0:
 		comparison = output.ByGeneration
 	default:
@@ -51,7 +51,7 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 		return p, err
 	}
 	if rotation.Switch {
-		if err := p.proveSwitch(ctx, s, s.saved.Records[*intent.Switch]); err != nil || p.blocked != nil {
+		if err := p.proveSwitch(ctx, s, s.saved.Records[install.IDOf(*rotation.CA)]); err != nil || p.blocked != nil {
 			return p, err
 		}
 	}

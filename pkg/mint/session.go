@@ -19,6 +19,7 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/output/seal"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -159,8 +160,10 @@ func (s *session) outputFromState() string {
 
 // certificateIntent has what every command that signs tells the planner.
 func (s *session) certificateIntent() pki.Intent {
-	return pki.Intent{Now: s.now, Passphrases: s.Passphrases, Vault: s.Vault.Access()}
+	return pki.Intent{Now: s.now, Passphrases: s.Passphrases, Signers: s.signers()}
 }
+
+func (s *session) signers() pki.Signers { return pki.Signers{Vault: vault.New(s.Vault)} }
 
 // checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out. It does nothing for a
 // run that has no admin key and hands out no stream, since a cluster and a folder show stale state by themselves.

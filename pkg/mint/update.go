@@ -12,7 +12,6 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/internal/problem/words"
 )
 
@@ -54,8 +53,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
 	}
 
-	signers := pki.Signers{State: &pki.StateSigner{Passphrases: s.Passphrases}, Vault: vault.NewSigner(s.Vault)}
-	issue := change.SideBySide(u.certificates.Step(signers), u.keys.Step(s.iam))
+	issue := change.SideBySide(u.certificates.Step(), u.keys.Step(s.iam))
 	hasWork := slices.Concat(p.edits, issue.Changes).HasWork(change.Credential, change.Object)
 	if !hasWork && s.store.Existed() {
 		p.edits = append(p.edits, p.unlistedEdits(s)...)

@@ -4,6 +4,7 @@ package vault
 import (
 	"cmp"
 	"context"
+	"crypto"
 	cryptotls "crypto/tls"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,7 @@ import (
 	"github.com/hashicorp/go-cleanhttp"
 	"github.com/hashicorp/vault/api"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/tls"
@@ -43,36 +45,33 @@ func (c Config) Check() error {
 		return errors.New("--vault-addr must be a URL like https://vault.example.com:8200, with no login or path")
 	}
 	ip, _ := netip.ParseAddr(address.Hostname())
-	if local := ip.IsLoopback() || address.Hostname() == "localhost"; address.Scheme != "https" && (address.Scheme != "http" || !local) {
+	isLocal := ip.IsLoopback() || address.Hostname() == "localhost"
+	if address.Scheme != "https" && (address.Scheme != "http" || !isLocal) {
 		return fmt.Errorf("--vault-addr %s would carry the token unencrypted; use https", address)
 	}
 	return nil
 }
 
-// Access says what a run with this configuration can do.
-func (c Config) Access() pki.VaultAccess {
-	switch {
-	case c.Address == "":
-		return pki.NoVault
-	case c.Token == "":
-		return pki.VaultWithoutToken
-	}
-	return pki.WithVault
-}
-
-// Signer implements [pki.Signer].
-type Signer struct {
+type signer struct {
 	config Config
 	client func() (*api.Client, error)
 }
 
-// NewSigner makes no call yet.
-func NewSigner(config Config) *Signer { return &Signer{config, sync.OnceValues(config.connect)} }
+// New makes no call yet. It returns nil if the configuration has no address.
+func New(config Config) pki.Vault {
+	if config.Address == "" {
+		return nil
+	}
+	return &signer{config, sync.OnceValues(config.connect)}
+}
+
+func (s *signer) HasToken() bool { return s.config.Token != "" }
 
 // connect builds on no default of the library's, since those take another address, or no TLS check, from the environment.
 // The library retries a lost connection, a 412, a 429 and a 5xx. Signing twice is safe: the spare certificate is for a key that only credmint has.
 func (c Config) connect() (*api.Client, error) {
-	backoff, transport := cmp.Or(c.Backoff, time.Second), cleanhttp.DefaultPooledTransport()
+	backoff := cmp.Or(c.Backoff, time.Second)
+	transport := cleanhttp.DefaultPooledTransport()
 	transport.TLSClientConfig = &cryptotls.Config{MinVersion: cryptotls.VersionTLS12}
 	config := &api.Config{
 		Address: c.Address, MaxRetries: 4, MinRetryWait: backoff, MaxRetryWait: 2 * backoff, DisableRedirects: true,
@@ -109,14 +108,12 @@ type reply struct {
 	} `json:"data"`
 }
 
-// Sign implements [pki.Signer].
-func (s *Signer) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) {
+func (s *signer) Sign(ctx context.Context, at install.Signer, p tls.Profile, key crypto.Signer) (tls.Bundle, error) {
 	client, err := s.client()
 	if err != nil {
 		return tls.Bundle{}, err
 	}
-	p := order.Profile
-	csr, err := p.CSR(order.Key)
+	csr, err := p.CSR(key)
 	if err != nil {
 		return tls.Bundle{}, err
 	}
@@ -127,12 +124,12 @@ func (s *Signer) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) 
 	// The library's own timeout would end before the body is read.
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	response, err := client.WithNamespace(cmp.Or(order.Outside.VaultNamespace, s.config.Namespace)).Logical().WriteRawWithContext(ctx, order.Outside.VaultPath, body)
+	response, err := client.WithNamespace(cmp.Or(at.VaultNamespace, s.config.Namespace)).Logical().WriteRawWithContext(ctx, at.VaultPath, body)
 	if response != nil {
 		defer response.Body.Close()
 	}
 	if err != nil || response.StatusCode != http.StatusOK {
-		return tls.Bundle{}, s.explain(response, err, order.Outside.VaultPath)
+		return tls.Bundle{}, s.explain(response, err, at.VaultPath)
 	}
 	var r reply
 	if err := response.DecodeJSON(&r); err != nil {
@@ -140,7 +137,7 @@ func (s *Signer) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) 
 	}
 	sent, err := tls.ReadBundle([]byte(r.Data.Certificate + r.Data.IssuingCA + strings.Join(r.Data.Chain, "")))
 	if err != nil {
-		return sent, fmt.Errorf("the answer from %s %w", order.Outside.VaultPath, err)
+		return sent, fmt.Errorf("the answer from %s %w", at.VaultPath, err)
 	}
 	return sent, nil
 }
@@ -148,7 +145,7 @@ func (s *Signer) Sign(ctx context.Context, order pki.Order) (tls.Bundle, error) 
 const rerun = "the other credentials are saved, so fix this and run the same command again"
 
 // explain gives Vault's own reason on one line.
-func (s *Signer) explain(response *api.Response, err error, path string) error {
+func (s *signer) explain(response *api.Response, err error, path string) error {
 	if response == nil {
 		return problem.Refuse("Vault cannot be reached: "+err.Error(), "check --vault-addr and VAULT_CACERT; "+rerun)
 	}

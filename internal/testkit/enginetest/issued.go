@@ -15,7 +15,7 @@ func Issued(t testing.TB, inv *install.Inventory, intent pki.Intent) *install.In
 	plan, inv, problems := pki.NewPlan(inv, intent)
 	Must(t, problems.Err())
 	journal := Journal(t, inv)
-	err := change.InOrder(plan.Step(pki.Signers{State: &pki.StateSigner{}})).Apply(t.Context(), journal)
+	err := change.InOrder(plan.Step()).Apply(t.Context(), journal)
 	Must(t, err)
 	Must(t, journal.Finish())
 	return journal.Inventory

@@ -1,0 +1,268 @@
+package pki
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// csrSigner writes a CSR, which people carry to a CA.
+type csrSigner struct{ traits }
+
+// csrNotice is the least time that people get to have a CSR signed, unless that is more than half of the certificate's life.
+const csrNotice = 30 * 24 * time.Hour
+
+func (s csrSigner) due(v *install.Version, renewal tls.Renewal) time.Time {
+	due := s.traits.due(v, renewal)
+	if renewal.Disabled {
+		return due
+	}
+	expiry := v.Certificates.Expiry()
+	life := expiry.Sub(v.Certificates[0].NotBefore)
+	return earliest(due, expiry.Add(-min(csrNotice, life/2)))
+}
+
+func (csrSigner) check(c *checker, a assessment) {
+	if a.headline().Action == change.Request {
+		c.checkSigning(a.record, a.record.TLS.Requested())
+	}
+}
+
+// obtain gives a record its CSR and that one's key. The file is written only once both are saved.
+func (csrSigner) obtain(_ context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
+	record := i.record(t)
+	csr := &install.CSR{Profile: *record.TLS.Wanted(o.stage).Profile, Since: i.journal.Now, ForNext: o.stage == install.Next, Leaked: o.leaked}
+	key, err := o.openKey(csr.Profile.Key)
+	if err == nil {
+		csr.Text, err = csr.Profile.CSR(key)
+	}
+	if err != nil {
+		return nil, i.fail(t, err)
+	}
+	record.TLS.CSR, record.Private.CSRKey = csr, o.key
+	return nil, nil
+}
+
+func stageOf(csr *install.CSR) install.Stage {
+	if csr.ForNext {
+		return install.Next
+	}
+	return install.Current
+}
+
+// hasLeakedKey reports whether revoke has asked for a certificate's replacement, and that has yet to come.
+func hasLeakedKey(t *install.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
+
+func waitsForReply(csr *install.CSR) change.Need {
+	return change.Need{Action: change.Wait, Reason: "its CSR has waited since " + csr.Since.Format(time.DateOnly)}
+}
+
+// csrNeed turns a need into a Request, or into a Wait if the record has a CSR that will meet it.
+func (s assessor) csrNeed(record *install.Record, stage install.Stage, need change.Need) change.Need {
+	csr := record.TLS.CSR
+	want := record.TLS.Wanted(stage).Profile
+	isWanted := csr != nil && stageOf(csr) == stage && csr.Profile.Differences(*want) == nil
+	mayHaveLeaked := s.leaked[record.ID] && !hasLeakedKey(record.TLS)
+	request := change.Need{Action: change.Request, Reason: "csr/" + record.TLS.CSRFile}
+	switch serves := isWanted && !mayHaveLeaked; {
+	case serves && csr.Profile.CSROptions == want.CSROptions:
+		return waitsForReply(csr)
+	case serves:
+		request.Reason += ": the form of its CSR changed"
+	case need == nothing:
+		return nothing
+	case need.Action == change.Roll:
+		request.Reason += ", for a new key"
+	case need.Reason != "":
+		request.Reason += ": " + need.Reason
+	}
+	return request
+}
+
+// orderCSR chooses the key of a new CSR.
+func orderCSR(record *install.Record, stage install.Stage, leaked bool) *order {
+	t := record.TLS
+	var key string
+	switch {
+	case leaked && !hasLeakedKey(t): // Every key that it has may have leaked.
+	case t.CSR != nil && stageOf(t.CSR) == stage && t.CSR.Profile.Key == t.Request.Profile.Key:
+		key = record.Private.CSRKey // A reply that is on its way may still serve.
+	case stage == install.Next && isCA(record), stage == install.Current && !leaked && keepsKey(t):
+		key = record.Slot(stage).Key
+	}
+	return &order{stage: stage, key: key, newKey: key == "", leaked: leaked}
+}
+
+// Accept takes the files that a signer has sent.
+type Accept struct{ Replies []Reply }
+
+// Reply is a file from a signer: certificates for credmint's CSRs, the CAs above them, or both.
+type Reply struct {
+	File string
+	tls.Bundle
+}
+
+// acceptance matches replies to CSRs, in records that the plan owns.
+type acceptance struct {
+	inv     *install.Inventory
+	replies []Reply
+	now     time.Time
+	// sent is the certificates of all the files, and used those that have been accounted for.
+	sent               tls.Bundle
+	used               tls.Certificates
+	warnings, problems manifests.Problems
+}
+
+func (op Accept) addTasks(p *planner) {
+	a := &acceptance{inv: p.inv, replies: op.Replies, now: p.Now}
+	for _, reply := range op.Replies {
+		a.sent = a.sent.With(reply.Bundle)
+	}
+	var rolling []*install.Record
+	for _, record := range p.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.CSRFile != "" }) {
+		need := a.take(record)
+		p.edits[record.ID] = edit{Need: need}
+		if need.Action == change.Roll {
+			rolling = append(rolling, record)
+		}
+	}
+	for _, reply := range op.Replies {
+		a.checkUsed(reply)
+	}
+	p.problems = a.problems
+	if len(p.problems) == 0 {
+		p.plan.Warnings = slices.Concat(a.warnings, p.warnOfPeersLeftBehind(rolling))
+		p.meetNeeds()
+	}
+}
+
+// take returns the zero value if no reply is for the record.
+func (a *acceptance) take(record *install.Record) (need change.Need) {
+	t := record.TLS
+	for _, v := range t.Versions() {
+		if cameByCSR(v) && slices.ContainsFunc(a.sent.Certificates, v.Certificates[0].Equal) {
+			a.used = a.used.With(v.Certificates...)
+			need = change.Need{Action: change.Keep, Reason: "it has this certificate already"}
+			a.warnings.Add(a.about(v.Certificates[0], "was accepted before, for "+record.ID.String()+", and changes nothing now", ""))
+		}
+	}
+	fresh := lists.Filter(a.sent.Certificates, func(c *x509.Certificate) bool { return answers(t, c) })
+	if len(fresh) == 0 {
+		return need
+	}
+	key := fresh[0].PublicKey
+	above := lists.Filter(a.sent.Certificates, func(c *x509.Certificate) bool { return !tls.HasKey(c, key) })
+	// The chains that lose are accounted for too, and so is that of a reply which is refused.
+	a.used = a.used.With(slices.Concat(tls.Certificates(fresh).With(above...).Chains(key, nil, a.now)...)...)
+	want := &install.Version{Profile: &t.CSR.Profile, Signer: install.Signer{CSR: true}}
+	s, err := checkSigned(record, want, key, tls.Bundle{Certificates: slices.Concat(fresh, above), Unreadable: a.sent.Unreadable}, a.now)
+	if err == nil && !s.Version.Certificates.HasRoot() {
+		err = problem.Refuse(fmt.Sprintf("comes without the certificate of %q", s.Version.Certificates.Top().Issuer), "name the files of the CAs above it too, up to the root")
+	}
+	stage := stageOf(t.CSR)
+	if err == nil {
+		s.Key = record.Private.CSRKey
+		stage, err = s.put(record, stage, a.now)
+	}
+	if err != nil {
+		fix := advice.New("have csr/" + t.CSRFile + " signed again, or change the request")
+		if refusal, ok := errors.AsType[*problem.Refusal](err); ok {
+			fix = *refusal.Advice
+		}
+		a.problems.Add(a.about(fresh[0], "is for "+record.ID.String()+", but "+err.Error(), fix.Text, fix.Commands...))
+		return change.Need{}
+	}
+	t.CSR, record.Private.CSRKey = nil, ""
+	a.warnings.Add(s.warnings(record)...)
+	if stage == install.Next {
+		return change.Need{Action: change.Roll, Reason: "its new chain is trusted, and is not in use yet"}
+	}
+	return change.Need{Action: change.Accept, Reason: fmt.Sprintf("signed by %q, until %s", s.Version.Certificates[0].Issuer, s.Version.Certificates.Expiry().Format(time.DateOnly))}
+}
+
+func cameByCSR(v *install.Version) bool { return signerOf(v).about().waits }
+
+// answers reports whether a certificate is for the key of the CSR that waits, and is not an earlier one for that key.
+func answers(t *install.TLS, c *x509.Certificate) bool {
+	if t.CSR == nil {
+		return false
+	}
+	key, err := tls.KeyOfCSR(t.CSR.Text)
+	return err == nil && tls.HasKey(c, key) && !slices.ContainsFunc(t.Versions(), func(v *install.Version) bool {
+		have := v.Certificates[0]
+		signedEarlier := c.NotBefore.Before(have.NotBefore) || c.NotBefore.Before(t.CSR.Since.Add(-mostBackdated))
+		return have.Equal(c) || tls.HasKey(have, key) && signedEarlier && !c.NotAfter.After(have.NotAfter)
+	})
+}
+
+// mostBackdated is how much earlier than its CSR a signer may let a certificate start.
+const mostBackdated = 24 * time.Hour
+
+// checkUsed refuses a file that is of no use, or that has a leaf which is of none. It may have spare CAs beside those that are needed.
+func (a *acceptance) checkUsed(reply Reply) {
+	spare := lists.Filter(reply.Certificates, func(c *x509.Certificate) bool { return !slices.ContainsFunc(a.used, c.Equal) })
+	for _, c := range spare {
+		isLowest := !slices.ContainsFunc(reply.Certificates, func(below *x509.Certificate) bool { return below != c && below.CheckSignatureFrom(c) == nil })
+		owner := a.ownerOf(c)
+		isRoot := c.IsCA && (tls.Certificates{c}).HasRoot()
+		// A root is no fault in a file that is of some use, or beside a refused reply.
+		isExcused := isRoot && (len(spare) < len(reply.Certificates) || len(a.problems) > 0)
+		if owner != nil || isLowest && !isExcused {
+			message, hint := a.whySpare(c, owner)
+			a.problems.Add(a.about(c, message, hint))
+		}
+	}
+	if len(reply.Certificates) == 0 && len(a.problems) == 0 {
+		a.problems.Add(manifests.Problem{File: reply.File, Message: reply.Unreadable[0].Error(), Hint: "ask the signer for another"})
+	}
+}
+
+// ownerOf returns the record that has a certificate's key, or has had the certificate. It is nil if there is none.
+func (a *acceptance) ownerOf(c *x509.Certificate) *install.Record {
+	hasKey := func(v *install.Version) bool { return cameByCSR(v) && tls.HasKey(v.Certificates[0], c.PublicKey) }
+	for _, record := range a.inv.Records.Sorted() {
+		if record.TLS != nil && slices.ContainsFunc(record.TLS.Versions(), hasKey) {
+			return record
+		}
+	}
+	secret, found := a.inv.History.HadCertificate(install.Serial(c))
+	record := hierarchyOf(a.inv.Records).certificate(&secret)
+	if found && record != nil && record.TLS.CSRFile != "" && c.Subject.String() != c.Issuer.String() {
+		return record
+	}
+	return nil
+}
+
+func (a *acceptance) whySpare(c *x509.Certificate, owner *install.Record) (message, hint string) {
+	switch {
+	case owner == nil:
+		return "is for no CSR of this install", "check --output-dir, and that the file in csr/ was signed as it is now"
+	case owner.TLS.CSR != nil:
+		return "is an old reply for " + owner.ID.String() + ", and does not answer the CSR that waits", "have csr/" + owner.TLS.CSRFile + " signed as it is now"
+	case c.NotBefore.After(owner.TLS.Current.Certificates[0].NotBefore):
+		return "is for " + owner.ID.String() + ", which has no CSR waiting", "to renew it, have a new CSR written with rotate --only"
+	}
+	return "is an old reply for " + owner.ID.String() + ", which has a later certificate", "leave that file out"
+}
+
+// about blames the first file that has a certificate.
+func (a *acceptance) about(c *x509.Certificate, message, hint string, commands ...advice.Command) manifests.Problem {
+	i := slices.IndexFunc(a.replies, func(reply Reply) bool { return slices.ContainsFunc(reply.Certificates, c.Equal) })
+	name := c.Subject.String()
+	if name == "" && len(c.DNSNames) > 0 {
+		name = c.DNSNames[0]
+	}
+	return problem.WithAdvice(manifests.Problem{File: a.replies[i].File, Object: fmt.Sprintf("certificate %q", name), Message: message}, hint, commands...)
+}

@@ -1,0 +1,149 @@
+package pki
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// signed is a certificate from an external signer, checked against what was asked for.
+type signed struct {
+	install.Slot
+	// differences lists what the signer has changed.
+	differences []string
+}
+
+// checkSigned builds the best chain for a key out of what a signer has sent, and refuses one that cannot serve.
+func checkSigned(record *install.Record, want *install.Version, key crypto.PublicKey, sent tls.Bundle, now time.Time) (s signed, err error) {
+	t := record.TLS
+	var inUse tls.Certificates
+	for _, v := range t.Versions() {
+		inUse = inUse.With(v.Certificates[1:]...)
+	}
+	var root *x509.Certificate
+	if t.Current != nil && t.Current.Issuer == nil { // Otherwise its chain goes on in another record.
+		root = t.Current.Certificates.Top()
+	}
+	chains := sent.Certificates.With(inUse...).Chains(key, root, now)
+	if len(chains) == 0 {
+		return s, errors.New("is not for the key that was sent")
+	}
+	chain := chains[0]
+	if err := sent.MissingIssuer(chain); err != nil {
+		return s, err
+	}
+	if s.differences, err = want.Profile.Compare(chain[0]); err != nil {
+		return s, err
+	}
+	// A signer's clock may be a little ahead.
+	if from := chain[0].NotBefore; from.After(now) && from.Sub(now) < time.Minute {
+		now = from
+	}
+	if err := errors.Join(chain.VerifyOwn(now), chain.CheckStrength()); err != nil {
+		return s, fmt.Errorf("does not verify: %w", err)
+	}
+	if err := chain.CheckForBrowsers(); err != nil && record.Placement.Serves != "" {
+		return s, err
+	}
+	s.Version = &install.Version{Profile: new(*want.Profile), Signer: want.Signer, Certificates: chain}
+	return s, nil
+}
+
+// put stores it at the stage that was ordered or, if the peers do not trust it yet, as the next version. It returns the stage.
+func (s signed) put(record *install.Record, stage install.Stage, now time.Time) (install.Stage, error) {
+	t := record.TLS
+	isInUse := t.Current != nil && now.Before(t.Current.Certificates.Expiry())
+	if isInUse && !leadsTo(t.Current, s.Version.Certificates, t.Request.Signs) {
+		stage = install.Next
+	}
+	if stage == install.Next && t.Phase() == install.Switched {
+		return stage, problem.Refuse("takes a rollover, and the last one is not finished", "first run", advice.Retire())
+	}
+	record.SetSlot(stage, s.Slot)
+	return stage, nil
+}
+
+// leadsTo reports whether all that trusts a version, and all that it has signed, will work with the new chain.
+func leadsTo(v *install.Version, chain tls.Certificates, signs bool) bool {
+	sameRoot := v.Issuer == nil && sameIdentity(v.Certificates.Top(), chain.Top())
+	return sameRoot && (!signs || sameIdentity(v.Certificates[0], chain[0]))
+}
+
+func (s signed) warnings(record *install.Record) (warnings manifests.Problems) {
+	if len(s.differences) > 0 {
+		warnings.Add(record.Problem("its signer gave it "+strings.Join(s.differences, "; "), "credmint uses it as it is, and takes none of that for an edit"))
+	}
+	if chain := s.Version.Certificates; !chain.HasRoot() {
+		warnings.Add(record.Problem(fmt.Sprintf("its chain lacks the certificate of %q, so ca.crt holds an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
+			"import the CAs up to the root into Vault's mount"))
+	}
+	return warnings
+}
+
+// Vault is a client of Vault's. Sign returns the certificate and the CAs above it, and is called from several goroutines.
+type Vault interface {
+	HasToken() bool
+	Sign(ctx context.Context, at install.Signer, profile tls.Profile, key crypto.Signer) (tls.Bundle, error)
+}
+
+// vaultSigner has Vault sign during the run.
+type vaultSigner struct{ traits }
+
+func (vaultSigner) isReachable(signers Signers) bool { return signers.Vault != nil }
+
+func (vaultSigner) check(c *checker, a assessment) {
+	if !a.issues() && !a.issuesNext() {
+		return
+	}
+	c.checkSigning(a.record, a.record.TLS.Requested())
+	if vault := c.Signers.Vault; vault != nil && !vault.HasToken() {
+		c.refuse(a.record, "", "is to be signed by Vault, and VAULT_TOKEN is not set", "export a token that may update "+a.record.TLS.Request.Signer.VaultPath)
+	}
+}
+
+func (v vaultSigner) obtain(ctx context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
+	want := i.record(t).TLS.Wanted(o.stage)
+	key, err := o.openKey(want.Profile.Key)
+	if err != nil {
+		return nil, i.fail(t, err)
+	}
+	sent, err := i.signers.Vault.Sign(ctx, want.Signer, *want.Profile, key)
+	if err != nil {
+		return nil, i.refuse(ctx, t, err)
+	}
+	s, err := checkSigned(i.record(t), want, key.Public(), sent, i.clock())
+	if err != nil {
+		return nil, i.refuse(ctx, t, problem.Refuse("Vault's certificate "+err.Error(),
+			"make the request and the role behind "+want.Signer.VaultPath+" agree; a role adds both server auth and client auth "+
+				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate"))
+	}
+	return nil, i.refuse(ctx, t, i.putSigned(i.record(t), o, s, v.name))
+}
+
+// putSigned stores what the named server has signed for an order.
+func (i *issuer) putSigned(record *install.Record, o order, s signed, server string) error {
+	s.Key = o.key
+	stage, err := s.put(record, o.stage, i.clock())
+	if err != nil {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.warnings.Add(s.warnings(record)...)
+	if stage != o.stage {
+		i.moved = append(i.moved, record)
+		i.warnings.Add(record.Problem(server+" has signed it under another root, which its peers must trust first, so the old certificate still serves",
+			"deliver the Secrets, and then run", switchCommand(record)))
+	}
+	return nil
+}
