@@ -1,6 +1,9 @@
 package install
 
-import "github.com/credmint/credmint/pkg/tls"
+import (
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/pkg/tls"
+)
 
 // Phase is how far a rollover has come. A rollover gives a CA a new key in three steps, and the Secrets of each are delivered before the next:
 //
@@ -80,8 +83,10 @@ const (
 	Previous
 )
 
-// Stages lists them all.
-var Stages = []Stage{Current, Next, Previous}
+// Stages lists those at which a certificate's record has a version.
+func (r *Record) Stages() []Stage {
+	return lists.Filter([]Stage{Current, Next, Previous}, func(stage Stage) bool { return r.Slot(stage).Version != nil })
+}
 
 // Slot is a version with its key as PEM, which a record saves apart. The zero value is empty.
 type Slot struct {

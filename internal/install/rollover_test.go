@@ -41,10 +41,10 @@ func TestEachSlotPairsAVersionWithItsKey(t *testing.T) {
 	t.Parallel()
 	record := &install.Record{TLS: &install.TLS{}}
 	slots := []install.Slot{{Version: &install.Version{}, Key: "current"}, {Version: &install.Version{}, Key: "next"}, {Version: &install.Version{}, Key: "previous"}}
-	for i, stage := range install.Stages {
+	for i, stage := range []install.Stage{install.Current, install.Next, install.Previous} {
 		record.SetSlot(stage, slots[i])
 	}
-	if got := lists.Map(install.Stages, record.Slot); !slices.Equal(got, slots) {
+	if got := lists.Map(record.Stages(), record.Slot); !slices.Equal(got, slots) {
 		t.Errorf("got %v, want %v", got, slots)
 	}
 	if record.TLS.Next != slots[1].Version || record.Private.NextKey != "next" {

@@ -22,11 +22,8 @@ import (
 // A certificate that an external signer refuses holds up no other.
 func (p Plan) Step() change.Step {
 	return change.Step{Changes: p.Changes(), Apply: func(ctx context.Context, journal *change.Journal) error {
-		i := &issuer{
-			hierarchy: hierarchyOf(journal.Inventory.Records), journal: journal, began: time.Now(),
-			signers: p.signers, passphrases: p.passphrases, caKeys: map[string]crypto.Signer{},
-		}
-		err := i.apply(ctx, p)
+		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), plan: p, journal: journal, began: time.Now(), caKeys: map[string]crypto.Signer{}}
+		err := i.apply(ctx)
 		journal.Warnings.Add(slices.Concat(i.warnings, i.warnOfPeersLeftBehind(i.moved))...)
 		journal.Waits = len(i.moved) > 0 || slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
 		if err != nil {
@@ -39,8 +36,7 @@ func (p Plan) Step() change.Step {
 // issuer carries out tasks on the journal's records.
 type issuer struct {
 	hierarchy
-	signers     Signers
-	passphrases []string
+	plan        Plan
 	journal     *change.Journal
 	began       time.Time
 	truststores tls.TruststoreCache
@@ -55,14 +51,11 @@ type issuer struct {
 	moved []*install.Record
 }
 
-// clock is the run's time, plus what has passed since.
-func (i *issuer) clock() time.Time { return i.journal.Now.Add(time.Since(i.began)) }
-
-func (i *issuer) apply(ctx context.Context, p Plan) error {
-	if err := i.applyAuthorities(ctx, lists.Filter(p.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
+func (i *issuer) apply(ctx context.Context) error {
+	if err := i.applyAuthorities(ctx, lists.Filter(i.plan.tasks, func(t *task) bool { return t.isAuthority })); err != nil {
 		return err
 	}
-	leaves := lists.Filter(p.tasks, func(t *task) bool { return !t.isAuthority && t.change.Action.IsWork() })
+	leaves := lists.Filter(i.plan.tasks, func(t *task) bool { return !t.isAuthority && t.change.Action.IsWork() })
 	if err := i.each(ctx, leaves, func(t *task) error {
 		key, err := i.issueCurrent(ctx, t)
 		if err == nil {
@@ -75,7 +68,7 @@ func (i *issuer) apply(ctx context.Context, p Plan) error {
 	}); err != nil {
 		return err
 	}
-	return parallel.UntilError(ctx, p.trust, func(c change.Change) error {
+	return parallel.UntilError(ctx, i.plan.trust, func(c change.Change) error {
 		record := i.records[c.Credential]
 		if i.unsignedSource(record) != nil {
 			return nil // Its signer has refused it.
@@ -152,25 +145,39 @@ func (i *issuer) issueCurrent(ctx context.Context, t *task) (crypto.Signer, erro
 	return i.obtain(ctx, t, t.current)
 }
 
-// obtain hands an order to its signer. It does nothing for nil.
+// obtain hands an order, which may be nil, to its signer. It returns the record's current key if that is the one that it opened.
 func (i *issuer) obtain(ctx context.Context, t *task, o *order) (crypto.Signer, error) {
 	if o == nil {
 		return nil, nil
 	}
-	return signerOf(i.record(t).TLS.Wanted(o.stage)).obtain(ctx, i, t, *o)
+	record := i.record(t)
+	j := job{order: *o, record: record, want: record.TLS.Wanted(o.stage)}
+	err := j.openKey()
+	if err == nil {
+		err = signerOf(j.want).obtain(ctx, i, j)
+	}
+	switch refused, isRefused := errors.AsType[refusedError](err); {
+	case isRefused && ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case isRefused:
+		err = i.fail(t, refused.error)
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		i.refused = errors.Join(i.refused, err)
+	case err != nil:
+		return nil, i.fail(t, err)
+	case j.key == record.Private.Key:
+		return j.opened, nil
+	}
+	return nil, nil
 }
 
-// put stores the version that was ordered.
-func (i *issuer) put(t *task, o order, v *install.Version) {
-	record := i.record(t)
-	old := record.TLS.Current
-	if o.stage == install.Current {
-		record.TLS.Earlier = i.unrevoked(record, i.journal.Now)
+// put stores a version that no external signer has signed.
+func (i *issuer) put(j job, v *install.Version) {
+	if j.stage == install.Current {
+		j.record.TLS.Earlier = i.unrevoked(j.record, i.journal.Now)
 	}
-	record.SetSlot(o.stage, install.Slot{Version: v, Key: o.key})
-	if o.stage == install.Current && t.keepsRoot {
-		i.keepRoot(record, old, i.journal.Now)
-	}
+	i.fill(j.record, j.order, v, i.journal.Now)
 }
 
 // save packages the Secret if the plan says so, and saves the record. key may be nil.
@@ -213,18 +220,6 @@ func (i *issuer) fail(t *task, err error) error {
 	return i.journal.Record(t.change, problem.About(t.change.Credential, err))
 }
 
-// refuse notes an error that holds up no other certificate. It passes on only an interruption.
-func (i *issuer) refuse(ctx context.Context, t *task, err error) error {
-	if err == nil || ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	err = i.fail(t, err)
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.refused = errors.Join(i.refused, err)
-	return nil
-}
-
 // listAuthorities saves the list of CAs by which the loss of one's record is noticed.
 func listAuthorities(journal *change.Journal, except []install.ID) error {
 	journal.Inventory.Install.Authorities = lists.Without(install.IDs(journal.Inventory.Records.Where(isCA)), except)
@@ -234,10 +229,7 @@ func listAuthorities(journal *change.Journal, except []install.ID) error {
 // ArchiveCAs lets records be deleted: it archives the keys of the CAs among them, and takes those off the list of CAs.
 func ArchiveCAs(journal *change.Journal, secrets []install.ID) error {
 	for _, ca := range lists.Filter(journal.Inventory.Records.Named(secrets), isCA) {
-		for _, slot := range lists.Map(install.Stages, ca.Slot) {
-			if slot.Version == nil {
-				continue
-			}
+		for _, slot := range lists.Map(ca.Stages(), ca.Slot) {
 			if err := journal.Archive(ca.ID, slot.Version, slot.Key); err != nil {
 				return err
 			}

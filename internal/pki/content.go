@@ -147,15 +147,10 @@ func (p Plan) MayEdit() func(*install.Record) bool {
 func (p Plan) previewCertificates(h hierarchy) {
 	for _, t := range p.tasks {
 		record := h.record(t)
-		if t.current != nil {
-			old := record.TLS.Current
-			record.TLS.Current = placeholderVersion(record, install.Current)
-			if t.keepsRoot {
-				h.keepRoot(record, old, time.Time{})
+		for _, o := range []*order{t.current, t.next} {
+			if o != nil {
+				h.fill(record, *o, placeholderVersion(record, o.stage), time.Time{})
 			}
-		}
-		if t.next != nil {
-			record.TLS.Next = placeholderVersion(record, install.Next)
 		}
 		if t.csr != nil {
 			record.TLS.CSR = &install.CSR{Text: "placeholder"}

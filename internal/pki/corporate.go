@@ -24,13 +24,12 @@ func (inputSigner) due(v *install.Version, _ tls.Renewal) time.Time {
 	return expiry.Add(-min(corporateNotice, life/3))
 }
 
-func (inputSigner) obtain(_ context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
-	record := i.record(t)
-	if o.stage == install.Next {
-		o.key = record.Private.SuppliedKey
+func (inputSigner) obtain(_ context.Context, i *issuer, j job) error {
+	if j.stage == install.Next {
+		j.key = j.record.Private.SuppliedKey
 	}
-	i.put(t, o, &install.Version{Certificates: record.TLS.Wanted(o.stage).Certificates})
-	return nil, nil
+	i.put(j, &install.Version{Certificates: j.want.Certificates})
+	return nil
 }
 
 // isCorporate reports whether the certificate in use is a corporate CA.
@@ -93,5 +92,5 @@ func CheckRenewable(record *install.Record) manifests.Problems {
 		return nil
 	}
 	fix := replaceCorporateCA(record)
-	return manifests.Problems{record.Problem("came from the input, so credmint cannot renew it", fix.Text, fix.Commands...)}
+	return refusal(record, "came from the input, so credmint cannot renew it", fix.Text, fix.Commands...)
 }

@@ -2,7 +2,6 @@ package pki
 
 import (
 	"context"
-	"crypto"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -41,18 +40,11 @@ func (csrSigner) check(c *checker, a assessment) {
 }
 
 // obtain gives a record its CSR and that one's key. The file is written only once both are saved.
-func (csrSigner) obtain(_ context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
-	record := i.record(t)
-	csr := &install.CSR{Profile: *record.TLS.Wanted(o.stage).Profile, Since: i.journal.Now, ForNext: o.stage == install.Next, Leaked: o.leaked}
-	key, err := o.openKey(csr.Profile.Key)
-	if err == nil {
-		csr.Text, err = csr.Profile.CSR(key)
-	}
-	if err != nil {
-		return nil, i.fail(t, err)
-	}
-	record.TLS.CSR, record.Private.CSRKey = csr, o.key
-	return nil, nil
+func (csrSigner) obtain(_ context.Context, i *issuer, j job) error {
+	text, err := j.want.Profile.CSR(j.opened)
+	j.record.TLS.CSR = &install.CSR{Text: text, Profile: *j.want.Profile, Since: i.journal.Now, ForNext: j.stage == install.Next, Leaked: j.leaked}
+	j.record.Private.CSRKey = j.key
+	return err
 }
 
 func stageOf(csr *install.CSR) install.Stage {
@@ -132,9 +124,8 @@ func (op Accept) addTasks(p *planner) {
 	}
 	var rolling []*install.Record
 	for _, record := range p.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.CSRFile != "" }) {
-		need := a.take(record)
-		p.edits[record.ID] = edit{Need: need}
-		if need.Action == change.Roll {
+		p.edits[record.ID] = a.take(record)
+		if p.edits[record.ID].Action == change.Roll {
 			rolling = append(rolling, record)
 		}
 	}
@@ -152,7 +143,7 @@ func (op Accept) addTasks(p *planner) {
 func (a *acceptance) take(record *install.Record) (need change.Need) {
 	t := record.TLS
 	for _, v := range t.Versions() {
-		if cameByCSR(v) && slices.ContainsFunc(a.sent.Certificates, v.Certificates[0].Equal) {
+		if isByCSR(v) && slices.ContainsFunc(a.sent.Certificates, v.Certificates[0].Equal) {
 			a.used = a.used.With(v.Certificates...)
 			need = change.Need{Action: change.Keep, Reason: "it has this certificate already"}
 			a.warnings.Add(a.about(v.Certificates[0], "was accepted before, for "+record.ID.String()+", and changes nothing now", ""))
@@ -178,8 +169,8 @@ func (a *acceptance) take(record *install.Record) (need change.Need) {
 	}
 	if err != nil {
 		fix := advice.New("have csr/" + t.CSRFile + " signed again, or change the request")
-		if refusal, ok := errors.AsType[*problem.Refusal](err); ok {
-			fix = *refusal.Advice
+		if refused, ok := errors.AsType[*problem.Refusal](err); ok {
+			fix = *refused.Advice
 		}
 		a.problems.Add(a.about(fresh[0], "is for "+record.ID.String()+", but "+err.Error(), fix.Text, fix.Commands...))
 		return change.Need{}
@@ -192,7 +183,7 @@ func (a *acceptance) take(record *install.Record) (need change.Need) {
 	return change.Need{Action: change.Accept, Reason: fmt.Sprintf("signed by %q, until %s", s.Version.Certificates[0].Issuer, s.Version.Certificates.Expiry().Format(time.DateOnly))}
 }
 
-func cameByCSR(v *install.Version) bool { return signerOf(v).about().waits }
+func isByCSR(v *install.Version) bool { return signerOf(v).about().waits }
 
 // answers reports whether a certificate is for the key of the CSR that waits, and is not an earlier one for that key.
 func answers(t *install.TLS, c *x509.Certificate) bool {
@@ -200,8 +191,7 @@ func answers(t *install.TLS, c *x509.Certificate) bool {
 		return false
 	}
 	key, err := tls.KeyOfCSR(t.CSR.Text)
-	return err == nil && tls.HasKey(c, key) && !slices.ContainsFunc(t.Versions(), func(v *install.Version) bool {
-		have := v.Certificates[0]
+	return err == nil && tls.HasKey(c, key) && !slices.ContainsFunc(PublicCertificates(t), func(have *x509.Certificate) bool {
 		signedEarlier := c.NotBefore.Before(have.NotBefore) || c.NotBefore.Before(t.CSR.Since.Add(-mostBackdated))
 		return have.Equal(c) || tls.HasKey(have, key) && signedEarlier && !c.NotAfter.After(have.NotAfter)
 	})
@@ -231,7 +221,7 @@ func (a *acceptance) checkUsed(reply Reply) {
 
 // ownerOf returns the record that has a certificate's key, or has had the certificate. It is nil if there is none.
 func (a *acceptance) ownerOf(c *x509.Certificate) *install.Record {
-	hasKey := func(v *install.Version) bool { return cameByCSR(v) && tls.HasKey(v.Certificates[0], c.PublicKey) }
+	hasKey := func(v *install.Version) bool { return isByCSR(v) && tls.HasKey(v.Certificates[0], c.PublicKey) }
 	for _, record := range a.inv.Records.Sorted() {
 		if record.TLS != nil && slices.ContainsFunc(record.TLS.Versions(), hasKey) {
 			return record

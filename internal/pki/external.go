@@ -111,39 +111,35 @@ func (vaultSigner) check(c *checker, a assessment) {
 	}
 }
 
-func (v vaultSigner) obtain(ctx context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
-	want := i.record(t).TLS.Wanted(o.stage)
-	key, err := o.openKey(want.Profile.Key)
+func (v vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
+	sent, err := i.plan.signers.Vault.Sign(ctx, j.want.Signer, *j.want.Profile, j.opened)
 	if err != nil {
-		return nil, i.fail(t, err)
+		return refusedError{err}
 	}
-	sent, err := i.signers.Vault.Sign(ctx, want.Signer, *want.Profile, key)
+	now := i.journal.Now.Add(time.Since(i.began))
+	s, err := checkSigned(j.record, j.want, j.opened.Public(), sent, now)
 	if err != nil {
-		return nil, i.refuse(ctx, t, err)
+		return refusedError{problem.Refuse("Vault's certificate "+err.Error(),
+			"make the request and the role behind "+j.want.Signer.VaultPath+" agree; a role adds both server auth and client auth "+
+				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate")}
 	}
-	s, err := checkSigned(i.record(t), want, key.Public(), sent, i.clock())
-	if err != nil {
-		return nil, i.refuse(ctx, t, problem.Refuse("Vault's certificate "+err.Error(),
-			"make the request and the role behind "+want.Signer.VaultPath+" agree; a role adds both server auth and client auth "+
-				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate"))
-	}
-	return nil, i.refuse(ctx, t, i.putSigned(i.record(t), o, s, v.name))
+	return i.putSigned(j, s, v.name, now)
 }
 
-// putSigned stores what the named server has signed for an order.
-func (i *issuer) putSigned(record *install.Record, o order, s signed, server string) error {
-	s.Key = o.key
-	stage, err := s.put(record, o.stage, i.clock())
+// putSigned stores what the named server has signed.
+func (i *issuer) putSigned(j job, s signed, server string, now time.Time) error {
+	s.Key = j.key
+	stage, err := s.put(j.record, j.stage, now)
 	if err != nil {
-		return err
+		return refusedError{err}
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.warnings.Add(s.warnings(record)...)
-	if stage != o.stage {
-		i.moved = append(i.moved, record)
-		i.warnings.Add(record.Problem(server+" has signed it under another root, which its peers must trust first, so the old certificate still serves",
-			"deliver the Secrets, and then run", switchCommand(record)))
+	i.warnings.Add(s.warnings(j.record)...)
+	if stage != j.stage {
+		i.moved = append(i.moved, j.record)
+		i.warnings.Add(j.record.Problem(server+" has signed it under another root, which its peers must trust first, so the old certificate still serves",
+			"deliver the Secrets, and then run", switchCommand(j.record)))
 	}
 	return nil
 }

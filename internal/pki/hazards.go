@@ -1,7 +1,7 @@
 package pki
 
 import (
-	"crypto/x509"
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -32,17 +32,15 @@ func (index trustIndex) leftBehind(was, will string) []string {
 	return sets.List(sets.New(index[was]...).Delete(index[will]...))
 }
 
-// rootAfter is the root that a certificate will lead to once it is issued again. It is nil for one that does not exist yet.
-func (h hierarchy) rootAfter(record *install.Record) *x509.Certificate {
-	t := record.TLS
-	top := h.top(wanted(t).Issuer)
-	switch {
-	case top != nil && top.HasCertificate():
-		return top.TLS.Current.Certificates.Top()
-	case top == nil && t.Current != nil && t.Current.IsSelfSigned() && keepsKey(t) && t.Current.SameCA(t.Requested()):
-		return t.Current.Certificates.Top()
+// rootAfter identifies the root that a certificate will lead to once it is issued again. It is "" for one that does not exist yet.
+func (h hierarchy) rootAfter(record *install.Record) string {
+	top := cmp.Or(h.top(issuerOf(record.TLS)), record)
+	t := top.TLS
+	staysOwnRoot := top == record && keepsKey(t) && t.Current.IsSelfSigned() && t.Current.SameCA(t.Requested())
+	if staysOwnRoot || top != record && t.Current != nil {
+		return tls.Identity(t.Current.Certificates.Top())
 	}
-	return nil
+	return ""
 }
 
 // warnOfNewRoot names the peers that trust a certificate now, and will not once an edit has moved it.
@@ -56,10 +54,7 @@ func (c *checker) warnOfNewRoot(a assessment) {
 	if saved == nil {
 		return
 	}
-	was, will := tls.Identity(before.chain(saved.TLS.Current).Top()), ""
-	if root := c.rootAfter(record); root != nil {
-		will = tls.Identity(root)
-	}
+	was, will := tls.Identity(before.chain(saved.TLS.Current).Top()), c.rootAfter(record)
 	if was == will {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// hierarchy answers questions about who signs and who trusts whom. It changes nothing.
+// hierarchy answers questions about who signs and who trusts whom. Only fill changes a record.
 type hierarchy struct {
 	records install.Records
 	// cas lists the CAs, which are few among many leaves.
@@ -27,6 +27,14 @@ func isCA(record *install.Record) bool { return record.Kind == install.KindCA }
 
 // wanted is what the current version should be.
 func wanted(t *install.TLS) *install.Version { return t.Wanted(install.Current) }
+
+// issuerOf is the issuer of the wanted version. Every walk up a chain asks for it, so it allocates nothing.
+func issuerOf(t *install.TLS) *install.ID {
+	if t.NeedsRollover() {
+		return t.Current.Issuer
+	}
+	return t.Request.Issuer
+}
 
 func sameIdentity(a, b *x509.Certificate) bool { return tls.Identity(a) == tls.Identity(b) }
 
@@ -54,14 +62,14 @@ func (h hierarchy) certificate(ref *install.ID) *install.Record {
 // above lists the CAs from this issuer upward.
 func (h hierarchy) above(issuer *install.ID) []*install.Record {
 	var line []*install.Record
-	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(wanted(ca.TLS).Issuer) {
+	for ca := h.certificate(issuer); ca != nil && !slices.Contains(line, ca); ca = h.certificate(issuerOf(ca.TLS)) {
 		line = append(line, ca)
 	}
 	return line
 }
 
 func (h hierarchy) ancestors(record *install.Record) []*install.Record {
-	return h.above(wanted(record.TLS).Issuer)
+	return h.above(issuerOf(record.TLS))
 }
 
 // top is the highest CA from this issuer upward, or nil.
@@ -119,7 +127,7 @@ func (h hierarchy) withAllIssuers(record *install.Record) []*install.Record {
 	all := []*install.Record{record}
 	for i := 0; i < len(all); i++ {
 		t := all[i].TLS
-		for _, v := range []*install.Version{wanted(t), t.Current, t.Next, t.Previous} {
+		for _, v := range []*install.Version{{Issuer: issuerOf(t)}, t.Current, t.Next, t.Previous} {
 			if v == nil {
 				continue
 			}
@@ -150,8 +158,8 @@ func (h hierarchy) trusted(record *install.Record) tls.Certificates {
 		roots = append(roots, h.chain(current).Top())
 	}
 	for _, source := range h.trustSources(record) {
-		for _, v := range source.TLS.Versions() {
-			if v.Issuer == nil {
+		for _, v := range []*install.Version{source.TLS.Current, source.TLS.Next, source.TLS.Previous} {
+			if v != nil && v.Issuer == nil {
 				roots = roots.With(v.Certificates.Top())
 			}
 		}

@@ -82,7 +82,7 @@ func (s assessor) assess(h hierarchy) []assessment {
 	outlookOf := func(issuer *install.ID) issuerOutlook { return outlooks[*cmp.Or(issuer, &install.ID{})] }
 	for i := range all {
 		a := &all[i]
-		issuer := outlookOf(wanted(a.record.TLS).Issuer)
+		issuer := outlookOf(issuerOf(a.record.TLS))
 		a.current = s.deferToSigner(a.record, install.Current, s.versionNeed(a.record, install.Current, issuer), issuer)
 		a.expiry = s.expiryAfter(*a, issuer)
 		if isCA(a.record) {

@@ -30,7 +30,7 @@ type Intent struct {
 
 // Operation is one of [Roll], [Switch], [Retire], [Revoke] and [Accept].
 type Operation interface {
-	// addTasks makes the edits that need no signing, and then adds a task for each certificate.
+	// addTasks makes the edits that need no signing, and then gives each certificate an assessment and a task.
 	addTasks(*planner)
 }
 
@@ -52,8 +52,6 @@ type task struct {
 	archive install.Slot
 	// current and next are set for each version that gets a certificate, and csr for one that gets a CSR.
 	current, next, csr *order
-	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
-	keepsRoot bool
 	// waits means that it needs a certificate which this run cannot get.
 	waits bool
 	// isAuthority means that other certificates are signed by it or trust it, so it is saved before them.
@@ -67,21 +65,16 @@ type planner struct {
 	hierarchy
 	inv      *install.Inventory
 	assessor assessor
-	edits    map[install.ID]edit
+	// edits says what the operation has done to each record without signing anything.
+	edits map[install.ID]change.Need
 	// pruned holds the records that the same run deletes.
 	pruned map[install.ID]bool
-	// trustedByOthers and held are from [extraTrust] and [heldSources].
-	trustedByOthers, held map[install.ID]bool
+	// trustedByOthers holds the certificates that others are told to trust besides their own issuers.
+	trustedByOthers map[install.ID]bool
 
 	assessments []assessment
 	plan        Plan
 	problems    manifests.Problems
-}
-
-// edit is what an operation has done to a record without signing anything.
-type edit struct {
-	change.Need
-	retired install.Slot
 }
 
 // NewPlan works out what each certificate needs, and whether that can be done. It also returns
@@ -89,10 +82,10 @@ type edit struct {
 func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, manifests.Problems) {
 	inv := from.Clone()
 	p := &planner{
-		Intent: intent, hierarchy: hierarchyOf(inv.Records), inv: inv, edits: map[install.ID]edit{},
+		Intent: intent, hierarchy: hierarchyOf(inv.Records), inv: inv, edits: map[install.ID]change.Need{},
 		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers},
-		trustedByOthers: extraTrust(inv.Records), held: heldSources(inv),
-		plan: Plan{signers: intent.Signers, passphrases: intent.Passphrases},
+		trustedByOthers: extraTrust(inv.Records),
+		plan:            Plan{signers: intent.Signers, passphrases: intent.Passphrases},
 	}
 	if intent.Operation == nil {
 		p.meetNeeds()
@@ -112,7 +105,6 @@ func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, 
 	return p.plan, inv, slices.Concat(p.problems, c.problems)
 }
 
-// extraTrust holds the certificates that others are told to trust besides their own issuers.
 func extraTrust(records install.Records) map[install.ID]bool {
 	var trusted []install.ID
 	for _, record := range records {
@@ -125,12 +117,22 @@ func extraTrust(records install.Records) map[install.ID]bool {
 
 // meetNeeds adds the tasks of a run that signs.
 func (p *planner) meetNeeds() {
-	for _, a := range p.assessor.assess(p.hierarchy) {
+	held := heldSources(p.inv)
+	p.assessments = p.assessor.assess(p.hierarchy)
+	for _, a := range p.assessments {
 		t := p.addTask(a)
 		record := a.record
 		leaked := p.assessor.leaked[record.ID] || p.isRevoked(record) || hasLeakedKey(record.TLS)
 		if a.issues() {
-			t.orderCurrent(record, leaked)
+			isSigned := !wanted(record.TLS).IsSupplied()
+			newKey := isSigned && (leaked || !keepsKey(record.TLS))
+			t.current = &order{stage: install.Current, key: record.Private.Key, newKey: newKey, keepsRoot: held[record.ID] && !leaked}
+			if isSigned && replacesRoot(record.TLS) {
+				t.archive = record.Slot(install.Current)
+			}
+			if leaked {
+				record.TLS.Former = nil
+			}
 		}
 		if a.issuesNext() {
 			t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll}
@@ -154,35 +156,17 @@ func (p *planner) addTask(a assessment) *task {
 		record.Private.Data = nil
 		record.TLS.Packed, record.TLS.PackedCAs = "", ""
 	}
-	edit := p.edits[record.ID]
-	need := cmp.Or(edit.Need, a.headline())
+	need := cmp.Or(p.edits[record.ID], a.headline())
 	if need.Action == change.Keep && a.headline() != nothing {
 		need = a.headline()
 	}
 	t := &task{
-		change: change.To(record, need.Action, need.Reason), archive: edit.retired, depth: a.depth,
-		keepsRoot:   p.held[record.ID],
+		change: change.To(record, need.Action, need.Reason), depth: a.depth,
 		waits:       a.current.Action == change.Wait || a.next.Action == change.Wait,
 		isAuthority: isCA(record) || p.trustedByOthers[record.ID],
 	}
-	p.assessments = append(p.assessments, a)
 	p.plan.tasks = append(p.plan.tasks, t)
 	return t
-}
-
-func (t *task) orderCurrent(record *install.Record, leaked bool) {
-	t.current = &order{stage: install.Current, key: record.Private.Key}
-	if wanted(record.TLS).IsSupplied() {
-		return
-	}
-	t.current.newKey = leaked || !keepsKey(record.TLS)
-	if replacesRoot(record.TLS) {
-		t.archive = record.Slot(install.Current)
-	}
-	if leaked {
-		t.keepsRoot = false
-		record.TLS.Former = nil
-	}
 }
 
 // ensureWork gives the task this action, unless it has work to show already.

@@ -38,7 +38,7 @@ func HasKeyOf(record, ca *install.Record) bool {
 
 // CopyCA gives a record that the caller owns a CA's certificates and keys, at whatever step of a rollover it is.
 func CopyCA(from, to *install.Record) {
-	for _, stage := range install.Stages {
+	for _, stage := range []install.Stage{install.Current, install.Next, install.Previous} {
 		to.SetSlot(stage, from.Slot(stage))
 	}
 	to.TLS.CSR, to.Private.CSRKey = from.TLS.CSR, from.Private.CSRKey
@@ -56,8 +56,8 @@ func Repoint(records install.Records, from, to install.ID) {
 		if t == nil {
 			continue
 		}
-		for _, stage := range install.Stages {
-			if v := record.Slot(stage).Version; v != nil && v.Issuer != nil && *v.Issuer == from {
+		for _, stage := range record.Stages() {
+			if issuer := record.Slot(stage).Version.Issuer; issuer != nil && *issuer == from {
 				editVersion(record, stage).Issuer = &to
 			}
 		}

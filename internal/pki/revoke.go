@@ -1,7 +1,10 @@
 package pki
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
+	"math/big"
 	"slices"
 	"time"
 
@@ -92,12 +95,10 @@ func (op Revoke) addTasks(p *planner) {
 		}
 	}
 	for ca, count := range added {
-		for _, stage := range install.Stages {
-			if ca.Slot(stage).Version != nil {
-				editVersion(ca, stage).CRL = ""
-			}
+		for _, stage := range ca.Stages() {
+			editVersion(ca, stage).CRL = ""
 		}
-		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}}
+		p.edits[ca.ID] = change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}
 	}
 	p.assessor.Only = op.Leaked
 	p.assessor.leaked = lists.Set(op.Leaked)
@@ -130,7 +131,7 @@ func (h hierarchy) warnOfUnlisted(record *install.Record) manifests.Problem {
 	leaked := record.TLS.Current.Certificates[0]
 	message := fmt.Sprintf("the old certificate, serial %s, stays valid until %s, as credmint keeps no revocation list for it: ",
 		install.Serial(leaked), leaked.NotAfter.Format(time.DateOnly))
-	root := h.top(wanted(record.TLS).Issuer)
+	root := h.top(issuerOf(record.TLS))
 	switch about := signerOf(record.TLS.Current).about(); {
 	case about.afterLeak != "":
 		return record.Problem(message+about.afterLeak, about.howToRevoke)
@@ -145,4 +146,146 @@ func (h hierarchy) warnOfUnlisted(record *install.Record) manifests.Problem {
 	}
 	return record.Problem(message, "annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or end this with a rollover of that root, whose next step is",
 		nextStepOrRoll(root))
+}
+
+// A server that checks revocation wants a list from every CA in a client's chain, and refuses a good client if one is missing.
+
+// covering lists the CAs that a peer of a certificate may have in its chain: all that are under a root which it trusts.
+func (h hierarchy) covering(record *install.Record) []*install.Record {
+	sources := h.trustSources(record)
+	return lists.Filter(h.cas(), func(ca *install.Record) bool {
+		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *install.Record) bool { return slices.Contains(sources, above) })
+	})
+}
+
+// lists is a certificate's ca.crl. It is nil for one that has none.
+func (h hierarchy) lists(record *install.Record) (text []byte) {
+	if record.TLS.Request.Packaging.CRL {
+		for _, ca := range h.covering(record) {
+			text = append(text, ListsOf(ca.TLS)...)
+		}
+	}
+	return text
+}
+
+// Checking lists the Secrets whose ca.crl has a list that any of these certificates may go on.
+func Checking(records install.Records, leaked []*install.Record) []*install.Record {
+	h := hierarchyOf(records)
+	var keepers []*install.Record
+	for _, record := range leaked {
+		for _, issued := range h.unrevoked(record, time.Time{}) {
+			keepers = append(keepers, h.listKeeper(issued))
+		}
+		keepers = append(keepers, h.certificate(record.TLS.Current.Issuer))
+	}
+	return records.Where(func(record *install.Record) bool {
+		return record.HasCertificate() && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
+			slices.ContainsFunc(h.covering(record), func(ca *install.Record) bool { return slices.Contains(keepers, ca) })
+	})
+}
+
+// ListsOf is a CA's revocation lists as PEM, one for each of its keys.
+func ListsOf(t *install.TLS) (text []byte) {
+	for _, v := range t.Versions() {
+		if t.Request.KeepsCRL {
+			text = append(text, v.CRL...)
+		}
+	}
+	return text
+}
+
+// ListAsDER is the revocation list of one of a CA's versions, or nil. The version may be nil.
+func ListAsDER(t *install.TLS, v *install.Version) []byte {
+	if v == nil || !t.Request.KeepsCRL {
+		return nil
+	}
+	if block, _ := pem.Decode([]byte(v.CRL)); block != nil {
+		return block.Bytes
+	}
+	return nil
+}
+
+func maySignLists(v *install.Version) bool { return v.IsMinted() && v.Profile.HasUsage(tls.CRLSign) }
+
+// lackingLists lists the stages at which a CA is to sign a list. A new version has none, and a revocation clears the old one.
+func lackingLists(ca *install.Record) []install.Stage {
+	if !ca.TLS.Request.KeepsCRL {
+		return nil
+	}
+	return lists.Filter(ca.Stages(), func(stage install.Stage) bool {
+		v := ca.Slot(stage).Version
+		return v.CRL == "" && maySignLists(v)
+	})
+}
+
+// signLists edits a record in memory.
+func signLists(ca *install.Record, now time.Time) error {
+	for _, stage := range lackingLists(ca) {
+		slot := ca.Slot(stage)
+		key, err := tls.ParseKey(slot.Key)
+		if err != nil {
+			return err
+		}
+		certificate := slot.Version.Certificates[0]
+		var entries []x509.RevocationListEntry
+		for _, revoked := range ca.TLS.Revoked {
+			if serial, ok := new(big.Int).SetString(revoked.Serial, 16); ok && revoked.Issuer == tls.Identity(certificate) {
+				entries = append(entries, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: revoked.Revoked})
+			}
+		}
+		list, err := tls.SignCRL(certificate, key, entries, now)
+		if err != nil {
+			return err
+		}
+		editVersion(ca, stage).CRL = list
+	}
+	return nil
+}
+
+func annotationField(name string) string {
+	return "metadata.annotations[" + manifests.AnnotationPrefix + name + "]"
+}
+
+// checkCoverage refuses a ca.crl that would lack a list.
+func (c *checker) checkCoverage(record *install.Record) {
+	request := record.TLS.Request
+	cas := c.withAllIssuers(record)
+	switch {
+	case request.Packaging.CRL && !record.Placement.Withheld:
+		cas = slices.Concat(lists.Filter(c.trustSources(record), func(source *install.Record) bool {
+			return isCA(source) || source.TLS.Request.Issuer == nil
+		}), c.covering(record))
+	case !request.KeepsCRL:
+		return
+	}
+	const consequence = ", so a server that reads ca.crl would lock out "
+	if extra := request.ExtraTrust.Certificates; request.Packaging.CRL && len(extra) > 0 {
+		c.refuse(record, annotationField("extra-trust"),
+			"credmint cannot sign a revocation list for "+extra[0].Subject.String()+consequence+"that CA's clients", "trust only CAs that credmint makes, or do without the lists")
+	}
+	for _, ca := range cas {
+		if cause, fix := whyNoList(ca); cause != "" && !c.uncovered[ca] {
+			c.uncovered[ca] = true
+			field := "spec.issuerRef"
+			if request.KeepsCRL {
+				field = annotationField("crl")
+			}
+			c.refuse(record, field, ca.ID.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
+		}
+	}
+}
+
+// whyNoList returns "" for a CA that will have a list for each of its keys.
+func whyNoList(ca *install.Record) (cause string, fix advice.Advice) {
+	switch t := ca.TLS; {
+	case !t.Requested().IsMinted() || !isCA(ca):
+		return "can have no revocation list from credmint", advice.New("keep lists only under a root that credmint makes, and that trusts no other")
+	case !t.Request.KeepsCRL && ca.Orphaned:
+		return "is no longer requested, and keeps no revocation list", advice.New("mint without the annotation, and first remove it:", advice.Retire("--prune"))
+	case !t.Request.KeepsCRL:
+		return "keeps no revocation list", advice.New("annotate its Certificate with " + manifests.AnnotationPrefix + `crl: "true" too`)
+	case t.Previous != nil && !maySignLists(t.Previous) || t.NeedsRollover() && !maySignLists(t.Current):
+		return "has an old key that may not sign revocation lists", advice.New("finish its rollover before you add the annotation")
+	}
+	return "", advice.Advice{}
 }

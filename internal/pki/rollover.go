@@ -26,7 +26,7 @@ func (op Roll) addTasks(p *planner) {
 	}
 	switch phase := t.Phase(); {
 	case wasOutdated && suppliesCurrent(t):
-		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}}
+		p.edits[ca.ID] = change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}
 	case phase != install.NextTrusted && phase != install.Switched && !awaitsNextReply(t):
 		p.assessor.roll = ca
 	}
@@ -35,7 +35,7 @@ func (op Roll) addTasks(p *planner) {
 
 // awaitsNextReply reports whether a rollover has begun with a CSR, and the request has not turned to another signer since.
 func awaitsNextReply(t *install.TLS) bool {
-	return t.Phase() == install.AwaitingNext && cameByCSR(t.Requested())
+	return t.Phase() == install.AwaitingNext && isByCSR(t.Requested())
 }
 
 // Switch has a CA's next key sign.
@@ -49,7 +49,7 @@ func (op Switch) addTasks(p *planner) {
 		if csr := ca.TLS.CSR; csr != nil {
 			ca.TLS.CSR = &install.CSR{Text: csr.Text, Profile: csr.Profile, Since: csr.Since} // It renews what has become current.
 		}
-		p.edits[ca.ID] = edit{Need: change.Need{Action: change.Switch, Reason: describeSwitched(ca)}}
+		p.edits[ca.ID] = change.Need{Action: change.Switch, Reason: describeSwitched(ca)}
 	}
 	p.meetNeeds()
 }
@@ -70,28 +70,30 @@ type Retire struct {
 
 func (op Retire) addTasks(p *planner) {
 	p.pruned = op.Pruned
-	for id, record := range p.records.Among(op.Only) {
-		if record.TLS != nil && !op.Pruned[id] {
-			p.edits[id] = dropPrevious(record)
+	among := p.records.Among(op.Only)
+	p.assessments = p.inSigningOrder()
+	for _, a := range p.assessments {
+		var retired install.Slot
+		if id := a.record.ID; among[id] != nil && !op.Pruned[id] {
+			retired = a.record.Slot(install.Previous)
+			p.edits[id] = dropPrevious(a.record)
 		}
-	}
-	for _, a := range p.inSigningOrder() {
-		p.addTask(a)
+		p.addTask(a).archive = retired
 	}
 }
 
-func dropPrevious(ca *install.Record) (e edit) {
+func dropPrevious(ca *install.Record) (need change.Need) {
 	switch t := ca.TLS; {
 	case t.Phase() == install.Switched:
-		e = edit{change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}, ca.Slot(install.Previous)}
+		need = change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}
 	case len(t.Former) > 0:
-		e.Need = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}
-	case t.Next != nil:
-		e.Need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
+		need = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}
+	case t.Phase() == install.NextTrusted, t.Phase() == install.NextOutdated:
+		need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
 	}
 	ca.SetSlot(install.Previous, install.Slot{})
 	ca.TLS.Former = nil
-	return e
+	return need
 }
 
 func rollCommand(ca *install.Record) advice.Command { return advice.Rotate("--ca", ca.ID.String()) }

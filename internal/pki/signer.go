@@ -20,8 +20,8 @@ type signer interface {
 	due(*install.Version, tls.Renewal) time.Time
 	// check reports what would stop it from serving a request, before any key is made.
 	check(*checker, assessment)
-	// obtain carries out an order in memory, and records a failure. It returns the key if that is ready to be packaged.
-	obtain(context.Context, *issuer, *task, order) (crypto.Signer, error)
+	// obtain does a job in memory. An error stops the run, unless it is a [refusedError].
+	obtain(context.Context, *issuer, job) error
 }
 
 // traits is what differs between signers, and takes no code.
@@ -81,19 +81,34 @@ type order struct {
 	newKey bool
 	// leaked means that the certificate in use must not stay.
 	leaked bool
+	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
+	keepsRoot bool
 }
 
-// openKey parses the order's key, or makes it one.
-func (o *order) openKey(keyType tls.KeyType) (key crypto.Signer, err error) {
-	if !o.newKey {
-		return tls.ParseKey(o.key)
-	}
-	if key, err = keyType.Generate(); err != nil {
-		return nil, err
-	}
-	o.key, err = tls.EncodeKey(key)
-	return key, err
+// job is an order with all that a signer needs for it.
+type job struct {
+	order
+	record *install.Record
+	want   *install.Version
+	// opened is the order's key. It is nil for a supplied CA, which is not signed here.
+	opened crypto.Signer
 }
+
+func (j *job) openKey() (err error) {
+	switch {
+	case j.want.IsSupplied():
+	case !j.newKey:
+		j.opened, err = tls.ParseKey(j.key)
+	default:
+		if j.opened, err = j.want.Profile.Key.Generate(); err == nil {
+			j.key, err = tls.EncodeKey(j.opened)
+		}
+	}
+	return err
+}
+
+// refusedError is why one certificate was not signed. It holds up no other.
+type refusedError struct{ error }
 
 // stateSigner signs with the key of a CA in the state, or with the certificate's own.
 type stateSigner struct{ traits }
@@ -106,28 +121,23 @@ func (stateSigner) check(c *checker, a assessment) {
 	}
 }
 
-func (stateSigner) obtain(ctx context.Context, i *issuer, t *task, o order) (crypto.Signer, error) {
-	want := i.record(t).TLS.Wanted(o.stage)
-	key, err := o.openKey(want.Profile.Key)
-	if err != nil {
-		return nil, i.fail(t, err)
-	}
+func (stateSigner) obtain(_ context.Context, i *issuer, j job) error {
 	var authority *tls.Authority
-	if ca := i.certificate(want.Issuer); ca != nil {
+	if ca := i.certificate(j.want.Issuer); ca != nil {
 		if !ca.HasCertificate() {
-			return nil, i.refuse(ctx, t, fmt.Errorf("its CA %s was not signed", ca.ID))
+			return refusedError{fmt.Errorf("its CA %s was not signed", ca.ID)}
 		}
-		authority = &tls.Authority{Chain: i.chain(ca.TLS.Current)}
-		if authority.Key, err = i.openCAKey(ca.Private.Key); err != nil {
-			return nil, i.fail(t, fmt.Errorf("opening the key of CA %s: %w", ca.ID, err))
+		key, err := i.openCAKey(ca.Private.Key)
+		if err != nil {
+			return fmt.Errorf("opening the key of CA %s: %w", ca.ID, err)
 		}
+		authority = &tls.Authority{Chain: i.chain(ca.TLS.Current), Key: key}
 	}
-	certificate, err := tls.Issue(*want.Profile, key, authority, i.journal.Now)
-	if err != nil {
-		return nil, i.fail(t, err)
+	certificate, err := tls.Issue(*j.want.Profile, j.opened, authority, i.journal.Now)
+	if err == nil {
+		i.put(j, &install.Version{Profile: new(*j.want.Profile), Issuer: j.want.Issuer, Certificates: tls.Certificates{certificate}, Lineage: i.lineage(j.want.Issuer)})
 	}
-	i.put(t, o, &install.Version{Profile: new(*want.Profile), Issuer: want.Issuer, Certificates: tls.Certificates{certificate}, Lineage: i.lineage(want.Issuer)})
-	return key, nil
+	return err
 }
 
 // openCAKey opens each key once, since decrypting one is slow on purpose.
@@ -135,7 +145,7 @@ func (i *issuer) openCAKey(text string) (_ crypto.Signer, err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.caKeys[text] == nil {
-		i.caKeys[text], err = tls.ParseKey(text, i.passphrases...)
+		i.caKeys[text], err = tls.ParseKey(text, i.plan.passphrases...)
 	}
 	return i.caKeys[text], err
 }

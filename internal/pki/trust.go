@@ -149,9 +149,11 @@ func heldSources(inv *install.Inventory) map[install.ID]bool {
 	return lists.Set(held)
 }
 
-// keepRoot keeps the root of a replaced certificate trusted, if the new one does not lead to it. old may be nil.
-func (h hierarchy) keepRoot(record *install.Record, old *install.Version, now time.Time) {
-	if old == nil {
+// fill stores the version that was ordered. With keepsRoot, the old one's root stays trusted if the new one does not lead to it.
+func (h hierarchy) fill(record *install.Record, o order, v *install.Version, now time.Time) {
+	old := record.Slot(o.stage).Version
+	record.SetSlot(o.stage, install.Slot{Version: v, Key: o.key})
+	if old == nil || !o.keepsRoot {
 		return
 	}
 	root := h.chain(old).Top()
@@ -179,7 +181,7 @@ type Root struct {
 // PlannedRoot is the root of a certificate, which may be a preview's. records is the state without previews:
 // a CA that the plan renews keeps its key, so its present certificate stands for it.
 func PlannedRoot(records install.Records, record *install.Record) Root {
-	if top := hierarchyOf(records).top(wanted(record.TLS).Issuer); top != nil {
+	if top := hierarchyOf(records).top(issuerOf(record.TLS)); top != nil {
 		return rootIn(top, top.TLS.Current)
 	}
 	if saved := records[record.ID]; saved.TLS.Current == record.TLS.Current || record.TLS.Requested().IsExternal() {

@@ -35,24 +35,24 @@ func Verify(ctx context.Context, records install.Records, passphrases []string, 
 
 // fault returns an empty message for a sound certificate.
 func (h hierarchy) fault(record *install.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
-	t, private := record.TLS, record.Private
+	t := record.TLS
 	if t.Current == nil {
 		return "has no certificate yet", advice.New("see what it waits for with", advice.Status())
 	}
 	chain, trusted := h.chain(t.Current), h.trusted(record)
-	renew := advice.New("", advice.Renew(record.ID.String()))
+	renewal := advice.New("", advice.Renew(record.ID.String()))
 	if expiry := chain[0].NotAfter; now.After(expiry) {
-		return "expired on " + expiry.Format(time.DateOnly), renew
+		return "expired on " + expiry.Format(time.DateOnly), renewal
 	}
 	if err := chain.Verify(trusted, now); err != nil {
-		return "its chain does not verify: " + err.Error(), renew
+		return "its chain does not verify: " + err.Error(), renewal
 	}
 	if h.isRevoked(record) {
-		return "is revoked", renew
+		return "is revoked", renewal
 	}
 	if isCA(record) {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
-		switch key, err := tls.ParseKey(private.Key, passphrases...); {
+		switch key, err := tls.ParseKey(record.Private.Key, passphrases...); {
 		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
 		case err != nil:
 			return err.Error(), restore
@@ -60,9 +60,9 @@ func (h hierarchy) fault(record *install.Record, passphrases []string, now time.
 			return "its key and certificate do not match", restore
 		}
 	}
-	if len(private.Data) > 0 && !record.Placement.Withheld {
-		if err := t.Request.Packaging.Check(private.Data, trusted, private.Passwords, now); err != nil {
-			return err.Error(), renew
+	if len(record.Private.Data) > 0 && !record.Placement.Withheld {
+		if err := t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, now); err != nil {
+			return err.Error(), renewal
 		}
 	}
 	return "", advice.Advice{}

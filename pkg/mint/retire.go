@@ -91,7 +91,8 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 	p.destroys = true
 	p.blocked = r.keys.Blocked()
 	p.resumes = p.inventory.Install.Unfinished != ""
-	if listed := change.InOrder(forgetClusters, revokeKeys, dropRoots, prune).Changes; !p.resumes && !listed.HasWork(change.Credential, change.Object) {
+	listed := change.InOrder(forgetClusters, revokeKeys, dropRoots, prune).Changes
+	if !p.resumes && !listed.HasWork(change.Credential, change.Object) {
 		p.add(change.Step{Changes: listed, Apply: fail(p.blocked).Apply})
 		return nil
 	}
@@ -118,7 +119,9 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 	}
 	if removal.Elsewhere != nil && !s.AssumeDelivered {
 		// The state and the account are left to the run that prunes the last cluster.
-		p.inventory, p.blocked, p.resumes = s.saved, removal.Elsewhere, false
+		p.inventory = s.saved
+		p.blocked = removal.Elsewhere
+		p.resumes = false
 		p.add(announce, forgetClusters, r.proof.Step(), removal.Step(), fail(removal.Elsewhere))
 		return nil
 	}

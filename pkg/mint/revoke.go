@@ -66,7 +66,8 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	if err != nil {
 		return p, err
 	}
-	p.inventory, u.keys = inv, keys.Plan
+	p.inventory = inv
+	u.keys = keys.Plan
 	u.delivery.Only = isAmong(install.IDs(delivered))
 	u.delivery.NamesEveryPod = true
 	_, cluster, err := p.addUpdate(ctx, s, u)

@@ -146,7 +146,8 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
 		return err
 	}
 	p.add(cluster.Steps())
-	compared, delivered := u.keys.Compared(), cluster.Credentials()
+	compared := u.keys.Compared()
+	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
 		handsOut := s.Stream != nil || files.Credentials[id] || delivered[id]
 		return handsOut && !compared[id] && p.inventory.Records[id].HasKey()
