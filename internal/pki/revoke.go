@@ -1,8 +1,10 @@
 package pki
 
 import (
-	"cmp"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
+	"math/big"
 	"slices"
 	"time"
 
@@ -16,22 +18,21 @@ import (
 )
 
 // CheckRevocable refuses a certificate that the user wants revoked, and that a new key alone does not replace.
-func CheckRevocable(records install.Records, record *install.Record, vault VaultAccess) manifests.Problems {
-	refuse := func(message, hint string, commands ...advice.Command) manifests.Problems {
-		return manifests.Problems{record.Problem(message, hint, commands...)}
-	}
-	switch t := record.TLS; {
+func CheckRevocable(records install.Records, record *install.Record, signers Signers) manifests.Problems {
+	t := record.TLS
+	signer := signerOf(t.Requested())
+	switch {
 	case t.Current == nil:
-		return refuse("has no certificate yet", "see what it waits for with", advice.Status())
-	case record.Kind == install.KindCA:
-		return refuse("is a CA, and replacing it at once would break all that it has signed",
-			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", *cmp.Or(NextStep(record), new(rollCommand(record))))
+		return refusal(record, "has no certificate yet", "see what it waits for with", advice.Status())
+	case isCA(record):
+		return refusal(record, "is a CA, and replacing it at once would break all that it has signed",
+			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", nextStepOrRoll(record))
 	case t.Next != nil:
-		return refuse("has its next certificate already", "put that in its place:", *NextStep(record))
-	case slices.ContainsFunc(hierarchyOf(records).ancestors(record), func(ca *install.Record) bool { return !ca.HasCertificate() }):
-		return refuse("cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
-	case requested(t).isVaults() && vault == NoVault:
-		return refuse("is signed by Vault", "pass --vault-addr")
+		return refusal(record, "has its next certificate already", "put that in its place:", *NextStep(record))
+	case hierarchyOf(records).hasUnsignedCA(record):
+		return refusal(record, "cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
+	case !signer.isReachable(signers):
+		return refusal(record, "is signed by "+signer.about().name, "pass "+signer.about().flag)
 	}
 	return nil
 }
@@ -40,9 +41,13 @@ func CheckRevocable(records install.Records, record *install.Record, vault Vault
 func (h hierarchy) unrevoked(record *install.Record, now time.Time) []install.Issued {
 	t := record.TLS
 	all := t.Earlier
-	if v := t.Current; v != nil && len(v.Lineage) > 0 && record.Kind != install.KindCA && !h.isRevoked(record) {
+	if v := t.Current; v != nil && len(v.Lineage) > 0 && !isCA(record) && !h.isRevoked(record) {
 		all = slices.Concat(all, []install.Issued{{Serial: install.Serial(v.Certificates[0]), Expires: v.Certificates[0].NotAfter, Issuer: v.Lineage[0]}})
 	}
+	return unexpired(all, now)
+}
+
+func unexpired(all []install.Issued, now time.Time) []install.Issued {
 	return lists.Filter(all, func(issued install.Issued) bool { return issued.Expires.After(now) })
 }
 
@@ -62,44 +67,48 @@ func (h hierarchy) isRevoked(record *install.Record) bool {
 // listKeeper returns the CA that keeps a revocation list under the key that signed a certificate, or nil.
 func (h hierarchy) listKeeper(issued install.Issued) *install.Record {
 	for _, ca := range h.cas() {
-		hasSigned := func(v *install.Version) bool { return tls.Identity(v.Certificates[0]) == issued.Issuer }
-		if ca.TLS.Request.KeepsCRL && ca.Successor == nil && slices.ContainsFunc(versions(ca.TLS), hasSigned) {
+		if ca.TLS.Request.KeepsCRL && ca.Successor == nil && hasIdentity(ca.TLS, issued.Issuer) {
 			return ca
 		}
 	}
 	return nil
 }
 
-// list moves the leaked Secrets' certificates to their CAs' revocation lists, in records that the plan owns.
-func (h hierarchy) list(leaked []install.ID, now time.Time, steps map[install.ID]rolloverStep) {
+// Revoke gives certificates a new key, whatever their rotation policy, and moves the old ones to their CAs' revocation lists.
+type Revoke struct{ Leaked []install.ID }
+
+func (op Revoke) addTasks(p *planner) {
 	added := map[*install.Record]int{}
-	for _, record := range h.records.Named(leaked) {
-		for _, issued := range h.unrevoked(record, now) {
-			ca := h.listKeeper(issued)
+	for _, record := range p.records.Named(op.Leaked) {
+		for _, issued := range p.unrevoked(record, p.Now) {
+			ca := p.listKeeper(issued)
 			if ca == nil {
 				continue
 			}
 			isThis := func(other install.Issued) bool { return other.Serial == issued.Serial }
 			record.TLS.Earlier = slices.DeleteFunc(slices.Clone(record.TLS.Earlier), isThis)
-			if issued.Revoked = now; !slices.ContainsFunc(ca.TLS.Revoked, isThis) {
-				ca.TLS.Revoked = append(lists.Filter(ca.TLS.Revoked, func(entry install.Issued) bool { return entry.Expires.After(now) }), issued)
+			if !slices.ContainsFunc(ca.TLS.Revoked, isThis) {
+				issued.Revoked = p.Now
+				ca.TLS.Revoked = append(unexpired(ca.TLS.Revoked, p.Now), issued)
 				added[ca]++
 			}
 		}
 	}
 	for ca, count := range added {
-		for _, v := range []**install.Version{&ca.TLS.Current, &ca.TLS.Next, &ca.TLS.Previous} {
-			if *v != nil {
-				*v = withList(*v, "")
-			}
+		for _, stage := range ca.Stages() {
+			editVersion(ca, stage).CRL = ""
 		}
-		steps[ca.ID] = rolloverStep{Need: change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}}
+		p.edits[ca.ID] = change.Need{Action: change.Update, Reason: "puts " + words.Count(count, "certificate") + " on its revocation list"}
 	}
+	p.assessor.Only = op.Leaked
+	p.assessor.leaked = lists.Set(op.Leaked)
+	p.meetNeeds()
 }
 
 // WarnOfLeaked says who goes on accepting a certificate after it has been replaced.
 func WarnOfLeaked(records install.Records, record *install.Record, now time.Time) (warnings manifests.Problems) {
-	h, t := hierarchyOf(records), record.TLS
+	h := hierarchyOf(records)
+	t := record.TLS
 	if ca := h.certificate(t.Current.Issuer); ca == nil || !ca.TLS.Request.KeepsCRL {
 		return manifests.Problems{h.warnOfUnlisted(record)}
 	}
@@ -122,21 +131,161 @@ func (h hierarchy) warnOfUnlisted(record *install.Record) manifests.Problem {
 	leaked := record.TLS.Current.Certificates[0]
 	message := fmt.Sprintf("the old certificate, serial %s, stays valid until %s, as credmint keeps no revocation list for it: ",
 		install.Serial(leaked), leaked.NotAfter.Format(time.DateOnly))
-	above := h.ancestors(record)
-	switch signer := record.TLS.Current.Signer; {
-	case signer.CSR:
-		return record.Problem(message+"it also stays in the Secret until its CSR has a reply", "ask its signer to revoke it, and to sign the new CSR")
-	case !signer.IsZero():
-		return record.Problem(message+"Vault has signed it", "revoke that serial number in Vault")
-	case len(above) == 0:
+	root := h.top(issuerOf(record.TLS))
+	switch about := signerOf(record.TLS.Current).about(); {
+	case about.afterLeak != "":
+		return record.Problem(message+about.afterLeak, about.howToRevoke)
+	case root == nil:
 		return record.Problem(message+"it is its own root, so every client and pod that has a copy of it still trusts it",
 			"restart those pods, and give the clients the new ca.crt")
 	}
-	root, peers := above[len(above)-1], h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
+	peers := h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
 	message += fmt.Sprintf("the pods on %s still trust it, as does every client that has the root of CA %s", words.List(peers), root.ID)
-	if wanted(root.TLS).source != minted {
+	if !wanted(root.TLS).IsMinted() {
 		return record.Problem(message, "ask that CA's owner to revoke it")
 	}
 	return record.Problem(message, "annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or end this with a rollover of that root, whose next step is",
-		*cmp.Or(NextStep(root), new(rollCommand(root))))
+		nextStepOrRoll(root))
+}
+
+// A server that checks revocation wants a list from every CA in a client's chain, and refuses a good client if one is missing.
+
+// covering lists the CAs that a peer of a certificate may have in its chain: all that are under a root which it trusts.
+func (h hierarchy) covering(record *install.Record) []*install.Record {
+	sources := h.trustSources(record)
+	return lists.Filter(h.cas(), func(ca *install.Record) bool {
+		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *install.Record) bool { return slices.Contains(sources, above) })
+	})
+}
+
+// lists is a certificate's ca.crl. It is nil for one that has none.
+func (h hierarchy) lists(record *install.Record) (text []byte) {
+	if record.TLS.Request.Packaging.CRL {
+		for _, ca := range h.covering(record) {
+			text = append(text, ListsOf(ca.TLS)...)
+		}
+	}
+	return text
+}
+
+// Checking lists the Secrets whose ca.crl has a list that any of these certificates may go on.
+func Checking(records install.Records, leaked []*install.Record) []*install.Record {
+	h := hierarchyOf(records)
+	var keepers []*install.Record
+	for _, record := range leaked {
+		for _, issued := range h.unrevoked(record, time.Time{}) {
+			keepers = append(keepers, h.listKeeper(issued))
+		}
+		keepers = append(keepers, h.certificate(record.TLS.Current.Issuer))
+	}
+	return records.Where(func(record *install.Record) bool {
+		return record.HasCertificate() && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
+			slices.ContainsFunc(h.covering(record), func(ca *install.Record) bool { return slices.Contains(keepers, ca) })
+	})
+}
+
+// ListsOf is a CA's revocation lists as PEM, one for each of its keys.
+func ListsOf(t *install.TLS) (text []byte) {
+	for _, v := range t.Versions() {
+		if t.Request.KeepsCRL {
+			text = append(text, v.CRL...)
+		}
+	}
+	return text
+}
+
+// ListAsDER is the revocation list of one of a CA's versions, or nil. The version may be nil.
+func ListAsDER(t *install.TLS, v *install.Version) []byte {
+	if v == nil || !t.Request.KeepsCRL {
+		return nil
+	}
+	if block, _ := pem.Decode([]byte(v.CRL)); block != nil {
+		return block.Bytes
+	}
+	return nil
+}
+
+func maySignLists(v *install.Version) bool { return v.IsMinted() && v.Profile.HasUsage(tls.CRLSign) }
+
+// lackingLists lists the stages at which a CA is to sign a list. A new version has none, and a revocation clears the old one.
+func lackingLists(ca *install.Record) []install.Stage {
+	if !ca.TLS.Request.KeepsCRL {
+		return nil
+	}
+	return lists.Filter(ca.Stages(), func(stage install.Stage) bool {
+		v := ca.Slot(stage).Version
+		return v.CRL == "" && maySignLists(v)
+	})
+}
+
+// signLists edits a record in memory.
+func signLists(ca *install.Record, now time.Time) error {
+	for _, stage := range lackingLists(ca) {
+		slot := ca.Slot(stage)
+		key, err := tls.ParseKey(slot.Key)
+		if err != nil {
+			return err
+		}
+		certificate := slot.Version.Certificates[0]
+		var entries []x509.RevocationListEntry
+		for _, revoked := range ca.TLS.Revoked {
+			if serial, ok := new(big.Int).SetString(revoked.Serial, 16); ok && revoked.Issuer == tls.Identity(certificate) {
+				entries = append(entries, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: revoked.Revoked})
+			}
+		}
+		list, err := tls.SignCRL(certificate, key, entries, now)
+		if err != nil {
+			return err
+		}
+		editVersion(ca, stage).CRL = list
+	}
+	return nil
+}
+
+func annotationField(name string) string {
+	return "metadata.annotations[" + manifests.AnnotationPrefix + name + "]"
+}
+
+// checkCoverage refuses a ca.crl that would lack a list.
+func (c *checker) checkCoverage(record *install.Record) {
+	request := record.TLS.Request
+	cas := c.withAllIssuers(record)
+	switch {
+	case request.Packaging.CRL && !record.Placement.Withheld:
+		cas = slices.Concat(lists.Filter(c.trustSources(record), func(source *install.Record) bool {
+			return isCA(source) || source.TLS.Request.Issuer == nil
+		}), c.covering(record))
+	case !request.KeepsCRL:
+		return
+	}
+	const consequence = ", so a server that reads ca.crl would lock out "
+	if extra := request.ExtraTrust.Certificates; request.Packaging.CRL && len(extra) > 0 {
+		c.refuse(record, annotationField("extra-trust"),
+			"credmint cannot sign a revocation list for "+extra[0].Subject.String()+consequence+"that CA's clients", "trust only CAs that credmint makes, or do without the lists")
+	}
+	for _, ca := range cas {
+		if cause, fix := whyNoList(ca); cause != "" && !c.uncovered[ca] {
+			c.uncovered[ca] = true
+			field := "spec.issuerRef"
+			if request.KeepsCRL {
+				field = annotationField("crl")
+			}
+			c.refuse(record, field, ca.ID.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
+		}
+	}
+}
+
+// whyNoList returns "" for a CA that will have a list for each of its keys.
+func whyNoList(ca *install.Record) (cause string, fix advice.Advice) {
+	switch t := ca.TLS; {
+	case !t.Requested().IsMinted() || !isCA(ca):
+		return "can have no revocation list from credmint", advice.New("keep lists only under a root that credmint makes, and that trusts no other")
+	case !t.Request.KeepsCRL && ca.Orphaned:
+		return "is no longer requested, and keeps no revocation list", advice.New("mint without the annotation, and first remove it:", advice.Retire("--prune"))
+	case !t.Request.KeepsCRL:
+		return "keeps no revocation list", advice.New("annotate its Certificate with " + manifests.AnnotationPrefix + `crl: "true" too`)
+	case t.Previous != nil && !maySignLists(t.Previous) || t.NeedsRollover() && !maySignLists(t.Current):
+		return "has an old key that may not sign revocation lists", advice.New("finish its rollover before you add the annotation")
+	}
+	return "", advice.Advice{}
 }

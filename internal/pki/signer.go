@@ -3,71 +3,149 @@ package pki
 import (
 	"context"
 	"crypto"
+	"crypto/x509"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// Order is one certificate to sign.
-type Order struct {
-	Profile tls.Profile
-	Key     crypto.Signer
-	// Issuer is the CA to sign with, and IssuerChain its chain. Both are nil for a self-signed certificate.
-	Issuer      *install.Record
-	IssuerChain tls.Certificates
-	// Outside is where Vault is to sign it.
-	Outside install.Signer
-	Now     time.Time
+// signer is one way for a certificate to get signed. Each embeds its [traits], which answer for one that needs nothing special.
+type signer interface {
+	about() traits
+	// isReachable reports whether a run has been told where the signer is. If not, its certificates wait.
+	isReachable(Signers) bool
+	// due is when a certificate that it has signed should be renewed.
+	due(*install.Version, tls.Renewal) time.Time
+	// check reports what would stop it from serving a request, before any key is made.
+	check(*checker, assessment)
+	// obtain does a job in memory. An error stops the run, unless it is a [refusedError].
+	obtain(context.Context, *issuer, job) error
 }
 
-// Signer turns an order into its certificate and, if it is not the state, the CAs above that. It is called from several goroutines.
-type Signer interface {
-	Sign(context.Context, Order) (tls.Bundle, error)
+// traits is what differs between signers, and takes no code.
+type traits struct {
+	// name and flag are a server's: what messages call it, and the flag that gives its URL.
+	name, flag string
+	// atOnce is how many certificates are with a server at once. It is zero for work that only uses the CPU.
+	atOnce int
+	// waits means that it is sent a CSR, whose reply a later run accepts.
+	waits bool
+	// afterLeak and howToRevoke are what revoke says of an external signer's certificate.
+	afterLeak, howToRevoke string
 }
 
-// Signers is those that a run has. Vault may be nil if the plan was made without it.
-type Signers struct{ State, Vault Signer }
+var (
+	byState signer = stateSigner{}
+	byInput signer = inputSigner{}
+	byCSR   signer = csrSigner{traits{
+		waits: true, afterLeak: "it also stays in the Secret until its CSR has a reply", howToRevoke: "ask its signer to revoke it, and to sign the new CSR",
+	}}
+	byVault signer = vaultSigner{traits{
+		name: "Vault", flag: "--vault-addr", atOnce: 16, afterLeak: "Vault has signed it", howToRevoke: "revoke that serial number in Vault",
+	}}
+)
 
-// StateSigner signs with the CA keys in the state.
-type StateSigner struct {
-	// Passphrases are tried on an encrypted key.
-	Passphrases []string
-
-	mu sync.Mutex
-	// keys holds each key that has been opened, by its PEM text. Decrypting one is slow on purpose.
-	keys map[string]crypto.Signer
+// signerOf decides who signs a version, whether that exists or is only requested.
+func signerOf(v *install.Version) signer {
+	switch {
+	case v.IsSupplied():
+		return byInput
+	case v.Signer.CSR:
+		return byCSR
+	case v.Signer.VaultPath != "":
+		return byVault
+	}
+	return byState
 }
 
-// Sign implements [Signer].
-func (s *StateSigner) Sign(_ context.Context, order Order) (tls.Bundle, error) {
-	var authority *tls.Authority
-	if order.Issuer != nil {
-		key, err := s.open(order.Issuer.Private.Key)
-		if err != nil {
-			return tls.Bundle{}, fmt.Errorf("opening the key of CA %s: %w", order.Issuer.ID, err)
+// Signers holds a run's clients for the servers that sign. Each is nil if the run has no address for it.
+type Signers struct{ Vault Vault }
+
+func (t traits) about() traits            { return t }
+func (traits) isReachable(Signers) bool   { return true }
+func (traits) check(*checker, assessment) {}
+
+func (traits) due(v *install.Version, renewal tls.Renewal) time.Time {
+	return renewal.Due(&x509.Certificate{NotBefore: v.Certificates[0].NotBefore, NotAfter: v.Certificates.Expiry()})
+}
+
+func dueAt(v *install.Version, renewal tls.Renewal) time.Time { return signerOf(v).due(v, renewal) }
+
+// order asks a signer for the version that is wanted at a stage.
+type order struct {
+	stage install.Stage
+	// key is PEM. With newKey, one is made in its place.
+	key    string
+	newKey bool
+	// leaked means that the certificate in use must not stay.
+	leaked bool
+	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
+	keepsRoot bool
+}
+
+// job is an order with all that a signer needs for it.
+type job struct {
+	order
+	record *install.Record
+	want   *install.Version
+	// opened is the order's key. It is nil for a supplied CA, which is not signed here.
+	opened crypto.Signer
+}
+
+func (j *job) openKey() (err error) {
+	switch {
+	case j.want.IsSupplied():
+	case !j.newKey:
+		j.opened, err = tls.ParseKey(j.key)
+	default:
+		if j.opened, err = j.want.Profile.Key.Generate(); err == nil {
+			j.key, err = tls.EncodeKey(j.opened)
 		}
-		authority = &tls.Authority{Chain: order.IssuerChain, Key: key}
 	}
-	certificate, err := tls.Issue(order.Profile, order.Key, authority, order.Now)
-	return tls.Bundle{Certificates: tls.Certificates{certificate}}, err
+	return err
 }
 
-func (s *StateSigner) open(text string) (crypto.Signer, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if key := s.keys[text]; key != nil {
-		return key, nil
+// refusedError is why one certificate was not signed. It holds up no other.
+type refusedError struct{ error }
+
+// stateSigner signs with the key of a CA in the state, or with the certificate's own.
+type stateSigner struct{ traits }
+
+// check covers the next version. The checker itself covers the current one, which a CA may have from another signer than it requests.
+func (stateSigner) check(c *checker, a assessment) {
+	if a.issuesNext() {
+		c.checkLimits(a.record, a.record.TLS.Requested())
+		c.checkSigning(a.record, a.record.TLS.Requested())
 	}
-	key, err := tls.ParseKey(text, s.Passphrases...)
-	if err != nil {
-		return nil, err
+}
+
+func (stateSigner) obtain(_ context.Context, i *issuer, j job) error {
+	var authority *tls.Authority
+	if ca := i.certificate(j.want.Issuer); ca != nil {
+		if !ca.HasCertificate() {
+			return refusedError{fmt.Errorf("its CA %s was not signed", ca.ID)}
+		}
+		key, err := i.openCAKey(ca.Private.Key)
+		if err != nil {
+			return fmt.Errorf("opening the key of CA %s: %w", ca.ID, err)
+		}
+		authority = &tls.Authority{Chain: i.chain(ca.TLS.Current), Key: key}
 	}
-	if s.keys == nil {
-		s.keys = map[string]crypto.Signer{}
+	certificate, err := tls.Issue(*j.want.Profile, j.opened, authority, i.journal.Now)
+	if err == nil {
+		i.put(j, &install.Version{Profile: new(*j.want.Profile), Issuer: j.want.Issuer, Certificates: tls.Certificates{certificate}, Lineage: i.lineage(j.want.Issuer)})
 	}
-	s.keys[text] = key
-	return key, nil
+	return err
+}
+
+// openCAKey opens each key once, since decrypting one is slow on purpose.
+func (i *issuer) openCAKey(text string) (_ crypto.Signer, err error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.caKeys[text] == nil {
+		i.caKeys[text], err = tls.ParseKey(text, i.plan.passphrases...)
+	}
+	return i.caKeys[text], err
 }

@@ -35,24 +35,24 @@ func Verify(ctx context.Context, records install.Records, passphrases []string, 
 
 // fault returns an empty message for a sound certificate.
 func (h hierarchy) fault(record *install.Record, passphrases []string, now time.Time) (message string, fix advice.Advice) {
-	t, private := record.TLS, record.Private
+	t := record.TLS
 	if t.Current == nil {
 		return "has no certificate yet", advice.New("see what it waits for with", advice.Status())
 	}
 	chain, trusted := h.chain(t.Current), h.trusted(record)
-	renew := advice.New("", advice.Renew(record.ID.String()))
+	renewal := advice.New("", advice.Renew(record.ID.String()))
 	if expiry := chain[0].NotAfter; now.After(expiry) {
-		return "expired on " + expiry.Format(time.DateOnly), renew
+		return "expired on " + expiry.Format(time.DateOnly), renewal
 	}
 	if err := chain.Verify(trusted, now); err != nil {
-		return "its chain does not verify: " + err.Error(), renew
+		return "its chain does not verify: " + err.Error(), renewal
 	}
 	if h.isRevoked(record) {
-		return "is revoked", renew
+		return "is revoked", renewal
 	}
-	if record.Kind == install.KindCA {
+	if isCA(record) {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
-		switch key, err := tls.ParseKey(private.Key, passphrases...); {
+		switch key, err := tls.ParseKey(record.Private.Key, passphrases...); {
 		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
 		case err != nil:
 			return err.Error(), restore
@@ -60,9 +60,9 @@ func (h hierarchy) fault(record *install.Record, passphrases []string, now time.
 			return "its key and certificate do not match", restore
 		}
 	}
-	if len(private.Data) > 0 && !record.Placement.Withheld {
-		if err := t.Request.Packaging.Check(private.Data, trusted, private.Passwords, now); err != nil {
-			return err.Error(), renew
+	if len(record.Private.Data) > 0 && !record.Placement.Withheld {
+		if err := t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, now); err != nil {
+			return err.Error(), renewal
 		}
 	}
 	return "", advice.Advice{}
@@ -79,7 +79,7 @@ func CAsOf(records install.Records) KnownCAs {
 			continue
 		}
 		certificates := slices.Clone(record.TLS.Request.ExtraTrust.Certificates)
-		for _, v := range versions(record.TLS) {
+		for _, v := range record.TLS.Versions() {
 			certificates = append(certificates, v.Certificates...)
 		}
 		for _, certificate := range certificates {
@@ -93,11 +93,12 @@ func CAsOf(records install.Records) KnownCAs {
 
 // UnknownIn names a CA that is in the entries of a certificate's Secret and is not known. It returns "" if there is none.
 func (known KnownCAs) UnknownIn(record *install.Record, data map[string][]byte) string {
-	t, entry := record.TLS, tls.CAEntry
+	t := record.TLS
+	entry := tls.CAEntry
 	switch {
 	case t.Current == nil:
 		return ""
-	case record.Kind == install.KindCA && (t.Request.Signs || t.Current.IsSelfSigned()):
+	case isCA(record) && (t.Request.Signs || t.Current.IsSelfSigned()):
 		entry = tls.CertificateEntry
 	case t.Current.Issuer == nil:
 		return ""
@@ -113,7 +114,7 @@ func (known KnownCAs) UnknownIn(record *install.Record, data map[string][]byte) 
 // the record. Such a file is from a later run. A file that is missing or damaged shows nothing.
 func PublishedLater(record *install.Record, file []byte) bool {
 	t := record.TLS
-	if !t.Request.Signs || t.Current == nil || specOf(t.Current).source != minted {
+	if !t.Request.Signs || t.Current == nil || !t.Current.IsMinted() {
 		return false
 	}
 	published, _ := tls.ParseCertificates(file)

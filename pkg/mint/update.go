@@ -12,7 +12,6 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/internal/problem/words"
 )
 
@@ -54,8 +53,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
 	}
 
-	signers := pki.Signers{State: &pki.StateSigner{Passphrases: s.Passphrases}, Vault: vault.NewSigner(s.Vault)}
-	issue := change.SideBySide(u.certificates.Step(signers), u.keys.Step(s.iam))
+	issue := change.SideBySide(u.certificates.Step(), u.keys.Step(s.iam))
 	hasWork := slices.Concat(p.edits, issue.Changes).HasWork(change.Credential, change.Object)
 	if !hasWork && s.store.Existed() {
 		p.edits = append(p.edits, p.unlistedEdits(s)...)
@@ -148,7 +146,8 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
 		return err
 	}
 	p.add(cluster.Steps())
-	compared, delivered := u.keys.Compared(), cluster.Credentials()
+	compared := u.keys.Compared()
+	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
 		handsOut := s.Stream != nil || files.Credentials[id] || delivered[id]
 		return handsOut && !compared[id] && p.inventory.Records[id].HasKey()
