@@ -82,7 +82,7 @@ func TestWhatLagsIsFoundWithAndWithoutSecrets(t *testing.T) {
 func TestARecordWithoutTheDigestIsInStepAndStaysAsItIs(t *testing.T) {
 	t.Parallel()
 	inv := enginetest.Minted(t, clitest.CA("shop/root", "")+clitest.Certificate("shop/web", "root", "commonName: web"))
-	inv.Records[enginetest.ID("web")].TLS.PackedCAs = ""
+	inv.Records[enginetest.ID("web")].PackedCAs = ""
 	enginetest.Must(t, assess.Install(withoutSecrets(inv)).Err())
 	enginetest.Same(t, "edited records", len(enginetest.Issued(t, inv, pki.Intent{}).Records.EditedSince(inv.Records)), 0)
 }

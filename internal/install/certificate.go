@@ -18,8 +18,6 @@ type TLS struct {
 	Previous *Version `json:"previous,omitempty"`
 	// Packed is a digest of what the Secret was last packaged from.
 	Packed string `json:"packed,omitempty"`
-	// PackedCAs is a digest of the certificates and revocation lists in the Secret. It can be checked without the state's secrets.
-	PackedCAs string `json:"packedCAs,omitempty"`
 
 	// CSR waits for its reply. CSRFile is the name under csr/ of this one, and of any later one.
 	CSR     *CSR   `json:"csr,omitempty"`
@@ -135,8 +133,6 @@ type Trust struct {
 	// KeyEntry, when set, holds the CA's key if that is handed over.
 	KeyEntry string  `json:"keyEntry,omitempty"`
 	Bundle   *Bundle `json:"bundle,omitempty"`
-	// PackedCAs is as in [TLS].
-	PackedCAs string `json:"packedCAs,omitempty"`
 }
 
 // Bundle is one target of a trust-manager Bundle.

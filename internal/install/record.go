@@ -46,6 +46,8 @@ type Record struct {
 	// Revision is that run's ID. It is empty for a Secret that has not changed since format 1.
 	Revision string `json:"revision,omitempty"`
 	Shape    Shape  `json:"shape,omitzero"`
+	// PackedCAs is a digest of the certificates and revocation lists in the Secret. It can be checked without the state's secrets.
+	PackedCAs string `json:"packedCAs,omitempty"`
 	// Dropped lists entries that the Secret once had, which apply may therefore remove.
 	Dropped []string `json:"dropped,omitempty"`
 

@@ -22,7 +22,7 @@ import (
 // A certificate that an external signer refuses holds up no other.
 func (p Plan) Step() change.Step {
 	return change.Step{Changes: p.Changes(), Apply: func(ctx context.Context, journal *change.Journal) error {
-		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records), plan: p, journal: journal, began: time.Now(), caKeys: map[string]crypto.Signer{}}
+		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records).without(p.pruned), plan: p, journal: journal, began: time.Now(), caKeys: map[string]crypto.Signer{}}
 		err := i.apply(ctx)
 		journal.Warnings.Add(slices.Concat(i.warnings, i.warnOfPeersLeftBehind(i.moved))...)
 		journal.Waits = len(i.moved) > 0 || slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
@@ -74,7 +74,7 @@ func (i *issuer) apply(ctx context.Context) error {
 			return nil // Its signer has refused it.
 		}
 		i.journal.SetSecret(record, i.trustContent(record))
-		setPackedCAs(record, i.caDigest(record))
+		record.PackedCAs = i.caDigest(record)
 		return i.journal.Record(c, i.journal.Save(record))
 	})
 }
@@ -212,7 +212,7 @@ func (i *issuer) pack(record *install.Record, key crypto.Signer) (err error) {
 	}
 	maps.Copy(data, record.Private.Extra)
 	i.journal.SetSecret(record, install.Content{Shape: shapeOf(record.TLS.Request, contents.Chain[0]), Data: data})
-	record.TLS.Packed, record.TLS.PackedCAs = i.packedDigest(record), i.caDigest(record)
+	record.TLS.Packed, record.PackedCAs = i.packedDigest(record), i.caDigest(record)
 	return nil
 }
 

@@ -76,8 +76,8 @@ func (h hierarchy) caDigest(record *install.Record) string {
 }
 
 // casDiffer reports whether a Secret was packaged with other CAs than it would be now. One that has no digest counts as in step.
-func (h hierarchy) casDiffer(record *install.Record, packed string) bool {
-	return packed != "" && packed != h.caDigest(record)
+func (h hierarchy) casDiffer(record *install.Record) bool {
+	return record.PackedCAs != "" && record.PackedCAs != h.caDigest(record)
 }
 
 // isStale reports whether a certificate's Secret must be packaged again. The digest is the quick test.
@@ -86,7 +86,7 @@ func (h hierarchy) isStale(record *install.Record) bool {
 	if h.packedDigest(record) == record.TLS.Packed {
 		return false
 	}
-	return !h.previewContent(record, nil).IsIn(record) || h.casDiffer(record, record.TLS.PackedCAs)
+	return !h.previewContent(record, nil).IsIn(record) || h.casDiffer(record)
 }
 
 // secretLags reports whether rotate would package a record's Secret again. A state that was opened without its secrets has only digests to go by.
@@ -94,13 +94,13 @@ func (h hierarchy) secretLags(record *install.Record) bool {
 	hasEntries := len(record.Private.Data) > 0
 	switch {
 	case record.Trust != nil && h.unsignedSource(record) == nil:
-		return h.casDiffer(record, record.Trust.PackedCAs) || hasEntries && !h.trustContent(record).IsIn(record)
+		return h.casDiffer(record) || hasEntries && !h.trustContent(record).IsIn(record)
 	case !record.HasCertificate() || record.Placement.Withheld:
 		return false
 	case hasEntries:
 		return h.isStale(record)
 	}
-	return h.casDiffer(record, record.TLS.PackedCAs)
+	return h.casDiffer(record)
 }
 
 // hasOldSigner reports whether a CA above a certificate has been switched to another key since it was signed.
@@ -119,7 +119,7 @@ func Lagging(records install.Records) []install.ID {
 
 // Preview shows a placeholder for each new key, certificate and keystore.
 func (p Plan) Preview(preview *install.Preview) {
-	h := hierarchyOf(preview.Records)
+	h := hierarchyOf(preview.Records).without(p.pruned)
 	p.previewCertificates(h)
 	for _, t := range p.tasks {
 		if t.change.NewContent {

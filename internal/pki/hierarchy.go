@@ -23,6 +23,12 @@ func hierarchyOf(records install.Records) hierarchy {
 	return hierarchy{records, sync.OnceValue(func() []*install.Record { return records.Where(isCA) })}
 }
 
+// without leaves out the revocation lists of the CAs that are about to be pruned.
+func (h hierarchy) without(pruned map[install.ID]bool) hierarchy {
+	cas := slices.DeleteFunc(slices.Clone(h.cas()), func(ca *install.Record) bool { return pruned[ca.ID] })
+	return hierarchy{h.records, func() []*install.Record { return cas }}
+}
+
 func isCA(record *install.Record) bool { return record.Kind == install.KindCA }
 
 // wanted is what the current version should be.

@@ -41,8 +41,10 @@ type Plan struct {
 	tasks []*task
 	// trust changes the Secrets that hold only trusted CAs, and waiting lists those of them whose certificate waits.
 	trust, waiting change.List
-	signers        Signers
-	passphrases    []string
+	// pruned holds the records that the same run deletes.
+	pruned      map[install.ID]bool
+	signers     Signers
+	passphrases []string
 }
 
 // task is the work on one certificate.
@@ -67,8 +69,6 @@ type planner struct {
 	assessor assessor
 	// edits says what the operation has done to each record without signing anything.
 	edits map[install.ID]change.Need
-	// pruned holds the records that the same run deletes.
-	pruned map[install.ID]bool
 	// trustedByOthers holds the certificates that others are told to trust besides their own issuers.
 	trustedByOthers map[install.ID]bool
 
@@ -154,7 +154,7 @@ func (p *planner) addTask(a assessment) *task {
 	record := a.record
 	if record.Placement.Withheld {
 		record.Private.Data = nil
-		record.TLS.Packed, record.TLS.PackedCAs = "", ""
+		record.TLS.Packed, record.PackedCAs = "", ""
 	}
 	need := cmp.Or(p.edits[record.ID], a.headline())
 	if need.Action == change.Keep && a.headline() != nothing {
@@ -178,25 +178,24 @@ func (t *task) ensureWork(action change.Action, detail string) {
 
 // planPackaging finds the Secrets whose content will differ once the certificates are issued and the revocation lists signed.
 func (p *planner) planPackaging() {
-	p.keepPackedCAs()
 	for _, t := range p.plan.tasks {
 		if len(lackingLists(p.record(t))) > 0 {
 			t.ensureWork(change.Update, "a new revocation list")
 		}
 	}
-	after := hierarchyOf(p.inv.Preview(p.plan.MayEdit()).Records)
+	after := hierarchyOf(p.inv.Preview(p.plan.MayEdit()).Records).without(p.plan.pruned)
 	p.plan.previewCertificates(after)
 	tasks := map[install.ID]*task{}
 	for _, t := range p.plan.tasks {
 		record := after.record(t)
 		tasks[record.ID] = t
-		hasSecret := record.HasCertificate() && !record.Placement.Withheld && !p.pruned[record.ID]
+		hasSecret := record.HasCertificate() && !record.Placement.Withheld && !p.plan.pruned[record.ID]
 		t.change.NewContent = hasSecret && (t.current != nil || after.isStale(record))
 		if t.change.NewContent {
 			t.ensureWork(change.Repackage, "same certificate")
 		}
 	}
-	for _, record := range after.records.Where(func(record *install.Record) bool { return record.Trust != nil && !p.pruned[record.ID] }) {
+	for _, record := range after.records.Where(func(record *install.Record) bool { return record.Trust != nil && !p.plan.pruned[record.ID] }) {
 		if t := tasks[record.Trust.Of]; t != nil && t.change.NewContent && record.Trust.KeyEntry != "" {
 			of := after.record(t)
 			of.Private.Data = after.previewContent(of, t.current).Data

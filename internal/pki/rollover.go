@@ -69,7 +69,7 @@ type Retire struct {
 }
 
 func (op Retire) addTasks(p *planner) {
-	p.pruned = op.Pruned
+	p.plan.pruned = op.Pruned
 	among := p.records.Among(op.Only)
 	p.assessments = p.inSigningOrder()
 	for _, a := range p.assessments {

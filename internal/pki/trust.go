@@ -97,21 +97,6 @@ func (h hierarchy) trustContent(record *install.Record) install.Content {
 	return install.Content{Shape: trust.Bundle.Shape, Data: data}
 }
 
-// setPackedCAs replaces a record's Trust whole, since its clones share that.
-func setPackedCAs(record *install.Record, digest string) {
-	record.Trust = new(*record.Trust)
-	record.Trust.PackedCAs = digest
-}
-
-// keepPackedCAs puts back the digests that were lost when the run's requests were stored.
-func (p *planner) keepPackedCAs() {
-	for id, saved := range p.Saved {
-		if record := p.records[id]; saved.Trust != nil && record != nil && record.Trust != nil {
-			setPackedCAs(record, saved.Trust.PackedCAs)
-		}
-	}
-}
-
 // planTrust lists the change to a record that holds only trusted CAs, if it has one. after is a preview.
 func (p *planner) planTrust(after hierarchy, record *install.Record) {
 	if source := after.unsignedSource(record); source != nil {
@@ -121,7 +106,7 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 		return
 	}
 	content := after.trustContent(record)
-	if content.IsIn(record) && !after.casDiffer(record, record.Trust.PackedCAs) {
+	if content.IsIn(record) && !after.casDiffer(record) {
 		return
 	}
 	c := change.To(record, change.Repackage, "the trusted CAs changed")

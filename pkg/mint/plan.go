@@ -75,7 +75,7 @@ func fail(err error) change.Step { return change.Do(func(*change.Journal) error 
 
 // carryOut is the one place where a command goes from reading to changing. It takes what a planner has returned.
 func (r *result) carryOut(ctx context.Context, s *session, p plan, planErr error) error {
-	r.remarks.add(p.remarks)
+	r.add(p.remarks)
 	if planErr != nil {
 		return planErr
 	}

@@ -52,6 +52,20 @@ func TestAListLastsAsLongAsItsCAWhichKeepsItsKey(t *testing.T) {
 	same(t, "the list's file", w.Files()["ca/shop-root.crl"], "")
 }
 
+func TestPruningACATakesItsListOutOfTheSecrets(t *testing.T) {
+	t.Parallel()
+	testkit.Program(t, "openssl")
+	w := newWorld(t)
+	w.mint(withCRL(threeTier + ca("shop/spare", "root")))
+	before := strings.Count(string(w.Secret("shop/db")["ca.crl"]), "BEGIN X509 CRL")
+	w.mint(withCRL(threeTier))
+	w.planned(append(retire, "--prune")...)
+	same(t, "lists", strings.Count(string(w.Secret("shop/db")["ca.crl"]), "BEGIN X509 CRL"), before-1)
+	same(t, "a peer is accepted", w.accepts(w.Secret("shop/web")), true)
+	w.Must("status")
+	w.Must("verify")
+}
+
 func TestRevokeListsEveryUnexpiredEarlierCertificate(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
