@@ -9,14 +9,21 @@ import (
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/output"
+	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // readFiles reads the -f paths, less credmint's own output and state.
 func readFiles(sources Sources, inv *install.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
-	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath(), Keep: requests.NeededFields}
+	keep := func(o *manifests.Object) []string {
+		if sources.AlsoReads != nil && sources.AlsoReads(o) {
+			return nil
+		}
+		return requests.NeededFields(o)
+	}
+	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath(), Keep: keep}
 	for _, path := range sources.Paths {
 		switch {
 		case path != "-":
@@ -32,11 +39,11 @@ func readFiles(sources Sources, inv *install.Inventory, own OwnFiles) ([]*manife
 
 // isOwnPath recognises this install's output files, and any install's state folder, by their real paths.
 func (own OwnFiles) isOwnPath() func(string) bool {
-	stateDir, folders := manifests.RealPath(own.StateDir), own.Output.ManifestFolders()
+	stateDir := manifests.RealPath(own.StateDir)
 	return func(path string) bool {
-		folder, inOutput := folders[filepath.Dir(path)]
+		folder, inOutput := own.ManifestFolders[filepath.Dir(path)]
 		isState := filepath.Ext(path) != ".yaml" && disk.Exists(filepath.Join(path, "install.json")) && disk.Exists(filepath.Join(path, "records"))
-		return path == stateDir || isState || inOutput && own.Output.Owns(filepath.Join(folder, filepath.Base(path)))
+		return path == stateDir || isState || inOutput && own.Owns(filepath.Join(folder, filepath.Base(path)))
 	}
 }
 
@@ -51,19 +58,38 @@ func (own OwnFiles) isOwnObject(inv *install.Inventory) func(*manifests.Object) 
 			catalog.Add(object.File, bytes.NewReader(object.Body))
 		}
 	}
-	folders, written := own.Output.ManifestFolders(), map[[sha256.Size]byte]bool{}
+	written := map[[sha256.Size]byte]bool{}
 	for _, o := range catalog.Objects {
 		written[o.Digest()] = true
 	}
 	return func(o *manifests.Object) bool {
-		switch info := manifests.MarkOf(o.Annotations).Install; {
-		case info == "" && (o.Kind != install.SecretKind || !o.Has("stringData["+install.APIKeyEntry+"]")):
+		looksLikeCcoctls := o.Kind == install.SecretKind && o.Has("stringData["+install.APIKeyEntry+"]")
+		switch owner := manifests.MarkOf(o.Annotations).Install; {
+		case owner == "" && !looksLikeCcoctls:
 			return false
-		case info != inv.Install.ID:
-			return folders[filepath.Dir(manifests.RealPath(o.File))] != ""
+		case owner != inv.Install.ID:
+			return own.ManifestFolders[filepath.Dir(manifests.RealPath(o.File))] != ""
 		case isShared(o.Kind):
-			return written[o.Digest()] || own.Output.Owns(filepath.Join(output.ManifestsFolder, filepath.Base(o.File)))
+			return written[o.Digest()] || own.Owns(filepath.Join(manifestsFolder, filepath.Base(o.File)))
 		}
 		return true
 	}
+}
+
+// ReadReplies reads the files that a signer has sent.
+func ReadReplies(paths []string) (replies []pki.Reply, problems manifests.Problems) {
+	for _, path := range paths {
+		data, err := manifests.ReadText(path)
+		if err != nil {
+			problems.Add(manifests.Problem{File: path, Message: err.Error(), Hint: "name the files that the signer has sent"})
+			continue
+		}
+		bundle, err := tls.ReadBundle(data)
+		if err != nil {
+			problems.Add(manifests.Problem{File: path, Message: err.Error(), Hint: "name the signer's reply, not the CSR"})
+			continue
+		}
+		replies = append(replies, pki.Reply{File: path, Bundle: bundle})
+	}
+	return replies, problems
 }

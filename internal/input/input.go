@@ -11,7 +11,6 @@ import (
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -30,20 +29,25 @@ type Sources struct {
 	DNSInstance ibmcloud.Instance
 
 	// These are those of [requests.Options].
+	Earlier      map[install.ID]requests.Earlier
 	Passphrases  []string
 	Now          time.Time
 	VaultAddress string
 
 	// CloudOnly reads nothing but CredentialsRequests. Unfiltered takes all of IBM's, whatever their platform and annotations.
 	CloudOnly, Unfiltered bool
+	// AlsoReads, when set, picks further objects of which more than the name is kept.
+	AlsoReads func(*manifests.Object) bool
 	// Progress, when set, is told how much of the release image has been read.
 	Progress func(done, total int64)
 }
 
 // OwnFiles is where the install keeps its own files, which are never input.
 type OwnFiles struct {
-	Output   *output.Folder
-	StateDir string
+	OutputDir, StateDir string
+	// ManifestFolders maps the real path of each folder of manifests to its name in OutputDir. Owns takes a path within OutputDir.
+	ManifestFolders map[string]string
+	Owns            func(path string) bool
 }
 
 // Reading is the input, read and checked. Its Problems are not an error yet, so that planning can add more.
@@ -55,6 +59,7 @@ type Reading struct {
 	// config is the install-config that the run names or, failing that, the copy in its installer's folder. It may be nil.
 	config *requests.InstallConfig
 	folder installerFolder
+	own    OwnFiles
 	// paths and cloudOnly are those of the Sources.
 	paths     []string
 	cloudOnly bool
@@ -77,34 +82,38 @@ func (r *Reading) Covers(inv *install.Inventory) bool {
 // Read gathers the requests. It also returns the inventory with the settings, name and release that the sources give.
 // With an error, the reading holds only the warnings so far, which may explain it.
 func Read(ctx context.Context, sources Sources, from *install.Inventory, own OwnFiles) (*Reading, *install.Inventory, error) {
-	r := &Reading{Set: &requests.Set{}, paths: sources.Paths, cloudOnly: sources.CloudOnly}
+	r := &Reading{Set: &requests.Set{}, own: own, paths: sources.Paths, cloudOnly: sources.CloudOnly}
 	if len(sources.Paths) == 0 && sources.Release == "" {
 		return r, nil, problem.Usage("no input was given", "pass -f PATH or --release REF")
 	}
 	inv := new(*from) // Only Install is edited.
-	problems := r.readSettings(sources, &inv.Install, own)
+	problems := r.readSettings(sources, &inv.Install)
 	config := r.config
 	logins, warnings, loginProblems := readLogins(sources.RegistryAuth, config, r.folder.config)
 	problems.Add(loginProblems...)
 	objects, fileProblems := readFiles(sources, inv, own)
-	r.Objects, r.Warnings = objects, warnings
+	r.Objects = objects
+	r.Warnings = warnings
 	if len(problems) > 0 {
 		// Without sound settings, any further problem would be a guess.
 		return r, nil, slices.Concat(problems, fileProblems).Err()
 	}
 	if sources.Release != "" {
 		release, releaseWarnings, err := readRelease(ctx, sources, logins, config)
-		if r.Warnings.Add(releaseWarnings...); err != nil {
+		r.Warnings.Add(releaseWarnings...)
+		if err != nil {
 			return r, nil, err
 		}
-		r.payload, r.releaseVersion, inv.Install.Release = release.objects, release.Version, &release.Release
+		r.payload = release.objects
+		r.releaseVersion = release.Version
+		inv.Install.Release = &release.Release
 		fileProblems.Add(release.problems...)
 	}
 	// Of a release, only these are requests or bear on them. Its Secrets and Namespaces are the cluster's own.
 	selected := lists.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
 	warnings = r.Warnings
 	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
-		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Known: inv.Records,
+		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Earlier: sources.Earlier,
 		Passphrases: sources.Passphrases, Now: sources.Now, VaultAddress: sources.VaultAddress,
 		ClusterDomain: cmp.Or(config, &requests.InstallConfig{}).Domain, CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
 	})
@@ -115,9 +124,9 @@ func Read(ctx context.Context, sources Sources, from *install.Inventory, own Own
 }
 
 // readSettings takes each setting from its flag, else from the install-config, else from the installer's folder, and else leaves it as it was.
-func (r *Reading) readSettings(sources Sources, install *install.Install, own OwnFiles) manifests.Problems {
+func (r *Reading) readSettings(sources Sources, install *install.Install) manifests.Problems {
 	named, problems := readInstallConfig(sources.InstallConfig)
-	folder, folderProblems := readInstallerFolder(own.Output.Dir)
+	folder, folderProblems := readInstallerFolder(r.own.OutputDir)
 	r.config, r.folder = named, folder
 	settings := &install.Settings
 	if sources.CloudOnly {
@@ -130,7 +139,7 @@ func (r *Reading) readSettings(sources Sources, install *install.Install, own Ow
 		sources.chooseScope(settings, named, folder)
 	}
 	return slices.Concat(problems, folderProblems,
-		takeDNSInstance(settings, sources.DNSInstance), sources.resolve(install, r.config, sources.Release != "", own.StateDir))
+		takeDNSInstance(settings, sources.DNSInstance), sources.resolve(install, r.config, sources.Release != "", r.own.StateDir))
 }
 
 func isFeatureGate(o *manifests.Object) bool { return o.Kind == "FeatureGate" }

@@ -28,14 +28,12 @@ func (f folder) write(name, text string) string {
 	return path
 }
 
-func (f folder) output(inv *install.Inventory) *output.Folder {
-	return output.NewFolder(disk.Disk{}, f.dir, "state", inv)
-}
-
 func (f folder) read(from *install.Inventory, sources input.Sources) (reading *input.Reading, inv *install.Inventory, err error) {
 	f.t.Helper()
 	enginetest.Unchanged(f.t, from, func() {
-		reading, inv, err = input.Read(f.t.Context(), sources, from, input.OwnFiles{Output: f.output(from), StateDir: filepath.Join(f.dir, "state")})
+		out := output.NewFolder(disk.Disk{}, f.dir, "state", from)
+		own := input.OwnFiles{OutputDir: f.dir, StateDir: filepath.Join(f.dir, "state"), ManifestFolders: out.ManifestFolders(), Owns: out.Owns}
+		reading, inv, err = input.Read(f.t.Context(), sources, from, own)
 	})
 	return reading, inv, err
 }
@@ -90,25 +88,13 @@ func TestNamespacesMatterOnlyInAnInstallersFolder(t *testing.T) {
 	f, inv := folder{t, t.TempDir()}, enginetest.Empty()
 	reading, _, err := f.read(inv, input.Sources{Paths: []string{"-"}, Stdin: strings.NewReader(certificates)})
 	enginetest.Must(t, err)
-	if provided := reading.ProvidedNamespaces(f.output(inv), install.Settings{}); provided != nil {
-		t.Errorf("got %v", provided)
+	if defined, builtIn := reading.ProvidedNamespaces(install.Settings{}); defined != nil || builtIn != nil {
+		t.Errorf("got %v and %v", defined, builtIn)
 	}
 	const namespace = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %}\n"
 	f.write("manifests/cluster-config.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: cluster-config-v1}\n")
 	f.write("manifests/two.yaml", strings.ReplaceAll(namespace, "%", "first")+strings.ReplaceAll(namespace, "%", "second"))
-	provided := reading.ProvidedNamespaces(f.output(inv), install.Settings{})
-	enginetest.Same(t, "defined", provided.Defined, map[string]bool{"first": true})
-	enginetest.Same(t, "openshift-config is built in", provided.BuiltIn["openshift-config"], true)
-}
-
-func TestConsumersAreCheckedBeforeTheFirstMint(t *testing.T) {
-	t.Parallel()
-	const pod = "---\napiVersion: v1\nkind: Pod\nmetadata: {name: a, namespace: shop}\nspec: {containers: [{name: a, env: [{name: A, valueFrom: {secretKeyRef: {name: web, key: %}}}]}]}\n"
-	for entry, want := range map[string]int{"tls.crt": 0, "keystore.jks": 1} {
-		sources := input.Sources{Paths: []string{"-"}, Stdin: strings.NewReader(certificates + strings.ReplaceAll(pod, "%", entry))}
-		reading, inv, err := folder{t, t.TempDir()}.read(enginetest.Empty(), sources)
-		enginetest.Must(t, err)
-		enginetest.Same(t, "findings for "+entry, len(reading.CheckConsumers(inv, false, nil)), want)
-		enginetest.Same(t, "unminted requests", len(reading.Unminted(inv)), 2)
-	}
+	defined, builtIn := reading.ProvidedNamespaces(install.Settings{})
+	enginetest.Same(t, "defined", defined, map[string]bool{"first": true})
+	enginetest.Same(t, "openshift-config is built in", builtIn["openshift-config"], true)
 }

@@ -3,24 +3,28 @@ package input
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/output"
-	"github.com/credmint/credmint/internal/reconcile"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // The files that openshift-install reads, and those that create manifests writes.
 const (
+	manifestsFolder    = "manifests"
 	installConfigFile  = "install-config.yaml"
 	installerStateFile = ".openshift_install_state.json"
 	clusterConfigFile  = "cluster-config.yaml"
@@ -32,7 +36,7 @@ const createManifestsAgain = "run openshift-install create manifests again, in a
 
 // IsInstallerFolder reports whether openshift-install create manifests has run in an output folder.
 func IsInstallerFolder(dir string) bool {
-	return disk.Exists(filepath.Join(dir, output.ManifestsFolder, clusterConfigFile))
+	return disk.Exists(filepath.Join(dir, manifestsFolder, clusterConfigFile))
 }
 
 // installerFolder is what create manifests has left in an output folder. Each part is zero if its file is missing.
@@ -49,7 +53,7 @@ type installerFolder struct {
 func readInstallerFolder(dir string) (f installerFolder, problems manifests.Problems) {
 	read := func(name string) *manifests.Object {
 		var in manifests.Input
-		if path := filepath.Join(dir, output.ManifestsFolder, name); disk.Exists(path) {
+		if path := filepath.Join(dir, manifestsFolder, name); disk.Exists(path) {
 			in.AddPath(path)
 		}
 		problems.Add(in.Problems...)
@@ -75,7 +79,7 @@ func readInstallerFolder(dir string) (f installerFolder, problems manifests.Prob
 	}
 	if o := read(infrastructureFile); o != nil {
 		problems.Add(f.readInfrastructure(o)...)
-	} else if path := filepath.Join(dir, output.ManifestsFolder, infrastructureFile); disk.Exists(path) && len(problems) == 0 {
+	} else if path := filepath.Join(dir, manifestsFolder, infrastructureFile); disk.Exists(path) && len(problems) == 0 {
 		problems.Add(manifests.Problem{File: path, Message: "holds no Infrastructure, so the cluster's DNS instance is unknown", Hint: createManifestsAgain})
 	}
 	return f, problems
@@ -84,8 +88,9 @@ func readInstallerFolder(dir string) (f installerFolder, problems manifests.Prob
 func (f *installerFolder) readInfrastructure(o *manifests.Object) (problems manifests.Problems) {
 	f.infrastructureFile = o
 	f.infrastructure, problems = manifests.Decode[known.Infrastructure](o, "")
-	var err error
-	if f.dnsInstance, err = f.infrastructure.DNSInstance(); err != nil {
+	instance, err := f.infrastructure.DNSInstance()
+	f.dnsInstance = instance
+	if err != nil {
 		problems.Add(o.Problem("status.platformStatus", err.Error(), createManifestsAgain))
 	}
 	return problems
@@ -111,46 +116,77 @@ func (f installerFolder) networkGroup() string {
 	return f.config.NetworkResourceGroup
 }
 
-// ProvidedNamespaces finds the namespaces that OpenShift creates, and those that others have put in
-// manifests/. It returns nil if the install neither creates namespaces nor writes to an installer's folder.
-func (r *Reading) ProvidedNamespaces(folder *output.Folder, settings install.Settings) *reconcile.Provided {
-	if !IsInstallerFolder(folder.Dir) && !settings.CreateNamespaces {
-		return nil
-	}
-	provided := &reconcile.Provided{Folder: filepath.Join(folder.Dir, output.ManifestsFolder), Defined: map[string]bool{}}
-	for _, o := range readOthersManifests(folder) {
-		if o.Is("", install.NamespaceKind) {
-			provided.Defined[o.Name] = true
-		}
+// ProvidedNamespaces finds the namespaces that others have put in manifests/, and those that OpenShift creates.
+// Both are nil if the install neither creates namespaces nor writes to an installer's folder.
+func (r *Reading) ProvidedNamespaces(settings install.Settings) (defined, builtIn map[string]bool) {
+	if !IsInstallerFolder(r.own.OutputDir) && !settings.CreateNamespaces {
+		return nil, nil
 	}
 	if config := r.folder.config; config != nil {
 		settings.Capabilities, settings.FeatureSet = config.Capabilities, config.FeatureSet
 	}
-	provided.BuiltIn = requests.BuiltInNamespaces(settings, slices.Concat(r.payload, lists.Filter(r.Objects, isFeatureGate)), r.releaseVersion)
-	return provided
+	payload := slices.Concat(r.payload, lists.Filter(r.Objects, isFeatureGate))
+	return r.own.othersNamespaces(), requests.BuiltInNamespaces(settings, payload, r.releaseVersion)
 }
 
-// readOthersManifests reads manifests/ as an install does: no subfolder, no other extension,
+// othersNamespaces reads manifests/ as an install does: no subfolder, no other extension,
 // and only a file's first object. Flaws in those files are the installer's to report.
-func readOthersManifests(folder *output.Folder) (objects []*manifests.Object) {
-	entries, _ := os.ReadDir(filepath.Join(folder.Dir, output.ManifestsFolder)) // A folder that is missing holds nothing.
+func (own OwnFiles) othersNamespaces() map[string]bool {
+	names := map[string]bool{}
+	entries, _ := os.ReadDir(filepath.Join(own.OutputDir, manifestsFolder)) // A folder that is missing holds nothing.
 	for _, entry := range entries {
-		path := filepath.Join(output.ManifestsFolder, entry.Name())
-		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) || folder.Owns(path) {
+		path := filepath.Join(manifestsFolder, entry.Name())
+		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) || own.Owns(path) {
 			continue
 		}
-		if o := firstObject(filepath.Join(folder.Dir, path)); o != nil {
-			objects = append(objects, o)
+		var in manifests.Input
+		in.AddPath(filepath.Join(own.OutputDir, path))
+		if len(in.Objects) > 0 && in.Objects[0].Is("", install.NamespaceKind) {
+			names[in.Objects[0].Name] = true
 		}
 	}
-	return objects
+	return names
 }
 
-// firstObject returns nil for a file that is missing, or holds none.
-func firstObject(path string) *manifests.Object {
-	var in manifests.Input
-	if in.AddPath(path); len(in.Objects) == 0 {
-		return nil
+// CheckInstallerReads refuses an output folder whose manifests/ openshift-install would pass over without a word.
+// firstKeys means that the run makes an install's first API keys, which the cluster needs in order to come up.
+func (r *Reading) CheckInstallerReads(dir string, firstKeys bool) manifests.Problems {
+	const otherwise = "; for a cluster that is up already, choose another --output-dir, or give mint --kubeconfig FILE"
+	config := filepath.Join(dir, installConfigFile)
+	parent := filepath.Dir(manifests.RealPath(dir))
+	switch hasConfig, hasManifests := disk.Exists(config), IsInstallerFolder(dir); {
+	case filepath.Base(manifests.RealPath(dir)) == manifestsFolder && IsInstallerFolder(parent):
+		return problem.Usage(dir+" is the installer's manifests folder, and the installer reads no folder within that", "pass --output-dir "+parent)
+	case hasConfig && !hasManifests:
+		return problem.Usage(
+			dir+" holds "+installConfigFile+", and openshift-install create manifests has not run there, so the installer would ignore the Secrets",
+			"run openshift-install create manifests --dir DIR, and pass that folder as --output-dir"+otherwise)
+	case hasConfig && !r.folder.wasMadeFrom(config):
+		return problem.Usage(config+" differs from the one that the manifests were made from, so the installer would discard manifests/",
+			"move that file out of the folder, and run", advice.Mint())
+	case firstKeys && !hasManifests && disk.Exists(filepath.Join(dir, installerStateFile)):
+		return problem.Usage("openshift-install has already consumed the manifests in "+dir+", so it would ignore the Secrets",
+			"if this install has a state elsewhere, pass its --state-dir; "+
+				"for a new one, run openshift-install create manifests in an empty folder, and pass that as --output-dir"+otherwise)
 	}
-	return in.Objects[0]
+	return nil
+}
+
+// wasMadeFrom reports whether the installer's copy has every value of an install-config. The copy also has the installer's defaults.
+func (f installerFolder) wasMadeFrom(path string) bool {
+	config, problems := readInstallConfig(path)
+	if f.config == nil || len(problems) > 0 {
+		return false
+	}
+	// A field that was removed from the file looks like a default in the copy, so those that choose the Secrets are compared by themselves.
+	sameGroups := config.ResourceGroup == f.config.ResourceGroup && config.NetworkResourceGroup == f.config.NetworkResourceGroup
+	sameSelection := config.FeatureSet == f.config.FeatureSet && reflect.DeepEqual(config.Capabilities, f.config.Capabilities)
+
+	var given, kept map[string]any
+	text, err := manifests.ReadText(path)
+	if err != nil || yaml.Unmarshal(text, &given) != nil || yaml.Unmarshal([]byte(f.configText), &kept) != nil {
+		return false
+	}
+	delete(given, "pullSecret")
+	return sameGroups && sameSelection && equality.Semantic.DeepDerivative(given, kept)
 }

@@ -54,7 +54,8 @@ func useNetwork(options *release.Options, path string, network requests.Network)
 	}
 	if network.TrustBundle != "" {
 		system, _ := x509.SystemCertPool() // A machine may have none.
-		if options.Roots = cmp.Or(system, x509.NewCertPool()); !options.Roots.AppendCertsFromPEM([]byte(network.TrustBundle)) {
+		options.Roots = cmp.Or(system, x509.NewCertPool())
+		if !options.Roots.AppendCertsFromPEM([]byte(network.TrustBundle)) {
 			warnings.Add(manifests.Problem{
 				File: path, Field: "additionalTrustBundle", Message: "is not used, as it holds no PEM certificate",
 				Hint: "write additionalTrustBundle: |, and indent the certificates beneath it",

@@ -35,14 +35,14 @@ var installName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 func SetName(install *install.Install, name, stateDir string) manifests.Problems {
 	switch {
 	case name == "":
+		return nil
 	case !installName.MatchString(name):
 		return problem.Usage(fmt.Sprintf("%.120q is not a name for an install", name), "use at most 100 letters, digits, '-', '_' and '.'")
 	case install.Name != "" && install.Name != name:
 		return problem.Usage(fmt.Sprintf("%s belongs to install %q, not %q", stateDir, install.Name, name),
 			"pass --name "+install.Name+", or give another install its own --output-dir")
-	default:
-		install.Name = name
 	}
+	install.Name = name
 	return nil
 }
 
@@ -79,8 +79,10 @@ func (c Choices) chooseScope(s *install.Settings, named *requests.InstallConfig,
 
 // chooseScopeAsCcoctl takes no resource group to mean the whole account. With a group, the folder says what the cluster needs outside it.
 func (c Choices) chooseScopeAsCcoctl(s *install.Settings, folder installerFolder) {
-	if c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup); c.ResourceGroup == "" {
-		c.AccountWide, folder = true, installerFolder{}
+	c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup)
+	if c.ResourceGroup == "" {
+		c.AccountWide = true
+		folder = installerFolder{}
 	}
 	c.chooseScope(s, nil, folder)
 }

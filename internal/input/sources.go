@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -15,6 +16,8 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
+// The history stores the text of these sources and keys, so it must not change.
+//
 // A source is one -f path, or one of these. The last two stand for the unknown sources of records from format 1.
 const (
 	releaseSource = "the release image"
@@ -23,7 +26,19 @@ const (
 	othersSource  = "the input of the certificates and other Secrets"
 )
 
-const definitionKind = "RBACDefinition"
+func isUnknown(source string) bool { return source == keysSource || source == othersSource }
+
+// An origin's key is a record's ID, or starts with one of these. An extension has no record of its own, so each policy that it adds has a key.
+const (
+	definitionKind  = "RBACDefinition"
+	extensionPrefix = "the extension of "
+)
+
+func definitionKey(name string) string { return definitionKind + " " + name }
+
+func extensionKey(id install.ID, target ibmcloud.Target) string {
+	return extensionPrefix + id.String() + " to " + target.String()
+}
 
 func sourceOfPath(path string) string {
 	if path == "-" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
@@ -60,13 +75,14 @@ func (r *Reading) sources() map[*manifests.Object]string {
 
 // NewOrigins holds the origins of the requested Secrets and RBACDefinitions that differ from the remembered ones.
 func (r *Reading) NewOrigins(remembered map[string]install.Source) map[string]install.Source {
-	sources, origins := r.sources(), map[string]install.Source{}
+	sources := r.sources()
+	origins := map[string]install.Source{}
 	for secret, request := range r.Requests {
 		origins[secret.String()] = install.Source{Path: sources[request.Origin.Object], Object: request.Origin.Object.String()}
 	}
 	for _, o := range r.Objects {
 		if o.Kind == definitionKind && len(r.Rules.Bindings) > 0 {
-			origins[definitionKind+" "+o.Name] = install.Source{Path: sources[o]}
+			origins[definitionKey(o.Name)] = install.Source{Path: sources[o]}
 		}
 	}
 	for name, o := range r.extensions() {
@@ -84,15 +100,18 @@ type served struct {
 }
 
 func (r *Reading) servedBySource(inv *install.Inventory, unrequested map[install.ID][]ibmcloud.Grant) map[string]served {
-	origins, all, cloudOnly := inv.History.Origins(), map[string]served{}, r.cloudOnly
+	origins := inv.History.Origins()
+	all := map[string]served{}
 	note := func(source, name string, orphaned bool) {
 		s := all[source]
-		if s.stillRequested = s.stillRequested || !orphaned; orphaned {
+		if orphaned {
 			s.orphans = append(s.orphans, name)
+		} else {
+			s.stillRequested = true
 		}
 		all[source] = s
 	}
-	for _, record := range inv.Records.Where(func(record *install.Record) bool { return !cloudOnly || record.Kind.IsCloudKey() }) {
+	for _, record := range inv.Records.Where(func(record *install.Record) bool { return !r.cloudOnly || record.Kind.IsCloudKey() }) {
 		source := origins[record.ID.String()].Path
 		if source == "" && record.Kind.IsCloudKey() {
 			source = keysSource
@@ -108,10 +127,10 @@ func (r *Reading) servedBySource(inv *install.Inventory, unrequested map[install
 	for _, object := range inv.Catalog.Objects {
 		// A binding's name starts with that of its definition, and a dash.
 		for i, c := range object.Name {
-			if c != '-' || cloudOnly || !strings.HasSuffix(object.Kind, "Binding") {
+			if c != '-' || r.cloudOnly || !strings.HasSuffix(object.Kind, "Binding") {
 				continue
 			}
-			if origin, known := origins[definitionKind+" "+object.Name[:i]]; known {
+			if origin, known := origins[definitionKey(object.Name[:i])]; known {
 				note(origin.Path, object.ID().String(), object.Orphaned)
 			}
 		}
@@ -122,10 +141,7 @@ func (r *Reading) servedBySource(inv *install.Inventory, unrequested map[install
 // MissingSources finds the sources of earlier mints that this input lacks whole. planned is the inventory with this input's requests in it,
 // and unrequested the roles that its service IDs hold beyond those.
 func (r *Reading) MissingSources(planned *install.Inventory, unrequested map[install.ID][]ibmcloud.Grant) (missing []string, warnings manifests.Problems) {
-	given := map[string]bool{}
-	for _, source := range r.sources() {
-		given[source] = true
-	}
+	given := lists.Set(slices.Collect(maps.Values(r.sources())))
 	all := r.servedBySource(planned, unrequested)
 	for _, source := range slices.Sorted(maps.Keys(all)) {
 		// Requests that are still there show that the source has only moved, unless this run was given just a part of it.
@@ -136,8 +152,9 @@ func (r *Reading) MissingSources(planned *install.Inventory, unrequested map[ins
 			continue
 		}
 		orphans := words.List(slices.Sorted(slices.Values(s.orphans)))
-		if s.stillRequested && !partGiven && !lacksRelease && source != releaseSource {
-			if source == keysSource || source == othersSource {
+		hasMoved := s.stillRequested && !partGiven && !lacksRelease && source != releaseSource
+		if hasMoved {
+			if isUnknown(source) {
 				warnings.Add(problem.New("the state does not say which source requested "+orphans, "before you prune, make sure that no -f or --release was forgotten"))
 			}
 			continue
@@ -157,8 +174,47 @@ func (r *Reading) withSource(source string, isRelease bool) advice.Command {
 		return advice.Mint("--release", "IMAGE")
 	case slices.ContainsFunc(r.paths, func(path string) bool { return sourceOfPath(path) == source }):
 		return advice.Mint() // It was given, and is empty.
-	case source == streamSource || source == keysSource || source == othersSource:
+	case source == streamSource || isUnknown(source):
 		return advice.Mint("-f", "PATH")
 	}
 	return advice.Mint("-f", source)
+}
+
+// extensions maps the name of each policy that the input's extensions add to the object that adds it.
+func (r *Reading) extensions() map[string]*manifests.Object {
+	objects := map[string]*manifests.Object{}
+	for _, e := range r.Extensions {
+		for _, grant := range e.Grants {
+			objects[extensionKey(e.ID, grant.Target)] = e.Object
+		}
+	}
+	return objects
+}
+
+// lacksExtension reports whether a record requests a policy that came from an extension, which this input does not have.
+func (r *Reading) lacksExtension(inv *install.Inventory, record *install.Record) bool {
+	origins, present := inv.History.Origins(), r.extensions()
+	grants := record.IBM.Requested
+	for _, inGroup := range record.IBM.InGroups {
+		grants = slices.Concat(grants, inGroup)
+	}
+	return slices.ContainsFunc(grants, func(grant ibmcloud.Grant) bool {
+		name := extensionKey(record.ID, grant.Target)
+		return origins[name].Path != "" && present[name] == nil
+	})
+}
+
+// noteExtensions calls note for each remembered extension that is in the input, or whose roles are now unrequested.
+func (r *Reading) noteExtensions(origins map[string]install.Source, unrequested map[install.ID][]ibmcloud.Grant, note func(source, name string, orphaned bool)) {
+	present, orphaned := r.extensions(), map[string]bool{}
+	for secret, grants := range unrequested {
+		for _, grant := range grants {
+			orphaned[extensionKey(secret, grant.Target)] = true
+		}
+	}
+	for name, origin := range origins {
+		if strings.HasPrefix(name, extensionPrefix) && (present[name] != nil || orphaned[name]) {
+			note(origin.Path, name, present[name] == nil)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Way is how a Secret reaches a pod.
@@ -124,3 +125,24 @@ func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
 	}
 	return uses
 }
+
+// TemplateSpec is the field in which most workloads have their pod's spec.
+const TemplateSpec = "spec.template.spec"
+
+// PodSpecFields says where each kind of workload has its pod's spec.
+var PodSpecFields = map[schema.GroupKind]string{
+	{Kind: "Pod"}:                        "spec",
+	{Group: "apps", Kind: "Deployment"}:  TemplateSpec,
+	{Group: "apps", Kind: "StatefulSet"}: TemplateSpec,
+	{Group: "apps", Kind: "DaemonSet"}:   TemplateSpec,
+	{Group: "apps", Kind: "ReplicaSet"}:  TemplateSpec,
+	{Group: "batch", Kind: "Job"}:        TemplateSpec,
+	{Group: "batch", Kind: "CronJob"}:    "spec.jobTemplate." + TemplateSpec,
+
+	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: TemplateSpec,
+	// OpenShift 3 had it in the core group, and oc still accepts that.
+	{Kind: "DeploymentConfig"}: TemplateSpec,
+}
+
+// AnnotationField is the field that holds an annotation.
+func AnnotationField(key string) string { return "metadata.annotations[" + key + "]" }

@@ -49,13 +49,13 @@ type Plan struct {
 
 // NewPlan returns the inventory with each request stored in its record.
 func NewPlan(from *install.Inventory, set *requests.Set, options Options) (Plan, *install.Inventory, manifests.Problems) {
-	p := planner{Options: options, inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
+	p := planner{Options: options, saved: from.Records, generated: generate(from.Records, set.Passwords), inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
 	p.followRenames(set)
 	for _, record := range p.inv.Records.Named(options.Outdated) {
 		p.restamp(record, "carries on from an older copy of the state")
 	}
 	for _, request := range set.Sorted() {
-		p.plan.Origins[request.Secret] = request.Origin
+		p.plan.Origins[request.ID] = request.Origin
 		p.store(request)
 	}
 	for _, record := range p.inv.Records {
@@ -75,9 +75,11 @@ func NewPlan(from *install.Inventory, set *requests.Set, options Options) (Plan,
 
 type planner struct {
 	Options
-	inv      *install.Inventory
-	plan     Plan
-	problems manifests.Problems
+	saved     install.Records
+	generated generated
+	inv       *install.Inventory
+	plan      Plan
+	problems  manifests.Problems
 }
 
 func (p *planner) inScope(record *install.Record) bool {
@@ -103,7 +105,7 @@ func (p *planner) reclaim(record *install.Record) {
 func (p *planner) store(request *requests.Request) {
 	record, ok := p.recordFor(request)
 	if !ok {
-		p.problems.Add(p.plan.Origins.Problem(record, "", fmt.Sprintf("Secret %s already holds an earlier request's %s", request.Secret, record.Kind),
+		p.problems.Add(p.plan.Origins.Problem(record, "", fmt.Sprintf("Secret %s already holds an earlier request's %s", request.ID, record.Kind),
 			"choose another name, or first mint without this request and run", advice.Retire("--prune")))
 		return
 	}
@@ -111,43 +113,61 @@ func (p *planner) store(request *requests.Request) {
 		p.reclaim(record)
 	}
 	served := record.Placement.Serves
-	record.Kind, record.Placement, record.Trust = request.Kind, request.Placement, request.Trust
+	record.Kind = request.Kind
+	record.Placement = request.Placement
+	record.Trust = request.Trust
 	if served != "" && request.Placement.Serves == "" && request.TLS != nil {
-		record.Placement.Serves, record.Placement.Withdrawn = served, true
+		record.Placement.Serves = served
+		record.Placement.Withdrawn = true
 	}
 	record.Orphaned, record.Successor = false, nil
 	switch {
-	case request.Kind == install.KindAPIKey && p.PassthroughKey != "":
-		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
-		record.PassThrough(p.PassthroughKey)
-		p.setContent(record, install.APIKey(p.PassthroughKey))
 	case request.Kind == install.KindAPIKey:
-		record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
-		p.plan.Keys = append(p.plan.Keys, record.ID)
+		p.storeKey(record, request)
 	case request.TLS != nil:
 		p.storeCertificate(record, request)
 	case request.Trust != nil:
-		record.Private.Passwords = request.Passwords
+		record.Private.Passwords = p.generated.passwords[record.ID]
+		if record.Private.Passwords.PKCS12 != "" && request.Trust.Bundle.PKCS12Profile == "" {
+			record.Trust = withDefaultProfile(*request.Trust, p.saved[record.ID])
+		}
+	case request.Kind == install.KindPassword:
+		p.storeEntries(record, request.Shape, p.generated.entries[record.ID])
 	default:
-		record.Private.Extra = request.Extra
-		p.setContent(record, install.Content{Shape: request.Shape, Data: request.Extra})
+		p.storeEntries(record, request.Shape, request.Extra)
 	}
+}
+
+func (p *planner) storeKey(record *install.Record, request *requests.Request) {
+	record.IBM.Requested, record.IBM.InGroups, record.IBM.OnInstance = request.Grants, request.InGroups, request.OnInstance
+	if p.PassthroughKey == "" {
+		p.plan.Keys = append(p.plan.Keys, record.ID)
+		return
+	}
+	record.PassThrough(p.PassthroughKey)
+	p.setContent(record, install.APIKey(p.PassthroughKey))
+}
+
+func (p *planner) storeEntries(record *install.Record, shape install.Shape, entries map[string][]byte) {
+	record.Private.Extra = entries
+	p.setContent(record, install.Content{Shape: shape, Data: entries})
 }
 
 // recordFor finds or starts a request's record. One that stands for cloud
 // resources or a CA is never replaced by another kind, which would lose track of them.
 func (p *planner) recordFor(request *requests.Request) (record *install.Record, ok bool) {
-	record = p.inv.Records[request.Secret]
+	record = p.inv.Records[request.ID]
 	switch {
 	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
 		return record, true
 	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA):
 		return record, false
 	case record == nil:
-		record = &install.Record{ID: request.Secret}
-		p.inv.Records[request.Secret] = record
+		record = &install.Record{ID: request.ID}
+		p.inv.Records[request.ID] = record
 	}
-	record.TLS, record.Private = nil, install.Private{Data: record.Private.Data}
+	record.TLS = nil
+	record.Private = install.Private{Data: record.Private.Data}
 	if request.Kind == install.KindAPIKey {
 		record.IBM = &install.IBM{}
 	} else if request.TLS != nil {
@@ -164,7 +184,8 @@ func (p *planner) storeCertificate(record *install.Record, request *requests.Req
 		record.TLS.Request.Packaging.WithRoot = true
 		record.TLS.Request.Profile = record.TLS.Request.Profile.ForBrowsers()
 	}
-	record.Private.Passwords, record.Private.Extra = request.Passwords, request.Extra
+	record.Private.Passwords = p.generated.passwords[record.ID]
+	record.Private.Extra = p.generated.entries[record.ID]
 	if isNewCA {
 		p.problems.Add(pki.CheckCorporateCA(record, p.Passphrases, p.Now, p.plan.Origins)...)
 	}

@@ -27,15 +27,16 @@ func (p *planner) followRenames(set *requests.Set) {
 		if old.Kind == install.KindCA && !p.moveCA(old, request) {
 			continue
 		}
-		old.Successor = &request.Secret
+		old.Successor = &request.ID
 	}
 }
 
 // pair tries each sign of a rename in turn, and takes only a match that is the one of its kind on both sides.
 func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[install.ID]*requests.Request {
-	origins, all := p.inv.History.Origins(), set.Sorted()
+	origins := p.inv.History.Origins()
+	all := set.Sorted()
 	isNew := func(r *requests.Request) bool {
-		return p.inv.Records[r.Secret] == nil || p.inv.Records[r.Secret].Orphaned
+		return p.inv.Records[r.ID] == nil || p.inv.Records[r.ID].Orphaned
 	}
 	arrived := lists.Filter(all, isNew)
 	pairs := map[install.ID]*requests.Request{}
@@ -54,20 +55,18 @@ func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[instal
 			return origins[old.ID.String()].Object == r.Origin.Object.String()
 		}},
 		{arrived, func(old *install.Record, r *requests.Request) bool {
-			return old.Kind == install.KindCA && old.ID.Namespace == r.Secret.Namespace && pki.AsksFor(*r.TLS, old)
+			return old.Kind == install.KindCA && old.ID.Namespace == r.ID.Namespace && pki.AsksFor(*r.TLS, old)
 		}},
 	} {
-		taken, claims := map[*requests.Request]bool{}, map[*requests.Request][]install.ID{}
-		for _, request := range pairs {
-			taken[request] = true
-		}
+		taken := lists.Set(slices.Collect(maps.Values(pairs)))
+		predecessors := map[*requests.Request][]install.ID{}
 		for _, old := range vanished {
 			found := lists.Filter(sign.among, func(r *requests.Request) bool { return r.Kind == old.Kind && !taken[r] && sign.matches(old, r) })
 			if len(found) == 1 && pairs[old.ID] == nil {
-				claims[found[0]] = append(claims[found[0]], old.ID)
+				predecessors[found[0]] = append(predecessors[found[0]], old.ID)
 			}
 		}
-		for request, from := range claims {
+		for request, from := range predecessors {
 			if len(from) == 1 {
 				pairs[from[0]] = request
 			}
@@ -77,7 +76,7 @@ func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[instal
 }
 
 func isSameCertificate(old *install.Record, r *requests.Request) bool {
-	if old.TLS == nil || old.ID.Namespace != r.Secret.Namespace {
+	if old.TLS == nil || old.ID.Namespace != r.ID.Namespace {
 		return false
 	}
 	name := old.TLS.Request.Shape.Annotations[cmapi.CertificateNameKey]
@@ -86,7 +85,7 @@ func isSameCertificate(old *install.Record, r *requests.Request) bool {
 
 // moveCA gives a CA's keys to the record of its new name. It returns false if that name has another CA.
 func (p *planner) moveCA(old *install.Record, request *requests.Request) bool {
-	if existing := p.inv.Records[request.Secret]; existing == nil || existing.Kind == install.KindCA && p.leadsTo(existing, old) {
+	if existing := p.inv.Records[request.ID]; existing == nil || existing.Kind == install.KindCA && p.leadsTo(existing, old) {
 		record, _ := p.recordFor(request)
 		pki.CopyCA(old, record)
 		record.Kind = install.KindCA
@@ -94,7 +93,7 @@ func (p *planner) moveCA(old *install.Record, request *requests.Request) bool {
 	} else if old.Successor == nil && !pki.HasKeyOf(existing, old) {
 		return false
 	}
-	pki.Repoint(p.inv.Records, old.ID, request.Secret)
+	pki.Repoint(p.inv.Records, old.ID, request.ID)
 	return true
 }
 
@@ -104,7 +103,8 @@ func (p *planner) leadsTo(from, to *install.Record) bool {
 		if from == nil || from.Successor == nil {
 			break
 		}
-		if from = p.inv.Records[*from.Successor]; from == to {
+		from = p.inv.Records[*from.Successor]
+		if from == to {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package mint
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/iam"
@@ -129,8 +130,10 @@ func place(
 		return placed, inv, problems, nil
 	}
 	in := reconcile.PlacementInput{
-		Rules: reading.Rules, Described: reading.Namespaces, Presumed: reading.PresumedNamespaces(),
-		Provided: reading.ProvidedNamespaces(s.folder, inv.Install.Settings), Origins: origins,
+		Rules: reading.Rules, Described: reading.Namespaces, Presumed: reading.PresumedNamespaces(), Origins: origins,
+	}
+	if defined, builtIn := reading.ProvidedNamespaces(inv.Install.Settings); builtIn != nil {
+		in.Provided = &reconcile.Provided{Folder: filepath.Join(s.folder.Dir, output.ManifestsFolder), Defined: defined, BuiltIn: builtIn}
 	}
 	if s.Cluster != nil && reading.Selects() {
 		if in.Live, err = s.clusters.namespaces(ctx); err != nil {

@@ -6,8 +6,10 @@ import (
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lint"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/reconcile"
 )
 
 // read reads the input. It returns the inventory with the input's settings, and what the input skips and warns of.
@@ -15,6 +17,7 @@ func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input
 	sources := input.Sources{
 		Paths: in.Paths, Stdin: in.Stdin, Release: in.Release, InstallConfig: in.InstallConfig, RegistryAuth: in.RegistryAuth,
 		CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: s.Passphrases, Now: s.now, VaultAddress: s.Vault.Address,
+		Earlier: reconcile.Earlier(s.saved.Records), AlsoReads: lint.Reads,
 		Choices: input.Choices{
 			Name: s.Name, Platform: in.Platform, FeatureSet: in.FeatureSet,
 			ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup, AccountWide: in.AccountWide,
@@ -30,7 +33,9 @@ func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input
 	if s.Progress != nil {
 		sources.Progress = func(done, total int64) { s.Progress("release image", done, total) }
 	}
-	reading, inv, err := input.Read(ctx, sources, s.saved, input.OwnFiles{Output: s.folder, StateDir: s.StateDir})
+	reading, inv, err := input.Read(ctx, sources, s.saved, input.OwnFiles{
+		OutputDir: s.folder.Dir, StateDir: s.StateDir, ManifestFolders: s.folder.ManifestFolders(), Owns: s.folder.Owns,
+	})
 	configured := reading.Endpoints()
 	s.iam.Endpoints.Configure(configured.Endpoints, configured.Field)
 	said.partialInput = in.CloudOnly && !reading.Covers(s.saved)

@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/lint"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -58,26 +59,27 @@ func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error)
 		return said, reading.Problems.Err()
 	case reading.Count() == 0:
 		return said, problem.Usage("the input holds no object", "check the path")
-	case s.store.Existed():
-		said.findings = reading.Unminted(s.saved)
-	case len(reading.Requests) > 0:
+	}
+	linted := lint.Input{Objects: reading.Objects, Set: reading.Set, Saved: s.saved, HasState: s.store.Existed()}
+	if linted.HasState {
+		said.findings = lint.Unminted(linted)
+	} else if len(reading.Requests) > 0 {
 		said.warn("there is no state in "+s.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
 	}
-	said.findings = slices.Concat(said.findings, reading.Findings, reading.CheckOwnTLS(s.now))
-	var inCluster func(manifests.Ref) bool
+	said.findings = slices.Concat(said.findings, reading.Findings, lint.OwnTLS(linted, s.now))
 	if s.Cluster != nil {
 		if _, err := s.clusters.reach(ctx); err != nil {
 			return said, err
 		}
 		asked := map[manifests.Ref]bool{}
-		inCluster = func(secret manifests.Ref) bool {
+		linted.InCluster = func(secret manifests.Ref) bool {
 			if _, known := asked[secret]; !known && err == nil {
 				asked[secret], err = delivery.HasSecret(ctx, s.clusters.client, secret)
 			}
 			return asked[secret]
 		}
 	}
-	findings := reading.CheckConsumers(s.saved, s.store.Existed(), inCluster)
+	findings := lint.Consumers(linted)
 	if err == nil {
 		said.findings.Add(findings...)
 	}

@@ -52,6 +52,12 @@ func TestTheLayersHold(t *testing.T) {
 			if leaf := slices.Contains([]string{"pkg/manifests", "pkg/ibmcloud", "pkg/ibmcloud/sandbox", "pkg/tls"}, pkg); leaf && strings.HasPrefix(imported, module+"pkg/") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
+			if pkg == "internal/input/requests" && slices.Contains([]string{"crypto/rand", "math/rand", "math/rand/v2", "os"}, imported) {
+				t.Errorf("%s imports %s, and must be a pure function of its input", pkg, imported)
+			}
+			if pkg == "internal/input" && slices.Contains([]string{"internal/lint", "internal/output", "internal/reconcile"}, strings.TrimPrefix(imported, module)) {
+				t.Errorf("%s imports %s, which comes after it", pkg, imported)
+			}
 			if pure := slices.Contains([]string{"pkg/tls", "internal/pki", "internal/reconcile", "internal/install", "internal/assess", "internal/known"}, pkg); pure && (imported == "os" || imported == "net/http") {
 				t.Errorf("%s imports %s", pkg, imported)
 			}

@@ -7,6 +7,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -32,19 +33,16 @@ func skipClusterBundle(d *deriver, o *manifests.Object) {
 	d.skip(o, "credmint serves only trust-manager's kind Bundle")
 }
 
-// runningPodsAt is the handler of a kind that has a pod's spec in this field.
-func runningPodsAt(field string) handler {
-	return handler{check: checkPodAt(field), derive: func(d *deriver, o *manifests.Object) {
-		for _, volume := range textsAt(o, field+".volumes", ".csi") {
-			if driver := o.Text(volume.field + ".driver"); strings.HasSuffix(driver, "csi."+certManagerGroup) {
-				attribute := func(name string) string {
-					return o.Text(volume.field + ".volumeAttributes[csi." + certManagerGroup + "/" + name + "]")
-				}
-				d.Skipped = append(d.Skipped, Skip{
-					o, "its volume from " + driver + " takes a running cert-manager; mount a Certificate's Secret in its place",
-					cmmeta.IssuerReference{Name: attribute("issuer-name"), Kind: attribute("issuer-kind")},
-				})
+func skipCSIVolumes(d *deriver, o *manifests.Object) {
+	for _, volume := range Items(o, known.PodSpecFields[KindOf(o)]+".volumes") {
+		if driver := volume.In("csi.driver").Text(); strings.HasSuffix(driver, "csi."+certManagerGroup) {
+			attribute := func(name string) string {
+				return volume.In("csi.volumeAttributes[csi." + certManagerGroup + "/" + name + "]").Text()
 			}
+			d.Skipped = append(d.Skipped, Skip{
+				o, "its volume from " + driver + " takes a running cert-manager; mount a Certificate's Secret in its place",
+				cmmeta.IssuerReference{Name: attribute("issuer-name"), Kind: attribute("issuer-kind")},
+			})
 		}
-	}}
+	}
 }

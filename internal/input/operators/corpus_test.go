@@ -10,6 +10,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
 	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/fixture"
 )
 
 func TestSpecsAreThoseThatNifikopWrote(t *testing.T) {
@@ -27,7 +28,7 @@ func TestSpecsAreThoseThatNifikopWrote(t *testing.T) {
 	if err := json.Unmarshal(data, &recorded); err != nil {
 		t.Fatal(err)
 	}
-	objects := load(t, filepath.Join(folder, "input.yaml"))
+	objects := fixture.Load(t, filepath.Join(folder, "input.yaml"))
 	derived := Derive(objects)
 	same(t, "count", len(derived.Certificates), len(recorded.Identities))
 	for _, want := range recorded.Identities {
@@ -45,12 +46,10 @@ func TestSpecsAreThoseThatNifikopWrote(t *testing.T) {
 		}
 		same(t, "spec", got.Spec, want.Spec)
 	}
-	expect(t, "finding", Check(objects, provide(t, objects)),
-		"Role dev01-nifi/nifikop ... lacks update on nificlusters/finalizers and nifiusers/finalizers ... verbs: [update]")
 }
 
 func TestCorpus(t *testing.T) {
-	for folder, want := range map[string]struct{ requests, findings []string }{
+	for folder, want := range map[string]struct{ requests []string }{
 		"nifi-keycloak": {requests: []string{
 			"nifi/nifi-cluster-1-node.nifi-cluster-headless.nifi.svc.cluster.local by ClusterIssuer/nifi-issuer",
 			"nifi/nifi-cluster-controller by ClusterIssuer/nifi-issuer"}},
@@ -58,16 +57,15 @@ func TestCorpus(t *testing.T) {
 			"Issuer default/my-cluster-issuer with default/my-cluster-ca", "Issuer default/my-cluster-self-signer",
 			"default/my-cluster-ca by Issuer/my-cluster-self-signer", "default/postgres-certificate by Issuer/my-cluster-issuer"}},
 		"zalando-complete":     {requests: []string{"skip postgresql default/acid-test-cluster"}},
-		"k8ssandra-reaper-jks": {findings: []string{"Secret default/server-encryption-stores", "Secret default/client-encryption-stores"}},
+		"k8ssandra-reaper-jks": {},
 		"rook-cassandra":       {},
 		"rbac-everything":      {},
 	} {
 		t.Run(folder, func(t *testing.T) {
-			objects := load(t, testkit.Shared(t, "corpus", "tls", folder))
+			objects := fixture.Load(t, testkit.Shared(t, "corpus", "tls", folder))
 			derived := Derive(objects)
-			expect(t, "problem", append(derived.Problems, derived.Warnings...))
+			fixture.Expect(t, "problem", append(derived.Problems, derived.Warnings...))
 			same(t, "requests", summarize(derived), want.requests)
-			expect(t, "finding", Check(objects, provide(t, objects)), want.findings...)
 		})
 	}
 }
@@ -75,11 +73,10 @@ func TestCorpus(t *testing.T) {
 func TestExamplesAreClean(t *testing.T) {
 	for example, certificates := range map[string]int{"nifi": 6, "postgres": 2, "cassandra": 0} {
 		t.Run(example, func(t *testing.T) {
-			objects := load(t, filepath.Join(testkit.Root(t), "examples", example))
+			objects := fixture.Load(t, filepath.Join(testkit.Root(t), "examples", example))
 			derived := Derive(objects)
-			expect(t, "problem", append(derived.Problems, derived.Warnings...))
+			fixture.Expect(t, "problem", append(derived.Problems, derived.Warnings...))
 			same(t, "certificates", len(derived.Certificates), certificates)
-			expect(t, "finding", Check(objects, provide(t, objects)))
 		})
 	}
 }

@@ -16,20 +16,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 const (
-	issuerAnnotation = manifests.AnnotationPrefix + "issuer"
+	// The annotations of an operator's resource that bear on its certificates.
+	ExtraTrustAnnotation = manifests.AnnotationPrefix + "extra-trust"
+	IssuerAnnotation     = manifests.AnnotationPrefix + "issuer"
 
-	maxCommonName        = 64
+	MaxCommonName        = 64
 	caLifetime           = 10 * 365 * 24 * time.Hour
 	defaultClusterDomain = "cluster.local"
 )
 
 // deriver gathers the requests of one call to Derive.
 type deriver struct {
-	input
+	Input
 	Derived
 
 	// supplied holds the Secrets that the input gives or asks for explicitly.
@@ -41,9 +44,9 @@ type deriver struct {
 	nifiClusters map[*manifests.Object]*nifiPKI
 }
 
-func newDeriver(in input) *deriver {
+func newDeriver(in Input) *deriver {
 	d := &deriver{
-		input:        in,
+		Input:        in,
 		Derived:      Derived{Makers: map[manifests.Ref]*manifests.Object{}},
 		supplied:     map[manifests.Ref]bool{},
 		certificates: map[manifests.Ref]Origin{},
@@ -51,10 +54,10 @@ func newDeriver(in input) *deriver {
 		issuers:      map[objectKey]Issuer{},
 		nifiClusters: map[*manifests.Object]*nifiPKI{},
 	}
-	for _, o := range in.byKind[certificateKind] {
-		d.supplied[beside(o, o.Text("spec.secretName"))] = true
+	for _, o := range in.ByKind[CertificateKind] {
+		d.supplied[Beside(o, o.Text("spec.secretName"))] = true
 	}
-	for _, o := range in.byKind[secretKind] {
+	for _, o := range in.ByKind[secretKind] {
 		// A dump of the cluster holds credmint's own Secrets, which are still ours to write.
 		if hasData(o) && manifests.MarkOf(o.Annotations).Install == "" {
 			d.supplied[o.Ref()] = true
@@ -84,7 +87,7 @@ func (d *deriver) addCertificate(c Certificate) {
 		d.certificates[c.Ref] = c.Origin
 		d.Certificates = append(d.Certificates, c)
 	case !d.supplied[manifests.Ref{Namespace: c.Ref.Namespace, Name: c.Spec.SecretName}]:
-		d.Problems.Add(c.Origin.problem(
+		d.Problems.Add(c.Origin.Problem(
 			fmt.Sprintf("needs Certificate %s, and so does %s (%s)", c.Ref, first.Object, first.Object.Position()),
 			"give each a name of its own, or write the one Certificate that they share"))
 	}
@@ -98,23 +101,23 @@ func (d *deriver) addIssuer(issuer Issuer) {
 		d.issuers[key] = issuer
 		d.Issuers = append(d.Issuers, issuer)
 	case !reflect.DeepEqual(first.CA, issuer.CA) && d.byName[key] == nil:
-		d.Problems.Add(issuer.Origin.problem(
+		d.Problems.Add(issuer.Origin.Problem(
 			fmt.Sprintf("needs %s %s, which %s (%s) has with another CA", issuer.Kind, issuer.Ref, first.Origin.Object,
 				first.Origin.Object.Position()),
-			"rename one of them, or choose its signer with the annotation "+issuerAnnotation))
+			"rename one of them, or choose its signer with the annotation "+IssuerAnnotation))
 	}
 }
 
 // annotatedIssuer is the signer that credmint.io/issuer names, or nil without
 // the annotation. It reports false for a malformed one.
 func (d *deriver) annotatedIssuer(o *manifests.Object) (*cmmeta.IssuerReference, bool) {
-	text, annotated := o.Annotations[issuerAnnotation]
+	text, annotated := o.Annotations[IssuerAnnotation]
 	if !annotated {
 		return nil, true
 	}
 	kind, name, _ := strings.Cut(text, "/")
 	if kind != cmapi.IssuerKind && kind != cmapi.ClusterIssuerKind || name == "" || strings.Contains(name, "/") {
-		d.Problems.Add(o.Problem(annotationField(issuerAnnotation),
+		d.Problems.Add(o.Problem(known.AnnotationField(IssuerAnnotation),
 			fmt.Sprintf("%q does not name an issuer", text), "write Issuer/NAME or ClusterIssuer/NAME"))
 		return nil, false
 	}
@@ -124,12 +127,12 @@ func (d *deriver) annotatedIssuer(o *manifests.Object) (*cmmeta.IssuerReference,
 // ownIssuer is the Issuer or ClusterIssuer <name>-issuer of a resource, which signs with the Secret ca.
 func ownIssuer(at Origin, kind, ca string) Issuer {
 	issuer := newIssuer(at, kind, "-issuer")
-	issuer.CA = new(install.IDOf(beside(at.Object, ca)))
+	issuer.CA = new(install.IDOf(Beside(at.Object, ca)))
 	return issuer
 }
 
 func newIssuer(at Origin, kind, suffix string) Issuer {
-	ref := beside(at.Object, at.Object.Name+suffix)
+	ref := Beside(at.Object, at.Object.Name+suffix)
 	if kind == cmapi.ClusterIssuerKind {
 		ref.Namespace = ""
 	}
@@ -157,9 +160,7 @@ func (d *deriver) selfSignedCA(issuer Issuer, commonName string) Certificate {
 }
 
 // fitCommonName is only for names that no client matches against a host or an identity.
-func fitCommonName(name string) string { return name[:min(len(name), maxCommonName)] }
-
-func annotationField(key string) string { return "metadata.annotations[" + key + "]" }
+func fitCommonName(name string) string { return name[:min(len(name), MaxCommonName)] }
 
 // signerFields blames one place for all that is wrong with the signer, however many certificates it signs.
 func signerFields(at Origin) map[string]Origin {
@@ -173,5 +174,5 @@ func checkHostPart(at Origin, value string) manifests.Problems {
 	if hostCharacters.MatchString(value) {
 		return nil
 	}
-	return manifests.Problems{at.problem(fmt.Sprintf("%.260q cannot be part of a host name", value), "use letters, digits, '-' and '.'; if it is a placeholder, replace it")}
+	return manifests.Problems{at.Problem(fmt.Sprintf("%.260q cannot be part of a host name", value), "use letters, digits, '-' and '.'; if it is a placeholder, replace it")}
 }

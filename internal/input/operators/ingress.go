@@ -11,52 +11,49 @@ import (
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 var (
-	ingressKind     = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
-	gatewayKind     = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
-	listenerSetKind = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "ListenerSet"}
+	IngressKind     = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	GatewayKind     = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
+	ListenerSetKind = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "ListenerSet"}
 )
 
 // tlsBlock is some hosts of an Ingress or a Gateway, and the Secret that serves them.
 type tlsBlock struct {
-	secret located[string]
-	hosts  []located[string]
+	secret Origin
+	hosts  []Origin
 	// unfit is why cert-manager would pass it over, or "".
 	unfit string
 }
 
-// textsAt lists a field's items, or one field of each. Flaws are left to the API server.
-func textsAt(o *manifests.Object, list, field string) (items []located[string]) {
-	for i := 0; o.Has(fmt.Sprintf("%s[%d]", list, i)); i++ {
-		at := fmt.Sprintf("%s[%d]%s", list, i, field)
-		items = append(items, located[string]{o.Text(at), at})
+// tlsBlocks reads an Ingress, or the listeners of a Gateway or a ListenerSet. Flaws are left to the API server.
+func tlsBlocks(o *manifests.Object) (blocks []tlsBlock) {
+	if KindOf(o) != IngressKind {
+		return listenerBlocks(o)
 	}
-	return items
-}
-
-func ingressBlocks(o *manifests.Object) (blocks []tlsBlock) {
-	for i, secret := range textsAt(o, "spec.tls", ".secretName") {
-		blocks = append(blocks, tlsBlock{secret: secret, hosts: textsAt(o, fmt.Sprintf("spec.tls[%d].hosts", i), "")})
+	for _, block := range Items(o, "spec.tls") {
+		blocks = append(blocks, tlsBlock{secret: block.In("secretName"), hosts: Items(o, block.Field+".hosts")})
 	}
 	return blocks
 }
 
 func listenerBlocks(o *manifests.Object) (blocks []tlsBlock) {
 	ignored := strings.Fields(strings.ReplaceAll(o.Annotations[cmapi.CertificateIgnoreTLSListeners], ",", " "))
-	for _, listener := range textsAt(o, "spec.listeners", "") {
-		text := func(field string) string { return o.Text(listener.field + "." + field) }
-		if text("protocol") != "HTTPS" && text("protocol") != "TLS" || text("tls.mode") == "Passthrough" || slices.Contains(ignored, text("name")) {
+	for _, listener := range Items(o, "spec.listeners") {
+		protocol := listener.In("protocol").Text()
+		endsTLS := (protocol == "HTTPS" || protocol == "TLS") && listener.In("tls.mode").Text() != "Passthrough"
+		if !endsTLS || slices.Contains(ignored, listener.In("name").Text()) {
 			continue
 		}
-		for _, ref := range textsAt(o, listener.field+".tls.certificateRefs", "") {
-			block := tlsBlock{secret: located[string]{o.Text(ref.field + ".name"), ref.field + ".name"}}
-			if host := text("hostname"); host != "" {
-				block.hosts = []located[string]{{host, listener.field + ".hostname"}}
+		for _, ref := range Items(o, listener.Field+".tls.certificateRefs") {
+			block := tlsBlock{secret: ref.In("name")}
+			if host := listener.In("hostname"); host.Text() != "" {
+				block.hosts = []Origin{host}
 			}
-			if cmp.Or(o.Text(ref.field+".kind"), "Secret") != "Secret" || cmp.Or(o.Text(ref.field+".namespace"), o.Namespace) != o.Namespace {
+			if cmp.Or(ref.In("kind").Text(), "Secret") != "Secret" || cmp.Or(ref.In("namespace").Text(), o.Namespace) != o.Namespace {
 				block.unfit = "is not a Secret of its own namespace"
 			}
 			blocks = append(blocks, block)
@@ -77,12 +74,12 @@ func issuerOfIngress(o *manifests.Object) (ref cmmeta.IssuerReference, annotatio
 }
 
 // issuerNamer is the object whose annotations name the issuer for o. A ListenerSet that names none takes that of its Gateway.
-func (in input) issuerNamer(o *manifests.Object) *manifests.Object {
-	if own, _ := issuerOfIngress(o); own.Name != "" || kindOf(o) != listenerSetKind {
+func (in Input) issuerNamer(o *manifests.Object) *manifests.Object {
+	if own, _ := issuerOfIngress(o); own.Name != "" || KindOf(o) != ListenerSetKind {
 		return o
 	}
 	parent := manifests.Ref{Namespace: cmp.Or(o.Text("spec.parentRef.namespace"), o.Namespace), Name: o.Text("spec.parentRef.name")}
-	return cmp.Or(in.find(gatewayKind, parent), o)
+	return cmp.Or(in.Find(GatewayKind, parent), o)
 }
 
 // sameIssuer takes a group that is left out to be cert-manager's.
@@ -90,34 +87,20 @@ func sameIssuer(a, b cmmeta.IssuerReference) bool {
 	return a.Name == b.Name && a.Kind == b.Kind && cmp.Or(a.Group, certManagerGroup) == cmp.Or(b.Group, certManagerGroup)
 }
 
-// askingByAnnotation is the handler of a kind that cert-manager's ingress-shim serves.
-func askingByAnnotation(blocksOf func(*manifests.Object) []tlsBlock) handler {
-	served := func(in input, o *manifests.Object) []tlsBlock {
-		if issuer, _ := issuerOfIngress(in.issuerNamer(o)); issuer.Name == "" {
-			return nil
+// AnnotatedSecrets lists the fields of an Ingress, a Gateway or a ListenerSet that name a Secret for cert-manager to make.
+func AnnotatedSecrets(in Input, o *manifests.Object) (names []Origin) {
+	issuer, _ := issuerOfIngress(in.issuerNamer(o))
+	for _, block := range tlsBlocks(o) {
+		if issuer.Name != "" && block.whyUnfit() == "" {
+			names = append(names, block.secret)
 		}
-		return slices.DeleteFunc(blocksOf(o), func(b tlsBlock) bool { return b.whyUnfit() != "" })
 	}
-	return handler{
-		byCertManager: true,
-		derive:        func(d *deriver, o *manifests.Object) { d.deriveBlocks(o, blocksOf(o)) },
-		makes: func(in input, o *manifests.Object) (refs []manifests.Ref) {
-			for _, block := range served(in, o) {
-				refs = append(refs, beside(o, block.secret.value))
-			}
-			return refs
-		},
-		check: func(c *checker, o *manifests.Object) {
-			for _, block := range served(c.input, o) {
-				c.needSecret(Origin{o, block.secret.field}, beside(o, block.secret.value))
-			}
-		},
-	}
+	return names
 }
 
 func (b tlsBlock) whyUnfit() string {
 	switch {
-	case b.secret.value == "":
+	case b.secret.Text() == "":
 		return "is empty"
 	case len(b.hosts) == 0:
 		return "has no host name beside it"
@@ -125,22 +108,27 @@ func (b tlsBlock) whyUnfit() string {
 	return b.unfit
 }
 
-func (d *deriver) deriveBlocks(o *manifests.Object, blocks []tlsBlock) {
+// deriveAnnotated serves the kinds that cert-manager's ingress-shim does.
+func deriveAnnotated(d *deriver, o *manifests.Object) {
 	namer := d.issuerNamer(o)
-	switch issuer, _ := issuerOfIngress(namer); {
-	case issuer.Name == "" && o.Annotations["kubernetes.io/tls-acme"] == "true":
-		d.skip(o, "it asks for cert-manager's default issuer; to have credmint sign, name one with "+cmapi.IngressIssuerNameAnnotationKey)
-	case issuer.Name == "":
-	case namer.Annotations[cmapi.IngressIssuerNameAnnotationKey] != "" && namer.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "":
-		d.skip(o, "it names both an issuer and a cluster-issuer, which cert-manager refuses too; keep one")
-	case len(blocks) == 0 && namer != o: // It has only plain listeners.
-	case len(blocks) == 0:
-		d.skip(o, "it names an issuer, and no Secret for TLS")
-	default:
-		refusals := whyShimRefuses(o, namer, blocks)
-		for _, block := range blocks {
-			d.deriveBlock(o, namer, block, refusals)
+	if issuer, _ := issuerOfIngress(namer); issuer.Name == "" {
+		if o.Annotations["kubernetes.io/tls-acme"] == "true" {
+			d.skip(o, "it asks for cert-manager's default issuer; to have credmint sign, name one with "+cmapi.IngressIssuerNameAnnotationKey)
 		}
+		return
+	}
+	if namer.Annotations[cmapi.IngressIssuerNameAnnotationKey] != "" && namer.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "" {
+		d.skip(o, "it names both an issuer and a cluster-issuer, which cert-manager refuses too; keep one")
+		return
+	}
+	blocks := tlsBlocks(o)
+	// A ListenerSet that only inherits an issuer may well have nothing but plain listeners.
+	if len(blocks) == 0 && namer == o {
+		d.skip(o, "it names an issuer, and no Secret for TLS")
+	}
+	refusals := whyShimRefuses(o, namer, blocks)
+	for _, block := range blocks {
+		d.deriveBlock(o, namer, block, refusals)
 	}
 }
 
@@ -149,15 +137,15 @@ func whyShimRefuses(o, namer *manifests.Object, blocks []tlsBlock) (refusals man
 	const consequence = ", so cert-manager issues no certificate for it"
 	for _, annotation := range []string{cmapi.IssuerKindAnnotationKey, cmapi.IssuerGroupAnnotationKey} {
 		if _, present := namer.Annotations[annotation]; present && namer.Annotations[cmapi.IngressClusterIssuerNameAnnotationKey] != "" {
-			refusals.Add(namer.Problem(annotationField(annotation), "stands beside "+cmapi.IngressClusterIssuerNameAnnotationKey+consequence, "remove this annotation"))
+			refusals.Add(namer.Problem(known.AnnotationField(annotation), "stands beside "+cmapi.IngressClusterIssuerNameAnnotationKey+consequence, "remove this annotation"))
 		}
 	}
 	named := map[string]bool{}
 	for _, block := range blocks {
-		if named[block.secret.value] && block.secret.value != "" && kindOf(o) == ingressKind {
-			return append(refusals, o.Problem(block.secret.field, "names the same Secret as an earlier item"+consequence, "list all of that Secret's hosts in one item"))
+		if named[block.secret.Text()] && block.secret.Text() != "" && KindOf(o) == IngressKind {
+			return append(refusals, block.secret.Problem("names the same Secret as an earlier item"+consequence, "list all of that Secret's hosts in one item"))
 		}
-		named[block.secret.value] = true
+		named[block.secret.Text()] = true
 	}
 	return refusals
 }
@@ -165,12 +153,13 @@ func whyShimRefuses(o, namer *manifests.Object, blocks []tlsBlock) (refusals man
 // deriveBlock gives a Secret that several blocks name the hosts of them all.
 func (d *deriver) deriveBlock(o, namer *manifests.Object, block tlsBlock, refusals manifests.Problems) {
 	if reason := block.whyUnfit(); reason != "" {
-		d.skip(o, block.secret.field+" "+reason+", so it gets no certificate")
+		d.skip(o, block.secret.Field+" "+reason+", so it gets no certificate")
 		return
 	}
-	ref := beside(o, block.secret.value)
+	ref := Beside(o, block.secret.Text())
 	if _, known := d.annotated[ref]; !known {
-		d.annotated[ref], d.Certificates = len(d.Certificates), append(d.Certificates, annotatedCertificate(Origin{o, block.secret.field}, namer, ref))
+		d.annotated[ref] = len(d.Certificates)
+		d.Certificates = append(d.Certificates, annotatedCertificate(block.secret, namer, ref))
 	}
 	c := &d.Certificates[d.annotated[ref]]
 	if issuer, _ := issuerOfIngress(namer); !sameIssuer(issuer, c.Spec.IssuerRef) {
@@ -179,7 +168,7 @@ func (d *deriver) deriveBlock(o, namer *manifests.Object, block tlsBlock, refusa
 	}
 	c.ShimRefusals.Add(refusals...)
 	for _, host := range block.hosts {
-		c.addHost(Origin{o, host.field}, host.value)
+		c.addHost(host, host.Text())
 	}
 }
 
@@ -189,6 +178,7 @@ func (c *Certificate) addHost(at Origin, host string) {
 		list, field = &c.Spec.IPAddresses, "spec.ipAddresses"
 	}
 	if !slices.Contains(*list, host) {
-		c.Fields[fmt.Sprintf("%s[%d]", field, len(*list))], *list = at, append(*list, host)
+		c.Fields[item(field, len(*list))] = at
+		*list = append(*list, host)
 	}
 }

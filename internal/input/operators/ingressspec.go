@@ -10,6 +10,7 @@ import (
 	cmutil "github.com/cert-manager/cert-manager/pkg/util"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -18,7 +19,7 @@ import (
 func annotatedCertificate(at Origin, namer *manifests.Object, ref manifests.Ref) Certificate {
 	o := at.Object
 	issuer, annotation := issuerOfIngress(namer)
-	c := Certificate{Origin: at, Ref: ref, ByAnnotation: true, Fields: signerFields(Origin{namer, annotationField(annotation)}), Spec: cmapi.CertificateSpec{
+	c := Certificate{Origin: at, Ref: ref, ByAnnotation: true, Fields: signerFields(Origin{namer, known.AnnotationField(annotation)}), Spec: cmapi.CertificateSpec{
 		SecretName: ref.Name, IssuerRef: issuer, Subject: &cmapi.X509Subject{}, PrivateKey: &cmapi.CertificatePrivateKey{},
 	}}
 	for _, s := range settingsOf(&c.Spec) {
@@ -26,14 +27,15 @@ func annotatedCertificate(at Origin, namer *manifests.Object, ref manifests.Ref)
 		if !present {
 			continue
 		}
-		from := Origin{o, annotationField(s.annotation)}
-		if c.Fields[s.field] = from; s.set(value) != nil {
-			c.Flaws.Add(from.problem(fmt.Sprintf("%.260q is not a value that cert-manager takes", value), "write it as for a Certificate's "+s.field))
+		from := Origin{o, known.AnnotationField(s.annotation)}
+		c.Fields[s.field] = from
+		if err := s.set(value); err != nil {
+			c.Flaws.Add(from.Problem(fmt.Sprintf("%.260q is not a value that cert-manager takes", value), "write it as for a Certificate's "+s.field))
 		}
 	}
 	for _, annotation := range []string{cmapi.AltNamesAnnotationKey, cmapi.IPSANAnnotationKey} {
 		for host := range strings.FieldsSeq(strings.ReplaceAll(o.Annotations[annotation], ",", " ")) {
-			c.addHost(Origin{o, annotationField(annotation)}, host)
+			c.addHost(Origin{o, known.AnnotationField(annotation)}, host)
 		}
 	}
 	return c

@@ -1,6 +1,8 @@
 package operators
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/credmint/credmint/pkg/manifests"
@@ -10,59 +12,86 @@ const certManagerGroup = "cert-manager.io"
 
 var (
 	secretKind      = schema.GroupKind{Kind: "Secret"}
-	configMapKind   = schema.GroupKind{Kind: "ConfigMap"}
-	certificateKind = schema.GroupKind{Group: certManagerGroup, Kind: "Certificate"}
+	ConfigMapKind   = schema.GroupKind{Kind: "ConfigMap"}
+	CertificateKind = schema.GroupKind{Group: certManagerGroup, Kind: "Certificate"}
 	issuerKind      = schema.GroupKind{Group: certManagerGroup, Kind: "Issuer"}
 )
 
-func kindOf(o *manifests.Object) schema.GroupKind {
+// KindOf is an object's API group and kind.
+func KindOf(o *manifests.Object) schema.GroupKind {
 	return schema.GroupKind{Group: o.Group(), Kind: o.Kind}
 }
 
-// beside names another object in the namespace of o.
-func beside(o *manifests.Object, name string) manifests.Ref {
+// Beside names another object in the namespace of o.
+func Beside(o *manifests.Object, name string) manifests.Ref {
 	return manifests.Ref{Namespace: o.Namespace, Name: name}
 }
 
-// problem describes a fault at this place in the input.
-func (at Origin) problem(message, hint string) manifests.Problem {
+// Origin is a place in the input, such as the one that a derived request stands for in messages.
+type Origin struct {
+	Object *manifests.Object
+	Field  string
+}
+
+// At names a field of an object.
+func At(o *manifests.Object, field string) Origin { return Origin{Object: o, Field: field} }
+
+// Problem describes a fault at this place in the input.
+func (at Origin) Problem(message, hint string) manifests.Problem {
 	return at.Object.Problem(at.Field, message, hint)
 }
+
+// Text is the value at this place.
+func (at Origin) Text() string { return at.Object.Text(at.Field) }
+
+// In names a field within this one.
+func (at Origin) In(field string) Origin { return At(at.Object, at.Field+"."+field) }
+
+// Items lists the places of a list's items.
+func Items(o *manifests.Object, list string) (items []Origin) {
+	for i := 0; o.Has(item(list, i)); i++ {
+		items = append(items, At(o, item(list, i)))
+	}
+	return items
+}
+
+func item(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }
 
 type objectKey struct {
 	kind schema.GroupKind
 	ref  manifests.Ref
 }
 
-// input is the objects, indexed, without those that only repeat an earlier one.
-type input struct {
-	objects []*manifests.Object
-	byKind  map[schema.GroupKind][]*manifests.Object
+// Input is the objects, indexed, without those that only repeat an earlier one.
+type Input struct {
+	Objects []*manifests.Object
+	ByKind  map[schema.GroupKind][]*manifests.Object
 	byName  map[objectKey]*manifests.Object
 }
 
-func newInput(objects []*manifests.Object) input {
-	in := input{byKind: map[schema.GroupKind][]*manifests.Object{}, byName: map[objectKey]*manifests.Object{}}
+// NewInput indexes the objects.
+func NewInput(objects []*manifests.Object) Input {
+	in := Input{ByKind: map[schema.GroupKind][]*manifests.Object{}, byName: map[objectKey]*manifests.Object{}}
 	for _, o := range objects {
-		key := objectKey{kindOf(o), o.Ref()}
+		key := objectKey{KindOf(o), o.Ref()}
 		if first := in.byName[key]; first == nil {
 			in.byName[key] = o
 		} else if first.SameAs(o) {
 			continue
 		}
-		in.objects = append(in.objects, o)
-		in.byKind[key.kind] = append(in.byKind[key.kind], o)
+		in.Objects = append(in.Objects, o)
+		in.ByKind[key.kind] = append(in.ByKind[key.kind], o)
 	}
 	return in
 }
 
-// find returns nil when the input has no such object.
-func (in input) find(kind schema.GroupKind, ref manifests.Ref) *manifests.Object {
+// Find returns nil when the input has no such object.
+func (in Input) Find(kind schema.GroupKind, ref manifests.Ref) *manifests.Object {
 	return in.byName[objectKey{kind, ref}]
 }
 
-// decode reads a field, and reports false after adding to problems when it is malformed.
-func decode[T any](o *manifests.Object, field string, problems *manifests.Problems) (T, bool) {
+// Decode reads a field, and reports false after adding to problems when it is malformed.
+func Decode[T any](o *manifests.Object, field string, problems *manifests.Problems) (T, bool) {
 	value, found := manifests.Decode[T](o, field)
 	problems.Add(found...)
 	return value, len(found) == 0

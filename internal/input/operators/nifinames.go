@@ -60,27 +60,27 @@ type nifiProxy struct {
 	} `json:"nifiProperties"`
 }
 
-// nifiIdentity is a NifiUser that has a certificate. The operator makes one for
+// NifiIdentity is a NifiUser that has a certificate. The operator makes one for
 // each node and one for itself.
-type nifiIdentity struct {
-	origin   Origin
+type NifiIdentity struct {
+	Origin   Origin
 	name     string
-	secret   string
+	Secret   string
 	dnsNames []string
 	// hostFields holds the field that gives each of those, where one does.
 	hostFields map[string]string
-	jks        bool
+	Jks        bool
 }
 
-// nifiCluster is a NifiCluster with TLS.
-type nifiCluster struct {
+// NifiCluster is a NifiCluster with TLS.
+type NifiCluster struct {
 	object *manifests.Object
 	nifiSpec
 }
 
-// identities lists the controller and the nodes, without those that it finds a problem with.
-func (c nifiCluster) identities(problems *manifests.Problems) []nifiIdentity {
-	var identities []nifiIdentity
+// Identities lists the controller and the nodes, without those that it finds a problem with.
+func (c NifiCluster) Identities(problems *manifests.Problems) []NifiIdentity {
+	var identities []NifiIdentity
 	if controller, problem := c.controller(); problem != nil {
 		problems.Add(*problem)
 	} else {
@@ -89,44 +89,45 @@ func (c nifiCluster) identities(problems *manifests.Problems) []nifiIdentity {
 	return append(identities, c.nodes(problems)...)
 }
 
-func (c nifiCluster) controller() (nifiIdentity, *manifests.Problem) {
+func (c NifiCluster) controller() (NifiIdentity, *manifests.Problem) {
 	field, name := "spec", c.object.Name+"-controller"
 	switch {
 	case c.ControllerIdentity != nil:
 		field, name = "spec.controllerUserIdentity", *c.ControllerIdentity
-	case c.ControllerTemplate == nil:
-	case !nameTemplate.MatchString(*c.ControllerTemplate):
-		return nifiIdentity{}, new(c.badNameTemplate(nifiControllerTemplateField, "%s-controller"))
-	default:
+	case c.ControllerTemplate != nil:
+		if !nameTemplate.MatchString(*c.ControllerTemplate) {
+			return NifiIdentity{}, new(c.badNameTemplate(nifiControllerTemplateField, "%s-controller"))
+		}
 		field, name = nifiControllerTemplateField, fmt.Sprintf(*c.ControllerTemplate, c.object.Name)
 	}
 	at := Origin{c.object, field}
-	return nifiIdentity{origin: at, name: name, secret: name, dnsNames: []string{name}, jks: true},
+	return NifiIdentity{Origin: at, name: name, Secret: name, dnsNames: []string{name}, Jks: true},
 		identityProblem(at, name, "set spec.controllerUserIdentity to a short name such as nifi-controller")
 }
 
-func (c nifiCluster) badNameTemplate(field, example string) manifests.Problem {
+func (c NifiCluster) badNameTemplate(field, example string) manifests.Problem {
 	return c.object.Problem(field, "must hold exactly one %s, for the cluster's name, and no other %", "write it like "+example)
 }
 
-func (c nifiCluster) nodes(problems *manifests.Problems) []nifiIdentity {
+func (c NifiCluster) nodes(problems *manifests.Problems) []NifiIdentity {
 	if flaws := c.nodeTemplateProblems(); len(flaws) > 0 {
 		problems.Add(flaws...)
 		return nil
 	}
-	var nodes []nifiIdentity
+	var nodes []NifiIdentity
 	var unfit *manifests.Problem
-	proxyHosts, seen := c.proxyHosts(), map[int32]int{}
+	proxyHosts := c.proxyHosts()
+	seen := map[int32]int{}
 	for i, node := range c.Nodes {
 		at := Origin{c.object, fmt.Sprintf("spec.nodes[%d].id", i)}
 		if first, repeated := seen[node.ID]; repeated {
-			problems.Add(at.problem(fmt.Sprintf("%d is also the id of spec.nodes[%d]", node.ID, first), "give each node an id of its own"))
+			problems.Add(at.Problem(fmt.Sprintf("%d is also the id of spec.nodes[%d]", node.ID, first), "give each node an id of its own"))
 			continue
 		}
 		seen[node.ID] = i
 		identity := c.node(at, node.ID, proxyHosts)
-		if problem := identityProblem(Origin{c.object, nifiNodeTemplateField}, identity.name,
-			"set "+nifiNodeTemplateField+" to something short, such as node-%d"); problem != nil {
+		const hint = "set " + nifiNodeTemplateField + " to something short, such as node-%d"
+		if problem := identityProblem(Origin{c.object, nifiNodeTemplateField}, identity.name, hint); problem != nil {
 			// One change mends every node, so one of them stands for all.
 			unfit = cmp.Or(unfit, problem)
 			continue
@@ -139,11 +140,10 @@ func (c nifiCluster) nodes(problems *manifests.Problems) []nifiIdentity {
 	return nodes
 }
 
-func (c nifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
+func (c NifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
 	if c.Service.Template != "" && !nameTemplate.MatchString(c.Service.Template) {
 		problems.Add(c.badNameTemplate(nifiServiceTemplateField, "%s-headless"))
-	}
-	if len(problems) == 0 && c.Service.Template != "" {
+	} else if c.Service.Template != "" {
 		problems.Add(checkHostPart(Origin{c.object, nifiServiceTemplateField}, c.serviceName())...)
 	}
 	problems.Add(checkHostPart(Origin{c.object, "spec.listenersConfig.clusterDomain"}, c.domain())...)
@@ -154,18 +154,18 @@ func (c nifiCluster) nodeTemplateProblems() (problems manifests.Problems) {
 	return problems
 }
 
-func (c nifiCluster) node(at Origin, id int32, proxyHosts map[string]string) nifiIdentity {
+func (c NifiCluster) node(at Origin, id int32, proxyHosts map[string]string) NifiIdentity {
 	dnsNames := c.nodeDNSNames(id)
 	name := dnsNames[1]
 	if c.NodeTemplate != nil {
 		name = fmt.Sprintf(*c.NodeTemplate, id)
 	}
 	secret := fmt.Sprintf("%s-%d-server-certificate", c.object.Name, id)
-	return nifiIdentity{origin: at, name: name, secret: secret, dnsNames: append(dnsNames, slices.Sorted(maps.Keys(proxyHosts))...), hostFields: proxyHosts, jks: true}
+	return NifiIdentity{Origin: at, name: name, Secret: secret, dnsNames: append(dnsNames, slices.Sorted(maps.Keys(proxyHosts))...), hostFields: proxyHosts, Jks: true}
 }
 
 // nodeDNSNames keeps the operator's order, in which the node's full name comes second.
-func (c nifiCluster) nodeDNSNames(id int32) []string {
+func (c NifiCluster) nodeDNSNames(id int32) []string {
 	service, pod := c.serviceName(), fmt.Sprintf("%s-%d-node", c.object.Name, id)
 	namespace, domain := "."+c.object.Namespace, "."+c.domain()
 	full := namespace + ".svc" + domain
@@ -183,7 +183,7 @@ func (c nifiCluster) nodeDNSNames(id int32) []string {
 	return append(names, last)
 }
 
-func (c nifiCluster) serviceName() string {
+func (c NifiCluster) serviceName() string {
 	switch {
 	case c.Service.Template != "":
 		return fmt.Sprintf(c.Service.Template, c.object.Name)
@@ -193,19 +193,19 @@ func (c nifiCluster) serviceName() string {
 	return c.object.Name + "-all-node"
 }
 
-func (c nifiCluster) domain() string { return cmp.Or(c.Listeners.ClusterDomain, defaultClusterDomain) }
+func (c NifiCluster) domain() string { return cmp.Or(c.Listeners.ClusterDomain, defaultClusterDomain) }
 
 // proxyHosts is the union over all nodes, which the operator gives to each of them. It maps each host to the first field that has it.
-func (c nifiCluster) proxyHosts() map[string]string {
+func (c NifiCluster) proxyHosts() map[string]string {
 	hosts := map[string]string{}
 	for i, node := range c.Nodes {
 		addresses, parent := node.Proxy.Properties.Hosts, fmt.Sprintf("spec.nodes[%d]", i)
 		if len(addresses) == 0 {
 			addresses, parent = c.Proxy.Properties.Hosts, "spec"
 		}
-		for _, address := range locate(addresses, parent+".readOnlyConfig.nifiProperties.webProxyHosts") {
-			host, _, _ := strings.Cut(address.value, ":")
-			hosts[host] = cmp.Or(hosts[host], address.field)
+		for j, address := range addresses {
+			host, _, _ := strings.Cut(address, ":")
+			hosts[host] = cmp.Or(hosts[host], item(parent+".readOnlyConfig.nifiProperties.webProxyHosts", j))
 		}
 	}
 	return hosts
@@ -214,11 +214,11 @@ func (c nifiCluster) proxyHosts() map[string]string {
 // identityProblem checks a name that is both a common name and the name of a Certificate object.
 func identityProblem(at Origin, name, hint string) *manifests.Problem {
 	switch {
-	case len(name) > maxCommonName:
-		return new(at.problem(fmt.Sprintf("the identity %q is %d bytes long, but a certificate's common name holds %d", name, len(name),
-			maxCommonName), hint))
+	case len(name) > MaxCommonName:
+		return new(at.Problem(fmt.Sprintf("the identity %q is %d bytes long, but a certificate's common name holds %d", name, len(name),
+			MaxCommonName), hint))
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return new(at.problem(fmt.Sprintf(`the identity %q cannot name an object: only lower-case letters, digits, "-" and "." can`,
+		return new(at.Problem(fmt.Sprintf(`the identity %q cannot name an object: only lower-case letters, digits, "-" and "." can`,
 			name), hint))
 	}
 	return nil

@@ -1,81 +1,67 @@
+// Package operators derives the Certificates and Issuers that operators' resources call for.
+// It exports what the linter must know of those resources too.
 package operators
 
 import (
+	"cmp"
 	"slices"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// handler is what credmint knows about one kind of resource. Any part may be nil.
-type handler struct {
-	// derive adds the requests that the resource implies.
-	derive func(*deriver, *manifests.Object)
-	// check adds what would keep the resource from starting.
-	check func(*checker, *manifests.Object)
-	// makes lists the Secrets that its operator writes unaided, as patterns for path.Match.
-	makes func(input, *manifests.Object) []manifests.Ref
-	// byCertManager means that cert-manager or trust-manager would write those, and neither need be running.
-	byCertManager bool
-}
+// handler adds the requests that a resource implies.
+type handler func(*deriver, *manifests.Object)
 
 // handlers is where a further operator goes: a row here, and a file of its own.
 var handlers = map[schema.GroupKind]handler{
-	nifiClusterKind: {derive: deriveNifiCluster, check: checkNifiCluster, makes: nifiClusterSecrets},
-	nifiUserKind:    {derive: deriveNifiUser, check: checkNifiUser, makes: secretNamedBy("spec.secretName")},
-	roleKind:        {check: checkNifiRole},
-	clusterRoleKind: {check: checkNifiRole},
-	postgresKind:    {derive: derivePostgres, check: checkPostgres, makes: postgresCredentials},
+	NifiClusterKind: deriveNifiCluster,
+	NifiUserKind:    deriveNifiUser,
+	PostgresKind:    derivePostgres,
+	IngressKind:     deriveAnnotated,
+	GatewayKind:     deriveAnnotated,
+	ListenerSetKind: deriveAnnotated,
 
-	{Group: "cassandra.rook.io", Kind: "Cluster"}:                  {check: checkRook},
-	{Group: "k8ssandra.io", Kind: "K8ssandraCluster"}:              {check: checkK8ssandra, makes: k8ssandraSecrets},
-	{Group: "cassandra.datastax.com", Kind: "CassandraDatacenter"}: {check: checkDatacenter, makes: datacenterSecrets},
-
-	{Kind: "Pod"}:                        runningPodsAt("spec"),
-	{Group: "apps", Kind: "Deployment"}:  runningPodsAt(templateSpec),
-	{Group: "apps", Kind: "StatefulSet"}: runningPodsAt(templateSpec),
-	{Group: "apps", Kind: "DaemonSet"}:   runningPodsAt(templateSpec),
-	{Group: "apps", Kind: "ReplicaSet"}:  runningPodsAt(templateSpec),
-	{Group: "batch", Kind: "Job"}:        runningPodsAt(templateSpec),
-	{Group: "batch", Kind: "CronJob"}:    runningPodsAt("spec.jobTemplate." + templateSpec),
-
-	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: runningPodsAt(templateSpec),
-	// OpenShift 3 had it in the core group, and oc still accepts that.
-	{Kind: "DeploymentConfig"}: runningPodsAt(templateSpec),
-
-	{Group: "operator.openshift.io", Kind: "IngressController"}: {check: checkIngressController},
-	{Group: "config.openshift.io", Kind: "APIServer"}:           {check: checkAPIServer},
-
-	serviceAccountKind: {makes: openShiftAccountSecrets},
-	{Kind: "Service"}:  {makes: servingCertificate},
-
-	certificateKind: {makes: secretNamedBy("spec.secretName"), byCertManager: true},
-	{Group: certManagerGroup, Kind: "CertificateRequest"}: {derive: skipCertificateRequest},
-	ingressKind:     askingByAnnotation(ingressBlocks),
-	gatewayKind:     askingByAnnotation(listenerBlocks),
-	listenerSetKind: askingByAnnotation(listenerBlocks),
-	{Group: "route.openshift.io", Kind: "Route"}:       {derive: skipRoute},
-	{Group: "trust.cert-manager.io", Kind: "Bundle"}:   {makes: bundleTarget, byCertManager: true},
-	{Group: "trust-manager.io", Kind: "ClusterBundle"}: {derive: skipClusterBundle},
-
-	{Group: "external-secrets.io", Kind: "ExternalSecret"}:              standingForSecret("spec.target.name", "metadata.name"),
-	{Group: "bitnami.com", Kind: "SealedSecret"}:                        standingForSecret("metadata.name"),
-	{Group: "secrets.hashicorp.com", Kind: "VaultStaticSecret"}:         standingForSecret("spec.destination.name"),
-	{Group: "cloudcredential.openshift.io", Kind: "CredentialsRequest"}: {makes: cloudCredentials},
+	{Group: certManagerGroup, Kind: "CertificateRequest"}: skipCertificateRequest,
+	{Group: "route.openshift.io", Kind: "Route"}:          skipRoute,
+	{Group: "trust-manager.io", Kind: "ClusterBundle"}:    skipClusterBundle,
 }
 
-// Reads reports whether Derive or Check looks at more of an object than its name.
+// SecretMakers holds the kinds whose controller fills a Secret with values that the input does not show, and the fields that may name it.
+var SecretMakers = map[schema.GroupKind][]string{
+	{Group: "external-secrets.io", Kind: "ExternalSecret"}:      {"spec.target.name", "metadata.name"},
+	{Group: "bitnami.com", Kind: "SealedSecret"}:                {"metadata.name"},
+	{Group: "secrets.hashicorp.com", Kind: "VaultStaticSecret"}: {"spec.destination.name"},
+}
+
+// handlerOf returns nil for an object that implies nothing.
+func handlerOf(o *manifests.Object) handler {
+	kind := KindOf(o)
+	if known.PodSpecFields[kind] != "" {
+		return skipCSIVolumes
+	}
+	if SecretMakers[kind] != nil {
+		return noteMaker
+	}
+	return handlers[kind]
+}
+
+// Reads reports whether Derive looks at more of an object than its name.
 func Reads(o *manifests.Object) bool {
-	_, handled := handlers[kindOf(o)]
-	return handled || slices.Contains([]string{"", certManagerGroup, zalandoGroup, openShiftSecurity, roleKind.Group, definitionKind.Group}, o.Group())
+	return handlerOf(o) != nil || slices.Contains([]string{"", certManagerGroup, ZalandoGroup}, o.Group())
 }
 
 // Derive turns the operators' resources into the requests that they imply.
 func Derive(objects []*manifests.Object) Derived {
-	d := newDeriver(newInput(objects))
-	for _, o := range d.objects {
-		if derive := handlers[kindOf(o)].derive; derive != nil {
+	d := newDeriver(NewInput(objects))
+	for _, o := range d.Objects {
+		if derive := handlerOf(o); derive != nil {
 			derive(d, o)
 		}
 	}
@@ -83,23 +69,79 @@ func Derive(objects []*manifests.Object) Derived {
 	return d.Derived
 }
 
-// Check finds what would keep the workloads among objects from using their
-// Secrets. What the input does not settle is not a finding.
-func Check(objects []*manifests.Object, provided Provided) manifests.Problems {
-	c := newChecker(newInput(objects), provided)
-	for _, o := range c.objects {
-		switch h := handlers[kindOf(o)]; {
-		case h.makes == nil || provided.NotServed[o]:
-		case h.byCertManager && provided.InCluster != nil:
-			c.promised.add(h.makes(c.input, o))
-		default:
-			c.made.add(h.makes(c.input, o))
-		}
+func noteMaker(d *deriver, o *manifests.Object) {
+	name := FirstText(o, SecretMakers[KindOf(o)])
+	// credmint's own SealedSecrets may be committed beside the input.
+	if name != "" && manifests.MarkOf(o.Annotations).Install == "" {
+		d.Makers[Beside(o, name)] = o
 	}
-	for _, o := range c.objects {
-		if check := handlers[kindOf(o)].check; check != nil {
-			check(c, o)
-		}
-	}
-	return c.findings.Sorted()
+}
+
+// FirstText is the value of the first field that has one.
+func FirstText(o *manifests.Object, fields []string) string {
+	return cmp.Or(lists.Map(fields, o.Text)...)
+}
+
+// Certificate is a cert-manager Certificate that an operator's resource implies.
+type Certificate struct {
+	Origin Origin
+	Ref    manifests.Ref
+	Spec   cmapi.CertificateSpec
+	// Fields holds the places that single fields of Spec come from, such as spec.dnsNames[2]. Origin stands for the others.
+	Fields map[string]Origin
+	// ByAnnotation means that it asks cert-manager, so credmint steps in only where it holds the issuer's key. Flaws count only then.
+	ByAnnotation bool
+	Flaws        manifests.Problems
+	// ShimRefusals is why cert-manager would not serve the objects that ask for it, although credmint would.
+	ShimRefusals manifests.Problems
+	// NoObject means that no Certificate in the cluster will ever stand for it.
+	NoObject bool
+	// Annotated is the object whose credmint.io/extra-trust applies, or nil.
+	Annotated *manifests.Object
+	// Opaque makes the Secret's type Opaque instead of kubernetes.io/tls.
+	Opaque bool
+	// OmitCA leaves ca.crt out.
+	OmitCA bool
+	// FixedEntries means that the operator refuses a Secret with any entry more, such as ca.crl.
+	FixedEntries bool
+	// Rename gives other names to entries, tls.crt and tls.key included.
+	Rename map[string]string
+	// CASecret, when set, is a second Secret in the same namespace that holds only the trusted CAs, under CAEntry.
+	CASecret, CAEntry string
+	// CAKeyEntry, on a CA, adds its key to CASecret when the user hands CA keys over.
+	CAKeyEntry string
+	// Publish, when set, is the spec of a Certificate object to write to after-install/.
+	Publish *cmapi.CertificateSpec
+}
+
+// Issuer is an Issuer that an operator's resource implies.
+type Issuer struct {
+	Origin Origin
+	// Kind is Issuer or ClusterIssuer; Ref.Namespace is empty for the latter.
+	Kind string
+	Ref  manifests.Ref
+	// CA is the Secret that it signs with; nil means self-signed.
+	CA *install.ID
+	// CertificateEntry and KeyEntry, when set, replace tls.crt and tls.key in a CA Secret that the input supplies.
+	CertificateEntry, KeyEntry string
+}
+
+// Skip is a resource that implies no request, and why.
+type Skip struct {
+	Object *manifests.Object
+	Reason string
+	// Issuer is the one that it wants a running cert-manager to sign with, if any.
+	Issuer cmmeta.IssuerReference
+}
+
+// Derived is all that the operators' resources ask for. An explicit Certificate,
+// Issuer or Secret of the same name wins over it; the caller sees to that.
+type Derived struct {
+	Certificates []Certificate
+	Issuers      []Issuer
+	Skipped      []Skip
+	// Makers holds the objects that stand for a Secret whose values are kept elsewhere, by that Secret.
+	Makers   map[manifests.Ref]*manifests.Object
+	Warnings manifests.Problems
+	Problems manifests.Problems
 }

@@ -12,34 +12,36 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 const (
-	zalandoGroup = "acid.zalan.do"
+	ZalandoGroup = "acid.zalan.do"
 
-	postgresSecretField   = "spec.tls.secretName"
-	postgresCASecretField = "spec.tls.caSecretName"
+	PostgresSecretField   = "spec.tls.secretName"
+	PostgresCASecretField = "spec.tls.caSecretName"
 
 	// Where the operator mounts the two Secrets.
 	postgresTLSMount = "/tls"
-	postgresCAMount  = "/tlsca"
+	PostgresCAMount  = "/tlsca"
 )
 
 var (
-	postgresKind         = schema.GroupKind{Group: zalandoGroup, Kind: "postgresql"}
-	postgresSettingsKind = schema.GroupKind{Group: zalandoGroup, Kind: "OperatorConfiguration"}
+	PostgresKind         = schema.GroupKind{Group: ZalandoGroup, Kind: "postgresql"}
+	postgresSettingsKind = schema.GroupKind{Group: ZalandoGroup, Kind: "OperatorConfiguration"}
 )
 
 // postgresSpec is the part of a Zalando postgresql's spec that decides its certificate.
 type postgresSpec struct {
-	TLS                 postgresTLS `json:"tls"`
+	TLS                 PostgresTLS `json:"tls"`
 	Pooler              *struct{}   `json:"connectionPooler"`
 	EnablePooler        *bool       `json:"enableConnectionPooler"`
 	EnableReplicaPooler bool        `json:"enableReplicaConnectionPooler"`
 }
 
-type postgresTLS struct {
+// PostgresTLS is a postgresql's spec.tls.
+type PostgresTLS struct {
 	SecretName      string `json:"secretName"`
 	CertificateFile string `json:"certificateFile"`
 	PrivateKeyFile  string `json:"privateKeyFile"`
@@ -47,57 +49,57 @@ type postgresTLS struct {
 	CASecretName    string `json:"caSecretName"`
 }
 
-// postgresFile is a file that Postgres is told to read.
-type postgresFile struct {
-	field string
-	// standard is the entry of a TLS Secret that it stands for.
-	standard string
-	path     string
+// PostgresFile is a file that Postgres is told to read.
+type PostgresFile struct {
+	Field string
+	// Standard is the entry of a TLS Secret that it stands for.
+	Standard string
+	Path     string
 }
 
-// files lists the certificate, the key and, if it is asked for, the CA.
-func (t postgresTLS) files() []postgresFile {
-	files := []postgresFile{
+// Files lists the certificate, the key and, if it is asked for, the CA.
+func (t PostgresTLS) Files() []PostgresFile {
+	files := []PostgresFile{
 		newPostgresFile("certificateFile", corev1.TLSCertKey, postgresTLSMount, t.CertificateFile),
 		newPostgresFile("privateKeyFile", corev1.TLSPrivateKeyKey, postgresTLSMount, t.PrivateKeyFile),
 	}
 	switch {
 	case t.mountsCASecret():
-		files = append(files, newPostgresFile("caFile", cmmeta.TLSCAKey, postgresCAMount, t.CAFile))
+		files = append(files, newPostgresFile("caFile", cmmeta.TLSCAKey, PostgresCAMount, t.CAFile))
 	case t.CAFile != "":
 		files = append(files, newPostgresFile("caFile", cmmeta.TLSCAKey, postgresTLSMount, t.CAFile))
 	}
 	return files
 }
 
-func newPostgresFile(field, standard, mount, file string) postgresFile {
+func newPostgresFile(field, standard, mount, file string) PostgresFile {
 	if !path.IsAbs(file) {
 		file = path.Join(mount, cmp.Or(file, standard))
 	}
-	return postgresFile{field: "spec.tls." + field, standard: standard, path: path.Clean(file)}
+	return PostgresFile{Field: "spec.tls." + field, Standard: standard, Path: path.Clean(file)}
 }
 
-func (t postgresTLS) mountsCASecret() bool { return t.CAFile != "" && t.CASecretName != "" }
+func (t PostgresTLS) mountsCASecret() bool { return t.CAFile != "" && t.CASecretName != "" }
 
-// source is the Secret and entry behind a file. Both are empty for a file on another volume.
-func (t postgresTLS) source(file postgresFile) (secret, entry string) {
-	if entry, ok := strings.CutPrefix(file.path, postgresTLSMount+"/"); ok {
+// Source is the Secret and entry behind a file. Both are empty for a file on another volume.
+func (t PostgresTLS) Source(file PostgresFile) (secret, entry string) {
+	if entry, ok := strings.CutPrefix(file.Path, postgresTLSMount+"/"); ok {
 		return t.SecretName, entry
 	}
-	if entry, ok := strings.CutPrefix(file.path, postgresCAMount+"/"); ok && t.mountsCASecret() {
+	if entry, ok := strings.CutPrefix(file.Path, PostgresCAMount+"/"); ok && t.mountsCASecret() {
 		return t.CASecretName, entry
 	}
 	return "", ""
 }
 
 func derivePostgres(d *deriver, o *manifests.Object) {
-	spec, readable := decode[postgresSpec](o, "spec", &d.Problems)
+	spec, readable := Decode[postgresSpec](o, "spec", &d.Problems)
 	signer, wellFormed := d.annotatedIssuer(o)
 	if !readable || !wellFormed {
 		return
 	}
 	if spec.TLS.SecretName == "" {
-		d.skip(o, postgresSecretField+" is empty, so Spilo signs a certificate of its own")
+		d.skip(o, PostgresSecretField+" is empty, so Spilo signs a certificate of its own")
 		return
 	}
 	domain, domainAt := d.postgresSettingAt("cluster_domain")
@@ -105,7 +107,8 @@ func derivePostgres(d *deriver, o *manifests.Object) {
 		d.Problems.Add(problems...)
 		return
 	}
-	at, fields := Origin{o, postgresSecretField}, signerFields(Origin{o, annotationField(issuerAnnotation)})
+	at := Origin{o, PostgresSecretField}
+	fields := signerFields(Origin{o, known.AnnotationField(IssuerAnnotation)})
 	if signer == nil {
 		issuer := ownIssuer(at, cmapi.IssuerKind, o.Name+"-ca")
 		ca := d.selfSignedCA(issuer, issuer.CA.Name+"."+o.Namespace)
@@ -114,7 +117,7 @@ func derivePostgres(d *deriver, o *manifests.Object) {
 		d.addIssuer(issuer)
 		signer, fields = new(issuer.reference()), nil
 	}
-	server := Certificate{Origin: at, Ref: beside(o, spec.TLS.SecretName), Annotated: o, Fields: fields, NoObject: true, Spec: cmapi.CertificateSpec{
+	server := Certificate{Origin: at, Ref: Beside(o, spec.TLS.SecretName), Annotated: o, Fields: fields, NoObject: true, Spec: cmapi.CertificateSpec{
 		SecretName: spec.TLS.SecretName,
 		CommonName: fitCommonName(o.Name),
 		DNSNames:   spec.dnsNames(o, cmp.Or(domain, defaultClusterDomain)),
@@ -122,7 +125,7 @@ func derivePostgres(d *deriver, o *manifests.Object) {
 		IssuerRef:  *signer,
 	}}
 	problems, warnings := spec.TLS.layOut(&server)
-	if d.supplied[beside(o, server.CASecret)] {
+	if d.supplied[Beside(o, server.CASecret)] {
 		server.CASecret, server.CAEntry = "", ""
 	}
 	// A layout that credmint cannot write is no fault in a Secret that the user brings.
@@ -152,34 +155,36 @@ func (s postgresSpec) dnsNames(o *manifests.Object, domain string) []string {
 }
 
 // layOut puts the certificate, key and CA under the names that Postgres will look for.
-func (t postgresTLS) layOut(server *Certificate) (problems, warnings manifests.Problems) {
+func (t PostgresTLS) layOut(server *Certificate) (problems, warnings manifests.Problems) {
 	server.OmitCA = true
 	if t.mountsCASecret() && t.CASecretName != t.SecretName {
 		// The pod needs it even if caFile points elsewhere.
 		server.CASecret, server.CAEntry = t.CASecretName, cmmeta.TLSCAKey
 	}
 	fields := map[string]string{}
-	for _, file := range t.files() {
-		at := Origin{server.Origin.Object, file.field}
-		secret, entry := t.source(file)
-		isCA := file.standard == cmmeta.TLSCAKey
+	for _, file := range t.Files() {
+		at := Origin{server.Origin.Object, file.Field}
+		secret, entry := t.Source(file)
+		isCA := file.Standard == cmmeta.TLSCAKey
+		if secret == "" && isCA {
+			continue // Another volume brings it.
+		}
 		switch {
-		case secret == "" && isCA:
 		case secret != t.SecretName && !isCA:
-			warnings.Add(at.problem(fmt.Sprintf("%s is outside %s, so Postgres will not read credmint's %s there", file.path,
-				postgresTLSMount, file.standard),
+			warnings.Add(at.Problem(fmt.Sprintf("%s is outside %s, so Postgres will not read credmint's %s there", file.Path,
+				postgresTLSMount, file.Standard),
 				"remove the field, unless another volume brings that file"))
 		case len(validation.IsConfigMapKey(entry)) > 0:
-			problems.Add(at.problem(fmt.Sprintf("%q cannot be the name of a Secret's entry", entry),
-				"use a plain file name, such as "+file.standard))
+			problems.Add(at.Problem(fmt.Sprintf("%q cannot be the name of a Secret's entry", entry),
+				"use a plain file name, such as "+file.Standard))
 		case secret != t.SecretName:
 			server.CAEntry = entry
 		case fields[entry] != "":
-			problems.Add(at.problem("names the same file as "+fields[entry], "give it a file of its own, such as "+file.standard))
+			problems.Add(at.Problem("names the same file as "+fields[entry], "give it a file of its own, such as "+file.Standard))
 		default:
-			fields[entry] = file.field
+			fields[entry] = file.Field
 			server.OmitCA = server.OmitCA && !isCA
-			server.rename(file.standard, entry)
+			server.rename(file.Standard, entry)
 		}
 	}
 	return problems, warnings
@@ -193,22 +198,23 @@ func (c *Certificate) rename(standard, entry string) {
 		c.Rename = map[string]string{}
 	}
 	// The API server holds a kubernetes.io/tls Secret to the standard names.
-	c.Rename[standard], c.Opaque = entry, true
+	c.Opaque = true
+	c.Rename[standard] = entry
 }
 
-// postgresSetting is one of the operator's Kubernetes settings, or "" if the input does not give it.
-func (in input) postgresSetting(name string) string {
+// PostgresSetting is one of the operator's Kubernetes settings, or "" if the input does not give it.
+func (in Input) PostgresSetting(name string) string {
 	value, _ := in.postgresSettingAt(name)
 	return value
 }
 
-func (in input) postgresSettingAt(name string) (string, Origin) {
-	for _, o := range in.byKind[postgresSettingsKind] {
+func (in Input) postgresSettingAt(name string) (string, Origin) {
+	for _, o := range in.ByKind[postgresSettingsKind] {
 		if field := "configuration.kubernetes." + name; o.Text(field) != "" {
 			return o.Text(field), Origin{o, field}
 		}
 	}
-	for _, o := range in.byKind[configMapKind] {
+	for _, o := range in.ByKind[ConfigMapKind] {
 		if field := "data." + name; o.Name == "postgres-operator" && o.Has(field) {
 			return o.Text(field), Origin{o, field}
 		}

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/credmint/credmint/internal/input/operators"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -15,9 +17,7 @@ import (
 const (
 	caCrtAnnotation        = manifests.AnnotationPrefix + "ca-crt"
 	includeKeyAnnotation   = manifests.AnnotationPrefix + "include-ca-key"
-	extraTrustAnnotation   = manifests.AnnotationPrefix + "extra-trust"
 	renameAnnotation       = manifests.AnnotationPrefix + "rename-keys"
-	issuerAnnotation       = manifests.AnnotationPrefix + "issuer"
 	registriesAnnotation   = manifests.AnnotationPrefix + "registries"
 	accountsAnnotation     = manifests.AnnotationPrefix + "service-accounts"
 	namespacesAnnotation   = manifests.AnnotationPrefix + "namespace-selector"
@@ -33,20 +33,20 @@ const (
 
 // annotationKinds says where each annotation has a meaning.
 var annotationKinds = map[string][]string{
-	caCrtAnnotation:      {"Certificate"},
-	includeKeyAnnotation: {"Certificate"},
-	extraTrustAnnotation: {"Certificate", "NifiCluster", "postgresql"},
-	renameAnnotation:     {"Certificate"},
-	issuerAnnotation:     {"NifiCluster", "postgresql"},
-	registriesAnnotation: {"Secret"},
-	accountsAnnotation:   {"Secret"},
-	extendsAnnotation:    {"CredentialsRequest"},
-	groupAnnotation:      {"CredentialsRequest"},
-	servesAnnotation:     {"Certificate"},
-	signedByAnnotation:   {"Certificate"},
-	crlAnnotation:        {"Certificate"},
-	aliasAnnotation:      {"Certificate"},
-	namespacesAnnotation: {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
+	caCrtAnnotation:                {"Certificate"},
+	includeKeyAnnotation:           {"Certificate"},
+	operators.ExtraTrustAnnotation: {"Certificate", "NifiCluster", "postgresql"},
+	renameAnnotation:               {"Certificate"},
+	operators.IssuerAnnotation:     {"NifiCluster", "postgresql"},
+	registriesAnnotation:           {"Secret"},
+	accountsAnnotation:             {"Secret"},
+	extendsAnnotation:              {"CredentialsRequest"},
+	groupAnnotation:                {"CredentialsRequest"},
+	servesAnnotation:               {"Certificate"},
+	signedByAnnotation:             {"Certificate"},
+	crlAnnotation:                  {"Certificate"},
+	aliasAnnotation:                {"Certificate"},
+	namespacesAnnotation:           {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
 }
 
 // marks may be on an input that another install wrote.
@@ -55,18 +55,17 @@ var marks = []string{
 	manifests.RestartAnnotation, manifests.RestartedAnnotation,
 }
 
-func annotationField(key string) string { return "metadata.annotations[" + key + "]" }
-
-func (b *builder) checkAnnotations(o *manifests.Object) {
-	c := b.checker(o)
+func (c *checker) checkAnnotations() {
+	o := c.origin.Object
 	for key := range o.Annotations {
-		kinds, known := annotationKinds[key]
-		switch {
-		case slices.Contains(marks, key) || !meantForUs(key):
-		case !known:
-			c.fail(annotationField(key), "unknown annotation", words.DidYouMean(key, sortedKeys(annotationKinds)))
+		if slices.Contains(marks, key) || !meantForUs(key) {
+			continue
+		}
+		switch kinds, isKnown := annotationKinds[key]; {
+		case !isKnown:
+			c.failAnnotation(key, "unknown annotation", words.DidYouMean(key, sortedKeys(annotationKinds)))
 		case !slices.Contains(kinds, o.Kind):
-			c.fail(annotationField(key), "means nothing on a "+o.Kind, "it goes on: "+strings.Join(kinds, ", "))
+			c.failAnnotation(key, "means nothing on a "+o.Kind, "it goes on: "+strings.Join(kinds, ", "))
 		}
 	}
 	for key := range o.Labels {
@@ -87,17 +86,21 @@ func meantForUs(key string) bool {
 	return alike && words.Closest(manifests.AnnotationPrefix+name, sortedKeys(annotationKinds)) != ""
 }
 
+func (c *checker) failAnnotation(key, message, hint string) {
+	c.fail(known.AnnotationField(key), message, hint)
+}
+
 // annotation returns the annotation of the checker's object, if it has one that says something.
 func (c *checker) annotation(key string) (string, bool) {
 	if _, present := c.origin.Object.Annotations[key]; !present {
 		return "", false
 	}
-	value := strings.TrimSpace(c.origin.Object.Text(annotationField(key)))
+	value := strings.TrimSpace(c.origin.Object.Text(known.AnnotationField(key)))
 	switch {
 	case value == "":
-		c.fail(annotationField(key), "is empty", "give it a value, or remove it")
+		c.failAnnotation(key, "is empty", "give it a value, or remove it")
 	case len(value) > validation.TotalAnnotationSizeLimitB:
-		c.fail(annotationField(key), "is longer than Kubernetes' limit of 256 KiB", "shorten it")
+		c.failAnnotation(key, "is longer than Kubernetes' limit of 256 KiB", "shorten it")
 	default:
 		return value, true
 	}
@@ -109,7 +112,7 @@ func (c *checker) flag(key string, otherwise bool) bool {
 	if !present {
 		return otherwise
 	}
-	oneOf(c, annotationField(key), value, "true", "false")
+	oneOf(c, known.AnnotationField(key), value, "true", "false")
 	return value == "true"
 }
 
@@ -117,7 +120,7 @@ func (c *checker) list(key string) []string {
 	value, present := c.annotation(key)
 	items := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(annotationListSplitter, r) })
 	if present && len(items) == 0 {
-		c.fail(annotationField(key), "lists nothing", "give it a value, or remove it")
+		c.failAnnotation(key, "lists nothing", "give it a value, or remove it")
 	}
 	return items
 }
@@ -130,7 +133,7 @@ func (c *checker) selector() string {
 	}
 	selector, err := labels.Parse(value)
 	if err != nil {
-		c.fail(annotationField(namespacesAnnotation), fmt.Sprintf("%q is not a label selector", shown(value)),
+		c.failAnnotation(namespacesAnnotation, fmt.Sprintf("%q is not a label selector", shown(value)),
 			"write it as for kubectl -l: team=web,tier in (dev,test)")
 		return ""
 	}

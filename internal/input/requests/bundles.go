@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -68,18 +67,19 @@ type bundle struct {
 }
 
 func (h *hierarchy) addBundles() {
-	for _, o := range h.all(trustManager, "Bundle") {
+	for _, o := range h.in.all(trustManager, "Bundle") {
 		spec, problems := manifests.DecodeStrict[bundleSpec](o, "spec")
 		if len(problems) > 0 {
-			h.skip(o, "credmint cannot read it: "+problems[0].Field+": "+problems[0].Message)
+			h.set.skip(o, "credmint cannot read it: "+problems[0].Field+": "+problems[0].Message)
 			continue
 		}
-		b := &bundle{checker: h.checker(o), bundleSpec: spec, skip: Skip{Object: o}}
-		if h.readSources(b); b.skip.Reason != "" {
-			h.Skipped = append(h.Skipped, b.skip)
-		} else if h.one(trustManager, "Bundle", o.Ref()) == o {
-			b.addTarget(install.ConfigMapKind, "spec.target.configMap", spec.Target.ConfigMap)
-			b.addTarget(install.SecretKind, "spec.target.secret", spec.Target.Secret)
+		b := &bundle{checker: h.set.checker(o), bundleSpec: spec, skip: Skip{Object: o}}
+		h.readSources(b)
+		if b.skip.Reason != "" {
+			h.set.Skipped = append(h.set.Skipped, b.skip)
+		} else if h.in.one(trustManager, "Bundle", o.Ref()) == o {
+			h.addTarget(b, install.ConfigMapKind, "spec.target.configMap", spec.Target.ConfigMap)
+			h.addTarget(b, install.SecretKind, "spec.target.secret", spec.Target.Secret)
 		}
 	}
 }
@@ -99,31 +99,35 @@ func (h *hierarchy) readSources(b *bundle) {
 			b.sources.Certificates = b.sources.Certificates.With(b.trustedCAs(fmt.Sprintf("spec.sources[%d].inLine", i), []byte(source.InLine))...)
 		}
 	}
-	if !b.failed && len(b.sources.Of)+len(b.sources.Certificates) == 0 || b.Target.ConfigMap == nil && b.Target.Secret == nil {
+	lacksSource := !b.failed && len(b.sources.Of)+len(b.sources.Certificates) == 0
+	lacksTarget := b.Target.ConfigMap == nil && b.Target.Secret == nil
+	if lacksSource || lacksTarget {
 		b.leave("it has no source of CAs, or no target")
 	}
 }
 
 func (h *hierarchy) readSource(b *bundle, kind string, source bundleSource) {
 	ref := manifests.Ref{Namespace: h.clusterResourceNamespace(), Name: source.Name}
-	minted, given := h.Requests[install.IDOf(ref)], h.one("", kind, ref)
+	minted := h.set.Requests[install.IDOf(ref)]
+	given := h.in.one("", kind, ref)
 	switch {
 	case source.Selector != nil:
 		b.leave("only the cluster can show which sources a selector matches; name each")
 	case kind == install.SecretKind && minted != nil && minted.TLS != nil:
-		isRoot := minted.Kind == install.KindCA || minted.TLS.Issuer == nil && minted.TLS.Signer.IsZero()
+		isRoot := minted.Kind == install.KindCA || minted.isSelfSigned()
 		if source.Key != minted.TLS.Packaging.Name(tls.CAEntry) && (source.Key != tls.CertificateEntry || !isRoot) {
 			b.leave(fmt.Sprintf("its source %q of Secret %s is not a CA; name %s", shown(source.Key), ref, tls.CAEntry))
 		}
-		if b.sources.Of = append(b.sources.Of, install.IDOf(ref)); h.isWithheld(install.IDOf(ref)) {
-			b.skip.Needs = new(install.IDOf(ref))
+		b.sources.Of = append(b.sources.Of, minted.ID)
+		if h.isWithheld(minted.ID) {
+			b.skip.Needs = &minted.ID
 		}
-	case given == nil || !source.AllKeys && len(h.entries(given)[source.Key]) == 0:
+	case given == nil || !source.AllKeys && len(h.in.entries(given)[source.Key]) == 0:
 		b.leave(fmt.Sprintf("the input lacks its source, entry %q of %s %s; add that with -f", shown(source.Key), kind, ref))
 	default:
-		for key, data := range h.entries(given) {
+		for key, data := range h.in.entries(given) {
 			if source.AllKeys || key == source.Key {
-				b.sources.Certificates = b.sources.Certificates.With(h.checker(given).trustedCAs(entryField(given, key), data)...)
+				b.sources.Certificates = b.sources.Certificates.With(h.set.checker(given).trustedCAs(entryField(given, key), data)...)
 			}
 		}
 		// The entries come in any order, and the request must not change with that.
@@ -132,7 +136,7 @@ func (h *hierarchy) readSource(b *bundle, kind string, source bundleSource) {
 }
 
 // addTarget takes nil for a kind that the Bundle does not ask for.
-func (b *bundle) addTarget(kind, field string, target *bundleTarget) {
+func (h *hierarchy) addTarget(b *bundle, kind, field string, target *bundleTarget) {
 	if target == nil {
 		return
 	}
@@ -146,48 +150,46 @@ func (b *bundle) addTarget(kind, field string, target *bundleTarget) {
 		return
 	}
 	r := &Request{
-		Secret: install.ID{Name: o.Name, BundleTarget: kind}, Kind: install.KindTrust, Origin: Origin{Object: o, derivedAt: "spec.target"},
+		ID: install.ID{Name: o.Name, BundleTarget: kind}, Kind: install.KindTrust, Origin: Origin{Object: o, derivedAt: "spec.target"},
 		Placement: install.Placement{Selector: cmp.Or(selector.String(), EveryNamespace)},
 		Trust: &install.Trust{Entry: target.Key, Bundle: &install.Bundle{
 			Sources: b.sources, Shape: install.Shape{Type: corev1.SecretTypeOpaque, Labels: target.Metadata.Labels, Annotations: portable(target.Metadata.Annotations)},
 		}},
 	}
-	b.addStores(r)
+	passwords := b.addStores(r)
 	if !b.failed {
-		b.b.claim(r, "")
+		h.set.claim(r, "")
+		h.set.Passwords = append(h.set.Passwords, passwords...)
 	}
 }
 
-// addStores has trust-manager's default passwords.
-func (b *bundle) addStores(r *Request) {
-	const field = "spec.target.additionalFormats."
-	wanted, taken := r.Trust.Bundle, []string{r.Trust.Entry}
-	read := func(format string, store *bundleStore, password string) (entry, _ string) {
-		if b.entryName(field+format+".key", store.Key); slices.Contains(taken, store.Key) {
-			b.fail(field+format+".key", "is the name of another entry too", "give each its own name")
+// addStores has trust-manager's default passwords. It leaves the default PKCS#12 profile open, since that depends on the store's last one.
+func (b *bundle) addStores(r *Request) (passwords []Password) {
+	const parent = "spec.target.additionalFormats."
+	taken := []string{r.Trust.Entry}
+	read := func(format Store, store *bundleStore, byDefault string) (password string) {
+		field := parent + string(format)
+		b.entryName(field+".key", store.Key)
+		if slices.Contains(taken, store.Key) {
+			b.fail(field+".key", "is the name of another entry too", "give each its own name")
 		}
-		if taken, password = append(taken, store.Key), *cmp.Or(store.Password, &password); password != "" {
-			b.usablePassword(field+format+".password", password)
+		taken = append(taken, store.Key)
+		password = *cmp.Or(store.Password, &byDefault)
+		if password != "" {
+			passwords = append(passwords, Password{Of: r.ID, Store: format, Given: b.usablePassword(field+".password", password)})
 		}
-		return store.Key, password
+		return password
 	}
 	if store := b.Target.Formats.JKS; store != nil {
-		wanted.JKSEntry, r.Passwords.JKS = read("jks", store, "changeit")
+		r.Trust.Bundle.JKSEntry = store.Key
+		read(JKS, store, "changeit")
 	}
 	if store := b.Target.Formats.PKCS12; store != nil {
-		oneOf(b.checker, field+"pkcs12.profile", store.Profile, tls.PKCS12Profiles()...)
-		if wanted.PKCS12Entry, r.Passwords.PKCS12 = read("pkcs12", store, ""); r.Passwords.PKCS12 != "" {
-			wanted.PKCS12Profile = cmp.Or(store.Profile, defaultBundleProfile(b.b.Known[r.Secret]))
+		r.Trust.Bundle.PKCS12Entry = store.Key
+		oneOf(b.checker, parent+"pkcs12.profile", store.Profile, tls.PKCS12Profiles()...)
+		if password := read(PKCS12, store, ""); password != "" {
+			r.Trust.Bundle.PKCS12Profile = store.Profile
 		}
 	}
-}
-
-// defaultBundleProfile is one that an old JVM opens, as it does trust-manager's LegacyRC2, and that OpenSSL 3 opens too.
-// Its weak cipher hides only public certificates. A store that was written as Modern2023 stays so, since its readers take that.
-func defaultBundleProfile(known *install.Record) string {
-	const modern = string(cmapi.Modern2023PKCS12Profile)
-	if known != nil && known.IsBundle() && known.Trust.Bundle.PKCS12Profile == modern {
-		return modern
-	}
-	return string(cmapi.LegacyDESPKCS12Profile)
+	return passwords
 }

@@ -3,7 +3,6 @@ package requests
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -39,45 +37,81 @@ type certificate struct {
 	skipped string
 }
 
-func (c *certificate) secret() install.ID {
+func (c *certificate) id() install.ID {
 	return install.ID{Namespace: c.Ref.Namespace, Name: c.Spec.SecretName}
 }
 
 func (c *certificate) issuerKey() issuerKey { return issuerKeyOf(c.Spec.IssuerRef, c.Ref.Namespace) }
 
-// hierarchy is every certificate and issuer of the input.
+// hierarchy is every certificate and issuer of the input. It adds their requests to set.
 type hierarchy struct {
-	*builder
+	set      *Set
+	in       *index
+	options  Options
 	issuers  map[issuerKey]*issuer
 	bySecret map[install.ID]*certificate
 	ordered  []*certificate
-	// supplied holds the input's CAs that were looked at; nil marks one with a problem.
-	supplied map[install.ID]*Request
+	// supplied holds the input's CAs that were looked at, and whether each is sound.
+	supplied map[install.ID]bool
 	trusted  map[string]tls.Certificates
 	// makers holds the object that has its controller write a Secret, by that Secret.
 	makers map[manifests.Ref]*manifests.Object
 }
 
-func (b *builder) addCertificates(derived operators.Derived) {
+// addCertificates runs its passes in this order because each needs what those before it have settled.
+func (s *Set) addCertificates(in *index, options Options) {
+	derived := operators.Derive(in.objects)
+	s.Problems.Add(derived.Problems...)
+	s.Warnings.Add(derived.Warnings...)
 	h := &hierarchy{
-		builder: b, issuers: b.readIssuers(derived.Issuers), makers: derived.Makers,
-		bySecret: map[install.ID]*certificate{}, supplied: map[install.ID]*Request{}, trusted: map[string]tls.Certificates{},
+		set: s, in: in, options: options, makers: derived.Makers, issuers: map[issuerKey]*issuer{},
+		bySecret: map[install.ID]*certificate{}, supplied: map[install.ID]bool{}, trusted: map[string]tls.Certificates{},
 	}
-	for _, o := range b.current("Certificate") {
+	h.readIssuers(derived.Issuers)
+	h.collect(derived.Certificates)
+	h.resolveAll()     // Each sound certificate gets its request, after the CAs above it.
+	h.markSigningCAs() // This settles which keys stay outside the cluster.
+	h.keepCRLs()
+	h.fillSecrets() // A password or a trusted CA may be in the Secret of any other certificate.
+	// The rest only refer to certificates, and change none.
+	for _, d := range derived.Certificates {
+		h.addTrustSecret(d)
+	}
+	for _, skip := range derived.Skipped {
+		s.Skipped = append(s.Skipped, Skip{Object: skip.Object, Reason: skip.Reason, Needs: h.withheldCAOf(skip)})
+	}
+	h.addInjections()
+	h.addBundles()
+}
+
+// collect lets a Certificate of the input win over a derived one. Annotations come last, since who serves them depends on the CAs.
+func (h *hierarchy) collect(derived []operators.Certificate) {
+	for _, o := range h.in.current("Certificate") {
 		h.addExplicit(o)
 	}
-	for _, d := range lists.Filter(derived.Certificates, func(d operators.Certificate) bool { return !d.ByAnnotation }) {
-		h.addDerived(d)
+	for _, d := range derived {
+		if !d.ByAnnotation {
+			h.addDerived(d)
+		}
 	}
-	for _, d := range lists.Filter(derived.Certificates, func(d operators.Certificate) bool { return d.ByAnnotation }) {
-		h.addAnnotated(d)
+	for _, d := range derived {
+		if d.ByAnnotation {
+			h.addAnnotated(d)
+		}
 	}
+}
+
+func (h *hierarchy) resolveAll() {
 	for _, c := range h.ordered {
 		// A derived CA exists only for what it signs, and is resolved from there.
 		if !c.derived || !c.Spec.IsCA {
 			h.resolve(c)
 		}
 	}
+}
+
+// markSigningCAs finds those that sign nothing in this input.
+func (h *hierarchy) markSigningCAs() {
 	for _, i := range h.issuers {
 		if !i.derived && i.ca != nil && h.bySecret[*i.ca] != nil {
 			h.signWith(h.bySecret[*i.ca])
@@ -85,11 +119,14 @@ func (b *builder) addCertificates(derived operators.Derived) {
 	}
 	for _, c := range h.ordered {
 		// A CA that has signed stays a signing CA, or a forgotten -f would put its key in a manifest.
-		if known := b.Known[c.secret()]; c.request != nil && known != nil && known.TLS != nil && known.TLS.Request.Signs {
+		if c.request != nil && h.options.Earlier[c.id()].Signs {
 			h.signWith(c)
 		}
 	}
-	h.keepCRLs()
+}
+
+// fillSecrets takes the drafts too, so that one run reports all of a certificate's problems.
+func (h *hierarchy) fillSecrets() {
 	for _, c := range h.ordered {
 		if c.draft != nil {
 			h.addPasswords(c)
@@ -100,50 +137,45 @@ func (b *builder) addCertificates(derived operators.Derived) {
 			h.publish(c)
 		}
 	}
-	for _, d := range derived.Certificates {
-		h.addTrustSecret(d)
-	}
-	for _, skip := range derived.Skipped {
-		h.Skipped = append(h.Skipped, Skip{Object: skip.Object, Reason: skip.Reason, Needs: h.withheldCAOf(skip)})
-	}
-	h.addInjections()
-	h.addBundles()
 }
 
 func (h *hierarchy) addExplicit(o *manifests.Object) {
-	c := &certificate{checker: h.checker(o), Certificate: operators.Certificate{Ref: o.Ref(), Annotated: o}}
+	c := &certificate{checker: h.set.checker(o), Certificate: operators.Certificate{Ref: o.Ref(), Annotated: o}}
 	spec, problems := manifests.DecodeStrict[cmapi.CertificateSpec](o, "spec")
 	c.add(problems...)
-	c.Spec, c.unread = spec, len(problems) > 0
+	c.Spec = spec
+	c.unread = len(problems) > 0
 	c.metadata()
-	if h.one(certManager, "Certificate", o.Ref()) == o {
+	if h.in.one(certManager, "Certificate", o.Ref()) == o {
 		h.add(c)
 	}
 }
 
 func (h *hierarchy) addDerived(d operators.Certificate) {
-	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field, fields: d.Fields}}}
-	winner, data := h.secret(c.secret().Ref())
-	if len(data) == 1 && data["password"] != nil {
+	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: h.set.checkerAt(derivedFrom(d.Origin))}
+	c.origin.fields = d.Fields
+	winner, data := h.in.secret(c.id().Ref())
+	if len(data) == 1 && data[operators.NifiPasswordEntry] != nil {
 		winner = nil // NiFiKop's stub, which is there to be replaced.
 	}
-	if explicit := h.bySecret[c.secret()]; explicit != nil && !explicit.derived {
-		winner, explicit.hasFixedEntries = explicit.origin.Object, d.FixedEntries
+	if explicit := h.bySecret[c.id()]; explicit != nil && !explicit.derived {
+		winner = explicit.origin.Object
+		explicit.hasFixedEntries = d.FixedEntries
 	}
 	switch {
-	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.secret()) == nil):
+	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.id()) == nil):
 		h.add(c)
 	case !d.Spec.IsCA:
-		h.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.secret(), winner, winner.Position()))
+		h.set.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.id(), winner, winner.Position()))
 		h.publish(c)
 	}
 }
 
 func (h *hierarchy) add(c *certificate) {
-	if other := h.bySecret[c.secret()]; other != nil && c.Spec.SecretName != "" {
-		c.add(secondClaim(c.origin, "spec.secretName", c.secret(), other.origin.Object))
+	if other := h.bySecret[c.id()]; other != nil && c.Spec.SecretName != "" {
+		c.add(secondClaim(c.origin, "spec.secretName", c.id(), other.origin.Object))
 	} else {
-		h.bySecret[c.secret()] = c
+		h.bySecret[c.id()] = c
 	}
 	h.ordered = append(h.ordered, c)
 }
@@ -158,12 +190,15 @@ func (h *hierarchy) resolve(c *certificate) {
 	i := h.issuerOf(c)
 	signable := i != nil && (i.ca == nil || h.resolveCA(c, i))
 	if c.skipped != "" {
-		h.skip(c.origin.Object, c.skipped)
+		h.set.skip(c.origin.Object, c.skipped)
 		return
 	}
 	c.add(c.Flaws...)
 	c.draft = c.toRequest(i)
-	if signable && !c.failed && h.claim(c.draft, "spec.secretName") {
+	if !c.derived {
+		c.draft.Placement.Serves = c.serves(c.draft.TLS.Profile, h.options.ClusterDomain, h.set.Requests)
+	}
+	if signable && !c.failed && h.set.claim(c.draft, "spec.secretName") {
 		c.request = c.draft
 	}
 }
@@ -185,13 +220,16 @@ func (h *hierarchy) issuerOf(c *certificate) *issuer {
 	switch {
 	case i == nil && (key.kind == cmapi.IssuerKind || key.kind == cmapi.ClusterIssuerKind):
 		c.fail("spec.issuerRef", fmt.Sprintf("names %s %q, which no input defines", key.kind, ref.Name), missingIssuerHint(key, h.issuers))
-	case i == nil || i.broken || i.vault != nil && !h.servesVault(c, i):
+		return nil
+	case i == nil || i.broken:
+		return nil // Its problem is reported.
 	case i.foreign != "":
 		c.skipped = fmt.Sprintf("its issuer uses %s, which takes a running cert-manager", i.foreign)
-	default:
-		return i
+		return nil
+	case i.vault != nil && !h.servesVault(c, i):
+		return nil
 	}
-	return nil
+	return i
 }
 
 // resolveCA reports whether the issuer has a CA that can sign.
@@ -204,7 +242,7 @@ func (h *hierarchy) resolveCA(c *certificate, i *issuer) bool {
 	if ca != nil {
 		h.resolve(ca)
 	}
-	source, _ := h.secret(i.ca.Ref())
+	source, _ := h.in.secret(i.ca.Ref())
 	switch {
 	case ca == nil || ca.skipped != "" && source != nil:
 		return h.supply(i)
@@ -214,7 +252,9 @@ func (h *hierarchy) resolveCA(c *certificate, i *issuer) bool {
 	case ca.request == nil:
 		return false
 	}
-	if c.parent, c.depth = ca, ca.depth+1; c.depth >= maxDepth {
+	c.parent = ca
+	c.depth = ca.depth + 1
+	if c.depth >= maxDepth {
 		c.fail("spec.issuerRef", fmt.Sprintf("makes a chain of more than %d certificates", maxDepth), "sign it nearer to the root")
 	}
 	return h.signWith(ca)
@@ -240,20 +280,20 @@ func (h *hierarchy) signWith(ca *certificate) bool {
 		return false
 	}
 	ca.request.TLS.Signs = true
-	ca.request.Placement.Withheld = !ca.includesKey()
+	ca.request.Placement.Withheld = !ca.includesKey(h.options.Settings.IncludeCAKeys)
 	return true
 }
 
-func (c *certificate) includesKey() bool {
+func (c *certificate) includesKey(byDefault bool) bool {
 	if c.derived {
-		return c.b.Settings.IncludeCAKeys
+		return byDefault
 	}
-	return c.flag(includeKeyAnnotation, c.b.Settings.IncludeCAKeys)
+	return c.flag(includeKeyAnnotation, byDefault)
 }
 
 // publish writes the Certificate that an operator expects to find, unless the input has it.
 func (h *hierarchy) publish(c *certificate) {
-	if c.Publish == nil || h.one(certManager, "Certificate", c.Ref) != nil {
+	if c.Publish == nil || h.in.one(certManager, "Certificate", c.Ref) != nil {
 		return
 	}
 	body, err := json.Marshal(cmapi.Certificate{
@@ -263,36 +303,100 @@ func (h *hierarchy) publish(c *certificate) {
 	if err != nil {
 		c.fail("spec", err.Error(), "")
 	}
-	h.Rules.AfterInstall = append(h.Rules.AfterInstall, body)
+	h.set.Rules.AfterInstall = append(h.set.Rules.AfterInstall, body)
 }
 
-// addTrustSecret makes the Secret that holds a certificate's CAs apart, unless the input has it.
-func (h *hierarchy) addTrustSecret(d operators.Certificate) {
-	of := install.ID{Namespace: d.Ref.Namespace, Name: d.Spec.SecretName}
-	ref := install.ID{Namespace: d.Ref.Namespace, Name: d.CASecret}
-	source, _ := h.secret(ref.Ref())
-	inInput := source != nil || h.bySecret[ref] != nil
-	if d.CASecret == "" || inInput || h.Requests[of] == nil || h.Requests[of].TLS == nil {
-		return
+// addAnnotated adds a certificate that an Ingress or a Gateway asks for, unless that is a running cert-manager's job.
+func (h *hierarchy) addAnnotated(d operators.Certificate) {
+	if reason := h.whyCertManagers(d); reason != "" {
+		h.set.skip(d.Origin.Object, "its Secret "+d.Ref.String()+" is left to cert-manager, as "+reason)
+		h.set.Findings.Add(d.ShimRefusals...)
+	} else {
+		h.addDerived(d)
 	}
-	c := &checker{b: h.builder, origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}}
-	c.name("", d.CASecret)
-	c.entryName("", d.CAEntry)
-	r := &Request{Secret: ref, Kind: install.KindTrust, Origin: c.origin, Trust: &install.Trust{Of: install.IDOf(of.Ref()), Entry: d.CAEntry}}
-	r.Placement.Selector = h.Requests[of].Placement.Selector
-	if !h.Requests[of].Placement.Withheld && h.Requests[of].TLS.Supplied == nil {
-		r.Trust.KeyEntry = d.CAKeyEntry
-	}
-	other := h.Requests[ref]
-	sameEntry := other != nil && other.Trust != nil && other.Trust.Entry == d.CAEntry
-	if c.failed || sameEntry && sameTrust(h.Requests[install.IDOf(other.Trust.Of.Ref())], h.Requests[of]) {
-		return
-	}
-	h.claim(r, "")
 }
 
-// sameTrust lets two clusters under one CA share a Secret for it.
-func sameTrust(a, b *Request) bool {
-	return a.TLS.Issuer != nil && b.TLS.Issuer != nil && *a.TLS.Issuer == *b.TLS.Issuer &&
-		a.TLS.ExtraTrust.Certificates.Equal(b.TLS.ExtraTrust.Certificates) && slices.Equal(a.TLS.ExtraTrust.Of, b.TLS.ExtraTrust.Of)
+// whyCertManagers returns "" also for the issuers that any Certificate would be skipped for.
+func (h *hierarchy) whyCertManagers(d operators.Certificate) string {
+	const wayOut = "; to have credmint sign it, write a Certificate for that Secret"
+	key := issuerKeyOf(d.Spec.IssuerRef, d.Ref.Namespace)
+	i := h.issuers[key]
+	switch {
+	case i == nil:
+		return fmt.Sprintf("no input defines its %s %q; to have credmint sign it, add that", key.kind, key.ref.Name)
+	case i.ca == nil && i.foreign == "" && i.vault == nil && h.options.Settings.IncludeCAKeys:
+		return "--include-ca-keys hands this install over" + wayOut
+	case i.ca == nil:
+		return ""
+	}
+	ca := h.bySecret[*i.ca]
+	if ca != nil && ca.includesKey(h.options.Settings.IncludeCAKeys) {
+		return "the key of CA " + i.ca.String() + " is handed over" + wayOut
+	}
+	if ca == nil && h.heldCA(*i.ca) == nil {
+		if given, _ := h.in.secret(i.ca.Ref()); given == nil {
+			return "no input provides CA " + i.ca.String() + "; to have credmint sign it, add that"
+		}
+	}
+	return ""
+}
+
+// withheldCAOf returns the CA of the issuer that a skipped object names, if credmint has made that and keeps it outside the cluster.
+func (h *hierarchy) withheldCAOf(skip operators.Skip) *install.ID {
+	if i := h.issuers[issuerKeyOf(skip.Issuer, skip.Object.Namespace)]; i != nil && i.ca != nil && h.isWithheld(*i.ca) {
+		return i.ca
+	}
+	return nil
+}
+
+func (h *hierarchy) isWithheld(secret install.ID) bool {
+	c := h.bySecret[secret]
+	return c != nil && c.request != nil && c.request.Placement.Withheld
+}
+
+// isHandedOver is true of a signing CA whose key goes to the cluster. c may be nil.
+func (c *certificate) isHandedOver() bool {
+	return c != nil && c.request != nil && c.request.TLS.Signs && !c.request.Placement.Withheld
+}
+
+// asksForCRL reports whether a Certificate has credmint.io/crl.
+func (c *certificate) asksForCRL() bool {
+	if c.derived || !c.flag(crlAnnotation, false) {
+		return false
+	}
+	if !c.Spec.IsCA {
+		c.failAnnotation(crlAnnotation, "is only for a CA", "put it on the CA's Certificate")
+	}
+	return c.Spec.IsCA
+}
+
+// keepCRLs has every CA keep a list that shares its root with one that asks for it. A server wants one from each CA that its clients may be under.
+func (h *hierarchy) keepCRLs() {
+	roots := map[*certificate]bool{}
+	for _, c := range h.ordered {
+		if c.request != nil && c.hasCRL {
+			roots[c.root()] = true
+		}
+	}
+	for _, c := range h.ordered {
+		if c.request == nil || !c.Spec.IsCA || !roots[c.root()] {
+			continue
+		}
+		request := c.request.TLS
+		request.KeepsCRL = true
+		request.Profile = request.Profile.WithUsage(tls.CRLSign)
+	}
+}
+
+// root is the highest Certificate of the input above this one, or itself.
+func (c *certificate) root() *certificate {
+	if c.parent == nil {
+		return c
+	}
+	return c.parent.root()
+}
+
+// isBeneathCRL reports whether a CA above it asks for a list.
+func (c *certificate) isBeneathCRL() bool {
+	return c.parent != nil && (c.parent.hasCRL || c.parent.isBeneathCRL())
 }

@@ -19,29 +19,29 @@ import (
 
 // checker gathers the problems of one request.
 type checker struct {
-	b      *builder
-	origin Origin
-	failed bool
+	remarks *Remarks
+	origin  Origin
+	failed  bool
 }
 
-func (b *builder) checker(o *manifests.Object) *checker {
-	return &checker{b: b, origin: Origin{Object: o}}
-}
+func (r *Remarks) checker(o *manifests.Object) *checker { return r.checkerAt(Origin{Object: o}) }
+
+func (r *Remarks) checkerAt(origin Origin) *checker { return &checker{remarks: r, origin: origin} }
 
 func (c *checker) add(problems ...manifests.Problem) {
-	c.b.Problems.Add(problems...)
+	c.remarks.Problems.Add(problems...)
 	c.failed = c.failed || len(problems) > 0
 }
 
 func (c *checker) fail(field, message, hint string) { c.add(c.origin.Problem(field, message, hint)) }
 
 func (c *checker) warn(field, message, hint string) {
-	c.b.Warnings.Add(c.origin.Problem(field, message, hint))
+	c.remarks.Warnings.Add(c.origin.Problem(field, message, hint))
 }
 
 // report notes a flaw in a request that is served all the same.
 func (c *checker) report(field, message, hint string) {
-	c.b.Findings.Add(c.origin.Problem(field, message, hint))
+	c.remarks.Findings.Add(c.origin.Problem(field, message, hint))
 }
 
 var placeholder = regexp.MustCompile(`\$\([^)]*\)|\$\{[^}]*\}|\{\{.*?\}\}|\$[A-Z][A-Z_]+`)
@@ -134,20 +134,22 @@ func NeededFields(o *manifests.Object) []string {
 	return []string{}
 }
 
-func (b *builder) checkType(o *manifests.Object) {
-	c, group := b.checker(o), requestKinds[o.Kind]
+func (r *Remarks) checkType(o *manifests.Object) {
+	c := r.checker(o)
+	group := requestKinds[o.Kind]
 	ours := o.Group() == certManager || o.Group() == cloudCredential
 	switch {
 	case o.Is("template.openshift.io", "Template"):
-		for i := 0; o.Has(fmt.Sprintf("objects[%d]", i)); i++ {
-			if kind := o.Text(fmt.Sprintf("objects[%d].kind", i)); requestKinds[kind] != "" {
-				b.skip(o, "it holds a "+kind+", which counts only once oc process has rendered it")
+		for _, object := range operators.Items(o, "objects") {
+			if kind := object.In("kind").Text(); requestKinds[kind] != "" {
+				r.skip(o, "it holds a "+kind+", which counts only once oc process has rendered it")
 				break
 			}
 		}
 	case group == "" && ours && o.Kind != "CertificateRequest":
 		c.fail("kind", fmt.Sprintf("%q is not a kind of %s", o.Kind, o.Group()), words.DidYouMean(o.Kind, sortedKeys(requestKinds)))
 	case group == "" || o.APIVersion == group+"/v1":
+		return
 	case group == certManager && (o.Group() == certManager || o.Group() == "certmanager.k8s.io"):
 		c.fail("apiVersion", "cert-manager removed "+o.APIVersion,
 			"convert the file to cert-manager.io/v1 with cmctl convert; "+
@@ -155,11 +157,6 @@ func (b *builder) checkType(o *manifests.Object) {
 	case o.Group() == "" || words.Closest(o.Group(), []string{group}) != "":
 		c.fail("apiVersion", fmt.Sprintf("is %q", o.APIVersion), "write "+group+"/v1")
 	default:
-		b.skip(o, "it belongs to "+o.Group()+", not "+group)
+		r.skip(o, "it belongs to "+o.Group()+", not "+group)
 	}
-}
-
-// current lists the objects of a request kind that are in the version that credmint reads.
-func (b *builder) current(kind string) []*manifests.Object {
-	return slices.DeleteFunc(b.all(requestKinds[kind], kind), func(o *manifests.Object) bool { return o.APIVersion != requestKinds[kind]+"/v1" })
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -33,55 +34,70 @@ type providerSpec struct {
 	} `json:"policies"`
 }
 
-func (b *builder) addCredentialsRequests() {
-	objects := b.current("CredentialsRequest")
-	if !b.choosePlatform(objects) {
+func (s *Set) addCredentialsRequests(in *index, options Options) {
+	objects := in.current("CredentialsRequest")
+	s.Platform = options.Settings.Platform
+	if s.Platform == "" && !options.Unfiltered && !s.inferPlatform(objects) {
 		return
 	}
-	selection := newSelection(b.Settings, b.Version, b.objects)
-	b.Problems.Add(selection.problems...)
+	selection := newSelection(options.Settings, options.Version, in.objects)
+	s.Problems.Add(selection.problems...)
 	for _, o := range objects {
-		if providerPlatforms[o.Text(providerKindField)] == b.Platform && b.Known[install.IDOf(secretRefOf(o))] != nil {
+		if platformOf(o) == s.Platform && options.Earlier[secretOf(o)].Exists {
 			selection.keepCapabilitiesOf(o)
 		}
 	}
 	for _, o := range objects {
-		kind := o.Text(providerKindField)
-		platform, ours := providerPlatforms[kind]
-		switch {
-		case !ours && (kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM") || words.Closest(kind, sortedKeys(providerPlatforms)) != ""):
-			b.checker(o).fail(providerKindField, fmt.Sprintf("%q is not a provider", kind), words.DidYouMean(kind, sortedKeys(providerPlatforms)))
-		case !ours:
-			b.skipOtherCloud(o, "it is for another cloud ("+kind+")")
-		case platform != b.Platform && !b.Unfiltered && o.Annotations[extendsAnnotation] == "true":
-			b.skip(o, fmt.Sprintf("it extends a request for platform %s, and this is %s", platform, b.Platform))
-		case platform != b.Platform && !b.Unfiltered:
-			b.skipOtherCloud(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, b.Platform))
-		default:
-			b.addCredentialsRequest(o, selection)
+		switch platform := platformOf(o); {
+		case platform == "":
+			s.skipOtherProvider(o)
+		case options.Unfiltered:
+			r := s.checker(o).keyRequest()
+			s.Requests[r.ID] = r
+		case platform != s.Platform && o.Annotations[extendsAnnotation] == "true":
+			s.skip(o, fmt.Sprintf("it extends a request for platform %s, and this is %s", platform, s.Platform))
+		case platform != s.Platform:
+			s.skipOtherCloud(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, s.Platform))
+		case s.isSelected(o, selection):
+			s.addCredentialsRequest(in, o, options.Settings.ResourceGroup)
 		}
 	}
-	if !b.Unfiltered {
-		b.limitDNSGrants()
-		b.addExtensions(objects)
-		b.addNetworkGrants()
+	if options.Unfiltered {
+		return
+	}
+	// DNS roles on the whole account reach the cluster's instance already.
+	if !options.Settings.AccountWide || !options.Earlier[IngressSecret].HasWideDNSGrants {
+		s.limitDNSGrants(options.Settings.DNSInstance)
+	}
+	s.addExtensions(objects)
+	s.addNetworkGrants(options.Settings)
+}
+
+// platformOf is "" for another cloud's request.
+func platformOf(o *manifests.Object) string { return providerPlatforms[o.Text(providerKindField)] }
+
+// skipOtherProvider refuses a kind that looks like a mistyped one of IBM's.
+func (s *Set) skipOtherProvider(o *manifests.Object) {
+	kind := o.Text(providerKindField)
+	ours := sortedKeys(providerPlatforms)
+	if kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM") || words.Closest(kind, ours) != "" {
+		s.checker(o).fail(providerKindField, fmt.Sprintf("%q is not a provider", kind), words.DidYouMean(kind, ours))
+	} else {
+		s.skipOtherCloud(o, "it is for another cloud ("+kind+")")
 	}
 }
 
-func secretRefOf(o *manifests.Object) manifests.Ref {
-	return manifests.Ref{Namespace: o.Text("spec.secretRef.namespace"), Name: o.Text("spec.secretRef.name")}
+func secretOf(o *manifests.Object) install.ID {
+	return install.ID{Namespace: o.Text("spec.secretRef.namespace"), Name: o.Text("spec.secretRef.name")}
 }
 
-func (b *builder) choosePlatform(objects []*manifests.Object) bool {
-	if b.Platform = b.Settings.Platform; b.Platform != "" || b.Unfiltered {
-		return true
-	}
+// inferPlatform reports false if the requests are for two.
+func (s *Set) inferPlatform(objects []*manifests.Object) bool {
 	for _, o := range objects {
-		switch platform := providerPlatforms[o.Text(providerKindField)]; {
-		case b.Platform == "":
-			b.Platform = platform
-		case platform != "" && platform != b.Platform:
-			b.checker(o).fail(providerKindField, "the input holds requests for both IBM Cloud and PowerVS, which share Secret names",
+		platform := platformOf(o)
+		s.Platform = cmp.Or(s.Platform, platform)
+		if platform != "" && platform != s.Platform {
+			s.checker(o).fail(providerKindField, "the input holds requests for both IBM Cloud and PowerVS, which share Secret names",
 				"pass --platform ibmcloud or --platform powervs, or --install-config")
 			return false
 		}
@@ -89,55 +105,67 @@ func (b *builder) choosePlatform(objects []*manifests.Object) bool {
 	return true
 }
 
-func (b *builder) addCredentialsRequest(o *manifests.Object, selection *selection) {
-	c := b.checker(o)
-	if !b.Unfiltered {
-		if value, present := o.Annotations[deleteAnnotation]; present && value != "true" {
-			c.fail(annotationField(deleteAnnotation), fmt.Sprintf("is %q, which OpenShift refuses", shown(value)), `write "true", or remove it`)
-			return
-		}
-		reason, doubts := selection.judge(o)
-		if reason != "" {
-			b.skip(o, reason)
-			return
-		}
-		b.Warnings.Add(doubts...)
+// isSelected reports whether the cluster would have a request, and says why if not.
+func (s *Set) isSelected(o *manifests.Object, selection *selection) bool {
+	if value, present := o.Annotations[deleteAnnotation]; present && value != "true" {
+		s.checker(o).failAnnotation(deleteAnnotation, fmt.Sprintf("is %q, which OpenShift refuses", shown(value)), `write "true", or remove it`)
+		return false
 	}
+	reason, doubts := selection.judge(o)
+	if reason != "" {
+		s.skip(o, reason)
+		return false
+	}
+	s.Warnings.Add(doubts...)
+	return true
+}
+
+// keyRequest has no grants yet.
+func (c *checker) keyRequest() *Request {
 	secret, problems := manifests.Decode[struct {
 		Namespace string `json:"namespace"`
 		Name      string `json:"name"`
-	}](o, "spec.secretRef")
-	r := &Request{Secret: install.IDOf(manifests.Ref(secret)), Kind: install.KindAPIKey, Origin: c.origin}
+	}](c.origin.Object, "spec.secretRef")
 	c.add(problems...)
 	if !c.failed {
 		c.namespace("spec.secretRef.namespace", secret.Namespace)
 		c.name("spec.secretRef.name", secret.Name)
 	}
-	if b.Unfiltered {
-		b.Requests[r.Secret] = r
-		return
-	}
+	return &Request{ID: install.ID{Namespace: secret.Namespace, Name: secret.Name}, Kind: install.KindAPIKey, Origin: c.origin}
+}
+
+func (s *Set) addCredentialsRequest(in *index, o *manifests.Object, installGroup string) {
+	c := s.checker(o)
+	r := c.keyRequest()
 	c.metadata()
-	group := c.resourceGroup()
-	grants := c.grants(group)
+	group, hasGroup := c.annotation(groupAnnotation)
+	if hasGroup {
+		c.text(known.AnnotationField(groupAnnotation), group)
+	}
+	grants := c.grants(group, installGroup)
 	r.Placement.Selector = c.selector()
 	if c.flag(extendsAnnotation, false) {
-		c.extend(Extension{Object: o, Secret: r.Secret, Grants: grants, group: group}, r.Placement.Selector)
+		if r.Placement.Selector != "" {
+			c.failAnnotation(namespacesAnnotation, "means nothing on a request that extends another", "put it on that other request")
+		}
+		if !c.failed {
+			s.Extensions = append(s.Extensions, Extension{Object: o, ID: r.ID, Grants: grants, group: group})
+		}
 		return
 	}
 	r.grant(o, group, grants)
-	if other, _ := b.secret(r.Secret.Ref()); other != nil {
-		c.add(secondClaim(c.origin, "spec.secretRef", r.Secret, other))
+	if other, _ := in.secret(r.ID.Ref()); other != nil {
+		c.add(secondClaim(c.origin, "spec.secretRef", r.ID, other))
 	}
 	if !c.failed {
-		b.claim(r, "spec.secretRef")
+		s.claim(r, "spec.secretRef")
 	}
 }
 
 var roleCRN = regexp.MustCompile(`^crn:v1:[a-z-]+:[a-z]+:[a-z0-9.-]+::[^:\s]*::(role|serviceRole|customRole):[^:\s]+$`)
 
-// grants takes the resource group that the request's annotation names, or "".
-func (c *checker) grants(group string) []ibmcloud.Grant {
+// grants takes the resource group that the request's annotation names and the install's. Either may be "".
+func (c *checker) grants(group, installGroup string) []ibmcloud.Grant {
 	spec, problems := manifests.DecodeStrict[providerSpec](c.origin.Object, providerField)
 	c.add(problems...)
 	switch {
@@ -165,19 +193,21 @@ func (c *checker) grants(group string) []ibmcloud.Grant {
 				c.fail(roleField, fmt.Sprintf("%q is not a role's CRN", shown(role)), "write it like crn:v1:bluemix:public:iam::::role:Viewer")
 			}
 		}
-		c.target(field+".attributes", policy.Attributes, group)
+		c.target(field+".attributes", policy.Attributes, group, installGroup)
 		grants = append(grants, ibmcloud.Grant{Target: policy.Attributes, Roles: policy.Roles})
 	}
 	return ibmcloud.Merge(grants...)
 }
 
-func (c *checker) target(field string, target ibmcloud.Target, group string) {
+func (c *checker) target(field string, target ibmcloud.Target, group, installGroup string) {
 	for i, attribute := range target {
 		at := fmt.Sprintf("%s[%d]", field, i)
 		c.text(at+".name", attribute.Name)
 		oneOf(c, at+".operator", attribute.Operator, ibmcloud.Equals, ibmcloud.Matches)
+		if !c.text(at+".value", attribute.Value) {
+			continue
+		}
 		switch {
-		case !c.text(at+".value", attribute.Value):
 		case len(attribute.Value) > 1000:
 			c.fail(at+".value", "is longer than IAM's limit of 1000 characters", "shorten it")
 		case attribute.Name == "accountId":
@@ -193,7 +223,7 @@ func (c *checker) target(field string, target ibmcloud.Target, group string) {
 	if group != "" && target.In(group).Equal(target) {
 		c.fail(field, "names a resource group, and so does "+groupAnnotation, "keep the annotation alone")
 	}
-	if target.ManagesAccount() && cmp.Or(group, c.b.Settings.ResourceGroup, target.Group()) != "" {
+	if target.ManagesAccount() && cmp.Or(group, installGroup, target.Group()) != "" {
 		c.warn(field, fmt.Sprintf("a policy on %s that is limited to a resource group may grant nothing, as that service manages the whole account", target),
 			"credmint does not widen it; if the component needs this access, grant it yourself")
 	}

@@ -16,34 +16,31 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// supply reads an issuer's CA from the input or, if that does not have it, from the state. It does so once.
-func (h *hierarchy) supply(i *issuer) bool {
-	if r, seen := h.supplied[*i.ca]; seen {
-		return r != nil
-	}
-	h.supplied[*i.ca] = nil
-	var r *Request
-	if o, data := h.secret(i.ca.Ref()); o != nil {
-		r = h.checker(o).suppliedCA(data, i)
-	} else if held := h.heldCA(*i.ca); held != nil {
-		r = corporateRequest(*i.ca, Origin{Object: i.origin.Object, derivedAt: cmp.Or(i.origin.derivedAt, "spec.ca.secretName")}, held.TLS.Request.Supplied, held.Private.SuppliedKey)
-	} else {
-		h.Problems.Add(i.origin.Problem("spec.ca.secretName", fmt.Sprintf("names Secret %s, which no input provides", i.ca), h.missingCAHint(*i.ca)))
-	}
-	if r == nil || !h.claim(r, "metadata.name") {
-		return false
-	}
-	h.supplied[*i.ca] = r
-	return true
+// CorporateCA is an existing CA that the user has supplied. Its key is as it came, so it may be encrypted.
+type CorporateCA struct {
+	Chain tls.Certificates
+	Key   string
 }
 
-// heldCA returns the corporate CA that the state has under this name, or nil.
-func (b *builder) heldCA(ref install.ID) *install.Record {
-	if known := b.Known[ref]; known != nil && known.TLS != nil && known.TLS.Request.Supplied != nil {
-		return known
+// supply reads an issuer's CA from the input or, if that does not have it, from the state. It does so once.
+func (h *hierarchy) supply(i *issuer) bool {
+	if sound, seen := h.supplied[*i.ca]; seen {
+		return sound
 	}
-	return nil
+	var r *Request
+	if o, data := h.in.secret(i.ca.Ref()); o != nil {
+		r = h.suppliedCA(o, data, i)
+	} else if held := h.heldCA(*i.ca); held != nil {
+		r = corporateRequest(*i.ca, Origin{Object: i.origin.Object, derivedAt: cmp.Or(i.origin.derivedAt, "spec.ca.secretName")}, held.Chain, held.Key)
+	} else {
+		h.set.Problems.Add(i.origin.Problem("spec.ca.secretName", fmt.Sprintf("names Secret %s, which no input provides", i.ca), h.missingCAHint(*i.ca)))
+	}
+	h.supplied[*i.ca] = r != nil && h.set.claim(r, "metadata.name")
+	return h.supplied[*i.ca]
 }
+
+// heldCA returns the corporate CA that an earlier run was given under this name, or nil.
+func (h *hierarchy) heldCA(id install.ID) *CorporateCA { return h.options.Earlier[id].CorporateCA }
 
 func (h *hierarchy) missingCAHint(ca install.ID) string {
 	hint := "add a Certificate with isCA: true and that secretName, or the Secret of an existing CA"
@@ -55,16 +52,16 @@ func (h *hierarchy) missingCAHint(ca install.ID) string {
 	return hint
 }
 
-func corporateRequest(ref install.ID, origin Origin, chain tls.Certificates, key string) *Request {
+func corporateRequest(id install.ID, origin Origin, chain tls.Certificates, key string) *Request {
 	return &Request{
-		Secret: ref, Kind: install.KindCA, Origin: origin, Placement: install.Placement{Withheld: true},
+		ID: id, Kind: install.KindCA, Origin: origin, Placement: install.Placement{Withheld: true},
 		TLS: &install.Request{Supplied: chain, Signs: true}, SuppliedKey: key,
 	}
 }
 
 // suppliedCA reads an existing CA from a Secret of the input.
-func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
-	o := c.origin.Object
+func (h *hierarchy) suppliedCA(o *manifests.Object, data map[string][]byte, i *issuer) *Request {
+	c := h.set.checker(o)
 	c.namespace("metadata.namespace", o.Namespace)
 	keyEntry := keyEntryOf(data, i)
 	keyField, field := entryField(o, keyEntry), entryField(o, i.certificateEntry)
@@ -72,10 +69,11 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 	if len(data[keyEntry]) == 0 {
 		c.fail(keyField, fmt.Sprintf(missing, i.origin.Object), hint)
 	}
-	key, held := tls.KeyText(manifests.Text(data[keyEntry])), c.b.heldCA(install.IDOf(o.Ref()))
-	beside, err := tls.CertificatesBeside(key, c.b.Passphrases...)
-	if errors.Is(err, tls.ErrEncrypted) && held != nil && held.Private.SuppliedKey == key {
-		beside, err = held.TLS.Request.Supplied, nil // It was opened when it was first given.
+	key := tls.KeyText(manifests.Text(data[keyEntry]))
+	held := h.heldCA(*i.ca)
+	beside, err := tls.CertificatesBeside(key, h.options.Passphrases...)
+	if errors.Is(err, tls.ErrEncrypted) && held != nil && held.Key == key {
+		beside, err = held.Chain, nil // It was opened when it was first given.
 	}
 	given := tls.Bundle{Certificates: beside}
 	switch {
@@ -96,11 +94,11 @@ func (c *checker) suppliedCA(data map[string][]byte, i *issuer) *Request {
 	if c.failed {
 		return nil
 	}
-	chain := c.corporateChain(field, given, key, held)
+	chain := h.corporateChain(c, field, given, key, held)
 	if c.failed {
 		return nil
 	}
-	return corporateRequest(install.IDOf(o.Ref()), Origin{Object: o, derivedAt: keyField, certificateAt: field}, chain, key)
+	return corporateRequest(*i.ca, Origin{Object: o, derivedAt: keyField, certificateAt: field}, chain, key)
 }
 
 // convertBERHint never writes the key in clear. -legacy adds the ciphers that older programs wrote such files with.
@@ -120,16 +118,16 @@ func keyEntryOf(data map[string][]byte, i *issuer) string {
 }
 
 // corporateChain picks the best chain for the key. held is the CA as the state has it, or nil.
-func (c *checker) corporateChain(field string, given tls.Bundle, key string, held *install.Record) tls.Certificates {
+func (h *hierarchy) corporateChain(c *checker, field string, given tls.Bundle, key string, held *CorporateCA) tls.Certificates {
 	if len(given.Certificates) == 0 {
 		c.fail(field, given.Unreadable[0].Error(), reissueHint)
 		return nil
 	}
 	var inUse *x509.Certificate
 	if held != nil {
-		inUse = held.TLS.Request.Supplied.Top()
+		inUse = held.Chain.Top()
 	}
-	chains := given.Certificates.Chains(c.publicKey(given.Certificates, key, held), inUse, c.b.Now)
+	chains := given.Certificates.Chains(publicKey(given.Certificates, key, held, h.options.Passphrases), inUse, h.options.Now)
 	chain := chains[0]
 	switch err := given.MissingIssuer(chain); {
 	case err != nil:
@@ -141,7 +139,7 @@ func (c *checker) corporateChain(field string, given tls.Bundle, key string, hel
 			"append the CAs above it, up to the root")
 	}
 	for _, other := range chains[1:] {
-		if root := other.Top(); other.HasRoot() && tls.Identity(root) != tls.Identity(chain.Top()) && other.VerifyOwn(c.b.Now) == nil {
+		if root := other.Top(); other.HasRoot() && tls.Identity(root) != tls.Identity(chain.Top()) && other.VerifyOwn(h.options.Now) == nil {
 			c.warn(field, fmt.Sprintf("also leads to the root %q, and credmint leaves that chain out for the one to %q", root.Subject, chain.Top().Subject),
 				"a client that trusts only the first refuses what this CA signs; give only the chain that your clients trust")
 			break
@@ -153,18 +151,19 @@ func (c *checker) corporateChain(field string, given tls.Bundle, key string, hel
 const reissueHint = "ask the CA's owner for a certificate that follows RFC 5280"
 
 // publicKey says which of the certificates signs. If the key does not open or is of none of them, planning says so.
-func (c *checker) publicKey(certificates tls.Certificates, key string, held *install.Record) crypto.PublicKey {
+func publicKey(certificates tls.Certificates, key string, held *CorporateCA, passphrases []string) crypto.PublicKey {
 	var public crypto.PublicKey
-	if held != nil && held.Private.SuppliedKey == key {
-		public = held.TLS.Request.Supplied[0].PublicKey
-	} else if signer, err := tls.ParseKey(key, c.b.Passphrases...); err == nil {
+	if held != nil && held.Key == key {
+		public = held.Chain[0].PublicKey
+	} else if signer, err := tls.ParseKey(key, passphrases...); err == nil {
 		public = signer.Public()
 	}
 	i := slices.IndexFunc(certificates, func(certificate *x509.Certificate) bool { return tls.HasKey(certificate, public) })
 	// The key of a CA higher up the chain was given by mistake, and must not end up in the state.
-	if i > 0 && !slices.ContainsFunc(certificates, func(below *x509.Certificate) bool {
+	isBelow := func(below *x509.Certificate) bool {
 		return !tls.HasKey(below, public) && below.CheckSignatureFrom(certificates[i]) == nil
-	}) {
+	}
+	if i > 0 && !slices.ContainsFunc(certificates, isBelow) {
 		return public
 	}
 	return certificates[0].PublicKey

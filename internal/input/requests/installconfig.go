@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -27,11 +29,10 @@ type InstallConfig struct {
 func (c InstallConfig) CheckCredentialsMode() (warnings, problems manifests.Problems) {
 	p := manifests.Problem{File: c.File, Field: "credentialsMode", Hint: "set credentialsMode: Manual, and run openshift-install create manifests in an empty folder"}
 	switch {
-	case c.CredentialsMode == "Manual":
-	case c.CredentialsMode != "":
+	case c.CredentialsMode != "" && c.CredentialsMode != "Manual":
 		p.Message = fmt.Sprintf("is %.40q, and the cluster uses credmint's API keys only in the mode Manual", c.CredentialsMode)
 		problems.Add(p)
-	case c.Platform != "powervs": // The installer fills in Manual there.
+	case c.CredentialsMode == "" && c.Platform != "powervs": // The installer fills in Manual there.
 		p.Message = "is missing, and OpenShift's manual asks for Manual on IBM Cloud"
 		warnings.Add(p)
 	}
@@ -96,12 +97,15 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 			File: name, Message: "is not an install-config", Hint: "give the one document with apiVersion: v1 and a platform",
 		}}
 	}
-	o, b := in.Objects[0], &builder{Set: &Set{}}
+	o := in.Objects[0]
 	o.Kind, o.Namespace = "install-config", ""
-	c := b.checker(o)
+	c := new(Remarks).checker(o)
 	file, problems := manifests.Decode[installConfigFile](o, "")
 	c.add(problems...)
-	config := InstallConfig{Name: file.Metadata.Name, FeatureSet: cmp.Or(file.FeatureSet, defaultFeatureSet), PullSecret: file.PullSecret}
+	config := InstallConfig{
+		File: name, Name: file.Metadata.Name, PullSecret: file.PullSecret,
+		FeatureSet: cmp.Or(file.FeatureSet, defaultFeatureSet), CredentialsMode: file.CredentialsMode,
+	}
 	config.Network = Network{ImageSources: slices.Concat(file.DigestSources, file.ContentSources), TrustBundle: file.TrustBundle, Proxy: file.Proxy}
 	if config.Name != "" && file.BaseDomain != "" {
 		config.Domain = config.Name + "." + strings.TrimSuffix(file.BaseDomain, ".")
@@ -115,18 +119,18 @@ func ReadInstallConfig(name string, r io.Reader) (InstallConfig, manifests.Probl
 		config.Platform = platform
 		if slices.Contains(Platforms, platform) {
 			config.ResourceGroup = cmp.Or(settings.IBMCloudGroup, settings.PowerVSGroup)
-			config.NetworkResourceGroup, config.Network.EndpointsField = settings.NetworkGroup, "platform."+platform+".serviceEndpoints"
+			config.NetworkResourceGroup = settings.NetworkGroup
+			config.Network.EndpointsField = "platform." + platform + ".serviceEndpoints"
 			config.Network.Endpoints = c.endpoints(config.Network.EndpointsField, settings.Endpoints)
 			c.checkSpelling("platform."+platform, "resourceGroupName", "powervsResourceGroup", "networkResourceGroupName", "serviceEndpoints")
 		} else if words.Closest(platform, Platforms) != "" {
 			oneOf(c, "platform", platform, Platforms...)
 		}
 	}
-	config.CredentialsMode, config.File = file.CredentialsMode, name
 	if o.Has("capabilities") {
 		config.Capabilities = new(c.capabilities())
 	}
-	return config, b.Problems
+	return config, c.remarks.Problems
 }
 
 // checkSpelling refuses a near miss of a field whose absence would change what is granted, or where the admin's key goes.
@@ -144,7 +148,8 @@ func (c *checker) capabilities() []string {
 	c.add(problems...)
 	enabled, known, names := []string{}, []string{}, []string{}
 	for _, baseline := range baselines {
-		known, names = append(known, baseline.adds...), append(names, baseline.name)
+		known = append(known, baseline.adds...)
+		names = append(names, baseline.name)
 		if baseline.name == stanza.Baseline {
 			enabled = append(enabled, known...)
 		}
@@ -158,7 +163,7 @@ func (c *checker) capabilities() []string {
 			oneOf(c, "capabilities.additionalEnabledCapabilities", name, known...)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(append(enabled, stanza.Additional...))))
+	return lists.Distinct(append(enabled, stanza.Additional...))
 }
 
 func knownCapability(name string) bool {
@@ -168,4 +173,49 @@ func knownCapability(name string) bool {
 		}
 	}
 	return false
+}
+
+// Network is how an install-config says to reach IBM Cloud and the release image.
+type Network struct {
+	Endpoints ibmcloud.Endpoints
+	// EndpointsField is where the file has them.
+	EndpointsField string
+
+	ImageSources []ImageSource
+	// TrustBundle is PEM text.
+	TrustBundle string
+	Proxy       Proxy
+}
+
+// ImageSource lists the mirrors of a repository, or of all that is under a prefix.
+type ImageSource struct {
+	Source  string   `json:"source"`
+	Mirrors []string `json:"mirrors"`
+	Policy  string   `json:"sourcePolicy"`
+}
+
+// Proxy is the cluster's. Its URLs may hold a password.
+type Proxy struct {
+	HTTP    string `json:"httpProxy"`
+	HTTPS   string `json:"httpsProxy"`
+	NoProxy string `json:"noProxy"`
+}
+
+type serviceEndpoint struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+}
+
+// endpoints takes the two that credmint calls. PowerVS has spelled their names in lower case too.
+func (c *checker) endpoints(field string, listed []serviceEndpoint) ibmcloud.Endpoints {
+	urls := map[string]string{}
+	for i, endpoint := range listed {
+		name := strings.ReplaceAll(strings.ToLower(endpoint.Name), "-", "")
+		if isCalled := name == "iam" || name == "resourcemanager"; isCalled && cmp.Or(urls[name], endpoint.URL) != endpoint.URL {
+			c.fail(fmt.Sprintf("%s[%d].name", field, i), endpoint.Name+" is given twice", "keep one of them")
+		}
+		urls[name] = endpoint.URL
+	}
+	// One host serves both the resource manager and the resource controller.
+	return ibmcloud.Endpoints{IAM: urls["iam"], ResourceManager: cmp.Or(urls["resourcemanager"], urls["resourcecontroller"])}
 }

@@ -3,7 +3,9 @@ package requests
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -61,24 +64,23 @@ type issuerSpec struct {
 	} `json:"ca"`
 }
 
-func (b *builder) readIssuers(derived []operators.Issuer) map[issuerKey]*issuer {
-	issuers := map[issuerKey]*issuer{}
+// readIssuers lets one of the input replace a derived one.
+func (h *hierarchy) readIssuers(derived []operators.Issuer) {
 	for _, d := range derived {
-		issuers[issuerKey{d.Kind, d.Ref}] = &issuer{
-			origin: Origin{Object: d.Origin.Object, derivedAt: d.Origin.Field}, derived: true, ca: d.CA,
+		h.issuers[issuerKey{d.Kind, d.Ref}] = &issuer{
+			origin: derivedFrom(d.Origin), derived: true, ca: d.CA,
 			certificateEntry: cmp.Or(d.CertificateEntry, tls.CertificateEntry), keyEntry: cmp.Or(d.KeyEntry, tls.KeyEntry),
 		}
 	}
 	for _, kind := range []string{"Issuer", "ClusterIssuer"} {
-		for _, o := range b.all(certManager, kind) {
-			issuers[issuerKey{kind, o.Ref()}] = b.readIssuer(b.one(certManager, kind, o.Ref()))
+		for _, o := range h.in.all(certManager, kind) {
+			h.issuers[issuerKey{kind, o.Ref()}] = h.readIssuer(h.in.one(certManager, kind, o.Ref()))
 		}
 	}
-	return issuers
 }
 
-func (b *builder) readIssuer(o *manifests.Object) *issuer {
-	c := b.checker(o)
+func (h *hierarchy) readIssuer(o *manifests.Object) *issuer {
+	c := h.set.checker(o)
 	i := &issuer{origin: c.origin, certificateEntry: tls.CertificateEntry, keyEntry: tls.KeyEntry}
 	if o.Has("spec.vault") {
 		i.vault = readVaultIssuer(o)
@@ -93,14 +95,14 @@ func (b *builder) readIssuer(o *manifests.Object) *issuer {
 	spec, problems := manifests.DecodeStrict[issuerSpec](o, "spec")
 	c.add(problems...)
 	switch {
-	case c.failed:
+	case c.failed: // The spec did not decode, so nothing more can be said of it.
 	case (spec.CA == nil) == (spec.SelfSigned == nil):
 		c.fail("spec", "must have exactly one of selfSigned and ca", "write selfSigned: {} with its braces, or ca.secretName")
 	case spec.CA == nil:
 		i.urls.CRLs = c.urls("spec.selfSigned.crlDistributionPoints", spec.SelfSigned.CRLs)
 	default:
 		c.name("spec.ca.secretName", spec.CA.SecretName)
-		i.ca = &install.ID{Namespace: cmp.Or(o.Namespace, b.clusterResourceNamespace()), Name: spec.CA.SecretName}
+		i.ca = &install.ID{Namespace: cmp.Or(o.Namespace, h.clusterResourceNamespace()), Name: spec.CA.SecretName}
 		i.urls = tls.IssuerURLs{
 			CRLs: c.urls("spec.ca.crlDistributionPoints", spec.CA.CRLs), OCSP: c.urls("spec.ca.ocspServers", spec.CA.OCSP),
 			Certificates: c.urls("spec.ca.issuingCertificateURLs", spec.CA.Certificates),
@@ -153,6 +155,71 @@ func missingIssuerHint(wanted issuerKey, issuers map[issuerKey]*issuer) string {
 }
 
 // clusterResourceNamespace is where a ClusterIssuer finds its CA, and a Bundle its sources.
-func (b *builder) clusterResourceNamespace() string {
-	return cmp.Or(b.Settings.ClusterResourceNamespace, "cert-manager")
+func (h *hierarchy) clusterResourceNamespace() string {
+	return cmp.Or(h.options.Settings.ClusterResourceNamespace, "cert-manager")
+}
+
+// csrIssuer stands for whoever signs a Certificate that has credmint.io/signed-by.
+func (c *certificate) csrIssuer() *issuer {
+	if c.derived {
+		return nil
+	}
+	value, present := c.annotation(signedByAnnotation)
+	if !present {
+		return nil
+	}
+	oneOf(c.checker, known.AnnotationField(signedByAnnotation), value, "csr")
+	return &issuer{origin: c.origin, signer: install.Signer{CSR: true}}
+}
+
+// The input chooses the path that the user's token is sent to, so it must be one that signs.
+var (
+	vaultName     = `[\w][\w.-]*`
+	vaultSignPath = regexp.MustCompile(`^(` + vaultName + `/)+(sign/` + vaultName + `|sign-verbatim(/` + vaultName + `)?|sign-intermediate)$`)
+	vaultSpace    = regexp.MustCompile(`^(` + vaultName + `(/|$))*$`)
+	// Vault keeps these names for its own mounts and refuses them for a namespace. A PKI engine's path may have one further on.
+	vaultOwnPath = regexp.MustCompile(`^(sys|auth|identity|cubbyhole)/`)
+)
+
+// vaultIssuer is a vault Issuer as it is written. It is checked only if it is used.
+type vaultIssuer struct{ server, path, namespace string }
+
+func readVaultIssuer(o *manifests.Object) *vaultIssuer {
+	trimmed := func(field string) string { return strings.Trim(o.Text("spec.vault."+field), "/ ") }
+	return &vaultIssuer{trimmed("server"), trimmed("path"), trimmed("namespace")}
+}
+
+// servesVault reports whether Vault is to sign a certificate, and otherwise says why it is skipped.
+func (h *hierarchy) servesVault(c *certificate, i *issuer) bool {
+	v := i.vault
+	address := strings.TrimRight(h.options.VaultAddress, "/")
+	earlier := h.options.Earlier[c.id()]
+	switch {
+	// A forgotten flag must not make one that Vault has signed unrequested. It waits, if it needs a new certificate.
+	case address == "" && !earlier.SignedByVault:
+		c.skipped = "its issuer uses vault, which credmint serves only with --vault-addr"
+		return false
+	case address != "" && !strings.EqualFold(v.server, address) && h.hasOtherVault(v):
+		c.skipped = fmt.Sprintf("the Issuers name several Vaults, and its own, %s, is not that of --vault-addr", shown(v.server))
+		return false
+	}
+	checked := h.set.checkerAt(i.origin)
+	if !vaultSignPath.MatchString(v.path) || vaultOwnPath.MatchString(v.path) || vaultOwnPath.MatchString(v.namespace+"/") {
+		checked.fail("spec.vault.path", fmt.Sprintf("%q is not a signing path of Vault's PKI engine", shown(v.path)),
+			"write MOUNT/sign/ROLE, MOUNT/sign-verbatim or, for a CA, MOUNT/root/sign-intermediate")
+	}
+	if !vaultSpace.MatchString(v.namespace) {
+		checked.fail("spec.vault.namespace", fmt.Sprintf("%q is not a namespace of Vault's", shown(v.namespace)), "use letters, digits, '-', '_', '.' and '/'")
+	}
+	if !earlier.Exists && !strings.EqualFold(v.server, address) && !i.warned {
+		i.warned = true
+		checked.warn("spec.vault.server", fmt.Sprintf("is %s, and credmint asks %s in its place", shown(v.server), address), "the token goes only to --vault-addr; check that both are one Vault")
+	}
+	i.broken = checked.failed
+	i.signer = install.Signer{VaultPath: v.path, VaultNamespace: v.namespace}
+	return !i.broken
+}
+
+func (h *hierarchy) hasOtherVault(v *vaultIssuer) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.issuers)), func(i *issuer) bool { return i.vault != nil && !strings.EqualFold(i.vault.server, v.server) })
 }

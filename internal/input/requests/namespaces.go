@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -23,13 +24,13 @@ func (s *Set) Selects() bool {
 }
 
 // addNamespaces joins the definitions of a namespace, as applying them all would.
-func (b *builder) addNamespaces() {
-	if !b.Selects() && !b.Settings.CreateNamespaces {
+func (s *Set) addNamespaces(in *index, create bool) {
+	if !s.Selects() && !create {
 		return
 	}
 	joined := map[string]*corev1.Namespace{}
-	for _, o := range b.all("", "Namespace") {
-		c := b.checker(o)
+	for _, o := range in.all("", "Namespace") {
+		c := s.checker(o)
 		metadata, problems := manifests.Decode[metav1.ObjectMeta](o, "metadata")
 		c.add(problems...)
 		c.namespace("metadata.name", o.Name)
@@ -50,26 +51,26 @@ func (b *builder) addNamespaces() {
 		maps.Copy(joined[o.Name].Annotations, portable(metadata.Annotations))
 	}
 	for _, name := range sortedKeys(joined) {
-		b.Namespaces = append(b.Namespaces, *joined[name])
+		s.Namespaces = append(s.Namespaces, *joined[name])
 	}
-	if b.Settings.CreateNamespaces {
-		b.Rules.InputNamespaces = b.Namespaces
+	if create {
+		s.Rules.InputNamespaces = s.Namespaces
 	}
-	b.checkCopies()
+	s.checkCopies(in)
 }
 
 // checkCopies refuses a copy that would take the place of one of the input's own Secrets.
-func (b *builder) checkCopies() {
-	namespaces := NewSelectable(b.Namespaces)
-	for _, r := range b.Sorted() {
-		if r.Placement.Selector == "" || r.Placement.Withheld || r.Secret.Namespace == install.ConfigMapKind {
+func (s *Set) checkCopies(in *index) {
+	namespaces := NewSelectable(s.Namespaces)
+	for _, r := range s.Sorted() {
+		if r.Placement.Selector == "" || r.Placement.Withheld || r.ID.Kind() == install.ConfigMapKind {
 			continue
 		}
 		for _, namespace := range namespaces.Matching(r.Placement.Selector) {
 			// A clash between two requests is found when the copies are placed.
-			ref := manifests.Ref{Namespace: namespace, Name: r.Secret.Name}
-			if o, _ := b.secret(ref); o != nil && b.Requests[install.IDOf(ref)] == nil {
-				b.Problems.Add(r.Origin.Problem(annotationField(namespacesAnnotation),
+			id := install.ID{Namespace: namespace, Name: r.ID.Name}
+			if o, _ := in.secret(id.Ref()); o != nil && s.Requests[id] == nil {
+				s.Problems.Add(r.Origin.Problem(known.AnnotationField(namespacesAnnotation),
 					fmt.Sprintf("would put a copy in the place of %s (%s)", o, o.Position()),
 					fmt.Sprintf("leave that namespace out with %s!=%s, or rename one of them", corev1.LabelMetadataName, namespace)))
 			}
@@ -79,28 +80,29 @@ func (b *builder) checkCopies() {
 
 // addAccounts keeps the input's ServiceAccounts that credmint may write, so that they lose nothing,
 // and those that list a requested Secret themselves, so that it is never detached from them.
-func (b *builder) addAccounts() {
+func (s *Set) addAccounts(in *index) {
 	wanted, requested := map[string]bool{}, map[string]bool{}
-	for _, r := range b.Requests {
-		requested[r.Secret.Name] = true
+	for _, r := range s.Requests {
+		requested[r.ID.Name] = true
 		for _, name := range r.Placement.ServiceAccounts {
 			wanted[name] = true
 		}
 	}
-	for _, account := range b.Rules.Accounts {
+	for _, account := range s.Rules.Accounts {
 		wanted[account.Name] = true
 	}
-	for _, o := range b.all("", "ServiceAccount") {
+	for _, o := range in.all("", "ServiceAccount") {
 		listed, _ := manifests.Decode[[]corev1.LocalObjectReference](o, "imagePullSecrets")
 		listsOurs := slices.ContainsFunc(listed, func(secret corev1.LocalObjectReference) bool { return requested[secret.Name] })
-		if !wanted[o.Name] && !listsOurs || b.one("", "ServiceAccount", o.Ref()) != o {
+		isNeeded := wanted[o.Name] || listsOurs
+		if !isNeeded || in.one("", "ServiceAccount", o.Ref()) != o {
 			continue
 		}
 		account, problems := manifests.Decode[corev1.ServiceAccount](o, "")
-		b.Problems.Add(problems...)
+		s.Problems.Add(problems...)
 		account.ObjectMeta = metav1.ObjectMeta{
 			Namespace: o.Namespace, Name: o.Name, Labels: account.Labels, Annotations: portable(account.Annotations),
 		}
-		b.Rules.InputAccounts = append(b.Rules.InputAccounts, account)
+		s.Rules.InputAccounts = append(s.Rules.InputAccounts, account)
 	}
 }

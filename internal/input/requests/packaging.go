@@ -10,9 +10,12 @@ import (
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -24,22 +27,20 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	c.name("metadata.name", c.Ref.Name)
 	c.name("spec.secretName", c.Spec.SecretName)
 	profile := c.profile(c.Spec, i.isSelfSigned())
-	r := &Request{Secret: c.secret(), Kind: install.KindCertificate, Origin: c.origin, TLS: &install.Request{
+	r := &Request{ID: c.id(), Kind: install.KindCertificate, Origin: c.origin, TLS: &install.Request{
 		Profile: profile, Renewal: c.renewal(c.Spec, profile.Duration.Duration), Packaging: c.packaging(), Shape: c.shape(),
 	}}
-	if c.hasCRL = c.asksForCRL(); i != nil {
+	c.hasCRL = c.asksForCRL()
+	if i != nil {
 		r.TLS.Issuer, r.TLS.Signer, r.TLS.Profile.IssuerURLs = i.ca, i.signer, i.urls
 	}
 	if profile.IsCA {
 		r.Kind = install.KindCA
 	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
-		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
-	}
-	if !c.derived {
-		r.Placement.Serves = c.serves(profile)
+		c.failAnnotation(includeKeyAnnotation, "is only for a CA", "put it on the CA's Certificate")
 	}
 	if c.Annotated != nil {
-		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
+		r.Placement.Selector = c.remarks.checker(c.origin.Object).selector()
 	}
 	return r
 }
@@ -71,14 +72,15 @@ func (c *certificate) packaging() tls.Packaging {
 	}
 	if !c.derived {
 		p.OmitCA = !c.flag(caCrtAnnotation, true)
-		p.Rename, p.PKCS12Alias = c.renames(p.Entries()), c.pkcs12Alias(p.PKCS12Profile)
+		p.Rename = c.renames(p.Entries())
+		p.PKCS12Alias = c.pkcs12Alias(p.PKCS12Profile)
 	}
 	var names []string
 	for _, entry := range p.Entries() {
 		name := p.Name(entry)
-		c.entryName(annotationField(renameAnnotation), name)
+		c.entryName(known.AnnotationField(renameAnnotation), name)
 		if slices.Contains(names, name) {
-			c.fail(annotationField(renameAnnotation), fmt.Sprintf("two entries would be named %q", name), "give each its own name")
+			c.failAnnotation(renameAnnotation, fmt.Sprintf("two entries would be named %q", name), "give each its own name")
 		}
 		names = append(names, name)
 	}
@@ -87,13 +89,14 @@ func (c *certificate) packaging() tls.Packaging {
 
 func (c *certificate) pkcs12Alias(profile string) string {
 	alias, present := c.annotation(aliasAnnotation)
-	switch field := annotationField(aliasAnnotation); {
+	switch field := known.AnnotationField(aliasAnnotation); {
 	case !present:
+		return ""
 	case profile == "":
 		c.fail(field, "means nothing without a PKCS#12 keystore", "add keystores.pkcs12 with create: true")
 	case profile == "Modern2026":
 		c.fail(field, "cannot be used with the profile Modern2026", "use Modern2023, the default")
-	case !plainASCII(alias) || len(alias) > maxCommonName || trustAlias.MatchString(alias):
+	case !plainASCII(alias) || len(alias) > operators.MaxCommonName || trustAlias.MatchString(alias):
 		c.fail(field, "must be at most 64 ASCII characters, and not ca or ca-N, which name the trusted CAs", "choose another alias")
 	}
 	return alias
@@ -108,7 +111,7 @@ func (c *certificate) wantsStore(format string, create bool) bool {
 
 func (c *checker) renames(entries []string) map[string]string {
 	var renames map[string]string
-	field := annotationField(renameAnnotation)
+	field := known.AnnotationField(renameAnnotation)
 	for _, item := range c.list(renameAnnotation) {
 		switch from, to, _ := strings.Cut(item, "="); {
 		case from == "" || to == "":
@@ -171,5 +174,23 @@ func (c *checker) labelsAndAnnotations(parent string, labels, annotations map[st
 	}
 	for key := range annotations {
 		c.valid(parent+".annotations["+key+"]", strings.ToLower(key), "annotation key", hint, validation.IsQualifiedName)
+	}
+}
+
+// takeFromStub gives a certificate's Secret the labels and annotations of an empty one that the input declares. secretTemplate wins.
+func (h *hierarchy) takeFromStub(c *certificate) {
+	o := h.in.one("", "Secret", c.id().Ref())
+	if given, _ := h.in.secret(c.id().Ref()); o == nil || given != nil {
+		return
+	}
+	stub := h.in.decodeSecret(o)
+	shape := &c.draft.TLS.Shape
+	h.set.checker(o).labelsAndAnnotations("metadata", stub.Labels, stub.Annotations)
+	shape.Labels = labels.Merge(stub.Labels, shape.Labels)
+	shape.Annotations = labels.Merge(portable(stub.Annotations), shape.Annotations)
+	c.draft.Placement.Declared = true
+	// A Secret's type cannot be changed, so one that was minted before keeps its own.
+	if stub.Type == corev1.SecretTypeOpaque && !h.options.Earlier[c.id()].HasTLSType {
+		shape.Type = stub.Type
 	}
 }

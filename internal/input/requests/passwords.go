@@ -1,135 +1,143 @@
 package requests
 
 import (
-	"cmp"
-	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
+// Store is a keystore's format, as a Certificate's spec names it.
+type Store string
+
+// The formats.
+const (
+	JKS    Store = "jks"
+	PKCS12 Store = "pkcs12"
+)
+
+// Password says where a keystore's password comes from. Unless it is given or kept, it is the one that Holder has, or else a new one.
+type Password struct {
+	Of    install.ID
+	Store Store
+	Given string
+	// KeepLast means that the user's Secret has left the input, so the store keeps the password that it has.
+	KeepLast bool
+	// Holder, when set, is a Secret that credmint writes, and that has the password under Entry.
+	Holder *Request
+	Entry  string
+}
+
 func (h *hierarchy) addPasswords(c *certificate) {
-	r, stores := c.draft, cmp.Or(c.Spec.Keystores, &cmapi.CertificateKeystores{})
-	var before tls.Passwords
-	if known := h.Known[r.Secret]; known != nil {
-		before = known.Private.Passwords
-	}
+	r, stores := c.draft, c.Spec.Keystores
 	if r.TLS.Packaging.JKSAlias != "" {
-		r.Passwords.JKS = h.password(c, "spec.keystores.jks", stores.JKS.Password, stores.JKS.PasswordSecretRef, before.JKS)
+		h.addPassword(c, JKS, stores.JKS.Password, stores.JKS.PasswordSecretRef)
 	}
 	if r.TLS.Packaging.PKCS12Profile != "" {
-		r.Passwords.PKCS12 = h.password(c, "spec.keystores.pkcs12", stores.PKCS12.Password, stores.PKCS12.PasswordSecretRef, before.PKCS12)
+		h.addPassword(c, PKCS12, stores.PKCS12.Password, stores.PKCS12.PasswordSecretRef)
 	}
 	// The input may hold the Secret itself only to give it a password.
-	if o, data := h.secret(r.Secret.Ref()); o != nil {
-		if slices.ContainsFunc(sortedKeys(data), func(key string) bool { return r.Extra[key] == nil }) && !c.derived {
-			c.add(c.origin.Problem("spec.secretName", fmt.Sprintf("Secret %s is also claimed by the input's own (%s)", r.Secret, o.Position()),
-				"remove the Secret to have it issued, or the Certificate to use the Secret as it is"))
-		}
+	o, data := h.in.secret(r.ID.Ref())
+	if !c.derived && len(lists.Without(sortedKeys(data), r.PasswordEntries)) > 0 {
+		c.fail("spec.secretName", fmt.Sprintf("Secret %s is also claimed by the input's own (%s)", r.ID, o.Position()),
+			"remove the Secret to have it issued, or the Certificate to use the Secret as it is")
 	}
 }
 
-func (h *hierarchy) password(c *certificate, field string, literal *string, ref cmmeta.SecretKeySelector, before string) string {
-	if (literal == nil) == (ref.Name == "") {
+func (h *hierarchy) addPassword(c *certificate, store Store, literal *string, ref cmmeta.SecretKeySelector) {
+	field := "spec.keystores." + string(store)
+	password := Password{Of: c.id(), Store: store, Entry: ref.Key}
+	switch {
+	case (literal == nil) == (ref.Name == ""):
 		c.fail(field, "must have exactly one of password and passwordSecretRef", "name a Secret and key; one that the input lacks is generated")
-		return ""
+	case literal != nil:
+		password.Given = c.usablePassword(field+".password", *literal)
+	default:
+		h.followPasswordRef(c, field+".passwordSecretRef", ref, &password)
 	}
-	if literal != nil {
-		return c.usablePassword(field+".password", *literal)
+	if c.request != nil {
+		h.set.Passwords = append(h.set.Passwords, password)
 	}
-	field += ".passwordSecretRef"
-	named := &checker{b: h.builder, origin: c.origin}
+}
+
+func (h *hierarchy) followPasswordRef(c *certificate, field string, ref cmmeta.SecretKeySelector, password *Password) {
+	named := h.set.checkerAt(c.origin)
 	named.name(field+".name", ref.Name)
 	named.entryName(field+".key", ref.Key)
 	if named.failed {
-		return ""
+		return
 	}
 	secret := install.ID{Namespace: c.Ref.Namespace, Name: ref.Name}
-	o, data := h.secret(secret.Ref())
-	known := h.Known[c.secret()]
-	gaveBefore := before != "" && known.TLS != nil && slices.Contains(known.TLS.Request.PasswordSecrets, ref.Name)
+	o, data := h.in.secret(secret.Ref())
+	maker := h.makers[secret.Ref()]
 	switch given, present := data[ref.Key]; {
 	case o != nil && !present:
 		c.fail(field+".key", fmt.Sprintf("%s has no entry %q", o, ref.Key), words.DidYouMean(ref.Key, sortedKeys(data)))
-		return ""
+		return
 	case o != nil:
-		before = h.checker(o).usablePassword(entryField(o, ref.Key), string(given))
-	case h.makers[secret.Ref()] != nil && !gaveBefore:
-		maker := h.makers[secret.Ref()]
-		c.fail(field, fmt.Sprintf("Secret %s is made by %s (%s), so credmint can neither read its password nor generate one", secret, maker, maker.Position()),
-			"add the plain Secret to the input, as with -f <(kubectl get secret "+secret.Name+" -n "+secret.Namespace+" -o yaml); or name another Secret, for credmint to generate")
-		return ""
-	case gaveBefore:
+		password.Given = h.set.checker(o).usablePassword(entryField(o, ref.Key), string(given))
+	case slices.Contains(h.options.Earlier[c.id()].PasswordSecrets[password.Store], ref.Name):
 		// A forgotten -f must not replace the user's own Secret with a generated one.
 		c.warn(field, "Secret "+secret.String()+" is no longer in the input, so its last password is kept", "add its file with -f")
+		password.KeepLast = true
+	case maker != nil:
+		c.fail(field, fmt.Sprintf("Secret %s is made by %s (%s), so credmint can neither read its password nor generate one", secret, maker, maker.Position()),
+			"add the plain Secret to the input, as with -f <(kubectl get secret "+secret.Name+" -n "+secret.Namespace+" -o yaml); or name another Secret, for credmint to generate")
+		return
 	default:
-		return h.holdPassword(c, field, secret, ref.Key, "")
+		password.Holder = h.passwordHolder(c, field, secret, ref.Key)
+		return
 	}
 	c.draft.TLS.PasswordSecrets = append(c.draft.TLS.PasswordSecrets, ref.Name)
 	if h.writes(secret, o) {
-		h.holdPassword(c, field, secret, ref.Key, before)
+		password.Holder = h.passwordHolder(c, field, secret, ref.Key)
 	}
-	return before
 }
 
 // writes reports whether credmint has a manifest for a Secret that a password
 // was given in. That must hold the same password, or it would lock the stores.
 func (h *hierarchy) writes(secret install.ID, given *manifests.Object) bool {
-	if holder := h.Requests[secret]; holder != nil && holder.TLS != nil {
+	if holder := h.set.Requests[secret]; holder != nil && holder.TLS != nil {
 		return holder.TLS.Supplied == nil
 	}
-	generated := h.Known[secret] != nil && h.Known[secret].Kind == install.KindPassword
-	return generated && (given == nil || given.Annotations[namespacesAnnotation] == "")
+	return h.options.Earlier[secret].HoldsPasswords && (given == nil || given.Annotations[namespacesAnnotation] == "")
 }
 
-// holdPassword puts a password in a Secret that credmint writes. With none given, it is generated once.
-func (h *hierarchy) holdPassword(c *certificate, field string, secret install.ID, key, given string) string {
+// passwordHolder finds or adds the request of a Secret in which credmint writes a password. It is nil for a certificate with a problem.
+func (h *hierarchy) passwordHolder(c *certificate, field string, secret install.ID, entry string) *Request {
 	if c.request == nil {
-		return given
+		return nil
 	}
-	var earlier map[string][]byte
-	if known := h.Known[secret]; known != nil && known.Kind != install.KindCopy {
-		earlier = known.Private.Extra
+	if h.set.Requests[secret] == nil {
+		h.set.Requests[secret] = &Request{ID: secret, Kind: install.KindPassword, Origin: c.origin, Shape: install.Shape{Type: corev1.SecretTypeOpaque}}
 	}
-	holder := h.Requests[secret]
+	holder := h.set.Requests[secret]
 	switch {
-	case holder == nil:
-		holder = &Request{
-			Secret: secret, Kind: install.KindPassword, Origin: c.origin, Shape: install.Shape{Type: corev1.SecretTypeOpaque},
-			Extra: maps.Clone(earlier),
-		}
-		h.Requests[secret] = holder
-	case holder.Kind != install.KindPassword && holder.TLS == nil:
+	case holder.Kind == install.KindPassword:
+		c.shareSelector(field, holder)
+	case holder.TLS == nil:
 		c.add(secondClaim(c.origin, field, secret, holder.Origin.Object))
-	case holder.TLS != nil && hasEntry(holder.TLS.Packaging, key):
-		c.fail(field+".key", fmt.Sprintf("Secret %s already has an entry %q", secret, key), "choose another key")
+	case hasEntry(holder.TLS.Packaging, entry):
+		c.fail(field+".key", fmt.Sprintf("Secret %s already has an entry %q", secret, entry), "choose another key")
 	}
-	if holder.Kind == install.KindPassword {
-		h.followStores(c, field, holder)
-	}
-	if holder.Extra == nil {
-		holder.Extra = map[string][]byte{}
-	}
-	holder.Extra[key] = []byte(cmp.Or(given, string(holder.Extra[key]), string(earlier[key]), rand.Text()))
-	return string(holder.Extra[key])
+	holder.PasswordEntries = append(holder.PasswordEntries, entry)
+	return holder
 }
 
 func hasEntry(packaging tls.Packaging, name string) bool {
 	return slices.ContainsFunc(packaging.Entries(), func(entry string) bool { return packaging.Name(entry) == name })
 }
 
-// followStores copies a generated password to the namespaces that get the stores it opens.
-func (h *hierarchy) followStores(c *certificate, field string, holder *Request) {
+// shareSelector copies a generated password to the namespaces that get the stores it opens.
+func (c *certificate) shareSelector(field string, holder *Request) {
 	switch selector := c.draft.Placement.Selector; {
 	case holder.Placement.Selector == "":
 		holder.Placement.Selector = selector

@@ -17,11 +17,11 @@ import (
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 const (
-	maxCommonName       = 64
 	maxNames            = 1000
 	defaultOrganization = "credmint"
 )
@@ -48,7 +48,9 @@ func (c *checker) profile(spec cmapi.CertificateSpec, selfSigned bool) tls.Profi
 	if p.Duration.Duration < cmapi.MinimumCertificateDuration {
 		c.fail("spec.duration", "is shorter than one hour", "write at least 1h")
 	}
-	if named := c.subject(p); c.alternativeNames(p) == 0 && !named {
+	hasCommonName := c.subject(p)
+	alternatives := c.alternativeNames(p)
+	if alternatives == 0 && !hasCommonName {
 		c.fail("spec", "names nobody", "set commonName, dnsNames, ipAddresses, uris, emailAddresses or otherNames")
 	}
 	if (selfSigned || p.IsCA) && p.DistinguishedName() == "" {
@@ -72,8 +74,8 @@ func (c *checker) subject(p tls.Profile) bool {
 	if p.LiteralSubject != "" {
 		field, commonName = "spec.literalSubject", c.literalSubject(p)
 	}
-	if commonName != "" && c.text(field, commonName) && len(commonName) > maxCommonName {
-		c.fail(field, fmt.Sprintf("the common name is %d bytes, and the limit is %d", len(commonName), maxCommonName),
+	if commonName != "" && c.text(field, commonName) && len(commonName) > operators.MaxCommonName {
+		c.fail(field, fmt.Sprintf("the common name is %d bytes, and the limit is %d", len(commonName), operators.MaxCommonName),
 			"put the long name in dnsNames, and shorten or drop the common name; it is never cut, as it may be a login identity")
 	}
 	s := p.Subject
@@ -152,6 +154,7 @@ func (c *checker) dnsName(field, name string) {
 	_, notAnAddress := netip.ParseAddr(name)
 	switch {
 	case !c.text(field, name):
+		return
 	case len(name) > 253 || !hostName.MatchString(name):
 		c.fail(field, fmt.Sprintf("%q is not a host name", shown(name)),
 			"use labels of at most 63 letters, digits and '-', with no scheme or port, * only as the whole first label, and punycode for other scripts")
@@ -172,7 +175,8 @@ func (c *checker) keyType(spec cmapi.CertificateSpec) tls.KeyType {
 	switch key.Algorithm {
 	case "RSA":
 		signatures = []string{"SHA256WithRSA", "SHA384WithRSA", "SHA512WithRSA"}
-		if key.Size = cmp.Or(given.Size, pki.MinRSAKeySize); key.Size < pki.MinRSAKeySize || key.Size > pki.MaxRSAKeySize {
+		key.Size = cmp.Or(given.Size, pki.MinRSAKeySize)
+		if key.Size < pki.MinRSAKeySize || key.Size > pki.MaxRSAKeySize {
 			c.fail("spec.privateKey.size", fmt.Sprintf("%d is not a size for RSA", key.Size),
 				"use 2048 to 8192, or set algorithm: ECDSA for 256, 384 and 521")
 		}
@@ -220,7 +224,8 @@ func (c *checker) subtrees(parent string, item *cmapi.NameConstraintItem) (subtr
 	} {
 		count += len(list)
 		for i, text := range list {
-			field, domain := fmt.Sprintf("%s.%s[%d]", parent, name, i), strings.TrimPrefix(text, ".")
+			field := fmt.Sprintf("%s.%s[%d]", parent, name, i)
+			domain := strings.TrimPrefix(text, ".")
 			if name == "emailAddresses" {
 				domain = domain[strings.LastIndex(domain, "@")+1:]
 			}

@@ -40,21 +40,22 @@ type roleBinding struct {
 // definition is an RBACDefinition that is being read, with what the earlier ones made.
 type definition struct {
 	*checker
+	rules     *install.Rules
 	bindings  map[string][]install.Binding
 	automount map[manifests.Ref]*bool
 }
 
-func (b *builder) addDefinitions() {
-	c := definition{bindings: map[string][]install.Binding{}, automount: map[manifests.Ref]*bool{}}
-	for _, o := range b.all(rbacManager, "RBACDefinition") {
-		if !b.Settings.RBAC {
-			b.skip(o, "its bindings are written only with --rbac")
+func (s *Set) addDefinitions(in *index, wanted bool) {
+	c := definition{rules: &s.Rules, bindings: map[string][]install.Binding{}, automount: map[manifests.Ref]*bool{}}
+	for _, o := range in.all(rbacManager, "RBACDefinition") {
+		if !wanted {
+			s.skip(o, "its bindings are written only with --rbac")
 			continue
 		}
-		if b.one(rbacManager, "RBACDefinition", o.Ref()) != o {
+		if in.one(rbacManager, "RBACDefinition", o.Ref()) != o {
 			continue
 		}
-		c.checker = b.checker(o)
+		c.checker = s.checker(o)
 		c.name("metadata.name", o.Name)
 		bindings, problems := manifests.DecodeStrict[[]rbacBinding](o, "rbacBindings")
 		c.add(problems...)
@@ -73,7 +74,8 @@ func (b *builder) addDefinitions() {
 // addBinding gives the bindings the names that rbac-manager would.
 func (c definition) addBinding(field string, binding rbacBinding) {
 	c.text(field+".name", binding.Name)
-	prefix, subjects := c.origin.Object.Name+"-"+binding.Name+"-", c.subjects(field, binding)
+	prefix := c.origin.Object.Name + "-" + binding.Name + "-"
+	subjects := c.subjects(field, binding)
 	for i, crb := range binding.ClusterRoleBindings {
 		c.addRule(fmt.Sprintf("%s.clusterRoleBindings[%d]", field, i), install.Binding{
 			Name: prefix + crb.ClusterRole, Role: roleRef("ClusterRole", crb.ClusterRole), Subjects: subjects,
@@ -116,7 +118,7 @@ func (c definition) addRule(field string, rule install.Binding) {
 		}
 	}
 	c.bindings[rule.Name] = append(c.bindings[rule.Name], rule)
-	c.b.Rules.Bindings = append(c.b.Rules.Bindings, rule)
+	c.rules.Bindings = append(c.rules.Bindings, rule)
 }
 
 // mayMeet reports whether two rules of one name can come to make the same object.
@@ -156,7 +158,7 @@ func (c definition) subjects(field string, binding rbacBinding) []rbacv1.Subject
 			c.fail(at+".automountServiceAccountToken", fmt.Sprintf("is %t, but another entry says the opposite of ServiceAccount %s",
 				*given.Automount, ref), "keep one of the two")
 		}
-		c.b.Rules.Accounts = append(c.b.Rules.Accounts, account)
+		c.rules.Accounts = append(c.rules.Accounts, account)
 	}
 	return subjects
 }

@@ -1,10 +1,10 @@
 // Package requests turns the input's objects into checked requests. It reports
 // every problem that it finds, and leaves out only what a problem touches.
+// It reads no state and no clock, and makes no random value.
 package requests
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,9 +16,9 @@ import (
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/input/registryauth"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Options are what the objects alone do not say.
@@ -29,9 +29,8 @@ type Options struct {
 	// ClusterDomain is the install-config's name and base domain, when they are known.
 	ClusterDomain string
 	// Logins is nil when no registry login was given.
-	Logins *registryauth.Logins
-	// Known holds what is already minted.
-	Known map[install.ID]*install.Record
+	Logins  *registryauth.Logins
+	Earlier map[install.ID]Earlier
 	// Passphrases are tried on an encrypted CA key. Now is when its chain must be valid.
 	Passphrases []string
 	Now         time.Time
@@ -43,9 +42,24 @@ type Options struct {
 	Unfiltered bool
 }
 
+// Earlier is what earlier runs have settled about a Secret, and a forgotten flag or file must not undo.
+type Earlier struct {
+	Exists, HasTLSType bool
+	// HasWideDNSGrants means that its key holds the DNS roles on the whole account.
+	HasWideDNSGrants     bool
+	Signs, SignedByVault bool
+	CorporateCA          *CorporateCA
+	// PasswordSecrets names the user's Secrets from which each keystore may have had its password.
+	PasswordSecrets map[Store][]string
+	// HoldsPasswords means that credmint writes it for generated passwords alone.
+	HoldsPasswords bool
+	// DockerConfig holds the logins of a pull secret.
+	DockerConfig []byte
+}
+
 // Request is one Secret that the input asks for.
 type Request struct {
-	Secret    install.ID
+	ID        install.ID
 	Kind      install.Kind
 	Origin    Origin
 	Placement install.Placement
@@ -57,11 +71,12 @@ type Request struct {
 
 	TLS         *install.Request
 	SuppliedKey string
-	Passwords   tls.Passwords
 
 	Trust *install.Trust
 
-	// Shape and Extra are a whole Secret that needs no key, or Extra is added to a certificate's.
+	// PasswordEntries names those that [Set.Passwords] puts in the Secret.
+	PasswordEntries []string
+	// Shape and Extra are a whole Secret that needs no key.
 	Shape install.Shape
 	Extra map[string][]byte
 }
@@ -78,6 +93,8 @@ type Origin struct {
 	// groups holds the object that names each of the request's other resource groups.
 	groups map[string]*manifests.Object
 }
+
+func derivedFrom(at operators.Origin) Origin { return Origin{Object: at.Object, derivedAt: at.Field} }
 
 // Problem blames a field of the request.
 func (o Origin) Problem(field, message, hint string) manifests.Problem {
@@ -111,6 +128,13 @@ type Set struct {
 	Namespaces []corev1.Namespace
 	// Platform is the one that was given or, failing that, the only one in the input.
 	Platform string
+	// Passwords is in the order in which the keystores take them.
+	Passwords []Password
+	Remarks
+}
+
+// Remarks is what the user is told about the input.
+type Remarks struct {
 	Skipped  []Skip
 	Warnings manifests.Problems
 	Problems manifests.Problems
@@ -120,111 +144,52 @@ type Set struct {
 
 // Sorted lists the requests by Secret.
 func (s *Set) Sorted() []*Request {
-	return slices.SortedFunc(maps.Values(s.Requests), func(a, b *Request) int { return a.Secret.Compare(b.Secret) })
+	return slices.SortedFunc(maps.Values(s.Requests), func(a, b *Request) int { return a.ID.Compare(b.ID) })
 }
 
-type builder struct {
-	Options
-	*Set
-	objects []*manifests.Object
-	named   map[objectKey][]*manifests.Object
-	secrets map[*manifests.Object]*corev1.Secret
-	// data is each Secret's entries, which callers of secret must not change.
-	data map[*manifests.Object]map[string][]byte
-}
-
-type objectKey struct {
-	group, kind string
-	ref         manifests.Ref
-}
-
-type repeat struct {
-	objectKey
-	digest [sha256.Size]byte
-}
-
-// Build reads the requests out of the objects.
+// Build reads the requests out of the objects. Of two requests for one Secret, that of the earlier pass keeps it.
 func Build(objects []*manifests.Object, options Options) *Set {
-	b := &builder{
-		Options: options, Set: &Set{Requests: map[install.ID]*Request{}},
-		named: map[objectKey][]*manifests.Object{}, secrets: map[*manifests.Object]*corev1.Secret{},
-		data: map[*manifests.Object]map[string][]byte{},
+	s := &Set{Requests: map[install.ID]*Request{}}
+	if options.CloudOnly {
+		objects = lists.Filter(objects, bearsOnCloud)
 	}
-	b.index(objects)
-	b.addCredentialsRequests()
-	if !b.CloudOnly {
-		derived := operators.Derive(b.objects)
-		b.Problems.Add(derived.Problems...)
-		b.Warnings.Add(derived.Warnings...)
-		b.addCertificates(derived)
-		b.addSecrets()
-		b.addDefinitions()
-		b.addNamespaces()
-		b.addAccounts()
+	in := newIndex(objects, &s.Problems)
+	for _, o := range in.objects {
+		s.checkType(o)
+		s.checker(o).checkAnnotations()
 	}
-	return b.Set
+	s.addCredentialsRequests(in, options)
+	if options.CloudOnly {
+		return s
+	}
+	s.addCertificates(in, options)
+	s.addSecrets(in, options)
+	s.addDefinitions(in, options.Settings.RBAC)
+	// These two keep only what the requests and bindings above need.
+	s.addNamespaces(in, options.Settings.CreateNamespaces)
+	s.addAccounts(in)
+	return s
 }
 
-// index takes in the objects that bear on this run. The same object in two files is one object.
-func (b *builder) index(objects []*manifests.Object) {
-	repeats := map[repeat]bool{}
-	for _, o := range objects {
-		if b.CloudOnly && o.Group() != cloudCredential && o.Kind != "CredentialsRequest" && o.Kind != "FeatureGate" {
-			continue
-		}
-		key := objectKey{o.Group(), o.Kind, o.Ref()}
-		if earlier := b.named[key]; len(earlier) > 0 {
-			repeats[repeat{key, earlier[0].Digest()}] = true
-			if repeats[repeat{key, o.Digest()}] {
-				continue
-			}
-			repeats[repeat{key, o.Digest()}] = true
-		}
-		b.named[key], b.objects = append(b.named[key], o), append(b.objects, o)
-		b.checkType(o)
-		b.checkAnnotations(o)
-	}
+func bearsOnCloud(o *manifests.Object) bool {
+	return o.Group() == cloudCredential || o.Kind == "CredentialsRequest" || o.Kind == "FeatureGate"
 }
 
-func (b *builder) all(group, kind string) []*manifests.Object {
-	var found []*manifests.Object
-	for _, o := range b.objects {
-		if o.Is(group, kind) {
-			found = append(found, o)
-		}
-	}
-	return found
+func (r *Remarks) skip(o *manifests.Object, reason string) {
+	r.Skipped = append(r.Skipped, Skip{Object: o, Reason: reason})
 }
 
-// one returns the object of this name, or nil. Two that differ are a problem.
-func (b *builder) one(group, kind string, ref manifests.Ref) *manifests.Object {
-	key := objectKey{group, kind, ref}
-	found := b.named[key]
-	if len(found) == 0 {
-		return nil
-	}
-	for _, other := range found[1:] {
-		b.Problems.Add(other.Problem("metadata.name", "is defined differently at "+found[0].Position(), "keep one of the two"))
-	}
-	b.named[key] = found[:1] // Once is enough, however many requests use the object.
-	return found[0]
-}
-
-func (b *builder) skip(o *manifests.Object, reason string) {
-	b.Skipped = append(b.Skipped, Skip{Object: o, Reason: reason})
-}
-
-func (b *builder) skipOtherCloud(o *manifests.Object, reason string) {
-	b.Skipped = append(b.Skipped, Skip{Object: o, Reason: reason, OtherCloud: true})
+func (r *Remarks) skipOtherCloud(o *manifests.Object, reason string) {
+	r.Skipped = append(r.Skipped, Skip{Object: o, Reason: reason, OtherCloud: true})
 }
 
 // claim adds a request, unless another has its Secret.
-func (b *builder) claim(r *Request, field string) bool {
-	if other := b.Requests[r.Secret]; other != nil {
-		b.Problems.Add(secondClaim(r.Origin, field, r.Secret, other.Origin.Object))
+func (s *Set) claim(r *Request, field string) bool {
+	if other := s.Requests[r.ID]; other != nil {
+		s.Problems.Add(secondClaim(r.Origin, field, r.ID, other.Origin.Object))
 		return false
 	}
-	b.Requests[r.Secret] = r
+	s.Requests[r.ID] = r
 	return true
 }
 
@@ -234,46 +199,4 @@ func secondClaim(origin Origin, field string, secret install.ID, first *manifest
 		hint += "; to add one's policies to the other's, annotate it with " + extendsAnnotation + `: "true"`
 	}
 	return origin.Problem(field, fmt.Sprintf("Secret %s is also claimed by %s (%s)", secret, first, first.Position()), hint)
-}
-
-// secret returns an input Secret that holds data, with that data decoded.
-func (b *builder) secret(ref manifests.Ref) (*manifests.Object, map[string][]byte) {
-	o := b.one("", "Secret", ref)
-	if o == nil {
-		return nil, nil
-	}
-	if b.data[o] == nil {
-		b.data[o] = manifests.SecretData(b.decodeSecret(o))
-	}
-	if data := b.data[o]; len(data) > 0 && !isPlaceholder(data) {
-		return o, data
-	}
-	return nil, nil
-}
-
-// isPlaceholder recognises the empty entries that the API server wants in a Secret of type kubernetes.io/tls.
-func isPlaceholder(data map[string][]byte) bool {
-	_, hasKey := data[tls.KeyEntry]
-	return hasKey && install.DataSize(data) == 0
-}
-
-func (b *builder) decodeSecret(o *manifests.Object) *corev1.Secret {
-	if b.secrets[o] == nil {
-		secret, problems := manifests.Decode[corev1.Secret](o, "")
-		if o.Has("sops.mac") {
-			problems = manifests.Problems{o.Problem("sops", "the Secret is still encrypted",
-				"decrypt it on the way in: -f <(sops decrypt FILE)")}
-		}
-		b.Problems.Add(problems...)
-		b.secrets[o] = &secret
-	}
-	return b.secrets[o]
-}
-
-// entryField is where a Secret's entry was written.
-func entryField(o *manifests.Object, key string) string {
-	if field := "stringData[" + key + "]"; o.Has(field) {
-		return field
-	}
-	return "data[" + key + "]"
 }

@@ -9,25 +9,28 @@ import (
 
 	"github.com/credmint/credmint/internal/input/registryauth"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // addSecrets reads the input's Secrets that are requests themselves: pull secrets, and Secrets to copy.
-func (b *builder) addSecrets() {
-	for _, o := range b.all("", "Secret") {
+func (s *Set) addSecrets(in *index, options Options) {
+	for _, o := range in.all("", "Secret") {
 		_, pulls := o.Annotations[registriesAnnotation]
 		_, copies := o.Annotations[namespacesAnnotation]
 		_, attaches := o.Annotations[accountsAnnotation]
-		if !pulls && !copies && !attaches || b.one("", "Secret", o.Ref()) != o {
+		isRequest := pulls || copies || attaches
+		if !isRequest || in.one("", "Secret", o.Ref()) != o {
 			continue
 		}
-		c, secret := b.checker(o), b.decodeSecret(o)
+		c := s.checker(o)
+		secret := in.decodeSecret(o)
 		c.metadata()
 		c.namespace("metadata.namespace", o.Namespace)
 		c.name("metadata.name", o.Name)
 		c.labelsAndAnnotations("metadata", secret.Labels, secret.Annotations)
 		r := &Request{
-			Secret: install.IDOf(o.Ref()), Kind: install.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
+			ID: install.IDOf(o.Ref()), Kind: install.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
 			Shape: install.Shape{
 				Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels,
 				Annotations: portable(secret.Annotations),
@@ -35,11 +38,11 @@ func (b *builder) addSecrets() {
 			Placement: install.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
 		}
 		if pulls {
-			c.fillPullSecret(r, secret.Type)
+			c.fillPullSecret(r, secret.Type, options.loginsFor(r.ID))
 		}
 		c.checkSecret(r)
 		if !c.failed {
-			b.claim(r, "metadata.name")
+			s.claim(r, "metadata.name")
 		}
 	}
 }
@@ -53,8 +56,16 @@ func portable(annotations map[string]string) map[string]string {
 	return kept
 }
 
-func (c *checker) fillPullSecret(r *Request, given corev1.SecretType) {
-	field := annotationField(registriesAnnotation)
+// loginsFor returns nil if there are none. Without a file, the logins that a pull secret was last given stay.
+func (o Options) loginsFor(id install.ID) *registryauth.Logins {
+	if earlier, err := registryauth.Parse(o.Earlier[id].DockerConfig); o.Logins == nil && err == nil {
+		return &earlier
+	}
+	return o.Logins
+}
+
+func (c *checker) fillPullSecret(r *Request, given corev1.SecretType, logins *registryauth.Logins) {
+	field := known.AnnotationField(registriesAnnotation)
 	oneOf(c, "type", given, string(corev1.SecretTypeDockerConfigJson))
 	for key, value := range r.Extra {
 		// The API server wants the entry, so a manifest that is valid for the cluster has an empty one.
@@ -64,13 +75,6 @@ func (c *checker) fillPullSecret(r *Request, given corev1.SecretType) {
 	}
 	r.Kind, r.Shape.Type = install.KindPullSecret, corev1.SecretTypeDockerConfigJson
 	registries := c.list(registriesAnnotation)
-	logins := c.b.Logins
-	if known := c.b.Known[r.Secret]; logins == nil && known != nil {
-		// Without a file, the logins that were last given stay.
-		if earlier, err := registryauth.Parse(known.Private.Data[corev1.DockerConfigJsonKey]); err == nil {
-			logins = &earlier
-		}
-	}
 	if logins == nil {
 		c.fail(field, "needs registry logins", "pass --registry-auth FILE")
 		return
@@ -90,11 +94,11 @@ func (c *checker) checkSecret(r *Request) {
 		c.fail("data", "is empty, so there is nothing to copy", "add data, or credmint.io/registries for a pull secret")
 	}
 	for _, account := range r.Placement.ServiceAccounts {
-		c.name(annotationField(accountsAnnotation), account)
+		c.name(known.AnnotationField(accountsAnnotation), account)
 	}
 	isPullSecret := r.Shape.Type == corev1.SecretTypeDockerConfigJson || r.Shape.Type == corev1.SecretTypeDockercfg
 	if len(r.Placement.ServiceAccounts) > 0 && !isPullSecret {
-		c.fail(annotationField(accountsAnnotation), "is only for a pull secret",
+		c.failAnnotation(accountsAnnotation, "is only for a pull secret",
 			"add credmint.io/registries, or set type: kubernetes.io/dockerconfigjson")
 	}
 	if r.Shape.Type == corev1.SecretTypeServiceAccountToken {

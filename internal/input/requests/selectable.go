@@ -92,7 +92,7 @@ func (s Selectable) ForBundle(selector string, presumed []string) []string {
 			return labels.NewSelector().Add(requirements...).Matches(labels.Set{corev1.LabelMetadataName: name})
 		})...)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return lists.Distinct(names)
 }
 
 // PresumedNamespaces lists those that a request's Secret goes in, or that a Bundle selects by name.
@@ -101,7 +101,7 @@ func (s *Set) PresumedNamespaces() []string {
 	for _, r := range s.Requests {
 		if r.Trust == nil || r.Trust.Bundle == nil {
 			if !r.Placement.Withheld {
-				names.Insert(r.Secret.Namespace)
+				names.Insert(r.ID.Namespace)
 			}
 			continue
 		}

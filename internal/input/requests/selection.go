@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -45,10 +47,7 @@ type selection struct {
 func newSelection(settings install.Settings, version string, objects []*manifests.Object) *selection {
 	s := &selection{selfManaged: settings.SelfManaged, featureSet: cmp.Or(settings.FeatureSet, defaultFeatureSet)}
 	if settings.Capabilities != nil {
-		s.capabilities = map[string]bool{}
-		for _, name := range *settings.Capabilities {
-			s.capabilities[name] = true
-		}
+		s.capabilities = lists.Set(*settings.Capabilities)
 	}
 	s.gates, s.problems = readGates(objects, s.featureSet, version)
 	return s
@@ -70,18 +69,18 @@ func capabilitiesOf(o *manifests.Object) []string {
 
 // judge says why the cluster would not have this manifest or, if it would, what that rests on.
 func (s *selection) judge(o *manifests.Object) (reason string, doubts manifests.Problems) {
-	if reason, doubts = s.judgeRelease(o); reason != "" || s.capabilities == nil {
+	reason, doubts = s.judgeRelease(o)
+	if reason != "" || s.capabilities == nil {
 		return reason, doubts
 	}
 	for _, name := range capabilitiesOf(o) {
-		switch {
-		case s.capabilities[name]:
-		case s.capabilities[everyCapability] && !knownCapability(name):
-			doubts.Add(o.Problem(annotationField(capabilityAnnotation),
-				"capability "+shown(name)+" is unknown, and taken to be part of vCurrent", ""))
-		default:
+		if s.capabilities[name] {
+			continue
+		}
+		if !s.capabilities[everyCapability] || knownCapability(name) {
 			return "capability " + shown(name) + " is not enabled", nil
 		}
+		doubts.Add(o.Problem(known.AnnotationField(capabilityAnnotation), "capability "+shown(name)+" is unknown, and taken to be part of vCurrent", ""))
 	}
 	return "", doubts
 }
@@ -126,9 +125,11 @@ func (s *selection) judgeGates(o *manifests.Object) (reason string, doubts manif
 	var unknown []string
 	for gate := range strings.SplitSeq(o.Annotations[featureGateAnnotation], ",") {
 		name, wantOff := strings.CutPrefix(strings.TrimSpace(gate), "-")
-		switch on, known := s.gates.judge(name); {
-		case name == "":
-		case !known:
+		if name == "" {
+			continue
+		}
+		switch on, isKnown := s.gates.judge(name); {
+		case !isKnown:
 			unknown = append(unknown, name)
 		case on && wantOff:
 			return "feature gate " + shown(name) + " is on in feature set " + s.featureSet, nil
@@ -137,10 +138,61 @@ func (s *selection) judgeGates(o *manifests.Object) (reason string, doubts manif
 		}
 	}
 	if len(unknown) > 0 {
-		doubts.Add(o.Problem(annotationField(featureGateAnnotation),
+		doubts.Add(o.Problem(known.AnnotationField(featureGateAnnotation),
 			"cannot judge feature gate "+shown(strings.Join(unknown, ", "))+", so this is included",
 			"--release brings the gates of every feature set but CustomNoUpgrade; "+
 				"if the gate is off, the Secret's namespace may never appear and the install fails"))
 	}
 	return "", doubts
+}
+
+// gates is what a payload's FeatureGate manifests say of one feature set.
+type gates struct {
+	// enabledBy counts, for each gate, the manifests that turn it on.
+	enabledBy map[string]int
+	manifests int
+	// versioned means that the manifests are all for the release's major version.
+	versioned bool
+}
+
+type gateStatus struct {
+	FeatureGates []struct {
+		Enabled []struct {
+			Name string `json:"name"`
+		} `json:"enabled"`
+	} `json:"featureGates"`
+}
+
+func readGates(objects []*manifests.Object, featureSet, version string) (g gates, problems manifests.Problems) {
+	major, _, _ := strings.Cut(version, ".")
+	g = gates{enabledBy: map[string]int{}, versioned: major != ""}
+	for _, o := range objects {
+		if !o.Is("config.openshift.io", "FeatureGate") || o.Annotations[featureSetAnnotation] != featureSet ||
+			o.Annotations[profileAnnotation] != "false-except-for-the-config-operator" {
+			continue
+		}
+		majors := strings.ReplaceAll(o.Annotations[majorVersionAnnotation], " ", "")
+		if g.versioned && majors != "" && !slices.Contains(strings.Split(majors, ","), major) {
+			continue
+		}
+		status, flaws := manifests.Decode[gateStatus](o, "status")
+		problems.Add(flaws...)
+		enabled := map[string]bool{}
+		for _, version := range status.FeatureGates {
+			for _, gate := range version.Enabled {
+				enabled[gate.Name] = true
+			}
+		}
+		for name := range enabled {
+			g.enabledBy[name]++
+		}
+		g.manifests++
+	}
+	return g, problems
+}
+
+// judge knows a gate, with no version to choose between manifests, only if they all agree.
+func (g gates) judge(name string) (on, known bool) {
+	count := g.enabledBy[name]
+	return count > 0, g.manifests > 0 && (g.versioned || count == 0 || count == g.manifests)
 }

@@ -16,8 +16,8 @@ import (
 )
 
 // serves reads and checks the annotation that makes a certificate one of OpenShift's own.
-func (c *certificate) serves(profile tls.Profile) install.Endpoint {
-	field := annotationField(servesAnnotation)
+func (c *certificate) serves(profile tls.Profile, clusterDomain string, others map[install.ID]*Request) install.Endpoint {
+	field := known.AnnotationField(servesAnnotation)
 	value, _ := c.annotation(servesAnnotation)
 	oneOf(c.checker, field, value, string(install.IngressEndpoint), string(install.APIEndpoint))
 	endpoint, served := known.Endpoints[install.Endpoint(value)]
@@ -35,10 +35,10 @@ func (c *certificate) serves(profile tls.Profile) install.Endpoint {
 		c.fail("spec.isCA", "is true, and a CA's key must not serve TLS", "put "+servesAnnotation+" on a certificate that this CA signs")
 	}
 	c.checkForBrowsers(profile)
-	if message, hint := endpoint.CheckNames(c.Spec.DNSNames, known.HostsOf(c.b.ClusterDomain)); message != "" {
+	if message, hint := endpoint.CheckNames(c.Spec.DNSNames, known.HostsOf(clusterDomain)); message != "" {
 		c.fail("spec.dnsNames", message, hint)
 	}
-	for _, other := range c.b.Requests {
+	for _, other := range others {
 		if other.Placement.Serves == install.Endpoint(value) {
 			c.fail(field, fmt.Sprintf("%s (%s) is %s already", other.Origin.Object, other.Origin.Object.Position(), endpoint.Certificate),
 				"keep the annotation on one of them")
@@ -72,8 +72,8 @@ func (h *hierarchy) checkCAsForBrowsers(c *certificate) {
 	if c.request == nil || c.request.Placement.Serves == "" {
 		return
 	}
-	for ref := c.request.TLS.Issuer; ref != nil; ref = h.Requests[*ref].TLS.Issuer {
-		if ca := h.Requests[*ref].TLS; !ca.Profile.Key.SuitsBrowsers() || ca.Supplied.CheckKeysForBrowsers() != nil {
+	for ref := c.request.TLS.Issuer; ref != nil; ref = h.set.Requests[*ref].TLS.Issuer {
+		if ca := h.set.Requests[*ref].TLS; !ca.Profile.Key.SuitsBrowsers() || ca.Supplied.CheckKeysForBrowsers() != nil {
 			c.fail("spec.issuerRef", fmt.Sprintf("leads to CA %s, whose chain has an Ed25519 or P-521 key, which browsers refuse", ref), "sign it with a CA whose keys "+browserKeysHint)
 		}
 	}

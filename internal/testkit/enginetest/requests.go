@@ -15,7 +15,7 @@ func Requests(t testing.TB, inv *install.Inventory, text string) *requests.Set {
 	t.Helper()
 	var in manifests.Input
 	in.Add("input.yaml", strings.NewReader(text))
-	set := requests.Build(in.Objects, requests.Options{Settings: inv.Install.Settings, Known: inv.Records})
+	set := requests.Build(in.Objects, requests.Options{Settings: inv.Install.Settings, Earlier: reconcile.Earlier(inv.Records)})
 	Must(t, append(in.Problems, set.Problems...).Err())
 	return set
 }

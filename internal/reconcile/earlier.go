@@ -1,0 +1,59 @@
+package reconcile
+
+import (
+	"slices"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/input/requests"
+	"github.com/credmint/credmint/internal/install"
+)
+
+// Earlier tells the reader of the input what the records have settled.
+func Earlier(records install.Records) map[install.ID]requests.Earlier {
+	all := make(map[install.ID]requests.Earlier, len(records))
+	for id, record := range records {
+		earlier := requests.Earlier{
+			Exists:           true,
+			HasTLSType:       record.Shape.Type == corev1.SecretTypeTLS,
+			HasWideDNSGrants: record.IBM != nil && slices.ContainsFunc(record.IBM.Held, requests.IsDNSGrant),
+			HoldsPasswords:   record.Kind == install.KindPassword,
+			DockerConfig:     record.Private.Data[corev1.DockerConfigJsonKey],
+		}
+		if record.TLS != nil {
+			request := record.TLS.Request
+			earlier.Signs = request.Signs
+			earlier.SignedByVault = request.Signer.VaultPath != ""
+			earlier.PasswordSecrets = passwordSecrets(record)
+			if request.Supplied != nil {
+				earlier.CorporateCA = &requests.CorporateCA{Chain: request.Supplied, Key: record.Private.SuppliedKey}
+			}
+		}
+		all[id] = earlier
+	}
+	return all
+}
+
+// passwordSecrets leaves out a store that has no password to keep.
+func passwordSecrets(record *install.Record) map[requests.Store][]string {
+	byStore := map[requests.Store][]string{}
+	for _, store := range []requests.Store{requests.JKS, requests.PKCS12} {
+		if names := record.TLS.Request.PasswordSecrets; len(names) > 0 && *passwordOf(store, &record.Private.Passwords) != "" {
+			byStore[store] = names
+		}
+	}
+	return byStore
+}
+
+// withDefaultProfile gives a Bundle's PKCS#12 store a profile that an old JVM opens, as it does trust-manager's LegacyRC2, and that
+// OpenSSL 3 opens too. Its weak cipher hides only public certificates. A store that was written as Modern2023 stays so, since its readers take that.
+func withDefaultProfile(trust install.Trust, saved *install.Record) *install.Trust {
+	const modern = string(cmapi.Modern2023PKCS12Profile)
+	trust.Bundle = new(*trust.Bundle)
+	trust.Bundle.PKCS12Profile = string(cmapi.LegacyDESPKCS12Profile)
+	if saved != nil && saved.IsBundle() && saved.Trust.Bundle.PKCS12Profile == modern {
+		trust.Bundle.PKCS12Profile = modern
+	}
+	return &trust
+}
