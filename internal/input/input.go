@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
@@ -28,14 +27,8 @@ type Sources struct {
 	// DNSInstance is the one that the run's cluster names, if there is one.
 	DNSInstance ibmcloud.Instance
 
-	// These are those of [requests.Options].
-	Earlier      map[install.ID]requests.Earlier
-	Passphrases  []string
-	Now          time.Time
-	VaultAddress string
-
-	// CloudOnly reads nothing but CredentialsRequests. Unfiltered takes all of IBM's, whatever their platform and annotations.
-	CloudOnly, Unfiltered bool
+	// Options lacks what Read fills in: the settings, the version, the cluster's domain and the logins.
+	requests.Options
 	// AlsoReads, when set, picks further objects of which more than the name is kept.
 	AlsoReads func(*manifests.Object) bool
 	// Progress, when set, is told how much of the release image has been read.
@@ -112,11 +105,12 @@ func Read(ctx context.Context, sources Sources, from *install.Inventory, own Own
 	// Of a release, only these are requests or bear on them. Its Secrets and Namespaces are the cluster's own.
 	selected := lists.Filter(r.payload, func(o *manifests.Object) bool { return o.Kind == "CredentialsRequest" || isFeatureGate(o) })
 	warnings = r.Warnings
-	r.Set = requests.Build(slices.Concat(selected, objects), requests.Options{
-		Settings: inv.Install.Settings, Version: r.releaseVersion, Logins: logins, Earlier: sources.Earlier,
-		Passphrases: sources.Passphrases, Now: sources.Now, VaultAddress: sources.VaultAddress,
-		ClusterDomain: cmp.Or(config, &requests.InstallConfig{}).Domain, CloudOnly: sources.CloudOnly, Unfiltered: sources.Unfiltered,
-	})
+	options := sources.Options
+	options.Settings = inv.Install.Settings
+	options.Version = r.releaseVersion
+	options.Logins = logins
+	options.ClusterDomain = cmp.Or(config, &requests.InstallConfig{}).Domain
+	r.Set = requests.Build(slices.Concat(selected, objects), options)
 	r.Problems.Add(fileProblems...)
 	r.Warnings.Add(warnings...)
 	inv.Install.Settings.Platform = cmp.Or(r.Platform, inv.Install.Settings.Platform)

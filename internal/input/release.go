@@ -2,11 +2,17 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/credmint/credmint/internal/input/registryauth"
 	"github.com/credmint/credmint/internal/input/release"
@@ -63,4 +69,28 @@ func readRelease(ctx context.Context, sources Sources, logins *registryauth.Logi
 	}
 	p.objects = files.Objects
 	return p, warnings, nil
+}
+
+// useNetwork has a release pulled as the cluster would pull it. path is the install-config's.
+func useNetwork(options *release.Options, path string, network requests.Network) (warnings manifests.Problems) {
+	for _, source := range network.ImageSources {
+		options.Mirrors = append(options.Mirrors, release.Mirror{Source: source.Source, Mirrors: source.Mirrors, Only: source.Policy == "NeverContactSource"})
+	}
+	if network.TrustBundle != "" {
+		system, _ := x509.SystemCertPool() // A machine may have none.
+		options.Roots = cmp.Or(system, x509.NewCertPool())
+		if !options.Roots.AppendCertsFromPEM([]byte(network.TrustBundle)) {
+			warnings.Add(manifests.Problem{
+				File: path, Field: "additionalTrustBundle", Message: "is not used, as it holds no PEM certificate",
+				Hint: "write additionalTrustBundle: |, and indent the certificates beneath it",
+			})
+		}
+	}
+	// As everywhere, a variable wins over the install-config.
+	if proxy := network.Proxy; proxy.HTTP+proxy.HTTPS != "" && httpproxy.FromEnvironment().HTTPSProxy == "" {
+		// OpenShift uses httpProxy for both, unless it is given httpsProxy.
+		choose := (&httpproxy.Config{HTTPSProxy: cmp.Or(proxy.HTTPS, proxy.HTTP), NoProxy: proxy.NoProxy}).ProxyFunc()
+		options.Proxy = func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
+	}
+	return warnings
 }

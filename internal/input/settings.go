@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -156,4 +157,37 @@ func readLogins(path string, configs ...*requests.InstallConfig) (logins *regist
 		}}
 	}
 	return new(parsed.Merge(*cmp.Or(logins, &registryauth.Logins{}))), nil, nil
+}
+
+// Endpoints is those of IBM Cloud's that an install-config names, and the field that names them.
+type Endpoints struct {
+	ibmcloud.Endpoints
+	Field manifests.Problem
+}
+
+func endpointsOf(config *requests.InstallConfig) Endpoints {
+	if config == nil {
+		return Endpoints{}
+	}
+	return Endpoints{config.Network.Endpoints, manifests.Problem{File: config.File, Field: config.Network.EndpointsField}}
+}
+
+// ReadEndpoints takes nothing else from an install-config. path may be empty.
+func ReadEndpoints(path string) (Endpoints, manifests.Problems) {
+	config, problems := readInstallConfig(path)
+	return endpointsOf(config), problems
+}
+
+// FolderEndpoints is those that an installer's folder names. It is zero for any other folder.
+func FolderEndpoints(dir string) Endpoints {
+	folder, _ := readInstallerFolder(dir) // mint reports a folder's flaws.
+	return endpointsOf(folder.config)
+}
+
+// Endpoints is those of the install-config that the run names.
+func (r *Reading) Endpoints() Endpoints {
+	if r.config == r.folder.config {
+		return Endpoints{}
+	}
+	return endpointsOf(r.config)
 }

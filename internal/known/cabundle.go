@@ -45,7 +45,7 @@ func CABundleFields(o *manifests.Object) (fields []string) {
 	return fields
 }
 
-// BlankCABundles is a patch with an empty caBundle, which [Set] fills.
+// BlankCABundles is a patch with an empty caBundle, which [SetCABundles] fills.
 func BlankCABundles(injection install.Injection) *unstructured.Unstructured {
 	patch, at := &unstructured.Unstructured{Object: map[string]any{}}, caBundleLocations[injection.Kind]
 	parents := []any{patch.Object}

@@ -98,7 +98,7 @@ func variables(container corev1.Container) (uses []Use) {
 	return uses
 }
 
-// ConfigMapUses is [Uses] for ConfigMaps.
+// ConfigMapUses is [SecretUses] for ConfigMaps.
 func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -58,13 +59,8 @@ func named(namespace, name string) func(Delivered) bool {
 }
 
 // ReadersOf lists the known programs that may read a Secret.
-func ReadersOf(secret Delivered) (found []Reader) {
-	for _, reader := range readers {
-		if reader.reads(secret) {
-			found = append(found, reader)
-		}
-	}
-	return found
+func ReadersOf(secret Delivered) []Reader {
+	return lists.Filter(readers, func(reader Reader) bool { return reader.reads(secret) })
 }
 
 // ReadsOnce reports whether a workload is among the known ones that read a Secret only when they start.

@@ -62,7 +62,8 @@ func (c ServingConfig) With(record *install.Record) (_ ServingConfig, displaced 
 			item, placed = ours, true
 		case slices.ContainsFunc(item.Names, isOurs):
 			displaced = append(displaced, item.Secret.Name)
-			if item.Names = slices.DeleteFunc(slices.Clone(item.Names), isOurs); len(item.Names) == 0 {
+			item.Names = slices.DeleteFunc(slices.Clone(item.Names), isOurs)
+			if len(item.Names) == 0 {
 				continue
 			}
 		}
@@ -92,7 +93,7 @@ func (c ServingConfig) Unnamed() (secrets []string) {
 }
 
 // Shadowed lists the Secrets that stay in the API's list, and lose a name to a certificate that is added to it: a name that
-// an item lists wins over a wildcard, and over a certificate's own names. ownNames holds those for each of [Config.Unnamed].
+// an item lists wins over a wildcard, and over a certificate's own names. ownNames holds those for each of [ServingConfig.Unnamed].
 func (c ServingConfig) Shadowed(record *install.Record, ownNames map[string][]string) (secrets []string) {
 	taken := slices.Clone(record.TLS.Request.Profile.DNSNames)
 	for _, item := range c.Spec.ServingCerts.Named {

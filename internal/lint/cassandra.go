@@ -226,7 +226,7 @@ func rookOperatorImage(objects []*manifests.Object) string {
 		for _, container := range containers {
 			words := strings.Fields(strings.ReplaceAll(strings.Join(slices.Concat(container.Command, container.Args), " "), "=", " "))
 			if wordAfter(words, "cassandra") == "operator" {
-				return cmp.Or(wordAfter(words, "--operator-image"), envValue(container, "ROOK_OPERATOR_IMAGE"), container.Image)
+				return cmp.Or(wordAfter(words, "--operator-image"), envValue(container.Env, "ROOK_OPERATOR_IMAGE"), container.Image)
 			}
 		}
 	}
@@ -240,11 +240,9 @@ func wordAfter(words []string, word string) string {
 	return ""
 }
 
-func envValue(container corev1.Container, name string) string {
-	for _, variable := range container.Env {
-		if variable.Name == name {
-			return variable.Value
-		}
+func envValue(env []corev1.EnvVar, name string) string {
+	if i := slices.IndexFunc(env, func(variable corev1.EnvVar) bool { return variable.Name == name }); i >= 0 {
+		return env[i].Value
 	}
 	return ""
 }

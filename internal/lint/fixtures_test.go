@@ -36,7 +36,7 @@ func roleBinding(kind, role, account string) string {
 func provide(t *testing.T, objects []*manifests.Object) provision {
 	t.Helper()
 	provided := provision{Secrets: map[manifests.Ref]Secret{}, PullSecrets: map[manifests.Ref][]string{}}
-	for _, c := range operators.Derive(objects).Certificates {
+	for _, c := range operators.Derive(operators.NewInput(objects)).Certificates {
 		provideCertificate(provided, c)
 	}
 	for _, o := range objects {

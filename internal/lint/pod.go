@@ -18,10 +18,9 @@ type located[T any] struct {
 	field string
 }
 
-func locate[T any](values []T, field string) []located[T] {
-	items := make([]located[T], len(values))
+func locate[T any](values []T, field string) (items []located[T]) {
 	for i, value := range values {
-		items[i] = located[T]{value, fmt.Sprintf("%s[%d]", field, i)}
+		items = append(items, located[T]{value, fmt.Sprintf("%s[%d]", field, i)})
 	}
 	return items
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/credmint/credmint/internal/input/operators"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -57,14 +58,14 @@ func checkPostgres(c *checker, o *manifests.Object) {
 func (s postgresPods) pod(in operators.Input, o *manifests.Object) pod {
 	p := pod{
 		object:         o,
-		serviceAccount: cmp.Or(in.PostgresSetting("pod_service_account_name"), "postgres-pod"),
+		serviceAccount: cmp.Or(in.PostgresSetting("pod_service_account_name").Text(), "postgres-pod"),
 		images:         []located[string]{{s.Image, "spec.dockerImage"}},
 		initContainers: locate(s.InitContainers, "spec.initContainers"),
 		containers:     locate(s.Sidecars, "spec.sidecars"),
 		runAsUser:      located[*int64]{cmp.Or(s.RunAsUser, postgresID(in, "spilo_runasuser")), "spec.spiloRunAsUser"},
 		fsGroup:        located[*int64]{cmp.Or(s.FSGroup, postgresID(in, "spilo_fsgroup")), "spec.spiloFSGroup"},
 	}
-	p.accountHasLogins = strings.Contains(in.PostgresSetting("pod_service_account_definition"), "imagePullSecrets")
+	p.accountHasLogins = strings.Contains(in.PostgresSetting("pod_service_account_definition").Text(), "imagePullSecrets")
 	for _, volume := range locate(s.Volumes, "spec.additionalVolumes") {
 		p.volumes = append(p.volumes, located[corev1.Volume]{
 			corev1.Volume{Name: volume.value.Name, VolumeSource: volume.value.Source}, volume.field + ".volumeSource"})
@@ -73,7 +74,7 @@ func (s postgresPods) pod(in operators.Input, o *manifests.Object) pod {
 }
 
 func postgresID(in operators.Input, setting string) *int64 {
-	id, err := strconv.ParseInt(in.PostgresSetting(setting), 10, 64)
+	id, err := strconv.ParseInt(in.PostgresSetting(setting).Text(), 10, 64)
 	if err != nil {
 		return nil
 	}
@@ -113,7 +114,9 @@ func (c *checker) checkPostgresFile(p pod, spec postgresPods, file operators.Pos
 		}
 		return
 	}
-	spilo := spec.additionalMounts()
+	spilo := corev1.Container{VolumeMounts: lists.Map(spec.Volumes, func(v postgresVolume) corev1.VolumeMount {
+		return corev1.VolumeMount{Name: v.Name, MountPath: v.MountPath, SubPath: v.SubPath}
+	})}
 	onVolume := slices.ContainsFunc(spilo.VolumeMounts, func(m corev1.VolumeMount) bool {
 		return strings.HasPrefix(file.Path+"/", path.Clean(m.MountPath)+"/")
 	})
@@ -127,15 +130,6 @@ func (c *checker) checkPostgresFile(p pod, spec postgresPods, file operators.Pos
 			c.checkSpiloGroup(p)
 		}
 	}
-}
-
-func (s postgresPods) additionalMounts() (spilo corev1.Container) {
-	for _, volume := range s.Volumes {
-		spilo.VolumeMounts = append(spilo.VolumeMounts, corev1.VolumeMount{
-			Name: volume.Name, MountPath: volume.MountPath, SubPath: volume.SubPath,
-		})
-	}
-	return spilo
 }
 
 // checkSpiloGroup sees that Postgres can read a key which root owns, as it can only through the group.
@@ -154,7 +148,7 @@ func (c *checker) checkSpiloGroup(p pod) {
 
 // postgresCredentials are the passwords that the operator makes for each database user.
 func postgresCredentials(in operators.Input, o *manifests.Object) []manifests.Ref {
-	template := cmp.Or(in.PostgresSetting("secret_name_template"), "{username}.{cluster}.credentials.{tprkind}.{tprgroup}")
+	template := cmp.Or(in.PostgresSetting("secret_name_template").Text(), "{username}.{cluster}.credentials.{tprkind}.{tprgroup}")
 	name := func(user string) string {
 		return strings.NewReplacer("{namespace}", "*", "{username}", user, "{cluster}", o.Name,
 			"{tprkind}", operators.PostgresKind.Kind, "{tprgroup}", operators.ZalandoGroup).Replace(template)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/input"
+	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lint"
 	"github.com/credmint/credmint/internal/output"
@@ -16,8 +17,11 @@ import (
 func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input.Reading, _ *install.Inventory, said remarks, err error) {
 	sources := input.Sources{
 		Paths: in.Paths, Stdin: in.Stdin, Release: in.Release, InstallConfig: in.InstallConfig, RegistryAuth: in.RegistryAuth,
-		CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: s.Passphrases, Now: s.now, VaultAddress: s.Vault.Address,
-		Earlier: reconcile.Earlier(s.saved.Records), AlsoReads: lint.Reads,
+		AlsoReads: lint.Reads,
+		Options: requests.Options{
+			CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: s.Passphrases, Now: s.now, VaultAddress: s.Vault.Address,
+			Earlier: reconcile.Earlier(s.saved.Records),
+		},
 		Choices: input.Choices{
 			Name: s.Name, Platform: in.Platform, FeatureSet: in.FeatureSet,
 			ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup, AccountWide: in.AccountWide,

@@ -29,7 +29,7 @@ func TestSpecsAreThoseThatNifikopWrote(t *testing.T) {
 		t.Fatal(err)
 	}
 	objects := fixture.Load(t, filepath.Join(folder, "input.yaml"))
-	derived := Derive(objects)
+	derived := Derive(NewInput(objects))
 	same(t, "count", len(derived.Certificates), len(recorded.Identities))
 	for _, want := range recorded.Identities {
 		got := certificateFor(t, derived, want.Spec.SecretName)
@@ -63,7 +63,7 @@ func TestCorpus(t *testing.T) {
 	} {
 		t.Run(folder, func(t *testing.T) {
 			objects := fixture.Load(t, testkit.Shared(t, "corpus", "tls", folder))
-			derived := Derive(objects)
+			derived := Derive(NewInput(objects))
 			fixture.Expect(t, "problem", append(derived.Problems, derived.Warnings...))
 			same(t, "requests", summarize(derived), want.requests)
 		})
@@ -74,7 +74,7 @@ func TestExamplesAreClean(t *testing.T) {
 	for example, certificates := range map[string]int{"nifi": 6, "postgres": 2, "cassandra": 0} {
 		t.Run(example, func(t *testing.T) {
 			objects := fixture.Load(t, filepath.Join(testkit.Root(t), "examples", example))
-			derived := Derive(objects)
+			derived := Derive(NewInput(objects))
 			fixture.Expect(t, "problem", append(derived.Problems, derived.Warnings...))
 			same(t, "certificates", len(derived.Certificates), certificates)
 		})

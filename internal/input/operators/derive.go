@@ -100,7 +100,7 @@ func (d *deriver) addIssuer(issuer Issuer) {
 	case !taken:
 		d.issuers[key] = issuer
 		d.Issuers = append(d.Issuers, issuer)
-	case !reflect.DeepEqual(first.CA, issuer.CA) && d.byName[key] == nil:
+	case !reflect.DeepEqual(first.CA, issuer.CA) && d.Find(key.kind, key.ref) == nil:
 		d.Problems.Add(issuer.Origin.Problem(
 			fmt.Sprintf("needs %s %s, which %s (%s) has with another CA", issuer.Kind, issuer.Ref, first.Origin.Object,
 				first.Origin.Object.Position()),

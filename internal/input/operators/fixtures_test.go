@@ -30,7 +30,7 @@ func runDerivations(t *testing.T, cases []deriveCase) {
 	t.Helper()
 	for _, test := range cases {
 		t.Run(test.name, func(t *testing.T) {
-			derived := Derive(fixture.Parse(t, test.input...))
+			derived := Derive(NewInput(fixture.Parse(t, test.input...)))
 			fixture.Expect(t, "problem", derived.Problems, test.problems...)
 			fixture.Expect(t, "warning", derived.Warnings, test.warnings...)
 			if test.requests != nil {

@@ -1,6 +1,8 @@
 package operators
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -41,8 +43,13 @@ func (at Origin) Problem(message, hint string) manifests.Problem {
 	return at.Object.Problem(at.Field, message, hint)
 }
 
-// Text is the value at this place.
-func (at Origin) Text() string { return at.Object.Text(at.Field) }
+// Text is the value at this place, or "" for the zero Origin.
+func (at Origin) Text() string {
+	if at.Object == nil {
+		return ""
+	}
+	return at.Object.Text(at.Field)
+}
 
 // In names a field within this one.
 func (at Origin) In(field string) Origin { return At(at.Object, at.Field+"."+field) }
@@ -66,28 +73,42 @@ type objectKey struct {
 type Input struct {
 	Objects []*manifests.Object
 	ByKind  map[schema.GroupKind][]*manifests.Object
-	byName  map[objectKey]*manifests.Object
+	byName  map[objectKey][]*manifests.Object
 }
 
-// NewInput indexes the objects.
+type repeat struct {
+	objectKey
+	digest [sha256.Size]byte
+}
+
+// NewInput takes the same object in two files for one object.
 func NewInput(objects []*manifests.Object) Input {
-	in := Input{ByKind: map[schema.GroupKind][]*manifests.Object{}, byName: map[objectKey]*manifests.Object{}}
+	in := Input{ByKind: map[schema.GroupKind][]*manifests.Object{}, byName: map[objectKey][]*manifests.Object{}}
+	repeats := map[repeat]bool{}
 	for _, o := range objects {
 		key := objectKey{KindOf(o), o.Ref()}
-		if first := in.byName[key]; first == nil {
-			in.byName[key] = o
-		} else if first.SameAs(o) {
-			continue
+		if earlier := in.byName[key]; len(earlier) > 0 {
+			repeats[repeat{key, earlier[0].Digest()}] = true
+			if repeats[repeat{key, o.Digest()}] {
+				continue
+			}
+			repeats[repeat{key, o.Digest()}] = true
 		}
 		in.Objects = append(in.Objects, o)
 		in.ByKind[key.kind] = append(in.ByKind[key.kind], o)
+		in.byName[key] = append(in.byName[key], o)
 	}
 	return in
 }
 
-// Find returns nil when the input has no such object.
-func (in Input) Find(kind schema.GroupKind, ref manifests.Ref) *manifests.Object {
+// Definitions lists the objects of one name, which all differ.
+func (in Input) Definitions(kind schema.GroupKind, ref manifests.Ref) []*manifests.Object {
 	return in.byName[objectKey{kind, ref}]
+}
+
+// Find returns the first of those, or nil.
+func (in Input) Find(kind schema.GroupKind, ref manifests.Ref) *manifests.Object {
+	return cmp.Or(in.Definitions(kind, ref)...)
 }
 
 // Decode reads a field, and reports false after adding to problems when it is malformed.

@@ -88,7 +88,7 @@ func TestNifiNodeNames(t *testing.T) {
 			"flow-all-node.example.com flow-1-node.example.com a.example.com"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := certificateFor(t, Derive(fixture.Parse(t, fixture.Nifi("", test.spec))), "flow-1-server-certificate")
+			node := certificateFor(t, Derive(NewInput(fixture.Parse(t, fixture.Nifi("", test.spec)))), "flow-1-server-certificate")
 			want := strings.Fields(test.want)
 			same(t, "DNS names", node.Spec.DNSNames, want)
 			same(t, "common name", node.Spec.CommonName, want[1])
@@ -98,8 +98,8 @@ func TestNifiNodeNames(t *testing.T) {
 
 func TestAddingANodeChangesNoOtherCertificate(t *testing.T) {
 	const proxy = "readOnlyConfig: {nifiProperties: {webProxyHosts: [nifi.example.com]}}"
-	before := Derive(fixture.Parse(t, fixture.Nifi(fixture.Annotated, fixture.BringCA, proxy, "nodes: [{id: 1}]")))
-	after := Derive(fixture.Parse(t, fixture.Nifi(fixture.Annotated, fixture.BringCA, proxy, "nodes: [{id: 0}, {id: 1}]")))
+	before := Derive(NewInput(fixture.Parse(t, fixture.Nifi(fixture.Annotated, fixture.BringCA, proxy, "nodes: [{id: 1}]"))))
+	after := Derive(NewInput(fixture.Parse(t, fixture.Nifi(fixture.Annotated, fixture.BringCA, proxy, "nodes: [{id: 0}, {id: 1}]"))))
 	same(t, "count", len(after.Certificates), len(before.Certificates)+1)
 	for _, old := range before.Certificates {
 		now := certificateFor(t, after, old.Spec.SecretName)
@@ -130,7 +130,7 @@ func TestNifiUsers(t *testing.T) {
 			problems: []string{"cannot sign in namespace team"}},
 	})
 
-	bot := certificateFor(t, Derive(fixture.Parse(t, cluster, fixture.NifiUser("bot, namespace: team", "secretName: s, identity: other, dnsNames: [bot.example.com]"))), "s")
+	bot := certificateFor(t, Derive(NewInput(fixture.Parse(t, cluster, fixture.NifiUser("bot, namespace: team", "secretName: s, identity: other, dnsNames: [bot.example.com]")))), "s")
 	same(t, "names", [][]string{{bot.Spec.CommonName}, bot.Spec.DNSNames, bot.Spec.URIs},
 		[][]string{{"bot"}, {"bot.example.com"}, {"spiffe://flow/ns/team/nifiuser/bot"}})
 	same(t, "keystores", bot.Spec.Keystores, nil)

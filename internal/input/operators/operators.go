@@ -58,8 +58,8 @@ func Reads(o *manifests.Object) bool {
 }
 
 // Derive turns the operators' resources into the requests that they imply.
-func Derive(objects []*manifests.Object) Derived {
-	d := newDeriver(NewInput(objects))
+func Derive(in Input) Derived {
+	d := newDeriver(in)
 	for _, o := range d.Objects {
 		if derive := handlerOf(o); derive != nil {
 			derive(d, o)

@@ -102,7 +102,8 @@ func derivePostgres(d *deriver, o *manifests.Object) {
 		d.skip(o, PostgresSecretField+" is empty, so Spilo signs a certificate of its own")
 		return
 	}
-	domain, domainAt := d.postgresSettingAt("cluster_domain")
+	domainAt := d.PostgresSetting("cluster_domain")
+	domain := domainAt.Text()
 	if problems := checkHostPart(domainAt, domain); problems != nil {
 		d.Problems.Add(problems...)
 		return
@@ -202,22 +203,17 @@ func (c *Certificate) rename(standard, entry string) {
 	c.Rename[standard] = entry
 }
 
-// PostgresSetting is one of the operator's Kubernetes settings, or "" if the input does not give it.
-func (in Input) PostgresSetting(name string) string {
-	value, _ := in.postgresSettingAt(name)
-	return value
-}
-
-func (in Input) postgresSettingAt(name string) (string, Origin) {
+// PostgresSetting finds one of the operator's Kubernetes settings. It is the zero Origin if the input does not give it.
+func (in Input) PostgresSetting(name string) Origin {
 	for _, o := range in.ByKind[postgresSettingsKind] {
 		if field := "configuration.kubernetes." + name; o.Text(field) != "" {
-			return o.Text(field), Origin{o, field}
+			return Origin{o, field}
 		}
 	}
 	for _, o := range in.ByKind[ConfigMapKind] {
 		if field := "data." + name; o.Name == "postgres-operator" && o.Has(field) {
-			return o.Text(field), Origin{o, field}
+			return Origin{o, field}
 		}
 	}
-	return "", Origin{}
+	return Origin{}
 }

@@ -44,12 +44,12 @@ func TestPostgresServerCertificate(t *testing.T) {
 		for service := range strings.FieldsSeq(services) {
 			want = append(want, service, service+".apps", service+".apps.svc", service+".apps.svc.k8s")
 		}
-		server := certificateFor(t, Derive(fixture.Parse(t, fixture.Postgres("", "tls: {secretName: pg}, "+spec), fixture.PostgresSettings("cluster_domain: k8s"))), "pg")
+		server := certificateFor(t, Derive(NewInput(fixture.Parse(t, fixture.Postgres("", "tls: {secretName: pg}, "+spec), fixture.PostgresSettings("cluster_domain: k8s")))), "pg")
 		same(t, spec, server.Spec.DNSNames, want)
 		same(t, "opaque", server.Opaque, false)
 	}
 
-	derived := Derive(fixture.Parse(t, fixture.Postgres(strings.Repeat("b", 70), "tls: {secretName: pg, certificateFile: server.crt}")))
+	derived := Derive(NewInput(fixture.Parse(t, fixture.Postgres(strings.Repeat("b", 70), "tls: {secretName: pg, certificateFile: server.crt}"))))
 	same(t, "opaque when renamed", certificateFor(t, derived, "pg").Opaque, true)
 	for _, c := range derived.Certificates {
 		same(t, "length of the common name", len(c.Spec.CommonName), 64)

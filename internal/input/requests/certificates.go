@@ -10,6 +10,7 @@ import (
 
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -22,8 +23,8 @@ type certificate struct {
 	operators.Certificate
 	*checker
 	derived bool
-	// unread means that the spec did not decode, so nothing more can be said of it.
-	unread bool
+	// readable is false if the spec did not decode, so that nothing more can be said of it.
+	readable bool
 	// draft is what it asks for, problems or not; request is the same once it is known to be sound.
 	draft, request *Request
 
@@ -60,7 +61,7 @@ type hierarchy struct {
 
 // addCertificates runs its passes in this order because each needs what those before it have settled.
 func (s *Set) addCertificates(in *index, options Options) {
-	derived := operators.Derive(in.objects)
+	derived := operators.Derive(in.Input)
 	s.Problems.Add(derived.Problems...)
 	s.Warnings.Add(derived.Warnings...)
 	h := &hierarchy{
@@ -94,9 +95,12 @@ func (h *hierarchy) collect(derived []operators.Certificate) {
 			h.addDerived(d)
 		}
 	}
-	for _, d := range derived {
-		if d.ByAnnotation {
-			h.addAnnotated(d)
+	for _, d := range lists.Filter(derived, func(d operators.Certificate) bool { return d.ByAnnotation }) {
+		if reason := h.whyCertManagers(d); reason != "" {
+			h.set.skip(d.Origin.Object, "its Secret "+d.Ref.String()+" is left to cert-manager, as "+reason)
+			h.set.Findings.Add(d.ShimRefusals...)
+		} else {
+			h.addDerived(d)
 		}
 	}
 }
@@ -141,10 +145,7 @@ func (h *hierarchy) fillSecrets() {
 
 func (h *hierarchy) addExplicit(o *manifests.Object) {
 	c := &certificate{checker: h.set.checker(o), Certificate: operators.Certificate{Ref: o.Ref(), Annotated: o}}
-	spec, problems := manifests.DecodeStrict[cmapi.CertificateSpec](o, "spec")
-	c.add(problems...)
-	c.Spec = spec
-	c.unread = len(problems) > 0
+	c.Spec, c.readable = decodeStrict[cmapi.CertificateSpec](c.checker, "spec")
 	c.metadata()
 	if h.in.one(certManager, "Certificate", o.Ref()) == o {
 		h.add(c)
@@ -152,7 +153,7 @@ func (h *hierarchy) addExplicit(o *manifests.Object) {
 }
 
 func (h *hierarchy) addDerived(d operators.Certificate) {
-	c := &certificate{Certificate: d, derived: true, hasFixedEntries: d.FixedEntries, checker: h.set.checkerAt(derivedFrom(d.Origin))}
+	c := &certificate{Certificate: d, derived: true, readable: true, hasFixedEntries: d.FixedEntries, checker: h.set.checkerAt(derivedFrom(d.Origin))}
 	c.origin.fields = d.Fields
 	winner, data := h.in.secret(c.id().Ref())
 	if len(data) == 1 && data[operators.NifiPasswordEntry] != nil {
@@ -163,7 +164,7 @@ func (h *hierarchy) addDerived(d operators.Certificate) {
 		explicit.hasFixedEntries = d.FixedEntries
 	}
 	switch {
-	case winner == nil && (!d.Spec.IsCA || h.heldCA(c.id()) == nil):
+	case winner == nil && (!d.Spec.IsCA || h.options.Earlier[c.id()].CorporateCA == nil):
 		h.add(c)
 	case !d.Spec.IsCA:
 		h.set.skip(d.Origin.Object, fmt.Sprintf("its Secret %s comes from %s (%s)", c.id(), winner, winner.Position()))
@@ -182,7 +183,7 @@ func (h *hierarchy) add(c *certificate) {
 
 // resolve makes a certificate's request once everything above it has one.
 func (h *hierarchy) resolve(c *certificate) {
-	if c.resolved || c.unread {
+	if c.resolved || !c.readable {
 		return
 	}
 	c.visiting = true
@@ -306,17 +307,8 @@ func (h *hierarchy) publish(c *certificate) {
 	h.set.Rules.AfterInstall = append(h.set.Rules.AfterInstall, body)
 }
 
-// addAnnotated adds a certificate that an Ingress or a Gateway asks for, unless that is a running cert-manager's job.
-func (h *hierarchy) addAnnotated(d operators.Certificate) {
-	if reason := h.whyCertManagers(d); reason != "" {
-		h.set.skip(d.Origin.Object, "its Secret "+d.Ref.String()+" is left to cert-manager, as "+reason)
-		h.set.Findings.Add(d.ShimRefusals...)
-	} else {
-		h.addDerived(d)
-	}
-}
-
-// whyCertManagers returns "" also for the issuers that any Certificate would be skipped for.
+// whyCertManagers says why a certificate that an annotation asks for is a running cert-manager's job.
+// It returns "" also for the issuers that any Certificate would be skipped for.
 func (h *hierarchy) whyCertManagers(d operators.Certificate) string {
 	const wayOut = "; to have credmint sign it, write a Certificate for that Secret"
 	key := issuerKeyOf(d.Spec.IssuerRef, d.Ref.Namespace)
@@ -333,7 +325,7 @@ func (h *hierarchy) whyCertManagers(d operators.Certificate) string {
 	if ca != nil && ca.includesKey(h.options.Settings.IncludeCAKeys) {
 		return "the key of CA " + i.ca.String() + " is handed over" + wayOut
 	}
-	if ca == nil && h.heldCA(*i.ca) == nil {
+	if ca == nil && h.options.Earlier[*i.ca].CorporateCA == nil {
 		if given, _ := h.in.secret(i.ca.Ref()); given == nil {
 			return "no input provides CA " + i.ca.String() + "; to have credmint sign it, add that"
 		}

@@ -101,8 +101,7 @@ func oneOf[T ~string](c *checker, field string, value T, allowed ...string) {
 
 // metadata catches a misspelt or misplaced field, which would hide an annotation or a namespace.
 func (c *checker) metadata() {
-	_, problems := manifests.DecodeStrict[metav1.ObjectMeta](c.origin.Object, "metadata")
-	c.add(problems...)
+	decodeStrict[metav1.ObjectMeta](c, "metadata")
 	for _, field := range []string{"annotations", "labels", "namespace"} {
 		if c.origin.Object.Has(field) {
 			c.fail(field, "belongs under metadata", "indent it")
@@ -159,4 +158,11 @@ func (r *Remarks) checkType(o *manifests.Object) {
 	default:
 		r.skip(o, "it belongs to "+o.Group()+", not "+group)
 	}
+}
+
+// decodeStrict reads a field of the checker's object, and reports whether it is well formed.
+func decodeStrict[T any](c *checker, field string) (T, bool) {
+	value, problems := manifests.DecodeStrict[T](c.origin.Object, field)
+	c.add(problems...)
+	return value, len(problems) == 0
 }

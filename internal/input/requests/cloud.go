@@ -40,7 +40,7 @@ func (s *Set) addCredentialsRequests(in *index, options Options) {
 	if s.Platform == "" && !options.Unfiltered && !s.inferPlatform(objects) {
 		return
 	}
-	selection := newSelection(options.Settings, options.Version, in.objects)
+	selection := newSelection(options.Settings, options.Version, in.Objects)
 	s.Problems.Add(selection.problems...)
 	for _, o := range objects {
 		if platformOf(o) == s.Platform && options.Earlier[secretOf(o)].Exists {
@@ -57,7 +57,7 @@ func (s *Set) addCredentialsRequests(in *index, options Options) {
 		case platform != s.Platform && o.Annotations[extendsAnnotation] == "true":
 			s.skip(o, fmt.Sprintf("it extends a request for platform %s, and this is %s", platform, s.Platform))
 		case platform != s.Platform:
-			s.skipOtherCloud(o, fmt.Sprintf("it is for platform %s, and this is %s", platform, s.Platform))
+			s.Skipped = append(s.Skipped, Skip{Object: o, Reason: fmt.Sprintf("it is for platform %s, and this is %s", platform, s.Platform), OtherCloud: true})
 		case s.isSelected(o, selection):
 			s.addCredentialsRequest(in, o, options.Settings.ResourceGroup)
 		}
@@ -83,7 +83,7 @@ func (s *Set) skipOtherProvider(o *manifests.Object) {
 	if kind == "" || strings.HasPrefix(strings.ToUpper(kind), "IBM") || words.Closest(kind, ours) != "" {
 		s.checker(o).fail(providerKindField, fmt.Sprintf("%q is not a provider", kind), words.DidYouMean(kind, ours))
 	} else {
-		s.skipOtherCloud(o, "it is for another cloud ("+kind+")")
+		s.Skipped = append(s.Skipped, Skip{Object: o, Reason: "it is for another cloud (" + kind + ")", OtherCloud: true})
 	}
 }
 
@@ -166,10 +166,9 @@ var roleCRN = regexp.MustCompile(`^crn:v1:[a-z-]+:[a-z]+:[a-z0-9.-]+::[^:\s]*::(
 
 // grants takes the resource group that the request's annotation names and the install's. Either may be "".
 func (c *checker) grants(group, installGroup string) []ibmcloud.Grant {
-	spec, problems := manifests.DecodeStrict[providerSpec](c.origin.Object, providerField)
-	c.add(problems...)
+	spec, ok := decodeStrict[providerSpec](c, providerField)
 	switch {
-	case len(problems) > 0:
+	case !ok:
 		return nil
 	case len(spec.Policies) == 0:
 		c.fail(providerField+".policies", "is missing, so the key would be allowed nothing",

@@ -30,7 +30,7 @@ func (h *hierarchy) supply(i *issuer) bool {
 	var r *Request
 	if o, data := h.in.secret(i.ca.Ref()); o != nil {
 		r = h.suppliedCA(o, data, i)
-	} else if held := h.heldCA(*i.ca); held != nil {
+	} else if held := h.options.Earlier[*i.ca].CorporateCA; held != nil {
 		r = corporateRequest(*i.ca, Origin{Object: i.origin.Object, derivedAt: cmp.Or(i.origin.derivedAt, "spec.ca.secretName")}, held.Chain, held.Key)
 	} else {
 		h.set.Problems.Add(i.origin.Problem("spec.ca.secretName", fmt.Sprintf("names Secret %s, which no input provides", i.ca), h.missingCAHint(*i.ca)))
@@ -38,9 +38,6 @@ func (h *hierarchy) supply(i *issuer) bool {
 	h.supplied[*i.ca] = r != nil && h.set.claim(r, "metadata.name")
 	return h.supplied[*i.ca]
 }
-
-// heldCA returns the corporate CA that an earlier run was given under this name, or nil.
-func (h *hierarchy) heldCA(id install.ID) *CorporateCA { return h.options.Earlier[id].CorporateCA }
 
 func (h *hierarchy) missingCAHint(ca install.ID) string {
 	hint := "add a Certificate with isCA: true and that secretName, or the Secret of an existing CA"
@@ -70,7 +67,7 @@ func (h *hierarchy) suppliedCA(o *manifests.Object, data map[string][]byte, i *i
 		c.fail(keyField, fmt.Sprintf(missing, i.origin.Object), hint)
 	}
 	key := tls.KeyText(manifests.Text(data[keyEntry]))
-	held := h.heldCA(*i.ca)
+	held := h.options.Earlier[*i.ca].CorporateCA
 	beside, err := tls.CertificatesBeside(key, h.options.Passphrases...)
 	if errors.Is(err, tls.ErrEncrypted) && held != nil && held.Key == key {
 		beside, err = held.Chain, nil // It was opened when it was first given.

@@ -42,11 +42,13 @@ func (c InstallConfig) CheckCredentialsMode() (warnings, problems manifests.Prob
 // everyCapability stands in a list of capabilities for those that a later release may add.
 const everyCapability = "vCurrent"
 
-// baselines lists what each baseline capability set adds to the one before.
-var baselines = []struct {
+// baseline is a capability set, and what it adds to the one before.
+type baseline struct {
 	name string
 	adds []string
-}{
+}
+
+var baselines = []baseline{
 	{"None", nil},
 	{"v4.11", []string{"baremetal", "marketplace", "openshift-samples", "MachineAPI"}},
 	{"v4.12", []string{"Console", "Insights", "Storage", "CSISnapshot"}},
@@ -144,8 +146,7 @@ func (c *checker) checkSpelling(parent string, fields ...string) {
 }
 
 func (c *checker) capabilities() []string {
-	stanza, problems := manifests.DecodeStrict[capabilitiesStanza](c.origin.Object, "capabilities")
-	c.add(problems...)
+	stanza, _ := decodeStrict[capabilitiesStanza](c, "capabilities")
 	enabled, known, names := []string{}, []string{}, []string{}
 	for _, baseline := range baselines {
 		known = append(known, baseline.adds...)
@@ -167,12 +168,7 @@ func (c *checker) capabilities() []string {
 }
 
 func knownCapability(name string) bool {
-	for _, baseline := range baselines {
-		if slices.Contains(baseline.adds, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(baselines, func(b baseline) bool { return slices.Contains(b.adds, name) })
 }
 
 // Network is how an install-config says to reach IBM Cloud and the release image.

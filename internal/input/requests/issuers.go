@@ -83,7 +83,8 @@ func (h *hierarchy) readIssuer(o *manifests.Object) *issuer {
 	c := h.set.checker(o)
 	i := &issuer{origin: c.origin, certificateEntry: tls.CertificateEntry, keyEntry: tls.KeyEntry}
 	if o.Has("spec.vault") {
-		i.vault = readVaultIssuer(o)
+		trimmed := func(field string) string { return strings.Trim(o.Text("spec.vault."+field), "/ ") }
+		i.vault = &vaultIssuer{trimmed("server"), trimmed("path"), trimmed("namespace")}
 		return i
 	}
 	for _, kind := range []string{"acme", "venafi"} {
@@ -92,8 +93,7 @@ func (h *hierarchy) readIssuer(o *manifests.Object) *issuer {
 			return i
 		}
 	}
-	spec, problems := manifests.DecodeStrict[issuerSpec](o, "spec")
-	c.add(problems...)
+	spec, _ := decodeStrict[issuerSpec](c, "spec")
 	switch {
 	case c.failed: // The spec did not decode, so nothing more can be said of it.
 	case (spec.CA == nil) == (spec.SelfSigned == nil):
@@ -183,11 +183,6 @@ var (
 
 // vaultIssuer is a vault Issuer as it is written. It is checked only if it is used.
 type vaultIssuer struct{ server, path, namespace string }
-
-func readVaultIssuer(o *manifests.Object) *vaultIssuer {
-	trimmed := func(field string) string { return strings.Trim(o.Text("spec.vault."+field), "/ ") }
-	return &vaultIssuer{trimmed("server"), trimmed("path"), trimmed("namespace")}
-}
 
 // servesVault reports whether Vault is to sign a certificate, and otherwise says why it is skipped.
 func (h *hierarchy) servesVault(c *certificate, i *issuer) bool {

@@ -12,7 +12,6 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
-	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Store is a keystore's format, as a Certificate's spec names it.
@@ -125,15 +124,11 @@ func (h *hierarchy) passwordHolder(c *certificate, field string, secret install.
 		c.shareSelector(field, holder)
 	case holder.TLS == nil:
 		c.add(secondClaim(c.origin, field, secret, holder.Origin.Object))
-	case hasEntry(holder.TLS.Packaging, entry):
+	case slices.Contains(lists.Map(holder.TLS.Packaging.Entries(), holder.TLS.Packaging.Name), entry):
 		c.fail(field+".key", fmt.Sprintf("Secret %s already has an entry %q", secret, entry), "choose another key")
 	}
 	holder.PasswordEntries = append(holder.PasswordEntries, entry)
 	return holder
-}
-
-func hasEntry(packaging tls.Packaging, name string) bool {
-	return slices.ContainsFunc(packaging.Entries(), func(entry string) bool { return packaging.Name(entry) == name })
 }
 
 // shareSelector copies a generated password to the namespaces that get the stores it opens.

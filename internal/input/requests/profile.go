@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/input/operators"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -38,9 +39,7 @@ func (c *checker) profile(spec cmapi.CertificateSpec, selfSigned bool) tls.Profi
 	if spec.Subject != nil {
 		p.Subject = tls.Subject(*spec.Subject)
 	}
-	for _, name := range spec.OtherNames {
-		p.OtherNames = append(p.OtherNames, tls.OtherName(name))
-	}
+	p.OtherNames = lists.Map(spec.OtherNames, func(name cmapi.OtherName) tls.OtherName { return tls.OtherName(name) })
 	for i, usage := range spec.Usages {
 		oneOf(c, fmt.Sprintf("spec.usages[%d]", i), cmp.Or(usage, "null"), usages...)
 		p.Usages = append(p.Usages, string(usage))

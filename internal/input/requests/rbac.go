@@ -57,8 +57,7 @@ func (s *Set) addDefinitions(in *index, wanted bool) {
 		}
 		c.checker = s.checker(o)
 		c.name("metadata.name", o.Name)
-		bindings, problems := manifests.DecodeStrict[[]rbacBinding](o, "rbacBindings")
-		c.add(problems...)
+		bindings, _ := decodeStrict[[]rbacBinding](c.checker, "rbacBindings")
 		if c.failed {
 			continue
 		}

@@ -153,8 +153,11 @@ func Build(objects []*manifests.Object, options Options) *Set {
 	if options.CloudOnly {
 		objects = lists.Filter(objects, bearsOnCloud)
 	}
-	in := newIndex(objects, &s.Problems)
-	for _, o := range in.objects {
+	in := &index{
+		Input: operators.NewInput(objects), problems: &s.Problems,
+		used: map[*manifests.Object]bool{}, secrets: map[*manifests.Object]*corev1.Secret{},
+	}
+	for _, o := range in.Objects {
 		s.checkType(o)
 		s.checker(o).checkAnnotations()
 	}
@@ -177,10 +180,6 @@ func bearsOnCloud(o *manifests.Object) bool {
 
 func (r *Remarks) skip(o *manifests.Object, reason string) {
 	r.Skipped = append(r.Skipped, Skip{Object: o, Reason: reason})
-}
-
-func (r *Remarks) skipOtherCloud(o *manifests.Object, reason string) {
-	r.Skipped = append(r.Skipped, Skip{Object: o, Reason: reason, OtherCloud: true})
 }
 
 // claim adds a request, unless another has its Secret.

@@ -123,7 +123,7 @@ func (h *hierarchy) addInjections() {
 	for _, c := range h.ordered {
 		byName[c.Ref.String()] = c.id()
 	}
-	for _, o := range h.in.objects {
+	for _, o := range h.in.Objects {
 		if group := known.CABundleGroup(o.Kind); group == "" || group != o.Group() {
 			continue
 		}
