@@ -32,8 +32,13 @@ type Use struct {
 func SecretUses(pod corev1.PodSpec) (uses []Use) {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
-		for _, name := range secretsIn(volume) {
-			uses = append(uses, mounts(containers, volume, name)...)
+		if volume.Secret != nil {
+			uses = append(uses, mounts(containers, volume, volume.Secret.SecretName)...)
+		}
+		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
+			if source.Secret != nil {
+				uses = append(uses, mounts(containers, volume, source.Secret.Name)...)
+			}
 		}
 		if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
 			uses = append(uses, Use{Name: csi.NodePublishSecretRef.Name, Way: AsLogin})
@@ -46,20 +51,6 @@ func SecretUses(pod corev1.PodSpec) (uses []Use) {
 		uses = append(uses, Use{Name: login.Name, Way: AsLogin})
 	}
 	return uses
-}
-
-func secretsIn(volume corev1.Volume) (names []string) {
-	if volume.Secret != nil {
-		names = append(names, volume.Secret.SecretName)
-	}
-	if volume.Projected != nil {
-		for _, source := range volume.Projected.Sources {
-			if source.Secret != nil {
-				names = append(names, source.Secret.Name)
-			}
-		}
-	}
-	return names
 }
 
 func mounts(containers []corev1.Container, volume corev1.Volume, name string) (uses []Use) {

@@ -17,7 +17,7 @@ import (
 type index struct {
 	operators.Input
 	problems *manifests.Problems
-	used     map[*manifests.Object]bool
+	compared map[*manifests.Object]bool
 	// secrets holds those that were decoded, with stringData moved to Data. Nothing may change them.
 	secrets map[*manifests.Object]*corev1.Secret
 }
@@ -34,8 +34,8 @@ func (in *index) current(kind string) []*manifests.Object {
 // one returns the object of this name, or nil. Two that differ are a problem.
 func (in *index) one(group, kind string, ref manifests.Ref) *manifests.Object {
 	found := in.Definitions(schema.GroupKind{Group: group, Kind: kind}, ref)
-	if len(found) > 1 && !in.used[found[0]] {
-		in.used[found[0]] = true
+	if len(found) > 1 && !in.compared[found[0]] {
+		in.compared[found[0]] = true
 		for _, other := range found[1:] {
 			in.problems.Add(other.Problem("metadata.name", "is defined differently at "+found[0].Position(), "keep one of the two"))
 		}

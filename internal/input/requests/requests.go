@@ -44,9 +44,12 @@ type Options struct {
 
 // Earlier is what earlier runs have settled about a Secret, and a forgotten flag or file must not undo.
 type Earlier struct {
-	Exists, HasTLSType bool
+	Exists bool
+	// HasTLSType means that its type is kubernetes.io/tls.
+	HasTLSType bool
 	// HasWideDNSGrants means that its key holds the DNS roles on the whole account.
-	HasWideDNSGrants     bool
+	HasWideDNSGrants bool
+	// Signs means that it is a CA that has signed.
 	Signs, SignedByVault bool
 	CorporateCA          *CorporateCA
 	// PasswordSecrets names the user's Secrets from which each keystore may have had its password.
@@ -155,7 +158,7 @@ func Build(objects []*manifests.Object, options Options) *Set {
 	}
 	in := &index{
 		Input: operators.NewInput(objects), problems: &s.Problems,
-		used: map[*manifests.Object]bool{}, secrets: map[*manifests.Object]*corev1.Secret{},
+		compared: map[*manifests.Object]bool{}, secrets: map[*manifests.Object]*corev1.Secret{},
 	}
 	for _, o := range in.Objects {
 		s.checkType(o)
