@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -35,14 +36,14 @@ var installName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 func SetName(install *install.Install, name, stateDir string) manifests.Problems {
 	switch {
 	case name == "":
+		return nil
 	case !installName.MatchString(name):
 		return problem.Usage(fmt.Sprintf("%.120q is not a name for an install", name), "use at most 100 letters, digits, '-', '_' and '.'")
 	case install.Name != "" && install.Name != name:
 		return problem.Usage(fmt.Sprintf("%s belongs to install %q, not %q", stateDir, install.Name, name),
 			"pass --name "+install.Name+", or give another install its own --output-dir")
-	default:
-		install.Name = name
 	}
+	install.Name = name
 	return nil
 }
 
@@ -79,8 +80,10 @@ func (c Choices) chooseScope(s *install.Settings, named *requests.InstallConfig,
 
 // chooseScopeAsCcoctl takes no resource group to mean the whole account. With a group, the folder says what the cluster needs outside it.
 func (c Choices) chooseScopeAsCcoctl(s *install.Settings, folder installerFolder) {
-	if c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup); c.ResourceGroup == "" {
-		c.AccountWide, folder = true, installerFolder{}
+	c.ResourceGroup = cmp.Or(c.ResourceGroup, s.ResourceGroup)
+	if c.ResourceGroup == "" {
+		c.AccountWide = true
+		folder = installerFolder{}
 	}
 	c.chooseScope(s, nil, folder)
 }
@@ -154,4 +157,37 @@ func readLogins(path string, configs ...*requests.InstallConfig) (logins *regist
 		}}
 	}
 	return new(parsed.Merge(*cmp.Or(logins, &registryauth.Logins{}))), nil, nil
+}
+
+// Endpoints is those of IBM Cloud's that an install-config names, and the field that names them.
+type Endpoints struct {
+	ibmcloud.Endpoints
+	Field manifests.Problem
+}
+
+func endpointsOf(config *requests.InstallConfig) Endpoints {
+	if config == nil {
+		return Endpoints{}
+	}
+	return Endpoints{config.Network.Endpoints, manifests.Problem{File: config.File, Field: config.Network.EndpointsField}}
+}
+
+// ReadEndpoints takes nothing else from an install-config. path may be empty.
+func ReadEndpoints(path string) (Endpoints, manifests.Problems) {
+	config, problems := readInstallConfig(path)
+	return endpointsOf(config), problems
+}
+
+// FolderEndpoints is those that an installer's folder names. It is zero for any other folder.
+func FolderEndpoints(dir string) Endpoints {
+	folder, _ := readInstallerFolder(dir) // mint reports a folder's flaws.
+	return endpointsOf(folder.config)
+}
+
+// Endpoints is those of the install-config that the run names.
+func (r *Reading) Endpoints() Endpoints {
+	if r.config == r.folder.config {
+		return Endpoints{}
+	}
+	return endpointsOf(r.config)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Way is how a Secret reaches a pod.
@@ -31,8 +32,13 @@ type Use struct {
 func SecretUses(pod corev1.PodSpec) (uses []Use) {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
-		for _, name := range secretsIn(volume) {
-			uses = append(uses, mounts(containers, volume, name)...)
+		if volume.Secret != nil {
+			uses = append(uses, mounts(containers, volume, volume.Secret.SecretName)...)
+		}
+		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
+			if source.Secret != nil {
+				uses = append(uses, mounts(containers, volume, source.Secret.Name)...)
+			}
 		}
 		if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
 			uses = append(uses, Use{Name: csi.NodePublishSecretRef.Name, Way: AsLogin})
@@ -45,20 +51,6 @@ func SecretUses(pod corev1.PodSpec) (uses []Use) {
 		uses = append(uses, Use{Name: login.Name, Way: AsLogin})
 	}
 	return uses
-}
-
-func secretsIn(volume corev1.Volume) (names []string) {
-	if volume.Secret != nil {
-		names = append(names, volume.Secret.SecretName)
-	}
-	if volume.Projected != nil {
-		for _, source := range volume.Projected.Sources {
-			if source.Secret != nil {
-				names = append(names, source.Secret.Name)
-			}
-		}
-	}
-	return names
 }
 
 func mounts(containers []corev1.Container, volume corev1.Volume, name string) (uses []Use) {
@@ -97,7 +89,7 @@ func variables(container corev1.Container) (uses []Use) {
 	return uses
 }
 
-// ConfigMapUses is [Uses] for ConfigMaps.
+// ConfigMapUses is [SecretUses] for ConfigMaps.
 func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
@@ -124,3 +116,24 @@ func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
 	}
 	return uses
 }
+
+// TemplateSpec is the field in which most workloads have their pod's spec.
+const TemplateSpec = "spec.template.spec"
+
+// PodSpecFields says where each kind of workload has its pod's spec.
+var PodSpecFields = map[schema.GroupKind]string{
+	{Kind: "Pod"}:                        "spec",
+	{Group: "apps", Kind: "Deployment"}:  TemplateSpec,
+	{Group: "apps", Kind: "StatefulSet"}: TemplateSpec,
+	{Group: "apps", Kind: "DaemonSet"}:   TemplateSpec,
+	{Group: "apps", Kind: "ReplicaSet"}:  TemplateSpec,
+	{Group: "batch", Kind: "Job"}:        TemplateSpec,
+	{Group: "batch", Kind: "CronJob"}:    "spec.jobTemplate." + TemplateSpec,
+
+	{Group: "apps.openshift.io", Kind: "DeploymentConfig"}: TemplateSpec,
+	// OpenShift 3 had it in the core group, and oc still accepts that.
+	{Kind: "DeploymentConfig"}: TemplateSpec,
+}
+
+// AnnotationField is the field that holds an annotation.
+func AnnotationField(key string) string { return "metadata.annotations[" + key + "]" }

@@ -2,17 +2,24 @@ package requests
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -24,22 +31,20 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	c.name("metadata.name", c.Ref.Name)
 	c.name("spec.secretName", c.Spec.SecretName)
 	profile := c.profile(c.Spec, i.isSelfSigned())
-	r := &Request{Secret: c.secret(), Kind: install.KindCertificate, Origin: c.origin, TLS: &install.Request{
+	r := &Request{ID: c.id(), Kind: install.KindCertificate, Origin: c.origin, TLS: &install.Request{
 		Profile: profile, Renewal: c.renewal(c.Spec, profile.Duration.Duration), Packaging: c.packaging(), Shape: c.shape(),
 	}}
-	if c.hasCRL = c.asksForCRL(); i != nil {
+	c.hasCRL = c.asksForCRL()
+	if i != nil {
 		r.TLS.Issuer, r.TLS.Signer, r.TLS.Profile.IssuerURLs = i.ca, i.signer, i.urls
 	}
 	if profile.IsCA {
 		r.Kind = install.KindCA
 	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
-		c.fail(annotationField(includeKeyAnnotation), "is only for a CA", "put it on the CA's Certificate")
-	}
-	if !c.derived {
-		r.Placement.Serves = c.serves(profile)
+		c.failAnnotation(includeKeyAnnotation, "is only for a CA", "put it on the CA's Certificate")
 	}
 	if c.Annotated != nil {
-		r.Placement.Selector = c.b.checker(c.origin.Object).selector()
+		r.Placement.Selector = c.remarks.checker(c.origin.Object).selector()
 	}
 	return r
 }
@@ -71,14 +76,15 @@ func (c *certificate) packaging() tls.Packaging {
 	}
 	if !c.derived {
 		p.OmitCA = !c.flag(caCrtAnnotation, true)
-		p.Rename, p.PKCS12Alias = c.renames(p.Entries()), c.pkcs12Alias(p.PKCS12Profile)
+		p.Rename = c.renames(p.Entries())
+		p.PKCS12Alias = c.pkcs12Alias(p.PKCS12Profile)
 	}
 	var names []string
 	for _, entry := range p.Entries() {
 		name := p.Name(entry)
-		c.entryName(annotationField(renameAnnotation), name)
+		c.entryName(known.AnnotationField(renameAnnotation), name)
 		if slices.Contains(names, name) {
-			c.fail(annotationField(renameAnnotation), fmt.Sprintf("two entries would be named %q", name), "give each its own name")
+			c.failAnnotation(renameAnnotation, fmt.Sprintf("two entries would be named %q", name), "give each its own name")
 		}
 		names = append(names, name)
 	}
@@ -87,13 +93,14 @@ func (c *certificate) packaging() tls.Packaging {
 
 func (c *certificate) pkcs12Alias(profile string) string {
 	alias, present := c.annotation(aliasAnnotation)
-	switch field := annotationField(aliasAnnotation); {
+	switch field := known.AnnotationField(aliasAnnotation); {
 	case !present:
+		return ""
 	case profile == "":
 		c.fail(field, "means nothing without a PKCS#12 keystore", "add keystores.pkcs12 with create: true")
 	case profile == "Modern2026":
 		c.fail(field, "cannot be used with the profile Modern2026", "use Modern2023, the default")
-	case !plainASCII(alias) || len(alias) > maxCommonName || trustAlias.MatchString(alias):
+	case !plainASCII(alias) || len(alias) > operators.MaxCommonName || trustAlias.MatchString(alias):
 		c.fail(field, "must be at most 64 ASCII characters, and not ca or ca-N, which name the trusted CAs", "choose another alias")
 	}
 	return alias
@@ -108,7 +115,7 @@ func (c *certificate) wantsStore(format string, create bool) bool {
 
 func (c *checker) renames(entries []string) map[string]string {
 	var renames map[string]string
-	field := annotationField(renameAnnotation)
+	field := known.AnnotationField(renameAnnotation)
 	for _, item := range c.list(renameAnnotation) {
 		switch from, to, _ := strings.Cut(item, "="); {
 		case from == "" || to == "":
@@ -171,5 +178,87 @@ func (c *checker) labelsAndAnnotations(parent string, labels, annotations map[st
 	}
 	for key := range annotations {
 		c.valid(parent+".annotations["+key+"]", strings.ToLower(key), "annotation key", hint, validation.IsQualifiedName)
+	}
+}
+
+// takeFromStub gives a certificate's Secret the labels and annotations of an empty one that the input declares. secretTemplate wins.
+func (h *hierarchy) takeFromStub(c *certificate) {
+	o := h.in.one("", "Secret", c.id().Ref())
+	if given, _ := h.in.secret(c.id().Ref()); o == nil || given != nil {
+		return
+	}
+	stub := h.in.decodeSecret(o)
+	shape := &c.draft.TLS.Shape
+	h.set.checker(o).labelsAndAnnotations("metadata", stub.Labels, stub.Annotations)
+	shape.Labels = labels.Merge(stub.Labels, shape.Labels)
+	shape.Annotations = labels.Merge(portable(stub.Annotations), shape.Annotations)
+	c.draft.Placement.Declared = true
+	// A Secret's type cannot be changed, so one that was minted before keeps its own.
+	if stub.Type == corev1.SecretTypeOpaque && !h.options.Earlier[c.id()].HasTLSType {
+		shape.Type = stub.Type
+	}
+}
+
+// serves reads and checks the annotation that makes a certificate one of OpenShift's own.
+func (c *certificate) serves(profile tls.Profile, clusterDomain string, others map[install.ID]*Request) install.Endpoint {
+	field := known.AnnotationField(servesAnnotation)
+	value, _ := c.annotation(servesAnnotation)
+	oneOf(c.checker, field, value, string(install.IngressEndpoint), string(install.APIEndpoint))
+	endpoint, served := known.Endpoints[install.Endpoint(value)]
+	if !served {
+		return ""
+	}
+	if c.Ref.Namespace != endpoint.Namespace {
+		c.fail("metadata.namespace", fmt.Sprintf("is %q, and OpenShift reads %s from %s", c.Ref.Namespace, endpoint.Certificate, endpoint.Namespace),
+			"write "+endpoint.Namespace+", and put its Issuer there or use a ClusterIssuer")
+	}
+	if c.Spec.SecretName == known.GeneratedIngressSecret {
+		c.fail("spec.secretName", "is that of the certificate which the ingress operator makes", "choose another name")
+	}
+	if c.Spec.IsCA {
+		c.fail("spec.isCA", "is true, and a CA's key must not serve TLS", "put "+servesAnnotation+" on a certificate that this CA signs")
+	}
+	c.checkForBrowsers(profile)
+	if message, hint := endpoint.CheckNames(c.Spec.DNSNames, known.HostsOf(clusterDomain)); message != "" {
+		c.fail("spec.dnsNames", message, hint)
+	}
+	for _, other := range others {
+		if other.Placement.Serves == install.Endpoint(value) {
+			c.fail(field, fmt.Sprintf("%s (%s) is %s already", other.Origin.Object, other.Origin.Object.Position(), endpoint.Certificate),
+				"keep the annotation on one of them")
+		}
+	}
+	return install.Endpoint(value)
+}
+
+const browserKeysHint = "use RSA, or ECDSA with size 256 or 384"
+
+// checkForBrowsers refuses a certificate with which people could not reach the console or the API. One with no extended usage gets server auth.
+func (c *certificate) checkForBrowsers(profile tls.Profile) {
+	isExtended := func(usage cmapi.KeyUsage) bool { _, extended := apiutil.ExtKeyUsageType(usage); return extended }
+	if slices.ContainsFunc(c.Spec.Usages, isExtended) && !slices.Contains(c.Spec.Usages, cmapi.UsageServerAuth) {
+		c.fail("spec.usages", "lacks server auth", "add it")
+	}
+	if keyUsage, _, _ := pki.KeyUsagesForCertificateOrCertificateRequest(c.Spec.Usages, false); keyUsage != 0 && keyUsage&x509.KeyUsageDigitalSignature == 0 {
+		c.fail("spec.usages", "lacks digital signature, without which browsers refuse the certificate", "add it")
+	}
+	if profile.Duration.Duration > tls.LongestForBrowsers {
+		c.fail("spec.duration", "makes the certificate valid for more than 825 days, which macOS and iOS refuse",
+			fmt.Sprintf("write at most %dh", tls.LongestForBrowsers/time.Hour))
+	}
+	if !profile.Key.SuitsBrowsers() {
+		c.fail("spec.privateKey", fmt.Sprintf("asks for %s, which browsers refuse", profile.Key), browserKeysHint)
+	}
+}
+
+// checkCAsForBrowsers looks at the keys above one of OpenShift's own certificates. Those of a signer outside are checked in its reply.
+func (h *hierarchy) checkCAsForBrowsers(c *certificate) {
+	if c.request == nil || c.request.Placement.Serves == "" {
+		return
+	}
+	for ref := c.request.TLS.Issuer; ref != nil; ref = h.set.Requests[*ref].TLS.Issuer {
+		if ca := h.set.Requests[*ref].TLS; !ca.Profile.Key.SuitsBrowsers() || ca.Supplied.CheckKeysForBrowsers() != nil {
+			c.fail("spec.issuerRef", fmt.Sprintf("leads to CA %s, whose chain has an Ed25519 or P-521 key, which browsers refuse", ref), "sign it with a CA whose keys "+browserKeysHint)
+		}
 	}
 }
