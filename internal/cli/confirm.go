@@ -38,8 +38,7 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 		c.advisor.configuredEndpoints = report.ConfiguredEndpoints
 		asks := !yes && isTerminal(c.Stdin) && isTerminal(c.Stderr)
 		list := func(p *printer) {
-			p.steps("SECRET", report.Credentials)
-			p.steps("OBJECT", report.Objects)
+			p.tables(report.Credentials, report.Objects)
 			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
 			p.files(report)
 			p.restarts(report, c.advisor.line)

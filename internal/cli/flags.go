@@ -33,7 +33,7 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
-	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all that is skipped, unchanged or warned of")
+	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all next steps, and all that is skipped, unchanged or warned of")
 	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")

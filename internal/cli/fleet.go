@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -30,7 +31,7 @@ func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, not
 	case install.HasExpired():
 		return "expired", summarize(without(install.Credentials, func(s *mint.Step) bool { return s.Expires.IsZero() || s.Expires.After(install.Time) }))
 	case install.Attention && len(install.Warnings) > 0:
-		return "attention", install.Warnings[0].Message
+		return "attention", andMore(install.Warnings[0].Message, len(install.Warnings)-1)
 	case len(undelivered) > 0:
 		return "undelivered", summarize(undelivered)
 	case !urgent.WaitingSince.IsZero():
@@ -48,10 +49,14 @@ func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, not
 // summarize describes the step that is due first, and counts the others.
 func summarize(steps []*mint.Step) string {
 	first := slices.MinFunc(steps, func(a, b *mint.Step) int { return a.Due.Compare(b.Due) })
-	if len(steps) > 1 {
-		return first.Name + ": " + first.Detail + "; and " + strconv.Itoa(len(steps)-1) + " more"
+	return andMore(first.Name+": "+first.Detail, len(steps)-1)
+}
+
+func andMore(first string, others int) string {
+	if others == 0 {
+		return first
 	}
-	return first.Name + ": " + first.Detail
+	return fmt.Sprintf("%s; and %d more", first, others)
 }
 
 // printMetrics turns an install that cannot be read into a metric and a warning, so that the other metrics are still collected.

@@ -53,8 +53,7 @@ func showMint(p *printer, report *mint.Report) {
 	if isIdle(report) && !p.verbose {
 		credentials, objects = without(credentials, isAsRequested), without(objects, isAsRequested)
 	}
-	p.steps("SECRET", credentials)
-	p.steps("OBJECT", objects)
+	p.tables(credentials, objects)
 	p.deliveries(report)
 	p.outcome(report)
 }

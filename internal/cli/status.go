@@ -67,7 +67,7 @@ func showStatus(p *printer, report *mint.Report) {
 		return
 	}
 	now := report.Time
-	rows := []row{cells("SECRET", "KIND", "AGE", "EXPIRES", "DUE", "NOTE")}
+	rows := []row{cells(credentialHeading, "KIND", "AGE", "EXPIRES", "DUE", "NOTE")}
 	for _, step := range report.Credentials {
 		age, note := "-", ""
 		if !step.Issued.IsZero() {

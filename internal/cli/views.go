@@ -3,7 +3,10 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
@@ -17,6 +20,15 @@ func hasFailure(report *mint.Report) bool {
 	return slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool {
 		return s.Action == mint.Failed
 	})
+}
+
+// credentialHeading is true of every row, as a trust Bundle's target may be a ConfigMap.
+const credentialHeading = "CREDENTIAL"
+
+// tables prints the credentials, and then the other objects.
+func (p *printer) tables(credentials, objects []*mint.Step) {
+	p.steps(credentialHeading, credentials)
+	p.steps("OBJECT", objects)
 }
 
 func (p *printer) steps(heading string, steps []*mint.Step) {
@@ -47,8 +59,8 @@ func isIdle(report *mint.Report) bool {
 }
 
 func (p *printer) changedSteps(report *mint.Report) {
-	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) && s.Next == "" }))
-	p.steps("OBJECT", without(report.Objects, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) }))
+	isNews := func(s *mint.Step) bool { return s.Action != mint.Skip && (!kept(s) || s.Next != "") }
+	p.tables(lists.Filter(report.Credentials, isNews), lists.Filter(report.Objects, isNews))
 }
 
 func (p *printer) deliveries(report *mint.Report) {
@@ -60,7 +72,6 @@ func (p *printer) deliveries(report *mint.Report) {
 
 // outcome is the line that sums up a run that writes manifests.
 func (p *printer) outcome(report *mint.Report) {
-	changed := len(without(report.Credentials, func(s *mint.Step) bool { return !s.SecretChanged }))
 	switch files := words.Count(len(report.Files), "file"); {
 	case report.DryRun && !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do.")
@@ -73,11 +84,25 @@ func (p *printer) outcome(report *mint.Report) {
 	case !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do: no credential and no file changed.")
 	default:
-		p.line(fmt.Sprintf("%s changed, %s written.", words.Count(changed, "Secret"), files))
+		p.line(countChanged(report.Credentials) + " changed, " + files + " written.")
 	}
 	if install := report.Install; install.ReleaseDigest != "" && (!isIdle(report) || p.verbose) {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
+}
+
+// countChanged counts the Secrets and the ConfigMaps that have new content.
+func countChanged(credentials []*mint.Step) string {
+	changed := lists.Filter(credentials, func(s *mint.Step) bool { return s.SecretChanged })
+	maps := len(lists.Filter(changed, func(s *mint.Step) bool { return strings.HasPrefix(s.Name, install.ConfigMapKind+"/") }))
+	secrets := len(changed) - maps
+	switch {
+	case maps == 0:
+		return words.Count(secrets, "Secret")
+	case secrets == 0:
+		return words.Count(maps, "ConfigMap")
+	}
+	return words.Count(secrets, "Secret") + " and " + words.Count(maps, "ConfigMap")
 }
 
 func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) {
@@ -113,9 +138,14 @@ func (p *printer) notes(report *mint.Report) {
 	}
 }
 
+// next lists the first few steps and counts the rest, unless the run is verbose.
 func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	const most = 10
-	for _, next := range report.Advice[:min(most, len(report.Advice))] {
+	for i, next := range report.Advice {
+		if i == most && !p.verbose {
+			p.labelled("      ", "and "+words.Count(len(report.Advice)-most, "more step")+"; --verbose lists them all")
+			return
+		}
 		p.advice("Next: ", next.Text, next.Render(line))
 	}
 }
@@ -130,8 +160,7 @@ func (p *printer) files(report *mint.Report) {
 
 // showRemoval is the view of the commands that take away.
 func showRemoval(p *printer, report *mint.Report) {
-	p.steps("SECRET", report.Credentials)
-	p.steps("OBJECT", report.Objects)
+	p.tables(report.Credentials, report.Objects)
 	p.deliveries(report)
 	p.files(report)
 	switch {

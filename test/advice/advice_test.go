@@ -203,3 +203,45 @@ func TestASandboxSuggestsNoDestroyInTheRealAccount(t *testing.T) {
 	w.Check(os.Remove(filepath.Join(w.StateDir(), "sandbox.json")))
 	w.Must("destroy", "--yes", "--sandbox").Says("already gone").Omits("credmint destroy")
 }
+
+func TestNextStepsAreNeverCutInSilence(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	var input strings.Builder
+	for i := range 12 {
+		leaf := clitest.Certificate(fmt.Sprintf("shop/web-%d", i), "offline", "commonName: web", "privateKey: {algorithm: ECDSA}")
+		input.WriteString(clitest.Annotated(leaf, "credmint.io/signed-by: csr"))
+	}
+	w.Run("mint", "-f", w.Write("input.yaml", input.String())).Exits(3)
+
+	brief := w.Run("status").Exits(3).Says(`^\s*and 2 more steps; --verbose lists them all$`)
+	verbose := w.Run("status", "--verbose").Exits(3).Omits("more step")
+	if some, all := strings.Count(brief.Stdout, "Next: "), strings.Count(verbose.Stdout, "Next: "); some != 10 || all != 12 {
+		t.Errorf("status lists %d next steps, and %d with --verbose; want 10 and 12", some, all)
+	}
+}
+
+func TestAConfigMapIsNotCalledASecret(t *testing.T) {
+	t.Parallel()
+	const bundle = `---
+apiVersion: trust.cert-manager.io/v1alpha1
+kind: Bundle
+metadata: {name: roots}
+spec:
+  sources: [{secret: {name: root, key: tls.crt}}]
+  target:
+    configMap: {key: ENTRY}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}
+`
+	w := clitest.New(t)
+	mint := func(input string) clitest.Result {
+		return w.Must("mint", "-f", w.Write("input.yaml", input), "--cluster-resource-namespace", "shop")
+	}
+	mint(root+web+bundle).Says(`^CREDENTIAL +KIND`, `^ConfigMap/roots `, `^\d Secrets? and 1 ConfigMap changed, `).Omits(`^SECRET`)
+	w.Must("status").Says(`^CREDENTIAL +KIND`).Omits(`^SECRET`)
+	w.Must("destroy", "--dry-run").Says(`^CREDENTIAL +KIND`).Omits(`^SECRET`)
+
+	renamed := strings.Replace(bundle, "ENTRY", "ca.pem", 1)
+	mint(root + web + renamed).Says(`^1 ConfigMap changed, `)
+	mint(root + web + renamed + clitest.Certificate("shop/db", "root", "commonName: db")).Says(`^1 Secret changed, `)
+}
