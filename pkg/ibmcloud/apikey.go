@@ -92,14 +92,6 @@ func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error)
 	return keys, err
 }
 
-// CreateKey is AddKey, and returns only the key's ID.
-//
-// Deprecated: Use AddKey, as IAM may give the key another value.
-func (c *Client) CreateKey(ctx context.Context, iamID string, key NewKey, attempted bool) (id string, err error) {
-	created, err := c.AddKey(ctx, iamID, key, attempted)
-	return created.ID, err
-}
-
 // AddKey gives an identity a key. attempted says that the key may exist already.
 func (c *Client) AddKey(ctx context.Context, iamID string, key NewKey, attempted bool) (created CreatedKey, err error) {
 	find := func() (bool, error) {

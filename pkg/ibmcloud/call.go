@@ -190,7 +190,8 @@ func lacksEssentials[T any](result *T) bool {
 func (c *Client) judge(op operation, a *attempt, reply *core.DetailedResponse, err error) *callError {
 	failed := &callError{operation: op, reply: reply}
 	if a.response != nil {
-		failed.status, failed.transaction = a.response.StatusCode, a.response.Header.Get("Transaction-Id")
+		failed.status = a.response.StatusCode
+		failed.transaction = a.response.Header.Get("Transaction-Id")
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](a.fault)
 	switch {
@@ -226,9 +227,4 @@ func logLine(op operation, a *attempt, took time.Duration) string {
 		outcome = fmt.Sprintf("%d transaction=%s", a.response.StatusCode, a.response.Header.Get("Transaction-Id"))
 	}
 	return fmt.Sprintf("%s %s in %s (%s)", a.request, outcome, took.Round(time.Millisecond), op.what)
-}
-
-// noResult adapts a call that answers with no body.
-func noResult(reply *core.DetailedResponse, err error) (*struct{}, *core.DetailedResponse, error) {
-	return &struct{}{}, reply, err
 }

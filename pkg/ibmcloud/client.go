@@ -84,7 +84,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	claims := claimsOf(token)
-	switch c.account, c.admin = claims.Account.BSS, claims.IAMID; {
+	c.account, c.admin = claims.Account.BSS, claims.IAMID
+	switch {
 	case c.account == "" && config.APIKey == "" && config.Token != "":
 		return nil, fmt.Errorf("%w: it is no access token for an account", ErrTokenRefused)
 	case c.account == "":

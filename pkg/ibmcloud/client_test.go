@@ -52,8 +52,8 @@ func TestOddRepliesAreErrors(t *testing.T) {
 			_, errs[0] = c.ServiceIDs(ctx)
 			_, errs[1] = c.Keys(ctx, "iam-x")
 			_, errs[2] = c.ResourceGroup(ctx, "prod")
-			_, _, errs[3] = c.CreateServiceID(ctx, "x", Mark{}, NewKey{}, false)
-			_, errs[4] = c.CreateKey(ctx, "iam-x", NewKey{}, false)
+			_, _, errs[3] = c.AddServiceID(ctx, "x", Mark{}, NewKey{}, false)
+			_, errs[4] = c.AddKey(ctx, "iam-x", NewKey{}, false)
 			_, errs[5] = c.Grant(ctx, ServiceID{ID: "x"}, Grant{target("serviceName", "is"), []string{"role"}}, nil)
 			_, _, errs[6] = c.ServiceID(ctx, "x")
 			for i, err := range errs {
@@ -70,7 +70,7 @@ func TestSecretsThatAServerEchoesAreRemoved(t *testing.T) {
 	c := connectTo(t, func(w http.ResponseWriter, r *http.Request) {
 		answer(400, fmt.Sprintf(`{"message":"%s with %s"}`, key.Value, r.Header.Get("Authorization")))(w, r)
 	})
-	if _, err := c.CreateKey(t.Context(), "iam-x", key, false); err == nil || !strings.HasSuffix(err.Error(), "[secret] with Bearer [secret]") {
+	if _, err := c.AddKey(t.Context(), "iam-x", key, false); err == nil || !strings.HasSuffix(err.Error(), "[secret] with Bearer [secret]") {
 		t.Errorf("got %v", err)
 	}
 }

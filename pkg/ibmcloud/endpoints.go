@@ -54,7 +54,8 @@ func parseEndpoint(text string) (*url.URL, error) {
 		return nil, errors.New("an IBM Cloud endpoint must be a URL like https://private.iam.cloud.ibm.com, with no login or query")
 	}
 	endpoint.Host = strings.ToLower(endpoint.Host)
-	if endpoint.Scheme != "https" && (endpoint.Scheme != "http" || !isLoopback(endpoint.Hostname())) {
+	isLocal := endpoint.Scheme == "http" && isLoopback(endpoint.Hostname())
+	if endpoint.Scheme != "https" && !isLocal {
 		return nil, fmt.Errorf("the endpoint %s would carry the API key unencrypted; use https", endpoint)
 	}
 	return endpoint, nil

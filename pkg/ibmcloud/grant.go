@@ -4,9 +4,13 @@ package ibmcloud
 
 import (
 	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // The operators that a v1 policy takes.
@@ -62,6 +66,14 @@ func (t Target) value(name string) string {
 	return ""
 }
 
+// exactValue is "" for a pattern.
+func (t Target) exactValue(name string) string {
+	if value := t.value(name); !strings.ContainsAny(value, "*?") {
+		return value
+	}
+	return ""
+}
+
 // groupAttribute is how a target names a resource group: a policy on the group
 // itself says "resource", and one on what is in it says "resourceGroupId".
 func (t Target) groupAttribute() string {
@@ -72,23 +84,13 @@ func (t Target) groupAttribute() string {
 }
 
 // Group is the ID of the resource group that the target is limited to, or "". A pattern is no such limit.
-func (t Target) Group() string {
-	if group := t.value(t.groupAttribute()); !strings.ContainsAny(group, "*?") {
-		return group
-	}
-	return ""
-}
+func (t Target) Group() string { return t.exactValue(t.groupAttribute()) }
 
 // Service is the name of the one service that the target is limited to, or "".
 func (t Target) Service() string { return t.value("serviceName") }
 
 // Instance is the GUID of the instance that the target is limited to, or "". A pattern is no such limit.
-func (t Target) Instance() string {
-	if instance := t.value(instanceAttribute); !strings.ContainsAny(instance, "*?") {
-		return instance
-	}
-	return ""
-}
+func (t Target) Instance() string { return t.exactValue(instanceAttribute) }
 
 // AccountWide reports whether the target is limited neither to a resource group nor to an instance.
 func (t Target) AccountWide() bool { return t.Group() == "" && t.Instance() == "" }
@@ -122,7 +124,8 @@ func (t Target) Complete() bool {
 
 // String names the service and any further conditions, but not the group.
 func (t Target) String() string {
-	service, conditions := t.value("serviceName"), []string{}
+	var conditions []string
+	service := t.value("serviceName")
 	if service == "" && t.groupAttribute() == "resource" {
 		service = "resource-group"
 	}
@@ -146,10 +149,11 @@ func Merge(grants ...Grant) []Grant {
 		key := grant.Target.Key()
 		i, seen := positions[key]
 		if !seen {
-			i, merged = len(merged), append(merged, Grant{Target: grant.Target.normal()})
+			i = len(merged)
+			merged = append(merged, Grant{Target: grant.Target.normal()})
 			positions[key] = i
 		}
-		merged[i].Roles = slices.Compact(slices.Sorted(slices.Values(slices.Concat(merged[i].Roles, grant.Roles))))
+		merged[i].Roles = lists.Distinct(slices.Concat(merged[i].Roles, grant.Roles))
 	}
 	return merged
 }
@@ -163,7 +167,7 @@ func Subtract(grants, others []Grant) []Grant {
 		held[key] = append(held[key], other.Roles...)
 	}
 	for _, grant := range grants {
-		if roles := without(grant.Roles, held[grant.Target.Key()]); len(roles) > 0 {
+		if roles := lists.Without(grant.Roles, held[grant.Target.Key()]); len(roles) > 0 {
 			rest = append(rest, Grant{grant.Target, roles})
 		}
 	}
@@ -173,17 +177,9 @@ func Subtract(grants, others []Grant) []Grant {
 // Intersect returns the roles of grants that others hold on the same target.
 func Intersect(grants, others []Grant) []Grant { return Subtract(grants, Subtract(grants, others)) }
 
-func without(roles, removed []string) []string {
-	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return slices.Contains(removed, role) })
-}
-
 // Scope limits each grant to a resource group, as Target.In does.
 func Scope(grants []Grant, group string) []Grant {
-	scoped := make([]Grant, len(grants))
-	for i, grant := range grants {
-		scoped[i] = Grant{grant.Target.In(group), grant.Roles}
-	}
-	return Merge(scoped...)
+	return Merge(lists.Map(grants, func(grant Grant) Grant { return Grant{grant.Target.In(group), grant.Roles} })...)
 }
 
 // RoleName is the last part of a role's CRN: "Viewer".
@@ -205,4 +201,42 @@ func AdminAccess(grants []Grant) []Grant {
 		Roles:  []string{"crn:v1:bluemix:public:iam-identity::::serviceRole:ServiceIdCreator"},
 	}
 	return Merge(append(needed, creator)...)
+}
+
+const instanceAttribute = "serviceInstance"
+
+// Instance is one instance of a service. Its text form is its CRN, and the zero value is none.
+type Instance struct {
+	CRN string
+	// Service is the service's name, and ID the instance's GUID.
+	Service, ID string
+}
+
+// instanceCRN is crn:v1:CLOUD:TYPE:SERVICE:LOCATION:SCOPE:INSTANCE::, with no pattern that would match other instances.
+var instanceCRN = regexp.MustCompile(`^crn:v1:[\w-]+:[\w-]+:([\w-]+):[\w-]*:[\w/-]*:([\w-]+)::$`)
+
+// ParseInstance reads an instance's CRN.
+func ParseInstance(crn string) (Instance, error) {
+	match := instanceCRN.FindStringSubmatch(crn)
+	if match == nil {
+		return Instance{}, fmt.Errorf("%.200q is not the CRN of a service's instance", crn)
+	}
+	return Instance{CRN: crn, Service: match[1], ID: match[2]}, nil
+}
+
+// IsZero reports whether there is no instance.
+func (i Instance) IsZero() bool { return i == Instance{} }
+
+// Target is the instance, in whichever resource group it is.
+func (i Instance) Target() Target {
+	return Target{{Name: "serviceName", Value: i.Service}, {Name: instanceAttribute, Value: i.ID}}.normal()
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (i Instance) MarshalText() ([]byte, error) { return []byte(i.CRN), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (i *Instance) UnmarshalText(text []byte) (err error) {
+	*i, err = ParseInstance(string(text))
+	return err
 }

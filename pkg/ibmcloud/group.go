@@ -7,6 +7,8 @@ import (
 
 	"github.com/IBM/go-sdk-core/v5/core"
 	"github.com/IBM/platform-services-go-sdk/resourcemanagerv2"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // ErrNoGroup means that a resource group's name matched none, or several.
@@ -18,20 +20,15 @@ func (c *Client) ResourceGroup(ctx context.Context, name string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	var ids []string
-	for _, group := range groups {
-		if value(group.Name) == name && value(group.ID) != "" {
-			ids = append(ids, *group.ID)
-		}
-	}
+	groups = lists.Filter(groups, func(g resourcemanagerv2.ResourceGroup) bool { return value(g.Name) == name && value(g.ID) != "" })
 	switch {
-	case len(ids) == 0:
+	case len(groups) == 0:
 		return "", fmt.Errorf("%w: this key sees no group named %q in account %s", ErrNoGroup, name, c.account)
-	case len(ids) > 1:
-		return "", fmt.Errorf("%w: this key sees %d groups named %q in account %s", ErrNoGroup, len(ids), name, c.account)
+	case len(groups) > 1:
+		return "", fmt.Errorf("%w: this key sees %d groups named %q in account %s", ErrNoGroup, len(groups), name, c.account)
 	}
-	c.groupNames.Store(ids[0], name)
-	return ids[0], nil
+	c.groupNames.Store(*groups[0].ID, name)
+	return *groups[0].ID, nil
 }
 
 // GroupNames maps the ID of each resource group that the admin may view to its name.

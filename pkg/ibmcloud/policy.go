@@ -10,6 +10,8 @@ import (
 
 	"github.com/IBM/go-sdk-core/v5/core"
 	iampolicy "github.com/IBM/platform-services-go-sdk/iampolicymanagementv1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Policy is a grant as it stands in the account.
@@ -19,6 +21,8 @@ type Policy struct {
 	// Opaque marks a v2 policy, which credmint never makes and the v1 API cannot show.
 	Opaque bool
 }
+
+func (p Policy) isOn(target Target) bool { return !p.Opaque && p.Target.Equal(target) }
 
 // Granted is what the readable policies grant.
 func Granted(policies []Policy) []Grant {
@@ -106,7 +110,7 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 		}
 	}
 	found, err := c.changeRoles(ctx, policyID, grant.Target, await, func(roles []string) []string {
-		return append(roles, without(grant.Roles, roles)...)
+		return append(roles, lists.Without(grant.Roles, roles)...)
 	})
 	if !found && err == nil {
 		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; "+
@@ -124,7 +128,7 @@ func (c *Client) AwaitPolicy(ctx context.Context, id string, target Target) (boo
 }
 
 func policyOn(target Target, policies []Policy) string {
-	if i := slices.IndexFunc(policies, func(p Policy) bool { return !p.Opaque && p.Target.Equal(target) }); i >= 0 {
+	if i := slices.IndexFunc(policies, func(p Policy) bool { return p.isOn(target) }); i >= 0 {
 		return policies[i].ID
 	}
 	return ""
@@ -149,7 +153,10 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		})
 		if err == nil {
 			policyID, created = value(reply.ID), true
-		} else if policyID = conflictingPolicy(err); policyID != "" {
+			return nil
+		}
+		policyID = conflictingPolicy(err)
+		if policyID != "" {
 			return nil
 		}
 		return err
@@ -184,7 +191,8 @@ func conflictingPolicy(err error) string {
 			}
 		}
 	}
-	if data, err := json.Marshal(failed.reply.Result); err != nil || json.Unmarshal(data, &body) != nil || len(body.Errors) == 0 {
+	data, err := json.Marshal(failed.reply.Result)
+	if err != nil || json.Unmarshal(data, &body) != nil || len(body.Errors) == 0 {
 		return ""
 	}
 	return body.Errors[0].Details.ConflictsWith.Policy.ID
@@ -193,7 +201,7 @@ func conflictingPolicy(err error) string {
 // Revoke takes the grant's roles out of a policy, and deletes it if no other is
 // left. A policy that someone has pointed at another target is theirs, and stays.
 func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error {
-	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return without(roles, grant.Roles) })
+	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return lists.Without(roles, grant.Roles) })
 	return err
 }
 
@@ -201,11 +209,13 @@ func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error
 func (c *Client) changeRoles(ctx context.Context, policyID string, target Target, waits int, change func([]string) []string) (found bool, err error) {
 	err = retryStale(func() error {
 		stored, etag, err := c.fetchPolicy(ctx, policyID, target, waits)
-		if found = stored != nil; !found {
+		found = stored != nil
+		if !found {
 			return err
 		}
 		policy := policyOf(stored)
-		if found = !policy.Opaque && policy.Target.Equal(target); !found {
+		found = policy.isOn(target)
+		if !found {
 			return nil
 		}
 		switch roles := change(policy.Roles); {
@@ -254,11 +264,7 @@ func (c *Client) getPolicy(ctx context.Context, id string, target Target) (polic
 }
 
 func policyRoles(crns []string) []iampolicy.PolicyRole {
-	roles := make([]iampolicy.PolicyRole, len(crns))
-	for i := range crns {
-		roles[i].RoleID = &crns[i]
-	}
-	return roles
+	return lists.Map(crns, func(crn string) iampolicy.PolicyRole { return iampolicy.PolicyRole{RoleID: &crn} })
 }
 
 func (c *Client) policyResources(target Target) []iampolicy.PolicyResource {

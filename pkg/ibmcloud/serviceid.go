@@ -10,6 +10,8 @@ import (
 	"github.com/IBM/go-sdk-core/v5/core"
 	"github.com/IBM/platform-services-go-sdk/iamidentityv1"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // ServiceID is an identity for one component.
@@ -40,20 +42,21 @@ func (c *Client) ServiceIDs(ctx context.Context, names ...string) ([]ServiceID, 
 	if len(names) == 0 || len(names) > 16 {
 		filters = []string{""}
 	}
-	lists := make([][]ServiceID, len(filters))
+	found := make([][]ServiceID, len(filters))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, filter := range filters {
-		group.Go(func() (err error) {
-			lists[i], err = c.listServiceIDs(ctx, filter)
-			// IAM's filter may match a part of the name.
-			lists[i] = slices.DeleteFunc(lists[i], func(id ServiceID) bool {
-				return filter != "" && id.Name != filter || len(names) > 0 && !slices.Contains(names, id.Name)
+		group.Go(func() error {
+			listed, err := c.listServiceIDs(ctx, filter)
+			found[i] = lists.Filter(listed, func(id ServiceID) bool {
+				isWanted := len(names) == 0 || slices.Contains(names, id.Name)
+				// IAM's filter may match a part of the name.
+				return isWanted && (filter == "" || id.Name == filter)
 			})
 			return err
 		})
 	}
 	err := group.Wait()
-	return slices.Concat(lists...), err
+	return slices.Concat(found...), err
 }
 
 func (c *Client) listServiceIDs(ctx context.Context, name string) (ids []ServiceID, err error) {
@@ -89,7 +92,8 @@ func eachPage(fetch func(token *string) (next *string, err error)) error {
 		if seen[*next] {
 			return errors.New("IAM's pages go round in a circle")
 		}
-		seen[*next], token = true, next
+		seen[*next] = true
+		token = next
 	}
 }
 
@@ -126,15 +130,7 @@ func (c *Client) FindServiceID(ctx context.Context, name string, mark Mark) (id 
 
 func (c *Client) marked(ctx context.Context, name string, mark Mark) ([]ServiceID, error) {
 	ids, err := c.ServiceIDs(ctx, name)
-	return slices.DeleteFunc(ids, func(id ServiceID) bool { return !id.Mark.SameCall(mark) }), err
-}
-
-// CreateServiceID is AddServiceID, and returns only the key's ID.
-//
-// Deprecated: Use AddServiceID, as IAM may give the key another value.
-func (c *Client) CreateServiceID(ctx context.Context, name string, mark Mark, key NewKey, attempted bool) (id ServiceID, keyID string, err error) {
-	id, created, err := c.AddServiceID(ctx, name, mark, key, attempted)
-	return id, created.ID, err
+	return lists.Filter(ids, func(id ServiceID) bool { return id.Mark.SameCall(mark) }), err
 }
 
 // AddServiceID makes a service ID together with its first key, which saves a round trip. attempted says that an earlier run may
@@ -146,8 +142,8 @@ func (c *Client) AddServiceID(ctx context.Context, name string, mark Mark, key N
 			return false, err
 		}
 		// Any others came of the same call, and one of them may hold the key's value.
-		for _, twin := range ids[1:] {
-			err = errors.Join(err, c.DeleteServiceID(ctx, twin.ID))
+		for _, duplicate := range ids[1:] {
+			err = errors.Join(err, c.DeleteServiceID(ctx, duplicate.ID))
 		}
 		id = ids[0]
 		return true, err
@@ -222,7 +218,10 @@ func (c *Client) DeleteServiceID(ctx context.Context, id string) error {
 // remove believes a 404 only after a while: a fresh object gives one too.
 func (c *Client) remove(ctx context.Context, op operation, send func(context.Context) (*core.DetailedResponse, error)) error {
 	_, err := c.patience.whileMissing(ctx, glance, func() error {
-		_, err := call(ctx, c, op, func(ctx context.Context) (*struct{}, *core.DetailedResponse, error) { return noResult(send(ctx)) })
+		_, err := call(ctx, c, op, func(ctx context.Context) (*struct{}, *core.DetailedResponse, error) {
+			reply, err := send(ctx)
+			return &struct{}{}, reply, err
+		})
 		return err
 	})
 	return err

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,7 +24,8 @@ func Decode[T any](o *Object, field string) (T, Problems) { return decode[T](o, 
 func DecodeStrict[T any](o *Object, field string) (T, Problems) { return decode[T](o, field, true) }
 
 func decode[T any](o *Object, field string, strict bool) (result T, problems Problems) {
-	d, n := decoder{object: o, strict: strict}, o.node
+	d := decoder{object: o, strict: strict}
+	n := o.node
 	for step := range steps(field) {
 		e := o.entry(n, step)
 		if e.value == nil {
@@ -119,8 +119,9 @@ func (d *decoder) scalar(n *node, want reflect.Type, field string) jsonValue {
 	switch n.kind {
 	case numberKind:
 		var number float64
-		if n.decode("", &number) != nil || math.IsNaN(number) || math.IsInf(number, 0) ||
-			viaJSON(number, reflect.New(want).Interface()) != nil {
+		err := n.decode("", &number)
+		// JSON has no NaN and no infinity, so those fail too.
+		if err != nil || viaJSON(number, reflect.New(want).Interface()) != nil {
 			d.fail(n, field, "is not a number that fits here", "write a whole number")
 			return nil
 		}
@@ -163,7 +164,8 @@ func (d *decoder) mapping(n *node, want reflect.Type, field string) jsonValue {
 			result[key] = d.value(e.value, elementOf(want), field+"["+short(key)+"]")
 			continue
 		}
-		fields, path := fieldsOf(want), strings.TrimPrefix(field+"."+short(key), ".")
+		fields := fieldsOf(want)
+		path := strings.TrimPrefix(field+"."+short(key), ".")
 		if fieldType, known := fields[key]; known {
 			result[key] = d.value(e.value, fieldType, path)
 		} else if d.strict {
@@ -175,10 +177,12 @@ func (d *decoder) mapping(n *node, want reflect.Type, field string) jsonValue {
 
 func (d *decoder) mismatch(n *node, want reflect.Type, field string) {
 	got, wanted := describeNode(n), describeType(want)
-	message, hint := fmt.Sprintf("is %s, but must be %s", got, wanted), "check the indentation and the API's reference"
+	message := fmt.Sprintf("is %s, but must be %s", got, wanted)
+	hint := "check the indentation and the API's reference"
 	switch {
 	case n.kind < listKind && wanted == aText:
-		message, hint = fmt.Sprintf("YAML reads this unquoted value as %s, but it must be text", got), "put the value in quotes"
+		message = fmt.Sprintf("YAML reads this unquoted value as %s, but it must be text", got)
+		hint = "put the value in quotes"
 	case n.flow && wanted == aText:
 		hint = "put text that starts with a bracket in single quotes"
 	case n.kind < listKind && wanted == aList:

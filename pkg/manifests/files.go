@@ -18,7 +18,8 @@ import (
 // A file that is reached twice, by a link or a second path, is read once.
 func (in *Input) AddPath(path string) {
 	// The sizes are added up first, so that a folder past the limit is refused at once.
-	files, planned := in.list(path, true), in.used
+	files := in.list(path, true)
+	planned := in.used
 	for _, file := range files {
 		if problem := planned.countBytes(file.size); problem != nil && !in.used.full() {
 			in.used = planned

@@ -28,7 +28,8 @@ func readJSON(text []byte) (values []*yaml.Node, badLine int) {
 		if err != nil {
 			return values, r.currentLine()
 		}
-		if values = append(values, value); len(values) > maxDocuments {
+		values = append(values, value)
+		if len(values) > maxDocuments {
 			break
 		}
 	}

@@ -37,7 +37,8 @@ func (t *tally) full() bool {
 }
 
 func (t *tally) countBytes(size int64) *Problem {
-	if t.bytes += size; t.bytes > maxInputSize {
+	t.bytes += size
+	if t.bytes > maxInputSize {
 		return &Problem{Message: fmt.Sprintf("the input is larger than the limit of %d MiB", maxInputSize>>20), Hint: fewerFilesHint}
 	}
 	return nil
@@ -71,7 +72,8 @@ func checkSeparators(text []byte) *Problem {
 
 // countKept bounds the memory of the objects that stay.
 func (t *tally) countKept(n *node) *Problem {
-	if t.keptValues += countValues(n); t.keptValues > maxKeptValues {
+	t.keptValues += countValues(n)
+	if t.keptValues > maxKeptValues {
 		return &Problem{Line: int(n.line), Message: fmt.Sprintf("the objects that credmint reads hold more than %d values", maxKeptValues), Hint: fewerFilesHint}
 	}
 	return nil
@@ -88,7 +90,8 @@ func countValues(n *node) int {
 // measure enforces the limits before anything follows an alias unguarded.
 func (t *tally) measure(node *yaml.Node, depth int, aliased bool) *Problem {
 	if aliased {
-		t.aliasValues, t.aliasBytes = t.aliasValues+1, t.aliasBytes+len(node.Value)
+		t.aliasValues++
+		t.aliasBytes += len(node.Value)
 	}
 	switch {
 	case depth > maxNesting:

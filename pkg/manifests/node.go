@@ -98,7 +98,8 @@ func entriesOf(n *node) (entries []entry) {
 			case isMerge(key):
 				merges = append(merges, *value)
 			case !seen:
-				position[key.text], entries = len(entries), append(entries, entry{key: key, value: value})
+				position[key.text] = len(entries)
+				entries = append(entries, entry{key: key, value: value})
 			case i >= own:
 				entries[i].again = cmp.Or(entries[i].again, key)
 			}

@@ -66,7 +66,10 @@ func (in *Input) note(file string, problem *Problem) {
 }
 
 func (in *Input) addText(name string, text []byte) *Problem {
-	if problem := cmp.Or(in.used.countBytes(int64(len(text))), checkSeparators(text)); problem != nil {
+	if problem := in.used.countBytes(int64(len(text))); problem != nil {
+		return problem
+	}
+	if problem := checkSeparators(text); problem != nil {
 		return problem
 	}
 	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {

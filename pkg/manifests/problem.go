@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 )
 
@@ -68,9 +69,5 @@ func (p Problems) Err() error {
 }
 
 func (p Problems) Error() string {
-	lines := make([]string, len(p))
-	for i, problem := range p {
-		lines[i] = problem.String()
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(lists.Map(p, Problem.String), "\n")
 }

@@ -3,6 +3,8 @@ package manifests
 import (
 	"bytes"
 	"encoding/base64"
+	"maps"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -43,11 +45,66 @@ func RenderSecret(secret *corev1.Secret) ([]byte, error) {
 // SecretData is a Secret's entries as the API server would store them.
 func SecretData(secret *corev1.Secret) map[string][]byte {
 	data := make(map[string][]byte, len(secret.Data)+len(secret.StringData))
-	for key, value := range secret.Data {
-		data[key] = value
-	}
+	maps.Copy(data, secret.Data)
 	for key, value := range secret.StringData {
 		data[key] = []byte(value)
 	}
 	return data
 }
+
+// AnnotationPrefix starts every annotation that credmint reads or writes.
+const AnnotationPrefix = "credmint.io/"
+
+// The annotations on what credmint writes.
+const (
+	InstallAnnotation    = AnnotationPrefix + "install-id"
+	GenerationAnnotation = AnnotationPrefix + "generation"
+	RevisionAnnotation   = AnnotationPrefix + "revision"
+	SandboxAnnotation    = AnnotationPrefix + "sandbox"
+	// RestartAnnotation is on a Secret in the cluster until the workloads that use it have been restarted.
+	RestartAnnotation = AnnotationPrefix + "restart-pending"
+	// RestartedAnnotation is on a workload whose template credmint has changed. It shows when an operator has undone that.
+	RestartedAnnotation = AnnotationPrefix + "restarted-at"
+)
+
+// Mark says which install wrote an object, and in which of its runs.
+type Mark struct {
+	Install    string
+	Generation int
+	// Revision is the run's ID. Two copies of a state can reach the same generation, but never the same revision.
+	Revision string
+	// KeyRevoked means that refresh-keys, run without the install's state, has replaced the Secret and revoked the state's key.
+	KeyRevoked bool
+}
+
+// keyRevoked takes the generation's place in the annotation.
+const keyRevoked = "refresh-keys"
+
+// MarkOf reads the mark from an object's annotations. It is zero for what credmint did not write.
+func MarkOf(annotations map[string]string) Mark {
+	generation, _ := strconv.Atoi(annotations[GenerationAnnotation])
+	return Mark{
+		Install: annotations[InstallAnnotation], Generation: generation, Revision: annotations[RevisionAnnotation],
+		KeyRevoked: annotations[GenerationAnnotation] == keyRevoked,
+	}
+}
+
+// Annotations is the reverse of [MarkOf].
+func (m Mark) Annotations() map[string]string {
+	annotations := map[string]string{}
+	if m.Install == "" {
+		return annotations
+	}
+	annotations[InstallAnnotation] = m.Install
+	annotations[GenerationAnnotation] = strconv.Itoa(m.Generation)
+	if m.KeyRevoked {
+		annotations[GenerationAnnotation] = keyRevoked
+	}
+	if m.Revision != "" {
+		annotations[RevisionAnnotation] = m.Revision
+	}
+	return annotations
+}
+
+// Version names the content that was written, within its install.
+func (m Mark) Version() string { return strconv.Itoa(m.Generation) + "/" + m.Revision }

@@ -2,6 +2,7 @@ package tls
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
@@ -10,6 +11,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Certificates is a set of trusted CAs, or a chain from a certificate up to its
@@ -109,27 +112,88 @@ func Identity(certificate *x509.Certificate) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-// ChainFor orders a chain upward from the first certificate, taking its issuers from the rest.
-//
-// Deprecated: Use [Certificates.Chains], which finds the best chain and not the first.
-func ChainFor(certificates Certificates) Certificates {
-	chain := Certificates{certificates[0]}
-	for !selfSigned(chain.Top()) {
-		next := slices.IndexFunc(certificates, func(issuer *x509.Certificate) bool {
-			return signedBy(chain.Top(), issuer) && !slices.ContainsFunc(chain, issuer.Equal)
-		})
-		if next < 0 {
-			break
-		}
-		chain = append(chain, certificates[next])
+// selfSigned goes by names and key identifiers alone; Verify checks signatures.
+func selfSigned(c *x509.Certificate) bool {
+	return bytes.Equal(c.RawIssuer, c.RawSubject) && keyIDsAgree(c, c)
+}
+
+// keyIDsAgree is true if either lacks its identifier.
+func keyIDsAgree(certificate, issuer *x509.Certificate) bool {
+	return certificate.AuthorityKeyId == nil || issuer.SubjectKeyId == nil || bytes.Equal(certificate.AuthorityKeyId, issuer.SubjectKeyId)
+}
+
+// mostChains bounds the search, as CAs that cross-sign each other have very many.
+const mostChains = 256
+
+// Chains lists the chains from each certificate for the key upward, the best first. That is one which verifies at the given time,
+// ends in a root, ends in the root that is in use (which may be nil), lasts longest and is shortest, in that order.
+func (c Certificates) Chains(key crypto.PublicKey, inUse *x509.Certificate, at time.Time) []Certificates {
+	type ranked struct {
+		chain Certificates
+		rank  []int64
 	}
-	return chain
+	var found []ranked
+	var extend func(chain Certificates)
+	extend = func(chain Certificates) {
+		issuers := c.issuersAbove(chain)
+		for _, issuer := range issuers {
+			if len(found) < mostChains {
+				extend(slices.Concat(chain, Certificates{issuer}))
+			}
+		}
+		if len(issuers) == 0 {
+			found = append(found, ranked{chain, chain.rank(inUse, at)})
+		}
+	}
+	for _, first := range c {
+		if HasKey(first, key) {
+			extend(Certificates{first})
+		}
+	}
+	slices.SortStableFunc(found, func(a, b ranked) int { return slices.Compare(b.rank, a.rank) })
+	return lists.Map(found, func(r ranked) Certificates { return r.chain })
 }
 
-// signedBy goes by names and key identifiers alone; Verify checks signatures.
-func signedBy(certificate, issuer *x509.Certificate) bool {
-	return bytes.Equal(certificate.RawIssuer, issuer.RawSubject) &&
-		(certificate.AuthorityKeyId == nil || issuer.SubjectKeyId == nil || bytes.Equal(certificate.AuthorityKeyId, issuer.SubjectKeyId))
+// issuersAbove lists those that can stand next in a chain. It takes a signature that Go cannot check on trust, so that Verify can name the cause.
+func (c Certificates) issuersAbove(chain Certificates) Certificates {
+	top := chain.Top()
+	if top.CheckSignatureFrom(top) == nil && selfSigned(top) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(c), func(issuer *x509.Certificate) bool {
+		isRepeat := slices.ContainsFunc(chain, func(below *x509.Certificate) bool { return Identity(below) == Identity(issuer) })
+		return isRepeat || !keyIDsAgree(top, issuer) || !sameName(top.RawIssuer, issuer.RawSubject) || isForged(top, issuer)
+	})
 }
 
-func selfSigned(certificate *x509.Certificate) bool { return signedBy(certificate, certificate) }
+func isForged(certificate, issuer *x509.Certificate) bool {
+	return certificate.SignatureAlgorithm != x509.UnknownSignatureAlgorithm &&
+		issuer.CheckSignature(certificate.SignatureAlgorithm, certificate.RawTBSCertificate, certificate.Signature) != nil
+}
+
+func (c Certificates) rank(inUse *x509.Certificate, at time.Time) []int64 {
+	point := map[bool]int64{true: 1}
+	endsInUse := inUse != nil && Identity(inUse) == Identity(c.Top())
+	// Between chains that expire within a day or so, the order of the file decides.
+	life := c.Expiry().Sub(at).Round(24 * time.Hour)
+	return []int64{point[c.VerifyOwn(at) == nil], point[c.HasRoot()], point[endsInUse], int64(life), -int64(len(c))}
+}
+
+// HasRoot reports whether a chain ends in a certificate that has signed itself.
+func (c Certificates) HasRoot() bool { return selfSigned(c.Top()) }
+
+// HasKey reports whether a certificate is for this key.
+func HasKey(certificate *x509.Certificate, key crypto.PublicKey) bool {
+	own, comparable := certificate.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+	return comparable && own.Equal(key)
+}
+
+// MissingIssuer returns the unreadable certificate that a chain lacks at its top, if there is one.
+func (b Bundle) MissingIssuer(chain Certificates) error {
+	for _, unreadable := range b.Unreadable {
+		if !chain.HasRoot() && unreadable.Subject.CommonName == chain.Top().Issuer.CommonName {
+			return unreadable
+		}
+	}
+	return nil
+}

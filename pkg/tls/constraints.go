@@ -12,6 +12,8 @@ import (
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Limits is what one CA allows beneath it. It answers before any real key
@@ -65,7 +67,7 @@ type Violation struct {
 // of intermediates that stand between the two.
 func (l Limits) Check(p Profile, between int) []Violation {
 	var violations []Violation
-	if p.IsCA && (l.ca.MaxPathLen > 0 || l.ca.MaxPathLenZero) && between >= l.ca.MaxPathLen {
+	if p.IsCA && hasPathLength(l.ca) && between >= l.ca.MaxPathLen {
 		violations = append(violations, Violation{"isCA",
 			fmt.Sprintf("CA %q has path length %d, which allows no further CA beneath it", l.ca.Subject, l.ca.MaxPathLen)})
 	}
@@ -85,6 +87,8 @@ func (l Limits) Check(p Profile, between int) []Violation {
 	each("emailAddresses", p.EmailAddresses, func(name []string) Profile { return Profile{EmailAddresses: name} })
 	return violations
 }
+
+func hasPathLength(ca *x509.Certificate) bool { return ca.MaxPathLen > 0 || ca.MaxPathLenZero }
 
 // UnusableFor lists the profile's extended usages that the CA's own leave out.
 // Go and OpenSSL refuse such a certificate for those usages.
@@ -112,7 +116,8 @@ func (a *Authority) Check(at time.Time) error {
 }
 
 func (a *Authority) try(names Profile, at time.Time) error {
-	names.CommonName, names.Duration.Duration = "rehearsal", time.Hour
+	names.CommonName = "rehearsal"
+	names.Duration.Duration = time.Hour
 	chain, err := sign(names, throwawayKey, a, at)
 	if err == nil {
 		_, err = chain.verifyAsGo(Certificates{chain.Top()}, at)
@@ -143,5 +148,5 @@ func (l Limits) excluded() string {
 }
 
 func listed[Range fmt.Stringer](domains []string, ranges []Range, emails, uris []string) string {
-	return strings.Join(slices.Concat(domains, mapped(ranges, Range.String), emails, uris), ", ")
+	return strings.Join(slices.Concat(domains, lists.Map(ranges, Range.String), emails, uris), ", ")
 }

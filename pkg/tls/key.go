@@ -11,6 +11,7 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	"github.com/youmark/pkcs8"
+	"software.sslmate.com/src/go-pkcs12"
 )
 
 // KeyType is an algorithm (RSA, ECDSA or Ed25519) and its size in bits, which is 0 for Ed25519.
@@ -103,7 +104,11 @@ func decryptKey(block *pem.Block, passphrase []byte) (key crypto.Signer, err err
 	if err != nil {
 		return nil, err
 	}
-	if signer, ok := parsed.(crypto.Signer); ok {
+	return signerOf(parsed)
+}
+
+func signerOf(key crypto.PrivateKey) (crypto.Signer, error) {
+	if signer, ok := key.(crypto.Signer); ok {
 		return signer, nil
 	}
 	return nil, errKeyFormat
@@ -111,6 +116,51 @@ func decryptKey(block *pem.Block, passphrase []byte) (key crypto.Signer, err err
 
 // Matches reports whether the key is the one that the certificate names.
 func Matches(key crypto.Signer, certificate *x509.Certificate) bool {
-	matches, err := pki.PublicKeyMatchesCertificate(key.Public(), certificate)
-	return err == nil && matches
+	return HasKey(certificate, key.Public())
+}
+
+const pkcs12Label = "PKCS12"
+
+// KeyText is a key's file in the form that [ParseKey] reads. PEM stays as it is. PKCS#12, which is binary, is wrapped, and stays encrypted.
+func KeyText(data []byte) string {
+	if !isDER(data) {
+		return string(data)
+	}
+	return string(pem.EncodeToMemory(&pem.Block{Type: pkcs12Label, Bytes: data}))
+}
+
+// CertificatesBeside returns those that a key's PKCS#12 file holds. A PEM key has none.
+func CertificatesBeside(keyText string, passphrases ...string) (Certificates, error) {
+	block, _ := pem.Decode([]byte(keyText))
+	if block == nil || block.Type != pkcs12Label {
+		return nil, nil
+	}
+	_, certificates, err := openPKCS12(block.Bytes, passphrases)
+	return certificates, err
+}
+
+// ErrBER means that a PKCS#12 file is not DER, which is all that Go's libraries read.
+var ErrBER = errors.New("is a PKCS#12 file in BER, as Bouncy Castle and EJBCA write it, and credmint reads only DER")
+
+func openPKCS12(der []byte, passphrases []string) (crypto.Signer, Certificates, error) {
+	for _, passphrase := range append([]string{""}, passphrases...) {
+		key, first, rest, err := pkcs12.DecodeChain(der, passphrase)
+		switch {
+		case errors.Is(err, pkcs12.ErrIncorrectPassword):
+			continue
+		case err != nil && strings.Contains(err.Error(), "indefinite length"): // go-pkcs12 does not wrap the parser's error.
+			return nil, nil, ErrBER
+		case err != nil:
+			return nil, nil, fmt.Errorf("is neither PEM nor a PKCS#12 file that credmint can read (%w); convert it with openssl pkcs12 or openssl pkey", err)
+		}
+		signer, err := signerOf(key)
+		if err != nil {
+			return nil, nil, err
+		}
+		return signer, Certificates{first}.With(rest...), nil
+	}
+	if len(passphrases) == 0 {
+		return nil, nil, ErrEncrypted
+	}
+	return nil, nil, ErrPassphrase
 }

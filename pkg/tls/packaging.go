@@ -150,10 +150,11 @@ func (p Packaging) checkStores(data map[string][]byte, c Contents) error {
 	for _, format := range p.stores(c) {
 		keystore, truststore := p.Name(format.keystoreEntry), p.Name(format.truststoreEntry)
 		stored, err := format.read(data[keystore], data[truststore])
+		startsWithChain := len(stored.Chain) >= len(c.Chain) && stored.Chain[:len(c.Chain)].Equal(c.Chain)
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s and %s do not open: %w", keystore, truststore, err)
-		case !Matches(stored.Key, c.Chain[0]) || len(stored.Chain) < len(c.Chain) || !stored.Chain[:len(c.Chain)].Equal(c.Chain):
+		case !Matches(stored.Key, c.Chain[0]) || !startsWithChain:
 			return fmt.Errorf("%s holds another key or chain than %s", keystore, p.Name(CertificateEntry))
 		case !stored.Trusted.Equal(c.Trusted):
 			return fmt.Errorf("%s holds other CAs than %s", truststore, p.Name(CAEntry))

@@ -14,6 +14,8 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Profile is everything that a request says about the certificate itself, with
@@ -141,7 +143,7 @@ func (s Subject) normalized() Subject {
 	for _, values := range []*[]string{
 		&s.Organizations, &s.Countries, &s.OrganizationalUnits, &s.Localities, &s.Provinces, &s.StreetAddresses, &s.PostalCodes,
 	} {
-		*values = set(*values)
+		*values = lists.Distinct(*values)
 	}
 	return s
 }
@@ -160,32 +162,22 @@ func (p Profile) meaning() []aspect {
 	}
 	return []aspect{
 		{"subject", []string{p.DistinguishedName()}},
-		{"dnsNames", set(mapped(p.DNSNames, strings.ToLower))},
-		{"ipAddresses", set(mapped(p.IPAddresses, canonicalIP))},
-		{"uris", set(p.URIs)},
-		{"emailAddresses", set(p.EmailAddresses)},
-		{"otherNames", set(mapped(p.OtherNames, func(n OtherName) string { return n.OID + "=" + n.UTF8Value }))},
+		{"dnsNames", lists.Distinct(lists.Map(p.DNSNames, strings.ToLower))},
+		{"ipAddresses", lists.Distinct(lists.Map(p.IPAddresses, canonicalIP))},
+		{"uris", lists.Distinct(p.URIs)},
+		{"emailAddresses", lists.Distinct(p.EmailAddresses)},
+		{"otherNames", lists.Distinct(lists.Map(p.OtherNames, func(n OtherName) string { return n.OID + "=" + n.UTF8Value }))},
 		{"duration", []string{p.Duration.Duration.String()}},
 		{"isCA", []string{fmt.Sprint(p.IsCA)}},
 		{"usages", []string{fmt.Sprint(int(keyUsage), slices.Compact(extended))}},
 		{"privateKey", []string{p.Key.String()}},
 		{"nameConstraints", constraints},
-		{"the issuer's URLs", []string{fmt.Sprint(set(p.IssuerURLs.CRLs), set(p.IssuerURLs.OCSP), set(p.IssuerURLs.Certificates))}},
+		{"the issuer's URLs", []string{fmt.Sprint(lists.Distinct(p.IssuerURLs.CRLs), lists.Distinct(p.IssuerURLs.OCSP), lists.Distinct(p.IssuerURLs.Certificates))}},
 	}
 }
 
 func (s Subtrees) meaning() string {
-	return fmt.Sprint(set(mapped(s.DNSDomains, strings.ToLower)), set(s.IPRanges), set(s.EmailAddresses), set(s.URIDomains))
-}
-
-func set(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
-
-func mapped[From, To any](values []From, convert func(From) To) []To {
-	converted := make([]To, len(values))
-	for i, value := range values {
-		converted[i] = convert(value)
-	}
-	return converted
+	return fmt.Sprint(lists.Distinct(lists.Map(s.DNSDomains, strings.ToLower)), lists.Distinct(s.IPRanges), lists.Distinct(s.EmailAddresses), lists.Distinct(s.URIDomains))
 }
 
 func canonicalIP(text string) string {
@@ -201,7 +193,7 @@ func (p Profile) request(form CSROptions, options ...pki.GenerateCSROption) (*x5
 	spec := cmapi.CertificateSpec{
 		CommonName: p.CommonName, Subject: &subject, LiteralSubject: p.LiteralSubject,
 		DNSNames: p.DNSNames, IPAddresses: p.IPAddresses, URIs: p.URIs, EmailAddresses: p.EmailAddresses,
-		OtherNames: mapped(p.OtherNames, func(n OtherName) cmapi.OtherName { return cmapi.OtherName(n) }),
+		OtherNames: lists.Map(p.OtherNames, func(n OtherName) cmapi.OtherName { return cmapi.OtherName(n) }),
 		IsCA:       p.IsCA, Usages: p.usages(),
 		SignatureAlgorithm: cmapi.SignatureAlgorithm(form.SignatureAlgorithm), EncodeUsagesInRequest: new(!form.OmitUsages),
 	}
@@ -227,4 +219,36 @@ func (p Profile) template() (*x509.Certificate, error) {
 	template.OCSPServer = p.IssuerURLs.OCSP
 	template.IssuingCertificateURL = p.IssuerURLs.Certificates
 	return template, nil
+}
+
+// usages is what a certificate is issued with. cert-manager's default includes key encipherment for any
+// key. RFC 8813 and RFC 8410 forbid that for an elliptic-curve key, so credmint's includes it only for RSA.
+// [Profile.Differences] takes the two defaults to be the same, so that neither is a reason to reissue.
+func (p Profile) usages() []cmapi.KeyUsage {
+	if p.Key.Algorithm == "ECDSA" || p.Key.Algorithm == "Ed25519" {
+		return p.usagesWith([]cmapi.KeyUsage{cmapi.UsageDigitalSignature})
+	}
+	return p.usagesWith(cmapi.DefaultKeyUsages())
+}
+
+func (p Profile) usagesWith(defaults []cmapi.KeyUsage) []cmapi.KeyUsage {
+	asUsage := func(usage string) cmapi.KeyUsage { return cmapi.KeyUsage(usage) }
+	own := lists.Map(p.Usages, asUsage)
+	if len(own) == 0 {
+		own = defaults
+	}
+	return slices.Concat(own, lists.Map(p.ExtraUsages, asUsage))
+}
+
+// HasUsage reports whether a certificate of this profile gets a usage, given by cert-manager's name for it.
+func (p Profile) HasUsage(usage string) bool {
+	return slices.Contains(p.usages(), cmapi.KeyUsage(usage))
+}
+
+// WithUsage returns the profile with a usage added, unless it has that already.
+func (p Profile) WithUsage(usage string) Profile {
+	if !p.HasUsage(usage) {
+		p.ExtraUsages = append(slices.Clone(p.ExtraUsages), usage)
+	}
+	return p
 }

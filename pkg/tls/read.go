@@ -99,7 +99,8 @@ func firstElement(der []byte) (first, rest []byte) {
 func (b *Bundle) add(der []byte) error {
 	for len(bytes.TrimSpace(der)) > 0 {
 		var element []byte
-		if element, der = firstElement(der); b.addCertificate(element) {
+		element, der = firstElement(der)
+		if b.addCertificate(element) {
 			continue
 		}
 		if err := b.addPKCS7(element); err != nil {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/smallstep/pkcs7"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 func TestReadBundleTakesEachFormAndRefusesADamagedOne(t *testing.T) {
@@ -47,7 +49,7 @@ func TestChainsPreferWhatVerifiesAndThenWhatLastsLongest(t *testing.T) {
 	renewed := must(Issue(profile("mid", true, 500*day), mid.Key, root, epoch))
 	expired := must(Issue(profile("mid", true, day), mid.Key, root, epoch))
 	chains := Certificates{expired, root.Chain[0], mid.Chain[0], renewed}.Chains(mid.Key.Public(), nil, epoch.Add(2*day))
-	if got := mapped(chains, func(c Certificates) int { return int(c.Expiry().Sub(epoch) / day) }); !slices.Equal(got, []int{500, 100, 1}) {
+	if got := lists.Map(chains, func(c Certificates) int { return int(c.Expiry().Sub(epoch) / day) }); !slices.Equal(got, []int{500, 100, 1}) {
 		t.Errorf("the chains last %v days", got)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // RotationPolicy says whether a renewal makes a new key.
@@ -49,9 +51,10 @@ func (r Renewal) Due(certificate *x509.Certificate) time.Time {
 	// When no window fits, cert-manager gives the plain time together with an error.
 	due, _ := pki.RenewalTime(issued, certificate.NotAfter, r.Before, r.BeforePercentage, &cmapi.CertificateRenewal{
 		Policy:  cmapi.CertificateRenewalPolicyRenewBefore,
-		Windows: mapped(r.Windows, func(w Window) cmapi.CertificateRenewalWindows { return cmapi.CertificateRenewalWindows(w) }),
+		Windows: lists.Map(r.Windows, func(w Window) cmapi.CertificateRenewalWindows { return cmapi.CertificateRenewalWindows(w) }),
 	})
-	if len(r.Windows) > 0 && (due == nil || due.Time.Before(issued) || !due.Time.Before(certificate.NotAfter)) {
+	isWithinLife := due != nil && !due.Time.Before(issued) && due.Time.Before(certificate.NotAfter)
+	if len(r.Windows) > 0 && !isWithinLife {
 		r.Windows = nil
 		return r.Due(certificate)
 	}

@@ -13,7 +13,10 @@ import (
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Compare lists the harmless changes that a signer has made to a certificate which was asked for with this profile.
@@ -58,12 +61,12 @@ func checkRole(asked, got *x509.Certificate) []string {
 }
 
 func checkNames(asked, got *x509.Certificate) (faults []string) {
-	if missing := without(namesOf(asked), namesOf(got)); len(missing) > 0 {
+	if missing := lists.Without(namesOf(asked), namesOf(got)); len(missing) > 0 {
 		faults = append(faults, "lacks the name "+quoted(missing...))
 	}
 	// Many signers repeat the common name among the others.
 	commonName := asked.Subject.CommonName
-	if extra := without(namesOf(got), append(namesOf(asked), commonName, strings.ToLower(commonName))); len(extra) > 0 {
+	if extra := lists.Without(namesOf(got), append(namesOf(asked), commonName, strings.ToLower(commonName))); len(extra) > 0 {
 		faults = append(faults, "has the name "+quoted(extra...)+", which was not asked for")
 	}
 	return faults
@@ -107,10 +110,10 @@ func checkExtendedUsages(asked, got *x509.Certificate) (faults []string) {
 		}
 		return nil
 	}
-	if missing := without(wanted, given); len(missing) > 0 {
+	if missing := lists.Without(wanted, given); len(missing) > 0 {
 		faults = append(faults, "lacks the usage "+quoted(missing...))
 	}
-	if extra := without(given, wanted); len(extra) > 0 {
+	if extra := lists.Without(given, wanted); len(extra) > 0 {
 		faults = append(faults, "has the usage "+quoted(extra...)+", which was not asked for")
 	}
 	return faults
@@ -127,7 +130,7 @@ func checkConstraints(asked, got *x509.Certificate) (faults []string) {
 			}
 			faults = append(faults, fmt.Sprintf("lacks the name constraint that permits only %s, and permits %s", quoted(kind.permitted...), permits))
 		}
-		if missing := without(kind.excluded, given[i].excluded); len(missing) > 0 {
+		if missing := lists.Without(kind.excluded, given[i].excluded); len(missing) > 0 {
 			faults = append(faults, "lacks the name constraint that excludes "+quoted(missing...))
 		}
 	}
@@ -141,8 +144,8 @@ func checkConstraints(asked, got *x509.Certificate) (faults []string) {
 type constraint struct{ permitted, excluded []string }
 
 func constraintsOf(c *x509.Certificate) [4]constraint {
-	lower := func(names []string) []string { return set(mapped(names, strings.ToLower)) }
-	ranges := func(networks []*net.IPNet) []string { return set(mapped(networks, (*net.IPNet).String)) }
+	lower := func(names []string) []string { return lists.Distinct(lists.Map(names, strings.ToLower)) }
+	ranges := func(networks []*net.IPNet) []string { return lists.Distinct(lists.Map(networks, (*net.IPNet).String)) }
 	return [...]constraint{
 		{lower(c.PermittedDNSDomains), lower(c.ExcludedDNSDomains)},
 		{ranges(c.PermittedIPRanges), ranges(c.ExcludedIPRanges)},
@@ -168,8 +171,8 @@ func MaySign(ca *x509.Certificate) bool {
 }
 
 func namesOf(c *x509.Certificate) []string {
-	return set(slices.Concat(
-		mapped(c.DNSNames, strings.ToLower), mapped(c.IPAddresses, net.IP.String), pki.URLsToString(c.URIs), c.EmailAddresses, otherNamesOf(c)))
+	return lists.Distinct(slices.Concat(
+		lists.Map(c.DNSNames, strings.ToLower), lists.Map(c.IPAddresses, net.IP.String), pki.URLsToString(c.URIs), c.EmailAddresses, otherNamesOf(c)))
 }
 
 var oidAlternativeNames = asn1.ObjectIdentifier{2, 5, 29, 17}
@@ -193,24 +196,15 @@ func otherNamesOf(c *x509.Certificate) (names []string) {
 }
 
 func usagesOf(c *x509.Certificate) []string {
-	usages := extendedUsagesOf(c)
-	for _, usage := range apiutil.KeyUsageStrings(c.KeyUsage) {
-		usages = append(usages, string(usage))
-	}
-	return set(usages)
+	return lists.Distinct(append(extendedUsagesOf(c), lists.Map(apiutil.KeyUsageStrings(c.KeyUsage), usageName)...))
 }
 
 func extendedUsagesOf(c *x509.Certificate) []string {
-	usages := mapped(c.UnknownExtKeyUsage, asn1.ObjectIdentifier.String)
-	for _, usage := range apiutil.ExtKeyUsageStrings(c.ExtKeyUsage) {
-		usages = append(usages, string(usage))
-	}
-	return set(usages)
+	unknown := lists.Map(c.UnknownExtKeyUsage, asn1.ObjectIdentifier.String)
+	return lists.Distinct(append(unknown, lists.Map(apiutil.ExtKeyUsageStrings(c.ExtKeyUsage), usageName)...))
 }
 
-func without(values, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return slices.Contains(others, value) })
-}
+func usageName(usage cmapi.KeyUsage) string { return string(usage) }
 
 func quoted(values ...string) string { return strconv.Quote(strings.Join(values, ", ")) }
 

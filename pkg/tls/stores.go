@@ -3,16 +3,21 @@ package tls
 import (
 	"bytes"
 	"cmp"
-	"crypto"
+	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"sync"
+	"time"
 
 	fork "github.com/cert-manager/go-pkcs12"
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 var pkcs12Encoders = map[string]*pkcs12.Encoder{
@@ -42,7 +47,8 @@ func (p Packaging) stores(c Contents) []storeFormat {
 		formats = append(formats, storeFormat{jksKeystoreEntry, jksTruststoreEntry, jksCodec{p.JKSAlias, c.Passwords.JKS}})
 	}
 	if p.PKCS12Profile != "" {
-		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, pkcs12Codec{p.PKCS12Profile, p.PKCS12Alias, c.Passwords.PKCS12, cmp.Or(c.Cache, &TruststoreCache{})}})
+		codec := pkcs12Codec{p.PKCS12Profile, p.PKCS12Alias, c.Passwords.PKCS12, cmp.Or(c.Cache, &TruststoreCache{})}
+		formats = append(formats, storeFormat{pkcs12KeystoreEntry, pkcs12TruststoreEntry, codec})
 	}
 	return formats
 }
@@ -67,7 +73,7 @@ func (j jksCodec) write(c Contents) (keys, trust []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	entry := keystore.PrivateKeyEntry{CreationTime: created, PrivateKey: der, CertificateChain: mapped(c.Chain, jksCertificate)}
+	entry := keystore.PrivateKeyEntry{CreationTime: created, PrivateKey: der, CertificateChain: lists.Map(c.Chain, jksCertificate)}
 	if err := store.SetPrivateKeyEntry(j.alias, entry, []byte(j.password)); err != nil {
 		return nil, nil, err
 	}
@@ -77,10 +83,11 @@ func (j jksCodec) write(c Contents) (keys, trust []byte, err error) {
 
 func (j jksCodec) read(keys, trust []byte) (c Contents, err error) {
 	keyStore, trustStore := keystore.New(), keystore.New()
-	if err := errors.Join(keyStore.Load(bytes.NewReader(keys), []byte(j.password)), trustStore.Load(bytes.NewReader(trust), []byte(j.password))); err != nil {
+	password := []byte(j.password)
+	if err := errors.Join(keyStore.Load(bytes.NewReader(keys), password), trustStore.Load(bytes.NewReader(trust), password)); err != nil {
 		return c, err
 	}
-	entry, err := keyStore.GetPrivateKeyEntry(j.alias, []byte(j.password))
+	entry, err := keyStore.GetPrivateKeyEntry(j.alias, password)
 	if err != nil {
 		return c, err
 	}
@@ -116,7 +123,7 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 		return nil, nil, fmt.Errorf("unknown PKCS#12 profile %q", p.profile)
 	}
 	// The trusted CAs are added last, and Java completes the key's chain from them.
-	cas := slices.DeleteFunc(slices.Clone(c.Chain[1:]), func(ca *x509.Certificate) bool { return slices.ContainsFunc(c.Trusted, ca.Equal) })
+	cas := lists.Filter(c.Chain[1:], func(ca *x509.Certificate) bool { return !slices.ContainsFunc(c.Trusted, ca.Equal) })
 	if p.alias == "" {
 		keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password)
 	} else if naming := namingEncoders[p.profile]; naming != nil {
@@ -139,11 +146,82 @@ func (p pkcs12Codec) read(keys, trust []byte) (c Contents, err error) {
 	if err != nil {
 		return c, err
 	}
-	signer, ok := key.(crypto.Signer)
-	if !ok {
-		return c, errKeyFormat
+	if c.Key, err = signerOf(key); err != nil {
+		return c, err
 	}
-	c.Key, c.Chain = signer, append(Certificates{certificate}, rest...)
+	c.Chain = append(Certificates{certificate}, rest...)
 	c.Trusted, err = p.cache.decode(trust, p.password)
 	return c, err
+}
+
+// JKSTruststore holds the certificates as trusted CAs. The same ones give the same bytes.
+func (c Certificates) JKSTruststore(password string) ([]byte, error) {
+	store, err := jksTrusting(c, c[0].NotBefore)
+	var data bytes.Buffer
+	if err == nil {
+		err = store.Store(&data, []byte(password))
+	}
+	return data.Bytes(), err
+}
+
+// PKCS12Truststore is [Certificates.JKSTruststore] for PKCS#12. With no profile it is not encrypted, and takes no password.
+func (c Certificates) PKCS12Truststore(profile, password string) ([]byte, error) {
+	// The salts guard nothing here, since the CAs are public.
+	salts := rand.NewChaCha8(sha256.Sum256(c.PEM()))
+	return cmp.Or(pkcs12Encoders[profile], pkcs12.Passwordless).WithRand(salts).EncodeTrustStoreEntries(pkcs12Trusting(c), password)
+}
+
+// trustAlias gives each CA an alias of its own: during a rollover two share a
+// subject, and Java keeps only one entry per alias.
+func trustAlias(i int) string {
+	if i == 0 {
+		return "ca"
+	}
+	return fmt.Sprintf("ca-%d", i)
+}
+
+func jksTrusting(cas Certificates, created time.Time) (keystore.KeyStore, error) {
+	store := keystore.New(keystore.WithOrderedAliases())
+	for i, ca := range cas {
+		if err := store.SetTrustedCertificateEntry(trustAlias(i), keystore.TrustedCertificateEntry{CreationTime: created, Certificate: jksCertificate(ca)}); err != nil {
+			return store, err
+		}
+	}
+	return store, nil
+}
+
+func pkcs12Trusting(cas Certificates) (entries []pkcs12.TrustStoreEntry) {
+	for i, ca := range cas {
+		entries = append(entries, pkcs12.TrustStoreEntry{Cert: ca, FriendlyName: trustAlias(i)})
+	}
+	return entries
+}
+
+// TruststoreCache lets certificates with the same CAs and password share one PKCS#12 truststore,
+// which is slow on purpose to write and to read back. The zero value is ready for concurrent use.
+type TruststoreCache struct {
+	encoded, decoded sync.Map // truststoreKey to a function that computes its result once
+}
+
+type truststoreKey struct {
+	encoder  *pkcs12.Encoder
+	content  [sha256.Size]byte
+	password string
+}
+
+func (t *TruststoreCache) encode(encoder *pkcs12.Encoder, cas Certificates, password string) ([]byte, error) {
+	return cached(&t.encoded, truststoreKey{encoder, sha256.Sum256(cas.PEM()), password}, func() ([]byte, error) {
+		return encoder.EncodeTrustStoreEntries(pkcs12Trusting(cas), password)
+	})
+}
+
+func (t *TruststoreCache) decode(data []byte, password string) (Certificates, error) {
+	return cached(&t.decoded, truststoreKey{nil, sha256.Sum256(data), password}, func() (Certificates, error) {
+		return pkcs12.DecodeTrustStore(data, password)
+	})
+}
+
+func cached[T any](cache *sync.Map, key truststoreKey, compute func() (T, error)) (T, error) {
+	once, _ := cache.LoadOrStore(key, sync.OnceValues(compute))
+	return once.(func() (T, error))()
 }

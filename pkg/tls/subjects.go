@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Go applies name constraints to the alternative names alone. OpenSSL and Java apply them to the subject too.
@@ -67,9 +69,10 @@ func (l Limits) subjectViolations(certificate *x509.Certificate, isRoot bool) (v
 	subject := parseName(certificate.RawSubject)
 	permitted, excluded := directoryConstraints(l.ca)
 	holds := func(base pkix.RDNSequence) bool { return isUnder(subject, base) }
-	if len(subject) > 0 && (len(permitted) > 0 && !slices.ContainsFunc(permitted, holds) || slices.ContainsFunc(excluded, holds)) {
+	isPermitted := len(permitted) == 0 || slices.ContainsFunc(permitted, holds)
+	if len(subject) > 0 && (!isPermitted || slices.ContainsFunc(excluded, holds)) {
 		violations = append(violations, Violation{"subject", fmt.Sprintf("the subject %q is outside the name constraints of CA %q", subject, l.ca.Subject) +
-			bothSides(strings.Join(mapped(permitted, pkix.RDNSequence.String), "; "), strings.Join(mapped(excluded, pkix.RDNSequence.String), "; "))})
+			bothSides(strings.Join(lists.Map(permitted, pkix.RDNSequence.String), "; "), strings.Join(lists.Map(excluded, pkix.RDNSequence.String), "; "))})
 	}
 	return violations
 }
@@ -87,7 +90,9 @@ func commonNameAsHost(c *x509.Certificate, underRoot bool) (names Profile) {
 	if !underRoot && notAnAddress == nil && len(c.IPAddresses) == 0 {
 		names.IPAddresses = []string{name}
 	}
-	if len(c.DNSNames) == 0 && (!c.IsCA && hostToOpenSSL.MatchString(name) || !underRoot && notAnAddress != nil && hostToJava.MatchString(name)) {
+	openSSLTakesIt := !c.IsCA && hostToOpenSSL.MatchString(name)
+	javaTakesIt := !underRoot && notAnAddress != nil && hostToJava.MatchString(name)
+	if len(c.DNSNames) == 0 && (openSSLTakesIt || javaTakesIt) {
 		names.DNSNames = []string{name}
 	}
 	return names

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 const day = 24 * time.Hour
@@ -57,12 +59,13 @@ func TestIssueCutsToTheChainAndRefusesWhatWouldNotVerify(t *testing.T) {
 	}
 }
 
-func TestChainForTellsCAsOfOneSubjectApart(t *testing.T) {
+func TestChainsTellCAsOfOneSubjectApart(t *testing.T) {
 	t.Parallel()
 	same := profile("ca", true, day)
-	stranger, mid := issue(same, nil), issue(same, issue(same, nil))
+	namesake, mid := issue(same, nil), issue(same, issue(same, nil))
 	leaf := issue(profile("ca", false, day), mid).Chain
-	if got := ChainFor(Certificates{leaf[0], stranger.Chain[0], leaf[2], leaf[1]}); !got.Equal(leaf) {
+	shuffled := Certificates{leaf[0], namesake.Chain[0], leaf[2], leaf[1]}
+	if got := shuffled.Chains(leaf[0].PublicKey, nil, epoch)[0]; !got.Equal(leaf) {
 		t.Errorf("got a chain of %d, or in another order", len(got))
 	}
 }
@@ -136,7 +139,7 @@ func TestPackagesOpenAndStayWithinTheirEstimate(t *testing.T) {
 	for range 40 {
 		trusted = trusted.With(issue(profile("root", true, day), nil).Chain...)
 	}
-	sizes := func(c Certificates) []int { return mapped(c, func(c *x509.Certificate) int { return len(c.Raw) }) }
+	sizes := func(c Certificates) []int { return lists.Map(c, func(c *x509.Certificate) int { return len(c.Raw) }) }
 	passwords, mid := Passwords{JKS: "first", PKCS12: "second"}, issue(profile("mid", true, day), root)
 	for i, name := range PKCS12Profiles() {
 		p := profile("web", false, day)
@@ -189,7 +192,7 @@ func TestLimitsNameEachViolation(t *testing.T) {
 		URIs: []string{"spiffe://shop/a", "spiffe://other/a"}, EmailAddresses: []string{"a@other", "a@shop"},
 	}, 0)
 	want := []string{"dnsNames[1]", "dnsNames[2]", "dnsNames[3]", "ipAddresses[1]", "uris[1]", "emailAddresses[0]"}
-	if got := mapped(violations, func(v Violation) string { return v.Field }); !slices.Equal(got, want) {
+	if got := lists.Map(violations, func(v Violation) string { return v.Field }); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

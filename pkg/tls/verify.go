@@ -2,11 +2,16 @@ package tls
 
 import (
 	"bytes"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 )
 
 // Verify checks that a chain leads to one of the trusted certificates at the given time: signatures, dates,
@@ -27,7 +32,7 @@ func (c Certificates) Verify(trusted Certificates, at time.Time) error {
 // VerifyOwn is [Certificates.Verify] against the chain's own top. For a CA, the path lengths must leave room for what it signs.
 func (c Certificates) VerifyOwn(at time.Time) error {
 	for below, ca := range c {
-		if c[0].IsCA && (ca.MaxPathLen > 0 || ca.MaxPathLenZero) && below > ca.MaxPathLen {
+		if c[0].IsCA && hasPathLength(ca) && below > ca.MaxPathLen {
 			return fmt.Errorf("CA %q has path length %d, which is too short for %q to sign anything", ca.Subject, ca.MaxPathLen, c[0].Subject)
 		}
 	}
@@ -101,4 +106,41 @@ func (c Certificates) pool() *x509.CertPool {
 		pool.AddCert(certificate)
 	}
 	return pool
+}
+
+// appleLimit is the longest validity that macOS and iOS accept in a server's certificate, whichever CA signs it.
+const appleLimit = 825 * 24 * time.Hour
+
+// LongestForBrowsers is the longest duration whose certificate stays within that limit, although it starts early.
+const LongestForBrowsers = appleLimit - backdate
+
+// ForBrowsers returns the profile with the extended usage that macOS and iOS need in a server's certificate.
+func (p Profile) ForBrowsers() Profile { return p.WithUsage(string(cmapi.UsageServerAuth)) }
+
+// SuitsBrowsers reports whether Chrome and Firefox take such a key, in a server's certificate or in a CA above it.
+func (k KeyType) SuitsBrowsers() bool {
+	return k.Algorithm != "Ed25519" && k != KeyType{Algorithm: "ECDSA", Size: 521}
+}
+
+// CheckKeysForBrowsers is [KeyType.SuitsBrowsers] for each certificate.
+func (c Certificates) CheckKeysForBrowsers() error {
+	for _, certificate := range c {
+		_, isEd25519 := certificate.PublicKey.(ed25519.PublicKey)
+		key, isECDSA := certificate.PublicKey.(*ecdsa.PublicKey)
+		if isEd25519 || isECDSA && key.Curve == elliptic.P521() {
+			return fmt.Errorf("has an Ed25519 or P-521 key in the certificate %q, which browsers refuse", certificate.Subject)
+		}
+	}
+	return nil
+}
+
+// CheckForBrowsers says why a browser would refuse a server's chain although it trusts the root.
+func (c Certificates) CheckForBrowsers() error {
+	switch life := c[0].NotAfter.Sub(c[0].NotBefore); {
+	case !slices.Contains(c[0].ExtKeyUsage, x509.ExtKeyUsageServerAuth):
+		return fmt.Errorf("lacks the usage %s, which macOS and iOS need", cmapi.UsageServerAuth)
+	case life > appleLimit:
+		return fmt.Errorf("is valid for %s, and macOS and iOS refuse more than %s", days(life), days(appleLimit))
+	}
+	return c.CheckKeysForBrowsers()
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 )
 
@@ -31,14 +32,11 @@ const (
 
 // Writes reports whether such a call can change the account.
 func (o Op) Writes() bool {
-	switch o {
-	case OpCreateServiceID, OpUpdateServiceID, OpDeleteServiceID,
+	return slices.Contains([]Op{
+		OpCreateServiceID, OpUpdateServiceID, OpDeleteServiceID,
 		OpCreateKey, OpDeleteKey,
-		OpCreatePolicy, OpReplacePolicy, OpDeletePolicy:
-		return true
-	default:
-		return false
-	}
+		OpCreatePolicy, OpReplacePolicy, OpDeletePolicy,
+	}, o)
 }
 
 // Call is a request that has just arrived.
@@ -80,13 +78,15 @@ type Fault struct {
 func (s *IAM) Intercept(decide func(Call) Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.decide, s.calls = decide, 0
+	s.decide = decide
+	s.calls = 0
 }
 
 func (s *IAM) faultFor(op Op) Fault {
 	s.mu.Lock()
 	s.calls++
-	call, decide := Call{N: s.calls, Op: op}, s.decide
+	call := Call{N: s.calls, Op: op}
+	decide := s.decide
 	s.mu.Unlock()
 
 	if decide == nil {

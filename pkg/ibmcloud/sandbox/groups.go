@@ -12,11 +12,8 @@ type groupJSON struct {
 }
 
 func (s *IAM) listGroups(r *request) (reply, *problem) {
-	query, refusal := r.query("account_id", "name")
+	query, refusal := s.account.listQuery(r, "", "name")
 	if refusal != nil {
-		return reply{}, refusal
-	}
-	if refusal := s.requireAccount(query.Get("account_id")); refusal != nil {
 		return reply{}, refusal
 	}
 

@@ -27,13 +27,10 @@ type activityJSON struct {
 	Count int       `json:"authn_count"`
 }
 
-// keyAPI answers the calls about API keys.
-type keyAPI struct{ *IAM }
-
-func (s *IAM) showKey(k *Key) keyJSON {
+func (a *Account) showKey(k *Key) keyJSON {
 	return keyJSON{
 		entityJSON: entityJSON{
-			ID: k.ID, IAMID: k.IAMID, AccountID: s.account.ID, EntityTag: k.ETag, CRN: s.identityCRN("apikey", k.ID),
+			ID: k.ID, IAMID: k.IAMID, AccountID: a.ID, EntityTag: k.ETag, CRN: a.identityCRN("apikey", k.ID),
 			Name: k.Name, Description: k.Description, Locked: k.Locked, CreatedAt: k.CreatedAt, ModifiedAt: k.CreatedAt,
 		},
 		Disabled:  k.Disabled,
@@ -73,12 +70,13 @@ func (s *IAM) addKey(body keyRequest, key Key) keyJSON {
 	if body.Value != nil && !s.opts.OwnKeyValues {
 		value = *body.Value
 	}
-	key.Name, key.Description, key.Hash = body.Name, body.Description, HashKey(value)
+	key.Name, key.Description = body.Name, body.Description
+	key.Hash = HashKey(value)
 	key.complete(s.timestamp())
 	s.account.Keys = append(s.account.Keys, key)
 	s.startLag(key.ID)
 
-	created := s.showKey(&key)
+	created := s.account.showKey(&key)
 	created.Value = value
 	return created
 }
@@ -89,7 +87,7 @@ type ownedKeyRequest struct {
 	AccountID string `json:"account_id"`
 }
 
-func (s keyAPI) createKey(r *request) (reply, *problem) {
+func (s *IAM) createKey(r *request) (reply, *problem) {
 	body, refusal := decode[ownedKeyRequest](r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -105,8 +103,8 @@ func (s keyAPI) createKey(r *request) (reply, *problem) {
 	return jsonReply(http.StatusCreated, created).tagged(created.EntityTag), nil
 }
 
-func (s keyAPI) checkOwnedKey(body ownedKeyRequest) *problem {
-	if refusal := s.requireAccount(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
+func (s *IAM) checkOwnedKey(body ownedKeyRequest) *problem {
+	if refusal := s.account.require(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
 		return refusal
 	}
 	if body.IAMID == "" {
@@ -124,12 +122,9 @@ func (s keyAPI) checkOwnedKey(body ownedKeyRequest) *problem {
 	return nil
 }
 
-func (s keyAPI) listKeys(r *request) (reply, *problem) {
-	query, refusal := r.query("account_id", "iam_id", "scope", "type", "pagesize", "pagetoken")
+func (s *IAM) listKeys(r *request) (reply, *problem) {
+	query, refusal := s.account.listQuery(r, s.account.ID, "iam_id", "scope", "type", "pagesize", "pagetoken")
 	if refusal != nil {
-		return reply{}, refusal
-	}
-	if refusal := s.requireAccount(cmp.Or(query.Get("account_id"), s.account.ID)); refusal != nil {
 		return reply{}, refusal
 	}
 
@@ -148,10 +143,10 @@ func (s keyAPI) listKeys(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, struct {
 		identityLinks
 		Keys []keyJSON `json:"apikeys"`
-	}{p.identityLinks(), render(p, found, s.showKey)}), nil
+	}{p.identityLinks(), render(p, found, s.account.showKey)}), nil
 }
 
-func (s keyAPI) requestedKey(r *request) (*Key, *problem) {
+func (s *IAM) requestedKey(r *request) (*Key, *problem) {
 	wanted := r.PathValue("id")
 	key := find(s.account.Keys, func(k *Key) bool { return k.ID == wanted })
 	if key == nil || !s.visible(key.ID) {
@@ -160,19 +155,19 @@ func (s keyAPI) requestedKey(r *request) (*Key, *problem) {
 	return key, nil
 }
 
-func (s keyAPI) getKey(r *request) (reply, *problem) {
+func (s *IAM) getKey(r *request) (reply, *problem) {
 	key, refusal := s.requestedKey(r)
 	if refusal != nil {
 		return reply{}, refusal
 	}
-	shown := s.showKey(key)
+	shown := s.account.showKey(key)
 	if r.URL.Query().Get("include_activity") == "true" {
 		shown.Activity = new(s.activity[key.ID])
 	}
 	return jsonReply(http.StatusOK, shown).tagged(key.ETag), nil
 }
 
-func (s keyAPI) deleteKey(r *request) (reply, *problem) {
+func (s *IAM) deleteKey(r *request) (reply, *problem) {
 	key, refusal := s.requestedKey(r)
 	if refusal != nil {
 		return reply{}, refusal

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 const (
@@ -55,12 +57,12 @@ func recordOf(r *request, p *Policy) policyRecord {
 
 // showPolicy returns a policy as the v1 API shows it, which for a v2 policy is
 // a stub that hides who is granted what.
-func (s policyAPI) showPolicy(r *request, p *Policy) policyJSON {
+func (a *Account) showPolicy(r *request, p *Policy) policyJSON {
 	subject, roles, attributes := p.IAMID, p.Roles, p.Attributes
 	if p.V2 {
 		subject = "unsupported version"
 		roles = []string{platformRole + "UnsupportedVersion"}
-		attributes = []Attribute{{Name: accountAttribute, Value: s.account.ID, Operator: stringEquals}}
+		attributes = []Attribute{{Name: accountAttribute, Value: a.ID, Operator: stringEquals}}
 	}
 	return policyJSON{recordOf(r, p), policyBody{
 		Type:        accessType,
@@ -107,9 +109,7 @@ type v2Attribute struct {
 func showV2Policy(r *request, p *Policy) v2PolicyJSON {
 	shown := v2PolicyJSON{policyRecord: recordOf(r, p), Type: accessType, Description: p.Description}
 	shown.Subject.Attributes = []v2Attribute{{Name: subjectAttribute, Value: p.IAMID, Operator: stringEquals}}
-	for _, a := range p.Attributes {
-		shown.Resource.Attributes = append(shown.Resource.Attributes, v2Attribute(a))
-	}
+	shown.Resource.Attributes = lists.Map(p.Attributes, func(a Attribute) v2Attribute { return v2Attribute(a) })
 	shown.Control.Grant.Roles = showRoles(p.Roles)
 	return shown
 }
@@ -123,7 +123,7 @@ type conflictDetails struct {
 	} `json:"conflicts_with"`
 }
 
-func (s policyAPI) conflictWith(r *request, existing *Policy) *problem {
+func (a *Account) conflictWith(r *request, existing *Policy) *problem {
 	details := &conflictDetails{}
 	details.With.ETag = existing.ETag
 
@@ -131,7 +131,7 @@ func (s policyAPI) conflictWith(r *request, existing *Policy) *problem {
 	if existing.V2 {
 		details.With.Policy, err = json.Marshal(showV2Policy(r, existing))
 	} else {
-		details.With.Policy, err = json.Marshal(s.showPolicy(r, existing))
+		details.With.Policy, err = json.Marshal(a.showPolicy(r, existing))
 	}
 	if err != nil {
 		return refuse(http.StatusInternalServerError, "Policy %s could not be encoded: %v.", existing.ID, err)

@@ -58,8 +58,6 @@ type Options struct {
 // Profile is a trusted profile, with the token of the one compute resource that it trusts.
 type Profile struct{ ID, Name, CRToken string }
 
-func (p *Profile) iamID() string { return "iam-" + p.ID }
-
 // IAM is one simulated account. It is safe for concurrent use.
 type IAM struct {
 	opts     Options
@@ -99,9 +97,10 @@ func start(account Account, opts Options) *IAM {
 		account:   account,
 		activity:  map[string]activityJSON{},
 		visibleAt: map[string]time.Time{},
+		encoded:   map[version][]byte{},
 		tokenKey:  rand.Text(),
 	}
-	s.mux, s.encoded = s.newMux(), map[version][]byte{}
+	s.mux = s.newMux()
 	s.saved = s.encode()
 	return s
 }

@@ -128,12 +128,14 @@ func (s *IAM) commit(batch []*write) {
 	for _, w := range batch {
 		w.answer, w.refusal = s.handle(w.request)
 	}
-	began, data := time.Now(), s.encode()
+	began := time.Now()
+	data := s.encode()
 	if bytes.Equal(data, s.saved) {
 		return
 	}
 	err := s.opts.Save(data)
-	if s.saveTook.Store(int64(time.Since(began))); err == nil {
+	s.saveTook.Store(int64(time.Since(began)))
+	if err == nil {
 		s.saved = data
 		return
 	}

@@ -1,43 +1,45 @@
 package sandbox
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
+	"io"
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
 	"time"
 )
-
-// A handler does one call's work, with the lock held.
-type handler func(*request) (reply, *problem)
 
 type route struct {
 	pattern string
 	op      Op
 	shape   errorShape
-	handle  handler
+	// handle does the call's work, with the lock held.
+	handle func(*request) (reply, *problem)
 }
 
 func (s *IAM) routes() []route {
-	ids, keys, policies := serviceIDAPI{s}, keyAPI{s}, policyAPI{s}
 	return []route{
 		{"POST /identity/token", OpToken, tokenError, s.issueToken},
 		{"GET /v2/resource_groups", OpListGroups, identityError, s.listGroups},
 
-		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, ids.createServiceID},
-		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, ids.listServiceIDs},
-		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, ids.getServiceID},
-		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, ids.updateServiceID},
-		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, ids.deleteServiceID},
+		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, s.createServiceID},
+		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, s.listServiceIDs},
+		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, s.getServiceID},
+		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, s.updateServiceID},
+		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, s.deleteServiceID},
 
-		{"POST /v1/apikeys", OpCreateKey, identityError, keys.createKey},
-		{"GET /v1/apikeys", OpListKeys, identityError, keys.listKeys},
-		{"GET /v1/apikeys/{id}", OpGetKey, identityError, keys.getKey},
-		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, keys.deleteKey},
+		{"POST /v1/apikeys", OpCreateKey, identityError, s.createKey},
+		{"GET /v1/apikeys", OpListKeys, identityError, s.listKeys},
+		{"GET /v1/apikeys/{id}", OpGetKey, identityError, s.getKey},
+		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, s.deleteKey},
 
-		{"POST /v1/policies", OpCreatePolicy, policyError, policies.createPolicy},
-		{"GET /v1/policies", OpListPolicies, policyError, policies.listPolicies},
-		{"GET /v1/policies/{id}", OpGetPolicy, policyError, policies.getPolicy},
-		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, policies.replacePolicy},
-		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, policies.deletePolicy},
+		{"POST /v1/policies", OpCreatePolicy, policyError, s.createPolicy},
+		{"GET /v1/policies", OpListPolicies, policyError, s.listPolicies},
+		{"GET /v1/policies/{id}", OpGetPolicy, policyError, s.getPolicy},
+		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, s.replacePolicy},
+		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, s.deletePolicy},
 	}
 }
 
@@ -75,9 +77,13 @@ func (s *IAM) serve(w http.ResponseWriter, raw *http.Request, rt route) {
 	}
 
 	fault := s.faultFor(rt.op)
-	if !wait(r.Context(), s.opts.Latency) {
-		r.abandoned().send(w)
-		return
+	if s.opts.Latency > 0 {
+		select {
+		case <-time.After(s.opts.Latency):
+		case <-r.Context().Done():
+			r.abandoned().send(w)
+			return
+		}
 	}
 	fault.answer(w, r, func() reply {
 		answer, refusal := s.carryOut(r)
@@ -106,15 +112,89 @@ func (s *IAM) handle(r *request) (reply, *problem) {
 	return r.route.handle(r)
 }
 
-// wait reports whether the delay passed before the context ended.
-func wait(ctx context.Context, delay time.Duration) bool {
-	if delay <= 0 {
-		return true
+const maxBodyBytes = 1 << 20
+
+type request struct {
+	*http.Request
+	route route
+	trace string // the answer's Transaction-Id
+	body  []byte
+}
+
+func (r *request) readBody(w http.ResponseWriter) *problem {
+	// A client's request has no Body at all when it is handed over in process.
+	if r.Body == nil {
+		return nil
 	}
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if err != nil {
+		return invalid("The body could not be read: %v.", err)
+	}
+	r.body = body
+	return nil
+}
+
+func decode[T any](r *request) (T, *problem) {
+	var body T
+	if err := json.Unmarshal(r.body, &body); err != nil {
+		return body, invalid("The body is not the JSON that this call takes: %v.", err)
+	}
+	return body, nil
+}
+
+// listQuery returns the parameters of a list, whose account_id defaults to implied. It refuses any but
+// the supported ones, since an ignored filter or sort order would be a wrong answer.
+func (a *Account) listQuery(r *request, implied string, supported ...string) (url.Values, *problem) {
+	query := r.URL.Query()
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if name != "account_id" && !slices.Contains(supported, name) {
+			return nil, invalid("The sandbox does not simulate the query parameter %s.", name)
+		}
+	}
+	return query, a.require(cmp.Or(query.Get("account_id"), implied))
+}
+
+// ifMatch refuses a change that was based on another version than etag.
+func (r *request) ifMatch(etag string, staleStatus int) *problem {
+	switch r.Header.Get("If-Match") {
+	case etag, "*":
+		return nil
+	case "":
+		return invalid("The If-Match header is required.")
+	default:
+		return refuse(staleStatus, "The object has changed since the version in If-Match.")
+	}
+}
+
+// link returns an absolute URL on the host that the client called.
+func (r *request) link(path string, query url.Values) string {
+	link := url.URL{Scheme: "http", Host: r.Host, Path: path, RawQuery: query.Encode()}
+	if r.TLS != nil {
+		link.Scheme = "https"
+	}
+	return link.String()
+}
+
+func (r *request) refusal(p *problem) reply {
+	return r.route.shape(p, r.trace)
+}
+
+// abandoned answers a call whose context ended, so that whoever is still
+// listening does not take silence for an empty success.
+func (r *request) abandoned() reply {
+	return r.refusal(refuse(http.StatusGatewayTimeout, "The request ended before it was answered."))
+}
+
+// require refuses a call that names no account, or another one.
+func (a *Account) require(accountID string) *problem {
+	switch accountID {
+	case a.ID:
+		return nil
+	case "":
+		p := invalid("account_id is required.")
+		p.policyCode = "missing_required_query_parameter"
+		return p
+	default:
+		return refuse(http.StatusForbidden, "You have no access to account %s.", accountID)
 	}
 }

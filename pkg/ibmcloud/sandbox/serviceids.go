@@ -29,16 +29,13 @@ type serviceIDJSON struct {
 	Key *keyJSON `json:"apikey,omitempty"`
 }
 
-// serviceIDAPI answers the calls about service IDs.
-type serviceIDAPI struct{ *IAM }
-
-func (s *IAM) identityCRN(kind, id string) string {
-	return "crn:v1:bluemix:public:iam-identity::a/" + s.account.ID + "::" + kind + ":" + id
+func (a *Account) identityCRN(kind, id string) string {
+	return "crn:v1:bluemix:public:iam-identity::a/" + a.ID + "::" + kind + ":" + id
 }
 
-func (s serviceIDAPI) showServiceID(id *ServiceID) serviceIDJSON {
+func (a *Account) showServiceID(id *ServiceID) serviceIDJSON {
 	return serviceIDJSON{entityJSON: entityJSON{
-		ID: id.ID, IAMID: id.IAMID, AccountID: s.account.ID, EntityTag: id.ETag, CRN: s.identityCRN("serviceid", id.ID),
+		ID: id.ID, IAMID: id.IAMID, AccountID: a.ID, EntityTag: id.ETag, CRN: a.identityCRN("serviceid", id.ID),
 		Name: id.Name, Description: id.Description, Locked: id.Locked, CreatedAt: id.CreatedAt, ModifiedAt: id.CreatedAt,
 	}}
 }
@@ -50,7 +47,7 @@ type serviceIDRequest struct {
 	Key         *keyRequest `json:"apikey"`
 }
 
-func (s serviceIDAPI) createServiceID(r *request) (reply, *problem) {
+func (s *IAM) createServiceID(r *request) (reply, *problem) {
 	body, refusal := decode[serviceIDRequest](r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -64,24 +61,23 @@ func (s serviceIDAPI) createServiceID(r *request) (reply, *problem) {
 	s.account.ServiceIDs = append(s.account.ServiceIDs, id)
 	s.startLag(id.ID)
 
-	created := s.showServiceID(&id)
+	created := s.account.showServiceID(&id)
 	if body.Key != nil {
 		created.Key = new(s.addKey(*body.Key, Key{IAMID: id.IAMID}))
 	}
 	return jsonReply(http.StatusCreated, created).tagged(id.ETag), nil
 }
 
-func (s serviceIDAPI) checkServiceID(body serviceIDRequest) *problem {
-	if refusal := s.requireAccount(body.AccountID); refusal != nil {
+func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
+	if refusal := s.account.require(body.AccountID); refusal != nil {
 		return refusal
 	}
-	if body.Name == "" {
+	switch {
+	case body.Name == "":
 		return invalid("A service ID needs a name.")
-	}
-	if body.Key != nil && s.opts.NoInlineKeys {
+	case body.Key != nil && s.opts.NoInlineKeys:
 		return invalid("A service ID cannot be created together with an API key.")
-	}
-	if body.Key != nil {
+	case body.Key != nil:
 		if refusal := s.checkKey(*body.Key); refusal != nil {
 			return refusal
 		}
@@ -92,12 +88,9 @@ func (s serviceIDAPI) checkServiceID(body serviceIDRequest) *problem {
 	return nil
 }
 
-func (s serviceIDAPI) listServiceIDs(r *request) (reply, *problem) {
-	query, refusal := r.query("account_id", "name", "pagesize", "pagetoken")
+func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
+	query, refusal := s.account.listQuery(r, "", "name", "pagesize", "pagetoken")
 	if refusal != nil {
-		return reply{}, refusal
-	}
-	if refusal := s.requireAccount(query.Get("account_id")); refusal != nil {
 		return reply{}, refusal
 	}
 
@@ -113,10 +106,10 @@ func (s serviceIDAPI) listServiceIDs(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, struct {
 		identityLinks
 		ServiceIDs []serviceIDJSON `json:"serviceids"`
-	}{p.identityLinks(), render(p, found, s.showServiceID)}), nil
+	}{p.identityLinks(), render(p, found, s.account.showServiceID)}), nil
 }
 
-func (s serviceIDAPI) requestedServiceID(r *request) (*ServiceID, *problem) {
+func (s *IAM) requestedServiceID(r *request) (*ServiceID, *problem) {
 	wanted := r.PathValue("id")
 	id := find(s.account.ServiceIDs, func(id *ServiceID) bool { return id.ID == wanted })
 	if id == nil || !s.visible(id.ID) {
@@ -125,7 +118,7 @@ func (s serviceIDAPI) requestedServiceID(r *request) (*ServiceID, *problem) {
 	return id, nil
 }
 
-func (s serviceIDAPI) unlockedServiceID(r *request) (*ServiceID, *problem) {
+func (s *IAM) unlockedServiceID(r *request) (*ServiceID, *problem) {
 	id, refusal := s.requestedServiceID(r)
 	if refusal == nil && id.Locked {
 		return nil, locked(id.ID)
@@ -138,12 +131,12 @@ func locked(id string) *problem {
 	return invalid("%s is locked.", id)
 }
 
-func (s serviceIDAPI) getServiceID(r *request) (reply, *problem) {
+func (s *IAM) getServiceID(r *request) (reply, *problem) {
 	id, refusal := s.requestedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal
 	}
-	return jsonReply(http.StatusOK, s.showServiceID(id)).tagged(id.ETag), nil
+	return jsonReply(http.StatusOK, s.account.showServiceID(id)).tagged(id.ETag), nil
 }
 
 // serviceIDUpdate leaves alone whatever is nil.
@@ -152,7 +145,7 @@ type serviceIDUpdate struct {
 	Description *string `json:"description"`
 }
 
-func (s serviceIDAPI) updateServiceID(r *request) (reply, *problem) {
+func (s *IAM) updateServiceID(r *request) (reply, *problem) {
 	id, refusal := s.unlockedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal
@@ -175,10 +168,10 @@ func (s serviceIDAPI) updateServiceID(r *request) (reply, *problem) {
 		id.Description = *body.Description
 	}
 	id.ETag = nextETag(id.ETag)
-	return jsonReply(http.StatusOK, s.showServiceID(id)).tagged(id.ETag), nil
+	return jsonReply(http.StatusOK, s.account.showServiceID(id)).tagged(id.ETag), nil
 }
 
-func (s serviceIDAPI) deleteServiceID(r *request) (reply, *problem) {
+func (s *IAM) deleteServiceID(r *request) (reply, *problem) {
 	id, refusal := s.unlockedServiceID(r)
 	if refusal != nil {
 		return reply{}, refusal

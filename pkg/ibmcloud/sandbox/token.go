@@ -72,10 +72,10 @@ func (s *IAM) issueToken(r *request) (reply, *problem) {
 	form, err := url.ParseQuery(string(r.body))
 	if err == nil && form.Get("grant_type") == crTokenGrant {
 		profile := s.opts.Profile
-		if profile == nil || form.Get("cr_token") != profile.CRToken || form.Get("profile_id") != profile.ID && form.Get("profile_name") != profile.Name {
+		if !profile.accepts(form) {
 			return reply{}, refuseToken("BXNIM0109E", "No trusted profile matches this compute resource.")
 		}
-		return s.tokenFor(r, profile.iamID(), crTokenGrant)
+		return s.tokenFor(r, "iam-"+profile.ID, crTokenGrant)
 	}
 	if err != nil || form.Get("grant_type") != apiKeyGrant || form.Get("apikey") == "" {
 		return reply{}, refuseToken("BXNIM0106E", "The form needs an apikey, and grant_type "+apiKeyGrant+".")
@@ -87,6 +87,12 @@ func (s *IAM) issueToken(r *request) (reply, *problem) {
 
 	s.activity[key.ID] = activityJSON{Last: s.opts.Now().UTC(), Count: s.activity[key.ID].Count + 1}
 	return s.tokenFor(r, key.IAMID, apiKeyGrant)
+}
+
+// accepts is false of a nil profile.
+func (p *Profile) accepts(form url.Values) bool {
+	isNamed := p != nil && (form.Get("profile_id") == p.ID || form.Get("profile_name") == p.Name)
+	return isNamed && form.Get("cr_token") == p.CRToken
 }
 
 func (s *IAM) tokenFor(r *request, iamID, grant string) (reply, *problem) {
