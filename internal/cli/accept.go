@@ -23,11 +23,7 @@ apply. accept exits 3 if another CSR still waits.`,
 		Args:    cobra.ArbitraryArgs,
 	}
 	f := cmd.Flags()
-	v.global.registerCluster(f, "to apply the Secrets to, as the last step")
-	v.global.registerDelivery(f)
-	v.global.registerDryRun(f)
-	v.global.registerSigning(f)
-	v.global.registerStream(f)
+	v.global.registerWriting(f, asLastStep)
 	v.global.registerEndpoints(f)
 	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		return mint.AcceptReplies(ctx, o, f.Args()...)

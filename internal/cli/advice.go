@@ -49,7 +49,9 @@ func (a advisor) line(c mint.Command) string {
 		c = a.withInput(c)
 	}
 	// For a cluster, --sandbox is a consent, so it is passed on only if it was given for this one.
-	if mayReachCluster := c.NeedsCluster || c.OtherCluster || c.Args[0] == "apply"; !mayReachCluster || a.namesCluster && !c.OtherCluster {
+	mayReachCluster := c.NeedsCluster || c.OtherCluster || c.Args[0] == "apply"
+	isSameCluster := a.namesCluster && !c.OtherCluster
+	if !mayReachCluster || isSameCluster {
 		c = a.inherit(c, "sandbox")
 	}
 	if !c.Stateless {
@@ -94,7 +96,8 @@ func (a advisor) inherit(c mint.Command, names ...string) mint.Command {
 	for _, name := range names {
 		flag := a.cmd.Flags().Lookup(name)
 		// A command that is not given the config file needs its values spelt out.
-		isGiven := flag != nil && flag.Changed || a.config.applied[name] && (c.Stateless || c.Program != advice.Credmint)
+		lacksConfig := c.Stateless || c.Program != advice.Credmint
+		isGiven := flag != nil && flag.Changed || a.config.applied[name] && lacksConfig
 		if !isGiven || slices.Contains(c.Args, "--"+name) || !a.takes(c, name) {
 			continue
 		}

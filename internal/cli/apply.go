@@ -43,6 +43,6 @@ func showApply(p *printer, report *mint.Report) {
 	if len(report.Cluster) == 0 {
 		p.line("There is nothing to apply.")
 	} else if report.DryRun && report.Changes {
-		p.line("Nothing was changed, as this is a dry run.")
+		p.line(wasDryRun)
 	}
 }

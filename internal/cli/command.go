@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -26,7 +29,8 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 	v.registerCompletions(cmd)
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return v.loadConfig(cmd) }
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		v.started, v.console.advisor = true, advisor{cmd: cmd, config: v.config, namesCluster: v.global.namesCluster()}
+		v.started = true
+		v.console.advisor = advisor{cmd: cmd, config: v.config, namesCluster: v.global.namesCluster()}
 		report := mint.NewReport()
 		options, err := v.options()
 		if err == nil {
@@ -38,7 +42,8 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		}
 		v.attention = v.attention || report.Attention
 		report.Warnings = append(report.Warnings, warnOfRepeatedGroups(cmd.Flags())...)
-		v.console.advisor.partialInput, v.console.advisor.configuredEndpoints = report.PartialInput, report.ConfiguredEndpoints
+		v.console.advisor.partialInput = report.PartialInput
+		v.console.advisor.configuredEndpoints = report.ConfiguredEndpoints
 		v.console.advisor.complete(report)
 		v.console.printJSON(cmd, report, err)
 		repeats := 0
@@ -68,9 +73,36 @@ func noArguments(cmd *cobra.Command, args []string) error {
 func noEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		// Scripts written for ccoctl pass these two empty, and neither widens anything so.
-		if flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "resource-group-name" && flag.Name != "api-endpoint" {
+		mayBeEmpty := flag.Name == "resource-group-name" || flag.Name == "api-endpoint"
+		if flag.Value.Type() == "string" && flag.Value.String() == "" && !mayBeEmpty {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})
 	return err
+}
+
+// routineCommands are those that a pipeline runs again and again, mostly with nothing to do.
+var routineCommands = []string{"mint", "rotate", "create-service-id"}
+
+// hidesRepeats reports whether the run leaves out what an earlier run has said.
+// A forgotten source is a mistake in each run that forgets it, so such a run hides nothing.
+func (c *console) hidesRepeats(cmd *cobra.Command, report *mint.Report) bool {
+	wantsAll := c.global.verbose || c.global.json
+	return !wantsAll && slices.Contains(routineCommands, cmd.Name()) && isIdle(report) && len(report.MissingSources) == 0
+}
+
+// dropRepeats takes out the warnings and skipped requests that an earlier run has reported, and counts them.
+func dropRepeats(report *mint.Report) int {
+	before := len(report.Warnings) + len(report.Skipped)
+	report.Warnings = slices.DeleteFunc(report.Warnings, func(p manifests.Problem) bool { return p.Repeated })
+	report.Skipped = slices.DeleteFunc(report.Skipped, func(s mint.Skipped) bool { return s.Repeated })
+	return before - len(report.Warnings) - len(report.Skipped)
+}
+
+func (c *console) printRepeats(count int) {
+	if count > 0 {
+		c.printTo(c.Stderr, func(p *printer) {
+			p.line("Not repeated: " + words.Count(count, "earlier notice") + ", which --verbose shows.")
+		})
+	}
 }

@@ -35,7 +35,8 @@ func (v *invocation) completeSecrets(kinds ...install.Kind) cobra.CompletionFunc
 		_ = v.loadConfig(cmd)
 		report, _ := mint.Status(mint.Options{OutputDir: v.global.OutputDir, StateDir: v.global.StateDir}, 0)
 		for _, step := range report.Credentials {
-			if strings.HasPrefix(step.Name, typed) && !slices.Contains(args, step.Name) && (len(kinds) == 0 || slices.Contains(kinds, install.Kind(step.Kind))) {
+			isOfKind := len(kinds) == 0 || slices.Contains(kinds, install.Kind(step.Kind))
+			if isOfKind && strings.HasPrefix(step.Name, typed) && !slices.Contains(args, step.Name) {
 				names = append(names, cobra.CompletionWithDesc(printable(step.Name), step.Kind))
 			}
 		}

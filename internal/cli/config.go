@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -63,8 +64,9 @@ type config struct {
 
 // loadConfig gives the file's values to those of the command's flags that the run has not set.
 func (v *invocation) loadConfig(cmd *cobra.Command) error {
+	v.config = config{path: cmp.Or(v.global.config, v.env(configVariable)), home: v.env("HOME")}
 	c := &v.config
-	if *c = (config{path: cmp.Or(v.global.config, v.env(configVariable)), home: v.env("HOME")}); c.path == "" {
+	if c.path == "" {
 		return nil
 	}
 	c.keys, c.applied = map[string]bool{}, map[string]bool{}
@@ -95,11 +97,8 @@ func allFlags(cmd *cobra.Command) *pflag.FlagSet {
 	return flags
 }
 
-func setAll(flag *pflag.Flag, values []string) (err error) {
-	for _, value := range values {
-		err = cmp.Or(err, flag.Value.Set(value))
-	}
-	return err
+func setAll(flag *pflag.Flag, values []string) error {
+	return errors.Join(lists.Map(values, flag.Value.Set)...)
 }
 
 func (c *config) fail(key *yaml.Node, message, hint string) {
@@ -115,7 +114,11 @@ func (c *config) read() []*yaml.Node {
 	}
 	var first, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	switch err := cmp.Or(decoder.Decode(&first), decoder.Decode(&second)); {
+	err = decoder.Decode(&first)
+	if err == nil {
+		err = decoder.Decode(&second)
+	}
+	switch {
 	case bytes.Contains(text, []byte(ageSecretPrefix)):
 		c.fail(&yaml.Node{}, "holds an age secret key", "put the key in a file of its own, and name that in age-identity")
 	case err != nil && !errors.Is(err, io.EOF):
@@ -137,9 +140,11 @@ func isEmpty(document *yaml.Node) bool {
 
 // check returns an entry's values as the flag takes them, or none if it has a problem.
 func (c *config) check(key, value *yaml.Node, flags *pflag.FlagSet) []string {
-	flag, isRepeat := flags.Lookup(key.Value), c.keys[key.Value]
+	flag := flags.Lookup(key.Value)
+	isRepeat := c.keys[key.Value]
 	_, isSetting := settings[key.Value]
-	switch c.keys[key.Value] = true; {
+	c.keys[key.Value] = true
+	switch {
 	case flag == nil:
 		c.fail(key, "unknown key", unknownKeyHint(key.Value, flags))
 	case !isSetting:
@@ -157,11 +162,14 @@ func unknownKeyHint(key string, flags *pflag.FlagSet) string {
 	var names []string
 	closest := ""
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if names = append(names, flag.Name); key != "" && flag.Shorthand == key || closest == "" && len(key) > 3 && strings.HasPrefix(flag.Name, key) {
+		names = append(names, flag.Name)
+		isShorthand := key != "" && flag.Shorthand == key
+		isPrefix := len(key) > 3 && strings.HasPrefix(flag.Name, key)
+		if isShorthand || isPrefix && closest == "" {
 			closest = flag.Name
 		}
 	})
-	if closest = cmp.Or(closest, words.Closest(key, names)); closest != "" {
+	if closest := cmp.Or(closest, words.Closest(key, names)); closest != "" {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
 	return "use a flag's long name; API keys, tokens and passphrases belong in the environment"
@@ -174,7 +182,7 @@ func (c *config) values(key, node *yaml.Node, flag *pflag.Flag) (values []string
 	}
 	for _, item := range items {
 		var on bool
-		switch item = cmp.Or(item.Alias, item); {
+		switch item := cmp.Or(item.Alias, item); {
 		case item.ShortTag() == "!!null" || len(item.Content) == 0 && strings.TrimSpace(item.Value) == "":
 			c.fail(key, "is empty", "give it a value, or leave it out")
 		case item.Kind != yaml.ScalarNode:
@@ -200,7 +208,8 @@ func (c *config) resolve(key, value string) string {
 	if rest, inHome := strings.CutPrefix(value, "~/"); inHome && c.home != "" {
 		path = filepath.Join(c.home, rest)
 	}
-	if value != "-" && !filepath.IsAbs(value) && (settings[key].isPath || key == "release" && disk.Exists(path)) {
+	isPath := settings[key].isPath || key == "release" && disk.Exists(path)
+	if isPath && value != "-" && !filepath.IsAbs(value) {
 		return path
 	}
 	return value

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -25,7 +26,8 @@ func yesOrNo(*mint.Report) (string, func(string) bool) {
 
 // installName takes the word destroy for an install that has no name.
 func installName(report *mint.Report) (string, func(string) bool) {
-	prompt, name := "Type the install's name, "+report.Install.Name+", to destroy it: ", cmp.Or(report.Install.Name, "destroy")
+	name := cmp.Or(report.Install.Name, "destroy")
+	prompt := "Type the install's name, " + name + ", to destroy it: "
 	if report.Install.Name == "" {
 		prompt = "The install has no name. Type destroy to go ahead: "
 	}
@@ -39,7 +41,7 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 		asks := !yes && isTerminal(c.Stdin) && isTerminal(c.Stderr)
 		list := func(p *printer) {
 			p.tables(report.Credentials, report.Objects)
-			p.steps("TO DO IN THE CLUSTER", without(report.Cluster, kept))
+			p.steps("TO DO IN THE CLUSTER", lists.Filter(report.Cluster, notKept))
 			p.files(report)
 			p.restarts(report, c.advisor.line)
 			p.notes(report)
@@ -48,7 +50,8 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 		if c.listed {
 			c.printTo(c.reportWriter(), list)
 		}
-		if asks && (!c.listed || !c.streaming && !isTerminal(c.Stdout)) {
+		isOnScreen := c.listed && (c.streaming || isTerminal(c.Stdout))
+		if asks && !isOnScreen {
 			c.printTo(c.Stderr, list)
 		}
 		c.printWarnings(c.advisor.hints(report.Warnings))

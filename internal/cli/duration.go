@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strconv"
@@ -21,9 +22,7 @@ func parseDuration(text string) (time.Duration, error) {
 	var days float64
 	if match := dayPrefix.FindStringSubmatch(text); match != nil {
 		days, _ = strconv.ParseFloat(match[1], 64) // The pattern admits only numbers.
-		if text = match[2]; text == "" {
-			text = "0"
-		}
+		text = cmp.Or(match[2], "0")
 	}
 	rest, err := time.ParseDuration(text)
 	if err != nil || rest < 0 || days*float64(day)+float64(rest) > float64(longestDuration) {
@@ -47,7 +46,8 @@ func (d durationValue) String() string {
 }
 
 func (d durationValue) Set(text string) (err error) {
-	if *d.value, err = parseDuration(text); err == nil && d.positive && *d.value == 0 {
+	*d.value, err = parseDuration(text)
+	if err == nil && d.positive && *d.value == 0 {
 		return errors.New("it must be longer than zero; rotate --all renews regardless of age")
 	}
 	return err

@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -76,36 +80,29 @@ func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
 	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); mint and rotate remember it")
 }
 
-// registerSigning is for the commands that may issue a certificate.
-func (g *globalFlags) registerSigning(f *pflag.FlagSet) {
-	g.registerPassphrase(f)
-	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
-}
-
 func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil,
 		"`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
 }
 
-// registerWriting adds what mint and rotate share.
-func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
-	g.registerCluster(f, "to apply the Secrets to, as the last step")
+// asLastStep is the cluster's purpose for the commands that only add.
+const asLastStep = "to apply the Secrets to, as the last step"
+
+// registerWriting is for the commands that make credentials and write them out.
+func (g *globalFlags) registerWriting(f *pflag.FlagSet, clusterPurpose string) {
+	g.registerCluster(f, clusterPurpose)
 	g.registerDelivery(f)
 	g.registerDryRun(f)
-	g.registerKeyMaxAge(f)
-	g.registerSigning(f)
-	g.registerStream(f)
+	g.registerPassphrase(f)
+	g.registerSealing(f)
+	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
+	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
 // registerSealing is for the commands that write Secrets' files.
 func (g *globalFlags) registerSealing(f *pflag.FlagSet) {
 	f.StringVar(&g.SealCert, "seal-cert", "", "write sealed/, SealedSecrets for the controller's certificate in this `file`, in place of manifests/")
 	f.VarPF(optionalBool{&g.SOPS}, "sops", "", "write sealed/ through the sops program, in place of manifests/; =false ends either kind of sealing").NoOptDefVal = "true"
-}
-
-func (g *globalFlags) registerStream(f *pflag.FlagSet) {
-	g.registerSealing(f)
-	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
 // optionalBool is a remembered switch: not giving it differs from --flag=false.
@@ -116,7 +113,8 @@ func (optionalBool) Type() string     { return "bool" }
 func (optionalBool) IsBoolFlag() bool { return true }
 func (o optionalBool) Set(text string) error {
 	value, err := strconv.ParseBool(text)
-	if *o.value = &value; err != nil {
+	*o.value = &value
+	if err != nil {
 		return fmt.Errorf("%q is not true or false", text)
 	}
 	return nil
@@ -124,4 +122,27 @@ func (o optionalBool) Set(text string) error {
 
 func optionalBoolVar(f *pflag.FlagSet, value **bool, name, help string) {
 	f.VarPF(optionalBool{value}, name, "", help+"; remembered, and undone by =false").NoOptDefVal = "true"
+}
+
+// parseSecrets reads NS/NAME arguments. what is the flag or command that they were given to.
+func parseSecrets(what string, texts []string) (secrets []manifests.Ref, err error) {
+	for _, text := range texts {
+		secret, parseErr := manifests.ParseRef(text)
+		if parseErr != nil {
+			err = errors.Join(err, problem.Usage(what+": "+parseErr.Error(), "name the Secret, as it is listed by", advice.Status()))
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, err
+}
+
+// registerOnly adds --only, and returns what reads it. An empty value is an error, and never means every Secret.
+func registerOnly(f *pflag.FlagSet, help string) func() ([]manifests.Ref, error) {
+	only := f.StringSlice("only", nil, help+"; repeatable")
+	return func() ([]manifests.Ref, error) {
+		if f.Changed("only") && len(*only) == 0 {
+			return parseSecrets("--only", []string{""})
+		}
+		return parseSecrets("--only", *only)
+	}
 }

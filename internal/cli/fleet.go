@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/cli/metrics"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -23,13 +24,15 @@ func showFleet(p *printer, report *mint.Report) {
 }
 
 func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, note string) {
-	rotating := without(install.Credentials, func(s *mint.Step) bool { return s.RotatingSince.IsZero() })
-	pending := without(install.Credentials, func(s *mint.Step) bool { return kept(s) || s.Action == mint.Orphan })
-	switch undelivered := without(install.Cluster, kept); {
+	rotating := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.RotatingSince.IsZero() })
+	pending := lists.Filter(install.Credentials, func(s *mint.Step) bool { return notKept(s) && s.Action != mint.Orphan })
+	expired := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.Expires.IsZero() && !s.Expires.After(install.Time) })
+	undelivered := lists.Filter(install.Cluster, notKept)
+	switch {
 	case install.Error != "":
 		return "error", "it could not be read"
 	case install.HasExpired():
-		return "expired", summarize(without(install.Credentials, func(s *mint.Step) bool { return s.Expires.IsZero() || s.Expires.After(install.Time) }))
+		return "expired", summarize(expired)
 	case install.Attention && len(install.Warnings) > 0:
 		return "attention", andMore(install.Warnings[0].Message, len(install.Warnings)-1)
 	case len(undelivered) > 0:
@@ -69,11 +72,14 @@ func (v *invocation) printMetrics(ctx context.Context, o mint.Options, within ti
 		installs = report.Installs
 	} else {
 		report, err = mint.StatusContext(ctx, o, within)
-		if installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir, "."), Report: report}}; err != nil {
+		installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir, "."), Report: report}}
+		if err != nil {
 			installs[0].Error = err.Error()
 		}
 	}
 	quiet := mint.NewReport()
 	quiet.Warnings = problemsOf(err)
-	return quiet, cmp.Or(context.Cause(ctx), metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now())))
+	interrupted := context.Cause(ctx)
+	err = metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now()))
+	return quiet, cmp.Or(interrupted, err)
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // group is some commands or flags that serve one job.
@@ -65,14 +67,11 @@ func (v *invocation) help(cmd *cobra.Command, _ []string) {
 
 func (p *printer) commands(parent *cobra.Command) {
 	for _, g := range commandGroups {
-		listed := slices.DeleteFunc(slices.Clone(parent.Commands()), func(c *cobra.Command) bool { return c.Hidden || g.rank(c.Name(), commandGroups) < 0 })
+		listed := lists.Filter(parent.Commands(), func(c *cobra.Command) bool { return !c.Hidden && g.rank(c.Name(), commandGroups) >= 0 })
 		slices.SortStableFunc(listed, func(a, b *cobra.Command) int {
 			return g.rank(a.Name(), commandGroups) - g.rank(b.Name(), commandGroups)
 		})
-		var rows []row
-		for _, cmd := range listed {
-			rows = append(rows, cells(fmt.Sprintf("  %-10s", cmd.Name()), cmd.Short))
-		}
+		rows := lists.Map(listed, func(cmd *cobra.Command) row { return cells(fmt.Sprintf("  %-10s", cmd.Name()), cmd.Short) })
 		if parent.HasParent() {
 			g.title = "Commands"
 		}

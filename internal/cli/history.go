@@ -24,7 +24,8 @@ that it made and revoked. It needs no network, API key or age identity.`,
 	var filter mint.HistoryFilter
 	cmd.Flags().Var(durationValue{value: &filter.Since}, "since", "list only the runs within this time, like 30d")
 	show := func(p *printer, report *mint.Report) {
-		if p.history(report.History); len(report.History) == 0 {
+		p.history(report.History)
+		if len(report.History) == 0 {
 			p.line("No such run is on record.")
 		}
 	}

@@ -25,7 +25,8 @@ func (v *invocation) ibmcloud() *cobra.Command {
 
 // ccoctlInput registers the flags that the three commands share, and returns what reads them.
 func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.Input {
-	in, f := mint.Input{CloudOnly: true, Stdin: v.Stdin}, cmd.Flags()
+	in := mint.Input{CloudOnly: true, Stdin: v.Stdin}
+	f := cmd.Flags()
 	folder := f.String("credentials-requests-dir", "", "`folder` of CredentialsRequests (required)")
 	preview := f.Bool("enable-tech-preview", false, "also select tech-preview requests")
 	v.global.registerDryRun(f)

@@ -86,7 +86,8 @@ type interruptible struct {
 
 func (i interruptible) Read(p []byte) (int, error) {
 	// A read that is given up on must not write to p later.
-	buffer, done := make([]byte, min(len(p), 64<<10)), make(chan error, 1)
+	buffer := make([]byte, min(len(p), 64<<10))
+	done := make(chan error, 1)
 	go func() {
 		n, err := i.reader.Read(buffer)
 		buffer = buffer[:n]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -32,7 +33,8 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	registerInput(f, &in)
 	registerResourceGroup(f, &in)
 	f.BoolVar(&in.AccountWide, "account-wide", false, "grant on the whole account, in place of a resource group; remembered")
-	v.global.registerWriting(f)
+	v.global.registerWriting(f, asLastStep)
+	v.global.registerKeyMaxAge(f)
 	f.BoolVar(&in.Adopt, "adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")
 	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
@@ -51,7 +53,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 func showMint(p *printer, report *mint.Report) {
 	credentials, objects := report.Credentials, report.Objects
 	if isIdle(report) && !p.verbose {
-		credentials, objects = without(credentials, isAsRequested), without(objects, isAsRequested)
+		credentials, objects = lists.Filter(credentials, differs), lists.Filter(objects, differs)
 	}
 	p.tables(credentials, objects)
 	p.deliveries(report)

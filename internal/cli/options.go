@@ -29,19 +29,23 @@ func (a App) env(name string) string { return strings.TrimSpace(a.Getenv(name)) 
 // options gathers flags and environment, and reports every fault in them at once.
 func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
-	o.Now, o.Progress, o.BeforeDiskStep = v.Now, v.console.progress.reporter(v.console), v.BeforeDiskStep
+	o.Now, o.BeforeDiskStep = v.Now, v.BeforeDiskStep
+	o.Progress = v.console.progress.reporter(v.console)
 	o.Log = func(line string) { v.console.progress.say(v.Stderr, printable(line)) }
 	o.Warn = func(warning manifests.Problem) { v.console.printWarnings(manifests.Problems{warning}) }
 	o.KeepSandboxKeysOut = v.config.applied["sandbox"]
-	o.Vault.Token, o.Vault.CACert, o.Vault.Namespace, o.Vault.Backoff = v.env("VAULT_TOKEN"), v.env("VAULT_CACERT"), v.env("VAULT_NAMESPACE"), v.Backoff
-	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o))
-	if v.global.namesCluster() {
-		err = errors.Join(err, v.connect(&o))
-	}
+	o.Vault.Token = v.env("VAULT_TOKEN")
+	o.Vault.CACert = v.env("VAULT_CACERT")
+	o.Vault.Namespace = v.env("VAULT_NAMESPACE")
+	o.Vault.Backoff = v.Backoff
+	err := errors.Join(v.iamOptions(&o), v.keyOptions(&o), v.passphraseOptions(&o), v.streamOptions(&o), v.clusterOptions(&o))
 	return o, err
 }
 
-func (v *invocation) connect(o *mint.Options) (err error) {
+func (v *invocation) clusterOptions(o *mint.Options) (err error) {
+	if !v.global.namesCluster() {
+		return nil
+	}
 	if o.Cluster, err = cluster.Connect(v.global.kubeconfig, v.global.context); err != nil {
 		return usage("reading the kubeconfig: "+err.Error(), "check --kubeconfig and --context")
 	}
@@ -73,7 +77,8 @@ func (v *invocation) iamOptions(o *mint.Options) error {
 		return usage(err.Error(), "check --iam-url, --resource-manager-url, --api-endpoint and their variables")
 	}
 	// What the run does not name is left to the install-config.
-	o.IAM.Endpoints, o.PublicEndpoints = ibmcloud.Endpoints{IAM: g.iamURL, ResourceManager: g.managerURL}, true
+	o.IAM.Endpoints = ibmcloud.Endpoints{IAM: g.iamURL, ResourceManager: g.managerURL}
+	o.PublicEndpoints = true
 	if g.domain != "" {
 		o.IAM.Endpoints = resolved
 	}
@@ -83,7 +88,7 @@ func (v *invocation) iamOptions(o *mint.Options) error {
 const ageSecretPrefix = "AGE-SECRET-KEY-"
 
 func (v *invocation) keyOptions(o *mint.Options) (err error) {
-	given, paths := v.global.recipients, v.global.identities
+	given := v.global.recipients
 	if len(given) == 0 {
 		given = []string{v.env(recipientsVariable)}
 	}
@@ -92,6 +97,7 @@ func (v *invocation) keyOptions(o *mint.Options) (err error) {
 		return usage("--age-recipient is empty, and the state would be written in clear", "give an age public key")
 	}
 	var identities [][]byte
+	paths := v.global.identities
 	if value := v.env(identityVariable); len(paths) == 0 && strings.Contains(value, ageSecretPrefix) {
 		identities = append(identities, []byte(value))
 	} else if len(paths) == 0 && value != "" {
@@ -140,6 +146,7 @@ func (v *invocation) streamOptions(o *mint.Options) error {
 	case isTerminal(v.Stdout):
 		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -")
 	}
-	o.Stream, v.console.streaming = v.Stdout, true
+	o.Stream = v.Stdout
+	v.console.streaming = true
 	return nil
 }

@@ -46,7 +46,8 @@ type printer struct {
 }
 
 func (c *console) printTo(w io.Writer, write func(*printer)) {
-	p, stream := &printer{w: bufio.NewWriter(w), verbose: c.global.verbose}, w
+	p := &printer{w: bufio.NewWriter(w), verbose: c.global.verbose}
+	stream := w
 	if checked, isChecked := w.(*checkedWriter); isChecked {
 		stream = checked.w
 	}
@@ -99,7 +100,8 @@ func (p *printer) command(label, text string) { fmt.Fprintln(p.w, label+printabl
 func (p *printer) advice(label, lead, text string) {
 	if p.width > 0 && lead != "" && len(label+text) > p.width {
 		p.labelled(label, lead)
-		label, text = strings.Repeat(" ", len(label)), strings.TrimSpace(strings.TrimPrefix(text, lead))
+		label = strings.Repeat(" ", len(label))
+		text = strings.TrimSpace(strings.TrimPrefix(text, lead))
 	}
 	if text != "" {
 		p.command(label, text)
@@ -149,7 +151,8 @@ func (c *console) printErrors(err error) {
 func (c *console) printWarnings(warnings manifests.Problems) {
 	const most = 10
 	c.printTo(c.Stderr, func(p *printer) {
-		seen, more := map[string]int{}, 0
+		seen := map[string]int{}
+		more := 0
 		for _, warning := range warnings {
 			text := warning.String() + "\n" + warning.Hint
 			if c.warned[text] {
@@ -173,11 +176,12 @@ func (c *console) printJSON(cmd *cobra.Command, report *mint.Report, err error) 
 	if !c.global.json {
 		return
 	}
+	problems := append(manifests.Problems{}, c.advisor.hints(problemsOf(err))...)
 	data, _ := json.MarshalIndent(struct {
 		Command string `json:"command"`
 		*mint.Report
 		Errors manifests.Problems `json:"errors"`
-	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, append(manifests.Problems{}, c.advisor.hints(problemsOf(err))...)}, "", "  ")
+	}{strings.TrimPrefix(cmd.CommandPath(), "credmint "), report, problems}, "", "  ")
 	c.printTo(c.stdout, func(p *printer) {
 		// encoding/json passes DEL and the C1 controls, which terminals act on.
 		for _, r := range string(data) + "\n" {

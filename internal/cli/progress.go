@@ -28,7 +28,8 @@ func (p *progress) reporter(c *console) func(what string, done, total int64) {
 		defer p.mu.Unlock()
 		if what != p.what {
 			p.clear()
-			p.what, p.bar = what, progressbar.NewOptions64(max(total, 1),
+			p.what = what
+			p.bar = progressbar.NewOptions64(max(total, 1),
 				progressbar.OptionSetWriter(c.Stderr), progressbar.OptionSetDescription(what),
 				progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		}

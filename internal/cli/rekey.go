@@ -20,12 +20,6 @@ If it is cut short, run it again with both the old and the new identity.`,
 		Example: `  credmint rekey --output-dir demo --age-recipient "$RECIPIENT"`,
 	}
 	v.global.registerDryRun(cmd.Flags())
-	show := func(p *printer, report *mint.Report) {
-		if !report.Changes {
-			p.line("Nothing to do.")
-		} else if report.DryRun {
-			p.line("Nothing was changed, as this is a dry run.")
-		}
-	}
+	show := func(p *printer, report *mint.Report) { p.unchanged(report, "Nothing to do.") }
 	return v.runs(cmd, show, func(_ context.Context, o mint.Options) (*mint.Report, error) { return mint.Rekey(o) })
 }

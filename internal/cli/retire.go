@@ -27,7 +27,8 @@ state.`,
   credmint retire --output-dir demo --assume-delivered --yes`,
 	}
 	f := cmd.Flags()
-	prune, yes := f.Bool("prune", false, "also remove what is no longer requested"), registerYes(f)
+	prune := f.Bool("prune", false, "also remove what is no longer requested")
+	yes := registerYes(f)
 	f.BoolVar(&v.global.Inherited, "inherited", false, "also revoke the key of ccoctl's that an adopted service ID came with")
 	only := registerOnly(f, "retire only what belongs to this Secret, as `NS/NAME`")
 	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although a pod has an old value, or something uses what is pruned")

@@ -26,11 +26,7 @@ delivered too. If not, they stay valid, and revoke says who still trusts them.`,
 	}
 	f := cmd.Flags()
 	yes := registerYes(f)
-	v.global.registerCluster(f, "to deliver to, before the old keys go")
-	v.global.registerDelivery(f)
-	v.global.registerDryRun(f)
-	v.global.registerSigning(f)
-	v.global.registerStream(f)
+	v.global.registerWriting(f, "to deliver to, before the old keys go")
 	v.global.registerEndpoints(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		secrets, err := parseSecrets("revoke", f.Args())

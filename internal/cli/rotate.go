@@ -33,7 +33,8 @@ root. Running a step twice does not start the next one.`,
 	only := registerOnly(f, "renew this Secret, as `NS/NAME`, due or not, and nothing else")
 	ca := f.String("ca", "", "roll the CA whose Secret is `NS/NAME` to a new key")
 	f.BoolVar(&rotation.Switch, "switch", false, "with --ca: let the new key sign, once the cluster trusts it")
-	v.global.registerWriting(f)
+	v.global.registerWriting(f, asLastStep)
+	v.global.registerKeyMaxAge(f)
 	v.global.registerProof(f)
 	v.global.registerEndpoints(f)
 	f.Lookup("force").Usage += "; with --switch, also go on although a pod does not trust the new key"
@@ -41,7 +42,8 @@ root. Running a step twice does not start the next one.`,
 	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")
 	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		var err error
-		if rotation.Only, err = only(); f.Changed("ca") {
+		rotation.Only, err = only()
+		if f.Changed("ca") {
 			var named []manifests.Ref
 			named, err = parseSecrets("--ca", []string{*ca})
 			rotation.CA = &named[0]

@@ -37,8 +37,9 @@ the most urgent first. If one cannot be read, it lists the others and exits 1.`,
 		}
 	}
 	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		hasFolderFlag := f.Changed("output-dir") || f.Changed("state-dir")
 		switch folders := f.Args(); {
-		case len(folders) > 0 && (f.Changed("output-dir") || f.Changed("state-dir")) || slices.Contains(folders, ""):
+		case len(folders) > 0 && hasFolderFlag || slices.Contains(folders, ""):
 			return mint.NewReport(), usage("a folder argument cannot be empty, or go with --output-dir or --state-dir", "name each install's folder as an argument")
 		case *metrics && v.global.json:
 			return mint.NewReport(), usage("--metrics and --json both want standard output", "drop one of the two")

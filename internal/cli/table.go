@@ -48,7 +48,8 @@ func (p *printer) table(rows []row) {
 
 // layOut starts a new, indented line for a column that does not fit. Width 0 has room for all.
 func layOut(rows []row, width int) (places []place) {
-	needs, beforeLast := make([]int, len(rows[0].cells)), -gap
+	needs := make([]int, len(rows[0].cells))
+	beforeLast := -gap
 	for column := range needs {
 		for _, r := range rows {
 			needs[column] = max(needs[column], r.need(column))
@@ -60,10 +61,12 @@ func layOut(rows []row, width int) (places []place) {
 	var at place
 	for column, needed := range needs {
 		// The short columns are easier to scan together, so the name is the one to get a line of its own.
-		if width > 0 && column > 0 && (at.offset+needed > width || column == 1 && beforeLast > width) {
+		overflows := at.offset+needed > width || column == 1 && beforeLast > width
+		if width > 0 && column > 0 && overflows {
 			at = place{at.line + 1, 2 * gap}
 		}
-		places, at.offset = append(places, at), at.offset+needed+gap
+		places = append(places, at)
+		at.offset += needed + gap
 	}
 	return places
 }

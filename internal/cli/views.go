@@ -22,6 +22,8 @@ func hasFailure(report *mint.Report) bool {
 	})
 }
 
+const wasDryRun = "Nothing was changed, as this is a dry run."
+
 // credentialHeading is true of every row, as a trust Bundle's target may be a ConfigMap.
 const credentialHeading = "CREDENTIAL"
 
@@ -42,15 +44,11 @@ func (p *printer) steps(heading string, steps []*mint.Step) {
 	p.table(rows)
 }
 
-func without(steps []*mint.Step, dull func(*mint.Step) bool) []*mint.Step {
-	return slices.DeleteFunc(slices.Clone(steps), dull)
-}
+func notKept(step *mint.Step) bool { return step.Action != mint.Keep }
 
-func kept(step *mint.Step) bool { return step.Action == mint.Keep }
-
-// isAsRequested is true of a step that has nothing to show: no work, and no grant that is unrequested or someone else's.
-func isAsRequested(step *mint.Step) bool {
-	return kept(step) && !slices.ContainsFunc(step.Permissions, func(p mint.Permission) bool { return p.Change != mint.Kept })
+// differs is true of a step that has something to show: work, or a grant that is unrequested or someone else's.
+func differs(step *mint.Step) bool {
+	return notKept(step) || slices.ContainsFunc(step.Permissions, func(p mint.Permission) bool { return p.Change != mint.Kept })
 }
 
 // isIdle is true of a real run that found nothing to do.
@@ -59,13 +57,14 @@ func isIdle(report *mint.Report) bool {
 }
 
 func (p *printer) changedSteps(report *mint.Report) {
-	isNews := func(s *mint.Step) bool { return s.Action != mint.Skip && (!kept(s) || s.Next != "") }
+	isNews := func(s *mint.Step) bool { return s.Action != mint.Skip && (notKept(s) || s.Next != "") }
 	p.tables(lists.Filter(report.Credentials, isNews), lists.Filter(report.Objects, isNews))
 }
 
 func (p *printer) deliveries(report *mint.Report) {
-	p.steps("IN THE CLUSTER", without(report.Cluster, kept))
-	if len(report.Cluster) > 0 && len(without(report.Cluster, kept)) == 0 {
+	changed := lists.Filter(report.Cluster, notKept)
+	p.steps("IN THE CLUSTER", changed)
+	if len(report.Cluster) > 0 && len(changed) == 0 {
 		p.line("The cluster is up to date.")
 	}
 }
@@ -77,11 +76,11 @@ func (p *printer) outcome(report *mint.Report) {
 		p.line("Nothing to do.")
 	case report.DryRun:
 		p.line(files + " would be written.")
-	case !report.Changes && len(report.Files) == 0 && report.Attention:
+	case isIdle(report) && report.Attention:
 		p.line("Nothing changed, and something still waits.")
-	case !report.Changes && len(report.Files) == 0 && report.Install.Sandbox:
+	case isIdle(report) && report.Install.Sandbox:
 		p.line("Nothing to do in the sandbox: no credential and no file changed.")
-	case !report.Changes && len(report.Files) == 0:
+	case isIdle(report):
 		p.line("Nothing to do: no credential and no file changed.")
 	default:
 		p.line(countChanged(report.Credentials) + " changed, " + files + " written.")
@@ -120,7 +119,7 @@ func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) 
 // skipped sums up the requests for other clouds, of which a release has dozens, unless the run is verbose.
 func (p *printer) skipped(report *mint.Report) {
 	const few = 3
-	listed := slices.DeleteFunc(slices.Clone(report.Skipped), func(s mint.Skipped) bool { return s.OtherCloud })
+	listed := lists.Filter(report.Skipped, func(s mint.Skipped) bool { return !s.OtherCloud })
 	if p.verbose || len(report.Skipped)-len(listed) <= few {
 		listed = report.Skipped
 	}
@@ -163,10 +162,15 @@ func showRemoval(p *printer, report *mint.Report) {
 	p.tables(report.Credentials, report.Objects)
 	p.deliveries(report)
 	p.files(report)
+	p.unchanged(report, "Nothing to remove.")
+}
+
+// unchanged says why a run changed nothing, if it did not.
+func (p *printer) unchanged(report *mint.Report, noWork string) {
 	switch {
 	case !report.Changes:
-		p.line("Nothing to remove.")
+		p.line(noWork)
 	case report.DryRun:
-		p.line("Nothing was changed, as this is a dry run.")
+		p.line(wasDryRun)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -67,7 +68,8 @@ func (g gauges) addInstall(install mint.InstallStatus, now time.Time) {
 	}
 	g.setFlag(cutShort, labels, install.Install.Unfinished)
 	if install.Target != nil && install.Error == "" {
-		g.set(undelivered, labels, float64(len(slices.DeleteFunc(slices.Clone(install.Cluster), func(s *mint.Step) bool { return s.Action == mint.Keep }))))
+		lacking := lists.Filter(install.Cluster, func(s *mint.Step) bool { return s.Action != mint.Keep })
+		g.set(undelivered, labels, float64(len(lacking)))
 	}
 	for _, step := range install.Credentials {
 		g.addCredential(step, labels, now)

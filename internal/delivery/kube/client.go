@@ -20,6 +20,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // IBM's Kubernetes service issues such kubeconfigs.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/credmint/credmint/internal/install"
 )
@@ -56,7 +57,8 @@ func ForConfig(config *rest.Config) (*Client, error) {
 		return nil, errors.New("the cluster's configuration is nil")
 	}
 	config = rest.CopyConfig(config)
-	config.Timeout, config.QPS = cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.QPS, -1)
+	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
+	config.QPS = cmp.Or(config.QPS, -1)
 	config.UserAgent = cmp.Or(config.UserAgent, fieldManager)
 	if config.WarningHandler == nil {
 		config.WarningHandler = rest.NoWarnings{}
@@ -67,7 +69,9 @@ func ForConfig(config *rest.Config) (*Client, error) {
 
 func load(kubeconfig, contextName string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = kubeconfig, nil, false
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil
+	rules.WarnIfAllMissing = false
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
 	if kubeconfig == "" && contextName == "" {
 		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
@@ -158,4 +162,35 @@ func As[T any](object *unstructured.Unstructured) (*T, error) {
 		return nil, fmt.Errorf("%s does not fit its API type", idOf(object))
 	}
 	return &typed, nil
+}
+
+// List returns the objects of the ID's kind and namespace. A cluster that lacks the kind has none.
+func (c *Client) List(ctx context.Context, id install.ObjectID) ([]unstructured.Unstructured, error) {
+	list, err := c.resource(id).List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil && id.Namespace != "":
+		return nil, fmt.Errorf("listing the %s in %s: %w", resourceOf(id).Resource, id.Namespace, err)
+	case err != nil:
+		return nil, fmt.Errorf("listing the %s: %w", resourceOf(id).Resource, err)
+	}
+	return list.Items, nil
+}
+
+// Strings returns the strings that a JSONPath template, as for kubectl, finds in an object.
+func Strings(object *unstructured.Unstructured, template string) (found []string, _ error) {
+	path := jsonpath.New("").AllowMissingKeys(true)
+	if err := path.Parse(template); err != nil {
+		return nil, err
+	}
+	results, err := path.FindResults(object.Object)
+	for _, values := range results {
+		for _, value := range values {
+			if text, isString := value.Interface().(string); isString {
+				found = append(found, text)
+			}
+		}
+	}
+	return found, err
 }

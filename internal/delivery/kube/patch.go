@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // MergePatch sets the fields that a value has in JSON.
@@ -43,9 +44,7 @@ func (c *Client) EditPullSecrets(ctx context.Context, id install.ObjectID, add, 
 		if err != nil {
 			return err
 		}
-		list := slices.DeleteFunc(slices.Clone(account.ImagePullSecrets), func(s corev1.LocalObjectReference) bool {
-			return slices.Contains(remove, s.Name)
-		})
+		list := lists.Filter(account.ImagePullSecrets, func(s corev1.LocalObjectReference) bool { return !slices.Contains(remove, s.Name) })
 		for _, name := range add {
 			if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(list, secret) {
 				list = append(list, secret)

@@ -69,11 +69,10 @@ func AsWorkload(object *unstructured.Unstructured) (Workload, error) {
 		return Workload{}, err
 	}
 	spec := typed.Spec
-	workload := Workload{
+	return Workload{
 		ID: idOf(object), Manual: spec.Paused || spec.UpdateStrategy.Type == "OnDelete",
 		Metadata: typed.Metadata, Template: spec.Template, Pods: cmp.Or(spec.Replicas, typed.Status.DesiredNumberScheduled),
-	}
-	return workload, nil
+	}, nil
 }
 
 const restartedAt = "kubectl.kubernetes.io/restartedAt"

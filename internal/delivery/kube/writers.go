@@ -51,8 +51,10 @@ func WrittenAt(secret *unstructured.Unstructured, entries []string) time.Time {
 
 // WrittenByOthersAt is WrittenAt for the writers other than credmint.
 func WrittenByOthersAt(secret *unstructured.Unstructured, entries []string) time.Time {
-	return lastWrite(slices.DeleteFunc(secret.GetManagedFields(), func(writer metav1.ManagedFieldsEntry) bool { return writer.Manager == fieldManager }), entries)
+	return lastWrite(slices.DeleteFunc(secret.GetManagedFields(), isOwn), entries)
 }
+
+func isOwn(writer metav1.ManagedFieldsEntry) bool { return writer.Manager == fieldManager }
 
 func lastWrite(writers []metav1.ManagedFieldsEntry, entries []string) (last time.Time) {
 	for _, writer := range writers {
@@ -67,5 +69,5 @@ func lastWrite(writers []metav1.ManagedFieldsEntry, entries []string) (last time
 
 // HasWritten reports whether credmint still manages any field of an object.
 func HasWritten(object *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), func(writer metav1.ManagedFieldsEntry) bool { return writer.Manager == fieldManager })
+	return slices.ContainsFunc(object.GetManagedFields(), isOwn)
 }

@@ -5,18 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Restarter carries out restarts.
@@ -42,7 +47,8 @@ func (rs Restarter) Apply(ctx context.Context, plan Restarts, secrets []Secret, 
 			err = errors.Join(err, journal.Record(r.change, rs.evictOld(ctx, r.owner, used)))
 		default:
 			rollErr := journal.Record(r.change, rs.Client.Restart(ctx, r.owner, restartTime(used)))
-			if err = errors.Join(err, rollErr); rollErr == nil && r.hasOldPods {
+			err = errors.Join(err, rollErr)
+			if rollErr == nil && r.hasOldPods {
 				rolled = append(rolled, r)
 			}
 		}
@@ -70,12 +76,8 @@ func restartTime(secrets []Secret) (latest time.Time) {
 
 // Sleep waits, unless the run is interrupted.
 func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	_ = wait.PollUntilContextCancel(ctx, d, false, func(context.Context) (bool, error) { return true, nil }) // Its error lacks the cause.
+	return context.Cause(ctx)
 }
 
 func isWorkload(owner install.ObjectID) bool {
@@ -113,12 +115,12 @@ func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secret
 		return err
 	}
 	set := podSet{owner: owner, since: lastArrival(secrets)}
-	pods, err := listPods(ctx, rs.Client, owner.Namespace)
+	members, err := rs.members(ctx, owner)
 	if err != nil {
 		return err
 	}
 	note := sizeNote{rs.Client, owner, secrets}
-	if set.size, err = note.keep(ctx, len(set.members(pods))); err != nil {
+	if set.size, err = note.keep(ctx, len(members)); err != nil {
 		return err
 	}
 	settled := func(ctx context.Context) (string, error) { return rs.unsettled(ctx, set) }
@@ -187,36 +189,33 @@ type podSet struct {
 	since time.Time
 }
 
-// members leaves out the pods that are being deleted.
-func (s podSet) members(pods []*corev1.Pod) []*corev1.Pod {
-	return lists.Filter(pods, func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && ownerOf(pod) == s.owner
-	})
+// members lists an owner's pods, without those that are being deleted.
+func (rs Restarter) members(ctx context.Context, owner install.ObjectID) ([]*corev1.Pod, error) {
+	pods, err := listPods(ctx, rs.Client, owner.Namespace)
+	return lists.Filter(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && ownerOf(pod) == owner }), err
 }
 
-// unsettled says what the set still lacks, or returns "". A pod that was not ready before the Secrets arrived is not waited for.
-func (s podSet) unsettled(pods []*corev1.Pod, size int) string {
-	members := s.members(pods)
-	if len(members) < size && !isWorkload(s.owner) {
-		return fmt.Sprintf("it has %d of the %d pods that the Secret's annotation %s says it had", len(members), size, sizeAnnotation(s.owner))
-	} else if len(members) < size {
-		return fmt.Sprintf("it has %d of its %d pods", len(members), size)
-	}
-	for _, pod := range members {
-		if pod.CreationTimestamp.After(s.since) && !isReady(pod) {
-			return "its new pod " + pod.Name + " is not ready"
-		}
-	}
-	return ""
-}
-
+// unsettled says what a set still lacks, or returns "". A pod that was not ready before the Secrets arrived is not waited for.
 func (rs Restarter) unsettled(ctx context.Context, set podSet) (string, error) {
 	workload, err := rs.workload(ctx, set.owner)
 	if err != nil {
 		return "", err
 	}
-	pods, err := listPods(ctx, rs.Client, set.owner.Namespace)
-	return set.unsettled(pods, cmp.Or(workload.Pods, set.size)), err
+	members, err := rs.members(ctx, set.owner)
+	switch size := cmp.Or(workload.Pods, set.size); {
+	case err != nil:
+		return "", err
+	case len(members) < size && !isWorkload(set.owner):
+		return fmt.Sprintf("it has %d of the %d pods that the Secret's annotation %s says it had", len(members), size, sizeAnnotation(set.owner)), nil
+	case len(members) < size:
+		return fmt.Sprintf("it has %d of its %d pods", len(members), size), nil
+	}
+	for _, pod := range members {
+		if pod.CreationTimestamp.After(set.since) && !isReady(pod) {
+			return "its new pod " + pod.Name + " is not ready", nil
+		}
+	}
+	return "", nil
 }
 
 func (rs Restarter) evict(ctx context.Context, pod *corev1.Pod) (obstacle string, _ error) {
@@ -233,22 +232,68 @@ func (rs Restarter) await(ctx context.Context, owner install.ObjectID, try func(
 	timeout := cmp.Or(rs.Timeout, 5*time.Minute)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	const longestPause = 2 * time.Second
-	last, said := "the cluster did not answer", ""
-	for pause := 50 * time.Millisecond; limited.Err() == nil; pause = min(2*pause, longestPause) {
+	pauses := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Cap: 2 * time.Second, Steps: math.MaxInt}
+	const silentTries = 6 // Their pauses add up to three seconds.
+	last := "the cluster did not answer"
+	var tries int
+	var said string
+	err := pauses.DelayFunc().Until(limited, true, true, func(limited context.Context) (bool, error) {
 		obstacle, err := try(limited)
-		switch {
-		case err != nil && limited.Err() != nil:
-			continue
-		case obstacle == "" || err != nil:
-			return err
-		case obstacle != said && pause == longestPause:
+		if err != nil || obstacle == "" {
+			return err == nil, err
+		}
+		last = obstacle
+		tries++
+		if obstacle != said && tries > silentTries {
 			rs.Log(fmt.Sprintf("waiting up to %s for %s: %s", timeout, owner, obstacle))
 			said = obstacle
 		}
-		last = obstacle
-		_ = Sleep(limited, pause) // The loop's condition notices the deadline.
+		return false, nil
+	})
+	if err == nil || limited.Err() == nil {
+		return err
 	}
 	return cmp.Or(context.Cause(ctx), problem.Refuse(fmt.Sprintf("%s is not restarted after %s: %s", owner, timeout, last),
 		"its remaining pods keep the old Secret; mend this, or allow a longer --restart-timeout, and run", advice.Apply("--restart")))
+}
+
+// sizeNote keeps, on the Secrets, how many pods an owner had before the first eviction. A workload says how many
+// it should have, but other owners do not. Without the note, each new try would count afresh and evict one more.
+type sizeNote struct {
+	client  *kube.Client
+	owner   install.ObjectID
+	secrets []Secret
+}
+
+func sizeAnnotation(owner install.ObjectID) string {
+	return manifests.AnnotationPrefix + "pods-" + disk.Digest(owner.String())
+}
+
+// keep returns the size that an earlier run has noted. Failing that, it notes and returns the present one.
+func (n sizeNote) keep(ctx context.Context, present int) (int, error) {
+	if isWorkload(n.owner) {
+		return present, nil
+	}
+	for _, secret := range n.secrets {
+		live, err := n.client.Get(ctx, secret.ID())
+		if live == nil {
+			return present, err
+		}
+		if noted, err := strconv.Atoi(live.GetAnnotations()[sizeAnnotation(n.owner)]); err == nil {
+			return noted, nil
+		}
+	}
+	return present, n.client.Annotate(ctx, n.secrets[0].ID(), sizeAnnotation(n.owner), strconv.Itoa(present))
+}
+
+func (n sizeNote) remove(ctx context.Context) error {
+	if isWorkload(n.owner) {
+		return nil
+	}
+	for _, secret := range n.secrets {
+		if err := n.client.RemoveAnnotation(ctx, secret.ID(), sizeAnnotation(n.owner)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package pods
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -126,17 +126,18 @@ type mention struct {
 // FindUsers looks through workloads, Ingresses and OpenShift's configuration.
 func FindUsers(ctx context.Context, client *kube.Client, secrets []install.ObjectID) (Usage, error) {
 	// standsFor maps each Secret, and any copy that an operator makes of it, to that Secret.
-	standsFor, namespaces := map[install.ObjectID]install.ObjectID{}, map[string]bool{}
+	standsFor := map[install.ObjectID]install.ObjectID{}
 	for _, secret := range secrets {
-		standsFor[secret], namespaces[secret.Namespace] = secret, true
+		standsFor[secret] = secret
 		if copied := copyOf(Secret{Ref: secret.Ref()}).Copy; copied != "" {
 			standsFor[install.SecretID(manifests.Ref{Namespace: secret.Namespace, Name: copied})] = secret
 		}
 	}
+	namespaces := lists.Distinct(lists.Map(secrets, func(secret install.ObjectID) string { return secret.Namespace }))
 	usage := Usage{Users: map[install.ObjectID][]string{}}
 	for _, r := range referrers {
 		var hidden atomic.Bool
-		mentions, err := parallel.Collect(ctx, slices.Sorted(maps.Keys(namespaces)), parallel.Workers(), func(namespace string) ([]mention, error) {
+		mentions, err := parallel.Collect(ctx, namespaces, parallel.Workers(), func(namespace string) ([]mention, error) {
 			found, err := r.mentions(ctx, client, namespace)
 			if apierrors.IsForbidden(err) {
 				hidden.Store(true)
@@ -163,7 +164,8 @@ func (r referrer) mentions(ctx context.Context, client *kube.Client, namespace s
 	if r.secretsIn != "" && r.secretsIn != namespace {
 		return nil, nil
 	}
-	objects, err := client.List(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: strings.TrimPrefix(cmp.Or(r.namespace, namespace), everywhere)})
+	where := strings.TrimPrefix(cmp.Or(r.namespace, namespace), everywhere)
+	objects, err := client.List(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: where})
 	for _, object := range objects {
 		names, err := r.find(&object, namespace)
 		if err != nil {

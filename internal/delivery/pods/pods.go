@@ -41,9 +41,11 @@ type Readers struct {
 
 // Find looks at the pods of each Secret's namespace. It returns the readers in the order of the Secrets.
 func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers, error) {
-	all, byNamespace := make([]Readers, len(secrets)), map[string][]*Readers{}
+	all := make([]Readers, len(secrets))
+	byNamespace := map[string][]*Readers{}
 	for i, secret := range secrets {
-		all[i].Secret, byNamespace[secret.Namespace] = secret, append(byNamespace[secret.Namespace], &all[i])
+		all[i].Secret = secret
+		byNamespace[secret.Namespace] = append(byNamespace[secret.Namespace], &all[i])
 	}
 	return all, parallel.UntilError(ctx, slices.Collect(maps.Keys(byNamespace)), func(namespace string) error {
 		pods, err := listPods(ctx, client, namespace)
@@ -55,7 +57,8 @@ func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers
 			if err := readers.followCopy(ctx, client); err != nil {
 				return err
 			}
-			readers.Old, readers.Hidden = oldPods(readers.Secret, pods), hidden
+			readers.Old = oldPods(readers.Secret, pods)
+			readers.Hidden = hidden
 		}
 		return nil
 	})
@@ -110,7 +113,8 @@ func oldPods(secret Secret, pods []*corev1.Pod) (old []OldPod) {
 		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(secret.Since)
 		reading := readingOf(secret, ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, func(container string) bool {
 			started, holds := startOf(pod, container)
-			return holds && (secret.Arriving || started.Before(secret.Since) || started.Equal(secret.Since) && !restarted)
+			startedBefore := started.Before(secret.Since) || started.Equal(secret.Since) && !restarted
+			return holds && (secret.Arriving || startedBefore)
 		})
 		if reading != notRead {
 			old = append(old, OldPod{pod, reading})
@@ -133,8 +137,8 @@ func startOf(pod *corev1.Pod, container string) (started time.Time, holds bool) 
 	}
 	isInit := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container })
 	for _, status := range statuses {
-		at, state := created, status.State
-		switch {
+		at := created
+		switch state := status.State; {
 		case state.Running != nil:
 			at = later(created, state.Running.StartedAt.Time)
 		case state.Terminated != nil && isInit && state.Terminated.ExitCode == 0:
@@ -183,17 +187,14 @@ func (r Readers) NeedingRestart() []OldPod {
 	return lists.Filter(r.Old, func(pod OldPod) bool { return pod.Reading != Reloaded && pod.DeletionTimestamp == nil })
 }
 
-func (p OldPod) blocks() bool { return p.Reading.KeepsOld() && p.DeletionTimestamp == nil }
+func (p OldPod) blocks() bool { return p.Reading >= ReadOnce && p.DeletionTimestamp == nil }
 
 // Describe names some pods, each with how it reads the Secret.
 func Describe(pods []OldPod) string {
-	var names []string
-	for _, pod := range pods {
+	return words.List(lists.Map(pods, func(pod OldPod) string {
 		if pod.DeletionTimestamp != nil {
-			names = append(names, pod.Name+" (is being deleted)")
-		} else {
-			names = append(names, fmt.Sprintf("%s (%s)", pod.Name, pod.Reading))
+			return pod.Name + " (is being deleted)"
 		}
-	}
-	return words.List(names)
+		return fmt.Sprintf("%s (%s)", pod.Name, pod.Reading)
+	}))
 }

@@ -1,4 +1,4 @@
-// Package consumers finds what uses a Secret in a running cluster: the pods that
+// Package pods finds what uses a Secret in a running cluster: the pods that
 // still have its earlier entries, how to restart them, and the objects that name it.
 package pods
 
@@ -48,7 +48,7 @@ func usesOf(kind string, pod corev1.PodSpec) []known.Use {
 // Reading is what becomes of a new value in a running pod.
 type Reading int
 
-// The readings, from harmless to sure to keep the old value.
+// The readings, from harmless to worst. From ReadOnce on, a pod cannot have seen a value that arrived after it started.
 const (
 	notRead Reading = iota
 	Reloaded
@@ -57,9 +57,6 @@ const (
 	FromSubPath
 	FromVariable
 )
-
-// KeepsOld reports whether the pod cannot have seen a value that arrived after it started.
-func (r Reading) KeepsOld() bool { return r >= ReadOnce }
 
 // String ends a sentence about a pod.
 func (r Reading) String() string {

@@ -3,7 +3,6 @@ package pods
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -74,9 +74,7 @@ func (s Secret) changes() bool { return s.Arriving || !s.RestartAt.IsZero() }
 func (p *Restarts) addNamespace(secrets []Readers, listed []kube.Workload, mayEvict bool) {
 	for _, g := range groupsOf(secrets, listed) {
 		r := restart{owner: g.owner, hasOldPods: len(g.old) > 0}
-		for _, readers := range g.secrets {
-			r.secrets = append(r.secrets, readers.Name)
-		}
+		r.secrets = lists.Map(g.secrets, func(readers Readers) string { return readers.Name })
 		r.change = change.ToCluster(g.owner, change.Restart, "uses "+words.List(r.secrets))
 		if p.decide(g, &r, mayEvict && !secrets[0].Hidden) {
 			p.all = append(p.all, r)
@@ -85,7 +83,8 @@ func (p *Restarts) addNamespace(secrets []Readers, listed []kube.Workload, mayEv
 }
 
 func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
-	groups, templates := map[install.ObjectID]*group{}, map[install.ObjectID]*kube.Workload{}
+	groups := map[install.ObjectID]*group{}
+	templates := map[install.ObjectID]*kube.Workload{}
 	join := func(owner install.ObjectID, labels map[string]string, readers Readers) *group {
 		if groups[owner] == nil {
 			groups[owner] = &group{owner: owner, workload: templates[owner], program: known.ProgramIn(owner.Namespace, labels), old: map[string]OldPod{}}
@@ -97,7 +96,7 @@ func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
 		return g
 	}
 	for _, workload := range listed {
-		templates[install.ObjectID(workload.ID)] = &workload
+		templates[workload.ID] = &workload
 	}
 	for _, readers := range secrets {
 		for id, workload := range templates {
@@ -135,23 +134,28 @@ func (g *group) isRolling() bool {
 // decide chooses how to restart a group. It returns false if there is nothing to do or to say.
 func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
 	skip := func(reason, hint string, commands ...advice.Command) {
-		r.change.Action, r.change.Detail = change.Skip, r.change.Detail+"; not restarted"
+		r.change.Action = change.Skip
+		r.change.Detail += "; not restarted"
 		p.Warnings.Add(problem.New(g.owner.String()+" "+reason, hint, commands...))
 	}
 	const lacksRights = "this user may not list or evict its pods"
-	switch hasOperator := g.workload == nil || g.knownToRevert() || len(g.workload.Metadata.OwnerReferences) > 0; {
+	cannotRoll := g.workload == nil || g.knownToRevert()
+	hasOperator := cannotRoll || len(g.workload.Metadata.OwnerReferences) > 0
+	switch {
 	case g.owner.Kind == "Job" || g.owner.Kind == "Pod":
 		skip("keeps the old Secret, and is not evicted, as nothing would make it again", "let it finish, or replace it yourself")
 	case hasOperator && canEvict && len(g.old) == 0:
 		return false
 	case hasOperator && canEvict:
-		r.evicts, r.change.Detail = true, fmt.Sprintf("%s; evicts %s", r.change.Detail, words.Count(len(g.old), "pod"))
-	case g.workload == nil || g.knownToRevert() || hasOperator && g.workload.Manual:
+		r.evicts = true
+		r.change.Detail += "; evicts " + words.Count(len(g.old), "pod")
+	case cannotRoll || hasOperator && g.workload.Manual:
 		skip("keeps the old Secret: an operator manages it, and "+lacksRights, "as a user who may, run", advice.Apply("--restart"))
 	case g.workload.Manual:
 		skip("is paused or updates OnDelete, so its pods keep the old Secret", "delete its pods, or resume it and run", advice.Apply("--restart"))
 	case g.isRolling():
-		r.change.Action, r.change.Detail = change.Keep, r.change.Detail+"; its rollout has begun"
+		r.change.Action = change.Keep
+		r.change.Detail += "; its rollout has begun"
 	case hasOperator:
 		p.Warnings.Add(problem.New("the owner of "+g.owner.String()+" may undo its restart, and "+lacksRights, "check that its pods are replaced"))
 	}
@@ -159,11 +163,8 @@ func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
 }
 
 // Changes lists each owner.
-func (p Restarts) Changes() (changes change.List) {
-	for _, r := range p.all {
-		changes = append(changes, r.change)
-	}
-	return changes
+func (p Restarts) Changes() change.List {
+	return lists.Map(p.all, func(r restart) change.Change { return r.change })
 }
 
 // Skips reports whether a reader of this Secret needs a restart, and will not get one.

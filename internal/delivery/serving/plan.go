@@ -62,7 +62,7 @@ func NewPlan(ctx context.Context, client *kube.Client, certificates []Certificat
 		err := p.add(ctx, client, c, mayDisplace)
 		if apierrors.IsForbidden(err) && c.KeepsRoot {
 			// A renewal needs only the right to write the Secret.
-			p.Warnings.Add(c.Record.Problem("credmint did not check that the cluster serves and trusts it: "+err.Error(), ""))
+			p.Warnings.Add(notChecked(c, err))
 		} else if err != nil {
 			return p, err
 		}
@@ -90,7 +90,8 @@ func (p *Plan) add(ctx context.Context, client *kube.Client, c Certificate, mayD
 	}
 	s := step{c, change.ToCluster(endpoint.Object, change.Keep, ""), displaced}
 	if sets {
-		s.change.Action, s.change.Detail = change.Update, endpoint.Field+": "+c.Record.ID.Name
+		s.change.Action = change.Update
+		s.change.Detail = endpoint.Field + ": " + c.Record.ID.Name
 		if len(displaced) > 0 {
 			s.change.Detail += ", in place of " + words.List(displaced)
 		}
@@ -103,6 +104,10 @@ func (p *Plan) add(ctx context.Context, client *kube.Client, c Certificate, mayD
 	}
 	p.steps = append(p.steps, s)
 	return nil
+}
+
+func notChecked(c Certificate, cause error) manifests.Problem {
+	return c.Record.Problem("credmint did not check that the cluster serves and trusts it: "+cause.Error(), "")
 }
 
 func lacksObject(c Certificate) manifests.Problem {
@@ -164,11 +169,8 @@ func (p *Plan) checkRoom(s step, wanted known.ServingConfig, mayDisplace func(ma
 }
 
 // Changes lists each object that was compared.
-func (p Plan) Changes() (changes change.List) {
-	for _, s := range p.steps {
-		changes = append(changes, s.change)
-	}
-	return changes
+func (p Plan) Changes() change.List {
+	return lists.Map(p.steps, func(s step) change.Change { return s.change })
 }
 
 // Apply sets the fields. Call it once the Secrets are in the cluster.
@@ -191,7 +193,7 @@ func (s step) apply(ctx context.Context, client *kube.Client) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(displaced, func(name string) bool { return !slices.Contains(s.displaced, name) }) {
+		if len(lists.Without(displaced, s.displaced)) > 0 {
 			return problem.Refuse(id.String()+" was given another certificate after credmint had checked it", "run", advice.Apply())
 		}
 		live.ServingConfig = wanted

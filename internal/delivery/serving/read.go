@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/url"
 	"reflect"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -45,7 +45,7 @@ func readConfig(ctx context.Context, client *kube.Client, id install.ObjectID) (
 	return kube.As[liveConfig](object)
 }
 
-// with is [openshift.Config.With], and also counts the certificates that keep their place and lose a name.
+// with is [known.ServingConfig.With], and also counts the certificates that keep their place and lose a name.
 func (live *liveConfig) with(ctx context.Context, client *kube.Client, c Certificate) (_ known.ServingConfig, displaced []string, _ error) {
 	wanted, displaced := live.With(c.Record)
 	if reflect.DeepEqual(wanted, live.ServingConfig) {
@@ -63,9 +63,7 @@ func (live *liveConfig) with(ctx context.Context, client *kube.Client, c Certifi
 			ownNames[name] = append(chain[0].DNSNames, chain[0].Subject.CommonName)
 		}
 	}
-	displaced = append(displaced, live.Shadowed(c.Record, ownNames)...)
-	slices.Sort(displaced)
-	return wanted, slices.Compact(displaced), nil
+	return wanted, lists.Distinct(append(displaced, live.Shadowed(c.Record, ownNames)...)), nil
 }
 
 // DNSInstance is the one that holds the cluster's zone. It is zero if the cluster names none, or this user may not read that.
@@ -104,8 +102,12 @@ func readHosts(ctx context.Context, client *kube.Client, endpoint install.Endpoi
 	var hosts known.Hosts
 	if endpoint == install.APIEndpoint {
 		infrastructure := known.ClusterConfig("Infrastructure")
-		hosts.API, hosts.InternalAPI = hostOf(read(infrastructure, "status", "apiServerURL")), hostOf(read(infrastructure, "status", "apiServerInternalURI"))
-	} else if hosts.IngressDomain = read(known.Endpoints[endpoint].Object, "status", "domain"); hosts.IngressDomain == "" {
+		hosts.API = hostOf(read(infrastructure, "status", "apiServerURL"))
+		hosts.InternalAPI = hostOf(read(infrastructure, "status", "apiServerInternalURI"))
+		return hosts, cmp.Or(errs...)
+	}
+	hosts.IngressDomain = read(known.Endpoints[endpoint].Object, "status", "domain")
+	if hosts.IngressDomain == "" {
 		hosts.IngressDomain = read(known.ClusterConfig("Ingress"), "spec", "domain")
 	}
 	return hosts, cmp.Or(errs...)

@@ -133,7 +133,11 @@ func (b bundle) checkAccepted() manifests.Problems {
 	}
 	return manifests.Problems{problem.WithAdvice(manifests.Problem{
 		Object: configMap("openshift-config", b.name).String(), Field: bundleEntry, Message: b.rejected.Error() + ", so OpenShift rejects the whole bundle",
-	}, "remove that block:", advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))}
+	}, "remove that block:", b.edit())}
+}
+
+func (b bundle) edit() advice.Command {
+	return advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name)
 }
 
 func (b bundle) problem(c Certificate, message string) manifests.Problem {
@@ -143,11 +147,10 @@ func (b bundle) problem(c Certificate, message string) manifests.Problem {
 	}
 	if b.rejected != nil {
 		return c.Record.Problem(message, "OpenShift rejects the whole of "+b.name+", as "+b.rejected.Error()+"; remove that block, and add "+c.RootFile+" if it is not there:",
-			advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))
+			b.edit())
 	}
 	if b.exists {
-		return c.Record.Problem(message, "add "+c.RootFile+" to "+bundleEntry+", and keep what is there:",
-			advice.Kubectl("-n", "openshift-config", "edit", "configmap", b.name))
+		return c.Record.Problem(message, "add "+c.RootFile+" to "+bundleEntry+", and keep what is there:", b.edit())
 	}
 	return c.Record.Problem(message, "the cluster has no bundle of its own, so make one:",
 		advice.Kubectl("-n", "openshift-config", "create", "configmap", "custom-ca", "--from-file="+bundleEntry+"="+c.RootFile),

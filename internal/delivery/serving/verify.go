@@ -19,8 +19,9 @@ import (
 func Verify(ctx context.Context, client *kube.Client, certificates []Certificate) (findings, warnings manifests.Problems, _ error) {
 	for _, c := range certificates {
 		found, err := verify(ctx, client, c)
-		if findings.Add(found...); apierrors.IsForbidden(err) {
-			warnings.Add(c.Record.Problem("credmint did not check that the cluster serves and trusts it: "+err.Error(), ""))
+		findings.Add(found...)
+		if apierrors.IsForbidden(err) {
+			warnings.Add(notChecked(c, err))
 		} else if err != nil {
 			return findings, warnings, err
 		}
@@ -28,7 +29,8 @@ func Verify(ctx context.Context, client *kube.Client, certificates []Certificate
 	for _, endpoint := range known.Endpoints {
 		// Most users of a namespace may not read these, and have no need to.
 		found, err := followReferences(ctx, client, endpoint)
-		if findings.Add(found...); err != nil && !apierrors.IsForbidden(err) {
+		findings.Add(found...)
+		if err != nil && !apierrors.IsForbidden(err) {
 			return findings, warnings, err
 		}
 	}

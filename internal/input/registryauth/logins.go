@@ -8,10 +8,16 @@ package registryauth
 import (
 	"cmp"
 	"fmt"
+	"net"
+	"net/url"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Logins is a set of registry logins. The zero value is empty.
@@ -62,14 +68,9 @@ func (l Logins) Resolve(target authn.Resource) (authn.Authenticator, error) {
 // Merge returns logins that use fallback wherever l has none to offer, however
 // specific fallback's are.
 func (l Logins) Merge(fallback Logins) Logins {
-	return newLogins(slices.Concat(
-		slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool {
-			return e.helper != "" && fallback.hasLoginFor(e.scope)
-		}),
-		slices.DeleteFunc(slices.Clone(fallback.entries), func(e entry) bool {
-			return l.hasLoginFor(e.scope)
-		}),
-	))
+	own := lists.Filter(l.entries, func(e entry) bool { return e.helper == "" || !fallback.hasLoginFor(e.scope) })
+	others := lists.Filter(fallback.entries, func(e entry) bool { return !l.hasLoginFor(e.scope) })
+	return newLogins(slices.Concat(own, others))
 }
 
 func (l Logins) hasLoginFor(s scope) bool {
@@ -80,10 +81,88 @@ func (l Logins) hasLoginFor(s scope) bool {
 
 // String lists where the logins apply, so that printing them reveals no secret.
 func (l Logins) String() string {
-	var names []string
-	for _, e := range l.entries {
-		names = append(names, fmt.Sprintf("%q", e.scope))
+	names := lists.Map(l.entries, func(e entry) string { return strconv.Quote(e.scope.String()) })
+	return cmp.Or(strings.Join(lists.Distinct(names), ", "), "none")
+}
+
+// Docker Hub goes by several names.
+const (
+	hub         = "docker.io"
+	hubIndex    = "index.docker.io"
+	hubRegistry = "registry-1.docker.io"
+	// hubKey is the spelling that Docker, Podman and kubelet all recognise.
+	hubKey = "https://index.docker.io/v1/"
+)
+
+// A scope is where a login applies: a registry, or some of its repositories.
+type scope struct {
+	host string // may have a port, and * for a label
+	path string // empty, or starts with a slash
+}
+
+// parseScope reads a key of a login file the way kubelet does.
+func parseScope(key string) (scope, bool) {
+	if !strings.Contains(key, "://") {
+		key = "https://" + key
 	}
-	slices.Sort(names)
-	return cmp.Or(strings.Join(slices.Compact(names), ", "), "none")
+	u, err := url.Parse(key)
+	if err != nil || u.Host == "" {
+		return scope{}, false
+	}
+	s := scope{host: u.Host, path: u.Path}
+	if strings.HasPrefix(s.path, "/v1/") || strings.HasPrefix(s.path, "/v2/") {
+		s.path = s.path[len("/v1"):]
+	}
+	if s.path == "/" {
+		s.path = ""
+	}
+	return s, true
+}
+
+// canonical folds the spellings that a person would call the same.
+func (s scope) canonical() scope {
+	s.host = strings.ToLower(s.host)
+	if s.host == hubIndex || s.host == hubRegistry {
+		s.host = hub
+	}
+	s.path = strings.TrimRight(s.path, "/")
+	if s.path == "/v1" || s.path == "/v2" {
+		s.path = ""
+	}
+	return s
+}
+
+func (s scope) String() string { return s.host + s.path }
+
+// contains reports whether all of other lies within s.
+func (s scope) contains(other scope) bool {
+	return hostMatches(s.host, other.host) && strings.HasPrefix(other.path+"/", s.path+"/")
+}
+
+// narrowerFirst orders the scopes that match one repository, best match first.
+func narrowerFirst(a, b scope) int {
+	return cmp.Or(
+		cmp.Compare(len(b.path), len(a.path)),
+		cmp.Compare(strings.Count(a.host, "*"), strings.Count(b.host, "*")),
+	)
+}
+
+// hostMatches compares label by label, so that a * never spans a dot.
+func hostMatches(pattern, host string) bool {
+	if pattern == host {
+		return true
+	}
+	patternLabels, patternPort := splitHost(pattern)
+	labels, port := splitHost(host)
+	return patternPort == port && slices.EqualFunc(patternLabels, labels, func(pattern, label string) bool {
+		matched, err := path.Match(pattern, label)
+		return matched && err == nil
+	})
+}
+
+func splitHost(host string) (labels []string, port string) {
+	if name, port, err := net.SplitHostPort(host); err == nil {
+		return strings.Split(name, "."), port
+	}
+	return strings.Split(host, "."), ""
 }

@@ -42,10 +42,6 @@ type folderEntry struct {
 	link bool
 }
 
-func newManifestsFolder(keep func(name string, data []byte) bool) *manifestsFolder {
-	return &manifestsFolder{keep: keep, lower: map[string]folderEntry{}, current: map[string]folderEntry{}}
-}
-
 // cleanName makes a tar entry's name relative, with no . or .. in it.
 func cleanName(name string) string {
 	return path.Clean("/" + name)[1:]

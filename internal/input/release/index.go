@@ -12,6 +12,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // A store hands out content by digest: a registry, or an OCI layout.
@@ -55,10 +57,10 @@ func bestManifest(ctx context.Context, s store, index *v1.IndexManifest) ([]byte
 
 // images leaves out the signatures and attestations that an index may list.
 func images(index *v1.IndexManifest) []v1.Descriptor {
-	return slices.DeleteFunc(slices.Clone(index.Manifests), func(d v1.Descriptor) bool {
+	return lists.Filter(index.Manifests, func(d v1.Descriptor) bool {
 		isAttestation := d.Platform != nil && d.Platform.OS == "unknown"
 		isArtifact := d.ArtifactType != "" && d.Platform == nil && !types.MediaType(d.ArtifactType).IsConfig()
-		return isAttestation || isArtifact || !d.MediaType.IsImage() && !d.MediaType.IsIndex()
+		return !isAttestation && !isArtifact && (d.MediaType.IsImage() || d.MediaType.IsIndex())
 	})
 }
 
@@ -78,13 +80,8 @@ func imageLayers(s store, manifest []byte) ([]layer, error) {
 	if !image.Config.MediaType.IsConfig() {
 		return nil, inputErrorf("it is not a release image, nor a container image: its config is of type %.100q", image.Config.MediaType)
 	}
-	var layers []layer
-	for _, d := range image.Layers {
-		layers = append(layers, layer{
-			digest: d.Digest,
-			size:   d.Size,
-			open:   func(ctx context.Context) (io.ReadCloser, error) { return s.blob(ctx, d.Digest) },
-		})
-	}
-	return layers, nil
+	return lists.Map(image.Layers, func(d v1.Descriptor) layer {
+		open := func(ctx context.Context) (io.ReadCloser, error) { return s.blob(ctx, d.Digest) }
+		return layer{digest: d.Digest, size: d.Size, open: open}
+	}), nil
 }

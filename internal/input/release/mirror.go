@@ -32,17 +32,20 @@ func (m Mirror) rest(repository string) (rest string, matches bool) {
 // A digest proves what a mirror sends, so mirrors come first. A tag does not, so they come last.
 func places(ref name.Reference, mirrors []Mirror) (texts []string) {
 	_, byDigest := ref.(name.Digest)
-	repository, separator, longest, useSource := ref.Context().Name(), ":", 0, true
+	separator := ":"
 	if byDigest {
 		separator = "@"
 	}
+	longest := 0
+	useSource := true
 	for _, m := range mirrors {
-		rest, matches := m.rest(repository)
+		rest, matches := m.rest(ref.Context().Name())
 		if !matches || len(m.Source) < longest {
 			continue
 		}
 		if len(m.Source) > longest {
-			texts, longest, useSource = nil, len(m.Source), true
+			longest = len(m.Source)
+			texts, useSource = nil, true
 		}
 		for _, mirror := range m.Mirrors {
 			if text := strings.TrimSuffix(mirror, "/") + rest + separator + ref.Identifier(); !slices.Contains(texts, text) {
@@ -79,9 +82,11 @@ func readRegistry(ctx context.Context, text string, opts Options) (*Image, error
 			return image, nil
 		}
 		_, isBadInput := errors.AsType[*InputError](err)
-		failures, allBadInput = append(failures, fmt.Sprintf("%s: %v", place, err)), allBadInput && isBadInput
+		allBadInput = allBadInput && isBadInput
+		failures = append(failures, fmt.Sprintf("%s: %v", place, err))
 	}
-	if err = errors.New("neither it nor a mirror can be read:\n" + strings.Join(failures, "\n")); allBadInput {
+	err = errors.New("neither it nor a mirror can be read:\n" + strings.Join(failures, "\n"))
+	if allBadInput {
 		return nil, &InputError{Err: err}
 	}
 	return nil, err

@@ -8,8 +8,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
@@ -87,4 +92,65 @@ func Read(ctx context.Context, ref string, opts Options) (*Image, error) {
 		return nil, fmt.Errorf("release image %q: %w", ref, err)
 	}
 	return image, nil
+}
+
+// Limits on an image, each far above what a real release needs.
+const (
+	// MaxFileSize limits one file in release-manifests/.
+	MaxFileSize = 32 << 20
+	// MaxManifestsSize limits all files in release-manifests/ together.
+	MaxManifestsSize = 256 << 20
+	// MaxFiles limits the number of files in release-manifests/.
+	MaxFiles = 20_000
+	// MaxUnpackedSize limits the layers together, once decompressed.
+	MaxUnpackedSize = 8 << 30
+	// MaxEntries limits the number of tar entries in the layers together.
+	MaxEntries = 250_000
+	// MaxLayers limits the number of layers.
+	MaxLayers = 256
+
+	// StallTimeout is how long a registry may send nothing.
+	StallTimeout = time.Minute
+)
+
+const (
+	maxNameLength     = 255
+	maxMetadataSize   = 4 << 20 // an index, an image manifest or a config
+	maxIndexDepth     = 4
+	maxArchiveEntries = 10_000
+	maxZstdWindow     = 128 << 20
+)
+
+var looksLikePath = regexp.MustCompile(`(?i)^[./~]|\.(tar|tgz|gz|zst)$`)
+
+// locate decides between the disk and a registry. It leans towards the disk, so
+// that a mistyped path is not sent to a registry.
+func locate(ref string) (location string, onDisk bool) {
+	if _, err := os.Lstat(ref); err == nil {
+		return ref, true
+	}
+	// skopeo and Podman users write the kind of place first.
+	if rest, ok := strings.CutPrefix(ref, "docker://"); ok {
+		return rest, false
+	}
+	for _, prefix := range []string{"oci://", "oci:", "oci-archive:", "docker-archive:"} {
+		if rest, ok := strings.CutPrefix(ref, prefix); ok {
+			return rest, true
+		}
+	}
+	return ref, looksLikePath.MatchString(ref)
+}
+
+// parseReference fills in neither Docker Hub nor :latest, which would turn
+// nearly any word or relative path into a reference.
+func parseReference(text string) (name.Reference, error) {
+	ref, err := name.ParseReference(text, name.StrictValidation)
+	if err != nil {
+		return nil, inputErrorf("no such file or folder, and not a full reference: " +
+			"that needs a registry and a tag or digest, as in quay.io/openshift-release-dev/ocp-release:4.20.0-x86_64")
+	}
+	if isLoopback(ref.Context().RegistryStr()) {
+		return name.ParseReference(text, name.Insecure)
+	}
+	return ref, nil
 }

@@ -1,14 +1,19 @@
 package release
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
 // guardedTransport adds two rules to the registry library, which would fall
@@ -32,7 +37,7 @@ func (t guardedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		defer cancel(nil)
-		return nil, causeOr(ctx, err)
+		return nil, cmp.Or(context.Cause(ctx), err) // HTTP/2 drops the reason for a cancellation.
 	}
 	resp.Body = &watchedBody{body: resp.Body, ctx: ctx, cancel: cancel, timer: timer, stall: t.stall}
 	return resp, nil
@@ -52,7 +57,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	defer b.timer.Stop()
 	n, err := b.body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = causeOr(b.ctx, err)
+		err = cmp.Or(context.Cause(b.ctx), err)
 	}
 	return n, err
 }
@@ -62,15 +67,48 @@ func (b *watchedBody) Close() error {
 	return b.body.Close()
 }
 
-// causeOr recovers the reason for a cancellation, which HTTP/2 drops.
-func causeOr(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); cause != nil {
-		return cause
-	}
-	return err
-}
-
 func isLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// errProxy means that no connection could be made to the proxy.
+var errProxy = errors.New("the proxy cannot be reached")
+
+// network is the transport of one pull. The registry library flattens the errors of its first request to text, so it notes those that have a way out.
+type network struct {
+	*http.Transport
+	mu    sync.Mutex
+	fault error
+}
+
+func newNetwork(opts Options) *network {
+	transport := remote.DefaultTransport.(*http.Transport).Clone()
+	if opts.Roots != nil {
+		transport.TLSClientConfig = &tls.Config{RootCAs: opts.Roots}
+	}
+	if opts.Proxy != nil {
+		transport.Proxy = opts.Proxy
+	}
+	return &network{Transport: transport}
+}
+
+func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.Transport.RoundTrip(request)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		n.fault = fmt.Errorf("the certificate of %s is not accepted (%w); put its CA in the install-config's additionalTrustBundle and pass --install-config, "+
+			"or on Linux set SSL_CERT_FILE", request.URL.Host, untrusted.Err)
+	} else if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "proxyconnect" {
+		n.fault = fmt.Errorf("%w: %s", errProxy, failed.Err.Error())
+	}
+	return response, err
+}
+
+// explain returns the cause of a pull's failure, or nil if it has noted none.
+func (n *network) explain() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.fault
 }

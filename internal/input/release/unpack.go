@@ -2,12 +2,18 @@ package release
 
 import (
 	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/klauspost/compress/zstd"
 )
 
 var errImageTooLarge = inputErrorf("it unpacks to more than the limit of %d GiB", MaxUnpackedSize>>30)
@@ -35,7 +41,8 @@ func unpack(ctx context.Context, src source, opts Options) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &unpacker{folder: newManifestsFolder(opts.Keep), progress: opts.Progress, total: total}
+	folder := &manifestsFolder{keep: opts.Keep, lower: map[string]folderEntry{}, current: map[string]folderEntry{}}
+	u := &unpacker{folder: folder, progress: opts.Progress, total: total}
 	for _, l := range src.layers {
 		if err := u.readLayer(ctx, l); err != nil {
 			return nil, fmt.Errorf("layer %.19s: %w", l.digest, err)
@@ -75,7 +82,10 @@ func (u *unpacker) readLayer(ctx context.Context, l layer) error {
 	defer blob.Close()
 
 	stored := watch(io.LimitReader(blob, l.size), func(n int) error {
-		u.report(n)
+		u.done += int64(n)
+		if u.progress != nil {
+			u.progress(u.done, u.total)
+		}
 		return ctx.Err()
 	})
 	if !l.digestIsUnpacked {
@@ -92,13 +102,6 @@ func (u *unpacker) readLayer(ctx context.Context, l layer) error {
 		return err
 	}
 	return check.verify()
-}
-
-func (u *unpacker) report(n int) {
-	u.done += int64(n)
-	if u.progress != nil {
-		u.progress(u.done, u.total)
-	}
 }
 
 func (u *unpacker) countUnpacked(n int) error {
@@ -132,4 +135,67 @@ func (u *unpacker) readTar(content io.Reader) error {
 			return err
 		}
 	}
+}
+
+const magicLength = 4
+
+var (
+	gzipMagic = []byte{0x1f, 0x8b}
+	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+)
+
+// decompress goes by content, because archives have no media types and
+// registries' are often wrong.
+func decompress(r io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(r, 256<<10)
+	magic, err := buffered.Peek(magicLength)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case bytes.HasPrefix(magic, gzipMagic):
+		return gzip.NewReader(buffered)
+	case bytes.HasPrefix(magic, zstdMagic):
+		// A concurrency of one starts no goroutine, so there is nothing to close.
+		return zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	default:
+		return buffered, nil
+	}
+}
+
+func isCompressed(file io.ReaderAt) bool {
+	magic := make([]byte, magicLength)
+	_, err := file.ReadAt(magic, 0)
+	return err == nil && (bytes.HasPrefix(magic, gzipMagic) || bytes.HasPrefix(magic, zstdMagic))
+}
+
+// watch reports the size of each read to seen, whose error ends the stream.
+func watch(r io.Reader, seen func(n int) error) io.Reader {
+	return io.TeeReader(r, watcher(seen))
+}
+
+type watcher func(n int) error
+
+func (w watcher) Write(p []byte) (int, error) {
+	if err := w(len(p)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// A verifier checks what is written to it against a digest.
+type verifier struct {
+	hash.Hash
+	want v1.Hash
+}
+
+func newVerifier(want v1.Hash) (verifier, error) {
+	hasher, err := v1.Hasher(want.Algorithm)
+	return verifier{Hash: hasher, want: want}, err
+}
+
+func (v verifier) verify() error {
+	if hex.EncodeToString(v.Sum(nil)) != v.want.Hex {
+		return errors.New("its content does not match its digest; copy the image again")
+	}
+	return nil
 }
