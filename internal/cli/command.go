@@ -53,7 +53,11 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		v.console.printReport(report, show, err)
 		// They come last, so that a long table cannot push them off the screen.
 		v.console.printWarnings(report.Warnings)
-		v.console.printRepeats(repeats)
+		if repeats > 0 {
+			v.console.printTo(v.Stderr, func(p *printer) {
+				p.line("Not repeated: " + words.Count(repeats, "earlier notice") + ", which --verbose shows.")
+			})
+		}
 		return err
 	}
 	return cmd
@@ -97,12 +101,4 @@ func dropRepeats(report *mint.Report) int {
 	report.Warnings = slices.DeleteFunc(report.Warnings, func(p manifests.Problem) bool { return p.Repeated })
 	report.Skipped = slices.DeleteFunc(report.Skipped, func(s mint.Skipped) bool { return s.Repeated })
 	return before - len(report.Warnings) - len(report.Skipped)
-}
-
-func (c *console) printRepeats(count int) {
-	if count > 0 {
-		c.printTo(c.Stderr, func(p *printer) {
-			p.line("Not repeated: " + words.Count(count, "earlier notice") + ", which --verbose shows.")
-		})
-	}
 }

@@ -121,10 +121,8 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 
 // AwaitPolicy reports whether IAM shows a policy that it has made, allowing for one that is fresh.
 func (c *Client) AwaitPolicy(ctx context.Context, id string, target Target) (bool, error) {
-	return c.patience.whileMissing(ctx, await, func() error {
-		_, _, err := c.getPolicy(ctx, id, target)
-		return err
-	})
+	policy, _, err := c.fetchPolicy(ctx, id, target, await)
+	return policy != nil, err
 }
 
 func policyOn(target Target, policies []Policy) string {
@@ -209,7 +207,7 @@ func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error
 func (c *Client) changeRoles(ctx context.Context, policyID string, target Target, waits int, change func([]string) []string) (found bool, err error) {
 	err = retryStale(func() error {
 		stored, etag, err := c.fetchPolicy(ctx, policyID, target, waits)
-		found = stored != nil
+		found = stored != nil && value(stored.State) != "deleted"
 		if !found {
 			return err
 		}
@@ -239,27 +237,19 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 	return found, err
 }
 
-// fetchPolicy returns nil for a policy that is gone.
+// fetchPolicy returns nil for a policy that IAM does not show.
 func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
+	get := func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
+		policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
+		if reply != nil {
+			etag = reply.Headers.Get("ETag")
+		}
+		return policy, reply, err
+	}
 	_, err = c.patience.whileMissing(ctx, waits, func() (err error) {
-		policy, etag, err = c.getPolicy(ctx, id, target)
+		policy, err = call(ctx, c, c.policyOperation("reading", target), get)
 		return err
 	})
-	if policy != nil && value(policy.State) == "deleted" {
-		policy = nil
-	}
-	return policy, etag, err
-}
-
-func (c *Client) getPolicy(ctx context.Context, id string, target Target) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
-	policy, err = call(ctx, c, c.policyOperation("reading", target),
-		func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
-			policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
-			if reply != nil {
-				etag = reply.Headers.Get("ETag")
-			}
-			return policy, reply, err
-		})
 	return policy, etag, err
 }
 

@@ -197,7 +197,8 @@ func (c *Client) MarkServiceID(ctx context.Context, id string, mark Mark) error 
 // retryStale repeats a read-and-write whose version tag went stale, as it does when a reply is lost.
 func retryStale(update func() error) (err error) {
 	for range 3 {
-		if err = update(); !hasStatus(err, http.StatusConflict, http.StatusPreconditionFailed) {
+		err = update()
+		if !hasStatus(err, http.StatusConflict, http.StatusPreconditionFailed) {
 			break
 		}
 	}

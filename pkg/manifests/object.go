@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Ref names a namespaced object.
@@ -121,12 +123,9 @@ func (o *Object) Text(field string) string {
 }
 
 // Keys lists the keys of a field that is a map; "" is the object itself.
-func (o *Object) Keys(field string) (keys []string) {
+func (o *Object) Keys(field string) []string {
 	n, _, _ := o.find(field)
-	for _, e := range entriesOf(n) {
-		keys = append(keys, e.key.text)
-	}
-	return keys
+	return lists.Map(entriesOf(n), func(e entry) string { return e.key.text })
 }
 
 // find returns a field's node and line. For a missing field the line is that of

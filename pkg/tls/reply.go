@@ -26,10 +26,9 @@ func (p Profile) Compare(got *x509.Certificate) (differences []string, _ error) 
 	if err != nil {
 		return nil, err
 	}
-	var faults []string
-	for _, check := range replyChecks {
-		faults = append(faults, check(asked, got)...)
-	}
+	// Each check lists the faults of one part of the reply, as predicates of "the certificate".
+	faults := slices.Concat(checkRole(asked, got), checkNames(asked, got), checkCommonName(asked, got),
+		checkKeyUsages(asked, got), checkExtendedUsages(asked, got), checkConstraints(asked, got))
 	if len(faults) > 0 {
 		return nil, errors.New(strings.Join(faults, "; and "))
 	}
@@ -43,11 +42,6 @@ func (p Profile) Compare(got *x509.Certificate) (differences []string, _ error) 
 	differ("the usages", quoted(usagesOf(asked)...), quoted(usagesOf(got)...))
 	differ("the names", quoted(namesOf(asked)...), quoted(namesOf(got)...))
 	return differences, nil
-}
-
-// replyChecks each list the faults of one part of a reply, as predicates of "the certificate".
-var replyChecks = []func(asked, got *x509.Certificate) []string{
-	checkRole, checkNames, checkCommonName, checkKeyUsages, checkExtendedUsages, checkConstraints,
 }
 
 func checkRole(asked, got *x509.Certificate) []string {

@@ -80,7 +80,8 @@ func (b *bench) cfssl() {
 	dir := b.folder("")
 	shell := func(script, name string) {
 		cmd := exec.Command("sh", "-c", script, name)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+b.dir+":"+os.Getenv("PATH"))
+		cmd.Dir = dir
+		cmd.Env = append(os.Environ(), "PATH="+b.dir+":"+os.Getenv("PATH"))
 		run(cmd)
 	}
 	scripts := timed(func() {
@@ -101,9 +102,13 @@ func (b *bench) scale() {
 	for range rounds {
 		small = append(small, b.mint(b.folder(certificates(1000, ecdsaKey))).time)
 		dir = b.folder(certificates(10000, ecdsaKey))
-		made, kept := b.mint(dir), b.mint(dir)
-		large, first, again = append(large, made.time), append(first, made.cpu), append(again, kept.cpu)
-		largest, rerun = slices.MaxFunc([]cost{largest, made}, byMemory), slices.MaxFunc([]cost{rerun, kept}, byMemory)
+		made := b.mint(dir)
+		kept := b.mint(dir)
+		large = append(large, made.time)
+		first = append(first, made.cpu)
+		again = append(again, kept.cpu)
+		largest = slices.MaxFunc([]cost{largest, made}, byMemory)
+		rerun = slices.MaxFunc([]cost{rerun, kept}, byMemory)
 	}
 	b.atMost("10,000 ECDSA certificates", median(large), "1,000", median(small), 12)
 	b.fits("The same, at its peak", largest)

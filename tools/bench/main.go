@@ -63,7 +63,8 @@ func run(cmd *exec.Cmd) cost {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		log.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
-	took, peak := time.Since(started), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	took := time.Since(started)
+	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
 	if runtime.GOOS == "darwin" {
 		peak >>= 10 // It counts bytes, where Linux counts KiB.
 	}
@@ -81,7 +82,8 @@ func (b *bench) folder(input string) string {
 // in runs credmint in a folder, with no environment but env.
 func (b *bench) in(dir string, env []string, args ...string) cost {
 	cmd := exec.Command(b.credmint, args...)
-	cmd.Dir, cmd.Env = dir, append([]string{}, env...)
+	cmd.Dir = dir
+	cmd.Env = append([]string{}, env...)
 	return run(cmd)
 }
 
@@ -99,7 +101,8 @@ func median(times []time.Duration) time.Duration {
 
 func (b *bench) row(work string, ours time.Duration, baseline, result, target string, met bool) {
 	if !met {
-		b.missed, target = true, target+": MISSED"
+		b.missed = true
+		target += ": MISSED"
 	}
 	fmt.Printf("| %s | %.2f s | %s | %s | %s |\n", work, ours.Seconds(), baseline, result, target)
 }

@@ -92,7 +92,9 @@ func TestHowAnOwnerIsRestarted(t *testing.T) {
 		"a pod with no owner":           {"", nil, true, skipped},
 	} {
 		var plan Restarts
-		plan.addNamespace([]Readers{{Secret: delivered, Old: oldPods(delivered, []*corev1.Pod{pod(t, 1, c.metadata, variable, running(2))})}}, c.listed, c.mayEvict)
+		for _, g := range groupsOf([]Readers{{Secret: delivered, Old: oldPods(delivered, []*corev1.Pod{pod(t, 1, c.metadata, variable, running(2))})}}, c.listed) {
+			plan.add(g, c.mayEvict)
+		}
 		got := rolled
 		if r := plan.all[0]; r.evicts {
 			got = evicted

@@ -69,9 +69,9 @@ func (rs Restarter) Apply(ctx context.Context, plan Restarts, secrets []Secret, 
 // restartTime is that of the Secrets' latest change, so that a second try rolls nothing again.
 func restartTime(secrets []Secret) (latest time.Time) {
 	for _, secret := range secrets {
-		latest = later(latest, secret.RestartAt)
+		latest = later(latest, later(secret.RestartAt, secret.Since))
 	}
-	return later(latest, lastArrival(secrets))
+	return latest
 }
 
 // Sleep waits, unless the run is interrupted.
@@ -119,8 +119,7 @@ func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secret
 	if err != nil {
 		return err
 	}
-	note := sizeNote{rs.Client, owner, secrets}
-	if set.size, err = note.keep(ctx, len(members)); err != nil {
+	if set.size, err = rs.noteSize(ctx, owner, secrets, len(members)); err != nil {
 		return err
 	}
 	settled := func(ctx context.Context) (string, error) { return rs.unsettled(ctx, set) }
@@ -136,7 +135,7 @@ func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secret
 			return err
 		}
 	}
-	return note.remove(ctx)
+	return rs.forgetSize(ctx, owner, secrets)
 }
 
 func lastArrival(secrets []Secret) (latest time.Time) {
@@ -257,41 +256,34 @@ func (rs Restarter) await(ctx context.Context, owner install.ObjectID, try func(
 		"its remaining pods keep the old Secret; mend this, or allow a longer --restart-timeout, and run", advice.Apply("--restart")))
 }
 
-// sizeNote keeps, on the Secrets, how many pods an owner had before the first eviction. A workload says how many
-// it should have, but other owners do not. Without the note, each new try would count afresh and evict one more.
-type sizeNote struct {
-	client  *kube.Client
-	owner   install.ObjectID
-	secrets []Secret
-}
-
 func sizeAnnotation(owner install.ObjectID) string {
 	return manifests.AnnotationPrefix + "pods-" + disk.Digest(owner.String())
 }
 
-// keep returns the size that an earlier run has noted. Failing that, it notes and returns the present one.
-func (n sizeNote) keep(ctx context.Context, present int) (int, error) {
-	if isWorkload(n.owner) {
+// noteSize keeps, on the Secrets, how many pods an owner had before the first eviction, and returns the earliest such note. A workload
+// says how many it should have, but other owners do not. Without the note, each new try would count afresh and evict one more.
+func (rs Restarter) noteSize(ctx context.Context, owner install.ObjectID, secrets []Secret, present int) (int, error) {
+	if isWorkload(owner) {
 		return present, nil
 	}
-	for _, secret := range n.secrets {
-		live, err := n.client.Get(ctx, secret.ID())
+	for _, secret := range secrets {
+		live, err := rs.Client.Get(ctx, secret.ID())
 		if live == nil {
 			return present, err
 		}
-		if noted, err := strconv.Atoi(live.GetAnnotations()[sizeAnnotation(n.owner)]); err == nil {
+		if noted, err := strconv.Atoi(live.GetAnnotations()[sizeAnnotation(owner)]); err == nil {
 			return noted, nil
 		}
 	}
-	return present, n.client.Annotate(ctx, n.secrets[0].ID(), sizeAnnotation(n.owner), strconv.Itoa(present))
+	return present, rs.Client.Annotate(ctx, secrets[0].ID(), sizeAnnotation(owner), strconv.Itoa(present))
 }
 
-func (n sizeNote) remove(ctx context.Context) error {
-	if isWorkload(n.owner) {
+func (rs Restarter) forgetSize(ctx context.Context, owner install.ObjectID, secrets []Secret) error {
+	if isWorkload(owner) {
 		return nil
 	}
-	for _, secret := range n.secrets {
-		if err := n.client.RemoveAnnotation(ctx, secret.ID(), sizeAnnotation(n.owner)); err != nil {
+	for _, secret := range secrets {
+		if err := rs.Client.RemoveAnnotation(ctx, secret.ID(), sizeAnnotation(owner)); err != nil {
 			return err
 		}
 	}

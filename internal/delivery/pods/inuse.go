@@ -15,7 +15,6 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
-	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // referrer is a kind of object that can name a Secret.
@@ -54,13 +53,12 @@ var referrers = []referrer{
 	{"cloudcredential.openshift.io/v1", "CredentialsRequest", "", "openshift-cloud-credential-operator", inRequest},
 }
 
+func secretIn(namespace, name string) install.ObjectID { return install.ID{Name: name}.In(namespace) }
+
 func at(path string) finder {
-	return func(object *unstructured.Unstructured, namespace string) (found []install.ObjectID, _ error) {
+	return func(object *unstructured.Unstructured, namespace string) ([]install.ObjectID, error) {
 		names, err := kube.Strings(object, path)
-		for _, name := range names {
-			found = append(found, install.SecretID(manifests.Ref{Namespace: namespace, Name: name}))
-		}
-		return found, err
+		return lists.Map(names, func(name string) install.ObjectID { return secretIn(namespace, name) }), err
 	}
 }
 
@@ -106,7 +104,7 @@ func inRequest(object *unstructured.Unstructured, namespace string) ([]install.O
 	if !strings.HasPrefix(provider, "IBMCloud") || secret["namespace"] != namespace {
 		return nil, nil
 	}
-	return []install.ObjectID{install.SecretID(manifests.Ref{Namespace: namespace, Name: secret["name"]})}, nil
+	return []install.ObjectID{secretIn(namespace, secret["name"])}, nil
 }
 
 // Usage is what names some Secrets in a cluster.
@@ -130,7 +128,7 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 	for _, secret := range secrets {
 		standsFor[secret] = secret
 		if copied := copyOf(Secret{Ref: secret.Ref()}).Copy; copied != "" {
-			standsFor[install.SecretID(manifests.Ref{Namespace: secret.Namespace, Name: copied})] = secret
+			standsFor[secretIn(secret.Namespace, copied)] = secret
 		}
 	}
 	namespaces := lists.Distinct(lists.Map(secrets, func(secret install.ObjectID) string { return secret.Namespace }))

@@ -85,7 +85,7 @@ func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
 	if reader.Copy == "" || r.Arriving {
 		return nil
 	}
-	object, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.SecretKind, Namespace: r.Namespace, Name: reader.Copy})
+	object, err := client.Get(ctx, secretIn(r.Namespace, reader.Copy))
 	if apierrors.IsForbidden(err) {
 		return nil
 	} else if object == nil {

@@ -63,24 +63,16 @@ func PlanRestarts(ctx context.Context, client *kube.Client, all []Readers) (plan
 		if err != nil {
 			return plan, err
 		}
-		plan.addNamespace(byNamespace[namespace], listed, mayEvict)
+		secrets := byNamespace[namespace]
+		for _, g := range groupsOf(secrets, listed) {
+			plan.add(g, mayEvict && !secrets[0].Hidden)
+		}
 	}
 	return plan, nil
 }
 
 // changes reports whether the Secret's readers have yet to be restarted for a delivery.
 func (s Secret) changes() bool { return s.Arriving || !s.RestartAt.IsZero() }
-
-func (p *Restarts) addNamespace(secrets []Readers, listed []kube.Workload, mayEvict bool) {
-	for _, g := range groupsOf(secrets, listed) {
-		r := restart{owner: g.owner, hasOldPods: len(g.old) > 0}
-		r.secrets = lists.Map(g.secrets, func(readers Readers) string { return readers.Name })
-		r.change = change.ToCluster(g.owner, change.Restart, "uses "+words.List(r.secrets))
-		if p.decide(g, &r, mayEvict && !secrets[0].Hidden) {
-			p.all = append(p.all, r)
-		}
-	}
-}
 
 func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
 	groups := map[install.ObjectID]*group{}
@@ -131,8 +123,10 @@ func (g *group) isRolling() bool {
 	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || restarted.Before(r.Since) })
 }
 
-// decide chooses how to restart a group. It returns false if there is nothing to do or to say.
-func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
+// add chooses how to restart a group. It leaves out one of which there is nothing to do or to say.
+func (p *Restarts) add(g *group, canEvict bool) {
+	names := lists.Map(g.secrets, func(readers Readers) string { return readers.Name })
+	r := restart{owner: g.owner, change: change.ToCluster(g.owner, change.Restart, "uses "+words.List(names)), hasOldPods: len(g.old) > 0, secrets: names}
 	skip := func(reason, hint string, commands ...advice.Command) {
 		r.change.Action = change.Skip
 		r.change.Detail += "; not restarted"
@@ -145,7 +139,7 @@ func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
 	case g.owner.Kind == "Job" || g.owner.Kind == "Pod":
 		skip("keeps the old Secret, and is not evicted, as nothing would make it again", "let it finish, or replace it yourself")
 	case hasOperator && canEvict && len(g.old) == 0:
-		return false
+		return
 	case hasOperator && canEvict:
 		r.evicts = true
 		r.change.Detail += "; evicts " + words.Count(len(g.old), "pod")
@@ -159,7 +153,7 @@ func (p *Restarts) decide(g *group, r *restart, canEvict bool) bool {
 	case hasOperator:
 		p.Warnings.Add(problem.New("the owner of "+g.owner.String()+" may undo its restart, and "+lacksRights, "check that its pods are replaced"))
 	}
-	return true
+	p.all = append(p.all, r)
 }
 
 // Changes lists each owner.

@@ -72,7 +72,7 @@ func NewPlan(ctx context.Context, client *kube.Client, certificates []Certificat
 
 func (p *Plan) add(ctx context.Context, client *kube.Client, c Certificate, mayDisplace func(manifests.Ref) bool) error {
 	endpoint := c.endpoint()
-	live, err := readConfig(ctx, client, endpoint.Object)
+	live, err := read[liveConfig](ctx, client, endpoint.Object)
 	if err != nil || c.isOutOfService(live) {
 		return err
 	}
@@ -185,7 +185,7 @@ func (p Plan) Apply(ctx context.Context, client *kube.Client, journal *change.Jo
 func (s step) apply(ctx context.Context, client *kube.Client) error {
 	id := s.endpoint().Object
 	return kube.RetryOnConflict(func() error {
-		live, err := readConfig(ctx, client, id)
+		live, err := read[liveConfig](ctx, client, id)
 		if live == nil {
 			return errors.Join(err, problem.Refuse(id.String()+" cannot be read", "run", advice.Apply()))
 		}

@@ -37,12 +37,13 @@ func get(ctx context.Context, client *kube.Client, id install.ObjectID) (*unstru
 	return object, err
 }
 
-func readConfig(ctx context.Context, client *kube.Client, id install.ObjectID) (*liveConfig, error) {
+// read is get for an object of an API type.
+func read[T any](ctx context.Context, client *kube.Client, id install.ObjectID) (*T, error) {
 	object, err := get(ctx, client, id)
 	if object == nil {
 		return nil, err
 	}
-	return kube.As[liveConfig](object)
+	return kube.As[T](object)
 }
 
 // with is [known.ServingConfig.With], and also counts the certificates that keep their place and lose a name.
@@ -68,14 +69,10 @@ func (live *liveConfig) with(ctx context.Context, client *kube.Client, c Certifi
 
 // DNSInstance is the one that holds the cluster's zone. It is zero if the cluster names none, or this user may not read that.
 func DNSInstance(ctx context.Context, client *kube.Client) (ibmcloud.Instance, error) {
-	object, err := get(ctx, client, known.ClusterConfig("Infrastructure"))
+	infrastructure, err := read[known.Infrastructure](ctx, client, known.ClusterConfig("Infrastructure"))
 	if apierrors.IsForbidden(err) {
 		return ibmcloud.Instance{}, nil
-	} else if object == nil {
-		return ibmcloud.Instance{}, err
-	}
-	infrastructure, err := kube.As[known.Infrastructure](object)
-	if err != nil {
+	} else if infrastructure == nil {
 		return ibmcloud.Instance{}, err
 	}
 	return infrastructure.DNSInstance()
@@ -94,7 +91,7 @@ func readField(ctx context.Context, client *kube.Client, id install.ObjectID, pa
 // readHosts fills in only the names that bear on the endpoint.
 func readHosts(ctx context.Context, client *kube.Client, endpoint install.Endpoint) (known.Hosts, error) {
 	var errs []error
-	read := func(id install.ObjectID, path ...string) string {
+	field := func(id install.ObjectID, path ...string) string {
 		text, err := readField(ctx, client, id, path...)
 		errs = append(errs, err)
 		return text
@@ -102,13 +99,13 @@ func readHosts(ctx context.Context, client *kube.Client, endpoint install.Endpoi
 	var hosts known.Hosts
 	if endpoint == install.APIEndpoint {
 		infrastructure := known.ClusterConfig("Infrastructure")
-		hosts.API = hostOf(read(infrastructure, "status", "apiServerURL"))
-		hosts.InternalAPI = hostOf(read(infrastructure, "status", "apiServerInternalURI"))
+		hosts.API = hostOf(field(infrastructure, "status", "apiServerURL"))
+		hosts.InternalAPI = hostOf(field(infrastructure, "status", "apiServerInternalURI"))
 		return hosts, cmp.Or(errs...)
 	}
-	hosts.IngressDomain = read(known.Endpoints[endpoint].Object, "status", "domain")
+	hosts.IngressDomain = field(known.Endpoints[endpoint].Object, "status", "domain")
 	if hosts.IngressDomain == "" {
-		hosts.IngressDomain = read(known.ClusterConfig("Ingress"), "spec", "domain")
+		hosts.IngressDomain = field(known.ClusterConfig("Ingress"), "spec", "domain")
 	}
 	return hosts, cmp.Or(errs...)
 }

@@ -177,7 +177,7 @@ func CheckTrust(ctx context.Context, client *kube.Client, certificates []Certifi
 		return err
 	}
 	for _, c := range certificates {
-		live, err := readConfig(ctx, client, c.endpoint().Object)
+		live, err := read[liveConfig](ctx, client, c.endpoint().Object)
 		if err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func Verify(ctx context.Context, client *kube.Client, certificates []Certificate
 
 func verify(ctx context.Context, client *kube.Client, c Certificate) (findings manifests.Problems, _ error) {
 	endpoint := c.endpoint()
-	live, err := readConfig(ctx, client, endpoint.Object)
+	live, err := read[liveConfig](ctx, client, endpoint.Object)
 	if err != nil || c.isOutOfService(live) {
 		return nil, err
 	} else if live == nil {

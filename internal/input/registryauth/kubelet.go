@@ -11,11 +11,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// pullSecret is the content of a Secret's .dockerconfigjson.
-type pullSecret struct {
-	Auths map[string]authn.AuthConfig `json:"auths"`
-}
-
 // Only returns a .dockerconfigjson with the logins for the given registries and
 // no others, keyed so that kubelet finds them. A host brings along the logins
 // for its repositories; a host/repository narrows the host's login to it. The
@@ -24,7 +19,7 @@ func (l Logins) Only(registries []string) ([]byte, error) {
 	if len(registries) == 0 {
 		return nil, errors.New("no registry is named")
 	}
-	secret := pullSecret{Auths: map[string]authn.AuthConfig{}}
+	auths := map[string]authn.AuthConfig{}
 	for _, registry := range registries {
 		asked, ok := parseScope(strings.TrimSpace(registry))
 		if !ok {
@@ -38,10 +33,10 @@ func (l Logins) Only(registries []string) ([]byte, error) {
 			if err := e.checkKubeletCanUse(); err != nil {
 				return nil, err
 			}
-			secret.Auths[kubeletKey(e.scope, asked)] = authn.AuthConfig{Username: e.login.Username, Password: e.login.Password}
+			auths[kubeletKey(e.scope, asked)] = authn.AuthConfig{Username: e.login.Username, Password: e.login.Password}
 		}
 	}
-	return json.Marshal(secret)
+	return json.Marshal(map[string]map[string]authn.AuthConfig{"auths": auths})
 }
 
 // within returns the best entry for each part of wanted, narrowed to that part.

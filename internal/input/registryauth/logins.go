@@ -20,12 +20,10 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 )
 
-// Logins is a set of registry logins. The zero value is empty.
+// Logins is a set of registry logins, and an [authn.Keychain]. The zero value is empty.
 type Logins struct {
 	entries []entry // narrowest scope first
 }
-
-var _ authn.Keychain = Logins{}
 
 // An entry is one login, or a note of the credential helper that has it.
 type entry struct {

@@ -116,10 +116,8 @@ func (a *archive) open(ctx context.Context, name string) (io.ReadCloser, error) 
 
 type tarStream struct {
 	*tar.Reader
-	file *os.File
+	io.Closer
 }
-
-func (s tarStream) Close() error { return s.file.Close() }
 
 func (a *archive) start(ctx context.Context) (tarStream, error) {
 	file, err := os.Open(a.path)
@@ -129,21 +127,29 @@ func (a *archive) start(ctx context.Context) (tarStream, error) {
 	// Given the file itself, the tar reader seeks past members instead of reading them.
 	var content io.Reader = file
 	if isCompressed(file) {
-		if content, err = decompress(watch(file, func(int) error { return ctx.Err() })); err != nil {
+		if content, err = decompress(io.TeeReader(file, watcher(func(int) error { return ctx.Err() }))); err != nil {
 			return tarStream{}, errors.Join(err, file.Close())
 		}
 	}
-	return tarStream{Reader: tar.NewReader(content), file: file}, nil
+	return tarStream{Reader: tar.NewReader(content), Closer: file}, nil
 }
 
 // findInDockerArchive reads what "docker save" writes. The library's reader
 // would recompress every layer to learn its size.
 func findInDockerArchive(ctx context.Context, a *archive) (source, error) {
-	saved, err := dockerDescriptor(ctx, a)
+	data, err := readMetadata(ctx, a, dockerIndex)
 	if err != nil {
 		return source{}, err
 	}
-	data, err := readMetadata(ctx, a, saved.Config)
+	var index tarball.Manifest
+	if err := json.Unmarshal(data, &index); err != nil {
+		return source{}, fmt.Errorf("reading %s: %w", dockerIndex, err)
+	}
+	if len(index) != 1 {
+		return source{}, notOneImage(len(index))
+	}
+	saved := index[0]
+	data, err = readMetadata(ctx, a, saved.Config)
 	if err != nil {
 		return source{}, err
 	}
@@ -170,19 +176,4 @@ func findInDockerArchive(ctx context.Context, a *archive) (source, error) {
 	}
 	id, _, err := v1.SHA256(bytes.NewReader(data))
 	return source{digest: id, layers: layers}, err
-}
-
-func dockerDescriptor(ctx context.Context, a *archive) (tarball.Descriptor, error) {
-	data, err := readMetadata(ctx, a, dockerIndex)
-	if err != nil {
-		return tarball.Descriptor{}, err
-	}
-	var saved tarball.Manifest
-	if err := json.Unmarshal(data, &saved); err != nil {
-		return tarball.Descriptor{}, fmt.Errorf("reading %s: %w", dockerIndex, err)
-	}
-	if len(saved) != 1 {
-		return tarball.Descriptor{}, notOneImage(len(saved))
-	}
-	return saved[0], nil
 }

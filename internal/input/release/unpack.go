@@ -37,9 +37,15 @@ type unpacker struct {
 }
 
 func unpack(ctx context.Context, src source, opts Options) (*Image, error) {
-	total, err := storedSize(src.layers)
-	if err != nil {
-		return nil, err
+	if len(src.layers) > MaxLayers {
+		return nil, inputErrorf("it has more than the limit of %d layers", MaxLayers)
+	}
+	var total int64
+	for _, l := range src.layers {
+		if l.size < 0 || l.size > MaxUnpackedSize-total {
+			return nil, errImageTooLarge
+		}
+		total += l.size
 	}
 	folder := &manifestsFolder{keep: opts.Keep, lower: map[string]folderEntry{}, current: map[string]folderEntry{}}
 	u := &unpacker{folder: folder, progress: opts.Progress, total: total}
@@ -56,20 +62,6 @@ func unpack(ctx context.Context, src source, opts Options) (*Image, error) {
 	return &Image{Digest: src.digest.String(), Version: u.folder.version(), Files: files}, nil
 }
 
-func storedSize(layers []layer) (int64, error) {
-	if len(layers) > MaxLayers {
-		return 0, inputErrorf("it has more than the limit of %d layers", MaxLayers)
-	}
-	var total int64
-	for _, l := range layers {
-		if l.size < 0 || l.size > MaxUnpackedSize-total {
-			return 0, errImageTooLarge
-		}
-		total += l.size
-	}
-	return total, nil
-}
-
 func (u *unpacker) readLayer(ctx context.Context, l layer) error {
 	check, err := newVerifier(l.digest)
 	if err != nil {
@@ -81,13 +73,13 @@ func (u *unpacker) readLayer(ctx context.Context, l layer) error {
 	}
 	defer blob.Close()
 
-	stored := watch(io.LimitReader(blob, l.size), func(n int) error {
+	stored := io.TeeReader(io.LimitReader(blob, l.size), watcher(func(n int) error {
 		u.done += int64(n)
 		if u.progress != nil {
 			u.progress(u.done, u.total)
 		}
 		return ctx.Err()
-	})
+	}))
 	if !l.digestIsUnpacked {
 		stored = io.TeeReader(stored, check)
 	}
@@ -98,7 +90,7 @@ func (u *unpacker) readLayer(ctx context.Context, l layer) error {
 	if l.digestIsUnpacked {
 		content = io.TeeReader(content, check)
 	}
-	if err := u.readTar(watch(content, u.countUnpacked)); err != nil {
+	if err := u.readTar(io.TeeReader(content, watcher(u.countUnpacked))); err != nil {
 		return err
 	}
 	return check.verify()
@@ -168,11 +160,7 @@ func isCompressed(file io.ReaderAt) bool {
 	return err == nil && (bytes.HasPrefix(magic, gzipMagic) || bytes.HasPrefix(magic, zstdMagic))
 }
 
-// watch reports the size of each read to seen, whose error ends the stream.
-func watch(r io.Reader, seen func(n int) error) io.Reader {
-	return io.TeeReader(r, watcher(seen))
-}
-
+// A watcher is told the size of each write, and its error ends the stream.
 type watcher func(n int) error
 
 func (w watcher) Write(p []byte) (int, error) {

@@ -87,13 +87,21 @@ type ownedKeyRequest struct {
 	AccountID string `json:"account_id"`
 }
 
-func (s *IAM) createKey(r *request) (reply, *problem) {
-	body, refusal := decode[ownedKeyRequest](r)
-	if refusal != nil {
+func (s *IAM) createKey(r *request, body ownedKeyRequest) (reply, *problem) {
+	if refusal := s.account.require(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
 		return reply{}, refusal
 	}
-	if refusal := s.checkOwnedKey(body); refusal != nil {
+	if body.IAMID == "" {
+		return reply{}, invalid("An API key needs an iam_id.")
+	}
+	if refusal := s.checkKey(body.keyRequest); refusal != nil {
 		return reply{}, refusal
+	}
+	if owner := s.account.identity(body.IAMID); owner == nil || !s.visible(owner.ID) {
+		return reply{}, refuse(http.StatusNotFound, "Identity %s was not found.", body.IAMID)
+	}
+	if len(s.account.keysOf(body.IAMID)) >= maxKeysPerIdentity {
+		return reply{}, invalid("%s has reached its limit of %d API keys.", body.IAMID, maxKeysPerIdentity)
 	}
 	created := s.addKey(body.keyRequest, Key{
 		IAMID:    body.IAMID,
@@ -101,25 +109,6 @@ func (s *IAM) createKey(r *request) (reply, *problem) {
 		Disabled: r.Header.Get("Entity-Disable") == "true",
 	})
 	return jsonReply(http.StatusCreated, created).tagged(created.EntityTag), nil
-}
-
-func (s *IAM) checkOwnedKey(body ownedKeyRequest) *problem {
-	if refusal := s.account.require(cmp.Or(body.AccountID, s.account.ID)); refusal != nil {
-		return refusal
-	}
-	if body.IAMID == "" {
-		return invalid("An API key needs an iam_id.")
-	}
-	if refusal := s.checkKey(body.keyRequest); refusal != nil {
-		return refusal
-	}
-	if owner := s.account.identity(body.IAMID); owner == nil || !s.visible(owner.ID) {
-		return refuse(http.StatusNotFound, "Identity %s was not found.", body.IAMID)
-	}
-	if len(s.account.keysOf(body.IAMID)) >= maxKeysPerIdentity {
-		return invalid("%s has reached its limit of %d API keys.", body.IAMID, maxKeysPerIdentity)
-	}
-	return nil
 }
 
 func (s *IAM) listKeys(r *request) (reply, *problem) {
@@ -147,19 +136,10 @@ func (s *IAM) listKeys(r *request) (reply, *problem) {
 }
 
 func (s *IAM) requestedKey(r *request) (*Key, *problem) {
-	wanted := r.PathValue("id")
-	key := find(s.account.Keys, func(k *Key) bool { return k.ID == wanted })
-	if key == nil || !s.visible(key.ID) {
-		return nil, refuse(http.StatusNotFound, "API key %s was not found.", wanted)
-	}
-	return key, nil
+	return requested(s, r, "API key", s.account.Keys, func(k *Key) string { return k.ID })
 }
 
-func (s *IAM) getKey(r *request) (reply, *problem) {
-	key, refusal := s.requestedKey(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) getKey(r *request, key *Key) (reply, *problem) {
 	shown := s.account.showKey(key)
 	if r.URL.Query().Get("include_activity") == "true" {
 		shown.Activity = new(s.activity[key.ID])
@@ -167,11 +147,7 @@ func (s *IAM) getKey(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, shown).tagged(key.ETag), nil
 }
 
-func (s *IAM) deleteKey(r *request) (reply, *problem) {
-	key, refusal := s.requestedKey(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) deleteKey(_ *request, key *Key) (reply, *problem) {
 	if key.Locked {
 		return reply{}, locked(key.ID)
 	}

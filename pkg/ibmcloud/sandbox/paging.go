@@ -3,6 +3,8 @@ package sandbox
 import (
 	"encoding/base64"
 	"strconv"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 const maxPageSize = 100
@@ -46,8 +48,9 @@ func (s *IAM) pageOf(r *request, style paging, total int) (page, *problem) {
 		p.size = min(p.size, s.opts.PageSize)
 	}
 	if token := query.Get(style.tokenParam); token != "" {
-		offset, ok := parsePageToken(token)
-		if !ok {
+		text, decodeErr := base64.RawURLEncoding.DecodeString(token)
+		offset, err := strconv.Atoi(string(text))
+		if decodeErr != nil || err != nil || offset < 0 {
 			return page{}, invalid("%s is not a token from an earlier page.", style.tokenParam)
 		}
 		p.offset = min(offset, total)
@@ -60,15 +63,6 @@ func pageToken(offset int) string {
 	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(offset)))
 }
 
-func parsePageToken(token string) (offset int, ok bool) {
-	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil {
-		return 0, false
-	}
-	offset, err = strconv.Atoi(string(text))
-	return offset, err == nil && offset >= 0
-}
-
 // linkTo returns the URL of the page that starts at offset.
 func (p page) linkTo(offset int) string {
 	query := p.request.URL.Query()
@@ -79,11 +73,7 @@ func (p page) linkTo(offset int) string {
 // render converts the page's share of a list. It never returns nil, as IAM
 // sends an empty array rather than null.
 func render[T, J any](p page, list []T, convert func(T) J) []J {
-	items := make([]J, 0, p.end-p.offset)
-	for _, item := range list[p.offset:p.end] {
-		items = append(items, convert(item))
-	}
-	return items
+	return append([]J{}, lists.Map(list[p.offset:p.end], convert)...)
 }
 
 type identityLinks struct {

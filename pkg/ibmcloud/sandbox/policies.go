@@ -91,12 +91,7 @@ func (s *IAM) listPolicies(r *request) (reply, *problem) {
 }
 
 func (s *IAM) requestedPolicy(r *request) (*Policy, *problem) {
-	wanted := r.PathValue("id")
-	policy := find(s.account.Policies, func(p *Policy) bool { return p.ID == wanted })
-	if policy == nil || !s.visible(policy.ID) {
-		return nil, refuse(http.StatusNotFound, "Policy %s was not found.", wanted)
-	}
-	return policy, nil
+	return requested(s, r, "Policy", s.account.Policies, func(p *Policy) string { return p.ID })
 }
 
 func (s *IAM) changeablePolicy(r *request) (*Policy, *problem) {
@@ -113,19 +108,11 @@ func (s *IAM) changeablePolicy(r *request) (*Policy, *problem) {
 	return policy, nil
 }
 
-func (s *IAM) getPolicy(r *request) (reply, *problem) {
-	policy, refusal := s.requestedPolicy(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) getPolicy(r *request, policy *Policy) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.account.showPolicy(r, policy)).tagged(policy.ETag), nil
 }
 
-func (s *IAM) replacePolicy(r *request) (reply, *problem) {
-	policy, refusal := s.changeablePolicy(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) replacePolicy(r *request, policy *Policy) (reply, *problem) {
 	if refusal := r.ifMatch(policy.ETag, http.StatusPreconditionFailed); refusal != nil {
 		return reply{}, refusal
 	}
@@ -139,11 +126,7 @@ func (s *IAM) replacePolicy(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.account.showPolicy(r, policy)).tagged(policy.ETag), nil
 }
 
-func (s *IAM) deletePolicy(r *request) (reply, *problem) {
-	policy, refusal := s.changeablePolicy(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) deletePolicy(_ *request, policy *Policy) (reply, *problem) {
 	id := policy.ID
 	s.account.Policies = slices.DeleteFunc(s.account.Policies, func(p Policy) bool { return p.ID == id })
 	return reply{status: http.StatusNoContent}, nil

@@ -11,41 +11,61 @@ import (
 	"time"
 )
 
+// A handler does one call's work, with the lock held.
+type handler func(*request) (reply, *problem)
+
+// on gives a handler the object or the body that a request is about, unless reading that ends in a refusal.
+func on[T any](read func(*request) (T, *problem), handle func(*request, T) (reply, *problem)) handler {
+	return func(r *request) (reply, *problem) {
+		subject, refusal := read(r)
+		if refusal != nil {
+			return reply{}, refusal
+		}
+		return handle(r, subject)
+	}
+}
+
+// requested finds the visible object that the request's path names.
+func requested[T any](s *IAM, r *request, what string, list []T, idOf func(*T) string) (*T, *problem) {
+	wanted := r.PathValue("id")
+	found := find(list, func(item *T) bool { return idOf(item) == wanted })
+	if found == nil || !s.visible(wanted) {
+		return nil, refuse(http.StatusNotFound, "%s %s was not found.", what, wanted)
+	}
+	return found, nil
+}
+
 type route struct {
 	pattern string
 	op      Op
 	shape   errorShape
-	// handle does the call's work, with the lock held.
-	handle func(*request) (reply, *problem)
-}
-
-func (s *IAM) routes() []route {
-	return []route{
-		{"POST /identity/token", OpToken, tokenError, s.issueToken},
-		{"GET /v2/resource_groups", OpListGroups, identityError, s.listGroups},
-
-		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, s.createServiceID},
-		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, s.listServiceIDs},
-		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, s.getServiceID},
-		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, s.updateServiceID},
-		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, s.deleteServiceID},
-
-		{"POST /v1/apikeys", OpCreateKey, identityError, s.createKey},
-		{"GET /v1/apikeys", OpListKeys, identityError, s.listKeys},
-		{"GET /v1/apikeys/{id}", OpGetKey, identityError, s.getKey},
-		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, s.deleteKey},
-
-		{"POST /v1/policies", OpCreatePolicy, policyError, s.createPolicy},
-		{"GET /v1/policies", OpListPolicies, policyError, s.listPolicies},
-		{"GET /v1/policies/{id}", OpGetPolicy, policyError, s.getPolicy},
-		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, s.replacePolicy},
-		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, s.deletePolicy},
-	}
+	handle  handler
 }
 
 func (s *IAM) newMux() *http.ServeMux {
+	routes := []route{
+		{"POST /identity/token", OpToken, tokenError, s.issueToken},
+		{"GET /v2/resource_groups", OpListGroups, identityError, s.listGroups},
+
+		{"POST /v1/serviceids/{$}", OpCreateServiceID, identityError, on(decode[serviceIDRequest], s.createServiceID)},
+		{"GET /v1/serviceids/{$}", OpListServiceIDs, identityError, s.listServiceIDs},
+		{"GET /v1/serviceids/{id}", OpGetServiceID, identityError, on(s.requestedServiceID, s.getServiceID)},
+		{"PUT /v1/serviceids/{id}", OpUpdateServiceID, identityError, on(s.unlockedServiceID, s.updateServiceID)},
+		{"DELETE /v1/serviceids/{id}", OpDeleteServiceID, identityError, on(s.unlockedServiceID, s.deleteServiceID)},
+
+		{"POST /v1/apikeys", OpCreateKey, identityError, on(decode[ownedKeyRequest], s.createKey)},
+		{"GET /v1/apikeys", OpListKeys, identityError, s.listKeys},
+		{"GET /v1/apikeys/{id}", OpGetKey, identityError, on(s.requestedKey, s.getKey)},
+		{"DELETE /v1/apikeys/{id}", OpDeleteKey, identityError, on(s.requestedKey, s.deleteKey)},
+
+		{"POST /v1/policies", OpCreatePolicy, policyError, s.createPolicy},
+		{"GET /v1/policies", OpListPolicies, policyError, s.listPolicies},
+		{"GET /v1/policies/{id}", OpGetPolicy, policyError, on(s.requestedPolicy, s.getPolicy)},
+		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, on(s.changeablePolicy, s.replacePolicy)},
+		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, on(s.changeablePolicy, s.deletePolicy)},
+	}
 	mux := http.NewServeMux()
-	for _, rt := range s.routes() {
+	for _, rt := range routes {
 		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
 	}
 	mux.HandleFunc("/", unknownRoute)

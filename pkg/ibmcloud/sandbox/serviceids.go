@@ -47,13 +47,22 @@ type serviceIDRequest struct {
 	Key         *keyRequest `json:"apikey"`
 }
 
-func (s *IAM) createServiceID(r *request) (reply, *problem) {
-	body, refusal := decode[serviceIDRequest](r)
-	if refusal != nil {
+func (s *IAM) createServiceID(r *request, body serviceIDRequest) (reply, *problem) {
+	if refusal := s.account.require(body.AccountID); refusal != nil {
 		return reply{}, refusal
 	}
-	if refusal := s.checkServiceID(body); refusal != nil {
-		return reply{}, refusal
+	switch {
+	case body.Name == "":
+		return reply{}, invalid("A service ID needs a name.")
+	case body.Key != nil && s.opts.NoInlineKeys:
+		return reply{}, invalid("A service ID cannot be created together with an API key.")
+	case body.Key != nil:
+		if refusal := s.checkKey(*body.Key); refusal != nil {
+			return reply{}, refusal
+		}
+	}
+	if len(s.account.ServiceIDs) >= maxServiceIDs {
+		return reply{}, invalid("The account has reached its limit of %d service IDs.", maxServiceIDs)
 	}
 
 	id := ServiceID{Name: body.Name, Description: body.Description, Locked: r.Header.Get("Entity-Lock") == "true"}
@@ -66,26 +75,6 @@ func (s *IAM) createServiceID(r *request) (reply, *problem) {
 		created.Key = new(s.addKey(*body.Key, Key{IAMID: id.IAMID}))
 	}
 	return jsonReply(http.StatusCreated, created).tagged(id.ETag), nil
-}
-
-func (s *IAM) checkServiceID(body serviceIDRequest) *problem {
-	if refusal := s.account.require(body.AccountID); refusal != nil {
-		return refusal
-	}
-	switch {
-	case body.Name == "":
-		return invalid("A service ID needs a name.")
-	case body.Key != nil && s.opts.NoInlineKeys:
-		return invalid("A service ID cannot be created together with an API key.")
-	case body.Key != nil:
-		if refusal := s.checkKey(*body.Key); refusal != nil {
-			return refusal
-		}
-	}
-	if len(s.account.ServiceIDs) >= maxServiceIDs {
-		return invalid("The account has reached its limit of %d service IDs.", maxServiceIDs)
-	}
-	return nil
 }
 
 func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
@@ -110,12 +99,7 @@ func (s *IAM) listServiceIDs(r *request) (reply, *problem) {
 }
 
 func (s *IAM) requestedServiceID(r *request) (*ServiceID, *problem) {
-	wanted := r.PathValue("id")
-	id := find(s.account.ServiceIDs, func(id *ServiceID) bool { return id.ID == wanted })
-	if id == nil || !s.visible(id.ID) {
-		return nil, refuse(http.StatusNotFound, "Service ID %s was not found.", wanted)
-	}
-	return id, nil
+	return requested(s, r, "Service ID", s.account.ServiceIDs, func(id *ServiceID) string { return id.ID })
 }
 
 func (s *IAM) unlockedServiceID(r *request) (*ServiceID, *problem) {
@@ -131,11 +115,7 @@ func locked(id string) *problem {
 	return invalid("%s is locked.", id)
 }
 
-func (s *IAM) getServiceID(r *request) (reply, *problem) {
-	id, refusal := s.requestedServiceID(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) getServiceID(_ *request, id *ServiceID) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.account.showServiceID(id)).tagged(id.ETag), nil
 }
 
@@ -145,11 +125,7 @@ type serviceIDUpdate struct {
 	Description *string `json:"description"`
 }
 
-func (s *IAM) updateServiceID(r *request) (reply, *problem) {
-	id, refusal := s.unlockedServiceID(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
+func (s *IAM) updateServiceID(r *request, id *ServiceID) (reply, *problem) {
 	if refusal := r.ifMatch(id.ETag, http.StatusConflict); refusal != nil {
 		return reply{}, refusal
 	}
@@ -171,12 +147,7 @@ func (s *IAM) updateServiceID(r *request) (reply, *problem) {
 	return jsonReply(http.StatusOK, s.account.showServiceID(id)).tagged(id.ETag), nil
 }
 
-func (s *IAM) deleteServiceID(r *request) (reply, *problem) {
-	id, refusal := s.unlockedServiceID(r)
-	if refusal != nil {
-		return reply{}, refusal
-	}
-
+func (s *IAM) deleteServiceID(_ *request, id *ServiceID) (reply, *problem) {
 	// IAM deletes the keys first, and keeps the ID if any of them is left.
 	s.account.Keys = slices.DeleteFunc(s.account.Keys, func(k Key) bool { return k.IAMID == id.IAMID && !k.Locked })
 	if left := s.account.keysOf(id.IAMID); len(left) > 0 {
