@@ -1,11 +1,18 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -33,7 +40,7 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
-	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all that is skipped, unchanged or warned of")
+	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all next steps, and all that is skipped, unchanged or warned of")
 	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
@@ -76,36 +83,29 @@ func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
 	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); mint and rotate remember it")
 }
 
-// registerSigning is for the commands that may issue a certificate.
-func (g *globalFlags) registerSigning(f *pflag.FlagSet) {
-	g.registerPassphrase(f)
-	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
-}
-
 func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.passphraseFiles, "ca-passphrase-file", nil,
 		"`file` whose first line opens an encrypted CA key; repeatable; also CREDMINT_CA_PASSPHRASE")
 }
 
-// registerWriting adds what mint and rotate share.
-func (g *globalFlags) registerWriting(f *pflag.FlagSet) {
-	g.registerCluster(f, "to apply the Secrets to, as the last step")
+// asLastStep is the cluster's purpose for the commands that only add.
+const asLastStep = "to apply the Secrets to, as the last step"
+
+// registerWriting is for the commands that make credentials and write them out.
+func (g *globalFlags) registerWriting(f *pflag.FlagSet, clusterPurpose string) {
+	g.registerCluster(f, clusterPurpose)
 	g.registerDelivery(f)
 	g.registerDryRun(f)
-	g.registerKeyMaxAge(f)
-	g.registerSigning(f)
-	g.registerStream(f)
+	g.registerPassphrase(f)
+	g.registerSealing(f)
+	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
+	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
 // registerSealing is for the commands that write Secrets' files.
 func (g *globalFlags) registerSealing(f *pflag.FlagSet) {
 	f.StringVar(&g.SealCert, "seal-cert", "", "write sealed/, SealedSecrets for the controller's certificate in this `file`, in place of manifests/")
 	f.VarPF(optionalBool{&g.SOPS}, "sops", "", "write sealed/ through the sops program, in place of manifests/; =false ends either kind of sealing").NoOptDefVal = "true"
-}
-
-func (g *globalFlags) registerStream(f *pflag.FlagSet) {
-	g.registerSealing(f)
-	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
 // optionalBool is a remembered switch: not giving it differs from --flag=false.
@@ -116,7 +116,8 @@ func (optionalBool) Type() string     { return "bool" }
 func (optionalBool) IsBoolFlag() bool { return true }
 func (o optionalBool) Set(text string) error {
 	value, err := strconv.ParseBool(text)
-	if *o.value = &value; err != nil {
+	*o.value = &value
+	if err != nil {
 		return fmt.Errorf("%q is not true or false", text)
 	}
 	return nil
@@ -124,4 +125,72 @@ func (o optionalBool) Set(text string) error {
 
 func optionalBoolVar(f *pflag.FlagSet, value **bool, name, help string) {
 	f.VarPF(optionalBool{value}, name, "", help+"; remembered, and undone by =false").NoOptDefVal = "true"
+}
+
+// parseSecrets reads NS/NAME arguments. what is the flag or command that they were given to.
+func parseSecrets(what string, texts []string) (secrets []manifests.Ref, err error) {
+	for _, text := range texts {
+		secret, parseErr := manifests.ParseRef(text)
+		if parseErr != nil {
+			err = errors.Join(err, problem.Usage(what+": "+parseErr.Error(), "name the Secret, as it is listed by", advice.Status()))
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, err
+}
+
+// registerOnly adds --only, and returns what reads it. An empty value is an error, and never means every Secret.
+func registerOnly(f *pflag.FlagSet, help string) func() ([]manifests.Ref, error) {
+	only := f.StringSlice("only", nil, help+"; repeatable")
+	return func() ([]manifests.Ref, error) {
+		if f.Changed("only") && len(*only) == 0 {
+			return parseSecrets("--only", []string{""})
+		}
+		return parseSecrets("--only", *only)
+	}
+}
+
+const (
+	day             = 24 * time.Hour
+	longestDuration = 36500 * day
+)
+
+var dayPrefix = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?)d(.*)$`)
+
+var errDuration = errors.New("write a duration like 30d, 12h or 1d12h, of at most 100 years")
+
+// parseDuration reads Go's durations, with days allowed in front.
+func parseDuration(text string) (time.Duration, error) {
+	var days float64
+	if match := dayPrefix.FindStringSubmatch(text); match != nil {
+		days, _ = strconv.ParseFloat(match[1], 64) // The pattern admits only numbers.
+		text = cmp.Or(match[2], "0")
+	}
+	rest, err := time.ParseDuration(text)
+	if err != nil || rest < 0 || days*float64(day)+float64(rest) > float64(longestDuration) {
+		return 0, errDuration
+	}
+	return time.Duration(days*float64(day)) + rest, nil
+}
+
+type durationValue struct {
+	value    *time.Duration
+	positive bool
+}
+
+func (durationValue) Type() string { return "duration" }
+
+func (d durationValue) String() string {
+	if *d.value == 0 {
+		return ""
+	}
+	return d.value.String()
+}
+
+func (d durationValue) Set(text string) (err error) {
+	*d.value, err = parseDuration(text)
+	if err == nil && d.positive && *d.value == 0 {
+		return errors.New("it must be longer than zero; rotate --all renews regardless of age")
+	}
+	return err
 }

@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/credmint/credmint/internal/cli/metrics"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -22,15 +24,17 @@ func showFleet(p *printer, report *mint.Report) {
 }
 
 func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, note string) {
-	rotating := without(install.Credentials, func(s *mint.Step) bool { return s.RotatingSince.IsZero() })
-	pending := without(install.Credentials, func(s *mint.Step) bool { return kept(s) || s.Action == mint.Orphan })
-	switch undelivered := without(install.Cluster, kept); {
+	rotating := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.RotatingSince.IsZero() })
+	pending := lists.Filter(install.Credentials, func(s *mint.Step) bool { return notKept(s) && s.Action != mint.Orphan })
+	expired := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.Expires.IsZero() && !s.Expires.After(install.Time) })
+	undelivered := lists.Filter(install.Cluster, notKept)
+	switch {
 	case install.Error != "":
 		return "error", "it could not be read"
 	case install.HasExpired():
-		return "expired", summarize(without(install.Credentials, func(s *mint.Step) bool { return s.Expires.IsZero() || s.Expires.After(install.Time) }))
+		return "expired", summarize(expired)
 	case install.Attention && len(install.Warnings) > 0:
-		return "attention", install.Warnings[0].Message
+		return "attention", andMore(install.Warnings[0].Message, len(install.Warnings)-1)
 	case len(undelivered) > 0:
 		return "undelivered", summarize(undelivered)
 	case !urgent.WaitingSince.IsZero():
@@ -48,10 +52,14 @@ func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, not
 // summarize describes the step that is due first, and counts the others.
 func summarize(steps []*mint.Step) string {
 	first := slices.MinFunc(steps, func(a, b *mint.Step) int { return a.Due.Compare(b.Due) })
-	if len(steps) > 1 {
-		return first.Name + ": " + first.Detail + "; and " + strconv.Itoa(len(steps)-1) + " more"
+	return andMore(first.Name+": "+first.Detail, len(steps)-1)
+}
+
+func andMore(first string, others int) string {
+	if others == 0 {
+		return first
 	}
-	return first.Name + ": " + first.Detail
+	return fmt.Sprintf("%s; and %d more", first, others)
 }
 
 // printMetrics turns an install that cannot be read into a metric and a warning, so that the other metrics are still collected.
@@ -64,11 +72,14 @@ func (v *invocation) printMetrics(ctx context.Context, o mint.Options, within ti
 		installs = report.Installs
 	} else {
 		report, err = mint.StatusContext(ctx, o, within)
-		if installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir, "."), Report: report}}; err != nil {
+		installs = []mint.InstallStatus{{Folder: cmp.Or(o.StateDir, o.OutputDir, "."), Report: report}}
+		if err != nil {
 			installs[0].Error = err.Error()
 		}
 	}
 	quiet := mint.NewReport()
 	quiet.Warnings = problemsOf(err)
-	return quiet, cmp.Or(context.Cause(ctx), metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now())))
+	interrupted := context.Cause(ctx)
+	err = metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now()))
+	return quiet, cmp.Or(interrupted, err)
 }

@@ -3,7 +3,10 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
@@ -19,6 +22,17 @@ func hasFailure(report *mint.Report) bool {
 	})
 }
 
+const wasDryRun = "Nothing was changed, as this is a dry run."
+
+// credentialHeading is true of every row, as a trust Bundle's target may be a ConfigMap.
+const credentialHeading = "CREDENTIAL"
+
+// tables prints the credentials, and then the other objects.
+func (p *printer) tables(credentials, objects []*mint.Step) {
+	p.steps(credentialHeading, credentials)
+	p.steps("OBJECT", objects)
+}
+
 func (p *printer) steps(heading string, steps []*mint.Step) {
 	rows := []row{cells(heading, "KIND", "ACTION", "DETAIL")}
 	for _, step := range steps {
@@ -30,15 +44,11 @@ func (p *printer) steps(heading string, steps []*mint.Step) {
 	p.table(rows)
 }
 
-func without(steps []*mint.Step, dull func(*mint.Step) bool) []*mint.Step {
-	return slices.DeleteFunc(slices.Clone(steps), dull)
-}
+func notKept(step *mint.Step) bool { return step.Action != mint.Keep }
 
-func kept(step *mint.Step) bool { return step.Action == mint.Keep }
-
-// isAsRequested is true of a step that has nothing to show: no work, and no grant that is unrequested or someone else's.
-func isAsRequested(step *mint.Step) bool {
-	return kept(step) && !slices.ContainsFunc(step.Permissions, func(p mint.Permission) bool { return p.Change != mint.Kept })
+// differs is true of a step that has something to show: work, or a grant that is unrequested or someone else's.
+func differs(step *mint.Step) bool {
+	return notKept(step) || slices.ContainsFunc(step.Permissions, func(p mint.Permission) bool { return p.Change != mint.Kept })
 }
 
 // isIdle is true of a real run that found nothing to do.
@@ -47,37 +57,51 @@ func isIdle(report *mint.Report) bool {
 }
 
 func (p *printer) changedSteps(report *mint.Report) {
-	p.steps("SECRET", without(report.Credentials, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) && s.Next == "" }))
-	p.steps("OBJECT", without(report.Objects, func(s *mint.Step) bool { return s.Action == mint.Skip || kept(s) }))
+	isNews := func(s *mint.Step) bool { return s.Action != mint.Skip && (notKept(s) || s.Next != "") }
+	p.tables(lists.Filter(report.Credentials, isNews), lists.Filter(report.Objects, isNews))
 }
 
 func (p *printer) deliveries(report *mint.Report) {
-	p.steps("IN THE CLUSTER", without(report.Cluster, kept))
-	if len(report.Cluster) > 0 && len(without(report.Cluster, kept)) == 0 {
+	changed := lists.Filter(report.Cluster, notKept)
+	p.steps("IN THE CLUSTER", changed)
+	if len(report.Cluster) > 0 && len(changed) == 0 {
 		p.line("The cluster is up to date.")
 	}
 }
 
 // outcome is the line that sums up a run that writes manifests.
 func (p *printer) outcome(report *mint.Report) {
-	changed := len(without(report.Credentials, func(s *mint.Step) bool { return !s.SecretChanged }))
 	switch files := words.Count(len(report.Files), "file"); {
 	case report.DryRun && !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do.")
 	case report.DryRun:
 		p.line(files + " would be written.")
-	case !report.Changes && len(report.Files) == 0 && report.Attention:
+	case isIdle(report) && report.Attention:
 		p.line("Nothing changed, and something still waits.")
-	case !report.Changes && len(report.Files) == 0 && report.Install.Sandbox:
+	case isIdle(report) && report.Install.Sandbox:
 		p.line("Nothing to do in the sandbox: no credential and no file changed.")
-	case !report.Changes && len(report.Files) == 0:
+	case isIdle(report):
 		p.line("Nothing to do: no credential and no file changed.")
 	default:
-		p.line(fmt.Sprintf("%s changed, %s written.", words.Count(changed, "Secret"), files))
+		p.line(countChanged(report.Credentials) + " changed, " + files + " written.")
 	}
 	if install := report.Install; install.ReleaseDigest != "" && (!isIdle(report) || p.verbose) {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
+}
+
+// countChanged counts the Secrets and the ConfigMaps that have new content.
+func countChanged(credentials []*mint.Step) string {
+	changed := lists.Filter(credentials, func(s *mint.Step) bool { return s.SecretChanged })
+	maps := len(lists.Filter(changed, func(s *mint.Step) bool { return strings.HasPrefix(s.Name, install.ConfigMapKind+"/") }))
+	secrets := len(changed) - maps
+	switch {
+	case maps == 0:
+		return words.Count(secrets, "Secret")
+	case secrets == 0:
+		return words.Count(maps, "ConfigMap")
+	}
+	return words.Count(secrets, "Secret") + " and " + words.Count(maps, "ConfigMap")
 }
 
 func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) {
@@ -95,7 +119,7 @@ func (p *printer) restarts(report *mint.Report, line func(mint.Command) string) 
 // skipped sums up the requests for other clouds, of which a release has dozens, unless the run is verbose.
 func (p *printer) skipped(report *mint.Report) {
 	const few = 3
-	listed := slices.DeleteFunc(slices.Clone(report.Skipped), func(s mint.Skipped) bool { return s.OtherCloud })
+	listed := lists.Filter(report.Skipped, func(s mint.Skipped) bool { return !s.OtherCloud })
 	if p.verbose || len(report.Skipped)-len(listed) <= few {
 		listed = report.Skipped
 	}
@@ -113,9 +137,14 @@ func (p *printer) notes(report *mint.Report) {
 	}
 }
 
+// next lists the first few steps and counts the rest, unless the run is verbose.
 func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	const most = 10
-	for _, next := range report.Advice[:min(most, len(report.Advice))] {
+	for i, next := range report.Advice {
+		if i == most && !p.verbose {
+			p.labelled("      ", "and "+words.Count(len(report.Advice)-most, "more step")+"; --verbose lists them all")
+			return
+		}
 		p.advice("Next: ", next.Text, next.Render(line))
 	}
 }
@@ -130,14 +159,18 @@ func (p *printer) files(report *mint.Report) {
 
 // showRemoval is the view of the commands that take away.
 func showRemoval(p *printer, report *mint.Report) {
-	p.steps("SECRET", report.Credentials)
-	p.steps("OBJECT", report.Objects)
+	p.tables(report.Credentials, report.Objects)
 	p.deliveries(report)
 	p.files(report)
+	p.unchanged(report, "Nothing to remove.")
+}
+
+// unchanged says why a run changed nothing, if it did not.
+func (p *printer) unchanged(report *mint.Report, noWork string) {
 	switch {
 	case !report.Changes:
-		p.line("Nothing to remove.")
+		p.line(noWork)
 	case report.DryRun:
-		p.line("Nothing was changed, as this is a dry run.")
+		p.line(wasDryRun)
 	}
 }

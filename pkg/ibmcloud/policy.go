@@ -10,6 +10,8 @@ import (
 
 	"github.com/IBM/go-sdk-core/v5/core"
 	iampolicy "github.com/IBM/platform-services-go-sdk/iampolicymanagementv1"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Policy is a grant as it stands in the account.
@@ -19,6 +21,8 @@ type Policy struct {
 	// Opaque marks a v2 policy, which credmint never makes and the v1 API cannot show.
 	Opaque bool
 }
+
+func (p Policy) isOn(target Target) bool { return !p.Opaque && p.Target.Equal(target) }
 
 // Granted is what the readable policies grant.
 func Granted(policies []Policy) []Grant {
@@ -106,7 +110,7 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 		}
 	}
 	found, err := c.changeRoles(ctx, policyID, grant.Target, await, func(roles []string) []string {
-		return append(roles, without(grant.Roles, roles)...)
+		return append(roles, lists.Without(grant.Roles, roles)...)
 	})
 	if !found && err == nil {
 		err = fmt.Errorf("policy %s is in the way of the one on %s, and credmint cannot read it as a v1 policy on that target; "+
@@ -117,14 +121,12 @@ func (c *Client) Grant(ctx context.Context, id ServiceID, grant Grant, known []P
 
 // AwaitPolicy reports whether IAM shows a policy that it has made, allowing for one that is fresh.
 func (c *Client) AwaitPolicy(ctx context.Context, id string, target Target) (bool, error) {
-	return c.patience.whileMissing(ctx, await, func() error {
-		_, _, err := c.getPolicy(ctx, id, target)
-		return err
-	})
+	policy, _, err := c.fetchPolicy(ctx, id, target, await)
+	return policy != nil, err
 }
 
 func policyOn(target Target, policies []Policy) string {
-	if i := slices.IndexFunc(policies, func(p Policy) bool { return !p.Opaque && p.Target.Equal(target) }); i >= 0 {
+	if i := slices.IndexFunc(policies, func(p Policy) bool { return p.isOn(target) }); i >= 0 {
 		return policies[i].ID
 	}
 	return ""
@@ -149,7 +151,10 @@ func (c *Client) createPolicy(ctx context.Context, id ServiceID, grant Grant) (p
 		})
 		if err == nil {
 			policyID, created = value(reply.ID), true
-		} else if policyID = conflictingPolicy(err); policyID != "" {
+			return nil
+		}
+		policyID = conflictingPolicy(err)
+		if policyID != "" {
 			return nil
 		}
 		return err
@@ -184,7 +189,8 @@ func conflictingPolicy(err error) string {
 			}
 		}
 	}
-	if data, err := json.Marshal(failed.reply.Result); err != nil || json.Unmarshal(data, &body) != nil || len(body.Errors) == 0 {
+	data, err := json.Marshal(failed.reply.Result)
+	if err != nil || json.Unmarshal(data, &body) != nil || len(body.Errors) == 0 {
 		return ""
 	}
 	return body.Errors[0].Details.ConflictsWith.Policy.ID
@@ -193,7 +199,7 @@ func conflictingPolicy(err error) string {
 // Revoke takes the grant's roles out of a policy, and deletes it if no other is
 // left. A policy that someone has pointed at another target is theirs, and stays.
 func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error {
-	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return without(roles, grant.Roles) })
+	_, err := c.changeRoles(ctx, policyID, grant.Target, glance, func(roles []string) []string { return lists.Without(roles, grant.Roles) })
 	return err
 }
 
@@ -201,11 +207,13 @@ func (c *Client) Revoke(ctx context.Context, policyID string, grant Grant) error
 func (c *Client) changeRoles(ctx context.Context, policyID string, target Target, waits int, change func([]string) []string) (found bool, err error) {
 	err = retryStale(func() error {
 		stored, etag, err := c.fetchPolicy(ctx, policyID, target, waits)
-		if found = stored != nil; !found {
+		found = stored != nil && value(stored.State) != "deleted"
+		if !found {
 			return err
 		}
 		policy := policyOf(stored)
-		if found = !policy.Opaque && policy.Target.Equal(target); !found {
+		found = policy.isOn(target)
+		if !found {
 			return nil
 		}
 		switch roles := change(policy.Roles); {
@@ -229,36 +237,24 @@ func (c *Client) changeRoles(ctx context.Context, policyID string, target Target
 	return found, err
 }
 
-// fetchPolicy returns nil for a policy that is gone.
+// fetchPolicy returns nil for a policy that IAM does not show.
 func (c *Client) fetchPolicy(ctx context.Context, id string, target Target, waits int) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
+	get := func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
+		policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
+		if reply != nil {
+			etag = reply.Headers.Get("ETag")
+		}
+		return policy, reply, err
+	}
 	_, err = c.patience.whileMissing(ctx, waits, func() (err error) {
-		policy, etag, err = c.getPolicy(ctx, id, target)
+		policy, err = call(ctx, c, c.policyOperation("reading", target), get)
 		return err
 	})
-	if policy != nil && value(policy.State) == "deleted" {
-		policy = nil
-	}
-	return policy, etag, err
-}
-
-func (c *Client) getPolicy(ctx context.Context, id string, target Target) (policy *iampolicy.PolicyTemplateMetaData, etag string, err error) {
-	policy, err = call(ctx, c, c.policyOperation("reading", target),
-		func(ctx context.Context) (*iampolicy.PolicyTemplateMetaData, *core.DetailedResponse, error) {
-			policy, reply, err := c.policies.GetPolicyWithContext(ctx, &iampolicy.GetPolicyOptions{PolicyID: &id})
-			if reply != nil {
-				etag = reply.Headers.Get("ETag")
-			}
-			return policy, reply, err
-		})
 	return policy, etag, err
 }
 
 func policyRoles(crns []string) []iampolicy.PolicyRole {
-	roles := make([]iampolicy.PolicyRole, len(crns))
-	for i := range crns {
-		roles[i].RoleID = &crns[i]
-	}
-	return roles
+	return lists.Map(crns, func(crn string) iampolicy.PolicyRole { return iampolicy.PolicyRole{RoleID: &crn} })
 }
 
 func (c *Client) policyResources(target Target) []iampolicy.PolicyResource {

@@ -13,7 +13,10 @@ import (
 	"time"
 
 	apiutil "github.com/cert-manager/cert-manager/pkg/api/util"
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	"github.com/cert-manager/cert-manager/pkg/util/pki"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Compare lists the harmless changes that a signer has made to a certificate which was asked for with this profile.
@@ -23,10 +26,9 @@ func (p Profile) Compare(got *x509.Certificate) (differences []string, _ error) 
 	if err != nil {
 		return nil, err
 	}
-	var faults []string
-	for _, check := range replyChecks {
-		faults = append(faults, check(asked, got)...)
-	}
+	// Each check lists the faults of one part of the reply, as predicates of "the certificate".
+	faults := slices.Concat(checkRole(asked, got), checkNames(asked, got), checkCommonName(asked, got),
+		checkKeyUsages(asked, got), checkExtendedUsages(asked, got), checkConstraints(asked, got))
 	if len(faults) > 0 {
 		return nil, errors.New(strings.Join(faults, "; and "))
 	}
@@ -42,11 +44,6 @@ func (p Profile) Compare(got *x509.Certificate) (differences []string, _ error) 
 	return differences, nil
 }
 
-// replyChecks each list the faults of one part of a reply, as predicates of "the certificate".
-var replyChecks = []func(asked, got *x509.Certificate) []string{
-	checkRole, checkNames, checkCommonName, checkKeyUsages, checkExtendedUsages, checkConstraints,
-}
-
 func checkRole(asked, got *x509.Certificate) []string {
 	switch {
 	case asked.IsCA && !MaySign(got):
@@ -58,12 +55,12 @@ func checkRole(asked, got *x509.Certificate) []string {
 }
 
 func checkNames(asked, got *x509.Certificate) (faults []string) {
-	if missing := without(namesOf(asked), namesOf(got)); len(missing) > 0 {
+	if missing := lists.Without(namesOf(asked), namesOf(got)); len(missing) > 0 {
 		faults = append(faults, "lacks the name "+quoted(missing...))
 	}
 	// Many signers repeat the common name among the others.
 	commonName := asked.Subject.CommonName
-	if extra := without(namesOf(got), append(namesOf(asked), commonName, strings.ToLower(commonName))); len(extra) > 0 {
+	if extra := lists.Without(namesOf(got), append(namesOf(asked), commonName, strings.ToLower(commonName))); len(extra) > 0 {
 		faults = append(faults, "has the name "+quoted(extra...)+", which was not asked for")
 	}
 	return faults
@@ -107,10 +104,10 @@ func checkExtendedUsages(asked, got *x509.Certificate) (faults []string) {
 		}
 		return nil
 	}
-	if missing := without(wanted, given); len(missing) > 0 {
+	if missing := lists.Without(wanted, given); len(missing) > 0 {
 		faults = append(faults, "lacks the usage "+quoted(missing...))
 	}
-	if extra := without(given, wanted); len(extra) > 0 {
+	if extra := lists.Without(given, wanted); len(extra) > 0 {
 		faults = append(faults, "has the usage "+quoted(extra...)+", which was not asked for")
 	}
 	return faults
@@ -127,7 +124,7 @@ func checkConstraints(asked, got *x509.Certificate) (faults []string) {
 			}
 			faults = append(faults, fmt.Sprintf("lacks the name constraint that permits only %s, and permits %s", quoted(kind.permitted...), permits))
 		}
-		if missing := without(kind.excluded, given[i].excluded); len(missing) > 0 {
+		if missing := lists.Without(kind.excluded, given[i].excluded); len(missing) > 0 {
 			faults = append(faults, "lacks the name constraint that excludes "+quoted(missing...))
 		}
 	}
@@ -141,8 +138,8 @@ func checkConstraints(asked, got *x509.Certificate) (faults []string) {
 type constraint struct{ permitted, excluded []string }
 
 func constraintsOf(c *x509.Certificate) [4]constraint {
-	lower := func(names []string) []string { return set(mapped(names, strings.ToLower)) }
-	ranges := func(networks []*net.IPNet) []string { return set(mapped(networks, (*net.IPNet).String)) }
+	lower := func(names []string) []string { return lists.Distinct(lists.Map(names, strings.ToLower)) }
+	ranges := func(networks []*net.IPNet) []string { return lists.Distinct(lists.Map(networks, (*net.IPNet).String)) }
 	return [...]constraint{
 		{lower(c.PermittedDNSDomains), lower(c.ExcludedDNSDomains)},
 		{ranges(c.PermittedIPRanges), ranges(c.ExcludedIPRanges)},
@@ -168,8 +165,8 @@ func MaySign(ca *x509.Certificate) bool {
 }
 
 func namesOf(c *x509.Certificate) []string {
-	return set(slices.Concat(
-		mapped(c.DNSNames, strings.ToLower), mapped(c.IPAddresses, net.IP.String), pki.URLsToString(c.URIs), c.EmailAddresses, otherNamesOf(c)))
+	return lists.Distinct(slices.Concat(
+		lists.Map(c.DNSNames, strings.ToLower), lists.Map(c.IPAddresses, net.IP.String), pki.URLsToString(c.URIs), c.EmailAddresses, otherNamesOf(c)))
 }
 
 var oidAlternativeNames = asn1.ObjectIdentifier{2, 5, 29, 17}
@@ -193,24 +190,15 @@ func otherNamesOf(c *x509.Certificate) (names []string) {
 }
 
 func usagesOf(c *x509.Certificate) []string {
-	usages := extendedUsagesOf(c)
-	for _, usage := range apiutil.KeyUsageStrings(c.KeyUsage) {
-		usages = append(usages, string(usage))
-	}
-	return set(usages)
+	return lists.Distinct(append(extendedUsagesOf(c), lists.Map(apiutil.KeyUsageStrings(c.KeyUsage), usageName)...))
 }
 
 func extendedUsagesOf(c *x509.Certificate) []string {
-	usages := mapped(c.UnknownExtKeyUsage, asn1.ObjectIdentifier.String)
-	for _, usage := range apiutil.ExtKeyUsageStrings(c.ExtKeyUsage) {
-		usages = append(usages, string(usage))
-	}
-	return set(usages)
+	unknown := lists.Map(c.UnknownExtKeyUsage, asn1.ObjectIdentifier.String)
+	return lists.Distinct(append(unknown, lists.Map(apiutil.ExtKeyUsageStrings(c.ExtKeyUsage), usageName)...))
 }
 
-func without(values, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return slices.Contains(others, value) })
-}
+func usageName(usage cmapi.KeyUsage) string { return string(usage) }
 
 func quoted(values ...string) string { return strconv.Quote(strings.Join(values, ", ")) }
 

@@ -1,10 +1,17 @@
 package sandbox
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // Account is everything that the simulator remembers, in order of creation.
@@ -145,4 +152,119 @@ func (p *Policy) attribute(name string) string {
 		return a.Value
 	}
 	return ""
+}
+
+// randomHex returns 32 hex digits, the shape of IBM's account and group IDs.
+func randomHex() string {
+	id := uuid.New()
+	return hex.EncodeToString(id[:])
+}
+
+func newKeyValue() string {
+	return rand.Text() + rand.Text()
+}
+
+// nextETag returns the tag, shaped <version>-<32 hex>, that follows previous.
+func nextETag(previous string) string {
+	prefix, _, _ := strings.Cut(previous, "-")
+	version, _ := strconv.Atoi(prefix) // An empty tag is version 0.
+	return strconv.Itoa(version+1) + "-" + randomHex()
+}
+
+// The complete methods fill in whatever IAM assigns and is still empty, for
+// objects from the API and from [IAM.Edit] alike.
+
+func (id *ServiceID) complete(now time.Time) {
+	id.ID = cmp.Or(id.ID, strings.TrimPrefix(id.IAMID, "iam-"), "ServiceId-"+uuid.NewString())
+	id.IAMID = cmp.Or(id.IAMID, "iam-"+id.ID)
+	id.ETag = cmp.Or(id.ETag, nextETag(""))
+	id.CreatedAt = cmp.Or(id.CreatedAt, now)
+}
+
+func (k *Key) complete(now time.Time) {
+	k.ID = cmp.Or(k.ID, "ApiKey-"+uuid.NewString())
+	k.Hash = cmp.Or(k.Hash, HashKey(newKeyValue()))
+	k.ETag = cmp.Or(k.ETag, nextETag(""))
+	k.CreatedAt = cmp.Or(k.CreatedAt, now)
+}
+
+func (p *Policy) complete(now time.Time) {
+	p.ID = cmp.Or(p.ID, uuid.NewString())
+	p.ETag = cmp.Or(p.ETag, nextETag(""))
+	p.CreatedAt = cmp.Or(p.CreatedAt, now)
+	for i := range p.Attributes {
+		p.Attributes[i].Operator = cmp.Or(p.Attributes[i].Operator, stringEquals)
+	}
+}
+
+// Edit changes the account as a person would in the console: at once, and
+// without asking about locks or quotas. change must not call the simulator.
+//
+// Afterwards empty IDs, ETags, creation times, operators and a policy's missing
+// accountId are filled in, each changed object gets a new ETag, and a removed
+// service ID takes its keys and policies with it. The account is then passed to
+// [Options.Save]; the edit stands even if that fails.
+func (s *IAM) Edit(change func(*Account)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	draft := s.account.clone()
+	change(&draft)
+	// The caller may still hold the slices that it put in.
+	edited := draft.clone()
+	edited.complete(s.timestamp())
+	for _, former := range s.account.ServiceIDs {
+		if edited.identity(former.IAMID) == nil {
+			edited.removeIdentity(former.IAMID)
+		}
+	}
+
+	publish(s, s.account.ServiceIDs, edited.ServiceIDs, func(id *ServiceID) (string, *string) { return id.ID, &id.ETag })
+	publish(s, s.account.Keys, edited.Keys, func(k *Key) (string, *string) { return k.ID, &k.ETag })
+	publish(s, s.account.Policies, edited.Policies, func(p *Policy) (string, *string) { return p.ID, &p.ETag })
+	s.account = edited
+
+	if s.opts.Save != nil {
+		// Save is the caller's own function, so the caller has seen any error.
+		clear(s.encoded)
+		s.saved = s.encode()
+		_ = s.opts.Save(s.saved)
+	}
+}
+
+func (a *Account) complete(now time.Time) {
+	a.ID = cmp.Or(a.ID, randomHex())
+	for i := range a.ServiceIDs {
+		a.ServiceIDs[i].complete(now)
+	}
+	for i := range a.Keys {
+		a.Keys[i].complete(now)
+	}
+	for i := range a.Policies {
+		p := &a.Policies[i]
+		if p.attribute(accountAttribute) == "" {
+			p.Attributes = append(p.Attributes, Attribute{Name: accountAttribute, Value: a.ID})
+		}
+		p.complete(now)
+	}
+	for i := range a.Groups {
+		a.Groups[i].ID = cmp.Or(a.Groups[i].ID, randomHex())
+	}
+}
+
+// publish ends the lag of each object that an edit changed, and renews its ETag
+// so that a client which read it earlier cannot overwrite the edit.
+func publish[T ServiceID | Key | Policy](s *IAM, before, after []T, identify func(*T) (id string, etag *string)) {
+	former := make(map[string]*T, len(before))
+	for i := range before {
+		id, _ := identify(&before[i])
+		former[id] = &before[i]
+	}
+	for i := range after {
+		id, etag := identify(&after[i])
+		if old, existed := former[id]; existed && !reflect.DeepEqual(old, &after[i]) {
+			*etag = nextETag(*etag)
+			delete(s.visibleAt, id)
+		}
+	}
 }
