@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 )
 
@@ -98,11 +99,9 @@ func (it *item) missingPullSecrets(desired *unstructured.Unstructured) []string 
 	return lists.Without(pullSecretsOf(desired), pullSecretsOf(it.live))
 }
 
-func pullSecretsOf(object *unstructured.Unstructured) (names []string) {
+func pullSecretsOf(object *unstructured.Unstructured) []string {
 	if account, err := kube.As[corev1.ServiceAccount](object); err == nil {
-		for _, secret := range account.ImagePullSecrets {
-			names = append(names, secret.Name)
-		}
+		return known.PullSecretsOf(account)
 	}
-	return names
+	return nil
 }

@@ -167,18 +167,12 @@ func (t *task) recordIntent(record *install.Record, now time.Time) sentCalls {
 
 // notePolicies replaces what the record says of these policies' targets.
 func notePolicies(ibm *install.IBM, policies []install.PolicyID) {
-	replaced := map[string]bool{}
-	for _, policy := range policies {
-		replaced[policy.Target.Key()] = true
-	}
+	replaced := lists.Set(lists.Map(policies, func(p install.PolicyID) string { return p.Target.Key() }))
 	ibm.PolicyIDs = append(slices.DeleteFunc(ibm.PolicyIDs, func(p install.PolicyID) bool { return replaced[p.Target.Key()] }), policies...)
 }
 
 func (w writer) deleteDuplicates(ctx context.Context, record *install.Record, d duplicates) error {
-	var errs []error
-	for _, id := range d.duplicateIDs {
-		errs = append(errs, w.client.DeleteServiceID(ctx, id))
-	}
+	errs := lists.Map(d.duplicateIDs, func(id string) error { return w.client.DeleteServiceID(ctx, id) })
 	return errors.Join(append(errs, w.deleteKeys(ctx, record, d.duplicateKeys...))...)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -72,8 +73,7 @@ func (p *planner) requestedGroups() []string {
 	for _, record := range p.records {
 		names = slices.AppendSeq(names, maps.Keys(record.IBM.InGroups))
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return lists.Without(lists.Distinct(names), []string{""})
 }
 
 // findGroup returns a usage error for a name that matches no group, or several.
@@ -96,7 +96,7 @@ func (p *planner) findGroup(ctx context.Context, a account, name string) (string
 // nameGroups asks IAM for the names that the state does not have: those of the groups in others' grants. An ID stays if IAM will not say.
 func (a account) nameGroups(ctx context.Context, permissions []change.Permission) {
 	for i, p := range permissions {
-		if id := p.Target.Group(); id != "" && p.ResourceGroup == id {
+		if id := p.Attributes.Group(); id != "" && p.ResourceGroup == id {
 			a.groupNames.Do(func() { a.groups, _ = a.client.GroupNames(ctx) })
 			permissions[i].ResourceGroup = cmp.Or(a.groups[id], id)
 		}

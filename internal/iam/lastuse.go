@@ -8,15 +8,13 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-func keysWithIDs(ids []string) (keys []change.Key) {
-	for _, id := range ids {
-		keys = append(keys, change.Key{ID: id})
-	}
-	return keys
+func keysWithIDs(ids []string) []change.Key {
+	return lists.Map(ids, func(id string) change.Key { return change.Key{ID: id} })
 }
 
 // usage is what IAM has recorded of the use of some keys.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -33,14 +32,7 @@ func CheckLive(ctx context.Context, session *Session, inv *install.Inventory, al
 	if err != nil {
 		return unchecked(err), context.Cause(ctx)
 	}
-	named, err := a.listByName(ctx, records)
-	if err != nil {
-		return unchecked(err), context.Cause(ctx)
-	}
-	surveys, err := parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]survey, error) {
-		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{})
-		return []survey{s}, err
-	})
+	surveys, err := surveyEach(ctx, a, records, surveyOptions{}, func(_ *install.Record, s survey) ([]survey, error) { return []survey{s}, nil })
 	if err != nil {
 		return unchecked(err), context.Cause(ctx)
 	}

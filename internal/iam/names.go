@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
@@ -51,11 +52,8 @@ func (a account) recoverPlainNames(ctx context.Context, records []*install.Recor
 		if len(clashing) < 2 {
 			continue
 		}
-		names := []string{plain}
-		for _, ibm := range clashing {
-			names = append(names, ibm.Name)
-		}
-		ids, err := a.client.ServiceIDs(ctx, names...)
+		names := lists.Map(clashing, func(ibm *install.IBM) string { return ibm.Name })
+		ids, err := a.client.ServiceIDs(ctx, append(names, plain)...)
 		if err != nil {
 			return err
 		}

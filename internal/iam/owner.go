@@ -81,7 +81,9 @@ func (o owner) unrequestedGrants(record *install.Record) []ibmcloud.Grant {
 
 func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) []change.Permission {
 	return lists.Map(grants, func(grant ibmcloud.Grant) change.Permission {
-		return change.Permission{Standing: standing, Grant: grant, ResourceGroup: o.groupName(grant.Target.Group())}
+		return change.Permission{
+			Change: standing, Target: grant.Target.String(), Attributes: grant.Target, Roles: grant.Roles, ResourceGroup: o.groupName(grant.Target.Group()),
+		}
 	})
 }
 

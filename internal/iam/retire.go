@@ -163,16 +163,8 @@ func surveyForRetirement(
 	if err != nil {
 		return nil, err
 	}
-	named, err := a.listByName(ctx, records)
-	if err != nil {
-		return nil, err
-	}
 	given := passedThroughKeys(inv.Records, intent.Pruned)
-	found, err := parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]survey, error) {
-		s, err := a.survey(ctx, record, named[record.IBM.Name], surveyOptions{policies: true})
-		if err != nil {
-			return nil, err
-		}
+	found, err := surveyEach(ctx, a, records, surveyOptions{policies: true}, func(record *install.Record, s survey) ([]survey, error) {
 		refusal := cmp.Or(s.checkNotStale(record, inv.History), a.checkRevocable(record, s, intent))
 		return []survey{s}, errors.Join(refusal, a.checkNotPassedThrough(ctx, record, s, given))
 	})
@@ -207,13 +199,11 @@ func replaceKey(record *install.Record, s survey) advice.Command {
 }
 
 // passedThroughKeys lists the keys that the user gave to the Secrets that stay.
-func passedThroughKeys(records install.Records, pruned map[install.ID]bool) (keys []string) {
-	for _, record := range records.Sorted() {
-		if record.IBM != nil && record.IBM.Passthrough && !pruned[record.ID] && !slices.Contains(keys, record.Private.APIKey) {
-			keys = append(keys, record.Private.APIKey)
-		}
-	}
-	return keys
+func passedThroughKeys(records install.Records, pruned map[install.ID]bool) []string {
+	given := records.Where(func(record *install.Record) bool {
+		return record.IBM != nil && record.IBM.Passthrough && !pruned[record.ID]
+	})
+	return lists.Distinct(lists.Map(given, func(record *install.Record) string { return record.Private.APIKey }))
 }
 
 // checkNotPassedThrough takes nothing from a service ID whose key the user gave to the Secrets.

@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -62,6 +63,23 @@ func (a account) listByName(ctx context.Context, records []*install.Record) (map
 		named[id.Name] = append(named[id.Name], id)
 	}
 	return named, err
+}
+
+// surveyEach reads several service IDs side by side, and returns what judge makes of each.
+func surveyEach[R any](
+	ctx context.Context, a account, records []*install.Record, options surveyOptions, judge func(*install.Record, survey) ([]R, error),
+) ([]R, error) {
+	named, err := a.listByName(ctx, records)
+	if err != nil {
+		return nil, err
+	}
+	return parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]R, error) {
+		s, err := a.survey(ctx, record, named[record.IBM.Name], options)
+		if err != nil {
+			return nil, err
+		}
+		return judge(record, s)
+	})
 }
 
 // survey reads a record's service ID with its keys. named is the service IDs that have its name.

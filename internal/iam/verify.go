@@ -7,7 +7,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -49,27 +48,19 @@ func Verify(ctx context.Context, session *Session, inv *install.Inventory) (v Ve
 	if err != nil {
 		return v, err
 	}
-	named, err := a.listByName(ctx, records)
-	if err != nil {
-		return v, err
-	}
 	for _, record := range records {
 		if n := len(record.IBM.Superseded); n > 0 {
 			v.Warnings.Add(record.Problem("has "+words.Count(n, "superseded key"), "", advice.Retire()))
 		}
 	}
 	v.Notes = session.noteHiddenPolicies("an extra grant in another is not found")
-	v.Findings, err = parallel.Collect(ctx, records, a.workers(), func(record *install.Record) ([]manifests.Problem, error) {
-		return a.verify(ctx, record, named[record.IBM.Name])
+	v.Findings, err = surveyEach(ctx, a, records, surveyOptions{policies: true}, func(record *install.Record, s survey) ([]manifests.Problem, error) {
+		return a.verify(ctx, record, s)
 	})
 	return v, err
 }
 
-func (a account) verify(ctx context.Context, record *install.Record, named []ibmcloud.ServiceID) (findings manifests.Problems, _ error) {
-	s, err := a.survey(ctx, record, named, surveyOptions{policies: true})
-	if err != nil {
-		return nil, err
-	}
+func (a account) verify(ctx context.Context, record *install.Record, s survey) (findings manifests.Problems, _ error) {
 	if s.id == nil || record.IBM.Key == nil {
 		return manifests.Problems{record.Problem("service ID "+record.IBM.Name+" is gone, unfinished or another install's", "", advice.Mint())}, nil
 	}
@@ -95,7 +86,7 @@ func (a account) verify(ctx context.Context, record *install.Record, named []ibm
 
 func grantFindings(record *install.Record, s survey, permissions []change.Permission) (findings manifests.Problems) {
 	for _, p := range permissions {
-		switch p.Standing {
+		switch p.Change {
 		case change.Added:
 			findings.Add(record.Problem("lacks "+p.String(), mayBeHiddenHint+"; otherwise run", advice.Mint()))
 		case change.Unrequested:

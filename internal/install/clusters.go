@@ -3,6 +3,7 @@ package install
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Cluster is one that the install has been delivered to.
@@ -24,9 +25,9 @@ func (c Cluster) Server() string { return c.Servers[len(c.Servers)-1] }
 func (c Cluster) String() string { return c.ID + " (" + c.Server() + ")" }
 
 // Clusters lists those that are not forgotten, by ID.
-func (l History) Clusters() (clusters []Cluster) {
+func (h History) Clusters() []Cluster {
 	known := map[string]Cluster{}
-	for _, run := range l.Runs {
+	for _, run := range h.Runs {
 		for _, id := range run.Forgot {
 			delete(known, id)
 		}
@@ -38,10 +39,7 @@ func (l History) Clusters() (clusters []Cluster) {
 			known[id] = cluster
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(known)) {
-		clusters = append(clusters, known[id])
-	}
-	return clusters
+	return slices.SortedFunc(maps.Values(known), func(a, b Cluster) int { return strings.Compare(a.ID, b.ID) })
 }
 
 func retires(run *Run, secret ID) bool {
@@ -57,7 +55,8 @@ func remember(known map[string]Cluster, run *Run) {
 		c, isKnown = former, true
 	}
 	// A run that was killed may have delivered something without saying so.
-	if !isKnown && !run.Unfinished && !holdsAny(seen.Seen) {
+	holdsAny := slices.ContainsFunc(slices.Collect(maps.Values(seen.Seen)), func(o Observation) bool { return o.UID != "" })
+	if !isKnown && !run.Unfinished && !holdsAny {
 		return
 	}
 	if c.Seen == nil {
@@ -72,16 +71,7 @@ func remember(known map[string]Cluster, run *Run) {
 	known[c.ID] = c
 }
 
-func holdsAny(seen map[string]Observation) bool {
-	for _, observation := range seen {
-		if observation.UID != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // HasForgotten reports whether the user has ever declared this cluster gone.
-func (l History) HasForgotten(id string) bool {
-	return slices.ContainsFunc(l.Runs, func(run *Run) bool { return slices.Contains(run.Forgot, id) })
+func (h History) HasForgotten(id string) bool {
+	return slices.ContainsFunc(h.Runs, func(run *Run) bool { return slices.Contains(run.Forgot, id) })
 }

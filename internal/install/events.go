@@ -58,8 +58,8 @@ func listedSerials(record *Record) []string {
 }
 
 // HadCertificate names the Secret whose certificate with this serial number a run has made or replaced.
-func (l History) HadCertificate(serial string) (_ ID, found bool) {
-	for _, run := range l.Runs {
+func (h History) HadCertificate(serial string) (_ ID, found bool) {
+	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			if slices.Contains(event.SerialsMade, serial) || slices.Contains(event.SerialsReplaced, serial) {
 				return event.Credential, true
@@ -87,19 +87,19 @@ func serials(record *Record) []string { return lists.Map(certificatesOf(record),
 
 // CompleteKilledRuns adds to the entry of each run that was killed the keys and certificates that it made.
 // They bear its time, and no other entry has them. It edits the runs in memory.
-func (l History) CompleteKilledRuns(records []*Record) {
-	if !slices.ContainsFunc(l.Runs, func(run *Run) bool { return run.Unfinished }) {
+func (h History) CompleteKilledRuns(records []*Record) {
+	if !slices.ContainsFunc(h.Runs, func(run *Run) bool { return run.Unfinished }) {
 		return
 	}
 	listed := map[string]bool{}
-	for _, run := range l.Runs {
+	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			for _, id := range slices.Concat(event.KeysMade, event.SerialsMade) {
 				listed[id] = true
 			}
 		}
 	}
-	for _, run := range slices.Backward(l.Runs) {
+	for _, run := range slices.Backward(h.Runs) {
 		if run.Unfinished && run.Generation > 0 {
 			run.Events = append(run.Events, unlistedEvents(run, records, listed)...)
 		}
@@ -132,16 +132,16 @@ func unlistedEvents(run *Run, records []*Record, listed map[string]bool) (events
 
 // RecoverLostKeys marks as superseded each key that a run has made and none has revoked, and that its record lacks. When two
 // checkouts rotate one key, resolving the conflict keeps one record, and both entries of the history. It edits the records in memory.
-func (l History) RecoverLostKeys(records map[ID]*Record) {
-	revoked, outdated := map[string]bool{}, l.Outdated(records)
-	for _, run := range l.Runs {
+func (h History) RecoverLostKeys(records map[ID]*Record) {
+	revoked, outdated := map[string]bool{}, h.Outdated(records)
+	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			for _, id := range event.KeysRevoked {
 				revoked[id] = revoked[id] || !run.Unfinished
 			}
 		}
 	}
-	for _, run := range l.Runs {
+	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			record := records[event.Credential]
 			if record == nil || record.IBM == nil || record.IBM.ID != event.ServiceID || slices.Contains(outdated, event.Credential) {

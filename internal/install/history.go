@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -18,32 +19,32 @@ type History struct {
 
 // NewHistory indexes the runs.
 func NewHistory(runs []*Run) History {
-	l := History{Runs: runs, ids: map[string]bool{}}
+	h := History{Runs: runs, ids: map[string]bool{}}
 	for _, run := range runs {
-		l.ids[run.ID] = true
-		if run.Generation > 0 && (l.firstGeneration == 0 || run.Generation < l.firstGeneration) {
-			l.firstGeneration = run.Generation
+		h.ids[run.ID] = true
+		if run.Generation > 0 && (h.firstGeneration == 0 || run.Generation < h.firstGeneration) {
+			h.firstGeneration = run.Generation
 		}
 	}
-	return l
+	return h
 }
 
 // Has reports whether a run with this ID is in the log.
-func (l History) Has(id string) bool { return l.ids[id] }
+func (h History) Has(id string) bool { return h.ids[id] }
 
 // IsUnknown reports whether a Secret with this mark comes from a run that the state has never heard of.
 // The state is then an old copy, or a checkout that lacks another's commits. record may be nil.
-func (l History) IsUnknown(mark manifests.Mark, record *Record) bool {
+func (h History) IsUnknown(mark manifests.Mark, record *Record) bool {
 	if mark.Revision == "" {
 		// It was written in format 1, which this state left at firstGeneration.
-		return l.firstGeneration > 0 && mark.Generation >= l.firstGeneration
+		return h.firstGeneration > 0 && mark.Generation >= h.firstGeneration
 	}
-	return !l.ids[mark.Revision] && (record == nil || record.Revision != mark.Revision)
+	return !h.ids[mark.Revision] && (record == nil || record.Revision != mark.Revision)
 }
 
 // Outdated names the records that a run in the log has replaced or deleted. They were restored from an earlier copy.
-func (l History) Outdated(records map[ID]*Record) (secrets []ID) {
-	for _, run := range l.Runs {
+func (h History) Outdated(records map[ID]*Record) (secrets []ID) {
+	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			if record := records[event.Credential]; record != nil && record.Generation > 0 && event.Replaced != nil && *event.Replaced == record.Revision {
 				secrets = append(secrets, event.Credential)
@@ -55,25 +56,25 @@ func (l History) Outdated(records map[ID]*Record) (secrets []ID) {
 }
 
 // LastTime is when the last run took place, by its own clock. It is zero if there was none.
-func (l History) LastTime() time.Time {
-	if len(l.Runs) == 0 {
+func (h History) LastTime() time.Time {
+	if len(h.Runs) == 0 {
 		return time.Time{}
 	}
-	return l.Runs[len(l.Runs)-1].Time
+	return h.Runs[len(h.Runs)-1].Time
 }
 
 // Origins holds where each request was last known to come from.
-func (l History) Origins() map[string]Source {
+func (h History) Origins() map[string]Source {
 	origins := map[string]Source{}
-	for _, run := range l.Runs {
+	for _, run := range h.Runs {
 		maps.Copy(origins, run.Origins)
 	}
 	return origins
 }
 
 // MissingSources lists the sources that the last mint which changed anything was not given.
-func (l History) MissingSources() []string {
-	for _, run := range slices.Backward(l.Runs) {
+func (h History) MissingSources() []string {
+	for _, run := range slices.Backward(h.Runs) {
 		if run.MissingSources != nil {
 			return *run.MissingSources
 		}
@@ -82,9 +83,9 @@ func (l History) MissingSources() []string {
 }
 
 // Warned holds the digests of the warnings that were given by the last mint which changed anything, or by a later run.
-func (l History) Warned() map[string]bool {
+func (h History) Warned() map[string]bool {
 	warned := map[string]bool{}
-	for _, run := range slices.Backward(l.Runs) {
+	for _, run := range slices.Backward(h.Runs) {
 		for _, digest := range run.Warned {
 			warned[digest] = true
 		}
@@ -96,22 +97,11 @@ func (l History) Warned() map[string]bool {
 }
 
 // OutputFolders lists those that the runs have written Secrets to, relative to the state folder. The latest is last.
-func (l History) OutputFolders() (folders []string) {
-	for _, run := range l.Runs {
-		if run.Output != "" {
-			folders = append(folders, run.Output)
-		}
-	}
-	return folders
+func (h History) OutputFolders() []string {
+	return lists.Without(lists.Map(h.Runs, func(run *Run) string { return run.Output }), []string{""})
 }
 
 // Written holds the digests of the files that the runs have written.
-func (l History) Written() map[string]bool {
-	written := map[string]bool{}
-	for _, run := range l.Runs {
-		for _, digest := range run.Written {
-			written[digest] = true
-		}
-	}
-	return written
+func (h History) Written() map[string]bool {
+	return lists.Set(slices.Concat(lists.Map(h.Runs, func(run *Run) []string { return run.Written })...))
 }

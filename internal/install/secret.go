@@ -2,13 +2,18 @@ package install
 
 import (
 	"bytes"
+	"encoding/base64"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -40,12 +45,7 @@ func (inv *Snapshot) Secrets() []Secret { return SecretsOf(inv.Records.Sorted())
 
 // HasSecrets reports whether Secrets would list any.
 func (inv *Snapshot) HasSecrets() bool {
-	for _, record := range inv.Records {
-		if len(record.Copies) > 0 && !record.Placement.Withheld {
-			return true
-		}
-	}
-	return false
+	return inv.Records.Any(func(record *Record) bool { return len(record.Copies) > 0 && !record.Placement.Withheld })
 }
 
 // SecretsOf lists the records' Secrets, but for those that stay outside the cluster.
@@ -130,4 +130,48 @@ const (
 // APIKey is the content of the Secret for an IBM API key.
 func APIKey(key string) Content {
 	return Opaque(map[string][]byte{APIKeyEntry: []byte(key), EnvEntry: []byte("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=" + key + "\n")})
+}
+
+// AsConfigMap has a Secret's metadata and entries.
+func AsConfigMap(secret *corev1.Secret) *corev1.ConfigMap {
+	configMap := &corev1.ConfigMap{TypeMeta: secret.TypeMeta, ObjectMeta: secret.ObjectMeta, Data: map[string]string{}, BinaryData: map[string][]byte{}}
+	configMap.Kind = ConfigMapKind
+	for entry, value := range secret.Data {
+		if utf8.Valid(value) {
+			configMap.Data[entry] = string(value)
+		} else {
+			configMap.BinaryData[entry] = value
+		}
+	}
+	return configMap
+}
+
+// AsSecret is the reverse of [AsConfigMap].
+func AsSecret(configMap *corev1.ConfigMap) *corev1.Secret {
+	data := manifests.SecretData(&corev1.Secret{Data: configMap.BinaryData, StringData: configMap.Data})
+	return &corev1.Secret{ObjectMeta: configMap.ObjectMeta, Immutable: configMap.Immutable, Type: corev1.SecretTypeOpaque, Data: data}
+}
+
+// DataSize is the size of some entries, as the API server counts it.
+func DataSize(data map[string][]byte) (size int) {
+	for _, value := range data {
+		size += len(value)
+	}
+	return size
+}
+
+// CheckSize refuses a Secret that is larger than the API server accepts, and warns of one that kubectl cannot copy into an annotation.
+func CheckSize(record *Record, size int, origins Origins) (warnings, problems manifests.Problems) {
+	const metadata = 2 << 10
+	name := record.ID.In(record.ID.Namespace)
+	encoded := base64.StdEncoding.EncodedLen(size)
+	switch {
+	case size > corev1.MaxSecretSize:
+		problems.Add(origins.Problem(record, "", fmt.Sprintf("%s would hold about %d KiB, and Kubernetes allows 1 MiB", name, size>>10),
+			"trust fewer CAs, write fewer stores, or split the data"))
+	case encoded+metadata > apivalidation.TotalAnnotationSizeLimitB:
+		warnings.Add(origins.Problem(record, "", fmt.Sprintf("the manifest of %s has up to %d KiB, and client-side kubectl apply fails above 256 KiB", name, encoded>>10),
+			"deliver it with kubectl apply --server-side, or with", advice.Apply()))
+	}
+	return warnings, problems
 }

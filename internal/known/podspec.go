@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Way is how a Secret reaches a pod.
@@ -137,3 +139,8 @@ var PodSpecFields = map[schema.GroupKind]string{
 
 // AnnotationField is the field that holds an annotation.
 func AnnotationField(key string) string { return "metadata.annotations[" + key + "]" }
+
+// PullSecretsOf names those that a ServiceAccount gives its pods.
+func PullSecretsOf(account *corev1.ServiceAccount) []string {
+	return lists.Map(account.ImagePullSecrets, func(secret corev1.LocalObjectReference) string { return secret.Name })
+}

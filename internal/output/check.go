@@ -135,7 +135,7 @@ func (c *Contents) ShowsInstall() bool {
 
 // Verify compares the folder with the saved state.
 func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Problems, err error) {
-	c, err := f.Read(ctx, ByContent)
+	c, err := f.Read(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

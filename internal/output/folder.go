@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -85,18 +84,8 @@ type header struct {
 	holdsAPIKey bool
 }
 
-// Comparison is how closely Read compares Secrets' files with the state.
-type Comparison int
-
-const (
-	// ByContent notices any edit.
-	ByContent Comparison = iota
-	// ByGeneration takes a file with the right annotations to be intact, which is quicker among thousands.
-	ByGeneration
-)
-
 // Read looks at every file that credmint could have written.
-func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, error) {
+func (f *Folder) Read(ctx context.Context) (*Contents, error) {
 	var paths []string
 	for _, folder := range subfolders {
 		entries, err := os.ReadDir(f.path(folder))
@@ -110,7 +99,7 @@ func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, er
 		}
 	}
 	files, err := parallel.Collect(ctx, paths, parallel.Workers(), func(path string) ([]foundFile, error) {
-		return []foundFile{f.inspect(path, comparison)}, nil
+		return []foundFile{f.inspect(path)}, nil
 	})
 	contents := &Contents{Folder: f, found: make(map[string]foundFile, len(files))}
 	for _, found := range files {
@@ -119,7 +108,7 @@ func (f *Folder) Read(ctx context.Context, comparison Comparison) (*Contents, er
 	return contents, err
 }
 
-func (f *Folder) inspect(path string, comparison Comparison) foundFile {
+func (f *Folder) inspect(path string) foundFile {
 	data, _ := os.ReadFile(f.path(path)) // A file that cannot be read shows nothing of who wrote it.
 	found := foundFile{path: path, sum: sha256.Sum256(data)}
 	if info, err := os.Lstat(f.path(path)); err == nil {
@@ -128,7 +117,7 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 	switch owned := f.owned[path]; {
 	case file{path: path}.isPublic():
 		found.certificates = data
-	case owned.isClearSecret() && f.isIntact(owned, data, comparison):
+	case owned.isClearSecret() && f.isIntact(owned, data):
 		found.intact, found.header = true, f.headerOf(owned)
 	default:
 		found.header = parseHeader(data)
@@ -140,23 +129,12 @@ func (f *Folder) inspect(path string, comparison Comparison) foundFile {
 	return found
 }
 
-func (f *Folder) isIntact(secret file, data []byte, comparison Comparison) bool {
+func (f *Folder) isIntact(secret file, data []byte) bool {
 	if secret.render == nil {
 		return false
 	}
 	if f.written()[secret.digest(data)] {
 		return true
-	}
-	if comparison == ByGeneration {
-		// Finding the annotations just as they are rendered spares parsing thousands of files. The
-		// lines of a multi-line value are indented further, and any other file is parsed.
-		want := f.headerOf(secret).Mark
-		rendered := fmt.Appendf(nil, "\n    %s: \"%d\"\n    %s: %s\n",
-			manifests.GenerationAnnotation, want.Generation, manifests.InstallAnnotation, want.Install)
-		if want.Revision != "" {
-			rendered = fmt.Appendf(rendered, "    %s: %s\n", manifests.RevisionAnnotation, want.Revision)
-		}
-		return (bytes.Contains(data, rendered) || parseHeader(data).Mark == want) && !bytes.Contains(data, []byte(sopsMark))
 	}
 	rendered, err := secret.render()
 	return err == nil && bytes.Equal(rendered, data)

@@ -22,9 +22,9 @@ const (
 
 var input = clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "commonName: web")
 
-func read(t *testing.T, dir string, saved *install.Inventory, comparison output.Comparison) *output.Contents {
+func read(t *testing.T, dir string, saved *install.Inventory) *output.Contents {
 	t.Helper()
-	contents, err := output.NewFolder(disk.Disk{}, dir, "state", saved).Read(t.Context(), comparison)
+	contents, err := output.NewFolder(disk.Disk{}, dir, "state", saved).Read(t.Context())
 	enginetest.Must(t, err)
 	return contents
 }
@@ -40,16 +40,16 @@ func write(t *testing.T, contents *output.Contents, next *install.Inventory, sco
 func written(t *testing.T) (dir string, inv *install.Inventory) {
 	t.Helper()
 	dir, inv = t.TempDir(), enginetest.Minted(t, input)
-	write(t, read(t, dir, inv, output.ByContent), inv, output.AllFiles, "create "+caFile, "create "+webFile)
+	write(t, read(t, dir, inv), inv, output.AllFiles, "create "+caFile, "create "+webFile)
 	return dir, inv
 }
 
 func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	t.Parallel()
 	dir, inv := written(t)
-	write(t, read(t, dir, inv, output.ByContent), inv, output.AllFiles)
+	write(t, read(t, dir, inv), inv, output.AllFiles)
 	renewed := enginetest.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}})
-	write(t, read(t, dir, inv, output.ByGeneration), renewed, output.AllFiles, "update "+webFile)
+	write(t, read(t, dir, inv), renewed, output.AllFiles, "update "+webFile)
 
 	text, err := os.ReadFile(filepath.Join(dir, webFile))
 	enginetest.Must(t, err)
@@ -58,16 +58,16 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	if err != nil || len(findings) != 1 || findings[0].Hint != "credmint rotate" {
 		t.Errorf("%+v: %v", findings, err)
 	}
-	write(t, read(t, dir, renewed, output.ByGeneration), renewed, output.AllFiles)
-	write(t, read(t, dir, renewed, output.ByContent), renewed, output.AllFiles, "update "+webFile)
+	write(t, read(t, dir, renewed), renewed, output.AllFiles)
+	write(t, read(t, dir, renewed), renewed, output.AllFiles, "update "+webFile)
 }
 
 func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 	t.Parallel()
 	dir, inv := t.TempDir(), enginetest.Minted(t, input)
-	write(t, read(t, dir, inv, output.ByContent), inv, output.AllButManifests, "create "+caFile)
+	write(t, read(t, dir, inv), inv, output.AllButManifests, "create "+caFile)
 	rolled := enginetest.Issued(t, inv, pki.Intent{Operation: pki.Roll{CA: enginetest.ID("root")}})
-	write(t, read(t, dir, inv, output.ByContent), rolled, output.ExistingOrChanged, "update "+caFile)
+	write(t, read(t, dir, inv), rolled, output.ExistingOrChanged, "update "+caFile)
 	var stream strings.Builder
 	enginetest.Must(t, output.Stream(&stream, inv))
 	enginetest.Same(t, "Secrets in the stream", strings.Count(stream.String(), "---\napiVersion: v1\nkind: Secret\n"), 1)
@@ -77,12 +77,12 @@ func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 func TestCheckNoticesALostOrStaleState(t *testing.T) {
 	t.Parallel()
 	dir, inv := written(t)
-	write(t, read(t, dir, inv, output.ByContent), enginetest.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}}), output.AllFiles, "update "+webFile)
+	write(t, read(t, dir, inv), enginetest.Issued(t, inv, pki.Intent{Renew: change.Selection{All: true}}), output.AllFiles, "update "+webFile)
 	fresh := enginetest.Empty()
 	for want, err := range map[string]error{
-		"this state is stale":                       read(t, dir, inv, output.ByContent).Check(&inv.Snapshot, false),
-		"shows that CA shop/root was made before":   read(t, dir, fresh, output.ByContent).Check(&enginetest.Requested(t, fresh, input).Snapshot, true),
-		"and the manifests in " + dir + " are from": read(t, dir, fresh, output.ByContent).CheckBelongsTo(fresh.Install),
+		"this state is stale":                       read(t, dir, inv).Check(&inv.Snapshot, false),
+		"shows that CA shop/root was made before":   read(t, dir, fresh).Check(&enginetest.Requested(t, fresh, input).Snapshot, true),
+		"and the manifests in " + dir + " are from": read(t, dir, fresh).CheckBelongsTo(fresh.Install),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -95,10 +95,10 @@ func TestRemovalSparesOthersFiles(t *testing.T) {
 	dir, inv := written(t)
 	without := inv.Preview(install.NoRecord)
 	delete(without.Records, enginetest.ID("web"))
-	enginetest.Same(t, "removal", enginetest.Work(read(t, dir, inv, output.ByContent).Removal(without).Changes), []string{"delete " + webFile})
+	enginetest.Same(t, "removal", enginetest.Work(read(t, dir, inv).Removal(without).Changes), []string{"delete " + webFile})
 
 	enginetest.Must(t, os.WriteFile(filepath.Join(dir, webFile), []byte("metadata: {annotations: {credmint.io/install-id: other}}"), 0o600))
-	contents := read(t, dir, inv, output.ByContent)
+	contents := read(t, dir, inv)
 	enginetest.Same(t, "removal of another install's file", enginetest.Work(contents.Removal(without).Changes), nil)
 	destruction, _ := contents.Destruction(inv.Install.ID, true)
 	enginetest.Apply(t, enginetest.Journal(t, inv), destruction)

@@ -47,10 +47,7 @@ func (p Plan) writeAll(ctx context.Context, journal *change.Journal) error {
 		}
 	}
 	files := lists.Filter(filesOf(&journal.Inventory.Snapshot), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
-	folders := map[string]bool{}
-	for _, f := range files {
-		folders[p.folder.path(f.folder())] = true
-	}
+	folders := lists.Set(lists.Map(files, func(f file) string { return p.folder.path(f.folder()) }))
 	for folder := range folders {
 		if err := os.MkdirAll(folder, 0o755); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -76,10 +77,7 @@ func (p *placer) leaveListedPullSecrets(objects []install.Object) {
 		if object.Kind != install.ServiceAccountKind || account == nil {
 			continue
 		}
-		var listed []string
-		for _, secret := range account.ImagePullSecrets {
-			listed = append(listed, secret.Name)
-		}
+		listed := known.PullSecretsOf(account)
 		objects[i].Attached = lists.Without(object.Attached, listed)
 		objects[i].Detached = lists.Without(object.Detached, listed)
 	}

@@ -60,7 +60,7 @@ func (p *placer) usersOfNamespaces(objects []draft) map[string]func(message, hin
 	for _, d := range objects {
 		if d.Namespace != "" && !d.AfterInstall && !d.Patch {
 			users[d.Namespace] = func(message, hint string) manifests.Problem {
-				return manifests.Problem{Object: d.Object.ID().String(), Message: message, Hint: hint}
+				return manifests.Problem{Object: d.ID().String(), Message: message, Hint: hint}
 			}
 		}
 	}

@@ -115,7 +115,7 @@ func (p *placer) placeObjects(drafts []draft) {
 		earlier[object.ID()] = object
 	}
 	for _, d := range drafts {
-		id := d.Object.ID()
+		id := d.ID()
 		if _, twice := placed[id]; twice {
 			continue
 		}

@@ -119,7 +119,7 @@ func SelectedAgain(inv *install.Inventory, live []corev1.Namespace) (names []str
 		}
 	}
 	for _, d := range p.bindings() {
-		if id := d.Object.ID(); orphans[id] {
+		if id := d.ID(); orphans[id] {
 			names = append(names, id.String())
 		}
 	}
@@ -133,11 +133,7 @@ func withPlanned(live []corev1.Namespace, rules install.Rules) []corev1.Namespac
 }
 
 func namesOf(namespaces []corev1.Namespace) map[string]bool {
-	names := map[string]bool{}
-	for _, namespace := range namespaces {
-		names[namespace.Name] = true
-	}
-	return names
+	return lists.Set(lists.Map(namespaces, func(n corev1.Namespace) string { return n.Name }))
 }
 
 // placer edits its own clone of the inventory.

@@ -98,9 +98,6 @@ func short(name string) string {
 // Position is FILE:LINE.
 func (o *Object) Position() string { return o.File + ":" + strconv.Itoa(int(o.node.line)) }
 
-// SameAs reports whether two objects say the same, wherever they were read.
-func (o *Object) SameAs(other *Object) bool { return o.Digest() == other.Digest() }
-
 // Digest stands for what the object says, whatever its layout and the order of its keys.
 func (o *Object) Digest() [sha256.Size]byte {
 	o.digestOnce.Do(func() { o.digest = digestOf(o.node) })

@@ -80,7 +80,7 @@ func TestSameAs(t *testing.T) {
 		"kind: A\nspec: {a: [z, x], b: c}":                   false,
 		"kind: A\nspec: {a: [x, z], b: c, b: d}":             false,
 	} {
-		if got := first.SameAs(read(text).Objects[0]); got != want {
+		if got := (first.Digest() == read(text).Objects[0].Digest()); got != want {
 			t.Errorf("%q: %v", text, got)
 		}
 	}
@@ -122,7 +122,7 @@ func FuzzInput(f *testing.F) {
 		for _, o := range in.Objects {
 			_, flaws := DecodeStrict[corev1.Secret](o, "")
 			problems.Add(flaws...)
-			if again := (&Object{node: o.node}); !o.SameAs(again) {
+			if again := (&Object{node: o.node}); o.Digest() != again.Digest() {
 				t.Errorf("%s differs from itself", o)
 			}
 		}

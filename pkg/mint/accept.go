@@ -6,7 +6,6 @@ import (
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -27,7 +26,7 @@ func AcceptReplies(ctx context.Context, o Options, files ...string) (*Report, er
 
 func planAccept(ctx context.Context, s *session, replies []pki.Reply) (p plan, err error) {
 	u := update{kind: install.UnfinishedRun}
-	if u.contents, err = s.readOutput(ctx, output.ByContent, s.saved, false); err != nil {
+	if u.contents, err = s.readOutput(ctx, s.saved, false); err != nil {
 		return p, err
 	}
 	intent := s.certificateIntent()

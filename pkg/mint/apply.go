@@ -6,7 +6,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 )
 
@@ -26,7 +25,7 @@ func Apply(ctx context.Context, o Options) (*Report, error) {
 
 func planApply(ctx context.Context, s *session) (plan, error) {
 	p := plan{inventory: s.saved, needsNoState: true}
-	if _, err := s.readOutput(ctx, output.ByGeneration, s.saved, false); err != nil {
+	if _, err := s.readOutput(ctx, s.saved, false); err != nil {
 		return p, err
 	}
 	named := s.saved.Records.Among(idsOf(s.Only))

@@ -8,7 +8,6 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/reconcile"
 )
 
@@ -37,7 +36,7 @@ func planDeleteServiceIDs(ctx context.Context, s *session, in Input, force bool)
 	if len(records) == 0 {
 		return p, nil
 	}
-	contents, err := s.folder.Read(ctx, output.ByGeneration)
+	contents, err := s.folder.Read(ctx)
 	if err != nil {
 		return p, err
 	}

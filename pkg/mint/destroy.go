@@ -31,7 +31,7 @@ func planDestroy(ctx context.Context, s *session) (plan, error) {
 	if !hasState && s.Name == "" {
 		return p, problem.Usage("there is no state in "+s.StateDir, "give the install's --output-dir, or its --name to find its service IDs without state")
 	}
-	contents, err := s.folder.Read(ctx, output.ByGeneration)
+	contents, err := s.folder.Read(ctx)
 	if err != nil {
 		return p, err
 	}

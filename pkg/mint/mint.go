@@ -66,7 +66,7 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 	}
 
 	u := update{kind: install.UnfinishedRun, certificates: certificates}
-	if u.contents, err = s.readOutput(ctx, output.ByContent, inv, in.Adopt); err != nil {
+	if u.contents, err = s.readOutput(ctx, inv, in.Adopt); err != nil {
 		return p, err
 	}
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{

@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -117,12 +118,12 @@ func (r nextSteps) adviseOfSealed(folder string) {
 }
 
 func (r nextSteps) adviseOfCSRs() {
-	var files []string
-	for _, record := range r.latest.Records.Where(func(record *install.Record) bool {
+	waiting := r.latest.Records.Where(func(record *install.Record) bool {
 		return record.TLS != nil && record.TLS.CSR != nil && !record.Orphaned
-	}) {
-		files = append(files, filepath.Join(r.OutputDir, output.CSRFolder, record.TLS.CSRFile))
-	}
+	})
+	files := lists.Map(waiting, func(record *install.Record) string {
+		return filepath.Join(r.OutputDir, output.CSRFolder, record.TLS.CSRFile)
+	})
 	if len(files) > 0 {
 		r.advise("Have "+words.List(files)+" signed, and then run", advice.Accept())
 	}
@@ -179,7 +180,7 @@ func (r nextSteps) adviseOfDNS() {
 func (r nextSteps) adviseOfUnrequested() {
 	if len(r.missingSources) == 0 && r.anyChange(func(c change.Change) bool {
 		return c.Action == change.Orphan && c.Subject != change.InCluster ||
-			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Standing == change.Unrequested })
+			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Change == change.Unrequested })
 	}) {
 		r.advise("Once nothing uses what is no longer requested, remove it:", advice.Retire("--prune"))
 	}

@@ -64,8 +64,8 @@ func (s *session) readCloudRequests(ctx context.Context, in Input, unfiltered bo
 }
 
 // readOutput reads the output folder, and checks it against the state as it is planned to be.
-func (s *session) readOutput(ctx context.Context, comparison output.Comparison, planned *install.Inventory, adopt bool) (*output.Contents, error) {
-	contents, err := s.folder.Read(ctx, comparison)
+func (s *session) readOutput(ctx context.Context, planned *install.Inventory, adopt bool) (*output.Contents, error) {
+	contents, err := s.folder.Read(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -48,7 +47,7 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	u := update{kind: install.UnfinishedRun, delivery: s.deliveryOptions()}
 	u.leaveRollover(s.saved)
 	if !inv.Stateless {
-		if u.contents, err = s.readOutput(ctx, output.ByContent, inv, true); err != nil {
+		if u.contents, err = s.readOutput(ctx, inv, true); err != nil {
 			return p, err
 		}
 	}

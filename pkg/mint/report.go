@@ -6,7 +6,6 @@ import (
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -173,20 +172,8 @@ const (
 	Needed      = change.Needed
 )
 
-// Permission is some roles on one target.
-type Permission struct {
-	Change     Change          `json:"change"`
-	Target     string          `json:"target"`
-	Attributes ibmcloud.Target `json:"attributes"`
-	Roles      []string        `json:"roles"`
-	// ResourceGroup is a name where it is known, else an ID. It is empty for a grant that is account-wide, or on one instance.
-	ResourceGroup string `json:"resourceGroup,omitempty"`
-}
-
-// String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
-func (p Permission) String() string {
-	return change.DescribeRoles(p.Target, p.Roles, p.ResourceGroup, p.Attributes.Instance())
-}
+// Permission is some roles on one target. Its String is as a person reads it.
+type Permission = change.Permission
 
 // Skipped is a request that credmint does not serve.
 type Skipped struct {

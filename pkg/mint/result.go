@@ -138,7 +138,7 @@ func (r *result) report(s *session) *Report {
 	}
 	report.History = append(report.History, lists.Map(r.runs, entryOf)...)
 	report.MissingSources = append(report.MissingSources, r.missingSources...)
-	report.AdminAccess = append(report.AdminAccess, lists.Map(r.adminAccess, permissionOf)...)
+	report.AdminAccess = append(report.AdminAccess, r.adminAccess...)
 	report.Skipped = append(report.Skipped, r.skipped...)
 	report.Notes = append(report.Notes, r.notes...)
 	report.Warnings = append(report.Warnings, r.allWarnings(s)...)
@@ -200,7 +200,7 @@ func (r *result) credentialSteps(now time.Time) []*Step {
 		step.Detail = cmp.Or(step.Detail, c.Detail)
 		if step.Action == Keep {
 			step.Action = c.Action
-			step.Permissions = append(step.Permissions, lists.Map(c.Permissions, permissionOf)...)
+			step.Permissions = append(step.Permissions, c.Permissions...)
 		}
 		r.addDatesAndNext(step, r.latest.Records[c.Credential], now)
 	}
@@ -250,11 +250,7 @@ func (s *Step) add(c change.Change, applied bool) {
 	if s.Detail != c.Detail {
 		s.Detail = strings.Trim(s.Detail+"; "+c.Detail, "; ")
 	}
-	s.Permissions = append(s.Permissions, lists.Map(c.Permissions, permissionOf)...)
+	s.Permissions = append(s.Permissions, c.Permissions...)
 	s.Revokes = append(s.Revokes, c.Revokes...)
 	s.SecretChanged = s.SecretChanged || applied && c.NewContent
-}
-
-func permissionOf(p change.Permission) Permission {
-	return Permission{Change: p.Standing, Target: p.Target.String(), Attributes: p.Target, Roles: p.Roles, ResourceGroup: p.ResourceGroup}
 }

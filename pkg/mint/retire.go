@@ -43,7 +43,7 @@ type retirement struct {
 }
 
 func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) {
-	contents, err := s.readOutput(ctx, output.ByContent, s.saved, false)
+	contents, err := s.readOutput(ctx, s.saved, false)
 	if err != nil {
 		return p, err
 	}

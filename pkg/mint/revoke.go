@@ -8,7 +8,6 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -38,7 +37,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	p = plan{inventory: s.saved, destroys: true}
 	u := update{kind: install.UnfinishedRun, delivery: s.deliveryOptions()}
 	u.leaveRollover(s.saved)
-	if u.contents, err = s.readOutput(ctx, output.ByGeneration, s.saved, false); err != nil {
+	if u.contents, err = s.readOutput(ctx, s.saved, false); err != nil {
 		return p, err
 	}
 	delivered := leaked

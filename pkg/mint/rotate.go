@@ -8,7 +8,6 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 )
 
@@ -27,16 +26,13 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	u := update{kind: install.UnfinishedRun}
 	intent := s.certificateIntent()
 	intent.Renew = change.Selection{All: rotation.All, Only: idsOf(rotation.Only)}
-	comparison := output.ByContent
 	switch {
 	case rotation.Switch:
 		u.kind = install.UnfinishedSwitch
 		intent.Operation = pki.Switch{CA: install.IDOf(*rotation.CA)}
 	case rotation.CA != nil:
 		intent.Operation = pki.Roll{CA: install.IDOf(*rotation.CA)}
-	case len(rotation.Only) > 0:
-		comparison = output.ByGeneration
-	default:
+	case len(rotation.Only) == 0:
 		intent.Renew.DueBy = s.now.Add(rotation.Within)
 	}
 	forgotten, err := p.forgetClusters(s.clusters)
@@ -47,7 +43,7 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if err != nil {
 		return p, err
 	}
-	if u.contents, err = s.readOutput(ctx, comparison, inv, false); err != nil {
+	if u.contents, err = s.readOutput(ctx, inv, false); err != nil {
 		return p, err
 	}
 	if rotation.Switch {

@@ -23,25 +23,21 @@ const (
 
 // Permission is some roles on one target.
 type Permission struct {
-	Standing Standing
-	ibmcloud.Grant
-	// ResourceGroup is a name where it is known, else an ID. It is empty for a grant that no group limits.
-	ResourceGroup string
+	Change     Standing        `json:"change"`
+	Target     string          `json:"target"`
+	Attributes ibmcloud.Target `json:"attributes"`
+	Roles      []string        `json:"roles"`
+	// ResourceGroup is a name where it is known, else an ID. It is empty for a grant that is account-wide, or on one instance.
+	ResourceGroup string `json:"resourceGroup,omitempty"`
 }
 
 // String is the permission as a person reads it: "is: Editor, Viewer (group prod)".
 func (p Permission) String() string {
-	return DescribeRoles(p.Target.String(), p.Roles, p.ResourceGroup, p.Target.Instance())
-}
-
-// DescribeRoles writes a permission from its parts. target names the instance, if there is one.
-func DescribeRoles(target string, roles []string, group, instance string) string {
-	names := lists.Map(roles, ibmcloud.RoleName)
 	scope := "account-wide"
-	if group != "" {
-		scope = "group " + group
-	} else if instance != "" {
+	if p.ResourceGroup != "" {
+		scope = "group " + p.ResourceGroup
+	} else if p.Attributes.Instance() != "" {
 		scope = "one instance"
 	}
-	return fmt.Sprintf("%s: %s (%s)", target, strings.Join(names, ", "), scope)
+	return fmt.Sprintf("%s: %s (%s)", p.Target, strings.Join(lists.Map(p.Roles, ibmcloud.RoleName), ", "), scope)
 }

@@ -100,13 +100,10 @@ func migrateScope(inv *install.Inventory) {
 
 // grantedGroup is the ID of the latest resource group in which the service ID was given all that it requests, or "".
 func grantedGroup(ibm *install.IBM) string {
-	var groups []string
-	for _, grant := range ibm.Held {
-		groups = append(groups, grant.Target.Group())
-	}
-	for _, policy := range ibm.PolicyIDs { // These are in the order in which they were granted.
-		groups = append(groups, policy.Target.Group())
-	}
+	groups := slices.Concat(
+		lists.Map(ibm.Held, func(grant ibmcloud.Grant) string { return grant.Target.Group() }),
+		// These are in the order in which they were granted.
+		lists.Map(ibm.PolicyIDs, func(policy install.PolicyID) string { return policy.Target.Group() }))
 	for _, group := range slices.Backward(groups) {
 		if group != "" && len(ibmcloud.Subtract(ibmcloud.Scope(ibm.Requested, group), ibm.Held)) == 0 {
 			return group
