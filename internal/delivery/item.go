@@ -46,11 +46,10 @@ type item struct {
 	restartAt time.Time
 }
 
-func secretItems(inv *install.Snapshot, secrets []install.Secret) (items []*item) {
-	for _, secret := range secrets {
-		items = append(items, &item{id: secret.ID(), orphaned: secret.Orphaned, inv: inv, record: secret.Record})
-	}
-	return items
+func secretItems(inv *install.Snapshot, secrets []install.Secret) []*item {
+	return lists.Map(secrets, func(s install.Secret) *item {
+		return &item{id: s.ID(), orphaned: s.Orphaned, inv: inv, record: s.Record}
+	})
 }
 
 func objectItems(inv *install.Snapshot, objects []install.Object) (items []*item) {

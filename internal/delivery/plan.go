@@ -205,30 +205,16 @@ func (p Plan) Credentials() map[install.ID]bool {
 	return credentials
 }
 
-// ExistingSecret is a Secret in the cluster that an install has written.
-type ExistingSecret struct {
+// Existing is a credential's Secret as the cluster has it.
+type Existing struct {
 	ID         install.ObjectID
 	Credential install.ID
-	InstallID  string
+	// InstallID is that of the install that wrote it, and APIKey the key in a credential's own Secret. Either may be empty.
+	InstallID, APIKey string
 }
 
-// ExistingSecrets lists the compared Secrets that carry any install's ID.
-func (p Plan) ExistingSecrets() (secrets []ExistingSecret) {
-	for _, s := range p.steps {
-		if s.id.Kind == install.SecretKind && s.writtenBy != "" {
-			secrets = append(secrets, ExistingSecret{s.id, s.credential, s.writtenBy})
-		}
-	}
-	return secrets
-}
-
-// HeldKeys holds the API key that the cluster has now for each compared credential.
-func (p Plan) HeldKeys() map[install.ID]string {
-	keys := map[install.ID]string{}
-	for _, s := range p.steps {
-		if s.heldKey != "" {
-			keys[s.credential] = s.heldKey
-		}
-	}
-	return keys
+// Existing lists the compared Secrets.
+func (p Plan) Existing() []Existing {
+	secrets := lists.Filter(p.steps, func(s step) bool { return s.id.Kind == install.SecretKind })
+	return lists.Map(secrets, func(s step) Existing { return Existing{s.id, s.credential, s.writtenBy, s.heldKey} })
 }

@@ -79,10 +79,8 @@ type verifier struct {
 }
 
 func newVerifier(saved *install.Snapshot) verifier {
-	v := verifier{knownCAs: pki.CAsOf(saved.Records), saved: map[install.ObjectID]bool{}, published: map[manifests.Ref]bool{}}
-	for _, it := range allItems(saved) {
-		v.saved[it.id] = true
-	}
+	v := verifier{knownCAs: pki.CAsOf(saved.Records), published: map[manifests.Ref]bool{}}
+	v.saved = lists.Set(lists.Map(allItems(saved), func(it *item) install.ObjectID { return it.id }))
 	for _, body := range saved.Catalog.Rules.AfterInstall {
 		if certificate := (cmapi.Certificate{}); json.Unmarshal(body, &certificate) == nil {
 			v.published[manifests.Ref{Namespace: certificate.Namespace, Name: certificate.Spec.SecretName}] = true

@@ -63,11 +63,11 @@ func (r *Reading) Count() int { return len(r.Objects) + len(r.payload) }
 
 // Covers reports whether the input has all that an install still requests, so that a mint of it would orphan nothing.
 func (r *Reading) Covers(inv *install.Inventory) bool {
-	missing := inv.Records.Where(func(record *install.Record) bool {
+	lacksAny := inv.Records.Any(func(record *install.Record) bool {
 		request := r.Requests[record.ID]
 		return !record.Orphaned && (request == nil || record.IBM != nil && r.lacksExtension(inv, record))
 	})
-	return len(missing) == 0 && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved install.Binding) bool {
+	return !lacksAny && !slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(saved install.Binding) bool {
 		return !slices.ContainsFunc(r.Rules.Bindings, func(b install.Binding) bool { return b.Name == saved.Name })
 	})
 }

@@ -38,14 +38,14 @@ func (p *placer) accounts() (drafts []draft) {
 		}
 		return accounts[ref]
 	}
-	for _, declared := range p.inv.Catalog.Rules.Accounts {
+	for _, declared := range p.Inventory.Catalog.Rules.Accounts {
 		a := accountFor(manifests.Ref{Namespace: declared.Namespace, Name: declared.Name}, false)
 		a.body.AutomountServiceAccountToken = cmp.Or(declared.AutomountServiceAccountToken, a.body.AutomountServiceAccountToken)
 		for _, secret := range declared.ImagePullSecrets {
 			a.attach(secret.Name)
 		}
 	}
-	for _, record := range p.inv.Records.Where(func(record *install.Record) bool { return len(record.Placement.ServiceAccounts) > 0 }) {
+	for _, record := range p.Inventory.Records.Where(func(record *install.Record) bool { return len(record.Placement.ServiceAccounts) > 0 }) {
 		for _, name := range record.Placement.ServiceAccounts {
 			for _, namespace := range servedNamespaces(record) {
 				accountFor(manifests.Ref{Namespace: namespace, Name: name}, true).attach(record.ID.Name)
@@ -62,7 +62,7 @@ func (p *placer) accounts() (drafts []draft) {
 
 func (p *placer) inputAccounts() map[manifests.Ref]*corev1.ServiceAccount {
 	accounts := map[manifests.Ref]*corev1.ServiceAccount{}
-	for _, account := range p.inv.Catalog.Rules.InputAccounts {
+	for _, account := range p.Inventory.Catalog.Rules.InputAccounts {
 		accounts[manifests.Ref{Namespace: account.Namespace, Name: account.Name}] = &account
 	}
 	return accounts

@@ -33,12 +33,12 @@ func (p *placer) namespacesFor(objects []draft, in PlacementInput) (drafts []dra
 		switch {
 		case in.Provided.Defined[name] || in.Provided.BuiltIn[name]:
 		case live[name] && !inInput: // A selector found it in the cluster.
-		case p.inv.Install.Settings.CreateNamespaces:
+		case p.Inventory.Install.Settings.CreateNamespaces:
 			d := newDraft("v1", install.NamespaceKind, manifests.Ref{Name: name}, body)
 			d.Shared = true
 			drafts = append(drafts, d)
 		default:
-			p.problems.Add(users[name](in.Provided.explainMissing(name)))
+			p.Problems.Add(users[name](in.Provided.explainMissing(name)))
 		}
 	}
 	return drafts
@@ -64,7 +64,7 @@ func (p *placer) usersOfNamespaces(objects []draft) map[string]func(message, hin
 			}
 		}
 	}
-	for _, secret := range p.inv.Secrets() {
+	for _, secret := range p.Inventory.Secrets() {
 		if !secret.Orphaned {
 			users[secret.Namespace] = func(message, hint string) manifests.Problem {
 				return p.origins.Problem(secret.Record, "", message, hint)

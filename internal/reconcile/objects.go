@@ -36,7 +36,7 @@ func newDraft(apiVersion, kind string, ref manifests.Ref, body any) draft {
 // objects evaluates the rules against the namespaces.
 func (p *placer) objects() []draft {
 	drafts := slices.Concat(p.accounts(), p.bindings(), p.patches())
-	for _, body := range p.inv.Catalog.Rules.AfterInstall {
+	for _, body := range p.Inventory.Catalog.Rules.AfterInstall {
 		var header metav1.PartialObjectMetadata
 		_ = json.Unmarshal(body, &header) // placeObjects reports a body that does not parse.
 		d := newDraft(header.APIVersion, header.Kind, manifests.Ref{Namespace: header.Namespace, Name: header.Name}, body)
@@ -48,14 +48,14 @@ func (p *placer) objects() []draft {
 
 // patches points OpenShift at the certificates that serve it, and the API server at the CAs of its webhooks.
 func (p *placer) patches() (drafts []draft) {
-	for _, record := range known.Serving(p.inv.Records) {
+	for _, record := range known.Serving(p.Inventory.Records) {
 		id := known.Endpoints[record.Placement.Serves].Object
 		config, _ := known.ServingConfig{}.With(record)
 		d := newDraft(id.APIVersion, id.Kind, id.Ref(), config)
 		d.Patch, d.Shared = true, true
 		drafts = append(drafts, d)
 	}
-	for _, injection := range p.inv.Catalog.Rules.Injections {
+	for _, injection := range p.Inventory.Catalog.Rules.Injections {
 		d := newDraft(injection.APIVersion, injection.Kind, manifests.Ref{Name: injection.Name}, known.BlankCABundles(injection).Object)
 		d.Patch = true
 		d.Shared = true
@@ -66,12 +66,12 @@ func (p *placer) patches() (drafts []draft) {
 }
 
 func (p *placer) bindings() (drafts []draft) {
-	for _, rule := range p.inv.Catalog.Rules.Bindings {
+	for _, rule := range p.Inventory.Catalog.Rules.Bindings {
 		kind, names := install.RoleBindingKind, []string{rule.Namespace}
 		if rule.Selector != nil {
 			names = p.namespaces.Matching(*rule.Selector)
 			if len(names) == 0 {
-				p.plan.Warnings.Add(problem.New(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint))
+				p.Warnings.Add(problem.New(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint))
 			}
 		} else if rule.Namespace == "" {
 			kind = install.ClusterRoleBindingKind
@@ -111,7 +111,7 @@ func (d draft) render(installID string) ([]byte, error) {
 // placeObjects brings the catalog in line with the drafts. An object that has no draft is kept, as an orphan.
 func (p *placer) placeObjects(drafts []draft) {
 	earlier, placed := map[install.ObjectID]install.Object{}, map[install.ObjectID]install.Object{}
-	for _, object := range p.inv.Catalog.Objects {
+	for _, object := range p.Inventory.Catalog.Objects {
 		earlier[object.ID()] = object
 	}
 	for _, d := range drafts {
@@ -120,8 +120,8 @@ func (p *placer) placeObjects(drafts []draft) {
 			continue
 		}
 		var err error
-		if d.Body, err = d.render(p.inv.Install.ID); err != nil {
-			p.problems.Add(manifests.Problem{Object: id.String(), Message: err.Error()})
+		if d.Body, err = d.render(p.Inventory.Install.ID); err != nil {
+			p.Problems.Add(manifests.Problem{Object: id.String(), Message: err.Error()})
 			continue
 		}
 		before, existed := earlier[id]
@@ -134,7 +134,7 @@ func (p *placer) placeObjects(drafts []draft) {
 		placed[id] = d.Object
 		p.list(id, objectAction(existed, before, d.Object), d.detail())
 	}
-	for _, object := range p.inv.Catalog.Objects {
+	for _, object := range p.Inventory.Catalog.Objects {
 		if id := object.ID(); placed[id].Kind == "" {
 			object.Orphaned = true
 			placed[id] = object
@@ -146,7 +146,7 @@ func (p *placer) placeObjects(drafts []draft) {
 	})
 	p.leaveListedPullSecrets(objects)
 	nameObjectFiles(objects)
-	p.inv.Catalog.Objects = objects
+	p.Inventory.Catalog.Objects = objects
 }
 
 func (d draft) detail() string {

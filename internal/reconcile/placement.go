@@ -12,11 +12,12 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// Placement is carried out by saving the inventory that comes with it.
+// Placement is carried out by saving its inventory.
 type Placement struct {
+	Inventory *install.Inventory
 	// Changes lists every object of the catalog, and the copies of Secrets that come or go.
-	Changes  change.List
-	Warnings manifests.Problems
+	Changes            change.List
+	Warnings, Problems manifests.Problems
 }
 
 // PlacementInput is what a mint knows of the namespaces.
@@ -32,7 +33,7 @@ type PlacementInput struct {
 }
 
 // PlaceForInput places everything, by the rules of a mint's input.
-func PlaceForInput(from *install.Inventory, in PlacementInput) (Placement, *install.Inventory, manifests.Problems) {
+func PlaceForInput(from *install.Inventory, in PlacementInput) Placement {
 	from = new(*from)
 	from.Catalog.Rules = in.Rules
 	namespaces := in.Described
@@ -43,44 +44,44 @@ func PlaceForInput(from *install.Inventory, in PlacementInput) (Placement, *inst
 	if in.Live == nil {
 		p.presumed = in.Presumed
 	}
-	p.placeSecrets(p.inv.Records.Sorted())
+	p.placeSecrets(p.Inventory.Records.Sorted())
 	drafts := p.objects()
 	if in.Provided != nil {
 		drafts = append(drafts, p.namespacesFor(drafts, in)...)
 	}
 	p.placeObjects(drafts)
-	return p.plan, p.inv, p.problems
+	return p.Placement
 }
 
 // PlaceForCluster places everything by the remembered rules, in a cluster that has these namespaces now.
-func PlaceForCluster(from *install.Inventory, live []corev1.Namespace) (Placement, *install.Inventory, manifests.Problems) {
+func PlaceForCluster(from *install.Inventory, live []corev1.Namespace) Placement {
 	p := newPlacer(from, withPlanned(live, from.Catalog.Rules), nil)
-	p.placeSecrets(p.inv.Records.Sorted())
+	p.placeSecrets(p.Inventory.Records.Sorted())
 	drafts := p.objects()
-	for _, object := range p.inv.Catalog.Objects {
+	for _, object := range p.Inventory.Catalog.Objects {
 		if object.Kind == install.NamespaceKind && !object.Orphaned {
 			drafts = append(drafts, draft{object, object.Body})
 		}
 	}
 	p.placeObjects(drafts)
-	return p.plan, p.inv, p.problems
+	return p.Placement
 }
 
 // PlaceKeys places only API keys' Secrets, for a command that reads no Namespace. The copies that a selector gave stay as they are.
-func PlaceKeys(from *install.Inventory, origins install.Origins) (Placement, *install.Inventory, manifests.Problems) {
+func PlaceKeys(from *install.Inventory, origins install.Origins) Placement {
 	p := newPlacer(from, nil, origins)
-	p.placeSecrets(p.inv.Records.Where(func(record *install.Record) bool {
+	p.placeSecrets(p.Inventory.Records.Where(func(record *install.Record) bool {
 		selected := hasSelector(record) && slices.ContainsFunc(record.Copies, func(c install.Copy) bool { return !c.Orphaned })
 		return record.Kind.IsCloudKey() && !selected
 	}))
-	return p.plan, p.inv, p.problems
+	return p.Placement
 }
 
 // PlaceNewKeys places only those of the named Secrets that are nowhere yet.
-func PlaceNewKeys(from *install.Inventory, keys []install.ID, origins install.Origins) (Placement, *install.Inventory, manifests.Problems) {
+func PlaceNewKeys(from *install.Inventory, keys []install.ID, origins install.Origins) Placement {
 	p := newPlacer(from, nil, origins)
-	p.placeSecrets(lists.Filter(p.inv.Records.Named(keys), func(record *install.Record) bool { return len(record.Copies) == 0 }))
-	return p.plan, p.inv, p.problems
+	p.placeSecrets(lists.Filter(p.Inventory.Records.Named(keys), func(record *install.Record) bool { return len(record.Copies) == 0 }))
+	return p.Placement
 }
 
 // HasSelectors reports whether anything is placed by the labels of namespaces.
@@ -113,7 +114,7 @@ func SelectableOrphans(inv *install.Inventory) map[install.ObjectID]bool {
 func SelectedAgain(inv *install.Inventory, live []corev1.Namespace) (names []string) {
 	p := newPlacer(inv, withPlanned(live, inv.Catalog.Rules), nil)
 	orphans := SelectableOrphans(inv)
-	for id := range p.sourcesOfSecrets(p.inv.Records.Sorted()) {
+	for id := range p.sourcesOfSecrets(p.Inventory.Records.Sorted()) {
 		if orphans[id] {
 			names = append(names, id.String())
 		}
@@ -123,7 +124,7 @@ func SelectedAgain(inv *install.Inventory, live []corev1.Namespace) (names []str
 			names = append(names, id.String())
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return lists.Distinct(names)
 }
 
 // withPlanned adds to a cluster's namespaces those of the input that delivering will create.
@@ -138,19 +139,17 @@ func namesOf(namespaces []corev1.Namespace) map[string]bool {
 
 // placer edits its own clone of the inventory.
 type placer struct {
-	inv        *install.Inventory
+	Placement
 	namespaces requests.Selectable
 	// presumed is empty if the cluster was asked.
 	presumed []string
 	origins  install.Origins
-	plan     Placement
-	problems manifests.Problems
 }
 
 func newPlacer(from *install.Inventory, namespaces []corev1.Namespace, origins install.Origins) *placer {
-	return &placer{inv: from.Clone(), namespaces: requests.NewSelectable(namespaces), origins: origins}
+	return &placer{Placement: Placement{Inventory: from.Clone()}, namespaces: requests.NewSelectable(namespaces), origins: origins}
 }
 
 func (p *placer) list(id install.ObjectID, action change.Action, detail string) {
-	p.plan.Changes = append(p.plan.Changes, change.ToObject(id, action, detail))
+	p.Changes = append(p.Changes, change.ToObject(id, action, detail))
 }

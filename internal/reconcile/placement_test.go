@@ -29,7 +29,8 @@ func add(inv *install.Inventory, namespace, name string, p install.Placement) {
 func place(t *testing.T, from *install.Inventory, live []corev1.Namespace, want ...string) (inv *install.Inventory) {
 	t.Helper()
 	enginetest.Unchanged(t, from, func() {
-		plan, placed, problems := reconcile.PlaceForCluster(from, live)
+		plan := reconcile.PlaceForCluster(from, live)
+		placed, problems := plan.Inventory, plan.Problems
 		enginetest.Must(t, problems.Err())
 		enginetest.Same(t, "changes", enginetest.Work(plan.Changes), want)
 		inv = placed
@@ -73,7 +74,7 @@ func TestTwoSourcesForOneSecretAreAProblem(t *testing.T) {
 	inv := enginetest.Empty()
 	add(inv, "shop", "pull", install.Placement{Selector: "team"})
 	add(inv, "a", "pull", install.Placement{})
-	if _, _, problems := reconcile.PlaceForCluster(inv, teams("a")); !strings.Contains(problems.Error(), "would come from both a/pull and shop/pull") {
+	if problems := reconcile.PlaceForCluster(inv, teams("a")).Problems; !strings.Contains(problems.Error(), "would come from both a/pull and shop/pull") {
 		t.Errorf("got %v", problems)
 	}
 }
@@ -97,11 +98,12 @@ func TestANamespaceThatNothingCreatesIsRefusedOrWritten(t *testing.T) {
 		add(inv, namespace, "pull", install.Placement{})
 	}
 	in := reconcile.PlacementInput{Provided: &reconcile.Provided{Defined: map[string]bool{"defined": true}, BuiltIn: map[string]bool{"openshift-config": true}}}
-	if _, _, problems := reconcile.PlaceForInput(inv, in); len(problems) != 1 || !strings.Contains(problems.Error(), "namespace shop is created neither") {
+	if problems := reconcile.PlaceForInput(inv, in).Problems; len(problems) != 1 || !strings.Contains(problems.Error(), "namespace shop is created neither") {
 		t.Errorf("got %v", problems)
 	}
 	inv.Install.Settings.CreateNamespaces = true
-	plan, _, problems := reconcile.PlaceForInput(inv, in)
+	plan := reconcile.PlaceForInput(inv, in)
+	problems := plan.Problems
 	enginetest.Must(t, problems.Err())
 	enginetest.Same(t, "changes", enginetest.Work(plan.Changes), []string{"create shop"})
 }

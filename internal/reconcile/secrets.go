@@ -46,7 +46,7 @@ func (p *placer) placeSecrets(records []*install.Record) {
 	for _, id := range slices.SortedFunc(maps.Keys(sources), install.ObjectID.Compare) {
 		p.addCopy(sources[id], id, files[id])
 	}
-	nameSecretFiles(p.inv.Records)
+	nameSecretFiles(p.Inventory.Records)
 }
 
 // sourcesOfSecrets maps each Secret to write to the record that it comes from.
@@ -62,8 +62,8 @@ func (p *placer) sourcesOfSecrets(records []*install.Record) map[install.ObjectI
 		for _, namespace := range p.selectedNamespaces(record) {
 			id := install.Secret{Record: record, Copy: install.Copy{Namespace: namespace}}.ID()
 			// An original or a withheld CA is not written, but the name is still its own.
-			if other := cmp.Or(sources[id], p.inv.Records[install.IDOf(id.Ref())]); id.Kind == install.SecretKind && other != nil && !other.Orphaned {
-				p.problems.Add(p.origins.Problem(record, selectorField,
+			if other := cmp.Or(sources[id], p.Inventory.Records[install.IDOf(id.Ref())]); id.Kind == install.SecretKind && other != nil && !other.Orphaned {
+				p.Problems.Add(p.origins.Problem(record, selectorField,
 					fmt.Sprintf("%s would come from both %s and %s", id, other.ID, record.ID),
 					"narrow the namespace selector, or rename one of them"))
 				continue
@@ -80,7 +80,7 @@ func (p *placer) selectedNamespaces(record *install.Record) []string {
 		return nil
 	}
 	if record.Placement.Withheld {
-		p.plan.Warnings.Add(p.origins.Problem(record, selectorField, "copies nothing, because this CA's key stays outside the cluster",
+		p.Warnings.Add(p.origins.Problem(record, selectorField, "copies nothing, because this CA's key stays outside the cluster",
 			"clients find the CA in ca/, and in ca.crt of each certificate that it signs"))
 		return nil
 	}
@@ -89,14 +89,14 @@ func (p *placer) selectedNamespaces(record *install.Record) []string {
 		names = p.namespaces.ForBundle(record.Placement.Selector, p.presumed)
 	}
 	if len(names) == 0 {
-		p.plan.Warnings.Add(p.origins.Problem(record, selectorField, fmt.Sprintf("%q matches no namespace", record.Placement.Selector), noMatchHint))
+		p.Warnings.Add(p.origins.Problem(record, selectorField, fmt.Sprintf("%q matches no namespace", record.Placement.Selector), noMatchHint))
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == record.ID.Namespace })
 }
 
 // beginTakeover notes how to give a Secret back if the run is cut short. An earlier run may have noted it already.
 func (p *placer) beginTakeover(giver *install.Record, c install.Copy) {
-	info := &p.inv.Install
+	info := &p.Inventory.Install
 	if h := (install.Takeover{From: giver.ID, Copy: c}); !slices.Contains(info.Takeovers, h) {
 		info.Takeovers = append(info.Takeovers, h)
 	}
@@ -112,7 +112,7 @@ func (p *placer) listKeptCopy(was install.Secret, orphaned bool) {
 		p.list(was.ID(), change.Update, "its namespace matches again")
 	case orphaned && record.Placement.Withheld:
 		p.list(was.ID(), change.Orphan, "holds a CA's key, and is no longer handed over")
-		p.plan.Warnings.Add(problem.New("the key of CA "+record.ID.String()+" is still in the manifests, and in any cluster that got them",
+		p.Warnings.Add(problem.New("the key of CA "+record.ID.String()+" is still in the manifests, and in any cluster that got them",
 			"roll the CA if its key must never have been there; to remove it, run", advice.Retire("--prune")))
 	case orphaned && !record.Orphaned:
 		p.list(was.ID(), change.Orphan, "its namespace no longer matches")
@@ -123,13 +123,13 @@ func (p *placer) listKeptCopy(was install.Secret, orphaned bool) {
 func (p *placer) addCopy(record *install.Record, id install.ObjectID, file string) {
 	record.Copies = append(record.Copies, install.Copy{Namespace: id.Namespace, File: file})
 	// A record's own Secret that this run makes or changes is listed among the credentials.
-	fromEarlierRun := record.Generation > 0 && record.Generation != p.inv.NextGeneration()
+	fromEarlierRun := record.Generation > 0 && record.Generation != p.Inventory.NextGeneration()
 	if id.Namespace != record.ID.Namespace || fromEarlierRun {
 		p.list(id, change.Create, "from "+record.ID.String())
 	}
 	if file != "" && record.Generation > 0 {
 		// The other request's generation is on the file and in the cluster, and would pass for a later run's.
-		p.inv.NextStamp().PutOn(record)
+		p.Inventory.NextStamp().PutOn(record)
 	}
 }
 

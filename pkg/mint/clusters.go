@@ -73,16 +73,15 @@ func (c *clusters) namespaces(ctx context.Context) ([]corev1.Namespace, error) {
 }
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.
-func (c *clusters) followSelectors(ctx context.Context, saved *install.Inventory) (reconcile.Placement, *install.Inventory, manifests.Problems, error) {
+func (c *clusters) followSelectors(ctx context.Context, saved *install.Inventory) (reconcile.Placement, error) {
 	if c.client == nil || !reconcile.HasSelectors(saved) {
-		return reconcile.Placement{}, saved, nil, nil
+		return reconcile.Placement{Inventory: saved}, nil
 	}
 	namespaces, err := c.namespaces(ctx)
 	if err != nil {
-		return reconcile.Placement{}, nil, nil, err
+		return reconcile.Placement{}, err
 	}
-	placed, inv, problems := reconcile.PlaceForCluster(saved, namespaces)
-	return placed, inv, problems, nil
+	return reconcile.PlaceForCluster(saved, namespaces), nil
 }
 
 // planDelivery compares the cluster with a preview of the plan's inventory. It returns the zero plan if there is no cluster.

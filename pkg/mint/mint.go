@@ -51,17 +51,17 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 		options.Outdated = s.saved.History.Outdated(s.saved.Records)
 	}
 	requested, inv, ofRequests := reconcile.NewPlan(inv, reading.Set, options)
-	placed, inv, ofPlacement, err := place(ctx, s, inv, reading, requested.Origins, in.CloudOnly)
+	placed, err := place(ctx, s, inv, reading, requested.Origins, in.CloudOnly)
 	if err != nil {
 		return p, err
 	}
 	intent := s.certificateIntent()
 	intent.Origins, intent.Saved = requested.Origins, s.saved.Records
-	certificates, inv, ofCertificates := pki.NewPlan(inv, intent)
+	certificates, inv, ofCertificates := pki.NewPlan(placed.Inventory, intent)
 	keyWarnings, ofKeys := checkKeySettings(reading, inv, requested.Keys, in)
 	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings, certificates.Warnings, keyWarnings)
 	ofFolders := slices.Concat(checkInstallerReads(s, reading, inv, in), checkNotIgnored(s, s.saved.Records, inv.Records))
-	if err := slices.Concat(reading.Problems, ofRequests, ofPlacement, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
+	if err := slices.Concat(reading.Problems, ofRequests, placed.Problems, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
 		return p, err
 	}
 
@@ -124,10 +124,9 @@ func checkInstallerReads(s *session, reading *input.Reading, planned *install.In
 // place matches selectors against the cluster's namespaces if there is a cluster, and otherwise against the input's.
 func place(
 	ctx context.Context, s *session, inv *install.Inventory, reading *input.Reading, origins install.Origins, cloudOnly bool,
-) (_ reconcile.Placement, _ *install.Inventory, _ manifests.Problems, err error) {
+) (_ reconcile.Placement, err error) {
 	if cloudOnly {
-		placed, inv, problems := reconcile.PlaceKeys(inv, origins)
-		return placed, inv, problems, nil
+		return reconcile.PlaceKeys(inv, origins), nil
 	}
 	in := reconcile.PlacementInput{
 		Rules: reading.Rules, Described: reading.Namespaces, Presumed: reading.PresumedNamespaces(), Origins: origins,
@@ -137,9 +136,8 @@ func place(
 	}
 	if s.Cluster != nil && reading.Selects() {
 		if in.Live, err = s.clusters.namespaces(ctx); err != nil {
-			return reconcile.Placement{}, nil, nil, err
+			return reconcile.Placement{}, err
 		}
 	}
-	placed, inv, problems := reconcile.PlaceForInput(inv, in)
-	return placed, inv, problems, nil
+	return reconcile.PlaceForInput(inv, in), nil
 }

@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,19 +40,19 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	}
 	requested, inv, ofRequests := reconcile.NewPlan(inv, reading.Set,
 		reconcile.Options{Scope: reconcile.OnlyRequested, PassthroughKey: in.PassthroughKey, Now: s.now})
-	placed, inv, ofPlacement := reconcile.PlaceNewKeys(inv, requested.Keys, requested.Origins)
+	placed := reconcile.PlaceNewKeys(inv, requested.Keys, requested.Origins)
 	p.warnings = slices.Concat(p.warnings, requested.Warnings, placed.Warnings)
-	if err := slices.Concat(ofRequests, ofPlacement).Err(); err != nil {
+	if err := slices.Concat(ofRequests, placed.Problems).Err(); err != nil {
 		return p, err
 	}
 	u := update{kind: install.UnfinishedRun, delivery: s.deliveryOptions()}
 	u.leaveRollover(s.saved)
 	if !inv.Stateless {
-		if u.contents, err = s.readOutput(ctx, inv, true); err != nil {
+		if u.contents, err = s.readOutput(ctx, placed.Inventory, true); err != nil {
 			return p, err
 		}
 	}
-	keys, inv, err := iam.NewRefresh(ctx, s.iam, inv, s.saved.Records,
+	keys, inv, err := iam.NewRefresh(ctx, s.iam, placed.Inventory, s.saved.Records,
 		iam.Intent{Secrets: requested.Keys, Create: create, Offline: s.DryRun, Now: s.now, Origins: requested.Origins})
 	p.adminAccess = keys.AdminAccess
 	p.warnings.Add(keys.Warnings...)
@@ -77,10 +78,7 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	revoke := keys.RevokeEarlier(s.iam)
 	revoke.IfSkipped = problem.Refuse("no earlier key was revoked", "fix this, and run the same command again")
 	p.add(keys.MarkGranted(s.iam), deliverOrDiscard(cluster, keys, s.iam), revoke)
-	if err := checkSameInstall(inv.Install.ID, keys, cluster, requested.Origins).Err(); err != nil {
-		return p, err
-	}
-	return p, keys.CheckCluster(ctx, s.iam, cluster.HeldKeys())
+	return p, checkRefreshedCluster(ctx, s, keys, cluster, requested.Origins)
 }
 
 // deliverOrDiscard delivers the new keys, and deletes those that the cluster turns down.
@@ -94,14 +92,20 @@ func deliverOrDiscard(cluster delivery.Plan, keys iam.Refresh, account *iam.Sess
 	}}
 }
 
-// checkSameInstall refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.
-func checkSameInstall(installID string, keys iam.Refresh, cluster delivery.Plan, origins install.Origins) (problems manifests.Problems) {
-	for _, secret := range cluster.ExistingSecrets() {
-		if owner, known := keys.Owners[secret.Credential]; known && secret.InstallID != owner && secret.InstallID != installID {
+// checkRefreshedCluster refuses the wrong cluster. There, refresh-keys would break two installs: this one's key, and the other's Secret.
+func checkRefreshedCluster(ctx context.Context, s *session, keys iam.Refresh, cluster delivery.Plan, origins install.Origins) error {
+	var problems manifests.Problems
+	held := map[install.ID]string{}
+	for _, secret := range cluster.Existing() {
+		held[secret.Credential] = cmp.Or(held[secret.Credential], secret.APIKey)
+		if owner, known := keys.Owners[secret.Credential]; known && !slices.Contains([]string{"", owner, s.saved.Install.ID}, secret.InstallID) {
 			problems.Add(origins[secret.Credential].Problem("spec.secretRef",
 				secret.ID.String()+" in the cluster belongs to another install (ID "+secret.InstallID+") than its service ID does",
 				"check --kubeconfig and --name; if both are right, first run apply with --force and the state of that service ID"))
 		}
 	}
-	return problems
+	if len(problems) > 0 {
+		return problems.Err()
+	}
+	return keys.CheckCluster(ctx, s.iam, held)
 }

@@ -39,11 +39,11 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if err != nil {
 		return p, err
 	}
-	placed, inv, ofPlacement, err := s.clusters.followSelectors(ctx, s.saved)
+	placed, err := s.clusters.followSelectors(ctx, s.saved)
 	if err != nil {
 		return p, err
 	}
-	if u.contents, err = s.readOutput(ctx, inv, false); err != nil {
+	if u.contents, err = s.readOutput(ctx, placed.Inventory, false); err != nil {
 		return p, err
 	}
 	if rotation.Switch {
@@ -51,9 +51,9 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 			return p, err
 		}
 	}
-	certificates, inv, ofCertificates := pki.NewPlan(inv, intent)
+	certificates, inv, ofCertificates := pki.NewPlan(placed.Inventory, intent)
 	p.warnings = slices.Concat(p.warnings, placed.Warnings, certificates.Warnings)
-	if err := slices.Concat(ofPlacement, ofCertificates).Err(); err != nil {
+	if err := slices.Concat(placed.Problems, ofCertificates).Err(); err != nil {
 		return p, err
 	}
 	u.certificates = certificates

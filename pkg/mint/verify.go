@@ -94,12 +94,12 @@ func verifyCluster(ctx context.Context, s *session) (said remarks, _ error) {
 	if _, err := s.clusters.reach(ctx); err != nil {
 		return said, err
 	}
-	placed, inv, problems, err := s.clusters.followSelectors(ctx, s.saved)
+	placed, err := s.clusters.followSelectors(ctx, s.saved)
 	if err != nil {
 		return said, err
 	}
-	findings, err := delivery.Verify(ctx, client, &s.saved.Snapshot, &inv.Snapshot)
-	said.add(remarks{warnings: placed.Warnings, findings: slices.Concat(problems, findings)})
+	findings, err := delivery.Verify(ctx, client, &s.saved.Snapshot, &placed.Inventory.Snapshot)
+	said.add(remarks{warnings: placed.Warnings, findings: slices.Concat(placed.Problems, findings)})
 	if err != nil {
 		return said, err
 	}

@@ -190,10 +190,12 @@ func (j *Journal) Record(c Change, err error) error {
 }
 
 // Done notes that these changes were carried out.
-func (j *Journal) Done(changes ...Change) {
+func (j *Journal) Done(changes ...Change) { j.recordWork(changes, nil) }
+
+func (j *Journal) recordWork(changes List, err error) {
 	for _, c := range changes {
 		if c.Action.IsWork() {
-			_ = j.Record(c, nil)
+			_ = j.Record(c, err)
 		}
 	}
 }

@@ -95,11 +95,7 @@ func changesOf(steps ...Step) List {
 func AllOrNone(changes List, apply func(context.Context, *Journal) error) Step {
 	return Step{Changes: changes, Apply: func(ctx context.Context, journal *Journal) error {
 		err := apply(ctx, journal)
-		for _, c := range changes {
-			if c.Action.IsWork() {
-				_ = journal.Record(c, err)
-			}
-		}
+		journal.recordWork(changes, err)
 		return err
 	}}
 }

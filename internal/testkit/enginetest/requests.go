@@ -26,7 +26,7 @@ func Requested(t testing.TB, inv *install.Inventory, text string) *install.Inven
 	set := Requests(t, inv, text)
 	_, inv, problems := reconcile.NewPlan(inv, set, reconcile.Options{Now: Now})
 	Must(t, problems.Err())
-	_, inv, problems = reconcile.PlaceForInput(inv, reconcile.PlacementInput{Rules: set.Rules, Described: set.Namespaces})
-	Must(t, problems.Err())
-	return inv
+	placed := reconcile.PlaceForInput(inv, reconcile.PlacementInput{Rules: set.Rules, Described: set.Namespaces})
+	Must(t, placed.Problems.Err())
+	return placed.Inventory
 }
