@@ -45,10 +45,13 @@ func Finished(inv *install.Inventory, resumes install.Unfinished) error {
 	return nil
 }
 
-// LeftLagging reports whether a run that was cut short has left a Secret out of step with its CAs.
+// NotLeftLagging refuses if a run that was cut short has left a Secret out of step with its CAs.
 // A run that plans no certificates does not mend that, so it must not mark the install as finished.
-func LeftLagging(inv *install.Inventory) bool {
-	return inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0
+func NotLeftLagging(inv *install.Inventory) error {
+	if inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0 {
+		return ErrCutShort
+	}
+	return nil
 }
 
 // Switch wants every peer to trust a CA's next key, before that key signs.

@@ -104,12 +104,12 @@ func (a App) Run(ctx context.Context, args []string) int {
 func misunderstood(cmd *cobra.Command, err error) error {
 	message, similar, _ := strings.Cut(err.Error(), "\n\nDid you mean this?\n")
 	if names := strings.Fields(similar); len(names) > 0 {
-		return usage(message, "did you mean "+strings.Join(names, " or ")+"?")
+		return problem.Usage(message, "did you mean "+strings.Join(names, " or ")+"?")
 	}
 	if match := exclusiveFlags.FindStringSubmatch(message); match != nil {
 		message = "--" + strings.ReplaceAll(match[1], " ", " and --") + " cannot be used together"
 	}
-	return usage(message, "see "+cmd.CommandPath()+" --help")
+	return problem.Usage(message, "see "+cmd.CommandPath()+" --help")
 }
 
 var exclusiveFlags = regexp.MustCompile(`\[([a-z -]+)\] were all set$`)
@@ -153,8 +153,6 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 		v.destroy(), v.rekey(), v.ibmcloud(), v.version())
 	return root
 }
-
-func usage(message, hint string) error { return manifests.Problems{{Message: message, Hint: hint}} }
 
 // isBadInput is true only when every cause is bad input, since it promises that nothing changed.
 func isBadInput(err error) bool {

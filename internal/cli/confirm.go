@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -59,7 +60,7 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 		case yes:
 			return nil
 		case !asks:
-			return usage("this cannot be undone, and there is no terminal to ask on", "pass --yes to go ahead, or --dry-run to look")
+			return problem.Usage("this cannot be undone, and there is no terminal to ask on", "pass --yes to go ahead, or --dry-run to look")
 		}
 		prompt, agrees := ask(report)
 		fmt.Fprint(c.Stderr, "This cannot be undone. "+printable(prompt))

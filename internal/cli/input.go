@@ -63,13 +63,13 @@ func warnOfRepeatedGroups(f *pflag.FlagSet) (warnings manifests.Problems) {
 func (a App) passthroughKey(variable string) (string, error) {
 	key := a.env(variable)
 	if key == "" {
-		return "", usage("--passthrough-key-env names a variable that is not set",
+		return "", problem.Usage("--passthrough-key-env names a variable that is not set",
 			"give the variable's name, without $, and export the key in it")
 	}
 	// The library sees only the one of these that is used.
 	for _, name := range adminKeyVariables {
 		if a.env(name) == key {
-			return "", usage("the key for --passthrough-key-env is also set as the admin's, in "+name,
+			return "", problem.Usage("the key for --passthrough-key-env is also set as the admin's, in "+name,
 				"the admin's key must never enter the cluster; make a narrower key for it")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -47,7 +48,7 @@ func (v *invocation) clusterOptions(o *mint.Options) (err error) {
 		return nil
 	}
 	if o.Cluster, err = cluster.Connect(v.global.kubeconfig, v.global.context); err != nil {
-		return usage("reading the kubeconfig: "+err.Error(), "check --kubeconfig and --context")
+		return problem.Usage("reading the kubeconfig: "+err.Error(), "check --kubeconfig and --context")
 	}
 	return nil
 }
@@ -65,16 +66,16 @@ func (v *invocation) iamOptions(o *mint.Options) error {
 	}
 	switch {
 	case o.IAM.Concurrency == 0: // The library takes that for its default, and checks the rest of the range.
-		return usage("--concurrency must be from 1 to 256", "")
+		return problem.Usage("--concurrency must be from 1 to 256", "")
 	case g.Sandbox && cmp.Or(g.domain, g.iamURL, g.managerURL) != "":
-		return usage("--sandbox has its own IAM, so it takes no endpoint", "drop one of the two")
+		return problem.Usage("--sandbox has its own IAM, so it takes no endpoint", "drop one of the two")
 	case g.domain == "":
 		g.iamURL = cmp.Or(g.iamURL, v.env(iamVariable))
 		g.managerURL = cmp.Or(g.managerURL, v.env(managerVariable))
 	}
 	resolved, err := ibmcloud.ResolveEndpoints(g.domain, g.iamURL, g.managerURL)
 	if err != nil {
-		return usage(err.Error(), "check --iam-url, --resource-manager-url, --api-endpoint and their variables")
+		return problem.Usage(err.Error(), "check --iam-url, --resource-manager-url, --api-endpoint and their variables")
 	}
 	// What the run does not name is left to the install-config.
 	o.IAM.Endpoints = ibmcloud.Endpoints{IAM: g.iamURL, ResourceManager: g.managerURL}
@@ -94,7 +95,7 @@ func (v *invocation) keyOptions(o *mint.Options) (err error) {
 	}
 	recipients := strings.Fields(strings.ReplaceAll(strings.Join(given, " "), ",", " "))
 	if len(recipients) == 0 && len(v.global.recipients) > 0 {
-		return usage("--age-recipient is empty, and the state would be written in clear", "give an age public key")
+		return problem.Usage("--age-recipient is empty, and the state would be written in clear", "give an age public key")
 	}
 	var identities [][]byte
 	paths := v.global.identities
@@ -105,16 +106,16 @@ func (v *invocation) keyOptions(o *mint.Options) (err error) {
 	}
 	for _, path := range paths {
 		if strings.Contains(strings.ToUpper(path), ageSecretPrefix) {
-			return usage("--age-identity takes a file, not the key itself", "put the key in a file, or in CREDMINT_AGE_IDENTITY")
+			return problem.Usage("--age-identity takes a file, not the key itself", "put the key in a file, or in CREDMINT_AGE_IDENTITY")
 		}
 		text, err := manifests.ReadText(path)
 		if err != nil {
-			return usage("reading the age identity: "+err.Error(), "")
+			return problem.Usage("reading the age identity: "+err.Error(), "")
 		}
 		identities = append(identities, text)
 	}
 	if o.Keys, err = state.ParseKeys(recipients, identities); err != nil {
-		return usage(err.Error(), "")
+		return problem.Usage(err.Error(), "")
 	}
 	return nil
 }
@@ -124,7 +125,7 @@ func (v *invocation) passphraseOptions(o *mint.Options) error {
 	for _, path := range v.global.passphraseFiles {
 		text, err := manifests.ReadText(path)
 		if err != nil {
-			return usage("--ca-passphrase-file: "+err.Error(), "")
+			return problem.Usage("--ca-passphrase-file: "+err.Error(), "")
 		}
 		texts = append(texts, string(text))
 	}
@@ -142,9 +143,9 @@ func (v *invocation) streamOptions(o *mint.Options) error {
 	case !v.global.stdout:
 		return nil
 	case v.global.json:
-		return usage("--stdout and --json both want standard output", "drop one of the two")
+		return problem.Usage("--stdout and --json both want standard output", "drop one of the two")
 	case isTerminal(v.Stdout):
-		return usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -")
+		return problem.Usage("--stdout would show secrets on this terminal", "pipe it to kubectl apply -f -")
 	}
 	o.Stream = v.Stdout
 	v.console.streaming = true

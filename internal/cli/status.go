@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -40,9 +41,9 @@ the most urgent first. If one cannot be read, it lists the others and exits 1.`,
 		hasFolderFlag := f.Changed("output-dir") || f.Changed("state-dir")
 		switch folders := f.Args(); {
 		case len(folders) > 0 && hasFolderFlag || slices.Contains(folders, ""):
-			return mint.NewReport(), usage("a folder argument cannot be empty, or go with --output-dir or --state-dir", "name each install's folder as an argument")
+			return mint.NewReport(), problem.Usage("a folder argument cannot be empty, or go with --output-dir or --state-dir", "name each install's folder as an argument")
 		case *metrics && v.global.json:
-			return mint.NewReport(), usage("--metrics and --json both want standard output", "drop one of the two")
+			return mint.NewReport(), problem.Usage("--metrics and --json both want standard output", "drop one of the two")
 		case *metrics:
 			return v.printMetrics(ctx, o, within, folders)
 		case len(folders) > 0:

@@ -87,7 +87,7 @@ func DeletionOfRequests(ctx context.Context, session *Session, inv *install.Inve
 	for _, secret := range secrets {
 		names = append(names, a.plainName(secret), a.digestName(secret))
 	}
-	if d.ids, err = a.client.ServiceIDs(ctx, slices.Compact(slices.Sorted(slices.Values(names)))...); err != nil {
+	if d.ids, err = a.client.ServiceIDs(ctx, lists.Distinct(names)...); err != nil {
 		return d, err
 	}
 	// Secrets such as a-b/c and a/b-c give the same name, so records and marks decide where there are any.

@@ -56,21 +56,21 @@ func (p *plan) planFiles(
 		return sealing, files, err
 	}
 	p.entry.Output = s.outputFromState()
-	p.earlyWarnings, err = checkFolderIsKnown(s, contents)
-	p.warnings.Add(p.earlyWarnings...)
-	return sealing, files, err
+	return sealing, files, p.checkFolderIsKnown(s, contents)
 }
 
 // checkFolderIsKnown notices an output folder that is new to the install. It may be mistyped or, if the run names none, forgotten.
-func checkFolderIsKnown(s *session, contents *output.Contents) (warnings manifests.Problems, _ error) {
+func (p *plan) checkFolderIsKnown(s *session, contents *output.Contents) error {
 	holdsState := manifests.RealPath(s.StateDir) == manifests.RealPath(filepath.Join(s.OutputDir, defaultStateFolder))
 	isKnown := holdsState || slices.Contains(s.saved.History.OutputFolders(), s.outputFromState())
 	if !s.store.Existed() || !s.saved.HasSecrets() || isKnown || contents.ShowsInstall() {
-		return nil, nil
+		return nil
 	}
 	message := fmt.Sprintf("Secrets go to %s, which has never been this install's output folder", manifests.RealPath(s.OutputDir))
 	if s.defaults.outputDir {
-		return nil, problem.Usage(message, forgottenFolderHint)
+		return problem.Usage(message, forgottenFolderHint)
 	}
-	return manifests.Problems{problem.New(message, "if that is a mistake, delete them there, and pass the install's --output-dir or --config")}, nil
+	p.newFolder = new(problem.New(message, "if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
+	p.warnings.Add(*p.newFolder)
+	return nil
 }

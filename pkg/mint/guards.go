@@ -112,9 +112,4 @@ func notOutdated(s *session) error {
 
 func finishedOrRetiring(s *session) error { return assess.Finished(s.saved, install.UnfinishedRetire) }
 
-func notLeftLagging(s *session) error {
-	if assess.LeftLagging(s.saved) {
-		return assess.ErrCutShort
-	}
-	return nil
-}
+func notLeftLagging(s *session) error { return assess.NotLeftLagging(s.saved) }

@@ -26,8 +26,8 @@ type plan struct {
 	steps []change.Step
 	// entry is what planning has to say in the run's entry of the history.
 	entry install.Run
-	// earlyWarnings are among the warnings, and should be seen before anything changes.
-	earlyWarnings manifests.Problems
+	// newFolder is the warning that Secrets go where the install has had none, or nil. It should be seen before anything changes.
+	newFolder *manifests.Problem
 	// blocked is an error that the steps are sure to end with, after they have done the rest.
 	blocked error
 	// resumes means that it finishes a run that was cut short, and encrypts counts the records that it encrypts.
@@ -94,17 +94,14 @@ func (r *result) carryOut(ctx context.Context, s *session, p plan, planErr error
 			return err
 		}
 	}
-	for _, warning := range p.earlyWarnings {
-		if s.Warn != nil {
-			s.Warn(warning)
-		}
+	if p.newFolder != nil && s.Warn != nil {
+		s.Warn(*p.newFolder)
 	}
 	return r.apply(ctx, s, p)
 }
 
 func (r *result) apply(ctx context.Context, s *session, p plan) error {
-	journal := change.NewJournal(s.store, s.saved.Records, p.inventory, s.now)
-	journal.Entry = change.NewEntry(p.completeEntry(s, r.warned(s)), r.changes)
+	journal := change.NewJournal(s.store, s.saved.Records, p.inventory, p.completeEntry(s, r.warned(s)), r.changes)
 	journal.OnOutcome = countProgress(s.Progress, r.changes)
 	wasOld := s.store.HasOldFormat()
 	err := change.InOrder(p.steps...).Apply(ctx, journal)

@@ -54,7 +54,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 			return p, problems.Err()
 		}
 		delivered = install.Distinct(slices.Concat(leaked, changedByRevoking(s.saved.Records, certificates)))
-	} else if assess.LeftLagging(s.saved) {
+	} else if assess.NotLeftLagging(s.saved) != nil {
 		// A fault in the PKI holds up no API key, so this run plans no certificates.
 		u.staysUnfinished = true
 	}

@@ -93,9 +93,6 @@ type Key struct {
 	LastUsed time.Time `json:"lastUsed,omitzero"`
 }
 
-// KeyIDs lists the keys' IDs.
-func KeyIDs(keys []Key) []string { return lists.Map(keys, func(key Key) string { return key.ID }) }
-
 // Name is what reports call the subject.
 func (c Change) Name() string {
 	if c.Subject == Credential {

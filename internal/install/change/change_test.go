@@ -50,7 +50,7 @@ func begin(t *testing.T, dir string, kind install.Unfinished, edit func(install.
 	t.Cleanup(opened.Close)
 	planned := saved.Clone()
 	edit(planned.Records)
-	journal := change.NewJournal(opened, saved.Records, planned, enginetest.Now)
+	journal := change.NewJournal(opened, saved.Records, planned, install.Run{ID: planned.Run, Time: enginetest.Now}, nil)
 	enginetest.Must(t, journal.Begin(kind))
 	return journal, opened, written
 }

@@ -6,11 +6,12 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 )
 
-// Entry is a run's entry in the history. It is saved before the run's first change, so
+// entry is a run's entry in the history. It is saved before the run's first change, so
 // that no revision or cluster is ever unknown to the state, and again when the run ends.
-type Entry struct {
+type entry struct {
 	run     *install.Run
 	planned List
 	// announced means that the unfinished entry is on disk.
@@ -20,14 +21,9 @@ type Entry struct {
 	revoked map[install.ID][]string
 }
 
-// NewEntry takes a run with its command, user and cluster, and the changes that it plans. OnlyLooked is set if none is work.
-func NewEntry(run install.Run, planned List) *Entry {
-	return &Entry{run: &run, planned: planned, saved: map[install.ID]install.Event{}, revoked: map[install.ID][]string{}}
-}
-
 // Announce saves the entry as unfinished, unless the plan has no work. Begin calls it.
 func (j *Journal) Announce() error {
-	e := j.Entry
+	e := j.entry
 	if e.announced || e.run.OnlyLooked {
 		return nil
 	}
@@ -41,7 +37,7 @@ func (j *Journal) Announce() error {
 	}
 	for _, c := range e.planned {
 		if len(c.Revokes) > 0 && c.Subject == Credential {
-			e.run.Events = append(e.run.Events, install.Event{Credential: c.Credential, Effects: install.Effects{KeysRevoked: KeyIDs(c.Revokes)}})
+			e.run.Events = append(e.run.Events, install.Event{Credential: c.Credential, Effects: install.Effects{KeysRevoked: lists.Map(c.Revokes, func(key Key) string { return key.ID })}})
 		}
 	}
 	e.run.Unfinished = true
@@ -54,21 +50,21 @@ func (j *Journal) Announce() error {
 func (j *Journal) Revoked(secret install.ID, ids ...string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.Entry.revoked[secret] = append(j.Entry.revoked[secret], ids...)
+	j.entry.revoked[secret] = append(j.entry.revoked[secret], ids...)
 }
 
 // Wrote notes the digest of a file that the run has written.
 func (j *Journal) Wrote(digest string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.Entry.run.Written = append(j.Entry.run.Written, digest)
+	j.entry.run.Written = append(j.entry.run.Written, digest)
 }
 
 // Saw notes how objects stand in the run's cluster.
 func (j *Journal) Saw(seen map[string]install.Observation) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if cluster := j.Entry.run.Cluster; cluster != nil && len(seen) > 0 {
+	if cluster := j.entry.run.Cluster; cluster != nil && len(seen) > 0 {
 		if cluster.Seen == nil {
 			cluster.Seen = map[string]install.Observation{}
 		}
@@ -85,12 +81,12 @@ func (j *Journal) noteSaved(secret install.ID, record *install.Record) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.Entry.saved[secret] = event
+	j.entry.saved[secret] = event
 }
 
 // Close completes the entry, and saves it if it has anything to say. It returns nil for a run that changed nothing.
 func (j *Journal) Close() (*install.Run, error) {
-	e := j.Entry
+	e := j.entry
 	e.run.Events = e.events(j.outcomes)
 	e.run.Unfinished = false
 	e.run.OnlyLooked = !j.changedAnything()
@@ -103,7 +99,7 @@ func (j *Journal) Close() (*install.Run, error) {
 }
 
 func (j *Journal) changedAnything() bool {
-	e := j.Entry
+	e := j.entry
 	// A delivery that the cluster refused whole has announced itself, and changed nothing.
 	anySucceeded := slices.ContainsFunc(j.outcomes, func(o Outcome) bool { return o.Err == nil })
 	refused := e.run.Generation == 0 && len(j.outcomes) > 0 && !anySucceeded
@@ -111,7 +107,7 @@ func (j *Journal) changedAnything() bool {
 }
 
 func (j *Journal) saveEntry() error {
-	e := j.Entry
+	e := j.entry
 	sawNews := e.run.Cluster != nil && len(e.run.Cluster.Seen) > 0
 	if j.destroyed || e.run.OnlyLooked && !e.announced && !sawNews {
 		return nil
@@ -127,11 +123,11 @@ func (j *Journal) saveEntry() error {
 // delivered is the action of an event whose Secret was written to the cluster.
 const delivered = "deliver"
 
-func (e *Entry) events(outcomes []Outcome) (all []install.Event) {
+func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 	events := maps.Clone(e.saved)
 	for secret, ids := range e.revoked {
 		event := events[secret]
-		event.KeysRevoked = slices.Compact(slices.Sorted(slices.Values(ids)))
+		event.KeysRevoked = lists.Distinct(ids)
 		events[secret] = event
 	}
 	for _, o := range outcomes {

@@ -26,10 +26,9 @@ type Journal struct {
 	// Warnings and Waits are what only applying could show. Waits means that a certificate is left waiting for a person.
 	Warnings manifests.Problems
 	Waits    bool
-	// Entry is the run's entry in the history.
-	Entry *Entry
 
 	store *store.Store
+	entry *entry
 	stamp install.Stamp
 	// loaded is the records as the store read them.
 	loaded install.Records
@@ -41,9 +40,11 @@ type Journal struct {
 }
 
 // NewJournal writes nothing yet. loaded is the records as the store has them, which the planned inventory must not share if it edits any.
-func NewJournal(saved *store.Store, loaded install.Records, planned *install.Inventory, now time.Time) *Journal {
+// run is for the history, and has OnlyLooked set if none of the changes is work.
+func NewJournal(saved *store.Store, loaded install.Records, planned *install.Inventory, run install.Run, changes List) *Journal {
 	return &Journal{
-		Inventory: planned, Now: now, Entry: NewEntry(install.Run{ID: planned.Run, Time: now}, nil),
+		Inventory: planned, Now: run.Time,
+		entry: &entry{run: &run, planned: changes, saved: map[install.ID]install.Event{}, revoked: map[install.ID][]string{}},
 		store: saved, stamp: planned.NextStamp(), loaded: loaded,
 		saved: map[install.ID]bool{}, renewed: map[install.ID]bool{}, failed: map[install.ID]bool{},
 	}
@@ -58,8 +59,8 @@ func (j *Journal) Begin(kind install.Unfinished) error {
 	if kind != "" {
 		j.Inventory.Install.Generation = j.stamp.Generation
 		j.Inventory.Install.Unfinished = kind
-		j.Entry.run.Generation = j.stamp.Generation
-		j.Entry.run.OnlyLooked = false
+		j.entry.run.Generation = j.stamp.Generation
+		j.entry.run.OnlyLooked = false
 	}
 	if err := j.store.EncryptAll(&j.Inventory.Install); err != nil {
 		return err

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"filippo.io/age"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Keys are a run's age keys. The zero value reads and writes clear state.
@@ -23,7 +23,7 @@ type Keys struct {
 // ParseKeys reads age recipients (age1...) and the contents of identity files.
 // Its errors quote neither, since a secret key is easily given as a recipient.
 func ParseKeys(recipients []string, identityFiles [][]byte) (Keys, error) {
-	keys := Keys{names: slices.Compact(slices.Sorted(slices.Values(recipients)))}
+	keys := Keys{names: lists.Distinct(recipients)}
 	for _, name := range keys.names {
 		parsed, err := age.ParseRecipients(strings.NewReader(name))
 		if err != nil || len(parsed) != 1 {

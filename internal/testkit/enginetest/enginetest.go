@@ -45,7 +45,7 @@ func Empty() *install.Inventory {
 // Journal has begun a run on a clone of the inventory, and saves nothing.
 func Journal(t testing.TB, inv *install.Inventory) *change.Journal {
 	t.Helper()
-	journal := change.NewJournal(store.None(), inv.Records, inv.Clone(), Now)
+	journal := change.NewJournal(store.None(), inv.Records, inv.Clone(), install.Run{ID: inv.Run, Time: Now}, nil)
 	Must(t, journal.Begin(install.UnfinishedRun))
 	return journal
 }
