@@ -58,7 +58,6 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	if err != nil || len(findings) != 1 || findings[0].Hint != "credmint rotate" {
 		t.Errorf("%+v: %v", findings, err)
 	}
-	write(t, read(t, dir, renewed), renewed, output.AllFiles)
 	write(t, read(t, dir, renewed), renewed, output.AllFiles, "update "+webFile)
 }
 
