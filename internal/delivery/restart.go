@@ -118,7 +118,7 @@ func (d *deliverer) restartReaders(ctx context.Context, secrets []*pods.Secret, 
 		if secret.RestartAt.IsZero() {
 			continue
 		}
-		if err := d.target.Client.RemoveAnnotation(ctx, secret.ID(), manifests.RestartAnnotation); err != nil {
+		if err := d.target.Client.Annotate(ctx, secret.ID(), manifests.RestartAnnotation, nil); err != nil {
 			return err
 		}
 		secret.RestartAt = time.Time{}

@@ -59,7 +59,7 @@ func (w writer) put(ctx context.Context, it *item) error {
 // removeLeftovers deletes what an earlier version of the Secret had, where someone else, such as the installer, wrote that.
 func (w writer) removeLeftovers(ctx context.Context, it *item, dropped []string) error {
 	if it.writtenBy().Revision != "" && (it.record.Revision == "" || it.serviceIDOwner != nil) {
-		if err := w.client.RemoveAnnotation(ctx, it.id, manifests.RevisionAnnotation); err != nil {
+		if err := w.client.Annotate(ctx, it.id, manifests.RevisionAnnotation, nil); err != nil {
 			return err
 		}
 	}

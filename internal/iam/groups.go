@@ -90,7 +90,7 @@ func (p *planner) findGroup(ctx context.Context, a account, name string) (string
 		return "", problem.Usage("the network's group: "+err.Error(), hint)
 	}
 	i := slices.IndexFunc(p.records, func(record *install.Record) bool { return record.IBM.InGroups[name] != nil })
-	return "", manifests.Problems{p.Origins.OfGroup(p.records[i], name, err.Error(), hint)}
+	return "", manifests.Problems{p.Origins[p.records[i].ID].GroupProblem(name, err.Error(), hint)}
 }
 
 // nameGroups asks IAM for the names that the state does not have: those of the groups in others' grants. An ID stays if IAM will not say.

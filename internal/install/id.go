@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -51,7 +52,12 @@ func (id ID) written() manifests.Ref {
 func (id ID) String() string { return id.written().String() }
 
 // Compare orders by namespace and name, with the Bundles first.
-func (id ID) Compare(other ID) int { return id.written().Compare(other.written()) }
+func (id ID) Compare(other ID) int {
+	if id.BundleTarget == other.BundleTarget && id.Namespace == other.Namespace {
+		return strings.Compare(id.Name, other.Name)
+	}
+	return id.written().Compare(other.written())
+}
 
 // MarshalText implements encoding.TextMarshaler.
 func (id ID) MarshalText() ([]byte, error) { return id.written().MarshalText() }

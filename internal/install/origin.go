@@ -9,6 +9,8 @@ import (
 // Origin is the place in the input that requested a Secret.
 type Origin interface {
 	Problem(field, message, hint string) manifests.Problem
+	// GroupProblem points at the annotation that limits some of its grants to a resource group.
+	GroupProblem(group, message, hint string) manifests.Problem
 }
 
 // CertificateField stands for the entry of an input's Secret that holds a corporate CA's chain.
@@ -25,20 +27,7 @@ func (o Origins) Problem(record *Record, field, message, hint string, commands .
 	return record.Problem(message, hint, commands...)
 }
 
-// GroupOrigin is an Origin that knows which object named each of its resource groups.
-type GroupOrigin interface {
-	GroupProblem(group, message, hint string) manifests.Problem
-}
-
-// OfGroup points at the annotation that limits some of a record's grants to a resource group.
-func (o Origins) OfGroup(record *Record, group, message, hint string) manifests.Problem {
-	if origin, knows := o[record.ID].(GroupOrigin); knows {
-		return origin.GroupProblem(group, message, hint)
-	}
-	return record.Problem(message, hint)
-}
-
 // Problem returns a problem that names a credential.
-func (record *Record) Problem(message, hint string, commands ...advice.Command) manifests.Problem {
-	return problem.WithAdvice(manifests.Problem{Object: string(record.Kind) + " " + record.ID.String(), Message: message}, hint, commands...)
+func (r *Record) Problem(message, hint string, commands ...advice.Command) manifests.Problem {
+	return problem.WithAdvice(manifests.Problem{Object: string(r.Kind) + " " + r.ID.String(), Message: message}, hint, commands...)
 }

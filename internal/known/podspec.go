@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 )
 
@@ -30,29 +31,49 @@ type Use struct {
 	Container, Entry string
 }
 
-// SecretUses lists those of Secrets.
-func SecretUses(pod corev1.PodSpec) (uses []Use) {
+// UsesOf lists a pod's mentions of Secrets, or of ConfigMaps.
+func UsesOf(kind string, pod corev1.PodSpec) []Use {
+	var secrets, configMaps []Use
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
 		if volume.Secret != nil {
-			uses = append(uses, mounts(containers, volume, volume.Secret.SecretName)...)
+			secrets = append(secrets, mounts(containers, volume, volume.Secret.SecretName)...)
+		} else if volume.ConfigMap != nil {
+			configMaps = append(configMaps, mounts(containers, volume, volume.ConfigMap.Name)...)
+		} else if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
+			secrets = append(secrets, Use{Name: csi.NodePublishSecretRef.Name, Way: AsLogin})
 		}
 		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
 			if source.Secret != nil {
-				uses = append(uses, mounts(containers, volume, source.Secret.Name)...)
+				secrets = append(secrets, mounts(containers, volume, source.Secret.Name)...)
+			} else if source.ConfigMap != nil {
+				configMaps = append(configMaps, mounts(containers, volume, source.ConfigMap.Name)...)
 			}
-		}
-		if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
-			uses = append(uses, Use{Name: csi.NodePublishSecretRef.Name, Way: AsLogin})
 		}
 	}
 	for _, container := range containers {
-		uses = append(uses, variables(container)...)
+		for _, source := range container.EnvFrom {
+			if source.SecretRef != nil {
+				secrets = append(secrets, Use{Name: source.SecretRef.Name, Way: AsVariable, Container: container.Name})
+			} else if source.ConfigMapRef != nil {
+				configMaps = append(configMaps, Use{Name: source.ConfigMapRef.Name, Way: AsVariable, Container: container.Name})
+			}
+		}
+		for _, variable := range container.Env {
+			if from := cmp.Or(variable.ValueFrom, &corev1.EnvVarSource{}); from.SecretKeyRef != nil {
+				secrets = append(secrets, Use{Name: from.SecretKeyRef.Name, Way: AsVariable, Container: container.Name, Entry: from.SecretKeyRef.Key})
+			} else if from.ConfigMapKeyRef != nil {
+				configMaps = append(configMaps, Use{Name: from.ConfigMapKeyRef.Name, Way: AsVariable, Container: container.Name})
+			}
+		}
+	}
+	if kind == install.ConfigMapKind {
+		return configMaps
 	}
 	for _, login := range pod.ImagePullSecrets {
-		uses = append(uses, Use{Name: login.Name, Way: AsLogin})
+		secrets = append(secrets, Use{Name: login.Name, Way: AsLogin})
 	}
-	return uses
+	return secrets
 }
 
 func mounts(containers []corev1.Container, volume corev1.Volume, name string) (uses []Use) {
@@ -73,48 +94,6 @@ func mounts(containers []corev1.Container, volume corev1.Volume, name string) (u
 	}
 	if len(uses) == 0 {
 		return []Use{{Name: name, Way: AsFile}}
-	}
-	return uses
-}
-
-func variables(container corev1.Container) (uses []Use) {
-	for _, source := range container.EnvFrom {
-		if source.SecretRef != nil {
-			uses = append(uses, Use{Name: source.SecretRef.Name, Way: AsVariable, Container: container.Name})
-		}
-	}
-	for _, variable := range container.Env {
-		if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-			uses = append(uses, Use{Name: from.SecretKeyRef.Name, Way: AsVariable, Container: container.Name, Entry: from.SecretKeyRef.Key})
-		}
-	}
-	return uses
-}
-
-// ConfigMapUses is [SecretUses] for ConfigMaps.
-func ConfigMapUses(pod corev1.PodSpec) (uses []Use) {
-	containers := slices.Concat(pod.InitContainers, pod.Containers)
-	for _, volume := range pod.Volumes {
-		if volume.ConfigMap != nil {
-			uses = append(uses, mounts(containers, volume, volume.ConfigMap.Name)...)
-		}
-		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
-			if source.ConfigMap != nil {
-				uses = append(uses, mounts(containers, volume, source.ConfigMap.Name)...)
-			}
-		}
-	}
-	for _, container := range containers {
-		for _, source := range container.EnvFrom {
-			if source.ConfigMapRef != nil {
-				uses = append(uses, Use{Name: source.ConfigMapRef.Name, Way: AsVariable, Container: container.Name})
-			}
-		}
-		for _, variable := range container.Env {
-			if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-				uses = append(uses, Use{Name: from.ConfigMapKeyRef.Name, Way: AsVariable, Container: container.Name})
-			}
-		}
 	}
 	return uses
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/testkit/enginetest"
 )
@@ -27,7 +28,7 @@ containers:
   env: [{name: A, value: a}, {name: B, valueFrom: {secretKeyRef: {name: one, key: b}}}]
   volumeMounts: [{name: plain, mountPath: /a}, {name: renamed, mountPath: /b, subPath: password}]
 `), &pod))
-	enginetest.Same(t, "uses", known.SecretUses(pod), []known.Use{
+	enginetest.Same(t, "uses", known.UsesOf(install.SecretKind, pod), []known.Use{
 		{Name: "tls", Way: known.AsSubPath, Container: "init", Entry: "ca.crt"},
 		{Name: "tls", Way: known.AsFile, Container: "main"},
 		{Name: "items", Way: known.AsSubPath, Container: "main"},

@@ -140,6 +140,16 @@ func (f *Folder) isIntact(secret file, data []byte) bool {
 	return err == nil && bytes.Equal(rendered, data)
 }
 
+// KeepEdits takes each Secret's file that has the right annotations as it is. Then no edit to one Secret holds up the renewal of another.
+func (c *Contents) KeepEdits() {
+	for path, found := range c.found {
+		if owned := c.owned[path]; owned.isClearSecret() && owned.render != nil && !found.encrypted && found.Mark == c.headerOf(owned).Mark {
+			found.intact = true
+			c.found[path] = found
+		}
+	}
+}
+
 // headerOf is the header that the saved state gives a Secret's file.
 func (f *Folder) headerOf(secret file) header {
 	return header{f.saved.MarkOf(secret.record), secret.record.Kind.IsCloudKey()}

@@ -55,13 +55,16 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 	if err != nil {
 		return p, err
 	}
+	p.edits = slices.Concat(requested.Changes, placed.Changes)
+	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings)
+	problems := slices.Concat(reading.Problems, ofRequests, placed.Problems)
 	intent := s.certificateIntent()
 	intent.Origins, intent.Saved = requested.Origins, s.saved.Records
 	certificates, inv, ofCertificates := pki.NewPlan(placed.Inventory, intent)
 	keyWarnings, ofKeys := checkKeySettings(reading, inv, requested.Keys, in)
-	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings, certificates.Warnings, keyWarnings)
+	p.warnings = slices.Concat(p.warnings, certificates.Warnings, keyWarnings)
 	ofFolders := slices.Concat(checkInstallerReads(s, reading, inv, in), checkNotIgnored(s, s.saved.Records, inv.Records))
-	if err := slices.Concat(reading.Problems, ofRequests, placed.Problems, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
+	if err := slices.Concat(problems, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
 		return p, err
 	}
 
@@ -83,7 +86,6 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 	p.missingSources = append([]string{}, missing...)
 	p.entry.MissingSources = new(p.missingSources)
 	p.entry.Origins = reading.NewOrigins(s.saved.History.Origins())
-	p.edits = slices.Concat(requested.Changes, placed.Changes)
 	err = p.addWholeUpdate(ctx, s, u)
 	return p, err
 }

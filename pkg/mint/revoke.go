@@ -2,11 +2,13 @@ package mint
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
@@ -40,6 +42,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	if u.contents, err = s.readOutput(ctx, s.saved, false); err != nil {
 		return p, err
 	}
+	u.contents.KeepEdits()
 	delivered := leaked
 	if certificates := lists.Filter(leaked, func(record *install.Record) bool { return record.TLS != nil }); len(certificates) > 0 {
 		intent := s.certificateIntent()
@@ -74,11 +77,16 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 		return p, err
 	}
 	write, restart := cluster.Steps()
-	revoke := keys.RevokeEarlier(s.iam).Optional()
-	revoke.IfSkipped = problem.Refuse("nothing was revoked, so the earlier keys still work",
-		"fix this, and run the same command again; without --kubeconfig it revokes them whatever the cluster has")
-	// Evictions can take minutes, so the keys go first.
-	p.add(write, revoke, restart)
+	revoke := keys.RevokeEarlier(s.iam)
+	p.add(write, change.Step{
+		Changes: slices.Concat(revoke.Changes, restart.Changes),
+		// Evictions can take minutes, so the keys go first. Whatever comes of that, the pods need the new Secrets.
+		Apply: func(ctx context.Context, journal *change.Journal) error {
+			return errors.Join(revoke.Apply(ctx, journal), restart.Apply(ctx, journal))
+		},
+		IfSkipped: problem.Refuse("nothing was revoked, so the earlier keys still work",
+			"fix this, and run the same command again; without --kubeconfig it revokes them whatever the cluster has"),
+	})
 	p.warnings.Add(warnOfUndelivered(s.clusters, delivered)...)
 	return p, nil
 }

@@ -46,6 +46,9 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if u.contents, err = s.readOutput(ctx, placed.Inventory, false); err != nil {
 		return p, err
 	}
+	if len(rotation.Only) > 0 {
+		u.contents.KeepEdits()
+	}
 	if rotation.Switch {
 		if err := p.proveSwitch(ctx, s, s.saved.Records[install.IDOf(*rotation.CA)]); err != nil || p.blocked != nil {
 			return p, err
@@ -57,6 +60,7 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 		return p, err
 	}
 	u.certificates = certificates
+	p.edits = slices.Concat(placed.Changes, forgotten)
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, s.now), Renew: intent.Renew, Offline: s.DryRun, Now: s.now,
 	})
@@ -64,7 +68,6 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if err != nil {
 		return p, err
 	}
-	p.edits = slices.Concat(placed.Changes, forgotten)
 	err = p.addWholeUpdate(ctx, s, u)
 	return p, err
 }

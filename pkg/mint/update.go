@@ -61,6 +61,10 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 			u.kind = "" // Every Secret stays as it is.
 		}
 	}
+	save := commit(p.edits)
+	if u.kind == "" && !p.edits.HasWork(change.State) && len(p.inventory.Install.Takeovers) == 0 {
+		save = change.InOrder() // This spares comparing thousands of records a second time.
+	}
 	isMint := p.entry.IsMint()
 	saving := []change.Step{
 		change.Note(func(journal *change.Journal) {
@@ -69,7 +73,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 		begin(u.kind),
 		issue,
 		sealing.Step(),
-		commit(p.edits),
+		save,
 		change.Note(func(journal *change.Journal) { journal.Inventory.Install.Minting = s.stored.Minting && !isMint }),
 	}
 	if s.Stream != nil {

@@ -126,3 +126,18 @@ func TestRevokeSpeaksOfAPIKeysOnlyIfItRevokesOne(t *testing.T) {
 	w.Must("revoke", "shop/web", "--yes").Says("no cluster is named").Omits("API key")
 	w.Must("revoke", "shop/uploader", "--yes").Says("no cluster is named.*API key is revoked")
 }
+
+func TestAnEditedFileHoldsUpNoOtherSecretsRevocation(t *testing.T) {
+	t.Parallel()
+	w, _ := minted(t)
+	const web = "manifests/shop-web-secret.yaml"
+	edited := w.Write("edited.yaml", w.Files()[web]+"# reviewed\n")
+	w.Check(os.Remove(filepath.Join(w.Out, web)))
+	w.Check(os.Symlink(edited, filepath.Join(w.Out, web)))
+	leaked := w.APIKey("shop/uploader")
+	w.Must("rotate", "--only", "shop/uploader")
+	w.Must("revoke", "shop/uploader", "--yes")
+	if w.Works(leaked) {
+		t.Error("the leaked key works")
+	}
+}

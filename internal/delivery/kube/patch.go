@@ -74,16 +74,7 @@ func (c *Client) RemoveEntries(ctx context.Context, id install.ObjectID, entries
 	return MergePatch(ctx, c, id, patch)
 }
 
-// RemoveAnnotation deletes an annotation, whoever wrote it.
-func (c *Client) RemoveAnnotation(ctx context.Context, id install.ObjectID, key string) error {
-	return c.setAnnotation(ctx, id, key, nil)
-}
-
-// Annotate sets an annotation that server-side apply leaves alone.
-func (c *Client) Annotate(ctx context.Context, id install.ObjectID, key, value string) error {
-	return c.setAnnotation(ctx, id, key, &value)
-}
-
-func (c *Client) setAnnotation(ctx context.Context, id install.ObjectID, key string, value *string) error {
+// Annotate sets an annotation that server-side apply leaves alone. A nil value deletes one, whoever wrote it.
+func (c *Client) Annotate(ctx context.Context, id install.ObjectID, key string, value *string) error {
 	return MergePatch(ctx, c, id, map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
 }

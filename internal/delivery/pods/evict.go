@@ -275,7 +275,7 @@ func (rs Restarter) noteSize(ctx context.Context, owner install.ObjectID, secret
 			return noted, nil
 		}
 	}
-	return present, rs.Client.Annotate(ctx, secrets[0].ID(), sizeAnnotation(owner), strconv.Itoa(present))
+	return present, rs.Client.Annotate(ctx, secrets[0].ID(), sizeAnnotation(owner), new(strconv.Itoa(present)))
 }
 
 func (rs Restarter) forgetSize(ctx context.Context, owner install.ObjectID, secrets []Secret) error {
@@ -283,7 +283,7 @@ func (rs Restarter) forgetSize(ctx context.Context, owner install.ObjectID, secr
 		return nil
 	}
 	for _, secret := range secrets {
-		if err := rs.Client.RemoveAnnotation(ctx, secret.ID(), sizeAnnotation(owner)); err != nil {
+		if err := rs.Client.Annotate(ctx, secret.ID(), sizeAnnotation(owner), nil); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 )
@@ -70,7 +71,7 @@ func podsAt(fields ...string) finder {
 			return nil, err
 		}
 		for _, kind := range []string{install.SecretKind, install.ConfigMapKind} {
-			for _, use := range usesOf(kind, *spec) {
+			for _, use := range known.UsesOf(kind, *spec) {
 				found = append(found, install.ObjectID{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: use.Name})
 			}
 		}

@@ -38,13 +38,6 @@ func (s Secret) ID() install.ObjectID {
 	return id
 }
 
-func usesOf(kind string, pod corev1.PodSpec) []known.Use {
-	if kind == install.ConfigMapKind {
-		return known.ConfigMapUses(pod)
-	}
-	return known.SecretUses(pod)
-}
-
 // Reading is what becomes of a new value in a running pod.
 type Reading int
 
@@ -69,7 +62,7 @@ func readingOf(secret Secret, owner install.ObjectID, template corev1.PodTemplat
 		worst = ReadOnce
 	}
 	habit := known.ProgramIn(secret.Namespace, template.Labels).Habit
-	for _, use := range usesOf(secret.ID().Kind, template.Spec) {
+	for _, use := range known.UsesOf(secret.ID().Kind, template.Spec) {
 		switch {
 		case use.Way == known.AsLogin || slices.Contains(secret.Steady, use.Entry) || !counts(use.Container):
 		case use.Name == secret.Name:

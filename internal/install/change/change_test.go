@@ -1,6 +1,7 @@
 package change_test
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/install/store"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/testkit/enginetest"
 )
 
@@ -109,5 +111,26 @@ func TestWhichFailuresStopAPlan(t *testing.T) {
 		err := change.InOrder(c.first, last).Apply(t.Context(), journal)
 		enginetest.Same(t, name+": failed, went on, said so", []bool{err != nil, wentOn, !errors.Is(err, skipped)}, []bool{c.fails, c.goesOn, c.goesOn})
 		enginetest.Same(t, name+": a record was written", slices.Contains(*written, "shop_a.record"), false)
+	}
+}
+
+func TestCancellingKeepsEarlierFailures(t *testing.T) {
+	t.Parallel()
+	refused := errors.New("refused")
+	for name, c := range map[string]struct {
+		first error
+		more  []change.Step
+		want  []error
+	}{
+		"in the last step, which succeeds": {nil, nil, nil},
+		"before another step":              {nil, []change.Step{change.Do(func(*change.Journal) error { return refused })}, []error{context.Canceled}},
+		"after a partial failure":          {refused, []change.Step{change.InOrder()}, []error{refused, context.Canceled}},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		steps := []change.Step{change.Do(func(*change.Journal) error { return c.first }).Optional(), change.Note(func(*change.Journal) { cancel() })}
+		err := change.InOrder(append(steps, c.more...)...).Apply(ctx, enginetest.Journal(t, enginetest.Empty()))
+		if got := problem.Causes(err); !slices.Equal(got, c.want) {
+			t.Errorf("%s: %v, want %v", name, got, c.want)
+		}
 	}
 }

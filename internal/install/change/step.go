@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 )
 
 // Step is one stage of a plan: the changes that it lists, and the work that makes them.
@@ -62,8 +63,11 @@ func InOrder(steps ...Step) Step {
 		for i, step := range steps {
 			stops, err := split(step.Apply(ctx, journal))
 			failures = errors.Join(failures, err)
-			if ctx.Err() != nil {
-				failures, stops = context.Cause(ctx), true // The failures would only repeat that.
+			if cancelled := context.Cause(ctx); cancelled != nil && (err != nil || i < len(steps)-1) {
+				// Each call that was in flight would repeat the cause.
+				repeats := func(err error) bool { return errors.Is(err, cancelled) || errors.Is(err, ctx.Err()) }
+				failures = errors.Join(append(slices.DeleteFunc(problem.Causes(failures), repeats), cancelled)...)
+				stops = true
 			}
 			if stops || journal.unsaved {
 				return errors.Join(failures, errors.Join(lists.Map(steps[i+1:], func(s Step) error { return s.IfSkipped })...))
