@@ -32,12 +32,10 @@ func (m *model) revoke(t *rapid.T) {
 
 // checkStatusIsTrue wants each leaf to trust exactly the published roots, unless status says that a run is unfinished.
 func (m *model) checkStatusIsTrue(t *rapid.T) {
-	if m.Run("status", "--json").Report().Install.Unfinished {
-		return
-	}
 	published := m.Certificates([]byte(m.Files()["ca/shop-root.crt"]))
 	for name, leaf := range m.seen {
-		if trusted := m.Certificates(leaf.roots); !trusted.HasAll(published) || !published.HasAll(trusted) {
+		trusted := m.Certificates(leaf.roots)
+		if inStep := trusted.HasAll(published) && published.HasAll(trusted); !inStep && !m.Run("status", "--json").Report().Install.Unfinished {
 			t.Fatalf("%s trusts %d roots, and not the %d in ca/", name, len(trusted), len(published))
 		}
 	}
