@@ -33,7 +33,7 @@ func (w *World) Plan(args ...string) Plan {
 	w.Unchanged(func() {
 		p.dry = w.Run(dry...)
 		report := p.dry.Report()
-		removes := slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects), func(s *mint.Step) bool { return s.Action != mint.Keep })
+		removes := slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects), func(s *mint.Step) bool { return s.Action.IsWork() })
 		if slices.Contains(args, "--yes") && p.dry.Code == 0 && removes {
 			asked := w.Run(slices.DeleteFunc(slices.Clone(p.args), func(arg string) bool { return arg == "--yes" })...).Exits(2).Report()
 			asked.Changes = true // Nobody has agreed, so nothing has changed.
