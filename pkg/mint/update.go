@@ -47,7 +47,8 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 		return files, cluster, err
 	}
 	p.blocked = u.keys.Blocked()
-	p.resumes = p.inventory.Install.Unfinished != ""
+	isMint := p.entry.IsMint()
+	p.resumes = p.inventory.Install.Unfinished != "" || isMint && s.stored.Minting
 	p.encrypts = len(s.store.ToEncrypt())
 	if !s.Restart {
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
@@ -65,7 +66,6 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	if u.kind == "" && !p.edits.HasWork(change.State) && len(p.inventory.Install.Takeovers) == 0 {
 		save = change.InOrder() // This spares comparing thousands of records a second time.
 	}
-	isMint := p.entry.IsMint()
 	saving := []change.Step{
 		change.Note(func(journal *change.Journal) {
 			journal.Inventory.Install.Minting = s.stored.Minting || isMint && hasWork

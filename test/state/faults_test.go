@@ -212,6 +212,22 @@ func TestOnlyMintFinishesAMint(t *testing.T) {
 	w.Secret("shop/new")
 }
 
+func TestPlanCountsAMintThatIsLeftToFinish(t *testing.T) {
+	t.Parallel()
+	for n := int64(1); ; n++ {
+		w, _ := minted(t)
+		mint := mintLine(w, everything+clitest.Certificate("shop/new", "root", "commonName: new"))
+		if w.Start(clitest.DiskFault{N: n, Kill: true}, mint...).Wait().Code == 0 {
+			return
+		}
+		// After a late kill, rotate can do everything but clear the mint's mark.
+		w.Must("rotate")
+		if w.Run("status").Code != 0 {
+			w.Run(append([]string{"plan", "--exit-code"}, mint[1:]...)...).Exits(3)
+		}
+	}
+}
+
 func TestARealFullDisk(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
