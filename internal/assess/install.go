@@ -1,10 +1,14 @@
-// Package assess says whether an install is sound, and what must hold before a step may take something away. It does no I/O.
 package assess
 
 import (
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
@@ -13,64 +17,177 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// checks each find one thing that is wrong with a state. Both status and verify report them all.
-var checks = []func(*install.Inventory) manifests.Problems{Outdated, cutShort, lagging}
-
-// Install lists what needs a person's attention in the state itself.
-func Install(inv *install.Inventory) (problems manifests.Problems) {
-	for _, check := range checks {
-		problems.Add(check(inv)...)
-	}
-	return problems
+// facts is all that the checks decide from.
+type facts struct {
+	*install.Inventory
+	Observed
+	now      time.Time
+	contents pki.Contents
+	past     past
+	// chains lists each distinct chain that a Secret presents.
+	chains func() [][]string
 }
 
-// Outdated finds records that are older than the history, as after git checkout of an earlier commit's files.
-func Outdated(inv *install.Inventory) manifests.Problems {
-	names := lists.Map(inv.History.Outdated(inv.Records), install.ID.String)
-	if len(names) == 0 {
+// checks each find one kind of condition.
+var checks = []func(*facts) Conditions{stale, cutShort, outOfStep, leaks, handovers, due, secretsBehind, caBundlesBehind, switches, retirements}
+
+// Install lists all that keeps an install from being settled. It needs none of the state's secrets.
+func Install(inv *install.Inventory, observed Observed, now time.Time) (all Conditions) {
+	f := &facts{Inventory: inv, Observed: observed, now: now, contents: pki.ContentsOf(inv.Records), past: pastOf(inv.History)}
+	f.chains = sync.OnceValue(func() [][]string {
+		offers := lists.Map(delivered(&inv.Snapshot), func(s install.Secret) install.Offer { return f.contents.Wanted(s.Record.ID).Offer })
+		return lists.Map(groupBy(offers, chainKey), func(group *alike[install.Offer]) []string { return group.members[0].Chain })
+	})
+	for _, check := range checks {
+		all = append(all, check(f)...)
+	}
+	return all
+}
+
+// past is what the history says of each credential.
+type past struct {
+	replaced, lostKeys map[install.ID]bool
+	// leak is the generation of the last revoke that changed it, and safeKeys holds the API keys that were made then or since.
+	leak     map[install.ID]int
+	safeKeys map[string]bool
+}
+
+func pastOf(history install.History) past {
+	p := past{map[install.ID]bool{}, map[install.ID]bool{}, map[install.ID]int{}, map[string]bool{}}
+	for _, run := range slices.Backward(history.Runs) {
+		for _, event := range run.Events {
+			id := event.Credential
+			p.replaced[id] = p.replaced[id] || event.Replaced != nil
+			p.lostKeys[id] = p.lostKeys[id] || len(event.KeysRevoked) > 0
+			for _, key := range event.KeysMade {
+				p.safeKeys[key] = p.leak[id] == 0
+			}
+			if run.AnswersLeak && event.Replaced != nil {
+				p.leak[id] = max(p.leak[id], run.Generation)
+			}
+		}
+	}
+	return p
+}
+
+func stale(f *facts) Conditions { return ForPerson(Stale, StaleRecords(f.Inventory)...) }
+
+// StaleRecords finds records that are older than the history, as after git checkout of an earlier commit's files.
+func StaleRecords(inv *install.Inventory) manifests.Problems {
+	outdated := inv.History.Outdated(inv.Records)
+	if len(outdated) == 0 {
 		return nil
 	}
-	return manifests.Problems{problem.New("this state is stale: its history shows that a later run has changed "+words.List(names),
+	return manifests.Problems{problem.New("this state is stale: its history shows that a later run has changed "+namesOfIDs(outdated),
 		"restore the latest records, or after a merge conflict take the other side; if they are lost, carry on from these with", advice.Mint("--adopt"))}
 }
 
 // MintCutShort is what to say while Install.Minting is set.
 var MintCutShort = problem.New("the last mint was cut short, so some of its requests may be missing from the state", "run that mint again")
 
-func cutShort(inv *install.Inventory) manifests.Problems {
-	switch {
-	case inv.Install.Minting:
-		return manifests.Problems{MintCutShort}
-	case inv.Install.Unfinished == install.UnfinishedRetire:
-		return manifests.Problems{problem.New("the last retire was cut short, or is still going", "to finish it, run", advice.Retire())}
-	case inv.Install.Unfinished != "":
-		return manifests.Problems{problem.New("the last run was cut short, or is still going", "run it again")}
+func cutShort(f *facts) Conditions {
+	switch info := f.Install; {
+	case info.Minting:
+		return ForPerson(CutShort, MintCutShort)
+	case info.Unfinished == install.UnfinishedRetire:
+		return ForPerson(CutShort, problem.New("the last retire was cut short, or is still going", "to finish it, run", advice.Retire()))
+	case info.Unfinished != "":
+		return ForPerson(CutShort, problem.New("the last run was cut short, or is still going", "run it again"))
 	}
 	return nil
 }
 
-// lagging finds what a git merge has left out of step. After a run that was cut short, finishing that run is the way out.
-func lagging(inv *install.Inventory) manifests.Problems {
-	if inv.Install.Unfinished != "" {
+// outOfStep finds what a git merge has left. After a run that was cut short, finishing that run is the way out.
+func outOfStep(f *facts) Conditions {
+	if f.Install.Unfinished != "" {
 		return nil
 	}
-	names := lists.Map(pki.Lagging(inv.Records), install.ID.String)
-	if len(names) == 0 {
+	lagging := pki.Lagging(f.Records)
+	if len(lagging) == 0 {
 		return nil
 	}
-	return manifests.Problems{problem.New("these are out of step with their CAs: "+words.List(names), "to mend them, run", advice.Rotate())}
+	return ForPerson(OutOfStep, problem.New("these are out of step with their CAs: "+namesOfIDs(lagging), "to mend them, run", advice.Rotate()))
+}
+
+// leaks finds the leaked keys that still work, wherever they are.
+func leaks(f *facts) (all Conditions) {
+	open := pki.OpenLeaks(f.Records, f.now)
+	for _, record := range f.Records.Where(func(record *install.Record) bool { return record.HasSupersededKey() || open[record.ID].Message != "" }) {
+		if p, isOpen := open[record.ID]; isOpen {
+			p.Object = record.Problem("", "").Object
+			all = append(all, Condition{Subject: record.ID, Reason: LeakOpen, Needs: Person, Problem: p})
+		} else if f.past.leak[record.ID] > 0 && slices.ContainsFunc(record.IBM.Superseded, func(key install.Key) bool { return !f.past.safeKeys[key.ID] }) {
+			all = append(all, about(record, LeakOpen, Person, "its leaked key still works, as revoke did not finish", "", advice.Revoke(record.ID.String())))
+		}
+	}
+	return all
+}
+
+// handovers finds what a cert-manager would spoil.
+func handovers(f *facts) Conditions { return ForPerson(Faulty, pki.HandoverHazards(f.Records)...) }
+
+// Reminders lists what rotate would do, with the command that does it.
+func Reminders(inv *install.Inventory, within time.Duration, now time.Time) map[install.ID]change.Reminder {
+	selection, rotate := change.Selection{DueBy: now.Add(within)}, advice.Rotate()
+	if within > 0 {
+		rotate = rotate.With("--within", words.Flag(within))
+	}
+	reminders := pki.Reminders(inv.Records, selection, now, rotate)
+	maps.Copy(reminders, iam.Reminders(inv, selection, now, rotate))
+	return reminders
+}
+
+// due leaves out what only waits for another credential.
+func due(f *facts) (all Conditions) {
+	reminders := Reminders(f.Inventory, f.Within, f.now)
+	for _, record := range f.Records.Where(func(record *install.Record) bool { return reminders[record.ID].Fix != nil }) {
+		reminder := reminders[record.ID]
+		c := about(record, Due, Credmint, reminder.Reason, reminder.Fix.Text, reminder.Fix.Commands...)
+		if reminder.NeedsPerson {
+			c.Needs = Person
+		}
+		if record.TLS != nil && record.TLS.CSR != nil && reminder.Action == change.Wait {
+			c.Reason = WaitsForSigner
+		}
+		all = append(all, c)
+	}
+	return all
 }
 
 // clockTolerance is how far two machines' clocks may differ before certificates fail, since those start that much early.
 const clockTolerance = 5 * time.Minute
 
-// Clock warns of a machine whose clock is behind the last run's.
-func Clock(inv *install.Inventory, now time.Time) manifests.Problems {
+// Clock finds a machine whose clock is behind the last run's. From a day on, that needs a person.
+func Clock(inv *install.Inventory, now time.Time) (warnings manifests.Problems, conditions Conditions) {
 	last := inv.History.LastTime()
-	if last.Sub(now) <= clockTolerance {
-		return nil
+	p := problem.New("this machine's clock is "+words.Span(last.Sub(now))+" behind that of the state's last run, at "+last.Format(time.RFC3339),
+		"if this one is wrong, correct it: what it issues expires early")
+	switch behind := last.Sub(now); {
+	case behind > 24*time.Hour:
+		return nil, ForPerson(ClockBehind, p)
+	case behind > clockTolerance:
+		return manifests.Problems{p}, nil
 	}
-	return manifests.Problems{problem.New(
-		"this machine's clock is "+words.Span(last.Sub(now))+" behind that of the state's last run, at "+last.Format(time.RFC3339),
-		"if this one is wrong, correct it first: what it issues would expire early")}
+	return nil, nil
+}
+
+// ErrCutShort refuses a step that relies on the last run's Secrets having been handed out.
+var ErrCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
+	"run the same command again, then deliver the Secrets")
+
+// Finished returns ErrCutShort unless the last run finished, or was of the kind that this one resumes.
+func Finished(inv *install.Inventory, resumes install.Unfinished) error {
+	if unfinished := inv.Install.Unfinished; unfinished != "" && unfinished != resumes {
+		return ErrCutShort
+	}
+	return nil
+}
+
+// NotLeftLagging refuses if a run that was cut short has left a Secret out of step with its CAs.
+// A run that plans no certificates does not mend that, so it must not mark the install as finished.
+func NotLeftLagging(inv *install.Inventory) error {
+	if inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0 {
+		return ErrCutShort
+	}
+	return nil
 }

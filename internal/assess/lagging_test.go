@@ -9,6 +9,7 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/internal/testkit/enginetest"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // withoutSecrets is the inventory as status reads it.
@@ -66,15 +67,15 @@ func TestWhatLagsIsFoundWithAndWithoutSecrets(t *testing.T) {
 				inv.Records[c.missed] = missed
 			}
 			for _, read := range []*install.Inventory{inv, withoutSecrets(inv)} {
-				problems := assess.Install(read)
+				problems := outOfStep(read)
 				enginetest.Same(t, "it lags", len(problems) > 0, c.lags)
 				if c.lags && !strings.Contains(problems.Error(), c.missed.String()) {
 					t.Errorf("%s is not named in: %v", c.missed, problems)
 				}
 			}
 			mended := enginetest.Issued(t, inv, pki.Intent{})
-			enginetest.Must(t, assess.Install(mended).Err())
-			enginetest.Must(t, assess.Install(withoutSecrets(mended)).Err())
+			enginetest.Must(t, outOfStep(mended).Err())
+			enginetest.Must(t, outOfStep(withoutSecrets(mended)).Err())
 		})
 	}
 }
@@ -83,6 +84,15 @@ func TestARecordWithoutTheDigestIsInStepAndStaysAsItIs(t *testing.T) {
 	t.Parallel()
 	inv := enginetest.Minted(t, clitest.CA("shop/root", "")+clitest.Certificate("shop/web", "root", "commonName: web"))
 	inv.Records[enginetest.ID("web")].PackedCAs = ""
-	enginetest.Must(t, assess.Install(withoutSecrets(inv)).Err())
+	enginetest.Must(t, outOfStep(withoutSecrets(inv)).Err())
 	enginetest.Same(t, "edited records", len(enginetest.Issued(t, inv, pki.Intent{}).Records.EditedSince(inv.Records)), 0)
+}
+
+func outOfStep(inv *install.Inventory) (problems manifests.Problems) {
+	for _, c := range assess.Install(inv, assess.Observed{}, enginetest.Now) {
+		if c.Reason == assess.OutOfStep {
+			problems.Add(c.Problem)
+		}
+	}
+	return problems
 }

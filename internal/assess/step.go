@@ -1,115 +1,263 @@
 package assess
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/reconcile"
 )
 
-// Claim is what must be true in every cluster before a step takes something away. Package delivery proves it.
-type Claim struct {
-	// Replaced lists the records whose earlier values no Secret and no pod may still have.
-	Replaced []*install.Record
-	// Ends names the credentials that lose a key, a root or their Secret.
+// Plan is a step that is about to be taken.
+type Plan struct {
+	// After is the install as the step leaves it. It may be a preview.
+	After *install.Snapshot
+	// Ends names the credentials whose earlier values stop working, whatever their peers trust: an API key that is revoked.
 	Ends []install.ID
-	// Successors lists the records that must be delivered, as they take the place of others.
-	Successors []*install.Record
-	Served     []Served
-	// Purpose ends the sentence "the cluster still holds the old value of X, which must first ...".
-	Purpose string
+	// Successors names those that must be delivered, as they take the place of what is pruned.
+	Successors []install.ID
 }
 
-// Served is one of OpenShift's own certificates, with a root that the cluster must trust.
-type Served struct {
-	Record *install.Record
-	Root   pki.Root
+// Break is a holder that works now, and may not after a step.
+type Break struct {
+	Holder
+	// cluster is nil if the holder would fail even with the content that the state wants it to have.
+	cluster *Cluster
+	// causes names the credentials whose change does it. lostRoot is set if they stop accepting the holder, and empty if it would refuse them.
+	causes   []install.ID
+	lostRoot string
 }
 
-// ErrCutShort refuses a step that relies on the last run's Secrets having been handed out.
-var ErrCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
-	"run the same command again, then deliver the Secrets")
+// Breaks is all that a step would break.
+type Breaks []Break
 
-// Finished returns ErrCutShort unless the last run finished, or was of the kind that this one resumes.
-func Finished(inv *install.Inventory, resumes install.Unfinished) error {
-	if unfinished := inv.Install.Unfinished; unfinished != "" && unfinished != resumes {
-		return ErrCutShort
+// Step has one rule: whatever works now must work afterwards. It judges by every content that each holder may have loaded.
+func Step(saved *install.Snapshot, plan Plan, observed Observed, now time.Time) Breaks {
+	s := newStep(saved, plan.After, observed, now)
+	var breaks Breaks
+	if shifts := s.shifts(); len(shifts) > 0 {
+		loaded := slices.Concat(s.secrets(), s.caBundles())
+		breaks = slices.Concat(refusedCertificates(shifts, loaded, now), lockedOutPeers(shifts, loaded, now), s.hiddenCABundles(shifts))
 	}
-	return nil
+	breaks = append(breaks, s.behind(install.SecretsOf(saved.Records.Named(plan.Ends)), Reloading)...)
+	breaks = append(breaks, s.behind(s.takenOver(plan.Ends), Reloading)...)
+	return append(breaks, s.behind(install.SecretsOf(saved.Records.Named(plan.Successors)), Outdated)...)
 }
 
-// NotLeftLagging refuses if a run that was cut short has left a Secret out of step with its CAs.
-// A run that plans no certificates does not mend that, so it must not mark the install as finished.
-func NotLeftLagging(inv *install.Inventory) error {
-	if inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0 {
-		return ErrCutShort
-	}
-	return nil
+type step struct {
+	saved, after *install.Snapshot
+	contents     pki.Contents
+	clusters     []Cluster
+	now          time.Time
 }
 
-// Switch wants every peer to trust a CA's next key, before that key signs.
-func Switch(inv *install.Inventory, ca *install.Record, now time.Time) (*Claim, error) {
-	records := inv.Records
-	dependents := pki.Dependents(records, ca.ID)
-	if err := cmp.Or(Finished(inv, install.UnfinishedSwitch), pki.CheckInStep(records, dependents), pki.CheckNextRoot(records, ca, now)); err != nil {
-		return nil, err
-	}
-	claim := &Claim{Replaced: dependents, Ends: []install.ID{ca.ID}, Purpose: "trust the new key of CA " + ca.ID.String()}
-	for _, record := range known.MaybeServing(records) {
-		if pki.IsSignedBy(records, record, ca) {
-			claim.Served = append(claim.Served, Served{record, pki.NextRoot(records, ca)})
+func newStep(saved, after *install.Snapshot, observed Observed, now time.Time) step {
+	return step{saved: saved, after: after, contents: pki.ContentsOf(saved.Records), clusters: observed.Clusters, now: now}
+}
+
+// shifts lists the Secrets and caBundles that present or trust something else after the step.
+func (s step) shifts() []shift {
+	return s.shiftsOf(func(record *install.Record) bool { return s.saved.Records[record.ID].Version() != record.Version() })
+}
+
+// shiftsOf compares only the matching records.
+func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
+	planned := pki.ContentsOf(s.after.Records)
+	for _, record := range s.after.Records.Where(func(record *install.Record) bool {
+		before := s.saved.Records[record.ID]
+		return before != nil && before.Generation > 0 && len(record.Copies) > 0 && mayDiffer(record)
+	}) {
+		if from, to := s.contents.Wanted(record.ID), planned.Wanted(record.ID); !from.LooksLike(to) {
+			all = append(all, shift{credential: record.ID, from: from, to: to})
 		}
 	}
-	return claim, nil
+	for _, patch := range caBundlesOf(s.saved) {
+		if from, to := s.trustOf(patch); !patch.Orphaned && !from.Equal(to) {
+			all = append(all, shift{*patch.InjectedFrom, install.Edition{Acceptance: from}, install.Edition{Acceptance: to}, s.scopeOf(patch)})
+		}
+	}
+	return all
 }
 
-// Retire wants no cluster to rely on any key that is about to go. The claim is nil if nothing goes.
-func Retire(inv *install.Inventory, intent iam.RetireIntent, pruning reconcile.Pruning) (*Claim, error) {
-	replaced, err := replacedBy(inv, intent)
-	if err != nil {
-		return nil, err
+// trustOf returns what a saved patch trusts, before and after. One that the step points at another certificate keeps its old CAs in the cluster.
+func (s step) trustOf(patch install.Object) (from, to install.Acceptance) {
+	return pki.AcceptanceOf(pki.CABundle(s.saved.Records, patch)), pki.AcceptanceOf(pki.CABundle(s.after.Records, patch))
+}
+
+func (s step) scopeOf(patch install.Object) *scope {
+	if source := s.saved.Records[*patch.InjectedFrom]; source != nil && source.Kind == install.KindCA {
+		return &scope{}
 	}
-	among := inv.Records.Among(intent.Only)
-	dropsRoot := among.Any((*install.Record).HasPreviousKey)
-	dropsRoles := intent.Narrow && iam.HasUnrequestedRoles(inv)
-	if len(replaced) == 0 && !dropsRoot && !dropsRoles && pruning.IsEmpty() {
-		return nil, nil
+	return &scope{*patch.InjectedFrom}
+}
+
+// secrets lists what the holders of each Secret that stays should have, and what else they may have.
+func (s step) secrets() (all []held) {
+	for _, secret := range delivered(s.saved) {
+		record, editions := secret.Record, s.contents.Editions(secret.Record.ID)
+		if len(editions) == 0 || !s.stays(secret) {
+			continue
+		}
+		last := len(editions) - 1
+		all = append(all, held{Edition: editions[last], holder: Holder{Object: secret.ID(), Credential: record.ID}})
+		for i := range s.clusters {
+			h, exists := s.clusters[i].holderOf(secret, s.now)
+			since := record.EditionsSince(editions, h.Oldest)
+			for _, earlier := range since[:len(since)-1] {
+				if exists && !earlier.LooksLike(editions[last]) {
+					all = append(all, held{Edition: earlier, holder: h, cluster: &s.clusters[i]})
+				}
+			}
+		}
 	}
-	ends := among.Where(func(record *install.Record) bool {
-		return intent.Pruned[record.ID] || record.HasPreviousKey() || intent.LosesKeys(record)
+	return all
+}
+
+// stays is false of a Secret that the step prunes. The prune makes sure that nothing uses it.
+func (s step) stays(secret install.Secret) bool {
+	after := s.after.Records[secret.Record.ID]
+	return after != nil && (!secret.Orphaned || slices.ContainsFunc(after.Copies, func(c install.Copy) bool { return c.Namespace == secret.Namespace }))
+}
+
+// caBundles leaves out those that the step changes: each is written before the Secrets, and the API server reads it at once.
+func (s step) caBundles() (all []held) {
+	for _, patch := range caBundlesOf(s.saved) {
+		from, to := s.trustOf(patch)
+		if len(from.Roots) == 0 || !from.Equal(to) {
+			continue
+		}
+		source, scope := *patch.InjectedFrom, s.scopeOf(patch)
+		if !patch.Orphaned {
+			all = append(all, held{Edition: install.Edition{Acceptance: from}, holder: Holder{Object: patch.ID(), Credential: source}, caBundle: scope})
+		}
+		for i := range s.clusters {
+			if h, exists := s.clusters[i].caBundleOf(s.saved.Records, patch); exists && h.Lag != Current && h.Lag != Missing && s.saved.Records[source] != nil {
+				inUse := s.contents.Wanted(source).Chain
+				least := install.Acceptance{Roots: lists.Filter(from.Roots, func(root install.Root) bool { return slices.Contains(inUse, root.ID) })}
+				all = append(all, held{Edition: install.Edition{Acceptance: least}, holder: h, cluster: &s.clusters[i], caBundle: scope})
+			}
+		}
+	}
+	return all
+}
+
+// hiddenCABundles lists those that the step must change, and that the user may not read.
+func (s step) hiddenCABundles(shifts []shift) (breaks Breaks) {
+	for _, patch := range caBundlesOf(s.saved) {
+		changes := slices.ContainsFunc(shifts, func(sh shift) bool { return sh.caBundle != nil && sh.credential == *patch.InjectedFrom })
+		for i, c := range s.clusters {
+			if h := c.Live[patch.ID()]; changes && h.Lag == Unchecked {
+				breaks = append(breaks, Break{Holder: h, cluster: &s.clusters[i]})
+			}
+		}
+	}
+	return breaks
+}
+
+// behind lists the holders of these Secrets that lag by this much or more.
+func (s step) behind(secrets []install.Secret, least Lag) (breaks Breaks) {
+	for _, secret := range secrets {
+		for i := range s.clusters {
+			if h, exists := s.clusters[i].holderOf(secret, s.now); exists && h.Lag >= least && s.stays(secret) {
+				breaks = append(breaks, Break{Holder: h, cluster: &s.clusters[i]})
+			}
+		}
+	}
+	return breaks
+}
+
+// takenOver lists the Secrets that hold another request's value until they are delivered, if the step may end that value.
+func (s step) takenOver(ends []install.ID) []install.Secret {
+	return reconcile.TakenOverFrom(s.saved, s.saved.Records.Where(func(giver *install.Record) bool {
+		after := s.after.Records[giver.ID]
+		changes := after == nil || after.Version() != giver.Version() || len(after.Copies) != len(giver.Copies)
+		return len(giver.TakenOverIn) > 0 && (changes || slices.Contains(ends, giver.ID))
+	}))
+}
+
+// Delivery is [Step] for a cluster that may have missed a step: it lists the holders there that the arrival of these Secrets would break.
+func Delivery(inv *install.Snapshot, c Cluster, arriving map[install.ObjectID]bool, now time.Time) Breaks {
+	s := newStep(inv, inv, Observed{Clusters: []Cluster{c}}, now)
+	var shifts []shift
+	for _, secret := range delivered(inv) {
+		if h := c.Live[secret.ID()]; arriving[secret.ID()] && h.Holds != "" {
+			editions := s.contents.Editions(secret.Record.ID)
+			since := secret.Record.EditionsSince(editions, h.Holds)
+			if len(since) > 1 && since[0].Version == h.Holds {
+				shifts = append(shifts, shift{credential: secret.Record.ID, from: since[0], to: since[len(since)-1]})
+			}
+		}
+	}
+	if !slices.ContainsFunc(shifts, func(sh shift) bool { return !sh.from.LooksLike(sh.to) }) {
+		return nil
+	}
+	// What the state wants of each holder was judged when it took the step.
+	loaded := lists.Filter(s.secrets(), func(h held) bool {
+		return h.cluster != nil && h.holder.Lag != Missing && (h.holder.IsRead || !arriving[h.holder.Object])
 	})
-	return &Claim{Replaced: replaced, Ends: install.IDs(ends), Successors: pruning.Successors(inv.Records), Purpose: "be replaced"}, nil
+	return slices.Concat(refusedCertificates(shifts, loaded, now), lockedOutPeers(shifts, loaded, now))
 }
 
-// replacedBy lists the records whose earlier values rest on a key that is about to go.
-func replacedBy(inv *install.Inventory, intent iam.RetireIntent) ([]*install.Record, error) {
-	among := inv.Records.Among(intent.Only)
-	isPruned := func(record *install.Record) bool { return intent.Pruned[record.ID] }
-	var dependents []*install.Record
-	for _, ca := range among.Where(func(record *install.Record) bool { return record.HasPreviousKey() && !isPruned(record) }) {
-		dependents = append(dependents, slices.DeleteFunc(pki.Dependents(inv.Records, ca.ID), isPruned)...)
+// Credentials holds those whose holders would break.
+func (b Breaks) Credentials() map[install.ID]bool {
+	return lists.Set(lists.Map(b, func(one Break) install.ID { return one.Credential }))
+}
+
+// Stranded lists the breaks that no delivery would mend.
+func (b Breaks) Stranded() Breaks {
+	return lists.Filter(b, func(one Break) bool { return one.cluster == nil })
+}
+
+// Hold adds to a hold what would avoid these breaks, and reports whether that is anything new.
+// Certificates are staged first, since a staged one keeps its old root by itself.
+func (b Breaks) Hold(hold *pki.Hold) (grew bool) {
+	if hold.Staged == nil {
+		*hold = pki.Hold{Staged: map[install.ID]bool{}, Roots: map[install.ID][]string{}}
 	}
-	// A retire that was cut short leaves Secrets out of step too, and this one mends them.
-	if inv.Install.Unfinished == "" {
-		if err := pki.CheckInStep(inv.Records, install.Distinct(dependents)); err != nil {
-			return nil, err
+	// The breaks of one group share their causes.
+	type group struct {
+		first *install.ID
+		root  string
+	}
+	done := map[group]bool{}
+	each := func(losesRoot bool, add func(id install.ID, root string)) {
+		for _, one := range b {
+			if len(one.causes) == 0 || losesRoot != (one.lostRoot != "") || done[group{&one.causes[0], one.lostRoot}] {
+				continue
+			}
+			done[group{&one.causes[0], one.lostRoot}] = true
+			for _, id := range one.causes {
+				add(id, one.lostRoot)
+			}
 		}
 	}
-	replaced := slices.Concat(among.Where(intent.LosesKeys), dependents)
-	// Until a Secret that another request has taken over is delivered, the cluster holds the first request's value there.
-	for _, secret := range reconcile.TakenOverFrom(inv, slices.Concat(replaced, inv.Records.Where(isPruned))) {
+	each(false, func(id install.ID, _ string) {
+		grew = grew || !hold.Staged[id]
+		hold.Staged[id] = true
+	})
+	if grew {
+		return true
+	}
+	each(true, func(id install.ID, root string) {
+		if !slices.Contains(hold.Roots[id], root) {
+			hold.Roots[id] = append(hold.Roots[id], root)
+			grew = true
+		}
+	})
+	return grew
+}
+
+// CheckTakeovers refuses to end a value that a Secret must keep, as the request which has taken it over has nothing yet.
+func CheckTakeovers(saved *install.Snapshot, plan Plan) error {
+	for _, secret := range (step{saved: saved, after: plan.After}).takenOver(plan.Ends) {
 		if !secret.Ready() && !secret.Orphaned {
-			return nil, problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
+			return problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
 				"before you try again, get this to succeed and deliver its Secrets:", advice.Mint())
 		}
-		replaced = append(replaced, secret.Record)
 	}
-	return install.Distinct(slices.DeleteFunc(replaced, isPruned)), nil
+	return nil
 }

@@ -164,6 +164,11 @@ func (a advisor) hints(problems manifests.Problems) manifests.Problems {
 // complete fills in the commands throughout a report.
 func (a advisor) complete(report *mint.Report) {
 	report.Warnings, report.Findings = a.hints(report.Warnings), a.hints(report.Findings)
+	for i, condition := range report.Conditions {
+		if condition.Advice != nil {
+			report.Conditions[i].Hint = condition.Advice.Render(a.line)
+		}
+	}
 	for i, next := range report.Advice {
 		report.Next[i] = next.Render(a.short)
 	}

@@ -16,7 +16,8 @@ func (v *invocation) apply() *cobra.Command {
 first. It checks everything before it writes, and names the entries that change
 but never their values. It needs --force for a Secret that is not this install's,
 except ccoctl's for a service ID that the install has adopted. The state
-remembers the cluster, so that retire asks for proof from it.
+remembers the cluster, so that retire asks for proof from it. A further cluster
+that holds nothing of the install needs --add-cluster.
 
 For a Certificate with credmint.io/serves, it then points OpenShift's ingress or
 API at the Secret, provided that the cluster trusts the certificate's root.
@@ -25,7 +26,7 @@ Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
 		Example: `  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run`,
 		PreRun:  func(*cobra.Command, []string) { v.global.alwaysConnect = true },
 	}
-	v.global.registerCluster(cmd.Flags(), "to write to")
+	v.global.registerKubeconfig(cmd.Flags(), "to write to")
 	v.global.registerDelivery(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
 	v.global.registerEndpoints(cmd.Flags())

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/credmint/credmint/internal/problem/words"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -41,23 +38,14 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
 		}
 		v.attention = v.attention || report.Attention
-		report.Warnings = append(report.Warnings, warnOfRepeatedGroups(cmd.Flags())...)
 		v.console.advisor.partialInput = report.PartialInput
 		v.console.advisor.configuredEndpoints = report.ConfiguredEndpoints
 		v.console.advisor.complete(report)
 		v.console.printJSON(cmd, report, err)
-		repeats := 0
-		if err == nil && v.console.hidesRepeats(cmd, report) {
-			repeats = dropRepeats(report)
-		}
 		v.console.printReport(report, show, err)
 		// They come last, so that a long table cannot push them off the screen.
 		v.console.printWarnings(report.Warnings)
-		if repeats > 0 {
-			v.console.printTo(v.Stderr, func(p *printer) {
-				p.line("Not repeated: " + words.Count(repeats, "earlier notice") + ", which --verbose shows.")
-			})
-		}
+		v.console.printAttention(report)
 		return err
 	}
 	return cmd
@@ -83,22 +71,4 @@ func noEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 		}
 	})
 	return err
-}
-
-// routineCommands are those that a pipeline runs again and again, mostly with nothing to do.
-var routineCommands = []string{"mint", "rotate", "create-service-id"}
-
-// hidesRepeats reports whether the run leaves out what an earlier run has said.
-// A forgotten source is a mistake in each run that forgets it, so such a run hides nothing.
-func (c *console) hidesRepeats(cmd *cobra.Command, report *mint.Report) bool {
-	wantsAll := c.global.verbose || c.global.json
-	return !wantsAll && slices.Contains(routineCommands, cmd.Name()) && isIdle(report) && len(report.MissingSources) == 0
-}
-
-// dropRepeats takes out the warnings and skipped requests that an earlier run has reported, and counts them.
-func dropRepeats(report *mint.Report) int {
-	before := len(report.Warnings) + len(report.Skipped)
-	report.Warnings = slices.DeleteFunc(report.Warnings, func(p manifests.Problem) bool { return p.Repeated })
-	report.Skipped = slices.DeleteFunc(report.Skipped, func(s mint.Skipped) bool { return s.Repeated })
-	return before - len(report.Warnings) - len(report.Skipped)
 }

@@ -45,7 +45,6 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 			p.steps("TO DO IN THE CLUSTER", lists.Filter(report.Cluster, notKept))
 			p.files(report)
 			p.restarts(report, c.advisor.line)
-			p.notes(report)
 		}
 		c.listed = !c.global.json
 		if c.listed {

@@ -13,7 +13,8 @@ func (v *invocation) destroy() *cobra.Command {
 		Use:   "destroy",
 		Short: "Remove everything that this install made",
 		Long: `destroy lists, then deletes, this install's service IDs with all their keys and
-policies, and then its files and state, CA keys included. It touches no cluster.
+policies, and then its files and state, CA keys included. It touches no cluster,
+and refuses until --forget-cluster has named each that the install is in.
 On a terminal it asks for the install's name. The history goes with the state,
 so destroy ends by printing its last entries.
 
@@ -22,6 +23,7 @@ two installs have that name, destroy refuses.`,
 		Example: `  credmint destroy --output-dir demo --yes`,
 	}
 	yes := registerYes(cmd.Flags())
+	v.global.registerForget(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
 	v.global.registerEndpoints(cmd.Flags())
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {

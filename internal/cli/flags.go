@@ -26,10 +26,13 @@ type globalFlags struct {
 	config, kubeconfig, context string
 	// alwaysConnect falls back on kubectl's default cluster. Only apply does.
 	alwaysConnect bool
+	noCluster     bool
+	// restart is nil unless the run says one or the other.
+	restart *bool
 }
 
 func (g *globalFlags) namesCluster() bool {
-	return g.kubeconfig != "" || g.context != "" || g.alwaysConnect
+	return !g.noCluster && (g.kubeconfig != "" || g.context != "" || g.alwaysConnect)
 }
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
@@ -40,7 +43,7 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
-	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all next steps, and all that is skipped, unchanged or warned of")
+	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all next steps, and all that is skipped or unchanged")
 	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
@@ -50,7 +53,13 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.identities, "age-identity", nil, "open the state with this age identity `file`; repeatable; also CREDMINT_AGE_IDENTITY")
 }
 
+// registerCluster is for the commands that can do without one.
 func (g *globalFlags) registerCluster(f *pflag.FlagSet, purpose string) {
+	g.registerKubeconfig(f, purpose)
+	f.BoolVar(&g.noCluster, "no-cluster", false, "use no cluster, whatever --kubeconfig or the config file says")
+}
+
+func (g *globalFlags) registerKubeconfig(f *pflag.FlagSet, purpose string) {
 	f.StringVar(&g.kubeconfig, "kubeconfig", "", "kubeconfig `file` of the cluster "+purpose)
 	f.StringVar(&g.context, "context", "", "`name` of the kubeconfig's context")
 }
@@ -62,12 +71,22 @@ func (g *globalFlags) registerEndpoints(f *pflag.FlagSet) {
 
 func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
 	f.BoolVar(&g.Force, "force", false, "overwrite objects in the cluster that are someone else's, or newer than the state")
+	g.registerAddCluster(f)
 	g.registerRestart(f)
 }
 
+func (g *globalFlags) registerAddCluster(f *pflag.FlagSet) {
+	f.BoolVar(&g.AddCluster, "add-cluster", false, "deliver to a cluster that holds nothing of the install, although that is, or may be, in another")
+}
+
 func (g *globalFlags) registerRestart(f *pflag.FlagSet) {
-	f.BoolVar(&g.Restart, "restart", false, "restart the pods that have a Secret's old value: roll their workload, or evict them if an operator owns it")
-	f.Var(durationValue{value: &g.RestartTimeout}, "restart-timeout", "how long --restart waits for each pod that it evicts (default 5m)")
+	f.VarPF(optionalBool{&g.restart}, "restart", "", "replace the pods that have a Secret's old value, and wait for that").NoOptDefVal = "true"
+	f.Var(durationValue{value: &g.RestartTimeout}, "restart-timeout", "how long a restart waits for each pod (default 5m)")
+}
+
+// restartsByDefault corrects the help of a command that revokes keys at once.
+func restartsByDefault(f *pflag.FlagSet) {
+	f.Lookup("restart").Usage += "; on unless =false"
 }
 
 func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
@@ -76,7 +95,11 @@ func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
 
 func (g *globalFlags) registerProof(f *pflag.FlagSet) {
 	f.BoolVar(&g.AssumeDelivered, "assume-delivered", false, "vouch that every cluster and pod has the last step's Secrets, instead of having it checked")
-	f.StringArrayVar(&g.ForgetClusters, "forget-cluster", nil, "the cluster with this `ID` is gone, and needs no proof; repeatable")
+	g.registerForget(f)
+}
+
+func (g *globalFlags) registerForget(f *pflag.FlagSet) {
+	f.StringArrayVar(&g.ForgetClusters, "forget-cluster", nil, "the cluster with this `ID` is gone; repeatable")
 }
 
 func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/cli/metrics"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
@@ -17,42 +18,41 @@ func showFleet(p *printer, report *mint.Report) {
 	rows := []row{cells("FOLDER", "NAME", "STATUS", "CREDENTIALS", "NEXT DUE", "NOTE")}
 	for _, install := range report.Installs {
 		urgent := cmp.Or(install.MostUrgent(), &mint.Step{})
-		status, note := describeInstall(install, urgent)
+		status, note := describeInstall(install)
 		rows = append(rows, cells(install.Folder, cmp.Or(install.Install.Name, "-"), status, strconv.Itoa(len(install.Credentials)), relativeDate(urgent.Due, install.Time), note))
 	}
 	p.table(rows)
 }
 
-func describeInstall(install mint.InstallStatus, urgent *mint.Step) (status, note string) {
-	rotating := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.RotatingSince.IsZero() })
-	pending := lists.Filter(install.Credentials, func(s *mint.Step) bool { return notKept(s) && s.Action != mint.Orphan })
+// statusWords names an install after the first of its conditions that has a row.
+var statusWords = []struct {
+	word    string
+	applies func(mint.Condition) bool
+}{
+	{"attention", func(c mint.Condition) bool {
+		return c.Needs == assess.Person && c.Reason != assess.WaitsForSigner && c.Reason != assess.Due && c.Reason != assess.Undelivered
+	}},
+	{"undelivered", func(c mint.Condition) bool { return c.Reason == assess.Undelivered }},
+	{"waiting", func(c mint.Condition) bool { return c.Reason == assess.WaitsForSigner }},
+	{"due", func(c mint.Condition) bool { return c.Reason == assess.Due }},
+	{"rotating", func(c mint.Condition) bool { return c.Reason == assess.Rotating }},
+	{"rotating", func(mint.Condition) bool { return true }},
+}
+
+func describeInstall(install mint.InstallStatus) (status, note string) {
 	expired := lists.Filter(install.Credentials, func(s *mint.Step) bool { return !s.Expires.IsZero() && !s.Expires.After(install.Time) })
-	undelivered := lists.Filter(install.Cluster, notKept)
 	switch {
 	case install.Error != "":
 		return "error", "it could not be read"
-	case install.HasExpired():
-		return "expired", summarize(expired)
-	case install.Attention && len(install.Warnings) > 0:
-		return "attention", andMore(install.Warnings[0].Message, len(install.Warnings)-1)
-	case len(undelivered) > 0:
-		return "undelivered", summarize(undelivered)
-	case !urgent.WaitingSince.IsZero():
-		return "waiting", summarize([]*mint.Step{urgent})
-	case len(pending) > 0:
-		return "due", summarize(pending)
-	case install.Attention:
-		return "due", summarize([]*mint.Step{urgent})
-	case len(rotating) > 0:
-		return "rotating", summarize(rotating)
+	case len(expired) > 0:
+		return "expired", andMore(expired[0].Name+": "+expired[0].Detail, len(expired)-1)
+	}
+	for _, row := range statusWords {
+		if found := lists.Filter(install.Conditions, row.applies); len(found) > 0 {
+			return row.word, andMore(strings.TrimPrefix(found[0].Subject+": "+found[0].Message, ": "), len(found)-1)
+		}
 	}
 	return "ok", ""
-}
-
-// summarize describes the step that is due first, and counts the others.
-func summarize(steps []*mint.Step) string {
-	first := slices.MinFunc(steps, func(a, b *mint.Step) int { return a.Due.Compare(b.Due) })
-	return andMore(first.Name+": "+first.Detail, len(steps)-1)
 }
 
 func andMore(first string, others int) string {

@@ -28,9 +28,9 @@ var commandGroups = []group{
 var flagGroups = []group{
 	{"Flags", ""},
 	{"Input", "filename release install-config registry-auth platform feature-set namespace cluster-resource-namespace rbac credentials-requests-dir enable-tech-preview"},
-	{"Cluster", "kubeconfig context force restart restart-timeout assume-delivered forget-cluster"},
+	{"Cluster", "kubeconfig context no-cluster add-cluster force restart restart-timeout assume-delivered forget-cluster"},
 	{"Signing", "ca-passphrase-file vault-addr include-ca-keys"},
-	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env sandbox api-endpoint iam-url resource-manager-url concurrency"},
+	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env no-cloud sandbox api-endpoint iam-url resource-manager-url concurrency"},
 	{"Install and state", "config name output-dir state-dir age-recipient age-identity"},
 	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},
 }

@@ -68,16 +68,19 @@ func (v *invocation) refreshKeys() *cobra.Command {
 		Use:   "refresh-keys",
 		Short: "Replace each key in a running cluster, and revoke the old one at once",
 		Long: `refresh-keys makes new keys, updates the cluster, and only then revokes the
-earlier keys that credmint or ccoctl made. It needs no state, but keeps the
-install's up to date when --output-dir holds it. It never changes the policies
-of an existing service ID.
+earlier keys that credmint or ccoctl made, and restarts their pods. It needs no
+state, but keeps the install's up to date when --output-dir holds it. It never
+changes the policies of an existing service ID.
 
 rotate and retire are the safer pair: they leave time to restart pods in between.`,
 		Example: `  credmint ibmcloud refresh-keys --name demo --credentials-requests-dir examples/release --kubeconfig kubeconfig --sandbox --output-dir demo`,
 	}
 	input := v.ccoctlInput(cmd, true)
 	create := cmd.Flags().Bool("create", false, "make a service ID that does not exist")
-	v.global.registerCluster(cmd.Flags(), "to update (required)")
+	v.global.registerKubeconfig(cmd.Flags(), "to update (required)")
+	v.global.registerAddCluster(cmd.Flags())
+	v.global.registerRestart(cmd.Flags())
+	restartsByDefault(cmd.Flags())
 	show := func(p *printer, report *mint.Report) {
 		p.changedSteps(report)
 		p.deliveries(report)

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -34,29 +33,17 @@ func registerResourceGroup(f *pflag.FlagSet, in *mint.Input) {
 }
 
 // groupName is a flag that takes one resource group. People give it twice in the hope of two.
-type groupName struct {
-	name     *string
-	replaced []string
-}
+type groupName struct{ name *string }
 
 func (g *groupName) String() string { return *g.name }
 func (*groupName) Type() string     { return "string" }
 func (g *groupName) Set(name string) error {
 	if *g.name != "" && *g.name != name {
-		g.replaced = append(g.replaced, *g.name)
+		return fmt.Errorf("it takes one group, and has %q already; for an existing VPC's, use --network-resource-group-name, "+
+			"and for any other a request with credmint.io/extends and credmint.io/resource-group", *g.name)
 	}
 	*g.name = name
 	return nil
-}
-
-func warnOfRepeatedGroups(f *pflag.FlagSet) (warnings manifests.Problems) {
-	f.Visit(func(flag *pflag.Flag) {
-		if g, isGroup := flag.Value.(*groupName); isGroup && len(g.replaced) > 0 {
-			warnings.Add(problem.New(fmt.Sprintf("--%s is given more than once, and the last wins: %q, not %q", flag.Name, *g.name, g.replaced[len(g.replaced)-1]),
-				"for an existing VPC's group, use --network-resource-group-name; for any other, a request with credmint.io/extends and credmint.io/resource-group"))
-		}
-	})
-	return warnings
 }
 
 // passthroughKey quotes neither the key nor the flag's value, which may be the key by mistake.

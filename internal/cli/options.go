@@ -34,6 +34,10 @@ func (v *invocation) options() (mint.Options, error) {
 	o.Progress = v.console.progress.reporter(v.console)
 	o.Log = func(line string) { v.console.progress.say(v.Stderr, printable(line)) }
 	o.Warn = func(warning manifests.Problem) { v.console.printWarnings(manifests.Problems{warning}) }
+	if restart := v.global.restart; restart != nil {
+		// revoke --no-cluster is the way out of a cluster that is down, so the flag must not stand in its way.
+		o.Restart, o.KeepPods = *restart && !v.global.noCluster, !*restart
+	}
 	o.KeepSandboxKeysOut = v.config.applied["sandbox"]
 	o.Vault.Token = v.env("VAULT_TOKEN")
 	o.Vault.CACert = v.env("VAULT_CACERT")

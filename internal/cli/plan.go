@@ -20,7 +20,7 @@ with the state alone, and says so.`,
   credmint plan -f examples/release --name demo --resource-group-name demo --output-dir demo --admin-access`,
 	}
 	act := v.minting(cmd)
-	exitCode := cmd.Flags().Bool("exit-code", false, "exit 3 when mint would change something")
+	exitCode := cmd.Flags().Bool("exit-code", false, "exit 3 when mint would change something, or the account could not be read")
 	adminAccess := cmd.Flags().Bool("admin-access", false, "also print the least IAM access that the admin's key needs for these requests")
 	show := func(p *printer, report *mint.Report) {
 		if *adminAccess {
@@ -31,7 +31,7 @@ with the state alone, and says so.`,
 	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		o.DryRun = true
 		report, err := act(ctx, o)
-		v.attention = *exitCode && report.Changes
+		v.attention = *exitCode && (report.Changes || len(report.Conditions) > 0)
 		return report, err
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
@@ -147,27 +148,46 @@ func (c *console) printErrors(err error) {
 	})
 }
 
-// printWarnings gives only the first few of a kind, lest ten thousand alike bury the rest.
-func (c *console) printWarnings(warnings manifests.Problems) {
+func (c *console) printWarnings(warnings manifests.Problems) { c.printProblems("warning", warnings) }
+
+// printAttention says why a run needs a person. The findings of verify say so already, and each command is among the next steps.
+func (c *console) printAttention(report *mint.Report) {
+	if !report.Attention || len(report.Findings) > 0 {
+		return
+	}
+	var problems manifests.Problems
+	for _, condition := range report.Conditions {
+		if condition.Advice != nil && !c.global.json {
+			condition.Hint, condition.Advice = "", nil
+		}
+		if condition.Needs == assess.Person {
+			problems.Add(condition.Problem)
+		}
+	}
+	c.printProblems("attention", problems)
+}
+
+// printProblems gives only the first few of a kind, lest ten thousand alike bury the rest.
+func (c *console) printProblems(label string, problems manifests.Problems) {
 	const most = 10
 	c.printTo(c.Stderr, func(p *printer) {
 		seen := map[string]int{}
 		more := 0
-		for _, warning := range warnings {
-			text := warning.String() + "\n" + warning.Hint
+		for _, problem := range problems {
+			text := problem.String() + "\n" + problem.Hint
 			if c.warned[text] {
 				continue
 			}
 			c.warned[text] = true
-			seen[warning.Hint]++
-			if seen[warning.Hint] <= most {
-				p.problem("warning", "hint", warning)
+			seen[problem.Hint]++
+			if seen[problem.Hint] <= most {
+				p.problem(label, "hint", problem)
 			} else {
 				more++
 			}
 		}
 		if more > 0 {
-			p.line(fmt.Sprintf("warning: %d more like these; --json lists them all", more))
+			p.line(fmt.Sprintf("%s: %d more like these; --json lists them all", label, more))
 		}
 	})
 }
@@ -226,7 +246,6 @@ func (c *console) printReport(report *mint.Report, show view, err error) {
 		}
 		if !c.listed {
 			p.restarts(report, c.advisor.line)
-			p.notes(report)
 		}
 		if err == nil {
 			p.next(report, c.advisor.line)

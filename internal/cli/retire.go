@@ -31,7 +31,7 @@ state.`,
 	yes := registerYes(f)
 	f.BoolVar(&v.global.Inherited, "inherited", false, "also revoke the key of ccoctl's that an adopted service ID came with")
 	only := registerOnly(f, "retire only what belongs to this Secret, as `NS/NAME`")
-	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although a pod has an old value, or something uses what is pruned")
+	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although something may still use what is removed")
 	v.global.registerCluster(f, "to check, and to prune")
 	v.global.registerProof(f)
 	v.global.registerEndpoints(f)

@@ -14,20 +14,22 @@ func (v *invocation) revoke() *cobra.Command {
 		Use:   "revoke NS/NAME...",
 		Short: "Replace a leaked credential, and end its earlier keys at once",
 		Long: `revoke gives each named Secret a new key, delivers only those Secrets, and then
-deletes every earlier API key that credmint made or inherited. It waits for no
-pod, so those that hold an old key fail within the hour unless they restart.
-It lists those pods, and any key on the service ID that someone else added.
+deletes every earlier API key that credmint made or inherited, and restarts the
+pods. It exits 3 while anything is left: a pod or another cluster that has the
+old value, or a key on the service ID that someone else added.
 
 A certificate gets a new key too. If its CA has credmint.io/crl, all of its
 earlier certificates go on that CA's list, and the Secrets with ca.crl are
-delivered too. If not, they stay valid, and revoke says who still trusts them.`,
-		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --restart --yes`,
+delivered too. If not, they stay valid, and every run exits 3 until they expire
+or their root is rolled over.`,
+		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --yes`,
 		Args:    cobra.ArbitraryArgs, ValidArgsFunction: v.completeSecrets(install.KindAPIKey, install.KindCertificate),
 	}
 	f := cmd.Flags()
 	yes := registerYes(f)
 	v.global.registerWriting(f, "to deliver to, before the old keys go")
 	v.global.registerEndpoints(f)
+	restartsByDefault(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		secrets, err := parseSecrets("revoke", f.Args())
 		if err != nil {

@@ -37,7 +37,7 @@ root. Running a step twice does not start the next one.`,
 	v.global.registerKeyMaxAge(f)
 	v.global.registerProof(f)
 	v.global.registerEndpoints(f)
-	f.Lookup("force").Usage += "; with --switch, also go on although a pod does not trust the new key"
+	f.Lookup("force").Usage += "; with --switch, also go on although a pod or a peer does not trust the new key"
 	cmd.MarkFlagsMutuallyExclusive("all", "only", "ca")
 	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")
 	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {

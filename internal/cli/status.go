@@ -17,8 +17,8 @@ func (v *invocation) status() *cobra.Command {
 		Use:   "status [DIR...]",
 		Short: "List each credential with its age, expiry and next step",
 		Long: `status reads only the state: it needs no network, API key or age identity.
-It exits 3 when something is due, or a run was cut short. With --kubeconfig it
-also exits 3 when that cluster lacks a current Secret.
+It exits 3 when something is due, or needs a person. With --kubeconfig it also
+exits 3 when that cluster lacks a current Secret, or a pod will never see one.
 
 Given the output or state folders of several installs, it prints a line for each,
 the most urgent first. If one cannot be read, it lists the others and exits 1.`,

@@ -15,14 +15,16 @@ func (v *invocation) verify() *cobra.Command {
 		Short: "Check that the credentials work, and that their consumers can use them",
 		Long: `verify prints each finding with its fix, exits 3 if there is any, and changes nothing.
 
-It always checks keys, chains, stores and files. With the admin's key, or in the
-sandbox, it checks each API key and its grants. With -f it checks the workloads
-that use the Secrets, and with --kubeconfig what the cluster holds.`,
+It checks all that status does, and keys, chains, stores and files. With the
+admin's key it checks each API key and its grants; without one it needs
+--no-cloud. With -f it checks the workloads that use the Secrets, and with
+--kubeconfig what the cluster holds.`,
 		Example: `  credmint verify --output-dir demo -f examples/release`,
 	}
 	var in mint.Input
 	registerInput(cmd.Flags(), &in)
 	v.global.registerCluster(cmd.Flags(), "to compare with the state")
+	cmd.Flags().BoolVar(&v.global.NoCloud, "no-cloud", false, "check all but IAM, and need no admin key")
 	v.global.registerPassphrase(cmd.Flags())
 	return v.runs(cmd, showFindings, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		in.Stdin = v.stdin(ctx)

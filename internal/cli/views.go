@@ -77,7 +77,7 @@ func (p *printer) outcome(report *mint.Report) {
 	case report.DryRun:
 		p.line(files + " would be written.")
 	case isIdle(report) && report.Attention:
-		p.line("Nothing changed, and something still waits.")
+		p.line("Nothing changed, and something needs attention.")
 	case isIdle(report) && report.Install.Sandbox:
 		p.line("Nothing to do in the sandbox: no credential and no file changed.")
 	case isIdle(report):
@@ -128,12 +128,6 @@ func (p *printer) skipped(report *mint.Report) {
 	}
 	if others := len(report.Skipped) - len(listed); others > 0 {
 		p.line("skipped " + words.Count(others, "request") + " for other clouds and platforms; --verbose lists them")
-	}
-}
-
-func (p *printer) notes(report *mint.Report) {
-	for _, note := range report.Notes {
-		p.labelled("Note: ", note)
 	}
 }
 

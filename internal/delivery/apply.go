@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,7 +32,7 @@ func (p Plan) Steps() (write, restart change.Step) {
 	return change.Step{Changes: changes, Apply: d.writeAll}, change.Step{Changes: p.restarts.Changes(), Apply: d.finish}
 }
 
-// deliverer carries out its own copy of a plan, in which it keeps each step's Secret as it is now.
+// deliverer carries out its own copy of a plan, in which it keeps each step's item as it is now.
 type deliverer struct {
 	Plan
 	wrote bool
@@ -44,13 +45,17 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 	for i := range d.steps {
 		if s := &d.steps[i]; s.change.Action.IsWork() {
 			due[s.id] = s
-			// Until it is written, the plan's own observation is of a preview.
-			s.seen = install.Observation{UID: s.seen.UID}
-			s.secret.Arriving = false
+		} else if s.noCRD {
+			journal.Leave(problem.New("the cluster has no CRD for "+s.id.Kind+", so those objects are not applied", "Install cert-manager's CRDs, then run", advice.Apply()))
 		}
 	}
-	defer func() { journal.Saw(d.target.news(d.observations())) }()
+	defer func() { journal.Saw(d.target.news(d.look.seen)) }()
 	items := lists.Filter(d.options.items(&journal.Inventory.Snapshot), func(it *item) bool { return due[it.id] != nil })
+	for _, it := range items {
+		// The plan's own item is a preview's.
+		it.orphaned, it.unselected = due[it.id].orphaned, due[it.id].unselected
+		due[it.id].item = it
+	}
 	if err := d.checkAgain(ctx, d.target.Client, items, &journal.Inventory.Snapshot); err != nil {
 		return err
 	}
@@ -62,9 +67,20 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 		return it.record != nil && journal.HasFailed(it.record.ID) && !it.difference().Action.IsWork()
 	})
 	started := time.Now()
+	var mu sync.Mutex
 	for n := range 3 {
 		if err := parallel.All(ctx, lists.Filter(items, func(it *item) bool { return wave(it.id) == n }), parallel.Workers(), func(it *item) error {
-			return explain(d.target.Client, journal.Record(due[it.id].change, d.write(ctx, it, due[it.id], started)))
+			arrives := it.changesEntries()
+			if arrives && due[it.id].restarts {
+				it.restartAt = started
+			}
+			err := writer{d.target.Client}.put(ctx, it)
+			if err == nil {
+				mu.Lock()
+				d.noteWritten(it, arrives)
+				mu.Unlock()
+			}
+			return explain(d.target.Client, journal.Record(due[it.id].change, err))
 		}); err != nil {
 			return err
 		}
@@ -73,35 +89,19 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 	return explain(d.target.Client, d.serving.Apply(ctx, d.target.Client, journal))
 }
 
-// write puts one object in the cluster, and brings its step up to date.
-func (p Plan) write(ctx context.Context, it *item, s *step, started time.Time) error {
-	arrives, since := it.changesEntries(), time.Time{}
-	if it.record != nil {
-		since = p.target.since(it)
+// noteWritten brings an object's observation up to date. Its pods are looked at once they have been restarted.
+func (d *deliverer) noteWritten(it *item, arrived bool) {
+	seen := d.look.seen[it.id.String()]
+	if it.isOurs() {
+		seen.UID = string(it.live.GetUID())
 	}
-	if arrives && p.options.Restart {
-		it.restartAt = started
-	}
-	if err := (writer{p.target.Client}).put(ctx, it); err != nil {
-		return err
+	if arrived {
+		seen = install.Observation{UID: string(it.live.GetUID()), Oldest: d.look.holders[it.id].Oldest, Since: kube.WrittenAt(it.live, it.entries())}
 	}
 	if it.record != nil {
-		s.secret = p.target.secretOf(it)
-		if arrives {
-			since = it.writtenAt()
-		}
-		s.secret.Since = since
+		seen.Holds = it.record.Version()
 	}
-	s.seen = it.observation(since)
-	return nil
-}
-
-func (p Plan) observations() observations {
-	seen := observations{}
-	for _, s := range p.steps {
-		seen[s.id.String()] = s.seen
-	}
-	return seen
+	d.look.seen[it.id.String()] = seen
 }
 
 func (p Plan) checkAgain(ctx context.Context, client *kube.Client, items []*item, inv *install.Snapshot) error {
@@ -130,7 +130,7 @@ func (p Plan) Refused(outcomes []change.Outcome) (credentials []install.ID) {
 	}
 	for _, s := range p.steps {
 		if refused[s.change.ID] {
-			credentials = append(credentials, s.credential)
+			credentials = append(credentials, s.record.ID)
 		}
 	}
 	return credentials

@@ -26,6 +26,8 @@ func (it *item) compare() (_ change.Action, detail string) {
 	switch {
 	case it.noCRD:
 		return change.Skip, "the cluster lacks its CRD"
+	case it.leftAlone() && it.unselected && it.live == nil:
+		return change.Keep, "its namespace matches only in another cluster"
 	case it.leftAlone():
 		return change.Orphan, "no longer requested"
 	case it.live == nil:

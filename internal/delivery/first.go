@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"slices"
 
 	"github.com/credmint/credmint/internal/install"
@@ -13,53 +14,55 @@ import (
 // The state does not know a cluster that the installer or kubectl has filled. So when the first
 // cluster that it meets is empty, the values that are on their way out may be in use in another.
 
-// isOutgoing reports whether a record has a key, a root or a Secret that a later step will take away.
-func isOutgoing(record *install.Record) bool {
-	if record == nil {
-		return false
-	}
-	hasNextKey := record.TLS != nil && record.TLS.Next != nil
-	return record.Orphaned || record.HasSupersededKey() || hasNextKey || record.HasPreviousKey()
+// isRotating reports whether a record has a key or a root that a later step will take away.
+func isRotating(record *install.Record) bool {
+	return record.HasSupersededKey() || record.TLS != nil && record.TLS.Next != nil || record.HasPreviousKey()
 }
 
-// noteNewCluster notices a kubeconfig that may be the wrong one.
-func (p *Plan) noteNewCluster(preview *install.Snapshot, items []*item, awaited map[install.ID]bool) {
-	if p.target.Known || len(items) == 0 {
-		return
-	}
-	if others := lists.Map(p.target.Others, install.Cluster.String); len(others) > 0 {
-		p.warn("this cluster is new to this install, which was delivered to "+words.List(others),
-			"check --kubeconfig; from now on, retire and rotate --switch need proof from each of them")
-		return
-	}
-	if slices.ContainsFunc(items, func(it *item) bool {
-		return it.isOurs() || it.live != nil && it.record != nil && awaited[it.record.ID]
-	}) {
-		return
-	}
-	outgoing := preview.Records.Where(isOutgoing)
-	if len(outgoing) > 0 || p.options.ExpectsInstall {
-		p.warn("this cluster holds nothing of this install, so its Secrets may be in use in another",
-			"check --kubeconfig; before you retire anything, deliver to any cluster that has them:", advice.InOtherCluster(advice.Apply()))
-	}
-	// apply is how an empty cluster gets filled, but a run that replaces or drops a value expects to find it.
-	p.Cluster.NeverHadOld = install.IDs(outgoing)
-	p.Cluster.ExpectedOldValue = slices.ContainsFunc(outgoing, func(record *install.Record) bool {
-		return record.Generation > p.generation || !isOutgoing(p.target.saved[record.ID])
-	})
-}
-
-// checkHadOldValues refuses to retire if the only known cluster never had the old values.
-func (p *Proof) checkHadOldValues(t Target) error {
-	names := lists.Map(lists.Filter(p.claim.Ends, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) }), install.ID.String)
-	if len(names) == 0 || len(t.Others) > 0 {
+// admit refuses a cluster that holds nothing of the install, unless it is the first and nothing has been rotated, or the user means it.
+func (p *Plan) admit(ctx context.Context, preview *install.Snapshot, items []*item) error {
+	t := p.target
+	isFirst := len(t.Others) == 0
+	// In the first cluster, a Secret of the same name is ccoctl's or a lost state's, and the check of its owner decides.
+	isFilled := slices.ContainsFunc(items, func(it *item) bool { return it.isOurs() || isFirst && it.record != nil && it.live != nil })
+	if t.Known || isFilled || len(items) == 0 || p.options.Owners != nil {
 		return nil
 	}
-	message := "this cluster never held the earlier value of " + words.List(names) + ", so that may be in use in another"
-	deliver := advice.InOtherCluster(advice.Apply())
-	if t.remembered.ExpectedOldValue {
-		return problem.Refuse(message, assumeHint+"; otherwise deliver to the cluster that has them:", deliver)
+	if holds, err := t.holdsAnything(ctx, preview); holds || err != nil {
+		return err
 	}
-	p.Warnings.Add(problem.New(message, "if there is another, do not go on before you have delivered to it:", deliver))
+	hasRotated := preview.History.HasRotated() || preview.Records.Any(func(record *install.Record) bool {
+		saved := t.saved[record.ID]
+		return isRotating(record) || p.options.Rotates && saved != nil && saved.Generation > 0 && saved.Version() != record.Version()
+	})
+	const hint = "check --kubeconfig and --context; if this cluster is meant to have the install, pass --add-cluster"
+	switch empty := "cluster " + t.String() + " holds nothing of this install, "; {
+	case p.options.AddCluster:
+	case !isFirst:
+		return problem.Refuse(empty+"which was delivered to "+words.List(lists.Map(t.Others, install.Cluster.String)), hint)
+	case hasRotated:
+		return problem.Refuse(empty+"whose earlier values may be in use in another", hint)
+	}
+	if isFirst {
+		p.Cluster.NeverHadOld = install.IDs(preview.Records.Where(func(record *install.Record) bool { return record.Orphaned || isRotating(record) }))
+	}
 	return nil
+}
+
+const assumeHint = "if the earlier values are in use nowhere, vouch for that with --assume-delivered"
+
+// checkIsProof refuses a cluster that can show nothing about the earlier values of these credentials.
+func (t Target) checkIsProof(ctx context.Context, inv *install.Snapshot, losers []install.ID) error {
+	never := lists.Filter(losers, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) })
+	if len(never) > 0 && len(t.Others) == 0 {
+		return problem.Refuse("this cluster never held the earlier value of "+words.List(lists.Map(never, install.ID.String))+", so that may be in use in another",
+			assumeHint+"; otherwise deliver to the cluster that has them:", advice.InOtherCluster(advice.Apply()))
+	}
+	if t.Known {
+		return nil
+	}
+	if holds, err := t.holdsAnything(ctx, inv); holds || err != nil {
+		return err
+	}
+	return problem.Refuse("cluster "+t.String()+" holds nothing of this install, so it is no proof", "check --kubeconfig and --context; "+assumeHint)
 }

@@ -4,17 +4,20 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
@@ -27,21 +30,22 @@ import (
 type injection struct {
 	id    install.ObjectID
 	patch install.Object
-	// wanted is all that it should trust, and needed the part without which a call fails.
-	wanted, needed tls.Certificates
+	inv   *install.Snapshot
 	// live is nil if the cluster lacks the object, or if hidden says that the user may not read it.
 	live   *unstructured.Unstructured
 	hidden bool
-	// change is set by a plan.
+	// trims means that the CAs which it had before credmint's are to go. It and change are set by a plan.
+	trims  bool
 	change change.Change
 }
 
 // fetchInjections reads the objects whose CAs come from a matching record, or from any if matches is nil.
 func fetchInjections(ctx context.Context, client *kube.Client, inv *install.Snapshot, matches func(*install.Record) bool) (all []*injection, _ error) {
 	for _, patch := range inv.Catalog.Objects {
-		wanted := pki.CABundle(inv.Records, patch)
-		if len(wanted) > 0 && (matches == nil || slices.ContainsFunc(inv.Records.Named(pki.SourcesOf(inv.Records, patch)), matches)) {
-			all = append(all, &injection{id: patch.ID(), patch: patch, wanted: wanted, needed: pki.RootsOf(inv.Records, *patch.InjectedFrom)})
+		in := &injection{id: patch.ID(), patch: patch, inv: inv}
+		sources := lists.Without(inv.Records.Named(pki.SourcesOf(inv.Records, patch)), []*install.Record{nil})
+		if len(in.wanted()) > 0 && (matches == nil || slices.ContainsFunc(sources, matches)) {
+			all = append(all, in)
 		}
 	}
 	err := parallel.UntilError(ctx, all, func(in *injection) (err error) {
@@ -54,6 +58,9 @@ func fetchInjections(ctx context.Context, client *kube.Client, inv *install.Snap
 	return slices.DeleteFunc(all, func(in *injection) bool { return in.patch.Orphaned && !in.trustsAny() }), explain(client, err)
 }
 
+// wanted is what the state has it trust.
+func (in *injection) wanted() tls.Certificates { return pki.CABundle(in.inv.Records, in.patch) }
+
 func (in *injection) bundles() []tls.Certificates {
 	if in.live == nil {
 		return nil
@@ -62,113 +69,166 @@ func (in *injection) bundles() []tls.Certificates {
 }
 
 func (in *injection) trustsAny() bool {
-	return slices.ContainsFunc(slices.Concat(in.bundles()...), func(held *x509.Certificate) bool {
-		return slices.ContainsFunc(in.wanted, func(c *x509.Certificate) bool { return tls.Identity(c) == tls.Identity(held) })
+	wanted := lists.Set(lists.Map(in.wanted(), tls.Identity))
+	return slices.ContainsFunc(slices.Concat(in.bundles()...), func(held *x509.Certificate) bool { return wanted[tls.Identity(held)] })
+}
+
+// spare lists the CAs that it had before the wanted ones, and that its server may still present a certificate of. What credmint has retired is not among them.
+func (in *injection) spare() tls.Certificates {
+	wanted, inUse := lists.Set(lists.Map(in.wanted(), pki.AnchorID)), sync.OnceValue(func() map[string]bool { return pki.LiveAnchors(in.inv.Records) })
+	return lists.Filter(tls.Certificates(nil).With(slices.Concat(in.bundles()...)...), func(c *x509.Certificate) bool {
+		if wanted[pki.AnchorID(c)] || time.Now().After(c.NotAfter) {
+			return false
+		}
+		_, wasOurs := in.inv.History.HadCertificate(install.Serial(c))
+		return inUse()[pki.AnchorID(c)] || !wasOurs && !in.wasTrusted(c)
 	})
 }
 
-// fault is "" unless the API server would refuse the certificate, now or after a switch.
-func (in *injection) fault() string {
-	for _, held := range in.bundles() {
-		if len(held) == 0 {
-			return "has no caBundle"
-		} else if !held.HasAll(in.needed) {
-			return "has a stale caBundle"
+// wasTrusted reports whether its certificate's own Secret has had a root.
+func (in *injection) wasTrusted(c *x509.Certificate) bool {
+	source := in.inv.Records[*in.patch.InjectedFrom]
+	return source != nil && slices.ContainsFunc(source.Editions, func(e install.Edition) bool { return slices.Contains(e.Chain, pki.AnchorID(c)) })
+}
+
+// desired is what a write gives it.
+func (in *injection) desired() tls.Certificates {
+	if in.trims {
+		return in.wanted()
+	}
+	return in.wanted().With(in.spare()...)
+}
+
+// isFromLaterRun reports whether another copy of the state has written it since the two parted.
+func (in *injection) isFromLaterRun() bool {
+	if in.live == nil {
+		return false
+	}
+	mark := manifests.MarkOf(in.live.GetAnnotations())
+	return mark.Install == in.inv.Install.ID && mark.Revision != "" && !in.inv.History.Has(mark.Revision)
+}
+
+func (in *injection) staleProblem() manifests.Problem {
+	return problem.New(in.id.String()+" has a caBundle that is newer than this state, so the state is a stale copy", staleHint, advice.Apply("--force"))
+}
+
+// holder is Outdated if the API server would refuse the certificate, now or after a switch.
+func (in *injection) holder() assess.Holder {
+	h := assess.Holder{Object: in.id, Credential: *in.patch.InjectedFrom, HasSpareCAs: len(in.spare()) > 0}
+	needed := pki.RootsOf(in.inv.Records, h.Credential)
+	lacks := func(held tls.Certificates) bool { return !held.HasAll(needed) }
+	switch bundles := in.bundles(); {
+	case in.hidden:
+		h.Lag, h.Detail = assess.Unchecked, "get "+in.id.String()
+	case len(bundles) == 0:
+		h.Lag, h.Detail = assess.Missing, "is not in the cluster yet"
+	case in.isFromLaterRun() && (h.HasSpareCAs || slices.ContainsFunc(bundles, lacks)):
+		h.Lag, h.Detail = assess.Newer, "is newer than this state"
+	case slices.ContainsFunc(bundles, func(held tls.Certificates) bool { return len(held) == 0 }):
+		h.Lag, h.Detail = assess.Outdated, "has no caBundle"
+	case slices.ContainsFunc(bundles, lacks):
+		h.Lag, h.Detail = assess.Outdated, "has a stale caBundle"
+	}
+	return h
+}
+
+func (l Look) addInjections(all []*injection) {
+	for _, in := range all {
+		h := in.holder()
+		l.holders[in.id] = h
+		switch h.Lag {
+		case assess.Current:
+			l.seen[in.id.String()] = install.Observation{Holds: assess.CABundleVersion(in.inv.Records, in.patch)}
+		case assess.Missing:
+			l.seen[in.id.String()] = install.Unused
+		case assess.Unchecked: // What was last seen stands.
+		default:
+			l.seen[in.id.String()] = install.Observation{}
 		}
 	}
-	return ""
 }
 
 func (in *injection) difference() change.Change {
+	desired := in.desired()
 	switch {
 	case in.hidden:
 		return change.ToCluster(in.id, change.Skip, "this user may not read it")
 	case len(in.bundles()) == 0:
 		return change.ToCluster(in.id, change.Skip, "it is not in the cluster yet")
-	case slices.ContainsFunc(in.bundles(), func(held tls.Certificates) bool { return !held.HasAll(in.wanted) || !in.wanted.HasAll(held) }):
+	case slices.ContainsFunc(in.bundles(), func(held tls.Certificates) bool { return !held.HasAll(desired) || !desired.HasAll(held) }):
 		return change.ToCluster(in.id, change.Update, "caBundle")
 	}
 	return change.ToCluster(in.id, change.Keep, "")
 }
 
-func (in *injection) warnings() manifests.Problems {
-	switch {
-	case in.hidden:
-		return manifests.Problems{problem.New("this user may not read "+in.id.String()+", so credmint has neither checked nor set its caBundle", rightsHint)}
-	case len(in.bundles()) == 0:
-		return manifests.Problems{problem.New(in.id.String()+" is not in the cluster yet, so it has no caBundle", "once it is there, run", advice.Apply())}
-	case len(slices.Concat(in.bundles()...)) > 0 && !in.trustsAny():
-		return manifests.Problems{problem.New(in.id.String()+" stops trusting all the CAs that it has now",
-			"calls fail until its server has read Secret "+in.patch.InjectedFrom.String()+" again")}
-	}
-	return nil
-}
-
-// observation is what a later proof, in another cluster, wants to have been seen.
-func (in *injection) observation() install.Observation {
-	return install.Observation{Holds: disk.Digest(string(in.needed.PEM()))}
-}
-
 // planInjections returns the objects to patch.
-func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (writes []*item, err error) {
+func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (writes []*item, problems manifests.Problems, err error) {
 	p.injections, err = fetchInjections(ctx, p.target.Client, preview, p.options.Only)
 	for _, in := range p.injections {
-		p.Warnings.Add(in.warnings()...)
+		in.trims = slices.Contains(p.options.Trims, *in.patch.InjectedFrom)
 		in.change = in.difference()
-		if in.change.Action.IsWork() {
+		switch {
+		case in.hidden && p.bringsNewRoot(preview, *in.patch.InjectedFrom):
+			err = errors.Join(err, problem.Refuse("this user may not read "+in.id.String()+", whose caBundle must have the new root of "+
+				in.patch.InjectedFrom.String()+" first", assess.RightsHint))
+		case !in.change.Action.IsWork():
+		case in.isFromLaterRun() && !p.options.Force:
+			problems.Add(in.staleProblem())
+		default:
 			writes = append(writes, &item{id: in.id, live: in.live})
 		}
 	}
-	return writes, err
+	return writes, problems, err
+}
+
+// bringsNewRoot reports whether the plan replaces a certificate in the cluster with one under another root.
+func (p *Plan) bringsNewRoot(preview *install.Snapshot, source install.ID) bool {
+	record, h := preview.Records[source], p.look.holders[source.In(source.Namespace)]
+	if h.Lag != assess.Outdated || p.options.MayBreak {
+		return false
+	}
+	since := record.EditionsSince(pki.ContentsOf(preview.Records).Editions(source), h.Holds)
+	root := func(e install.Edition) []string { return e.Chain[max(0, len(e.Chain)-1):] }
+	return h.Holds == "" || !slices.Equal(root(since[0]), root(since[len(since)-1]))
 }
 
 // inject must come before the Secrets, so that a server's new certificate is trusted by the time it serves.
-func (p Plan) inject(ctx context.Context, journal *change.Journal) error {
-	for _, planned := range p.injections {
-		in, records := *planned, journal.Inventory.Records
-		in.wanted = pki.CABundle(records, in.patch)
-		in.needed = pki.RootsOf(records, *in.patch.InjectedFrom)
-		if c := planned.change; c.Action.IsWork() && len(in.wanted) > 0 {
-			if err := journal.Record(c, in.write(ctx, p.target.Client)); err != nil {
-				return explain(p.target.Client, err)
+func (d *deliverer) inject(ctx context.Context, journal *change.Journal) error {
+	inv := journal.Inventory
+	mark := manifests.Mark{Install: inv.Install.ID, Generation: inv.Install.Generation, Revision: inv.History.Head()}
+	if inv.Install.Generation > d.generation {
+		mark.Revision = inv.Run
+	}
+	for _, in := range d.injections {
+		in.inv = &inv.Snapshot
+		if in.change.Action.IsWork() && len(in.wanted()) > 0 {
+			if err := journal.Record(in.change, in.write(ctx, d.target.Client, mark, d.options.Force)); err != nil {
+				return explain(d.target.Client, err)
 			}
 		}
-		journal.Saw(p.target.news(observations{in.id.String(): in.observation()}))
+		d.look.addInjections([]*injection{in})
 	}
 	return nil
 }
 
-// write sends the object back with only its caBundles changed, so credmint comes to own those fields and no other.
+// write sends the object back with only its caBundles and credmint's mark changed, so credmint comes to own those fields and no other.
 // Server-side apply would also claim each webhook's name, and its owner could then no longer remove it.
-func (in *injection) write(ctx context.Context, client *kube.Client) error {
-	return kube.RetryOnConflict(func() error {
-		live, err := client.Get(ctx, in.id)
-		if live == nil {
+func (in *injection) write(ctx context.Context, client *kube.Client, mark manifests.Mark, force bool) error {
+	return kube.RetryOnConflict(func() (err error) {
+		if in.live, err = client.Get(ctx, in.id); in.live == nil {
 			return err
 		}
-		known.SetCABundles(live, in.wanted)
-		live.SetManagedFields(nil)
-		return kube.MergePatch(ctx, client, in.id, live)
+		if in.isFromLaterRun() && !force {
+			p := in.staleProblem()
+			return problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
+		}
+		changed := in.live.DeepCopy()
+		known.SetCABundles(changed, in.desired())
+		changed.SetAnnotations(labels.Merge(changed.GetAnnotations(), mark.Annotations()))
+		changed.SetManagedFields(nil)
+		if err = kube.MergePatch(ctx, client, in.id, changed); err == nil {
+			in.live = changed
+		}
+		return err
 	})
-}
-
-// proveInjections checks the caBundles that rest on the replaced records, here and as last seen elsewhere.
-func (p *Proof) proveInjections(ctx context.Context, t Target, inv *install.Snapshot) error {
-	all, err := fetchInjections(ctx, t.Client, inv, func(record *install.Record) bool { return slices.Contains(p.claim.Replaced, record) })
-	for _, in := range all {
-		if in.hidden {
-			p.Warnings.Add(in.warnings()...)
-		}
-		if fault := in.fault(); fault != "" {
-			err = errors.Join(err, problem.Refuse(in.id.String()+" "+fault+", which lacks a root that it is about to need", "run", advice.Apply()))
-		}
-		p.Seen[in.id.String()] = in.observation()
-		for _, other := range t.Others {
-			if other.Seen[in.id.String()].Holds != in.observation().Holds {
-				p.Elsewhere = errors.Join(p.Elsewhere, problem.Refuse(fmt.Sprintf("cluster %s was not seen with the current caBundle of %s", other, in.id),
-					fmt.Sprintf(forgetHint, other.ID)+" otherwise deliver to it first:", advice.InOtherCluster(advice.Apply())))
-			}
-		}
-	}
-	return err
 }

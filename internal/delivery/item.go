@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
@@ -27,9 +28,10 @@ import (
 
 // item is one object as the state has it and as the cluster has it.
 type item struct {
-	id       install.ObjectID
-	orphaned bool
-	inv      *install.Snapshot
+	id install.ObjectID
+	// orphaned means that this cluster is not meant to have it. With unselected, another is.
+	orphaned, unselected bool
+	inv                  *install.Snapshot
 	// Exactly one of record and object is set: the first for a Secret, and the second for an object of the catalog.
 	record *install.Record
 	object *install.Object
@@ -100,8 +102,6 @@ func secretIn(live *unstructured.Unstructured) (*corev1.Secret, error) {
 	return install.AsSecret(configMap), nil
 }
 
-const rightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
-
 // explain adds the way out to an error of the cluster's.
 func explain(client *kube.Client, err error) error {
 	_, unreachable := errors.AsType[*url.Error](err)
@@ -113,7 +113,7 @@ func explain(client *kube.Client, err error) error {
 	case apierrors.IsUnauthorized(err):
 		return problem.Refuse(err.Error(), "the cluster at "+client.Server+" does not accept the kubeconfig's login; log in again")
 	case apierrors.IsForbidden(err):
-		return problem.Refuse(err.Error(), rightsHint)
+		return problem.Refuse(err.Error(), assess.RightsHint)
 	case apierrors.IsConflict(err):
 		return problem.Refuse(err.Error(), "someone changed it after credmint had checked it; run", advice.Apply())
 	}

@@ -1,122 +1,373 @@
 package delivery
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/delivery/pods"
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/reconcile"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // observations holds how objects stand, by their kinds and names.
 type observations = map[string]install.Observation
 
-// unusedThere is the observation of a Secret that a cluster has never had, and that none of its pods reads.
-var unusedThere = install.Observation{Pods: install.PodsCurrent}
+// Look is how some of an install's Secrets, with their pods, and its caBundles stand in a cluster.
+type Look struct {
+	// holders has the zero Holder for an object that the cluster neither has nor needs.
+	holders map[install.ObjectID]assess.Holder
+	seen    observations
+}
+
+func newLook() Look { return Look{map[install.ObjectID]assess.Holder{}, observations{}} }
+
+// Observe looks at the Secrets of the matching records, and at every caBundle. It needs none of the state's secrets.
+func Observe(ctx context.Context, t Target, inv *install.Snapshot, matches func(*install.Record) bool) (Look, error) {
+	items := secretItems(inv, lists.Filter(inv.Secrets(), func(s install.Secret) bool { return s.Record.Generation > 0 && matches(s.Record) }))
+	if err := t.fetch(ctx, inv, items); err != nil {
+		return Look{}, err
+	}
+	look := newLook()
+	if _, err := t.lookAt(ctx, look, items); err != nil {
+		return look, err
+	}
+	injections, err := fetchInjections(ctx, t.Client, inv, nil)
+	look.addInjections(injections)
+	return look, err
+}
+
+// Observed is what the look shows of the target, with what the history remembers of it and of the other clusters.
+func (t Target) Observed(look Look) assess.Observed {
+	own := assess.Cluster{Cluster: t.remembered, Live: look.holders}
+	own.ID, own.Servers = t.ID, []string{t.Server}
+	if own.Live == nil {
+		own.Live = newLook().holders
+	}
+	return assess.Observed{Clusters: append([]assess.Cluster{own}, Remembered(t.Others).Clusters...)}
+}
+
+// Remembered is what a run knows of clusters that it does not reach.
+func Remembered(clusters []install.Cluster) assess.Observed {
+	return assess.Observed{Clusters: lists.Map(clusters, func(c install.Cluster) assess.Cluster { return assess.Cluster{Cluster: c} })}
+}
+
+// Changes lists what apply would do to each object of the look.
+func (l Look) Changes() (changes change.List) {
+	for _, id := range slices.SortedFunc(maps.Keys(l.holders), install.ObjectID.Compare) {
+		switch h := l.holders[id]; {
+		case h.Lag == assess.Missing && known.CABundleGroup(id.Kind) == "":
+			changes = append(changes, change.ToCluster(id, change.Create, h.Detail))
+		case h.Lag >= assess.Outdated:
+			changes = append(changes, change.ToCluster(id, change.Update, h.Detail))
+		case known.CABundleGroup(id.Kind) == "":
+			changes = append(changes, change.ToCluster(id, change.Keep, ""))
+		}
+	}
+	return changes
+}
+
+// WithSpareCAs names the certificates that fill a caBundle which still has the CAs from before credmint's.
+func (l Look) WithSpareCAs() (sources []install.ID) {
+	for _, h := range l.holders {
+		if h.HasSpareCAs {
+			sources = append(sources, h.Credential)
+		}
+	}
+	return sources
+}
+
+// lookAt adds fetched items to a look. For each Secret that is about to change, it also returns the pods that will then be old.
+func (t Target) lookAt(ctx context.Context, look Look, items []*item) (map[install.ObjectID]pods.Readers, error) {
+	var present, arriving []pods.Secret
+	for _, it := range items {
+		if it.record == nil || it.leftAlone() {
+			continue
+		}
+		secret := t.secretOf(it, look)
+		if it.live != nil {
+			present = append(present, secret)
+		}
+		secret.Arriving = !it.isCurrent()
+		if secret.Arriving {
+			arriving = append(arriving, secret)
+		}
+	}
+	found, err := pods.Find(ctx, t.Client, slices.Concat(present, arriving))
+	if err != nil {
+		return nil, explain(t.Client, err)
+	}
+	now, afterwards := map[install.ObjectID]pods.Readers{}, map[install.ObjectID]pods.Readers{}
+	for i, readers := range found {
+		afterwards[readers.ID()] = readers
+		if i < len(present) {
+			now[readers.ID()] = readers
+		}
+	}
+	for _, it := range items {
+		t.note(look, it, now[it.id], afterwards[it.id])
+	}
+	return afterwards, nil
+}
+
+// lastSeen is the look's own observation of an object or, failing that, the history's.
+func (t Target) lastSeen(look Look, id install.ObjectID) install.Observation {
+	if seen, isFresh := look.seen[id.String()]; isFresh {
+		return seen
+	}
+	return t.remembered.Seen[id.String()]
+}
+
+// note takes an item's readers as they are, and as they will be once it is current.
+func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
+	last, seen := t.lastSeen(look, it.id), install.Observation{}
+	h := assess.Holder{Object: it.id}
+	if it.isOurs() || it.record != nil && it.isCurrent() {
+		seen = install.Observation{UID: string(it.live.GetUID()), Unselected: it.unselected}
+	} else if it.unselected {
+		seen = install.Unused
+	}
+	switch {
+	case it.record == nil:
+		look.seen[it.id.String()] = seen
+		return
+	case it.leftAlone():
+		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, seen
+		return
+	}
+	h.Credential, h.Holds, h.Oldest = it.record.ID, it.version(), last.Floor()
+	h.IsRead, h.Restarting = len(afterwards.Old) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
+	if it.live == nil && last == install.Unused && !h.IsRead {
+		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, last
+		return
+	}
+	if it.live != nil {
+		judgePods(&h, readers, t.now)
+		seen.Holds, seen.Since, seen.Pods, seen.Settled = h.Holds, t.since(it, look), podChecks[h.Lag], h.Settled
+		wasSettled := last.Pods == install.PodsCurrent && last.UID == seen.UID && last.Holds == seen.Holds && last.Since.Equal(seen.Since)
+		switch {
+		case wasSettled && (h.Lag == assess.Current || h.Lag == assess.Unchecked): // No pod can get the earlier entries again.
+			seen.Pods, seen.Settled = last.Pods, last.Settled
+			h.Settled = cmp.Or(last.Settled, h.Settled)
+		case h.Lag != assess.Current && h.Oldest == h.Holds: // It has had other entries in between.
+			h.Oldest = ""
+		case h.Lag != assess.Current:
+			seen.Oldest = h.Oldest
+		}
+	}
+	if lag, detail := it.lag(); lag != assess.Current {
+		h.Lag, h.Detail = lag, detail
+	}
+	if seen.UID == "" {
+		seen = install.Observation{}
+	}
+	look.holders[it.id], look.seen[it.id.String()] = h, seen
+}
+
+var podChecks = map[assess.Lag]install.PodCheck{
+	assess.Current: install.PodsCurrent, assess.Reloading: install.PodsReloading, assess.Unchecked: install.PodsHidden,
+	assess.EndingPods: install.PodsOld, assess.OldPods: install.PodsOld, assess.StuckPods: install.PodsOld,
+}
+
+// judgePods says how far a Secret's pods are behind the Secret itself.
+func judgePods(h *assess.Holder, r pods.Readers, now time.Time) {
+	old := r.NeedingRestart()
+	lasting := lists.Filter(old, func(pod pods.OldPod) bool { return !pod.RunsOnce() })
+	h.Detail = pods.Describe(old)
+	switch {
+	case r.Hidden != "":
+		h.Lag, h.Detail = assess.Unchecked, r.Hidden
+	case r.StaleCopy != "":
+		h.Lag, h.Detail = assess.OldPods, "those that read Secret "+r.StaleCopy+", to which the operator has not copied the new key"
+	case slices.ContainsFunc(lasting, func(pod pods.OldPod) bool { return pod.Reading > pods.Mounted }):
+		h.Lag = assess.StuckPods
+	case len(lasting) > 0:
+		h.Lag = assess.OldPods
+	case len(old) > 0:
+		h.Lag = assess.EndingPods
+	case now.Before(r.ReloadedAt()):
+		h.Lag, h.Detail, h.Settled = assess.Reloading, pods.Describe(r.Old), r.ReloadedAt()
+	default:
+		h.Oldest, h.Settled = h.Holds, slices.MaxFunc([]time.Time{r.Since, r.LastStart, r.ReloadedAt()}, time.Time.Compare).UTC()
+	}
+}
+
+// hasEntries is false where the state was opened without its secrets.
+func (it *item) hasEntries() bool { return len(it.record.Private.Data) > 0 }
 
 // isCurrent reports whether the cluster has a Secret's entries as the state has them.
-func (it *item) isCurrent() bool { return it.live != nil && len(it.staleEntries(it.record)) == 0 }
+// Without the state's secrets, it goes by the annotations, a certificate and a key's digest.
+func (it *item) isCurrent() bool {
+	switch {
+	case it.live == nil:
+		return false
+	case it.hasEntries():
+		return len(it.staleEntries(it.record)) == 0
+	}
+	return it.isTrustManagers() || it.writtenBy() == it.inv.MarkOf(it.record) && it.hasCertificate() && it.hasKey()
+}
 
-// since is when the entries that the cluster has arrived there. The Secret tells only of each writer's last change. credmint's
-// own may have been to a label, so an earlier observation of the same entries wins. Another writer may have had other entries there meanwhile.
-func (t Target) since(it *item) time.Time {
+// hasCertificate is true of a Secret that is not meant to hold one.
+func (it *item) hasCertificate() bool {
+	t := it.record.TLS
+	return t == nil || t.Current == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
+}
+
+// hasKey is true of a Secret whose key has no digest.
+func (it *item) hasKey() bool {
+	ibm := it.record.IBM
+	return ibm == nil || ibm.Key == nil || ibm.Key.Digest == "" || ibm.Key.Digest == disk.Digest(string(it.liveSecret.Data[install.APIKeyEntry]))
+}
+
+// version is that of the record whose entries the live Secret has, or "" if nothing shows that.
+func (it *item) version() string {
+	switch written := it.writtenBy().Version(); {
+	case it.isCurrent():
+		return it.record.Version()
+	case it.isOurs() && written != it.record.Version():
+		return written
+	}
+	return ""
+}
+
+func (it *item) isNewerThanState() bool {
+	mark := it.writtenBy()
+	isLater := it.inv.History.IsUnknown(mark, it.record) || mark.Generation > max(it.inv.Install.Generation, it.record.Generation)
+	return it.isOurs() && (isLater || guard{before: it.inv}.keyWasRevoked(it))
+}
+
+// lag compares the Secret alone.
+func (it *item) lag() (_ assess.Lag, detail string) {
+	switch {
+	case it.live == nil:
+		return assess.Missing, "is missing"
+	case it.isNewerThanState():
+		return assess.Newer, "is newer than this state"
+	case it.isCurrent():
+		return assess.Current, ""
+	case !it.isOurs():
+		return assess.Outdated, "is not this install's"
+	case it.writtenBy() != it.inv.MarkOf(it.record):
+		return assess.Outdated, "is an earlier one"
+	case !it.hasCertificate():
+		return assess.Outdated, "holds another certificate"
+	case !it.hasKey():
+		return assess.Outdated, "holds another API key"
+	}
+	return assess.Outdated, "was edited"
+}
+
+// since is when the entries that the cluster has arrived there. The Secret tells only of each writer's last change, which
+// may have been to a label, so an earlier observation of the same entries wins. Another writer may have had other entries there meanwhile.
+func (t Target) since(it *item, look Look) time.Time {
 	if it.live == nil {
 		return time.Time{}
 	}
-	seen := t.remembered.Seen[it.id.String()]
-	sawTheseEntries := seen.Holds == it.writtenBy().Version() || seen.Holds == it.record.Version()
-	if seen.UID == string(it.live.GetUID()) && it.isCurrent() && sawTheseEntries {
+	seen := t.lastSeen(look, it.id)
+	sawTheseEntries := seen.Holds != "" && (seen.Holds == it.version() || it.isCurrent() && seen.Holds == it.writtenBy().Version())
+	if seen.UID == string(it.live.GetUID()) && sawTheseEntries {
 		return slices.MaxFunc([]time.Time{seen.Since, kube.WrittenByOthersAt(it.live, it.entries())}, time.Time.Compare)
 	}
-	return it.writtenAt()
-}
-
-func (it *item) writtenAt() time.Time {
 	return cmp.Or(kube.WrittenAt(it.live, it.entries()), it.record.Changed)
 }
 
-func (it *item) entries() []string { return slices.Collect(maps.Keys(it.record.Private.Data)) }
+// entries names those that credmint writes.
+func (it *item) entries() []string {
+	if it.hasEntries() {
+		return slices.Collect(maps.Keys(it.record.Private.Data))
+	}
+	return lists.Filter(slices.Collect(maps.Keys(it.liveSecret.Data)), it.wasDelivered)
+}
 
 // secretOf is a Secret as its readers are to be compared with it.
-func (t Target) secretOf(it *item) pods.Secret {
-	secret := pods.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == install.ConfigMapKind, Since: t.since(it), RestartAt: it.restartAt, APIKey: []byte(it.record.Private.APIKey)}
+func (t Target) secretOf(it *item, look Look) pods.Secret {
+	secret := pods.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == install.ConfigMapKind, Since: t.since(it, look), RestartAt: it.restartAt}
+	data := it.record.Private.Data
+	if it.live != nil {
+		data = it.liveSecret.Data
+	}
+	secret.APIKey = data[install.APIKeyEntry]
 	if it.record.TLS != nil {
-		secret.Steady = slices.Collect(maps.Keys(it.record.Private.Extra))
+		packaging := it.record.TLS.Request.Packaging
+		secret.Steady = lists.Without(slices.Collect(maps.Keys(data)), lists.Map(packaging.Entries(), packaging.Name))
 	}
 	return secret
-}
-
-// observation takes the time at which a Secret's entries arrived.
-func (it *item) observation(since time.Time) install.Observation {
-	switch {
-	case it.live != nil && it.record != nil && it.isCurrent():
-		return install.Observation{UID: string(it.live.GetUID()), Holds: it.record.Version(), Since: since}
-	case it.isOurs():
-		return install.Observation{UID: string(it.live.GetUID())}
-	}
-	return install.Observation{}
-}
-
-// checkOf sums up a Secret's readers for an observation.
-func checkOf(readers pods.Readers) install.PodCheck {
-	switch {
-	case len(readers.Blocking()) > 0 || readers.StaleCopy != "" || !readers.RestartAt.IsZero():
-		return install.PodsOld
-	case readers.Hidden:
-		return install.PodsHidden
-	}
-	return install.PodsCurrent
 }
 
 // news leaves out the observations that the state has already.
 func (t Target) news(seen observations) observations {
 	fresh := observations{}
 	for name, now := range seen {
-		last, wasSeen := t.remembered.Seen[name]
-		same := wasSeen && now.UID == last.UID && now.Holds == last.Holds && now.Since.Equal(last.Since)
-		// Once no pod has the earlier entries, none can get them again.
-		podsChanged := now.Pods != "" && now.Pods != last.Pods && last.Pods != install.PodsCurrent
-		if !same || podsChanged {
+		if last, wasSeen := t.remembered.Seen[name]; !wasSeen || !install.SavedAlike(now, last) {
 			fresh[name] = now
 		}
 	}
 	return fresh
 }
 
-// awaited holds the credentials whose delivery a later step will ask proof of.
-func awaited(records install.Records) map[install.ID]bool {
-	found := map[install.ID]bool{}
-	for ref, record := range records {
-		if record.IBM != nil && len(record.IBM.Superseded)+len(record.IBM.Ccoctl) > 0 {
-			found[ref] = true
-		}
-		if t := record.TLS; t != nil && (t.Next != nil || record.HasPreviousKey()) {
-			for _, dependent := range pki.Dependents(records, ref) {
-				found[dependent.ID] = true
-			}
-		}
+// fetch reads each item from the cluster, and marks those that a selector gives only to other clusters.
+func (t Target) fetch(ctx context.Context, inv *install.Snapshot, items []*item) error {
+	unselected, err := t.unselected(ctx, inv)
+	if err != nil {
+		return err
 	}
-	return found
+	for _, it := range items {
+		it.unselected = unselected[it.id]
+		it.orphaned = it.orphaned || it.unselected
+	}
+	return fetch(ctx, t.Client, items)
 }
 
-// Lagging names those of the records' Secrets that a cluster was not last seen to hold as they are now.
-func Lagging(c install.Cluster, inv *install.Snapshot, records []*install.Record) (names []string) {
-	for _, secret := range install.SecretsOf(records) {
-		seen, wasSeen := c.Seen[secret.ID().String()]
-		isGone := secret.Orphaned && wasSeen && seen.UID == ""
-		if !isGone && seen != unusedThere && seen.Holds != secret.Record.Version() {
-			names = append(names, nameOf(secret.ID()))
-		}
+// unselected holds the objects whose namespaces a selector matches in another cluster, and not in this one.
+func (t Target) unselected(ctx context.Context, inv *install.Snapshot) (map[install.ObjectID]bool, error) {
+	if len(t.Others) == 0 || !reconcile.HasSelectors(inv) {
+		return nil, nil
 	}
-	return names
+	namespaces, err := t.Client.Namespaces(ctx)
+	if err != nil {
+		return nil, explain(t.Client, err)
+	}
+	return lists.Set(lists.Filter(reconcile.Unselected(inv, namespaces), t.IsSelectedElsewhere)), nil
 }
 
-// nameOf leaves out the kind of a Secret, which goes without saying.
-func nameOf(id install.ObjectID) string {
-	return strings.TrimPrefix(id.String(), install.SecretKind+" ")
+// IsSelectedElsewhere reports whether another cluster was last seen to have an object, and to want it.
+func (t Target) IsSelectedElsewhere(id install.ObjectID) bool {
+	return slices.ContainsFunc(t.Others, func(c install.Cluster) bool {
+		seen := c.Seen[id.String()]
+		return seen.UID != "" && !seen.Unselected
+	})
+}
+
+// Completed adds the Secrets that a run has not looked at, as far as its user may read them.
+func (l Look) Completed(ctx context.Context, t Target, inv *install.Snapshot) (Look, error) {
+	rest, err := Observe(ctx, t, inv, func(record *install.Record) bool {
+		return slices.ContainsFunc(record.Copies, func(c install.Copy) bool { return !l.has(record.ID.In(c.Namespace)) })
+	})
+	if refusal, ok := errors.AsType[*problem.Refusal](err); ok && refusal.Hint == assess.RightsHint {
+		return l, nil
+	} else if err != nil {
+		return l, err
+	}
+	rest.Update(l)
+	return rest, nil
+}
+
+// Update takes over what a later look has seen.
+func (l Look) Update(later Look) { maps.Copy(l.holders, later.holders) }
+
+func (l Look) has(id install.ObjectID) bool {
+	_, has := l.holders[id]
+	return has
 }

@@ -17,6 +17,8 @@ func (it *item) problem(message, hint string, commands ...advice.Command) manife
 	return problem.WithAdvice(manifests.Problem{Object: it.id.String(), Message: message}, hint, commands...)
 }
 
+const staleHint = "use the latest copy of the state, or merge it into this checkout; if that is lost, add --force to a mint, rotate or revoke, or run"
+
 // guard decides whether a run may overwrite what the cluster has.
 type guard struct {
 	// before is the state without the content that this run makes.
@@ -38,7 +40,11 @@ func (g guard) obstacles(it *item) (problems manifests.Problems) {
 		if it.id.Namespace != "" {
 			remove = remove.With("-n", it.id.Namespace)
 		}
-		problems.Add(it.problem(message, "delete it first:", remove))
+		hint := "delete it first:"
+		if it.liveSecret != nil && it.liveSecret.Immutable != nil && *it.liveSecret.Immutable {
+			hint = "kubelet keeps its copy while any pod on the node reads it, so scale those pods to zero, and then delete it:"
+		}
+		problems.Add(it.problem(message, hint, remove))
 	}
 	return problems
 }
@@ -84,8 +90,7 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 			"make and deliver a new key in one run:", advice.Renew(it.record.ID.String()).InCluster())
 	case g.isFromLaterRun(it):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
-			"use the latest copy of the state, or merge it into this checkout; if that is lost, add --force to a mint, rotate or revoke, or run",
-			advice.Apply("--force"))
+			staleHint, advice.Apply("--force"))
 	case g.lostMerge(it):
 		p = it.problem("in the cluster is from the side of a git merge that was not kept",
 			"resolve the merge with that side, or overwrite the Secret and restart what uses it:", advice.Apply("--force", "--restart"))

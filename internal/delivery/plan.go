@@ -6,13 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/pods"
 	"github.com/credmint/credmint/internal/delivery/serving"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -21,15 +21,18 @@ import (
 type Options struct {
 	// Only, when set, limits the delivery to the Secrets of the matching records.
 	Only func(*install.Record) bool
-	// Force overwrites others' objects. Restart restarts the pods that have a Secret's earlier entries.
-	Force, Restart bool
+	// Force overwrites others' objects. AddCluster delivers to a cluster that holds nothing of the install.
+	Force, AddCluster bool
+	Restart           Restart
 	// RestartTimeout and Log are those of [pods.Restarter].
 	RestartTimeout time.Duration
 	Log            func(line string)
-	// NamesEveryPod warns of the pods that may have the earlier entries too, and not only of those that are sure to.
-	NamesEveryPod bool
-	// ExpectsInstall warns if the cluster has none of the install's objects.
-	ExpectsInstall bool
+	// MayBreak means that the run goes on although a pod would refuse what it delivers.
+	MayBreak bool
+	// Rotates means that the run changes a Secret only to renew it, and never to follow the input.
+	Rotates bool
+	// Trims names the certificates whose caBundles lose the CAs that they had before.
+	Trims []install.ID
 	// AllowSandboxKeys lets API keys from the simulator into the cluster.
 	AllowSandboxKeys bool
 	// OutputDir is named in messages.
@@ -37,6 +40,17 @@ type Options struct {
 	// Owners is set by a run without state. It holds the install that each credential's service ID belongs to, where that is known.
 	Owners map[install.ID]string
 }
+
+// Restart says which pods a delivery restarts.
+type Restart int
+
+// The choices.
+const (
+	RestartPending   Restart = iota // Those that an earlier run was asked to, and did not finish.
+	RestartNone                     // None.
+	RestartByDefault                // All that are old, as far as the user may.
+	RestartAll                      // All that are old. A user who may not is refused.
+)
 
 // Plan is the objects to apply and the workloads to restart. The zero value has none.
 type Plan struct {
@@ -46,7 +60,9 @@ type Plan struct {
 	// generation is the install's when the plan was made.
 	generation int
 	// steps has one for each object that was compared, in the order of delivery.
-	steps      []step
+	steps []step
+	// look is how they stand. Applying the plan keeps it up to date.
+	look       Look
 	injections []*injection
 	restarts   pods.Restarts
 	serving    serving.Plan
@@ -60,21 +76,10 @@ type Plan struct {
 
 // step is what happens to one object.
 type step struct {
-	id     install.ObjectID
+	*item
 	change change.Change
-	seen   install.Observation
-	// writtenBy is the install that wrote the object in the cluster.
-	writtenBy string
-
-	// The other fields are a Secret's. credential is the record that it comes from.
-	credential install.ID
-	secret     pods.Secret
-	// heldKey is the API key that the cluster has in a credential's own Secret.
-	heldKey string
-	// replaces means that the cluster has other entries, and awaited that a later step will ask for proof of these.
-	replaces, awaited bool
-	// watched means that its pods are looked at.
-	watched bool
+	// arrives means that a Secret gets other entries, and restarts that its pods are seen to.
+	arrives, restarts bool
 }
 
 // wave orders what depends on what. cert-manager replaces a Secret that arrives after its Certificate.
@@ -91,21 +96,41 @@ func wave(id install.ObjectID) int {
 // NewPlan compares the cluster with a preview of the state, and finds every reason not to write.
 // before is the state without the new keys and certificates that the preview shows.
 func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *install.Preview, options Options) (Plan, error) {
-	client := t.Client
 	items := options.items(&preview.Snapshot)
-	if err := fetch(ctx, client, items); err != nil {
+	if err := t.fetch(ctx, &preview.Snapshot, items); err != nil {
 		return Plan{}, err
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return wave(a.id) - wave(b.id) })
-	p := Plan{target: t, options: options, generation: before.Install.Generation, Cluster: t.State()}
+	p := Plan{target: t, options: options, generation: before.Install.Generation, Cluster: t.State(), look: newLook()}
 	p.ownsCluster = t.Known || len(t.Others) == 0 || slices.ContainsFunc(items, (*item).isOurs)
+	if err := p.admit(ctx, &preview.Snapshot, items); err != nil {
+		return Plan{}, err
+	}
+	for _, it := range items {
+		p.add(it)
+	}
+	readers, err := t.lookAt(ctx, p.look, items)
+	if err == nil {
+		err = p.check(ctx, before, &preview.Snapshot, items)
+	}
+	if err == nil {
+		err = p.planRestarts(ctx, readers)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	return p, nil
+}
+
+// check finds every reason not to write, and plans the objects that are someone else's.
+func (p *Plan) check(ctx context.Context, before, preview *install.Snapshot, items []*item) error {
+	client := p.target.Client
 	var problems manifests.Problems
 	var writes []*item
-	awaited := awaited(preview.Records)
-	for _, it := range items {
-		problems.Add(p.guard(before).obstacles(it)...)
-		if p.add(it, awaited).change.Action.IsWork() {
-			writes = append(writes, it)
+	for _, s := range p.steps {
+		problems.Add(p.guard(before).obstacles(s.item)...)
+		if s.change.Action.IsWork() {
+			writes = append(writes, s.item)
 		}
 	}
 	missingNamespaces, err := checkNamespaces(ctx, client, writes)
@@ -114,22 +139,33 @@ func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *i
 	}
 	problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...)
 	if err != nil || len(problems) > 0 {
-		return Plan{}, problem.Join(problems, explain(client, err))
+		return problem.Join(problems, explain(client, err))
 	}
-	if p.serving.Lockout != nil {
-		return Plan{}, p.serving.Lockout
-	}
-	patches, err := p.planInjections(ctx, &preview.Snapshot)
-	if err != nil {
-		return Plan{}, err
+	patches, problems, err := p.planInjections(ctx, preview)
+	if err := problem.Join(problems, p.serving.Lockout, err); err != nil {
+		return err
 	}
 	if err := checkRights(ctx, client, slices.Concat(writes, patches)); err != nil {
-		return Plan{}, explain(client, err)
+		return explain(client, err)
 	}
-	p.noteNewCluster(&preview.Snapshot, items, awaited)
-	err = p.planReaders(ctx)
-	return p, explain(client, err)
+	return p.checkTrust(preview)
 }
+
+// checkTrust refuses to skip a step of a rollover, unless the run replaces every pod that has missed it.
+func (p *Plan) checkTrust(preview *install.Snapshot) error {
+	if p.options.Force || p.options.MayBreak {
+		return nil
+	}
+	arriving, restarted := map[install.ObjectID]bool{}, map[install.ObjectID]bool{}
+	for _, s := range p.steps {
+		arriving[s.id], restarted[s.id] = s.arrives, s.restarts
+	}
+	breaks := assess.Delivery(preview, p.target.Observed(p.look).Clusters[0], arriving, p.target.now)
+	return assess.Breaks(lists.Filter(breaks, func(b assess.Break) bool { return !restarted[b.Object] })).RefuseDelivery()
+}
+
+// Look is how the plan's objects stand: before it is applied, and afterwards.
+func (p Plan) Look() Look { return p.look }
 
 func (p Plan) guard(before *install.Snapshot) guard {
 	return guard{before: before, force: p.options.Force, ownsCluster: p.ownsCluster}
@@ -160,46 +196,25 @@ func (o Options) items(inv *install.Snapshot) []*item {
 
 func (it *item) holdsCloudKey() bool { return it.record != nil && it.record.Kind.IsCloudKey() }
 
-func (p *Plan) add(it *item, awaited map[install.ID]bool) step {
-	s := step{id: it.id, change: it.difference(), writtenBy: it.writtenBy().Install}
+func (p *Plan) add(it *item) {
+	s := step{item: it, change: it.difference()}
 	if it.record != nil && !it.leftAlone() {
-		s.secret = p.target.secretOf(it)
-		s.awaited = awaited[it.record.ID]
-		s.secret.Arriving = it.changesEntries()
-		s.replaces = s.secret.Arriving && it.live != nil
-		s.watched = p.options.Restart || p.options.NamesEveryPod || s.replaces || s.awaited
-	}
-	if it.record != nil {
-		s.credential = it.record.ID
-	}
-	if it.holdsCloudKey() && it.live != nil && it.isOriginal() {
-		s.heldKey = strings.TrimSpace(string(it.liveSecret.Data[install.APIKeyEntry]))
-	}
-	s.seen = it.observation(s.secret.Since)
-	if !s.secret.RestartAt.IsZero() && !p.options.Restart {
-		p.warn("an earlier run did not finish restarting the workloads that use "+it.id.String(), "run", advice.Apply("--restart"))
-	}
-	if it.noCRD {
-		p.warn("the cluster has no CRD for "+it.id.Kind+", so those objects are not applied", "install cert-manager's CRDs, then run", advice.Apply())
+		s.arrives = it.changesEntries()
+		s.restarts = p.options.Restart >= RestartByDefault || p.options.Restart == RestartPending && !it.restartAt.IsZero()
 	}
 	if labels := it.lackingLabels(); len(labels) > 0 {
-		p.warn("namespace "+it.id.Name+" lacks the input's "+words.List(labels)+", and credmint labels only a namespace that it creates",
-			"label it with kubectl, or take the label out of the input")
+		p.Warnings.Add(problem.New("namespace "+it.id.Name+" lacks the input's "+words.List(labels)+", and credmint labels only a namespace that it creates",
+			"label it with kubectl, or take the label out of the input"))
 	}
 	p.steps = append(p.steps, s)
-	return s
-}
-
-func (p *Plan) warn(message, hint string, commands ...advice.Command) {
-	p.Warnings.Add(problem.New(message, hint, commands...))
 }
 
 // Credentials holds those whose entries the plan puts in the cluster.
 func (p Plan) Credentials() map[install.ID]bool {
 	credentials := map[install.ID]bool{}
 	for _, s := range p.steps {
-		if s.secret.Arriving {
-			credentials[s.credential] = true
+		if s.arrives {
+			credentials[s.record.ID] = true
 		}
 	}
 	return credentials
@@ -216,5 +231,11 @@ type Existing struct {
 // Existing lists the compared Secrets.
 func (p Plan) Existing() []Existing {
 	secrets := lists.Filter(p.steps, func(s step) bool { return s.id.Kind == install.SecretKind })
-	return lists.Map(secrets, func(s step) Existing { return Existing{s.id, s.credential, s.writtenBy, s.heldKey} })
+	return lists.Map(secrets, func(s step) Existing {
+		existing := Existing{ID: s.id, Credential: s.record.ID, InstallID: s.writtenBy().Install}
+		if s.holdsCloudKey() && s.live != nil && s.isOriginal() {
+			existing.APIKey = strings.TrimSpace(string(s.liveSecret.Data[install.APIKeyEntry]))
+		}
+		return existing
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/parallel"
@@ -76,7 +77,7 @@ func checkRights(ctx context.Context, client *kube.Client, writes []*item) error
 	})
 	slices.Sort(denied)
 	if len(denied) > 0 {
-		return errors.Join(err, problem.Refuse("the cluster forbids this user to "+words.List(denied), rightsHint))
+		return errors.Join(err, problem.Refuse("the cluster forbids this user to "+words.List(denied), assess.RightsHint))
 	}
 	return err
 }

@@ -1,19 +1,26 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/delivery/pods"
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -35,12 +42,34 @@ type removalStep struct {
 	detach []string
 }
 
-// NewRemoval lists those of the Secrets and objects that the cluster has. It deletes only what this install wrote, and never what others share.
-// It refuses a Secret that is in use, unless ignoreConsumers is set.
-func NewRemoval(
-	ctx context.Context, t Target, inv *install.Snapshot, secrets []install.Secret, objects []install.Object, ignoreConsumers bool,
-) (Removal, error) {
-	items := slices.Concat(objectItems(inv, objects), secretItems(inv, secrets))
+// Pruned is what a prune takes away.
+type Pruned struct {
+	Secrets []install.Secret
+	Objects []install.Object
+	// Roles holds those that each service ID loses, and has in no other scope.
+	Roles map[install.ID][]ibmcloud.Grant
+	// Unselected also takes what a selector now gives only to other clusters.
+	Unselected bool
+}
+
+// NewRemoval lists what the cluster has of that. It deletes only what this install wrote, and never what others share.
+// It refuses whatever the cluster still names, unless ignoreConsumers is set.
+func NewRemoval(ctx context.Context, t Target, inv *install.Snapshot, pruned Pruned, ignoreConsumers bool) (Removal, error) {
+	everywhere := slices.Concat(objectItems(inv, pruned.Objects), secretItems(inv, pruned.Secrets))
+	items := slices.Clone(everywhere)
+	if pruned.Unselected {
+		unselected, err := t.unselected(ctx, inv)
+		if err != nil {
+			return Removal{}, err
+		}
+		for _, it := range lists.Filter(allItems(inv), func(it *item) bool { return unselected[it.id] }) {
+			it.unselected = true
+			if it.object != nil {
+				it.object.Orphaned = true
+			}
+			items = append(items, it)
+		}
+	}
 	if err := fetch(ctx, t.Client, items); err != nil {
 		return Removal{}, err
 	}
@@ -56,18 +85,70 @@ func NewRemoval(
 			r.Warnings.Add(problem.New(it.id.String()+" is pruned from the state, and stays in the cluster, as it is not this install's there", "delete it yourself if nothing uses it"))
 		}
 		if !it.isOurs() {
-			r.absent[it.id.String()] = install.Observation{}
+			r.absent[it.id.String()] = it.absence()
 		}
 	}
 	for _, other := range t.Others {
-		r.Elsewhere = errors.Join(r.Elsewhere, checkRemovedFrom(other, items))
+		r.Elsewhere = errors.Join(r.Elsewhere, checkRemovedFrom(other, everywhere, pruned.Roles))
 	}
-	err := r.checkUnused(ctx, items, ignoreConsumers)
+	uses, err := r.findUses(ctx, items)
+	if err != nil {
+		return r, err
+	}
+	ofRoles, err := r.findRequested(ctx, pruned.Roles)
+	for _, use := range slices.Concat(uses, ofRoles) {
+		if ignoreConsumers {
+			r.Warnings.Add(problem.New(use.Message, "--force prunes it all the same"))
+		} else {
+			err = errors.Join(err, problem.Refuse(use.Message, use.Hint))
+		}
+	}
 	return r, err
 }
 
-// checkUnused covers a key whose Secret is gone already, or has become someone else's, since a pod may hold it still.
-func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumers bool) (err error) {
+// absence is the observation of an item that the cluster does not have.
+func (it *item) absence() install.Observation {
+	if it.unselected {
+		return install.Unused
+	}
+	return install.Observation{}
+}
+
+const stillUsedHint = "if it should stay, mint with the input that requests it; otherwise change what uses it, or pass --force"
+
+// findRequested names the roles that the cluster's own CredentialsRequests still list.
+func (r *Removal) findRequested(ctx context.Context, roles map[install.ID][]ibmcloud.Grant) (uses manifests.Problems, _ error) {
+	if len(roles) == 0 {
+		return nil, nil
+	}
+	requested, err := pods.RequestedGrants(ctx, r.target.Client)
+	if apierrors.IsForbidden(err) {
+		return manifests.Problems{hiddenKinds("CredentialsRequest")}, nil
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(roles), install.ID.Compare) {
+		for _, grant := range ibmcloud.OnSameService(roles[id], requested[id]) {
+			uses.Add(problem.New(fmt.Sprintf("the cluster's CredentialsRequest for %s still lists %s on %s", id,
+				words.List(lists.Map(grant.Roles, ibmcloud.RoleName)), cmp.Or(grant.Target.Service(), grant.Target.String())),
+				"if the cluster runs another release, mint with that; otherwise prune once it is upgraded, or pass --force"))
+		}
+		r.absent[rolesName(id)] = rolesObservation(roles[id])
+	}
+	return uses, explain(r.target.Client, err)
+}
+
+// rolesName and rolesObservation note in the history that a cluster no longer asks for some roles.
+func rolesName(id install.ID) string { return "the roles of " + id.String() }
+
+func rolesObservation(roles []ibmcloud.Grant) install.Observation {
+	return install.Observation{Holds: disk.Digest(fmt.Sprint(roles))}
+}
+
+func hiddenKinds(kinds ...string) manifests.Problem {
+	return problem.New("this user may not list these kinds, so nothing shows that none uses what is pruned: "+strings.Join(kinds, ", "), assess.RightsHint)
+}
+
+// findUses covers a key whose Secret is gone already, or has become someone else's, since a pod may hold it still.
+func (r *Removal) findUses(ctx context.Context, items []*item) (uses manifests.Problems, _ error) {
 	var secrets []install.ObjectID
 	for _, it := range items {
 		if it.record != nil && (it.isOurs() || it.holdsCloudKey() && (it.live == nil || it.isCurrent())) {
@@ -75,29 +156,25 @@ func (r *Removal) checkUnused(ctx context.Context, items []*item, ignoreConsumer
 		}
 	}
 	usage, err := pods.FindUsers(ctx, r.target.Client, secrets)
-	if err != nil {
-		return explain(r.target.Client, err)
-	}
 	if len(usage.Hidden) > 0 {
-		r.Warnings.Add(problem.New(
-			"this user may not list these kinds, so credmint did not check that none uses what is pruned: "+strings.Join(usage.Hidden, ", "), rightsHint))
+		uses.Add(hiddenKinds(usage.Hidden...))
 	}
 	for _, secret := range secrets {
-		switch message := secret.String() + " is still used by " + words.List(usage.Users[secret]); {
-		case len(usage.Users[secret]) == 0:
-		case ignoreConsumers:
-			r.Warnings.Add(problem.New(message, "--force prunes it all the same"))
-		default:
-			err = errors.Join(err, problem.Refuse(message,
-				"if it should stay, mint with the input that requests it; otherwise change what uses it, or pass --force"))
+		if users := usage.Users[secret]; len(users) > 0 {
+			uses.Add(problem.New(secret.String()+" is still used by "+words.List(users), stillUsedHint))
 		}
 	}
-	return err
+	return uses, explain(r.target.Client, err)
 }
 
 // checkRemovedFrom wants each cluster pruned before the state forgets what there is to prune.
-func checkRemovedFrom(c install.Cluster, items []*item) error {
+func checkRemovedFrom(c install.Cluster, items []*item, roles map[install.ID][]ibmcloud.Grant) error {
 	var left []string
+	for _, id := range slices.SortedFunc(maps.Keys(roles), install.ID.Compare) {
+		if c.Seen[rolesName(id)] != rolesObservation(roles[id]) {
+			left = append(left, rolesName(id))
+		}
+	}
 	for _, it := range items {
 		if seen, wasSeen := c.Seen[it.id.String()]; it.goesWhole() && (!wasSeen || seen.UID != "") {
 			left = append(left, it.id.String())
@@ -107,7 +184,7 @@ func checkRemovedFrom(c install.Cluster, items []*item) error {
 		return nil
 	}
 	return problem.Refuse(fmt.Sprintf("cluster %s may still use %s, so the prune goes no further than this cluster", c, words.List(left)),
-		fmt.Sprintf(forgetHint, c.ID)+" otherwise run the same command with its kubeconfig")
+		fmt.Sprintf(assess.ForgetHint, c.ID)+" otherwise run the same command with its kubeconfig")
 }
 
 func (it *item) goesWhole() bool { return it.object == nil || it.object.Orphaned && !it.object.Shared }
@@ -154,7 +231,7 @@ func (r Removal) apply(ctx context.Context, journal *change.Journal) error {
 			return explain(client, err)
 		}
 		if s.change.Action == change.Delete {
-			journal.Saw(observations{s.item.id.String(): {}})
+			journal.Saw(observations{s.item.id.String(): s.item.absence()})
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery/serving"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -24,16 +25,14 @@ func served(record *install.Record, root pki.Root, outputDir string) serving.Cer
 	return c
 }
 
-// VerifyServed checks OpenShift's own certificates in the cluster.
-func VerifyServed(ctx context.Context, client *kube.Client, inv *install.Snapshot, outputDir string) (findings, warnings manifests.Problems, err error) {
+// CheckServed says what keeps the cluster from serving and trusting OpenShift's own certificates, and what the user may not check.
+func CheckServed(ctx context.Context, client *kube.Client, inv *install.Snapshot, outputDir string) (faults, unchecked manifests.Problems, err error) {
 	var certificates []serving.Certificate
-	for _, record := range known.MaybeServing(inv.Records) {
-		if record.HasCertificate() {
-			certificates = append(certificates, served(record, pki.PlannedRoot(inv.Records, record), outputDir))
-		}
+	for _, record := range lists.Filter(known.MaybeServing(inv.Records), (*install.Record).HasCertificate) {
+		certificates = append(certificates, served(record, pki.RootOf(inv.Records, record), outputDir))
 	}
-	findings, warnings, err = serving.Verify(ctx, client, certificates)
-	return findings, warnings, explain(client, err)
+	faults, unchecked, err = serving.Check(ctx, client, certificates)
+	return faults, unchecked, explain(client, err)
 }
 
 // DNSInstance is [serving.DNSInstance], with the way out of an error.

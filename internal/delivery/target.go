@@ -6,10 +6,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
@@ -31,6 +33,7 @@ type Target struct {
 	Others []install.Cluster
 	// saved is the records as the run found them.
 	saved install.Records
+	now   time.Time
 }
 
 // provisionalID stands in for the ID of a cluster that no user has been allowed to read yet.
@@ -38,8 +41,8 @@ func provisionalID(server string) string { return "url-" + disk.Digest(server) }
 
 // Identify finds out which cluster a client reaches. A user who may not read kube-system has
 // it recognised by the UIDs of the Secrets that were seen there or, failing that, by its URL.
-func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot) (t Target, warnings manifests.Problems, _ error) {
-	t = Target{Client: client, Server: client.Server, Others: inv.History.Clusters(), saved: inv.Records}
+func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot, now time.Time) (t Target, warnings manifests.Problems, _ error) {
+	t = Target{Client: client, Server: client.Server, Others: inv.History.Clusters(), saved: inv.Records, now: now}
 	if address, err := url.Parse(client.Server); err == nil && address.User != nil {
 		address.User = nil
 		t.Server = address.String()
@@ -60,7 +63,7 @@ func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot) (
 	if i < 0 && t.ID == "" {
 		i = slices.IndexFunc(t.Others, func(c install.Cluster) bool { return slices.Contains(c.Servers, t.Server) })
 		t.ID = provisionalID(t.Server)
-		warnings.Add(problem.New("this user may not read namespace kube-system, so only its URL tells which cluster this is", rightsHint))
+		warnings.Add(problem.New("this user may not read namespace kube-system, so only its URL tells which cluster this is", assess.RightsHint))
 	}
 	if i >= 0 {
 		t.Known, t.remembered = true, t.Others[i]

@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/delivery/kube"
+	"github.com/credmint/credmint/internal/delivery/serving"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -24,13 +24,13 @@ import (
 
 // Verify compares the cluster with the state. placed is the saved inventory with its selectors
 // matched against the cluster, so that a namespace which has come to match shows as lacking its objects.
-func Verify(ctx context.Context, client *kube.Client, saved, placed *install.Snapshot) (findings manifests.Problems, _ error) {
+func Verify(ctx context.Context, t Target, saved, placed *install.Snapshot) (findings manifests.Problems, _ error) {
 	items := lists.Filter(allItems(placed), func(it *item) bool { return !it.orphaned || it.givesAccess() })
 	// A CA's key that should stay outside may be in the cluster all the same, or another CA may have its name there.
 	for _, ca := range placed.Records.Where(func(record *install.Record) bool { return record.Placement.Withheld }) {
 		items = append(items, &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca})
 	}
-	if err := fetch(ctx, client, items); err != nil {
+	if err := t.fetch(ctx, placed, items); err != nil {
 		return nil, err
 	}
 	v := newVerifier(saved)
@@ -39,13 +39,8 @@ func Verify(ctx context.Context, client *kube.Client, saved, placed *install.Sna
 			findings.Add(finding)
 		}
 	}
-	injections, err := fetchInjections(ctx, client, saved, nil)
-	for _, in := range injections {
-		if fault := in.fault(); fault != "" {
-			findings.Add(problem.New(in.id.String()+" "+fault+", so the API server does not trust the current certificate of "+in.patch.InjectedFrom.String(), "", advice.Apply()))
-		}
-	}
-	return findings, err
+	ofReferences, err := serving.VerifyReferences(ctx, t.Client)
+	return slices.Concat(findings, ofReferences), explain(t.Client, err)
 }
 
 // HasSecret reports whether the cluster has a Secret, whoever made it.

@@ -139,7 +139,7 @@ func (d *Deletion) addUnlisted(ctx context.Context, a account, records []*instal
 		case s.id != nil:
 			d.ids = append(d.ids, *s.id)
 		case err == nil && record.IBM.ID == "":
-			d.Warnings.Add(a.warnOfUnresolvedCreate(record))
+			err = a.checkCreateIsSettled(record)
 		case err == nil && len(s.notOwned) == 0:
 			d.Warnings.Add(a.suggestDestroyByName("service ID "+record.IBM.Name+" is already gone, or the admin's key cannot see it",
 				"if someone else made the install, use a key that has Operator on iam-identity, and run"))
@@ -169,13 +169,12 @@ func (a account) checkKeysAreDead(ctx context.Context, record *install.Record) e
 	return nil
 }
 
-// warnOfUnresolvedCreate is for a record whose create call may have been sent, and whose service ID cannot be found.
-func (o owner) warnOfUnresolvedCreate(record *install.Record) manifests.Problem {
-	message := "an earlier run may have created service ID " + record.IBM.Name + ", with a key, and IAM does not show it yet"
-	if record.Orphaned {
-		return problem.New(message, "if it turns up, delete it in IAM")
+// checkCreateIsSettled is for a record whose create call may have been sent, and whose service ID cannot be found. It may yet turn up, with a key.
+func (a account) checkCreateIsSettled(record *install.Record) error {
+	if pending := record.IBM.Pending; pending != nil && a.isFresh(pending.Created) && !a.install.Sandbox {
+		return problem.About(record.ID, unresolved("the last run may have created service ID "+record.IBM.Name+", and IAM does not show it yet"))
 	}
-	return o.suggestDestroyByName(message, "in a few minutes, to delete it if it has turned up, run")
+	return nil
 }
 
 // suggestDestroyByName gives no advice for a sandbox: without its state, that command would go to the real account.

@@ -9,7 +9,6 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -56,14 +55,17 @@ func (u usage) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// warnOfUseAfter names the keys that something has used since they were replaced.
-func (u usage) warnOfUseAfter(record *install.Record, rotated time.Time) manifests.Problems {
-	warnings := u.warnings
+// useLapses is how long a key must go unused to count as abandoned. A program that has it gets a token every hour.
+const useLapses = 3 * 24 * time.Hour
+
+// lateUses names the old keys that something has used since the pods got the new one, and may still be using.
+func (u usage) lateUses(record *install.Record, settled, now time.Time) (uses manifests.Problems) {
 	for _, key := range u.keys {
-		if key.LastUsed.After(rotated) {
-			warnings.Add(record.Problem(fmt.Sprintf("its old key %s was used at %s, after the rotation at %s", key.ID, key.LastUsed.Format(useLayout), rotated.Format(useLayout)),
-				"if that was after the pods were restarted, something else has the key, and fails once it is revoked; the rotation is listed by", advice.History()))
+		if key.LastUsed.After(settled) && now.Sub(key.LastUsed) < useLapses {
+			uses.Add(record.Problem(
+				fmt.Sprintf("its old key %s was used at %s, after the new one was in place at %s", key.ID, key.LastUsed.Format(useLayout), settled.Format(useLayout)),
+				"give the new key to whatever has that one; retire goes on once the old key has gone unused for three days, or with --force"))
 		}
 	}
-	return warnings
+	return uses
 }

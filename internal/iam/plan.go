@@ -55,7 +55,8 @@ const (
 
 // Plan is the service IDs, roles and keys to add. The zero value has none.
 type Plan struct {
-	Warnings manifests.Problems
+	// Unchecked says so if the account was not read.
+	Warnings, Unchecked manifests.Problems
 	// AdminAccess is what the admin's key needs for these requests.
 	AdminAccess []change.Permission
 	tasks       []*task
@@ -205,7 +206,7 @@ func (p *planner) decideAll() error {
 // planOffline takes the state's word for what the account holds.
 func (p *planner) planOffline() {
 	p.plan.offline = true
-	p.plan.Warnings.Add(problem.New(
+	p.plan.Unchecked.Add(problem.New(
 		"no API key is set, so credmint did not look at the account; this compares the requests with the state alone", adminKeyHint))
 	if name := p.install.Settings.ResourceGroup; p.Create && p.install.Settings.ScopedGroup != name {
 		p.setGroup(name, p.groupID(name))

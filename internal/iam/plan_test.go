@@ -104,7 +104,7 @@ func TestAKeysLife(t *testing.T) {
 	enginetest.Same(t, "the old key works until retire", a.works(first), true)
 	verdict, err := iam.Verify(t.Context(), a.session, renewed)
 	enginetest.Must(t, err)
-	enginetest.Same(t, "findings and warnings", []int{len(verdict.Findings), len(verdict.Warnings)}, []int{1, 1})
+	enginetest.Same(t, "findings", len(verdict.Findings), 1)
 
 	a.retire(renewed, iam.RetireIntent{Narrow: true}, "revoke shop/key", "revoke shop/key")
 	enginetest.Same(t, "the old and the new key work", []bool{a.works(first), a.works(renewed)}, []bool{false, true})

@@ -22,8 +22,21 @@ func (o owner) reasonToRenew(record *install.Record, selection change.Selection,
 		return "it is dated in the future, so its age is unknown"
 	case selection.Covers(record.IBM.Key.Created.Add(o.keyMaxAge())):
 		return "it is " + words.Span(now.Sub(record.IBM.Key.Created)) + " old"
+	case selection.Covers(o.due(*record.IBM.Key)):
+		return "it expires in IAM on " + record.IBM.Key.Expires.Format(time.DateOnly)
 	}
 	return ""
+}
+
+// expiryNotice is how long before a key's expiry date in IAM it is due.
+const expiryNotice = 14 * 24 * time.Hour
+
+func (o owner) due(key install.Key) time.Time {
+	due := key.Created.Add(o.keyMaxAge())
+	if early := key.Expires.Add(-expiryNotice); !key.Expires.IsZero() && early.Before(due) {
+		return early
+	}
+	return due
 }
 
 // Condition says how an API key stands.
@@ -31,7 +44,7 @@ func Condition(inv *install.Inventory, record *install.Record, now time.Time) ch
 	ibm, condition := record.IBM, change.Condition{Issued: record.Changed, Summary: "service ID " + record.IBM.Name}
 	if ibm.Key != nil {
 		condition.Issued = ibm.Key.Created
-		condition.Due = ibm.Key.Created.Add(ownerOf(inv).keyMaxAge())
+		condition.Due = ownerOf(inv).due(*ibm.Key)
 		condition.Summary = "key is " + words.Span(now.Sub(ibm.Key.Created)) + " old"
 	}
 	if keys := ibm.Keys(); len(keys) > 0 {

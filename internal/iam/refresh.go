@@ -26,7 +26,9 @@ type Refresh struct {
 	Plan
 	// Owners holds the ID of the install that each service ID is marked with, or "" for ccoctl's.
 	// It lacks a Secret whose service ID is new to a run without state, or was made by such a run.
-	Owners      map[install.ID]string
+	Owners map[install.ID]string
+	// Strangers names the keys that someone else has put on a service ID whose key has leaked.
+	Strangers   manifests.Problems
 	revocations []revocation
 	// creates means that the run makes each missing service ID, and marks it with installID.
 	creates   bool
@@ -144,7 +146,7 @@ func NewRevocation(ctx context.Context, session *Session, from *install.Inventor
 			return key.Mark.Name == inv.Install.Name || slices.Contains(record.IBM.Inherited, key.ID)
 		})
 		for _, key := range staying {
-			r.Warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
+			r.Strangers.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as credmint neither made nor inherited it", key.ID, key.Name),
 				"whoever had the leaked key may have added it; if you do not know it, run", advice.IBMCloud("iam", "service-api-key-delete", key.ID, t.id.ID)))
 		}
 		if len(t.unknownKeys) > 0 {

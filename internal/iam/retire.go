@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
@@ -27,15 +28,16 @@ type RetireIntent struct {
 	Narrow bool
 	// Pruned holds the credentials that go whole.
 	Pruned map[install.ID]bool
+	// Settled, when set, says when the last pod got a credential's current key. An old key that was used later stays, unless Force is set.
+	Settled func(*install.Record) time.Time
+	Force   bool
 	// Offline lets a run with no admin key plan from the state alone. Such a plan cannot be applied.
 	Offline bool
 }
 
 // Retirement is the keys, roles and service IDs to take away.
 type Retirement struct {
-	Warnings manifests.Problems
-	// Notes says what the plan rests on, and cannot check.
-	Notes     []string
+	Warnings  manifests.Problems
 	inherited bool
 	// superseded revokes each credential's earlier keys.
 	superseded []revocation
@@ -53,6 +55,18 @@ func UnrequestedRoles(inv *install.Inventory) map[install.ID][]ibmcloud.Grant {
 	o, roles := ownerOf(inv), map[install.ID][]ibmcloud.Grant{}
 	for _, record := range o.toNarrow(inv.Records, nil) {
 		roles[record.ID] = o.unrequestedGrants(record)
+	}
+	return roles
+}
+
+// LostRoles is UnrequestedRoles for these credentials or, if none is named, for all. It leaves out the roles that only move to another scope.
+func LostRoles(inv *install.Inventory, only []install.ID) map[install.ID][]ibmcloud.Grant {
+	o, roles := ownerOf(inv), map[install.ID][]ibmcloud.Grant{}
+	for _, record := range o.toNarrow(inv.Records.Among(only), nil) {
+		unrequested := o.unrequestedGrants(record)
+		if lost := ibmcloud.Subtract(unrequested, ibmcloud.OnSameService(unrequested, o.wantedGrants(record))); len(lost) > 0 && !record.Orphaned {
+			roles[record.ID] = lost
+		}
 	}
 	return roles
 }
@@ -82,11 +96,8 @@ func NewRetirement(ctx context.Context, session *Session, inv *install.Inventory
 		if surveys, err = surveyForRetirement(ctx, session, inv, affected, intent); err != nil {
 			return r, err
 		}
-		if len(narrowed)+len(pruned) > 0 {
-			r.Notes = session.noteHiddenPolicies("a role in another stays, and a service ID that has one is deleted with it")
-		}
 	}
-	if err := r.planSuperseded(ctx, session, superseded, surveys); err != nil {
+	if err := r.planSuperseded(ctx, session, superseded, surveys, intent); err != nil {
 		return r, err
 	}
 	if r.narrowings, err = parallel.Collect(ctx, narrowed, session.workers(), func(record *install.Record) ([]narrowing, error) {
@@ -101,7 +112,9 @@ func NewRetirement(ctx context.Context, session *Session, inv *install.Inventory
 	return r, err
 }
 
-func (r *Retirement) planSuperseded(ctx context.Context, session *Session, records []*install.Record, surveys map[*install.Record]survey) error {
+func (r *Retirement) planSuperseded(
+	ctx context.Context, session *Session, records []*install.Record, surveys map[*install.Record]survey, intent RetireIntent,
+) error {
 	inherited := func(record *install.Record) []string {
 		if !r.inherited {
 			return nil
@@ -121,16 +134,28 @@ func (r *Retirement) planSuperseded(ctx context.Context, session *Session, recor
 			c.Action, c.Detail = change.Update, "no key of ccoctl's is left"
 		}
 		r.superseded = append(r.superseded, revocation{c, inherited(record)})
-		rotated := record.Changed
-		if record.HasKey() {
-			rotated = record.IBM.Key.Created
+		r.Warnings.Add(usages[i].warnings...)
+		for _, use := range usages[i].lateUses(record, intent.settled(record), session.now) {
+			if intent.Force || intent.Settled == nil {
+				r.Warnings.Add(use)
+			} else {
+				err = errors.Join(err, problem.Refuse(use.String(), use.Hint))
+			}
 		}
-		r.Warnings.Add(usages[i].warnOfUseAfter(record, rotated)...)
 		if r.inherited {
 			r.Warnings.Add(surveys[record].warnOfOtherInheritedKeys(record)...)
 		}
 	}
-	return nil
+	return err
+}
+
+// settled is no earlier than the rotation.
+func (intent RetireIntent) settled(record *install.Record) time.Time {
+	times := []time.Time{record.Changed}
+	if intent.Settled != nil {
+		times = append(times, intent.Settled(record))
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 func (r *Retirement) planRemovals(ctx context.Context, a account, records []*install.Record, surveys map[*install.Record]survey) (err error) {
@@ -150,10 +175,10 @@ func (r *Retirement) planRemovals(ctx context.Context, a account, records []*ins
 				fmt.Sprintf("%s: service ID %s stays, as it has a key or policy that credmint did not make", record.ID, record.IBM.Name),
 				"delete those when nothing needs them, and prune again"))
 		} else if surveyed && s.id == nil && record.IBM.ID == "" {
-			r.Warnings.Add(a.warnOfUnresolvedCreate(record))
+			err = errors.Join(err, a.checkCreateIsSettled(record))
 		}
 	}
-	return nil
+	return err
 }
 
 func surveyForRetirement(

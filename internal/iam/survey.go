@@ -196,7 +196,7 @@ func (a account) currentKeyWorks(ctx context.Context, record *install.Record, s 
 	if current == nil || s.id.ID != record.IBM.ID {
 		return false, nil
 	}
-	if i := slices.IndexFunc(s.keys, func(k ibmcloud.Key) bool { return k.ID == current.ID }); i >= 0 && !s.keys[i].Expires {
+	if i := slices.IndexFunc(s.keys, func(k ibmcloud.Key) bool { return k.ID == current.ID }); i >= 0 && s.keys[i].Expires.IsZero() {
 		return !s.keys[i].Disabled, nil
 	}
 	// A list can miss a new key, so the token endpoint decides.

@@ -4,31 +4,20 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
 const mayBeHiddenHint = "IAM does not list a policy that is minutes old, or on a service that the admin may not view"
 
-// noteHiddenPolicies says what follows from a policy that the admin may not read. The simulator's admin reads them all.
-func (s *Session) noteHiddenPolicies(consequence string) []string {
-	if s.recorded.Sandbox {
-		return nil
-	}
-	return []string{"IAM lists only the policies that the admin may read: " + consequence + "."}
-}
-
-// Verdict is what Verify has found. Notes says what it could not check.
-type Verdict struct {
-	Findings, Warnings manifests.Problems
-	Notes              []string
-}
+// Verdict is what Verify has found, and what it could not check.
+type Verdict struct{ Findings, Unchecked manifests.Problems }
 
 // Verify checks that each API key works, and that its service ID has exactly the requested roles and the recorded keys.
 func Verify(ctx context.Context, session *Session, inv *install.Inventory) (v Verdict, err error) {
@@ -41,19 +30,13 @@ func Verify(ctx context.Context, session *Session, inv *install.Inventory) (v Ve
 		return v, nil
 	}
 	if !session.CanSignIn() {
-		v.Warnings.Add(problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY"))
+		v.Unchecked.Add(problem.New("no API key is set, so the keys and their grants were not checked", "export IC_API_KEY, or pass --no-cloud to check all else"))
 		return v, nil
 	}
 	a, err := session.signInFor(ctx, inv)
 	if err != nil {
 		return v, err
 	}
-	for _, record := range records {
-		if n := len(record.IBM.Superseded); n > 0 {
-			v.Warnings.Add(record.Problem("has "+words.Count(n, "superseded key"), "", advice.Retire()))
-		}
-	}
-	v.Notes = session.noteHiddenPolicies("an extra grant in another is not found")
 	v.Findings, err = surveyEach(ctx, a, records, surveyOptions{policies: true}, func(record *install.Record, s survey) ([]manifests.Problem, error) {
 		return a.verify(ctx, record, s)
 	})
@@ -77,6 +60,9 @@ func (a account) verify(ctx context.Context, record *install.Record, s survey) (
 	permissions := a.compare(s.policies, record.IBM.Held, wanted, missing)
 	a.nameGroups(ctx, permissions)
 	findings = slices.Concat(grantFindings(record, s, permissions), keyFindings(record, s))
+	if expires := expiryOf(record, s.keys); !expires.IsZero() && expires.Sub(a.now) < expiryNotice {
+		findings.Add(record.Problem("its API key has an expiry date in IAM, "+expires.Format(time.RFC3339), "", advice.Renew(record.ID.String())))
+	}
 	works, err := a.getsToken(ctx, record.Private.APIKey, s.id.IAMID)
 	if !works && err == nil {
 		findings.Add(record.Problem("its API key gets no token", "", replaceKey(record, s)))

@@ -31,6 +31,15 @@ type TLS struct {
 	Former tls.Certificates `json:"former,omitempty"`
 	// Revoked is the entries of a CA's revocation lists.
 	Revoked []Issued `json:"revoked,omitempty"`
+	Leak    Leak     `json:"leak,omitzero"`
+}
+
+// Leak is what the last revoke of a certificate could not end at once.
+type Leak struct {
+	// Serial is that of the certificate which was in use.
+	Serial string `json:"serial,omitempty"`
+	// Unlisted is the certificates that no revocation list could take. The Issuer of each is its root.
+	Unlisted []Issued `json:"unlisted,omitempty"`
 }
 
 // CSR is a request for a certificate, which someone else has yet to sign.

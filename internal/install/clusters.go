@@ -13,9 +13,8 @@ type Cluster struct {
 	Servers []string
 	// Seen holds the last observation of each object, by its kind and name.
 	Seen map[string]Observation
-	// NeverHadOld and ExpectedOldValue are those of its first [ClusterState], less the credentials that have been retired since.
-	NeverHadOld      []ID
-	ExpectedOldValue bool
+	// NeverHadOld is that of its first [ClusterState], less the credentials that have been retired since.
+	NeverHadOld []ID
 }
 
 // Server is the URL that it was last reached at.
@@ -65,7 +64,6 @@ func remember(known map[string]Cluster, run *Run) {
 	maps.Copy(c.Seen, seen.Seen)
 	c.ID = seen.ID
 	c.NeverHadOld = append(c.NeverHadOld, seen.NeverHadOld...)
-	c.ExpectedOldValue = c.ExpectedOldValue || seen.ExpectedOldValue
 	c.Servers = append(slices.DeleteFunc(c.Servers, func(url string) bool { return url == seen.Server }), seen.Server)
 	delete(known, seen.Formerly)
 	known[c.ID] = c

@@ -82,18 +82,23 @@ func (h History) MissingSources() []string {
 	return nil
 }
 
-// Warned holds the digests of the warnings that were given by the last mint which changed anything, or by a later run.
-func (h History) Warned() map[string]bool {
-	warned := map[string]bool{}
+// HasRotated reports whether any run has replaced a key or a certificate that it might have kept.
+func (h History) HasRotated() bool {
+	return slices.ContainsFunc(h.Runs, func(run *Run) bool {
+		return slices.ContainsFunc(run.Events, func(e Event) bool {
+			return len(e.KeysRevoked)+len(e.SerialsRevoked) > 0 || slices.Contains(e.Actions, "renew")
+		})
+	})
+}
+
+// Head is the ID of the last run that changed a record, or "".
+func (h History) Head() string {
 	for _, run := range slices.Backward(h.Runs) {
-		for _, digest := range run.Warned {
-			warned[digest] = true
-		}
-		if run.IsMint() {
-			break
+		if run.Generation > 0 {
+			return run.ID
 		}
 	}
-	return warned
+	return ""
 }
 
 // OutputFolders lists those that the runs have written Secrets to, relative to the state folder. The latest is last.

@@ -48,6 +48,10 @@ type Record struct {
 	Shape    Shape  `json:"shape,omitzero"`
 	// PackedCAs is a digest of the certificates and revocation lists in the Secret. It can be checked without the state's secrets.
 	PackedCAs string `json:"packedCAs,omitempty"`
+	// Editions lists what the Secret holds and has held of certificates, the present one last. It is empty until format 3 packages it.
+	Editions []Edition `json:"editions,omitempty"`
+	// Kept lists the roots that its request no longer names, and that it trusts until retire.
+	Kept tls.Certificates `json:"kept,omitempty"`
 	// Dropped lists entries that the Secret once had, which apply may therefore remove.
 	Dropped []string `json:"dropped,omitempty"`
 
@@ -179,6 +183,8 @@ type Key struct {
 	ID      string    `json:"id,omitempty"`
 	Nonce   string    `json:"nonce"`
 	Created time.Time `json:"created"`
+	// Expires is zero unless someone has given the key an expiry date in IAM.
+	Expires time.Time `json:"expires,omitzero"`
 	// Digest is 40 bits of the value's SHA-256, by which status knows the key in a cluster. A key from format 1 has none.
 	Digest string `json:"digest,omitempty"`
 }

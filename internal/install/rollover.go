@@ -22,7 +22,7 @@ const (
 	Switched           // The previous key waits for retire.
 )
 
-// Phase is that of the certificate's rollover. A leaf has one only if an external signer moves it to another root.
+// Phase is that of the certificate's rollover. A leaf has one only if some peer would not accept its new certificate yet.
 func (t *TLS) Phase() Phase {
 	isCA := t.Request.Signs || t.Request.Profile.IsCA
 	switch {
@@ -43,9 +43,21 @@ func (t *TLS) Phase() Phase {
 // IsRolling is true from the roll to the switch.
 func (p Phase) IsRolling() bool { return p == AwaitingNext || p == NextTrusted || p == NextOutdated }
 
-// NeedsRollover reports whether a signing CA's request differs from its current version by more than a renewal can give.
+// NeedsRollover reports whether the request of a signing CA, or of a root, differs from its current version by more than a renewal can give.
 func (t *TLS) NeedsRollover() bool {
-	return t.Current != nil && t.Current.Certificates[0].IsCA && t.Request.Signs && !t.Current.SameCA(t.Requested())
+	if t.Current == nil || !t.Current.Certificates[0].IsCA {
+		return false
+	}
+	staysCA := t.Request.Signs || t.Current.IsSelfSigned() && t.Request.Profile.IsCA
+	return staysCA && !t.Current.SameCA(t.Requested())
+}
+
+// IsStaged reports whether a certificate that signs nothing for credmint has its replacement ready, and waits for the switch.
+func (t *TLS) IsStaged() bool {
+	if t.Next == nil || t.Request.Signs || t.NeedsRollover() {
+		return false
+	}
+	return !t.Request.Profile.IsCA || !t.Current.SameIssuer(t.Requested())
 }
 
 // Requested describes the version that the input last asked for. It has certificates only if the input supplies them.

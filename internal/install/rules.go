@@ -90,7 +90,7 @@ func (r *Record) HasCertificate() bool {
 	return r.TLS != nil && r.TLS.Current != nil
 }
 
-// HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former root.
+// HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former or kept root.
 func (r *Record) HasPreviousKey() bool {
-	return r.TLS != nil && (r.TLS.Previous != nil || len(r.TLS.Former) > 0)
+	return len(r.Kept) > 0 || r.TLS != nil && (r.TLS.Previous != nil || len(r.TLS.Former) > 0)
 }

@@ -18,6 +18,8 @@ type Run struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// OnlyLooked means that the run changed nothing, and has only something to say of a cluster.
 	OnlyLooked bool `json:"onlyLooked,omitempty"`
+	// AnswersLeak means that nothing may go on using what the run replaced.
+	AnswersLeak bool `json:"answersLeak,omitempty"`
 
 	Events  []Event       `json:"events,omitempty"`
 	Cluster *ClusterState `json:"visit,omitempty"`
@@ -31,8 +33,6 @@ type Run struct {
 	Output string `json:"output,omitempty"`
 	// Written lists a digest of each certificate's Secret file that the run wrote, which spares later runs rendering it to compare.
 	Written []string `json:"written,omitempty"`
-	// Warned lists a digest of each warning that the run gave.
-	Warned []string `json:"warned,omitempty"`
 }
 
 // Event is what one run did to one credential.
@@ -72,8 +72,6 @@ type ClusterState struct {
 	Server string `json:"server"`
 	// NeverHadOld lists the credentials that had a value to retire or prune when the run found the install's first cluster empty.
 	NeverHadOld []ID `json:"neverHeld,omitempty"`
-	// ExpectedOldValue means that the run rotated or dropped one of them, and the cluster did not have the old value. It may be the wrong cluster.
-	ExpectedOldValue bool `json:"unproven,omitempty"`
 	// Seen holds the observations that differ from the last ones, by the object's kind and name.
 	Seen map[string]Observation `json:"seen,omitempty"`
 }
@@ -81,11 +79,28 @@ type ClusterState struct {
 // Observation is how one object stood in a cluster. The zero value means that the cluster had none of this install's.
 type Observation struct {
 	UID string `json:"uid,omitempty"`
-	// Holds is the generation and revision of the record whose entries the Secret had. It is empty if it had others.
+	// Holds is the generation and revision of the record whose entries the Secret had. It is empty if the state never had those.
 	Holds string `json:"holds,omitempty"`
 	// Since is when those entries arrived, by the cluster's clock.
 	Since time.Time `json:"since,omitzero"`
 	Pods  PodCheck  `json:"pods,omitempty"`
+	// Oldest is the earliest version that a pod may still have had. It is empty if that is unknown, or if no pod was behind.
+	Oldest string `json:"oldest,omitempty"`
+	// Settled is when the last pod got those entries, or will have reloaded them.
+	Settled time.Time `json:"settled,omitzero"`
+	// Unselected means that its namespace no longer matched its selector.
+	Unselected bool `json:"unselected,omitempty"`
+}
+
+// Unused is the observation of a Secret that a cluster is not meant to have, and that none of its pods reads.
+var Unused = Observation{Pods: PodsCurrent}
+
+// Floor is the earliest version that the Secret or a pod may have had, or "" if that is unknown.
+func (o Observation) Floor() string {
+	if o.Pods == PodsCurrent {
+		return o.Holds
+	}
+	return o.Oldest
 }
 
 // PodCheck says whether any pod still had a Secret's earlier entries. It is empty if nobody looked.
@@ -93,9 +108,10 @@ type PodCheck string
 
 // The results of a look at the pods.
 const (
-	PodsCurrent PodCheck = "current"
-	PodsOld     PodCheck = "old"
-	PodsHidden  PodCheck = "hidden"
+	PodsCurrent   PodCheck = "current"
+	PodsReloading PodCheck = "reloading"
+	PodsOld       PodCheck = "old"
+	PodsHidden    PodCheck = "hidden"
 )
 
 // IsMint reports whether the run is a mint, the one command that sees every request. A mint that changed nothing is not saved as one.

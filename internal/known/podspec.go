@@ -19,6 +19,8 @@ const (
 	// AsLogin is a Secret that kubelet or a volume's driver uses, and the pod never sees.
 	AsLogin Way = iota
 	AsFile
+	// AsInitFile is a file that an init container reads once, and may pass on.
+	AsInitFile
 	AsSubPath
 	AsVariable
 )
@@ -37,17 +39,17 @@ func UsesOf(kind string, pod corev1.PodSpec) []Use {
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, volume := range pod.Volumes {
 		if volume.Secret != nil {
-			secrets = append(secrets, mounts(containers, volume, volume.Secret.SecretName)...)
+			secrets = append(secrets, mounts(pod, volume, volume.Secret.SecretName)...)
 		} else if volume.ConfigMap != nil {
-			configMaps = append(configMaps, mounts(containers, volume, volume.ConfigMap.Name)...)
+			configMaps = append(configMaps, mounts(pod, volume, volume.ConfigMap.Name)...)
 		} else if csi := volume.CSI; csi != nil && csi.NodePublishSecretRef != nil {
 			secrets = append(secrets, Use{Name: csi.NodePublishSecretRef.Name, Way: AsLogin})
 		}
 		for _, source := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
 			if source.Secret != nil {
-				secrets = append(secrets, mounts(containers, volume, source.Secret.Name)...)
+				secrets = append(secrets, mounts(pod, volume, source.Secret.Name)...)
 			} else if source.ConfigMap != nil {
-				configMaps = append(configMaps, mounts(containers, volume, source.ConfigMap.Name)...)
+				configMaps = append(configMaps, mounts(pod, volume, source.ConfigMap.Name)...)
 			}
 		}
 	}
@@ -76,8 +78,9 @@ func UsesOf(kind string, pod corev1.PodSpec) []Use {
 	return secrets
 }
 
-func mounts(containers []corev1.Container, volume corev1.Volume, name string) (uses []Use) {
-	for _, container := range containers {
+func mounts(pod corev1.PodSpec, volume corev1.Volume, name string) (uses []Use) {
+	for i, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		isSidecar := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
 		for _, mount := range container.VolumeMounts {
 			if mount.Name != volume.Name {
 				continue
@@ -85,6 +88,8 @@ func mounts(containers []corev1.Container, volume corev1.Volume, name string) (u
 			use := Use{Name: name, Way: AsFile, Container: container.Name}
 			if mount.SubPath+mount.SubPathExpr != "" {
 				use.Way = AsSubPath
+			} else if i < len(pod.InitContainers) && !isSidecar {
+				use.Way = AsInitFile
 			}
 			if volume.Secret != nil && len(volume.Secret.Items) == 0 {
 				use.Entry = mount.SubPath

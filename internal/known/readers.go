@@ -3,6 +3,9 @@ package known
 import (
 	"slices"
 	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -95,32 +98,39 @@ type Program struct {
 	Name   string
 	runsIn func(namespace string, labels map[string]string) bool
 	Habit  Habit
+	// Delay is how long one that reloads may take to notice a new file.
+	Delay time.Duration
 	// HasOperator means that an operator makes its pods again, and owns their template if they have one.
 	HasOperator bool
 }
 
 var programs = []Program{
-	// Spilo looks at its certificate files every five minutes.
-	{"spilo", labelled("application", "spilo"), ReloadsFiles, true},
-	{"pooler", labelled("application", "db-connection-pooler"), KeepsOldFiles, true},
-	{"nifi", func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, KeepsOldFiles, true},
-	{"router", func(namespace string, _ map[string]string) bool { return namespace == "openshift-ingress" }, ReloadsFiles, true},
+	{Name: "spilo", runsIn: labelled("application", "spilo"), Habit: ReloadsFiles, Delay: 5 * time.Minute, HasOperator: true},
+	{Name: "pooler", runsIn: labelled("application", "db-connection-pooler"), Habit: KeepsOldFiles, HasOperator: true},
+	{Name: "nifi", runsIn: func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, Habit: KeepsOldFiles, HasOperator: true},
+	{Name: "router", runsIn: inNamespace("openshift-ingress"), Habit: ReloadsFiles, Delay: time.Minute, HasOperator: true},
 	// The cloud controller's operator rolls it whenever the Secret changes.
-	{"cloud-controller", func(namespace string, _ map[string]string) bool {
-		return namespace == "openshift-cloud-controller-manager"
-	}, ReloadsFiles, true},
+	{Name: "cloud-controller", runsIn: inNamespace("openshift-cloud-controller-manager"), Habit: ReloadsFiles, Delay: time.Minute, HasOperator: true},
+}
+
+// KubeletDelay is how long kubelet may take to refresh a mounted Secret: its sync period with jitter, and its cache.
+const KubeletDelay = 2 * time.Minute
+
+func inNamespace(name string) func(string, map[string]string) bool {
+	return func(namespace string, _ map[string]string) bool { return namespace == name }
 }
 
 func labelled(key, value string) func(string, map[string]string) bool {
 	return func(_ string, labels map[string]string) bool { return labels[key] == value }
 }
 
-// ProgramIn recognises a pod, or a template for pods. It returns the zero Program for one that is not known.
-func ProgramIn(namespace string, labels map[string]string) Program {
-	for _, program := range programs {
-		if program.runsIn(namespace, labels) {
-			return program
-		}
+// ProgramIn recognises a pod, or a template for pods. Of one that is not known, it says only what its annotation does.
+func ProgramIn(namespace string, pod metav1.ObjectMeta) (found Program) {
+	if i := slices.IndexFunc(programs, func(program Program) bool { return program.runsIn(namespace, pod.Labels) }); i >= 0 {
+		found = programs[i]
 	}
-	return Program{}
+	if pod.Annotations[manifests.ReloadsAnnotation] == "true" {
+		found.Habit, found.Delay = ReloadsFiles, max(found.Delay, time.Minute)
+	}
+	return found
 }

@@ -134,30 +134,27 @@ func (c *Contents) ShowsInstall() bool {
 }
 
 // Verify compares the folder with the saved state.
-func (f *Folder) Verify(ctx context.Context) (findings, warnings manifests.Problems, err error) {
+func (f *Folder) Verify(ctx context.Context) (findings manifests.Problems, _ error) {
 	c, err := f.Read(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	files := filesOf(&f.saved.Snapshot)
 	// The installer deletes them all, and --stdout writes none.
 	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
-	if noManifests && f.saved.HasSecrets() {
-		warnings.Add(problem.New("none of the manifests is in "+f.Dir+", so they were not compared", "to write them again, run", advice.Rotate()))
-	}
 	for _, owned := range files {
 		if owned.render == nil || noManifests && owned.isMain() {
 			continue
 		}
 		differs, err := c.differs(owned)
 		if err != nil {
-			return findings, warnings, err
+			return findings, err
 		}
 		if differs {
 			findings.Add(c.finding(owned))
 		}
 	}
-	return findings, warnings, nil
+	return findings, nil
 }
 
 func (c *Contents) finding(f file) manifests.Problem {

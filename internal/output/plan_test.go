@@ -54,7 +54,7 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(dir, webFile))
 	enginetest.Must(t, err)
 	enginetest.Must(t, os.WriteFile(filepath.Join(dir, webFile), append(text, "immutable: true\n"...), 0o600))
-	findings, _, err := output.NewFolder(disk.Disk{}, dir, "state", renewed).Verify(t.Context())
+	findings, err := output.NewFolder(disk.Disk{}, dir, "state", renewed).Verify(t.Context())
 	if err != nil || len(findings) != 1 || findings[0].Hint != "credmint rotate" {
 		t.Errorf("%+v: %v", findings, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,8 +23,7 @@ func (p Plan) Step() change.Step {
 	return change.Step{Changes: p.Changes(), Apply: func(ctx context.Context, journal *change.Journal) error {
 		i := &issuer{hierarchy: hierarchyOf(journal.Inventory.Records).without(p.pruned), plan: p, journal: journal, began: time.Now(), caKeys: map[string]crypto.Signer{}}
 		err := i.apply(ctx)
-		journal.Warnings.Add(slices.Concat(i.warnings, i.warnOfPeersLeftBehind(i.moved))...)
-		journal.Waits = len(i.moved) > 0 || slices.ContainsFunc(p.tasks, func(t *task) bool { return t.waits || t.csr != nil })
+		journal.Warnings.Add(i.warnings...)
 		if err != nil {
 			return errors.Join(i.refused, err)
 		}
@@ -47,8 +45,8 @@ type issuer struct {
 	warnings manifests.Problems
 	// refused is why some certificates were not signed. The others are saved all the same.
 	refused error
-	// moved lists the records that a server has signed under another root, and that therefore wait for a switch.
-	moved []*install.Record
+	// newChain means that a server has signed under other CAs than before.
+	newChain bool
 }
 
 func (i *issuer) apply(ctx context.Context) error {
@@ -68,15 +66,46 @@ func (i *issuer) apply(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return parallel.UntilError(ctx, i.plan.trust, func(c change.Change) error {
+	if err := parallel.UntilError(ctx, i.plan.trust, func(c change.Change) error {
 		record := i.records[c.Credential]
-		if i.unsignedSource(record) != nil {
+		if len(i.trustedCAs(record)) == 0 {
 			return nil // Its signer has refused it.
 		}
-		i.journal.SetSecret(record, i.trustContent(record))
-		record.PackedCAs = i.caDigest(record)
+		i.packTrust(record)
 		return i.journal.Record(c, i.journal.Save(record))
-	})
+	}); err != nil {
+		return err
+	}
+	return i.followSigners()
+}
+
+// followSigners packages what trusts a certificate to which a server has given another chain than the plan expected.
+func (i *issuer) followSigners() error {
+	if !i.newChain {
+		return nil
+	}
+	i.journal.Surprised = true
+	for _, record := range i.records.Where(i.secretLags) {
+		i.plan.before.recall(record)
+		if record.Trust != nil {
+			i.packTrust(record)
+		} else if err := i.pack(record, nil); err != nil {
+			return problem.About(record.ID, err)
+		}
+		c := change.To(record, change.Repackage, "the trusted CAs changed")
+		c.NewContent = true
+		i.journal.Unplanned = append(i.journal.Unplanned, c)
+		if err := i.journal.Record(c, i.journal.Save(record)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i *issuer) packTrust(record *install.Record) {
+	record.AddEdition(i.edition(record))
+	i.journal.SetSecret(record, i.trustContent(record))
+	record.PackedCAs = i.caDigest(record)
 }
 
 // each takes the tasks that use the CPU apart from those that wait for a server, of which more can run at once.
@@ -151,7 +180,7 @@ func (i *issuer) obtain(ctx context.Context, t *task, o *order) (crypto.Signer, 
 		return nil, nil
 	}
 	record := i.record(t)
-	j := job{order: *o, record: record, want: record.TLS.Wanted(o.stage)}
+	j := job{order: *o, record: record, want: o.wanted(record)}
 	err := j.openKey()
 	if err == nil {
 		err = signerOf(j.want).obtain(ctx, i, j)
@@ -211,6 +240,7 @@ func (i *issuer) pack(record *install.Record, key crypto.Signer) (err error) {
 		return err
 	}
 	maps.Copy(data, record.Private.Extra)
+	record.AddEdition(i.edition(record))
 	i.journal.SetSecret(record, install.Content{Shape: shapeOf(record.TLS.Request, contents.Chain[0]), Data: data})
 	record.TLS.Packed, record.PackedCAs = i.packedDigest(record), i.caDigest(record)
 	return nil

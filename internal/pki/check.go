@@ -23,11 +23,9 @@ import (
 type checker struct {
 	hierarchy
 	Intent
-	candidates         map[*install.Record]*candidate
-	problems, warnings manifests.Problems
-	// savedTrust is who trusts what before this run. distrusting holds, for two roots, those who trust only the first.
-	savedTrust  func() trustIndex
-	distrusting map[[2]string][]string
+	candidates map[*install.Record]*candidate
+	// faults is what is wrong with certificates that the run leaves as they are.
+	problems, warnings, faults manifests.Problems
 	// uncovered holds the CAs that have been reported for having no revocation list.
 	uncovered map[*install.Record]bool
 }
@@ -44,7 +42,6 @@ type candidate struct {
 func newChecker(h hierarchy, assessments []assessment, intent Intent) *checker {
 	c := &checker{
 		hierarchy: h, Intent: intent, candidates: map[*install.Record]*candidate{}, uncovered: map[*install.Record]bool{},
-		savedTrust: sync.OnceValue(hierarchyOf(intent.Saved).trustIndex), distrusting: map[[2]string][]string{},
 	}
 	for _, a := range assessments {
 		c.candidates[a.record] = newCandidate(a, intent.Passphrases)
@@ -92,22 +89,13 @@ func (c *checker) check(a assessment, packaged bool) {
 	record, t := a.record, a.record.TLS
 	want := wanted(t)
 	inInput := c.Origins[record.ID] != nil
-	if inInput {
-		c.warnOfPendingRollover(record)
-		c.warnOfExpiry(a)
-	}
-	c.warnOfNewRoot(a)
-	if isCorporate(t) && c.Renew.Covers(c.due(record)) {
-		fix := replaceCorporateCA(record)
-		c.warn(record, "", "is due, and only its owner can renew it", fix.Text, fix.Commands...)
-	}
 	if want.IsMinted() && (a.issues() || inInput || c.mayHaveNewChain(record, packaged)) {
 		c.checkLimits(record, want)
 	}
 	if inInput || a.issuesNext() {
 		c.checkCoverage(record)
 	}
-	if want.IsMinted() && a.issues() {
+	if want.IsMinted() && (a.issues() || a.isStaged) {
 		_, err := c.candidates[record].rehearsal()
 		c.checkRehearsed(record, want, err)
 		c.checkReplacement(record)
@@ -127,36 +115,6 @@ func (c *checker) mayHaveNewChain(record *install.Record, packaged bool) bool {
 func (c *checker) accepts() bool {
 	_, accepts := c.Operation.(Accept)
 	return accepts
-}
-
-// warnOfPendingRollover says that mint has recorded a CA's new request, and has not acted on it.
-func (c *checker) warnOfPendingRollover(ca *install.Record) {
-	t := ca.TLS
-	hint, commands := "start it with", []advice.Command{rollCommand(ca)}
-	switch phase := t.Phase(); {
-	case phase == install.Switched && t.NeedsRollover():
-		hint, commands = "finish the last one, then start it:", []advice.Command{advice.Retire(), rollCommand(ca)}
-	case phase != install.RollWanted && phase != install.NextOutdated:
-		return
-	}
-	field := "spec"
-	if t.Requested().IsSupplied() {
-		field = ""
-	}
-	c.warn(ca, field,
-		"asks for a CA with a new key, subject or issuer; that is recorded, but it takes a rollover, so nothing changes yet", hint, commands...)
-}
-
-// warnOfExpiry names an expired certificate that mint leaves as it is.
-func (c *checker) warnOfExpiry(a assessment) {
-	switch record := a.record; {
-	case a.current != nothing || a.expiry.After(c.Now):
-	case isCorporate(record.TLS):
-		fix := replaceCorporateCA(record)
-		c.warn(record, "", "has expired, and so has all that it signed", fix.Text, fix.Commands...)
-	case record.TLS.Request.Renewal.Disabled:
-		c.warn(record, "spec.renewal.policy", "is Disabled, and the certificate has expired", "renew it with", advice.Renew(record.ID.String()))
-	}
 }
 
 // checkSigning covers a certificate that a signer is about to be asked for.
@@ -220,9 +178,6 @@ func (c *checker) checkReplacement(record *install.Record) {
 		c.refuse(record, "spec.privateKey",
 			fmt.Sprintf("asks for %s, but rotationPolicy: Never keeps the %s key", t.Request.Profile.Key, t.Current.Profile.Key),
 			"set rotationPolicy: Always for one run")
-	case replacesRoot(t):
-		c.warn(record, "spec", "replaces a root CA that a workload signs with, so what it signed will no longer verify",
-			"the old key is archived in the state")
 	}
 }
 
@@ -268,12 +223,12 @@ func (c *checker) checkUnder(ca *install.Record, limits []tls.Limits, record *in
 			continue
 		}
 		// A certificate that was issued so earlier, and that this run leaves as it is, holds up no other.
-		report := c.warn
+		report := &c.faults
 		if a := c.candidates[record]; a.issues() || a.issuesNext() || c.accepts() && c.usedToAllow(ca, profile) {
-			report = c.refuse
+			report = &c.problems
 		}
-		report(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.ID, words.List(usages)),
-			"add that to the CA's usages, or give the CA no extended usage at all")
+		report.Add(c.Origins.Problem(record, "spec.usages", fmt.Sprintf("CA %s has usages of its own without %s, so peers will refuse it for that", ca.ID, words.List(usages)),
+			"add that to the CA's usages, or give the CA no extended usage at all"))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"time"
 
@@ -93,7 +94,7 @@ func (h hierarchy) isStale(record *install.Record) bool {
 func (h hierarchy) secretLags(record *install.Record) bool {
 	hasEntries := len(record.Private.Data) > 0
 	switch {
-	case record.Trust != nil && h.unsignedSource(record) == nil:
+	case record.Trust != nil && len(h.trustedCAs(record)) > 0:
 		return h.casDiffer(record) || hasEntries && !h.trustContent(record).IsIn(record)
 	case !record.HasCertificate() || record.Placement.Withheld:
 		return false
@@ -103,18 +104,20 @@ func (h hierarchy) secretLags(record *install.Record) bool {
 	return h.casDiffer(record)
 }
 
-// hasOldSigner reports whether a CA above a certificate has been switched to another key since it was signed.
-func (h hierarchy) hasOldSigner(record *install.Record) bool {
-	return record.HasCertificate() && !slices.Equal(record.TLS.Current.Lineage, h.lineage(record.TLS.Current.Issuer))
+// missedSwitch reports whether a CA above a certificate has another key since it was signed, and can sign it again.
+func (h hierarchy) missedSwitch(record *install.Record) bool {
+	if !record.HasCertificate() {
+		return false
+	}
+	current := record.TLS.Current
+	lineage := h.lineage(current.Issuer)
+	return !slices.Equal(current.Lineage, lineage) && !slices.Contains(lineage, "")
 }
 
 // Lagging names the records that a git merge, or a run that was cut short, has left out of step with their CAs, and that rotate mends.
 func Lagging(records install.Records) []install.ID {
 	h := hierarchyOf(records)
-	waitsForSigner := func(record *install.Record) bool { return wanted(record.TLS).IsExternal() || h.hasUnsignedCA(record) }
-	return install.IDs(records.Where(func(record *install.Record) bool {
-		return h.hasOldSigner(record) && !waitsForSigner(record) || h.secretLags(record)
-	}))
+	return install.IDs(records.Where(func(record *install.Record) bool { return h.missedSwitch(record) || h.secretLags(record) }))
 }
 
 // Preview shows a placeholder for each new key, certificate and keystore.
@@ -123,11 +126,14 @@ func (p Plan) Preview(preview *install.Preview) {
 	p.previewCertificates(h)
 	for _, t := range p.tasks {
 		if t.change.NewContent {
+			h.record(t).AddEdition(h.edition(h.record(t)))
 			preview.SetSecret(h.record(t), h.previewContent(h.record(t), t.current))
 		}
 	}
 	for _, c := range p.trust {
-		preview.SetSecret(h.records[c.Credential], h.trustContent(h.records[c.Credential]))
+		record := h.records[c.Credential]
+		record.AddEdition(h.edition(record))
+		preview.SetSecret(record, h.trustContent(record))
 	}
 }
 
@@ -149,7 +155,7 @@ func (p Plan) previewCertificates(h hierarchy) {
 		record := h.record(t)
 		for _, o := range []*order{t.current, t.next} {
 			if o != nil {
-				h.fill(record, *o, placeholderVersion(record, o.stage), time.Time{})
+				h.fill(record, *o, placeholderVersion(record, *o), time.Time{})
 			}
 		}
 		if t.csr != nil {
@@ -162,15 +168,23 @@ func (p Plan) previewCertificates(h hierarchy) {
 }
 
 // placeholderVersion differs from every real certificate, and has just enough fields to take its place in a chain.
-func placeholderVersion(record *install.Record, stage install.Stage) *install.Version {
-	want := record.TLS.Wanted(stage)
+func placeholderVersion(record *install.Record, o order) *install.Version {
+	want := o.wanted(record)
 	if want.IsSupplied() {
 		return &install.Version{Certificates: want.Certificates}
 	}
-	chain := tls.Certificates{&x509.Certificate{
-		Raw: fmt.Append(nil, stage, record.ID), IsCA: want.Profile.IsCA,
+	raw := fmt.Append(nil, o.stage, record.ID)
+	placeholder := &x509.Certificate{
+		Raw: raw, RawSubjectPublicKeyInfo: raw, IsCA: want.Profile.IsCA, SerialNumber: new(big.Int), NotAfter: farFuture,
 		RawSubject: []byte(record.ID.String()), RawIssuer: []byte(cmp.Or(want.Issuer, &record.ID).String()),
-	}}
+	}
+	if old := record.Slot(o.stage).Version; old != nil && !o.newKey && old.SameCA(want) {
+		// A CA that is renewed with its key vouches for the same peers.
+		c := old.Certificates[0]
+		placeholder.RawSubject, placeholder.RawIssuer = c.RawSubject, c.RawIssuer
+		placeholder.RawSubjectPublicKeyInfo, placeholder.SubjectKeyId = c.RawSubjectPublicKeyInfo, c.SubjectKeyId
+	}
+	chain := tls.Certificates{placeholder}
 	if last := lastSigned(record.TLS, want); last != nil {
 		chain = append(chain, last[1:]...) // It is expected to sign as it did before.
 	}
@@ -184,6 +198,8 @@ func lastSigned(t *install.TLS, want *install.Version) tls.Certificates {
 	}
 	return nil
 }
+
+var farFuture = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 var placeholderList = string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: []byte("placeholder")}))
 

@@ -83,7 +83,7 @@ func replaceCorporateCA(ca *install.Record) advice.Advice {
 	if step := NextStep(ca); step != nil {
 		return advice.New("", *step)
 	}
-	return advice.New("put the renewed CA in the input, and run", advice.Mint())
+	return advice.New("put the renewed CA "+ca.ID.String()+" in the input, and run", advice.Mint())
 }
 
 // CheckRenewable refuses a certificate that the user named, and that credmint cannot renew.

@@ -122,19 +122,15 @@ func (op Accept) addTasks(p *planner) {
 	for _, reply := range op.Replies {
 		a.sent = a.sent.With(reply.Bundle)
 	}
-	var rolling []*install.Record
 	for _, record := range p.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.CSRFile != "" }) {
 		p.edits[record.ID] = a.take(record)
-		if p.edits[record.ID].Action == change.Roll {
-			rolling = append(rolling, record)
-		}
 	}
 	for _, reply := range op.Replies {
 		a.checkUsed(reply)
 	}
 	p.problems = a.problems
 	if len(p.problems) == 0 {
-		p.plan.Warnings = slices.Concat(a.warnings, p.warnOfPeersLeftBehind(rolling))
+		p.plan.Warnings = a.warnings
 		p.meetNeeds()
 	}
 }

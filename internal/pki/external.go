@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,7 +76,8 @@ func (s signed) put(record *install.Record, stage install.Stage, now time.Time) 
 
 // leadsTo reports whether all that trusts a version, and all that it has signed, will work with the new chain.
 func leadsTo(v *install.Version, chain tls.Certificates, signs bool) bool {
-	sameRoot := v.Issuer == nil && sameIdentity(v.Certificates.Top(), chain.Top())
+	// A chain that now goes on above the old one's top has the same signer.
+	sameRoot := v.Issuer == nil && slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return sameIdentity(v.Certificates.Top(), c) })
 	return sameRoot && (!signs || sameIdentity(v.Certificates[0], chain[0]))
 }
 
@@ -85,7 +87,7 @@ func (s signed) warnings(record *install.Record) (warnings manifests.Problems) {
 	}
 	if chain := s.Version.Certificates; !chain.HasRoot() {
 		warnings.Add(record.Problem(fmt.Sprintf("its chain lacks the certificate of %q, so ca.crt holds an intermediate, which OpenSSL does not take for a root", chain.Top().Issuer),
-			"import the CAs up to the root into Vault's mount"))
+			"import the CAs up to the root into Vault's mount, and run", advice.Renew(record.ID.String())))
 	}
 	return warnings
 }
@@ -111,7 +113,7 @@ func (vaultSigner) check(c *checker, a assessment) {
 	}
 }
 
-func (v vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
+func (vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
 	sent, err := i.plan.signers.Vault.Sign(ctx, j.want.Signer, *j.want.Profile, j.opened)
 	if err != nil {
 		return refusedError{err}
@@ -123,12 +125,13 @@ func (v vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
 			"make the request and the role behind "+j.want.Signer.VaultPath+" agree; a role adds both server auth and client auth "+
 				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate")}
 	}
-	return i.putSigned(j, s, v.name, now)
+	return i.putSigned(j, s, now)
 }
 
-// putSigned stores what the named server has signed.
-func (i *issuer) putSigned(j job, s signed, server string, now time.Time) error {
+// putSigned stores what a server has signed.
+func (i *issuer) putSigned(j job, s signed, now time.Time) error {
 	s.Key = j.key
+	before := j.record.Slot(j.stage).Version
 	stage, err := s.put(j.record, j.stage, now)
 	if err != nil {
 		return refusedError{err}
@@ -136,10 +139,6 @@ func (i *issuer) putSigned(j job, s signed, server string, now time.Time) error 
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.warnings.Add(s.warnings(j.record)...)
-	if stage != j.stage {
-		i.moved = append(i.moved, j.record)
-		i.warnings.Add(j.record.Problem(server+" has signed it under another root, which its peers must trust first, so the old certificate still serves",
-			"deliver the Secrets, and then run", switchCommand(j.record)))
-	}
+	i.newChain = i.newChain || stage != j.stage || before != nil && !before.Certificates[1:].Equal(s.Version.Certificates[1:])
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -50,10 +49,6 @@ func hasIdentity(t *install.TLS, identity string) bool {
 }
 
 func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
-
-func namesOf(records []*install.Record) string {
-	return words.List(lists.Map(install.IDs(records), install.ID.String))
-}
 
 func (h hierarchy) record(t *task) *install.Record { return h.records[t.change.Credential] }
 
@@ -156,9 +151,13 @@ func (h hierarchy) trustSources(record *install.Record) []*install.Record {
 	return all
 }
 
-// trusted is a certificate's ca.crt: its own root first, as cert-manager reads
-// no other, then any root that a rollover is bringing in or phasing out.
+// trusted is a certificate's ca.crt.
 func (h hierarchy) trusted(record *install.Record) tls.Certificates {
+	return h.requestedTrust(record).With(record.Kept...)
+}
+
+// requestedTrust has a certificate's own root first, as cert-manager reads no other, then any root that a rollover is bringing in or phasing out.
+func (h hierarchy) requestedTrust(record *install.Record) tls.Certificates {
 	var roots tls.Certificates
 	if current := record.TLS.Current; current != nil {
 		roots = append(roots, h.chain(current).Top())
@@ -171,18 +170,6 @@ func (h hierarchy) trusted(record *install.Record) tls.Certificates {
 		}
 	}
 	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
-}
-
-// Dependents lists the records whose Secrets a CA's rollover changes.
-func Dependents(records install.Records, ca install.ID) []*install.Record {
-	h := hierarchyOf(records)
-	depends := func(ref install.ID) bool {
-		record := h.certificate(&ref)
-		return record != nil && record.HasCertificate() && slices.Contains(h.trustSources(record), h.records[ca])
-	}
-	return records.Where(func(record *install.Record) bool {
-		return depends(record.ID) || record.Trust != nil && slices.ContainsFunc(record.Trust.Sources(), depends)
-	})
 }
 
 // StillNeeded holds the CAs that a certificate which stays chains to or trusts, even if they are not requested themselves.

@@ -17,7 +17,11 @@ type assessment struct {
 	record *install.Record
 	// current is the need of the certificate in use, and next that of the one that a rollover brings in.
 	current, next change.Need
-	depth         int
+	// upkeep is the need of a certificate in use that is leaving its CA, and that this CA must go on signing meanwhile.
+	upkeep change.Need
+	// isStaged means that this run makes its replacement, and leaves it in use.
+	isStaged bool
+	depth    int
 	// expiry is the earliest in its chain, once its need is met.
 	expiry time.Time
 }
@@ -36,6 +40,9 @@ func (a assessment) hasSpareCSR() bool {
 
 // headline is the need that the report shows.
 func (a assessment) headline() change.Need {
+	if isMetNow(a.upkeep) && !a.current.Action.IsWork() && !a.next.Action.IsWork() {
+		return a.upkeep
+	}
 	if a.next.Action == change.Roll || a.next.Action == change.Request || a.current == nothing {
 		return a.next
 	}
@@ -62,6 +69,8 @@ type assessor struct {
 	roll *install.Record
 	// leaked holds the certificates that need a new key.
 	leaked map[install.ID]bool
+	// staged is that of the [Hold].
+	staged map[install.ID]bool
 	// signers is nil for status, which says what a run that reaches them all would do.
 	signers *Signers
 }
@@ -69,7 +78,11 @@ type assessor struct {
 // inSigningOrder lists every certificate as needing nothing, issuers before what they sign.
 func (h hierarchy) inSigningOrder() (all []assessment) {
 	for _, record := range h.records.Where(func(record *install.Record) bool { return record.TLS != nil }) {
-		all = append(all, assessment{record: record, current: nothing, next: nothing, depth: len(h.ancestors(record))})
+		depth := len(h.ancestors(record))
+		if isLeavingCA(record.TLS) {
+			depth = max(depth, len(h.above(record.TLS.Current.Issuer)))
+		}
+		all = append(all, assessment{record: record, current: nothing, next: nothing, upkeep: nothing, depth: depth})
 	}
 	slices.SortStableFunc(all, func(a, b assessment) int { return cmp.Compare(a.depth, b.depth) })
 	return all
@@ -84,6 +97,14 @@ func (s assessor) assess(h hierarchy) []assessment {
 		a := &all[i]
 		issuer := outlookOf(issuerOf(a.record.TLS))
 		a.current = s.deferToSigner(a.record, install.Current, s.versionNeed(a.record, install.Current, issuer), issuer)
+		a.isStaged = s.staged[a.record.ID] && a.issues() && s.canStage(a.record)
+		if a.isStaged {
+			a.next = change.Need{Action: change.Roll, Reason: a.current.Reason + "; its peers must accept the new certificate before the switch"}
+			a.current = nothing
+		}
+		if t := a.record.TLS; isLeavingCA(t) && !a.issues() {
+			a.upkeep = s.upkeep(a.record, outlookOf(t.Current.Issuer))
+		}
 		a.expiry = s.expiryAfter(*a, issuer)
 		if isCA(a.record) {
 			outlooks[a.record.ID] = issuerOutlook{h.lineage(&a.record.ID), a.expiry, s.awaited(*a, issuer), a.record.TLS.Revoked}
@@ -92,9 +113,31 @@ func (s assessor) assess(h hierarchy) []assessment {
 	// A next key may have another issuer, at any depth.
 	for i, a := range all {
 		issuer := outlookOf(a.record.TLS.Request.Issuer)
-		all[i].next = s.deferToSigner(a.record, install.Next, s.nextNeed(a.record, issuer), issuer)
+		if !a.isStaged {
+			all[i].next = s.deferToSigner(a.record, install.Next, s.nextNeed(a.record, issuer), issuer)
+		}
 	}
 	return all
+}
+
+// canStage is true of a certificate that gets another issuer, or is its own. One that only follows its CA's switch is not held up again.
+func (s assessor) canStage(record *install.Record) bool {
+	t := record.TLS
+	return t.Current != nil && !t.Request.Signs && !s.leaked[record.ID] && (t.Current.IsSelfSigned() || !t.Current.SameIssuer(wanted(t)))
+}
+
+// isLeavingCA reports whether a certificate is in use under a CA of the state's, and requests another issuer.
+func isLeavingCA(t *install.TLS) bool {
+	return t.Current != nil && t.Current.Issuer != nil && !t.Request.Signs && !t.Current.SameIssuer(wanted(t))
+}
+
+// upkeep has the old CA renew a certificate, or follow its own rollover, for as long as the move takes.
+func (s assessor) upkeep(record *install.Record, issuer issuerOutlook) change.Need {
+	if issuer.lineage == nil || issuer.awaited != nil {
+		return nothing
+	}
+	current := record.TLS.Current
+	return (&facts{selection: s.Selection, now: s.now, record: record, have: current, want: current, issuer: issuer}).need()
 }
 
 func (s assessor) expiryAfter(a assessment, issuer issuerOutlook) (expiry time.Time) {
@@ -146,8 +189,8 @@ func (s assessor) deferToSigner(record *install.Record, stage install.Stage, nee
 	switch {
 	case record.Orphaned && (t.Current == nil || about.waits):
 		return nothing
-	case isOnItsWayOut && want.IsExternal(): // Only the next certificate is kept fresh.
-		if t.Next != nil && s.Covers(dueAt(t.Current, t.Request.Renewal)) {
+	case isOnItsWayOut && (want.IsExternal() || t.IsStaged()): // Only the next certificate follows the request.
+		if t.Next != nil && !isLeavingCA(t) && s.Covers(dueAt(t.Current, t.Request.Renewal)) {
 			return change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
 		}
 		return nothing
@@ -185,8 +228,8 @@ func keepsKey(t *install.TLS) bool {
 	return policy == tls.RotateNever
 }
 
-// replacesRoot reports whether the request replaces a root CA that a workload, not an Issuer, signs with.
+// replacesRoot reports whether a root CA that a workload signs with is now requested as a leaf.
 func replacesRoot(t *install.TLS) bool {
 	current := t.Current
-	return current != nil && !t.Request.Signs && current.IsSelfSigned() && current.Certificates[0].IsCA && !current.SameCA(t.Requested())
+	return current != nil && !t.Request.Signs && current.IsSelfSigned() && current.Certificates[0].IsCA && !t.Request.Profile.IsCA
 }

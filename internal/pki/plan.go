@@ -19,10 +19,11 @@ type Intent struct {
 	// Operation is nil for a run that only issues what is needed.
 	Operation Operation
 	Signers   Signers
+	Hold      Hold
 
 	Now     time.Time
 	Origins install.Origins
-	// Saved is the records before this run's requests were stored in them. It is nil for a command that cannot move a certificate to another issuer.
+	// Saved is the records before this run's requests were stored in them. Nil stands for the planner's own.
 	Saved install.Records
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
@@ -41,8 +42,14 @@ type Plan struct {
 	tasks []*task
 	// trust changes the Secrets that hold only trusted CAs, and waiting lists those of them whose certificate waits.
 	trust, waiting change.List
+	// Unreached names the certificates that wait for a server whose address the run lacks.
+	Unreached manifests.Problems
+	// Faults names those that peers refuse, and that the run leaves as they are.
+	Faults manifests.Problems
 	// pruned holds the records that the same run deletes.
-	pruned      map[install.ID]bool
+	pruned map[install.ID]bool
+	// before is what the saved records' Secrets hold.
+	before      Contents
 	signers     Signers
 	passphrases []string
 }
@@ -54,8 +61,6 @@ type task struct {
 	archive install.Slot
 	// current and next are set for each version that gets a certificate, and csr for one that gets a CSR.
 	current, next, csr *order
-	// waits means that it needs a certificate which this run cannot get.
-	waits bool
 	// isAuthority means that other certificates are signed by it or trust it, so it is saved before them.
 	isAuthority bool
 	depth       int
@@ -81,11 +86,14 @@ type planner struct {
 // the inventory to apply the plan to, in which any step of a rollover that needs no signing is taken.
 func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, manifests.Problems) {
 	inv := from.Clone()
+	if intent.Saved == nil {
+		intent.Saved = from.Records
+	}
 	p := &planner{
 		Intent: intent, hierarchy: hierarchyOf(inv.Records), inv: inv, edits: map[install.ID]change.Need{},
-		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers},
+		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers, staged: intent.Hold.Staged},
 		trustedByOthers: extraTrust(inv.Records),
-		plan:            Plan{signers: intent.Signers, passphrases: intent.Passphrases},
+		plan:            Plan{signers: intent.Signers, passphrases: intent.Passphrases, before: ContentsOf(intent.Saved)},
 	}
 	if intent.Operation == nil {
 		p.meetNeeds()
@@ -102,6 +110,7 @@ func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, 
 		c.check(a, p.plan.tasks[i].change.NewContent)
 	}
 	p.plan.Warnings.Add(c.warnings...)
+	p.plan.Faults = c.faults
 	return p.plan, inv, slices.Concat(p.problems, c.problems)
 }
 
@@ -117,6 +126,7 @@ func extraTrust(records install.Records) map[install.ID]bool {
 
 // meetNeeds adds the tasks of a run that signs.
 func (p *planner) meetNeeds() {
+	p.keepRoots()
 	held := heldSources(p.inv)
 	p.assessments = p.assessor.assess(p.hierarchy)
 	for _, a := range p.assessments {
@@ -134,8 +144,15 @@ func (p *planner) meetNeeds() {
 				record.TLS.Former = nil
 			}
 		}
-		if a.issuesNext() {
-			t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll}
+		if isMetNow(a.upkeep) {
+			newKey := p.assessor.leaked[record.ID] || p.isRevoked(record) || !keepsKey(record.TLS)
+			t.current = &order{stage: install.Current, key: record.Private.Key, newKey: newKey, asBefore: true}
+		}
+		switch {
+		case a.isStaged:
+			t.next = &order{stage: install.Next, key: record.Private.Key, newKey: !keepsKey(record.TLS)}
+		case a.issuesNext():
+			t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll || p.assessor.leaked[record.ID]}
 		}
 		switch {
 		case a.next.Action == change.Request:
@@ -145,6 +162,9 @@ func (p *planner) meetNeeds() {
 		case a.hasSpareCSR():
 			record.TLS.CSR, record.Private.CSRKey = nil, ""
 			t.ensureWork(change.Update, "its CSR is no longer needed")
+		}
+		if signer := signerOf(record.TLS.Requested()); t.change.Action == change.Wait && !signer.isReachable(p.Signers) {
+			p.plan.Unreached.Add(record.Problem(t.change.Detail, "run this again with "+signer.about().flag))
 		}
 	}
 }
@@ -162,7 +182,6 @@ func (p *planner) addTask(a assessment) *task {
 	}
 	t := &task{
 		change: change.To(record, need.Action, need.Reason), depth: a.depth,
-		waits:       a.current.Action == change.Wait || a.next.Action == change.Wait,
 		isAuthority: isCA(record) || p.trustedByOthers[record.ID],
 	}
 	p.plan.tasks = append(p.plan.tasks, t)
@@ -193,6 +212,7 @@ func (p *planner) planPackaging() {
 		t.change.NewContent = hasSecret && (t.current != nil || after.isStale(record))
 		if t.change.NewContent {
 			t.ensureWork(change.Repackage, "same certificate")
+			p.plan.before.recall(p.record(t))
 		}
 	}
 	for _, record := range after.records.Where(func(record *install.Record) bool { return record.Trust != nil && !p.plan.pruned[record.ID] }) {

@@ -72,7 +72,6 @@ func TestEachStepOfARolloverIsForetold(t *testing.T) {
 	inv = follow(t, inv, pki.Intent{Operation: pki.Retire{}})
 	inv = follow(t, inv, pki.Intent{Operation: pki.Switch{CA: ca}}, "switch shop/root", "reissue shop/db", "reissue shop/middle", "reissue shop/web")
 	inv = follow(t, inv, pki.Intent{Operation: pki.Switch{CA: ca}})
-	enginetest.Same(t, "dependents", len(pki.Dependents(inv.Records, ca)), 4)
 	inv = follow(t, inv, pki.Intent{Operation: pki.Retire{}}, "revoke shop/root", "repackage shop/db", "repackage shop/web")
 	enginetest.Same(t, "roots", strings.Count(string(inv.Records[enginetest.ID("web")].Private.Data[tls.CAEntry]), "BEGIN"), 1)
 }
@@ -161,7 +160,7 @@ func TestRetireSignsNothingAndWaitsForNothing(t *testing.T) {
 		journal := enginetest.Journal(t, planned)
 		done := enginetest.Apply(t, journal, plan.Step())
 		enginetest.Same(t, "it renews", slices.Contains(done, "renew shop/db"), operation == nil)
-		enginetest.Same(t, "it waits", journal.Waits, operation == nil)
+		enginetest.Same(t, "it waits", len(plan.Unreached) > 0, operation == nil)
 	}
 }
 

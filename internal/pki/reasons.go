@@ -26,7 +26,10 @@ type facts struct {
 }
 
 func (s assessor) versionNeed(record *install.Record, stage install.Stage, issuer issuerOutlook) change.Need {
-	f := &facts{s.Selection, s.now, record, record.Slot(stage).Version, record.TLS.Wanted(stage), issuer}
+	return (&facts{s.Selection, s.now, record, record.Slot(stage).Version, record.TLS.Wanted(stage), issuer}).need()
+}
+
+func (f *facts) need() change.Need {
 	for _, reason := range reasons {
 		if need, applies := reason(f); applies {
 			return need
@@ -76,7 +79,7 @@ func revoked(f *facts) (change.Need, bool) {
 }
 
 func keyLeaked(f *facts) (change.Need, bool) {
-	return renew("its key has leaked"), hasLeakedKey(f.record.TLS)
+	return renew("its key has leaked"), hasLeakedKey(f.record.TLS) && f.want != f.have // Upkeep has replaced that key already.
 }
 
 func profileChanged(f *facts) (change.Need, bool) {

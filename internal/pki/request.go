@@ -18,9 +18,9 @@ func SetRequest(record *install.Record, request install.Request, suppliedKey str
 	if isCorporate(t) {
 		record.Placement.Withheld = true
 	}
-	// A leaf has a next certificate only while an external signer moves it to another root.
-	isMoving := t.Next != nil && t.Next.IsExternal() && t.Next.Signer == request.Signer
-	if !isCA(record) && !isMoving {
+	// A leaf's next certificate is of no use once it requests another issuer, and none can become a CA's.
+	isSpare := t.Next != nil && (isCA(record) != t.Next.Certificates[0].IsCA || t.IsStaged() && !t.Next.SameIssuer(t.Requested()))
+	if isSpare {
 		record.SetSlot(install.Next, install.Slot{})
 	}
 }

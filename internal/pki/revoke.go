@@ -3,7 +3,6 @@ package pki
 import (
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 	"math/big"
 	"slices"
 	"time"
@@ -27,9 +26,9 @@ func CheckRevocable(records install.Records, record *install.Record, signers Sig
 	case isCA(record):
 		return refusal(record, "is a CA, and replacing it at once would break all that it has signed",
 			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", nextStepOrRoll(record))
-	case t.Next != nil:
+	case t.Next != nil && t.Next.IsExternal():
 		return refusal(record, "has its next certificate already", "put that in its place:", *NextStep(record))
-	case hierarchyOf(records).hasUnsignedCA(record):
+	case hierarchyOf(records).hasUnsignedCA(record) && !isLeavingCA(t):
 		return refusal(record, "cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
 	case !signer.isReachable(signers):
 		return refusal(record, "is signed by "+signer.about().name, "pass "+signer.about().flag)
@@ -80,6 +79,7 @@ type Revoke struct{ Leaked []install.ID }
 func (op Revoke) addTasks(p *planner) {
 	added := map[*install.Record]int{}
 	for _, record := range p.records.Named(op.Leaked) {
+		p.noteLeak(record)
 		for _, issued := range p.unrevoked(record, p.Now) {
 			ca := p.listKeeper(issued)
 			if ca == nil {
@@ -105,54 +105,14 @@ func (op Revoke) addTasks(p *planner) {
 	p.meetNeeds()
 }
 
-// WarnOfLeaked says who goes on accepting a certificate after it has been replaced.
-func WarnOfLeaked(records install.Records, record *install.Record, now time.Time) (warnings manifests.Problems) {
-	h := hierarchyOf(records)
-	t := record.TLS
-	if ca := h.certificate(t.Current.Issuer); ca == nil || !ca.TLS.Request.KeepsCRL {
-		return manifests.Problems{h.warnOfUnlisted(record)}
-	}
-	warnings.Add(record.Problem("its earlier certificates are refused only by servers that check ca.crl, and only once they have read the new one",
-		"reload or restart those; PostgreSQL reads ssl_crl_file again on a reload"))
-	for _, issued := range h.unrevoked(record, now) {
-		if h.listKeeper(issued) == nil {
-			warnings.Add(record.Problem(fmt.Sprintf("the earlier certificate with serial %s is from a CA key that keeps no list, and expires on %s",
-				issued.Serial, issued.Expires.Format(time.DateOnly)), "check that nothing trusts that CA any more"))
-		}
-	}
-	if t.UnlistedUntil.After(now) {
-		warnings.Add(record.Problem("an earlier release of credmint kept no note of the certificates that it replaced, and those may be valid until "+t.UnlistedUntil.Format(time.DateOnly),
-			"if their keys have leaked too, roll the root"))
-	}
-	return warnings
-}
-
-func (h hierarchy) warnOfUnlisted(record *install.Record) manifests.Problem {
-	leaked := record.TLS.Current.Certificates[0]
-	message := fmt.Sprintf("the old certificate, serial %s, stays valid until %s, as credmint keeps no revocation list for it: ",
-		install.Serial(leaked), leaked.NotAfter.Format(time.DateOnly))
-	root := h.top(issuerOf(record.TLS))
-	switch about := signerOf(record.TLS.Current).about(); {
-	case about.afterLeak != "":
-		return record.Problem(message+about.afterLeak, about.howToRevoke)
-	case root == nil:
-		return record.Problem(message+"it is its own root, so every client and pod that has a copy of it still trusts it",
-			"restart those pods, and give the clients the new ca.crt")
-	}
-	peers := h.trustIndex()[tls.Identity(h.chain(record.TLS.Current).Top())]
-	message += fmt.Sprintf("the pods on %s still trust it, as does every client that has the root of CA %s", words.List(peers), root.ID)
-	if !wanted(root.TLS).IsMinted() {
-		return record.Problem(message, "ask that CA's owner to revoke it")
-	}
-	return record.Problem(message, "annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or end this with a rollover of that root, whose next step is",
-		nextStepOrRoll(root))
-}
-
 // A server that checks revocation wants a list from every CA in a client's chain, and refuses a good client if one is missing.
 
 // covering lists the CAs that a peer of a certificate may have in its chain: all that are under a root which it trusts.
 func (h hierarchy) covering(record *install.Record) []*install.Record {
 	sources := h.trustSources(record)
+	for _, kept := range record.Kept {
+		sources = append(sources, lists.Filter(h.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, tls.Identity(kept)) })...)
+	}
 	return lists.Filter(h.cas(), func(ca *install.Record) bool {
 		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *install.Record) bool { return slices.Contains(sources, above) })
 	})
@@ -166,22 +126,6 @@ func (h hierarchy) lists(record *install.Record) (text []byte) {
 		}
 	}
 	return text
-}
-
-// Checking lists the Secrets whose ca.crl has a list that any of these certificates may go on.
-func Checking(records install.Records, leaked []*install.Record) []*install.Record {
-	h := hierarchyOf(records)
-	var keepers []*install.Record
-	for _, record := range leaked {
-		for _, issued := range h.unrevoked(record, time.Time{}) {
-			keepers = append(keepers, h.listKeeper(issued))
-		}
-		keepers = append(keepers, h.certificate(record.TLS.Current.Issuer))
-	}
-	return records.Where(func(record *install.Record) bool {
-		return record.HasCertificate() && record.TLS.Request.Packaging.CRL && !record.Placement.Withheld &&
-			slices.ContainsFunc(h.covering(record), func(ca *install.Record) bool { return slices.Contains(keepers, ca) })
-	})
 }
 
 // ListsOf is a CA's revocation lists as PEM, one for each of its keys.

@@ -3,6 +3,8 @@ package pki
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
@@ -43,6 +45,10 @@ type Switch struct{ CA install.ID }
 
 func (op Switch) addTasks(p *planner) {
 	if ca := p.records[op.CA]; ca.TLS.Next != nil {
+		ca.TLS.Earlier = p.unrevoked(ca, p.Now)
+		if previous := ca.TLS.Previous; previous != nil { // A leaf may move again before retire.
+			ca.Kept = ca.Kept.With(p.chain(previous).Top())
+		}
 		ca.SetSlot(install.Previous, ca.Slot(install.Current))
 		ca.SetSlot(install.Current, ca.Slot(install.Next))
 		ca.SetSlot(install.Next, install.Slot{})
@@ -71,28 +77,39 @@ type Retire struct {
 func (op Retire) addTasks(p *planner) {
 	p.plan.pruned = op.Pruned
 	among := p.records.Among(op.Only)
+	// A root that must stay holds up the retirement of no other.
+	held := lists.Set(slices.Concat(slices.Collect(maps.Values(p.Hold.Roots))...))
+	retired := map[install.ID]install.Slot{}
+	for _, record := range among.Where(func(record *install.Record) bool {
+		return !op.Pruned[record.ID] && !slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return held[id] })
+	}) {
+		if record.TLS != nil {
+			retired[record.ID] = record.Slot(install.Previous)
+		}
+		p.edits[record.ID] = dropPrevious(record)
+	}
 	p.assessments = p.inSigningOrder()
 	for _, a := range p.assessments {
-		var retired install.Slot
-		if id := a.record.ID; among[id] != nil && !op.Pruned[id] {
-			retired = a.record.Slot(install.Previous)
-			p.edits[id] = dropPrevious(a.record)
-		}
-		p.addTask(a).archive = retired
+		p.addTask(a).archive = retired[a.record.ID]
 	}
 }
 
-func dropPrevious(ca *install.Record) (need change.Need) {
-	switch t := ca.TLS; {
-	case t.Phase() == install.Switched:
+func dropPrevious(record *install.Record) (need change.Need) {
+	kept := len(record.Kept)
+	record.Kept = nil
+	t := record.TLS
+	switch {
+	case t == nil:
+		return need
+	case t.Previous != nil:
 		need = change.Need{Action: change.Revoke, Reason: "stop trusting its old key, and archive that"}
-	case len(t.Former) > 0:
-		need = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former), "earlier certificate")}
-	case t.Phase() == install.NextTrusted, t.Phase() == install.NextOutdated:
+	case len(t.Former)+kept > 0:
+		need = change.Need{Action: change.Revoke, Reason: "stop trusting " + words.Count(len(t.Former)+kept, "earlier certificate")}
+	case t.Next != nil:
 		need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
 	}
-	ca.SetSlot(install.Previous, install.Slot{})
-	ca.TLS.Former = nil
+	record.SetSlot(install.Previous, install.Slot{})
+	t.Former = nil
 	return need
 }
 
@@ -160,19 +177,24 @@ func CheckNextRoot(records install.Records, ca *install.Record, now time.Time) e
 	return problem.Refuse(message, "before the switch, renew it and deliver the Secrets: run", advice.Rotate())
 }
 
-// CheckInStep refuses a rollover's next step while any of these records has not taken the last one. That is so of
-// a certificate that one checkout minted while another took the step, since git merges the two without a conflict.
-func CheckInStep(records install.Records, dependents []*install.Record) error {
-	h := hierarchyOf(records)
-	lagging := lists.Filter(dependents, func(record *install.Record) bool { return h.hasOldSigner(record) || h.secretLags(record) })
+// CheckSigners refuses to deliver a certificate that its peers may no longer accept. That is so of one that a checkout
+// minted while another switched its CA, since git merges the two without a conflict.
+func CheckSigners(records install.Records, delivered []*install.Record) error {
+	lagging := lists.Filter(delivered, hierarchyOf(records).missedSwitch)
 	if len(lagging) == 0 {
 		return nil
 	}
-	return problem.Refuse("the last step of the rollover has not reached "+namesOf(lagging)+", as happens after a git merge",
+	return OutOfStep(install.IDs(lagging))
+}
+
+// OutOfStep refuses a step while these records have not taken the last one.
+func OutOfStep(lagging []install.ID) error {
+	return problem.Refuse("the last step of the rollover has not reached "+words.List(lists.Map(lagging, install.ID.String))+", as happens after a git merge",
 		"bring it up to date, and deliver it before you go on: run", advice.Rotate())
 }
 
-// CheckSigners is [CheckInStep] for a delivery. It refuses only a certificate that its peers may no longer accept.
-func CheckSigners(records install.Records, delivered []*install.Record) error {
-	return CheckInStep(records, lists.Filter(delivered, hierarchyOf(records).hasOldSigner))
+// WasMovedByServer reports whether a certificate waits for a switch that nobody has asked for: its signer's root has changed.
+func WasMovedByServer(record *install.Record) bool {
+	t := record.TLS
+	return t.IsStaged() && t.Next.IsExternal() && !isByCSR(t.Next) && t.Next.SameIssuer(t.Current)
 }

@@ -32,18 +32,18 @@ type traits struct {
 	atOnce int
 	// waits means that it is sent a CSR, whose reply a later run accepts.
 	waits bool
-	// afterLeak and howToRevoke are what revoke says of an external signer's certificate.
-	afterLeak, howToRevoke string
+	// howToRevoke is what revoke says of an external signer's certificate.
+	howToRevoke string
 }
 
 var (
 	byState signer = stateSigner{}
 	byInput signer = inputSigner{}
 	byCSR   signer = csrSigner{traits{
-		waits: true, afterLeak: "it also stays in the Secret until its CSR has a reply", howToRevoke: "ask its signer to revoke it, and to sign the new CSR",
+		waits: true, howToRevoke: "ask its signer to revoke it, and to sign the new CSR",
 	}}
 	byVault signer = vaultSigner{traits{
-		name: "Vault", flag: "--vault-addr", atOnce: 16, afterLeak: "Vault has signed it", howToRevoke: "revoke that serial number in Vault",
+		name: "Vault", flag: "--vault-addr", atOnce: 16, howToRevoke: "revoke that serial number in Vault",
 	}}
 )
 
@@ -83,6 +83,15 @@ type order struct {
 	leaked bool
 	// keepsRoot means that a caBundle or a Bundle must go on trusting the certificate that it replaces.
 	keepsRoot bool
+	// asBefore asks for the version in use again, from the CA that the certificate is leaving.
+	asBefore bool
+}
+
+func (o order) wanted(record *install.Record) *install.Version {
+	if o.asBefore {
+		return record.TLS.Current
+	}
+	return record.TLS.Wanted(o.stage)
 }
 
 // job is an order with all that a signer needs for it.

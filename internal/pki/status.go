@@ -3,11 +3,11 @@ package pki
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -41,6 +41,9 @@ func Condition(records install.Records, record *install.Record, now time.Time) (
 	return condition
 }
 
+// KeepsRoots is what to say of a record that has kept roots.
+const KeepsRoots = "it still trusts a root that it no longer requests"
+
 func summary(record *install.Record, expires, now time.Time) string {
 	t := record.TLS
 	switch phase := t.Phase(); {
@@ -51,11 +54,13 @@ func summary(record *install.Record, expires, now time.Time) string {
 	case phase == install.NextTrusted && isCA(record):
 		return "rollover: the new key is trusted, and does not sign yet"
 	case phase == install.NextTrusted:
-		return "rollover: its new root is trusted, and the old certificate still serves"
+		return "rollover: its new certificate is ready, and the old one still serves"
 	case phase == install.Switched:
 		return "rollover: " + describeSwitched(record)
 	case len(t.Former) > 0:
 		return "its earlier certificate is still trusted"
+	case len(record.Kept) > 0:
+		return KeepsRoots
 	case phase == install.RollWanted:
 		return "its request changed, and takes a rollover"
 	case record.Placement.Withheld:
@@ -78,6 +83,7 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 		switch {
 		case reminder.Action == change.Wait:
 			reminder.Fix = nextAction(record)
+			reminder.NeedsPerson = reminder.Fix != nil
 		case reminder.Action != change.Keep && signer.flag != "":
 			reminder.Reason = cmp.Or(reminder.Reason, "it has no certificate yet")
 			reminder.Fix = new(advice.New("", rotate.With(signer.flag, "URL")))
@@ -87,8 +93,10 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 			continue
 		case t.Request.Renewal.Disabled:
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.ID.String())))
+			reminder.NeedsPerson = true
 		case isCorporate(t):
 			reminder.Reason, reminder.Fix = "only its owner can renew it", new(replaceCorporateCA(record))
+			reminder.NeedsPerson = true
 		default:
 			reminder.Reason = "it cannot outlive its CA, which must be renewed first"
 		}
@@ -108,28 +116,16 @@ func nextAction(record *install.Record) *advice.Advice {
 	return nil
 }
 
-// WarnOfWithheldKeys explains why signing CAs get no Secret: when one is new, or when no Secret is written at all.
+// WarnOfWithheldKeys explains why an input that has only signing CAs gets no Secret at all.
 func WarnOfWithheldKeys(planned *install.Inventory) manifests.Problems {
 	withheld := planned.Records.Where(func(record *install.Record) bool {
 		return record.TLS != nil && record.Placement.Withheld && !record.Orphaned && !record.TLS.Requested().IsSupplied()
 	})
-	isNew := slices.ContainsFunc(withheld, func(ca *install.Record) bool { return ca.TLS.Current == nil && ca.TLS.CSR == nil })
-	if len(withheld) == 0 || !isNew && planned.HasSecrets() {
+	if len(withheld) == 0 || planned.HasSecrets() {
 		return nil
 	}
 	return manifests.Problems{problem.New(
-		fmt.Sprintf("no Secret is written for %s: a CA that an Issuer signs with keeps its key outside the cluster", namesOf(withheld)),
+		fmt.Sprintf("no Secret is written for %s: a CA that an Issuer signs with keeps its key outside the cluster", words.List(lists.Map(install.IDs(withheld), install.ID.String))),
 		"a cert-manager that finds such a CA's Certificate without its Secret silently makes a second CA; "+
 			"to hand the CA over to it, pass --include-ca-keys")}
-}
-
-// WarnOfUnsigned names the Secrets that cannot be delivered, as they wait for their first certificate.
-func WarnOfUnsigned(records install.Records) manifests.Problems {
-	unsigned := records.Where(func(record *install.Record) bool {
-		return record.TLS != nil && record.TLS.Current == nil && !record.Orphaned && !record.Placement.Withheld
-	})
-	if len(unsigned) == 0 {
-		return nil
-	}
-	return manifests.Problems{problem.New("there is no certificate yet for "+namesOf(unsigned)+", so nothing is delivered for that", "see what it waits for with", advice.Status())}
 }

@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"slices"
 	"time"
@@ -16,15 +17,13 @@ import (
 // Three things hold what a certificate's clients must trust: an operator's Secret for its CA, a trust Bundle, and a caBundle.
 
 // trustedFor is the content of a caBundle or a Bundle: the given CAs, and the present and former roots of the named certificates.
-// Their order stays the same through a switch. It is nil while any of those is missing.
-func (h hierarchy) trustedFor(sources install.Anchors) tls.Certificates {
-	all := sources.Certificates
+// Their order stays the same through a switch. A certificate that waits for its signer adds none.
+func (h hierarchy) trustedFor(sources install.Anchors, kept ...*x509.Certificate) tls.Certificates {
+	all := sources.Certificates.With(kept...)
 	for _, ref := range sources.Of {
-		record := h.certificate(&ref)
-		if record == nil || !record.HasCertificate() {
-			return nil
+		if record := h.certificate(&ref); record != nil && record.HasCertificate() {
+			all = all.With(h.requestedTrust(record)...).With(record.TLS.Former...)
 		}
-		all = all.With(h.trusted(record)...).With(record.TLS.Former...)
 	}
 	return slices.SortedFunc(slices.Values(all), func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
 }
@@ -59,22 +58,19 @@ func RootsOf(records install.Records, secret install.ID) (roots tls.Certificates
 	return roots.With(h.chain(record.TLS.Current).Top())
 }
 
-// unsignedSource names a certificate whose CAs a record holds, and that is missing or waits for a signer. It is nil if there is none.
-func (h hierarchy) unsignedSource(record *install.Record) *install.ID {
-	for _, ref := range record.Trust.Sources() {
-		if of := h.certificate(&ref); of == nil || !of.HasCertificate() {
-			return &ref
+// trustedCAs is what a record's Secret should trust. It is empty while all of its sources wait for their signers.
+func (h hierarchy) trustedCAs(record *install.Record) tls.Certificates {
+	switch {
+	case record.IsBundle():
+		return h.trustedFor(record.Trust.Bundle.Sources, record.Kept...)
+	case record.Trust != nil:
+		if of := h.certificate(&record.Trust.Of); of != nil && of.HasCertificate() {
+			return h.trusted(of).With(record.Kept...)
 		}
+	case record.HasCertificate():
+		return h.trusted(record)
 	}
 	return nil
-}
-
-// trustedCAs is what a Secret that holds only trusted CAs should have. Its sources must have their certificates.
-func (h hierarchy) trustedCAs(record *install.Record) tls.Certificates {
-	if record.IsBundle() {
-		return h.trustedFor(record.Trust.Bundle.Sources)
-	}
-	return h.trusted(h.records[record.Trust.Of])
 }
 
 // trustContent is the content of such a Secret. It cannot fail, since the passwords were checked with the request.
@@ -99,9 +95,9 @@ func (h hierarchy) trustContent(record *install.Record) install.Content {
 
 // planTrust lists the change to a record that holds only trusted CAs, if it has one. after is a preview.
 func (p *planner) planTrust(after hierarchy, record *install.Record) {
-	if source := after.unsignedSource(record); source != nil {
-		if after.certificate(source) != nil {
-			p.plan.waiting = append(p.plan.waiting, change.To(record, change.Wait, "waits for "+source.String()))
+	if len(after.trustedCAs(record)) == 0 {
+		if source := record.Trust.Sources(); len(source) > 0 && after.certificate(&source[0]) != nil {
+			p.plan.waiting = append(p.plan.waiting, change.To(record, change.Wait, "waits for "+source[0].String()))
 		}
 		return
 	}
@@ -116,6 +112,7 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 		c.Action, c.Detail = change.Create, "the CAs that "+record.Trust.Of.String()+" trusts"
 	}
 	c.NewContent = true
+	p.plan.before.recall(p.records[record.ID])
 	p.plan.trust = append(p.plan.trust, c)
 	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), p.Origins)
 	p.plan.Warnings.Add(warnings...)
@@ -166,7 +163,11 @@ type Root struct {
 // PlannedRoot is the root of a certificate, which may be a preview's. records is the state without previews:
 // a CA that the plan renews keeps its key, so its present certificate stands for it.
 func PlannedRoot(records install.Records, record *install.Record) Root {
-	if top := hierarchyOf(records).top(issuerOf(record.TLS)); top != nil {
+	issuer := issuerOf(record.TLS)
+	if record.HasCertificate() {
+		issuer = record.TLS.Current.Issuer // One that is staged, or waits for a signer, stays under its old root.
+	}
+	if top := hierarchyOf(records).top(issuer); top != nil {
 		return rootIn(top, top.TLS.Current)
 	}
 	if saved := records[record.ID]; saved.TLS.Current == record.TLS.Current || record.TLS.Requested().IsExternal() {
@@ -175,12 +176,10 @@ func PlannedRoot(records install.Records, record *install.Record) Root {
 	return Root{CA: record}
 }
 
-// NextRoot is the root that a CA's next key leads to.
-func NextRoot(records install.Records, ca *install.Record) Root {
-	if top := hierarchyOf(records).top(ca.TLS.Next.Issuer); top != nil {
-		return rootIn(top, top.TLS.Current)
-	}
-	return rootIn(ca, ca.TLS.Next)
+// RootOf is the root that a certificate leads to. The records may be a preview's, if that has no new root.
+func RootOf(records install.Records, record *install.Record) Root {
+	top := cmp.Or(hierarchyOf(records).top(record.TLS.Current.Issuer), record)
+	return rootIn(top, top.TLS.Current)
 }
 
 func rootIn(top *install.Record, v *install.Version) Root {

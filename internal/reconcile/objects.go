@@ -66,10 +66,16 @@ func (p *placer) patches() (drafts []draft) {
 }
 
 func (p *placer) bindings() (drafts []draft) {
+	placed := map[string][]install.ObjectID{}
+	for _, object := range p.Inventory.Catalog.Objects {
+		if object.Kind == install.RoleBindingKind && !object.Orphaned {
+			placed[object.Name] = append(placed[object.Name], object.ID())
+		}
+	}
 	for _, rule := range p.Inventory.Catalog.Rules.Bindings {
 		kind, names := install.RoleBindingKind, []string{rule.Namespace}
 		if rule.Selector != nil {
-			names = p.namespaces.Matching(*rule.Selector)
+			names = p.withElsewhere(p.namespaces.Matching(*rule.Selector), placed[rule.Name])
 			if len(names) == 0 {
 				p.Warnings.Add(problem.New(fmt.Sprintf("binding %s: %q matches no namespace", rule.Name, *rule.Selector), noMatchHint))
 			}

@@ -30,6 +30,8 @@ type PlacementInput struct {
 	// Provided is nil when there is no need to make sure that the namespaces will exist.
 	Provided *Provided
 	Origins  install.Origins
+	// Elsewhere, when set, reports whether a selector has given an object to another cluster, which this one's namespaces say nothing of.
+	Elsewhere func(install.ObjectID) bool
 }
 
 // PlaceForInput places everything, by the rules of a mint's input.
@@ -41,6 +43,7 @@ func PlaceForInput(from *install.Inventory, in PlacementInput) Placement {
 		namespaces = withPlanned(in.Live, in.Rules)
 	}
 	p := newPlacer(from, namespaces, in.Origins)
+	p.elsewhere = in.Elsewhere
 	if in.Live == nil {
 		p.presumed = in.Presumed
 	}
@@ -54,8 +57,9 @@ func PlaceForInput(from *install.Inventory, in PlacementInput) Placement {
 }
 
 // PlaceForCluster places everything by the remembered rules, in a cluster that has these namespaces now.
-func PlaceForCluster(from *install.Inventory, live []corev1.Namespace) Placement {
+func PlaceForCluster(from *install.Inventory, live []corev1.Namespace, elsewhere func(install.ObjectID) bool) Placement {
 	p := newPlacer(from, withPlanned(live, from.Catalog.Rules), nil)
+	p.elsewhere = elsewhere
 	p.placeSecrets(p.Inventory.Records.Sorted())
 	drafts := p.objects()
 	for _, object := range p.Inventory.Catalog.Objects {
@@ -65,6 +69,19 @@ func PlaceForCluster(from *install.Inventory, live []corev1.Namespace) Placement
 	}
 	p.placeObjects(drafts)
 	return p.Placement
+}
+
+// Unselected lists the objects that are wanted somewhere, and not in a cluster with these namespaces.
+func Unselected(inv *install.Snapshot, live []corev1.Namespace) []install.ObjectID {
+	here := PlaceForCluster(&install.Inventory{Snapshot: *inv}, live, nil).Inventory
+	wanted := lists.Set(wantedIn(&here.Snapshot))
+	return lists.Filter(wantedIn(inv), func(id install.ObjectID) bool { return !wanted[id] })
+}
+
+func wantedIn(inv *install.Snapshot) []install.ObjectID {
+	secrets := lists.Filter(inv.Secrets(), func(s install.Secret) bool { return !s.Orphaned })
+	objects := lists.Filter(inv.Catalog.Objects, func(o install.Object) bool { return !o.Orphaned })
+	return slices.Concat(lists.Map(secrets, install.Secret.ID), lists.Map(objects, install.Object.ID))
 }
 
 // PlaceKeys places only API keys' Secrets, for a command that reads no Namespace. The copies that a selector gave stay as they are.
@@ -85,7 +102,7 @@ func PlaceNewKeys(from *install.Inventory, keys []install.ID, origins install.Or
 }
 
 // HasSelectors reports whether anything is placed by the labels of namespaces.
-func HasSelectors(inv *install.Inventory) bool {
+func HasSelectors(inv *install.Snapshot) bool {
 	return slices.ContainsFunc(inv.Catalog.Rules.Bindings, func(b install.Binding) bool { return b.Selector != nil }) ||
 		inv.Records.Any(hasSelector)
 }
@@ -144,6 +161,16 @@ type placer struct {
 	// presumed is empty if the cluster was asked.
 	presumed []string
 	origins  install.Origins
+	// elsewhere is that of [PlacementInput].
+	elsewhere func(install.ObjectID) bool
+}
+
+// withElsewhere adds to the namespaces that match here those in which other clusters have one of these objects.
+func (p *placer) withElsewhere(matching []string, placed []install.ObjectID) []string {
+	if p.elsewhere == nil {
+		return matching
+	}
+	return lists.Distinct(slices.Concat(matching, lists.Map(lists.Filter(placed, p.elsewhere), func(id install.ObjectID) string { return id.Namespace })))
 }
 
 func newPlacer(from *install.Inventory, namespaces []corev1.Namespace, origins install.Origins) *placer {

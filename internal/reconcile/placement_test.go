@@ -29,7 +29,7 @@ func add(inv *install.Inventory, namespace, name string, p install.Placement) {
 func place(t *testing.T, from *install.Inventory, live []corev1.Namespace, want ...string) (inv *install.Inventory) {
 	t.Helper()
 	enginetest.Unchanged(t, from, func() {
-		plan := reconcile.PlaceForCluster(from, live)
+		plan := reconcile.PlaceForCluster(from, live, nil)
 		placed, problems := plan.Inventory, plan.Problems
 		enginetest.Must(t, problems.Err())
 		enginetest.Same(t, "changes", enginetest.Work(plan.Changes), want)
@@ -63,7 +63,7 @@ func TestASecretThatChangesHandsKeepsItsFile(t *testing.T) {
 	inv = place(t, inv, teams("a"), "create a/pull")
 
 	enginetest.Same(t, "handovers", inv.Install.Takeovers, []install.Takeover{{From: giver.ID, Copy: install.Copy{Namespace: "a", File: "a-pull-secret.yaml"}}})
-	taken := reconcile.TakenOverFrom(inv, inv.Records.Named([]install.ID{install.IDOf(giver.ID.Ref())}))
+	taken := reconcile.TakenOverFrom(&inv.Snapshot, inv.Records.Named([]install.ID{install.IDOf(giver.ID.Ref())}))
 	if len(taken) != 1 || taken[0].File != "a-pull-secret.yaml" || taken[0].Record.ID.Namespace != "other" {
 		t.Errorf("taken over: %+v", taken)
 	}
@@ -74,7 +74,7 @@ func TestTwoSourcesForOneSecretAreAProblem(t *testing.T) {
 	inv := enginetest.Empty()
 	add(inv, "shop", "pull", install.Placement{Selector: "team"})
 	add(inv, "a", "pull", install.Placement{})
-	if problems := reconcile.PlaceForCluster(inv, teams("a")).Problems; !strings.Contains(problems.Error(), "would come from both a/pull and shop/pull") {
+	if problems := reconcile.PlaceForCluster(inv, teams("a"), nil).Problems; !strings.Contains(problems.Error(), "would come from both a/pull and shop/pull") {
 		t.Errorf("got %v", problems)
 	}
 }

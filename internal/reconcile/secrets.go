@@ -88,6 +88,8 @@ func (p *placer) selectedNamespaces(record *install.Record) []string {
 	if record.IsBundle() {
 		names = p.namespaces.ForBundle(record.Placement.Selector, p.presumed)
 	}
+	copies := lists.Filter(install.SecretsOf([]*install.Record{record}), func(s install.Secret) bool { return !s.Orphaned && !s.IsOriginal() })
+	names = p.withElsewhere(names, lists.Map(copies, install.Secret.ID))
 	if len(names) == 0 {
 		p.Warnings.Add(p.origins.Problem(record, selectorField, fmt.Sprintf("%q matches no namespace", record.Placement.Selector), noMatchHint))
 	}
@@ -134,12 +136,15 @@ func (p *placer) addCopy(record *install.Record, id install.ObjectID, file strin
 }
 
 // TakenOverFrom lists the Secrets that other records have taken over from these.
-func TakenOverFrom(inv *install.Inventory, givers []*install.Record) []install.Secret {
+func TakenOverFrom(inv *install.Snapshot, givers []*install.Record) []install.Secret {
 	taken := map[manifests.Ref]bool{}
 	for _, giver := range givers {
 		for _, namespace := range giver.TakenOverIn {
 			taken[manifests.Ref{Namespace: namespace, Name: giver.ID.Name}] = true
 		}
+	}
+	if len(taken) == 0 {
+		return nil
 	}
 	return lists.Filter(inv.Secrets(), func(s install.Secret) bool { return taken[s.Ref()] })
 }

@@ -28,8 +28,8 @@ type Key struct {
 	// Mark is zero when credmint did not make it.
 	Mark     Mark
 	Disabled bool
-	// Expires means that someone gave it an expiry date, which may have passed.
-	Expires bool
+	// Expires is zero unless someone gave it an expiry date, which may have passed.
+	Expires time.Time
 }
 
 // ByCcoctl reports whether the key has the name that ccoctl gives its keys.
@@ -82,10 +82,11 @@ func (c *Client) Keys(ctx context.Context, iamID string) (keys []Key, err error)
 			return nil, err
 		}
 		for _, key := range page.Apikeys {
-			keys = append(keys, Key{
-				ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description),
-				Disabled: value(key.Disabled), Expires: value(key.ExpiresAt) != "",
-			})
+			expires, err := parseTime(key.ExpiresAt)
+			if err != nil {
+				return nil, fmt.Errorf("the expiry date of API key %s: %w", value(key.ID), err)
+			}
+			keys = append(keys, Key{ID: value(key.ID), Name: value(key.Name), Mark: parseMark(key.Description), Disabled: value(key.Disabled), Expires: expires})
 		}
 		return core.GetQueryParam(page.Next, "pagetoken")
 	})
@@ -143,10 +144,15 @@ func (c *Client) LastUse(ctx context.Context, id string) (time.Time, error) {
 		return time.Time{}, nil
 	case err != nil:
 		return time.Time{}, err
-	case value(value(key.Activity).LastAuthn) == "":
+	}
+	return parseTime(value(key.Activity).LastAuthn)
+}
+
+// parseTime returns zero for a time that is absent. The SDK's parser knows IAM's forms, such as one with no seconds.
+func parseTime(text *string) (time.Time, error) {
+	if value(text) == "" {
 		return time.Time{}, nil
 	}
-	// The SDK's parser knows IAM's forms, such as one with no seconds.
-	at, err := core.ParseDateTime(*key.Activity.LastAuthn)
+	at, err := core.ParseDateTime(*text)
 	return time.Time(at).UTC().Truncate(time.Second), err
 }

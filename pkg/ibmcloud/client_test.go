@@ -78,7 +78,7 @@ func TestSecretsThatAServerEchoesAreRemoved(t *testing.T) {
 func TestKeysShowWhatMayStopThemWorking(t *testing.T) {
 	c := connectTo(t, answer(200, `{"apikeys":[{"id":"a","disabled":true},{"id":"b","expires_at":"2020-01-02T03:04+0000"}]}`))
 	keys, err := c.Keys(t.Context(), "iam-x")
-	if err != nil || len(keys) != 2 || keys[0] != (Key{ID: "a", Disabled: true}) || keys[1] != (Key{ID: "b", Expires: true}) {
+	if err != nil || len(keys) != 2 || keys[0] != (Key{ID: "a", Disabled: true}) || keys[1] != (Key{ID: "b", Expires: time.Date(2020, 1, 2, 3, 4, 0, 0, time.UTC)}) {
 		t.Errorf("got %v, %v", keys, err)
 	}
 }

@@ -240,3 +240,18 @@ func (i *Instance) UnmarshalText(text []byte) (err error) {
 	*i, err = ParseInstance(string(text))
 	return err
 }
+
+// OnSameService returns those roles of the grants that the others have on the same service, in whatever scope.
+func OnSameService(grants, others []Grant) (shared []Grant) {
+	for _, grant := range grants {
+		roles := lists.Filter(grant.Roles, func(role string) bool {
+			return slices.ContainsFunc(others, func(other Grant) bool {
+				return other.Target.Service() == grant.Target.Service() && slices.Contains(other.Roles, role)
+			})
+		})
+		if len(roles) > 0 {
+			shared = append(shared, Grant{Target: grant.Target, Roles: roles})
+		}
+	}
+	return shared
+}

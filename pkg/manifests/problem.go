@@ -20,8 +20,6 @@ type Problem struct {
 	Hint    string `json:"hint,omitempty"`
 	// Advice is the hint as data, when the hint ends in commands.
 	Advice *advice.Advice `json:"-"`
-	// Repeated marks a warning that an earlier run of the same install has given.
-	Repeated bool `json:"-"`
 }
 
 // Problem describes a fault in one field of the object; field may be empty.

@@ -65,6 +65,8 @@ const (
 	RestartAnnotation = AnnotationPrefix + "restart-pending"
 	// RestartedAnnotation is on a workload whose template credmint has changed. It shows when an operator has undone that.
 	RestartedAnnotation = AnnotationPrefix + "restarted-at"
+	// ReloadsAnnotation, on a pod, says that its program reads its mounted Secrets again by itself.
+	ReloadsAnnotation = AnnotationPrefix + "reloads"
 )
 
 // Mark says which install wrote an object, and in which of its runs.

@@ -32,10 +32,9 @@ func planAccept(ctx context.Context, s *session, replies []pki.Reply) (p plan, e
 	intent := s.certificateIntent()
 	intent.Operation = pki.Accept{Replies: replies}
 	intent.Renew = change.Selection{DueBy: s.now}
-	intent.Saved = s.saved.Records
 	var problems manifests.Problems
-	u.certificates, p.inventory, problems = pki.NewPlan(s.saved, intent)
-	p.warnings.Add(u.certificates.Warnings...)
+	u.certificates, p.inventory, problems = s.planCertificates(s.saved, intent)
+	p.addCertificates(u.certificates)
 	if len(problems) > 0 {
 		return p, problems.Err()
 	}

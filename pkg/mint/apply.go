@@ -16,10 +16,7 @@ func Apply(ctx context.Context, o Options) (*Report, error) {
 		if err := r.carryOut(ctx, s, p, err); err != nil {
 			return err
 		}
-		next := nextStepsOf(s, r)
-		next.adviseOfOtherClusters()
-		next.adviseOfUnfinishedRotations()
-		return nil
+		return r.conclude(ctx, s, p)
 	})
 }
 
@@ -29,12 +26,10 @@ func planApply(ctx context.Context, s *session) (plan, error) {
 		return p, err
 	}
 	named := s.saved.Records.Among(idsOf(s.Only))
-	if s.saved.Install.Unfinished != "" {
-		p.warn("the last run was cut short, so this delivers only part of it", "run it again, then apply again")
-	} else if err := cmp.Or(notOutdated(s), pki.CheckSigners(s.saved.Records, named.Sorted())); err != nil && !s.Force {
+	// A run that was cut short leaves Secrets out of step. What there is of it is delivered, and the conditions say so.
+	if err := cmp.Or(notOutdated(s), pki.CheckSigners(s.saved.Records, named.Sorted())); err != nil && !s.Force && s.saved.Install.Unfinished == "" {
 		return p, err
 	}
-	p.warnings.Add(pki.WarnOfUnsigned(named)...)
 	options := s.deliveryOptions()
 	if len(s.Only) > 0 {
 		options.Only = isAmong(idsOf(s.Only))

@@ -41,8 +41,9 @@ func (o Options) check() (problems manifests.Problems) {
 
 // checkDelivery is for the commands that deliver if they are given a cluster.
 func (o Options) checkDelivery() manifests.Problems {
-	if o.Cluster == nil && (o.Force || o.Restart) {
-		return problem.Usage("--force and --restart are about a cluster, and none is named", "pass --kubeconfig FILE")
+	// A switch takes --force for the peers that it leaves behind too.
+	if o.Cluster == nil && (o.Force && !o.AssumeDelivered || o.Restart || o.AddCluster) {
+		return problem.Usage("--force, --restart and --add-cluster are about a cluster, and none is named", "pass --kubeconfig FILE")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,6 +29,7 @@ type clusters struct {
 	// forgotten holds the IDs of those that the user has declared gone.
 	forgotten []string
 	log       func(line string)
+	now       time.Time
 	// target and warnings are set by reach.
 	target   *delivery.Target
 	warnings manifests.Problems
@@ -38,7 +40,7 @@ func (c *clusters) reach(ctx context.Context) (delivery.Target, error) {
 	if c.target != nil {
 		return *c.target, nil
 	}
-	target, warnings, err := delivery.Identify(ctx, c.client, c.saved)
+	target, warnings, err := delivery.Identify(ctx, c.client, c.saved, c.now)
 	if err != nil {
 		return target, err
 	}
@@ -74,14 +76,14 @@ func (c *clusters) namespaces(ctx context.Context) ([]corev1.Namespace, error) {
 
 // followSelectors serves the namespaces that match now, when there is a cluster to ask.
 func (c *clusters) followSelectors(ctx context.Context, saved *install.Inventory) (reconcile.Placement, error) {
-	if c.client == nil || !reconcile.HasSelectors(saved) {
+	if c.client == nil || !reconcile.HasSelectors(&saved.Snapshot) {
 		return reconcile.Placement{Inventory: saved}, nil
 	}
 	namespaces, err := c.namespaces(ctx)
 	if err != nil {
 		return reconcile.Placement{}, err
 	}
-	return reconcile.PlaceForCluster(saved, namespaces), nil
+	return reconcile.PlaceForCluster(saved, namespaces, c.target.IsSelectedElsewhere), nil
 }
 
 // planDelivery compares the cluster with a preview of the plan's inventory. It returns the zero plan if there is no cluster.
@@ -98,7 +100,7 @@ func (p *plan) planDelivery(ctx context.Context, c *clusters, preview *install.P
 	}
 	planned, err := delivery.NewPlan(ctx, target, &p.inventory.Snapshot, preview, options)
 	p.warnings.Add(planned.Warnings...)
-	p.entry.Cluster = planned.Cluster
+	p.entry.Cluster, p.look = planned.Cluster, planned.Look()
 	return planned, err
 }
 
@@ -120,25 +122,15 @@ func (p *plan) forgetClusters(c *clusters) (changes change.List, _ error) {
 	return changes, problems.Err()
 }
 
-// prove checks a claim in every cluster, or takes the user's word. The claim is nil for a run that takes nothing away.
-// If proof is lacking from another cluster, the plan is blocked, and only keeps its own proof for the run that has that cluster's kubeconfig.
-func (p *plan) prove(ctx context.Context, s *session, claim *assess.Claim) (proof delivery.Proof, _ error) {
-	if s.AssumeDelivered || s.Cluster == nil && s.DryRun {
-		return proof, nil
+// remembered is what the history knows of the holders. Where it knows no cluster, they may have anything that was handed out.
+func (c *clusters) remembered() assess.Observed {
+	if known := c.saved.History.Clusters(); len(known) > 0 {
+		return delivery.Remembered(known)
 	}
-	if s.Cluster == nil {
-		return proof, problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
-			"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
-	}
-	target, err := s.clusters.reach(ctx)
-	if err != nil || claim == nil {
-		return proof, err
-	}
-	proof, err = delivery.Prove(ctx, target, &s.saved.Snapshot, *claim, delivery.ProofOptions{IgnoreConsumers: s.IgnoreConsumers, OutputDir: s.OutputDir})
-	p.warnings.Add(proof.Warnings...)
-	if proof.Elsewhere != nil {
-		p.inventory, p.blocked = s.saved, proof.Elsewhere
-		p.steps = []change.Step{proof.Step(), fail(proof.Elsewhere)}
-	}
-	return proof, err
+	return assess.Unseen()
+}
+
+// forgetStep has nothing to do: the run's entry in the history says which clusters are gone.
+func forgetStep(forgotten change.List) change.Step {
+	return change.Each(forgotten, func(change.Change, *change.Journal) error { return nil })
 }

@@ -82,7 +82,7 @@ func retireCommand(o Options, prune bool) command {
 		line:   commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited),
 		writes: true, takesOnly: true, takesProof: true,
 		problems: o.checkDelivery(),
-		guards:   ofWriters(finishedOrRetiring, notOutdated),
+		guards:   ofWriters(finishedOrRetiring, notOutdated, inStep),
 	}
 }
 
@@ -113,7 +113,7 @@ func rekeyCommand(o Options) command {
 
 func destroyCommand() command {
 	return command{
-		line: commandLine{"destroy"}, writes: true, access: store.Salvage, state: stateOptional,
+		line: commandLine{"destroy"}, writes: true, access: store.Salvage, state: stateOptional, takesProof: true,
 		guards: []guard{notARehearsal, namesItsFolder},
 	}
 }

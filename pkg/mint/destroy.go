@@ -7,9 +7,11 @@ import (
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 )
 
@@ -31,6 +33,19 @@ func planDestroy(ctx context.Context, s *session) (plan, error) {
 	if !hasState && s.Name == "" {
 		return p, problem.Usage("there is no state in "+s.StateDir, "give the install's --output-dir, or its --name to find its service IDs without state")
 	}
+	forgotten, err := p.forgetClusters(s.clusters)
+	if err != nil {
+		return p, err
+	}
+	if left := s.clusters.others(); len(left) > 0 {
+		forget := advice.Destroy()
+		for _, c := range s.saved.History.Clusters() {
+			forget = forget.With("--forget-cluster", c.ID)
+		}
+		return p, problem.Refuse("this install is in cluster "+words.List(lists.Map(left, install.Cluster.String))+", which needs its keys and CAs",
+			"once that cluster is gone, run", forget)
+	}
+	p.add(forgetStep(forgotten))
 	contents, err := s.folder.Read(ctx)
 	if err != nil {
 		return p, err

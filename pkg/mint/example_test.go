@@ -224,10 +224,10 @@ func ExampleOptions_warn() {
 	options.Warn = func(manifests.Problem) { fmt.Println("the folder is new to the install") }
 	report, err := mint.Rotate(context.Background(), options, mint.Rotation{})
 	must(err)
-	fmt.Println(len(report.Warnings), report.Warnings[0].Repeated)
+	fmt.Println(len(report.Warnings))
 	// Output:
 	// the folder is new to the install
-	// 1 false
+	// 1
 }
 
 func ExampleFleetStatus() {

@@ -104,7 +104,7 @@ func sameRecipients(s *session) error {
 }
 
 func notOutdated(s *session) error {
-	for _, p := range assess.Outdated(s.saved) {
+	for _, p := range assess.StaleRecords(s.saved) {
 		return problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
 	}
 	return nil

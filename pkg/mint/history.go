@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
@@ -87,6 +86,7 @@ func (l commandLine) withEach(flag string, secrets []manifests.Ref) commandLine 
 // text adds what the user consented to.
 func (l commandLine) text(o Options) string {
 	l = l.withEach("--only", o.Only).with("--assume-delivered", o.AssumeDelivered).with("--force", o.Force || o.IgnoreConsumers).with("--restart", o.Restart)
+	l = l.with("--add-cluster", o.AddCluster)
 	for _, id := range o.ForgetClusters {
 		l = l.with("--forget-cluster "+id, true)
 	}
@@ -133,27 +133,4 @@ func entryOf(run install.Run) HistoryEntry {
 		entry.Credentials = append(entry.Credentials, HistoryEvent{e.Credential.String(), e.Effects})
 	}
 	return entry
-}
-
-// warningDigest leaves out the file and line, which change with any edit above them.
-func warningDigest(p manifests.Problem) string {
-	return disk.Digest(p.Object + "\n" + p.Field + "\n" + p.Message)
-}
-
-func skipDigest(s Skipped) string { return disk.Digest(s.Object + "\n" + s.Reason) }
-
-// warned lists the digests of the run's warnings and skipped requests, for its entry in the history.
-func (r *result) warned(s *session) []string {
-	return lists.Distinct(slices.Concat(lists.Map(r.allWarnings(s), warningDigest), lists.Map(r.skipped, skipDigest)))
-}
-
-// markRepeats marks the warnings and skipped requests that an earlier run has reported.
-func (r *result) markRepeats(report *Report) {
-	before := r.latest.History.Warned()
-	for i, warning := range report.Warnings {
-		report.Warnings[i].Repeated = before[warningDigest(warning)]
-	}
-	for i, skipped := range report.Skipped {
-		report.Skipped[i].Repeated = before[skipDigest(skipped)]
-	}
 }

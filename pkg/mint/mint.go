@@ -22,13 +22,7 @@ import (
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 	return mintCommand(o, in).run(o, func(s *session, r *result) error {
 		p, err := planMint(ctx, s, in)
-		if err := r.carryOutUpdate(ctx, s, p, err); err != nil {
-			return err
-		}
-		next := nextStepsOf(s, r)
-		next.adviseOfDNS()
-		next.adviseOfUnrequested()
-		return nil
+		return r.carryOutUpdate(ctx, s, p, err)
 	})
 }
 
@@ -59,10 +53,11 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings)
 	problems := slices.Concat(reading.Problems, ofRequests, placed.Problems)
 	intent := s.certificateIntent()
-	intent.Origins, intent.Saved = requested.Origins, s.saved.Records
-	certificates, inv, ofCertificates := pki.NewPlan(placed.Inventory, intent)
+	intent.Origins = requested.Origins
+	certificates, inv, ofCertificates := s.planCertificates(placed.Inventory, intent)
 	keyWarnings, ofKeys := checkKeySettings(reading, inv, requested.Keys, in)
-	p.warnings = slices.Concat(p.warnings, certificates.Warnings, keyWarnings)
+	p.addCertificates(certificates)
+	p.warnings.Add(keyWarnings...)
 	ofFolders := slices.Concat(checkInstallerReads(s, reading, inv, in), checkNotIgnored(s, s.saved.Records, inv.Records))
 	if err := slices.Concat(problems, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
 		return p, err
@@ -77,12 +72,12 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 		MissingGroupHint: reading.NewGroupHint(),
 	})
 	p.adminAccess = u.keys.AdminAccess
-	p.warnings.Add(u.keys.Warnings...)
+	p.addKeys(u.keys)
 	if err != nil {
 		return p, err
 	}
 	missing, ofSources := reading.MissingSources(p.inventory, iam.UnrequestedRoles(p.inventory))
-	p.warnings = slices.Concat(p.warnings, pki.WarnOfWithheldKeys(p.inventory), pki.HandoverHazards(p.inventory.Records, requested.Origins), ofSources)
+	p.warnings = slices.Concat(p.warnings, pki.WarnOfWithheldKeys(p.inventory), ofSources)
 	p.missingSources = append([]string{}, missing...)
 	p.entry.MissingSources = new(p.missingSources)
 	p.entry.Origins = reading.NewOrigins(s.saved.History.Origins())
@@ -140,6 +135,7 @@ func place(
 		if in.Live, err = s.clusters.namespaces(ctx); err != nil {
 			return reconcile.Placement{}, err
 		}
+		in.Elsewhere = s.clusters.target.IsSelectedElsewhere
 	}
 	return reconcile.PlaceForInput(inv, in), nil
 }

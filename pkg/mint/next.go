@@ -4,22 +4,19 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/internal/reconcile"
 )
 
-// nextSteps says what to do after a command has succeeded. It reads nothing but its fields.
+// nextSteps says what to do with a run's files. The steps that the install needs come from its conditions. It reads nothing but its fields.
 type nextSteps struct {
 	*result
 	Options
@@ -29,13 +26,11 @@ type nextSteps struct {
 	beginsSealing bool
 	// inInstaller means that the output folder is one that openshift-install has made manifests in.
 	inInstaller bool
-	// others lists the remembered clusters that the run has not reached.
-	others []install.Cluster
 }
 
 func nextStepsOf(s *session, r *result) nextSteps {
 	return nextSteps{
-		result: r, Options: s.Options, others: s.clusters.others(), beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
+		result: r, Options: s.Options, beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
 		first: !s.store.Existed(), resumed: s.stored.Unfinished != "", inInstaller: input.IsInstallerFolder(s.OutputDir),
 	}
 }
@@ -59,11 +54,11 @@ func (r nextSteps) hasSandboxKeys() bool {
 }
 
 // adviseToApply does not make it easy to put the simulator's keys in a real cluster.
-func (r nextSteps) adviseToApply(text string) {
+func (r nextSteps) adviseToApply(text string, flags ...string) {
 	if r.hasSandboxKeys() {
-		r.advise(text+", if the cluster is only a test:", advice.Apply("--sandbox"))
+		r.advise(text+", if the cluster is only a test:", advice.Apply(flags...).With("--sandbox"))
 	} else {
-		r.advise(text+":", advice.Apply())
+		r.advise(text+":", advice.Apply(flags...))
 	}
 }
 
@@ -74,7 +69,6 @@ func (r nextSteps) adviseAfterUpdate() {
 		}
 		return
 	}
-	r.adviseOfCSRs()
 	r.adviseOfClusterTrust()
 	folder := filepath.Join(r.OutputDir, output.MainFolder(r.latest.Install))
 	switch {
@@ -104,8 +98,6 @@ func (r nextSteps) adviseAfterUpdate() {
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Adopt }) {
 		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
 	}
-	r.adviseOfOtherClusters()
-	r.adviseOfUnfinishedRotations()
 }
 
 func (r nextSteps) adviseOfSealed(folder string) {
@@ -114,18 +106,6 @@ func (r nextSteps) adviseOfSealed(folder string) {
 	}
 	if r.beginsSealing && !r.first && r.Cluster == nil && r.latest.Install.Sealing == install.SealedSecrets {
 		r.adviseToApply("A SealedSecret takes over a Secret that is in the cluster already only once that is annotated, so do that first")
-	}
-}
-
-func (r nextSteps) adviseOfCSRs() {
-	waiting := r.latest.Records.Where(func(record *install.Record) bool {
-		return record.TLS != nil && record.TLS.CSR != nil && !record.Orphaned
-	})
-	files := lists.Map(waiting, func(record *install.Record) string {
-		return filepath.Join(r.OutputDir, output.CSRFolder, record.TLS.CSRFile)
-	})
-	if len(files) > 0 {
-		r.advise("Have "+words.List(files)+" signed, and then run", advice.Accept())
 	}
 }
 
@@ -142,27 +122,6 @@ func (r nextSteps) adviseOfClusterTrust() {
 				file = filepath.Join(r.OutputDir, output.CAFolder, root.File)
 			}
 			r.advise("Add " + file + " to the cluster's trusted CA bundle, the ConfigMap that the Proxy's spec.trustedCA names.")
-		}
-	}
-}
-
-// adviseOfOtherClusters says nothing where the run names no cluster and the install has only one.
-func (r nextSteps) adviseOfOtherClusters() {
-	if !r.applied || r.Cluster == nil && len(r.others) < 2 {
-		return
-	}
-	minted := r.latest.Records.Where(func(record *install.Record) bool { return record.Generation > 0 && !record.Orphaned })
-	for _, other := range r.others {
-		if len(delivery.Lagging(other, &r.latest.Snapshot, minted)) > 0 {
-			r.advise("Cluster "+other.String()+" needs the current Secrets too:", advice.InOtherCluster(advice.Apply()))
-		}
-	}
-}
-
-func (r nextSteps) adviseOfUnfinishedRotations() {
-	for _, record := range r.latest.Records.Sorted() {
-		if next := nextStep(record); next != nil && r.applied {
-			r.advise("Once the workloads have picked the Secrets up, continue:", *next)
 		}
 	}
 }
@@ -195,14 +154,7 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
 	hasCertificates := r.latest.Records.Any(func(record *install.Record) bool { return record.TLS != nil })
-	if resumed := r.applied && r.resumed && hasCertificates; !r.changedSecrets() && !resumed {
-		return
-	}
-	if r.Cluster == nil {
-		r.adviseToApply("Deliver the Secrets that no longer trust the old key")
-	}
-	r.adviseOfOtherClusters()
-	if !r.Restart {
-		r.advise("What reads ca.crt or a truststore only at start, as Java does, trusts the old key until it is restarted:", advice.Apply("--restart"))
+	if resumed := r.applied && r.resumed && hasCertificates; r.Cluster == nil && (r.changedSecrets() || resumed) {
+		r.adviseToApply("Deliver the Secrets that no longer trust the old key", "--restart")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/pki/vault"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -41,7 +42,13 @@ type Options struct {
 	Cluster *cluster.Client
 	// Force overwrites others' objects in the cluster. Restart restarts the pods that have a Secret's earlier entries.
 	Force, Restart bool
-	// RestartTimeout is how long Restart waits for each pod that it evicts. The default is five minutes.
+	// KeepPods restarts none. Without it, RevokeCredentials and RefreshKeys do, and any delivery finishes the restarts of an earlier one.
+	KeepPods bool
+	// AddCluster delivers to a cluster that holds nothing of the install, although the install is, or may be, in another.
+	AddCluster bool
+	// NoCloud has Verify check all but IAM.
+	NoCloud bool
+	// RestartTimeout is how long Restart waits for each pod. The default is five minutes.
 	RestartTimeout time.Duration
 	// Only limits Apply and Retire to these credentials.
 	Only []manifests.Ref
@@ -52,7 +59,7 @@ type Options struct {
 	IgnoreConsumers bool
 	// Inherited has Retire also revoke the keys of ccoctl's that adopted service IDs came with.
 	Inherited bool
-	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof.
+	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof. Destroy needs them all.
 	ForgetClusters []string
 
 	// Stream, when set, gets the manifests in place of the manifests folder.
@@ -80,9 +87,20 @@ type Vault = vault.Config
 
 func (o Options) disk() disk.Disk { return disk.Disk{Before: o.BeforeDiskStep} }
 
+// restart takes what the command does unless it is told otherwise.
+func (o Options) restart(byDefault delivery.Restart) delivery.Restart {
+	switch {
+	case o.Restart:
+		return delivery.RestartAll
+	case o.KeepPods:
+		return delivery.RestartNone
+	}
+	return byDefault
+}
+
 func (o Options) deliveryOptions() delivery.Options {
 	return delivery.Options{
-		Force: o.Force, Restart: o.Restart, RestartTimeout: o.RestartTimeout, Log: o.log, OutputDir: o.OutputDir,
+		Force: o.Force, AddCluster: o.AddCluster, Restart: o.restart(delivery.RestartPending), RestartTimeout: o.RestartTimeout, Log: o.log, OutputDir: o.OutputDir,
 		AllowSandboxKeys: o.Sandbox && !o.KeepSandboxKeysOut,
 	}
 }
@@ -134,7 +152,7 @@ type Rotation struct {
 }
 
 func (r Rotation) line() commandLine {
-	line := commandLine{"rotate"}.with("--all", r.All).with("--within "+flagDuration(r.Within), r.Within > 0).withEach("--only", r.Only)
+	line := commandLine{"rotate"}.with("--all", r.All).with("--within "+words.Flag(r.Within), r.Within > 0).withEach("--only", r.Only)
 	if r.CA != nil {
 		line = line.with("--ca "+r.CA.String(), true)
 	}

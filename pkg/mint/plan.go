@@ -6,9 +6,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -26,6 +29,8 @@ type plan struct {
 	steps []change.Step
 	// entry is what planning has to say in the run's entry of the history.
 	entry install.Run
+	// look is how the delivered objects stand in the cluster. Applying the steps keeps it up to date.
+	look delivery.Look
 	// newFolder is the warning that Secrets go where the install has had none, or nil. It should be seen before anything changes.
 	newFolder *manifests.Problem
 	// blocked is an error that the steps are sure to end with, after they have done the rest.
@@ -36,7 +41,7 @@ type plan struct {
 	encrypts int
 	// destroys makes the command ask first, unless it only finishes a run that has asked.
 	destroys bool
-	// needsNoState means that a history which cannot be written is only a warning.
+	// needsNoState means that a history which cannot be written holds up no delivery.
 	needsNoState bool
 }
 
@@ -101,16 +106,17 @@ func (r *result) carryOut(ctx context.Context, s *session, p plan, planErr error
 }
 
 func (r *result) apply(ctx context.Context, s *session, p plan) error {
-	journal := change.NewJournal(s.store, s.saved.Records, p.inventory, p.completeEntry(s, r.warned(s)), r.changes)
+	journal := change.NewJournal(s.store, s.saved.Records, p.inventory, p.completeEntry(s), r.changes)
 	journal.OnOutcome = countProgress(s.Progress, r.changes)
 	wasOld := s.store.HasOldFormat()
 	err := change.InOrder(p.steps...).Apply(ctx, journal)
-	r.changes = r.changes.WithOutcomes(journal.Outcomes())
+	r.changes = slices.Concat(r.changes, journal.Unplanned).WithOutcomes(journal.Outcomes())
 	r.applied = true
-	r.attention = journal.Waits
+	r.conditions = append(r.conditions, assess.ForPerson(assess.Unfinished, journal.Undone.Sorted()...)...)
 	r.warnings.Add(journal.Warnings...)
 	r.warnOfEncryption("encrypted", p.encrypts-len(s.store.ToEncrypt()))
 	entry, closeErr := journal.Close()
+	r.history = journal.History()
 	if wasOld && !s.store.HasOldFormat() {
 		r.warn("the state now has a newer format, which earlier releases of credmint refuse", "upgrade every machine and pipeline that shares it")
 	}
@@ -118,21 +124,20 @@ func (r *result) apply(ctx context.Context, s *session, p plan) error {
 		r.runs = append(r.runs, *entry)
 	}
 	if closeErr != nil && p.needsNoState {
-		r.warn("this delivery is not recorded in the state: "+closeErr.Error(),
-			"until it is, retire asks for no proof from this cluster unless it is named; where the state can be written, run", advice.Apply())
+		r.conditions = append(r.conditions, assess.ForPerson(assess.Unfinished, problem.New(
+			"this delivery is not recorded in the state, so retire may overlook this cluster: "+closeErr.Error(), "Where the state can be written, run", advice.Apply()))...)
 		return err
 	}
 	return errors.Join(err, closeErr)
 }
 
-func (p *plan) completeEntry(s *session, warned []string) install.Run {
+func (p *plan) completeEntry(s *session) install.Run {
 	entry := p.entry
 	entry.ID = s.saved.Run
 	entry.Time = s.now
 	entry.Command = s.line
 	entry.User, entry.Identity = localUser(), s.iam.Identity()
 	entry.OnlyLooked = !p.hasWork()
-	entry.Warned = warned
 	if target := s.clusters.target; target != nil && entry.Cluster == nil {
 		entry.Cluster = target.State()
 	}

@@ -26,9 +26,8 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 		if err := r.carryOut(ctx, s, p, err); err != nil || s.DryRun {
 			return err
 		}
-		r.advise("The earlier keys are revoked, so restart now what reads its key only at start: it fails within the hour.")
 		r.advise("The commands rotate and retire are the safer pair: they leave time in between.")
-		return nil
+		return r.conclude(ctx, s, p)
 	})
 }
 
@@ -55,7 +54,7 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	keys, inv, err := iam.NewRefresh(ctx, s.iam, placed.Inventory, s.saved.Records,
 		iam.Intent{Secrets: requested.Keys, Create: create, Offline: s.DryRun, Now: s.now, Origins: requested.Origins})
 	p.adminAccess = keys.AdminAccess
-	p.warnings.Add(keys.Warnings...)
+	p.addKeys(keys.Plan)
 	if err != nil {
 		return p, err
 	}
@@ -63,6 +62,7 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	u.keys = keys.Plan
 	// As with ccoctl, naming the Secrets is the permission to overwrite them.
 	u.delivery.Force = true
+	u.delivery.Restart = s.restart(delivery.RestartByDefault)
 	// Only a new key is delivered. The one in the state may have been revoked by a run without it.
 	generation := inv.NextGeneration()
 	u.delivery.Only = func(record *install.Record) bool {
@@ -77,13 +77,13 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	}
 	revoke := keys.RevokeEarlier(s.iam)
 	revoke.IfSkipped = problem.Refuse("no earlier key was revoked", "fix this, and run the same command again")
-	p.add(keys.MarkGranted(s.iam), deliverOrDiscard(cluster, keys, s.iam), revoke)
+	write, restart := cluster.Steps()
+	p.add(keys.MarkGranted(s.iam), deliverOrDiscard(write, cluster, keys, s.iam), revokeThenRestart(revoke, restart))
 	return p, checkRefreshedCluster(ctx, s, keys, cluster, requested.Origins)
 }
 
 // deliverOrDiscard delivers the new keys, and deletes those that the cluster turns down.
-func deliverOrDiscard(cluster delivery.Plan, keys iam.Refresh, account *iam.Session) change.Step {
-	deliver := change.InOrder(cluster.Steps())
+func deliverOrDiscard(deliver change.Step, cluster delivery.Plan, keys iam.Refresh, account *iam.Session) change.Step {
 	return change.Step{Changes: deliver.Changes, Apply: func(ctx context.Context, journal *change.Journal) error {
 		if err := deliver.Apply(ctx, journal); err != nil {
 			return errors.Join(err, keys.Discard(account, cluster.Refused(journal.Outcomes())).Apply(ctx, journal))

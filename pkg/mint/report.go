@@ -3,6 +3,7 @@ package mint
 import (
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -22,6 +23,8 @@ type Report struct {
 	// Changes means that something changed, or would. Attention is exit code 3.
 	Changes   bool `json:"changes"`
 	Attention bool `json:"attention"`
+	// Conditions is all that keeps the install from being settled. Attention and Next follow from it.
+	Conditions []Condition `json:"conditions"`
 
 	Credentials []*Step `json:"credentials"`
 	Objects     []*Step `json:"objects"`
@@ -33,7 +36,7 @@ type Report struct {
 	Skipped     []Skipped           `json:"skipped"`
 	Warnings    []manifests.Problem `json:"warnings"`
 	Findings    []manifests.Problem `json:"findings"`
-	// Notes says what the result rests on, and credmint cannot check.
+	// Notes is always empty.
 	Notes []string `json:"notes"`
 	// MissingSources lists the sources of earlier mints that this one was not given.
 	MissingSources []string `json:"missingSources"`
@@ -51,6 +54,22 @@ type Report struct {
 	ConfiguredEndpoints bool `json:"-"`
 }
 
+// Condition is one thing that keeps an install from being settled. Its hint is the next step.
+type Condition struct {
+	// Subject is a credential's name, and Cluster a cluster's ID. Either may be empty.
+	Subject string `json:"subject,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	Reason  Reason `json:"reason"`
+	Needs   Actor  `json:"needs"`
+	manifests.Problem
+}
+
+// Reason is why an install is not settled, and Actor who can end that. docs/reference/json.md lists their values.
+type (
+	Reason = assess.Reason
+	Actor  = assess.Actor
+)
+
 // Refusal is a failure whose Hint says what to do.
 type Refusal = problem.Refusal
 
@@ -65,7 +84,7 @@ func NewReport() *Report {
 	return &Report{
 		Version: 1, Credentials: []*Step{}, Objects: []*Step{}, Cluster: []*Step{}, Files: []string{}, Restarts: []string{},
 		AdminAccess: []Permission{}, Skipped: []Skipped{}, Warnings: []manifests.Problem{}, Findings: []manifests.Problem{}, Next: []string{},
-		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{}, Notes: []string{},
+		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{}, Notes: []string{}, Conditions: []Condition{},
 	}
 }
 
@@ -182,6 +201,4 @@ type Skipped struct {
 	Reason string `json:"reason"`
 	// OtherCloud means that it is for another cloud or platform, as most of a release's requests are.
 	OtherCloud bool `json:"otherCloud,omitempty"`
-	// Repeated means that an earlier run has skipped it for the same reason.
-	Repeated bool `json:"-"`
 }

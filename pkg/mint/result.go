@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -23,11 +23,12 @@ import (
 // remarks is what reading, planning and checking have to say.
 type remarks struct {
 	warnings, findings manifests.Problems
-	notes              []string
-	skipped            []Skipped
-	adminAccess        []change.Permission
-	missingSources     []string
-	partialInput       bool
+	// conditions is what only this run could find, until the install's own are added.
+	conditions     assess.Conditions
+	skipped        []Skipped
+	adminAccess    []change.Permission
+	missingSources []string
+	partialInput   bool
 	// manualRestarts names the credentials whose known workloads may keep an API key that is replaced or revoked.
 	manualRestarts []install.ID
 }
@@ -39,7 +40,7 @@ func (r *remarks) warn(message, hint string, commands ...Command) {
 func (r *remarks) add(more remarks) {
 	r.warnings.Add(more.warnings...)
 	r.findings.Add(more.findings...)
-	r.notes = append(r.notes, more.notes...)
+	r.conditions = append(r.conditions, more.conditions...)
 	r.skipped = append(r.skipped, more.skipped...)
 	r.adminAccess = append(r.adminAccess, more.adminAccess...)
 	r.missingSources = append(r.missingSources, more.missingSources...)
@@ -60,6 +61,8 @@ type result struct {
 	described change.List
 	// reminders is what status has to say of the credentials that are due.
 	reminders map[install.ID]change.Reminder
+	// history has the run's own entry, once the plan has been applied.
+	history install.History
 	// runs is the entries of the history to report.
 	runs []install.Run
 	next []Advice
@@ -74,31 +77,10 @@ func (r *result) advise(text string, commands ...Command) {
 	r.next = append(r.next, advice.New(text, commands...))
 }
 
-func condition(inv *install.Inventory, record *install.Record, now time.Time) change.Condition {
-	switch {
-	case record.TLS != nil:
-		return pki.Condition(inv.Records, record, now)
-	case record.IBM != nil:
-		return iam.Condition(inv, record, now)
-	}
-	return change.Condition{Issued: record.Changed}
-}
-
-// nextStep is the command that takes an unfinished rotation one step further, or nil.
-func nextStep(record *install.Record) *Command {
-	switch {
-	case record.TLS != nil:
-		return pki.NextStep(record)
-	case record.IBM != nil:
-		return iam.NextStep(record)
-	}
-	return nil
-}
-
 // describeAll notes how each credential stands, for the commands that list them all.
 func (r *result) describeAll(inv *install.Inventory, now time.Time) {
 	for _, record := range inv.Records {
-		c := change.To(record, change.Keep, condition(inv, record, now).Summary)
+		c := change.To(record, change.Keep, assess.Describe(inv, record, now).Summary)
 		if record.Orphaned {
 			c.Action, c.Detail = change.Orphan, "no longer requested"
 		}
@@ -140,10 +122,9 @@ func (r *result) report(s *session) *Report {
 	report.MissingSources = append(report.MissingSources, r.missingSources...)
 	report.AdminAccess = append(report.AdminAccess, r.adminAccess...)
 	report.Skipped = append(report.Skipped, r.skipped...)
-	report.Notes = append(report.Notes, r.notes...)
+	report.Conditions = append(report.Conditions, lists.Map(r.conditions, conditionOf)...)
 	report.Warnings = append(report.Warnings, r.allWarnings(s)...)
 	report.Findings = append(report.Findings, r.findings.Sorted()...)
-	r.markRepeats(report)
 	said := map[string]bool{}
 	for _, next := range r.next {
 		if text := next.String(); !said[text] {
@@ -175,6 +156,14 @@ func summaryOf(inv *install.Inventory, account string) Summary {
 		summary.ReleaseDigest, summary.ReleaseVersion = release.Digest, release.Version
 	}
 	return summary
+}
+
+func conditionOf(c assess.Condition) Condition {
+	reported := Condition{Reason: c.Reason, Needs: c.Needs, Cluster: c.Cluster, Problem: c.Problem}
+	if c.Subject != (install.ID{}) {
+		reported.Subject = c.Subject.String()
+	}
+	return reported
 }
 
 func stepOf(c change.Change) *Step {
@@ -211,7 +200,7 @@ func (r *result) credentialSteps(now time.Time) []*Step {
 }
 
 func (r *result) addDatesAndNext(step *Step, record *install.Record, now time.Time) {
-	condition := condition(r.latest, record, now)
+	condition := assess.Describe(r.latest, record, now)
 	step.Issued = condition.Issued
 	step.Expires = condition.Expires
 	step.Due = condition.Due
@@ -221,7 +210,7 @@ func (r *result) addDatesAndNext(step *Step, record *install.Record, now time.Ti
 		step.Certificate = certificateOf(record)
 	}
 	step.Advice = r.reminders[record.ID].Fix
-	if next := nextStep(record); step.Advice == nil && next != nil {
+	if next := assess.NextStep(record); step.Advice == nil && next != nil {
 		step.Advice = new(advice.New("", *next))
 	}
 	if step.Advice != nil {

@@ -3,12 +3,14 @@ package mint
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
@@ -26,20 +28,22 @@ func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
 			return err
 		}
 		nextStepsOf(s, r).adviseAfterRetire(prune)
-		return nil
+		return r.conclude(ctx, s, p)
 	})
 }
 
-// retirement is what retire takes out of the state and the account, and its proof that nothing needs that.
+// retirement is what retire takes out of the state, the account and the cluster.
 type retirement struct {
 	keys         iam.Retirement
 	certificates pki.Plan
 	pruning      reconcile.Pruning
+	removal      delivery.Removal
+	// preview is the install afterwards.
+	preview *install.Preview
 	// forgotten lists the clusters that the user has declared gone.
 	forgotten change.List
-	// claim is nil if nothing is taken away.
-	claim *assess.Claim
-	proof delivery.Proof
+	// trims names the certificates whose caBundles lose the CAs that they had before.
+	trims []install.ID
 }
 
 func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) {
@@ -58,32 +62,94 @@ func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) 
 			return p, err
 		}
 	}
-	intent := iam.RetireIntent{Only: only, Inherited: s.Inherited, Narrow: prunes, Pruned: r.pruning.Records, Offline: s.DryRun}
-	if r.claim, err = assess.Retire(s.saved, intent, r.pruning); err != nil {
+	if err := hasProof(s); err != nil {
 		return p, err
 	}
-	if r.proof, err = p.prove(ctx, s, r.claim); err != nil || p.blocked != nil {
+	if p.inventory, err = r.planRoots(s); err != nil {
 		return p, err
 	}
-	var problems manifests.Problems
-	r.certificates, p.inventory, problems = pki.NewPlan(s.saved, pki.Intent{Operation: pki.Retire{Only: only, Pruned: r.pruning.Records}, Now: s.now})
-	if len(problems) > 0 {
-		return p, problems.Err()
+	if r.trims, err = findSpareCAs(ctx, s); err != nil {
+		return p, err
+	}
+	intent := iam.RetireIntent{Only: only, Inherited: s.Inherited, Narrow: prunes, Pruned: r.pruning.Records, Offline: s.DryRun, Force: s.IgnoreConsumers}
+	var proof *delivery.Proof
+	if step, losers := r.step(s, intent); len(losers)+len(step.Ends) > 0 || !r.pruning.IsEmpty() || prunes && iam.HasUnrequestedRoles(s.saved) {
+		if proof, err = p.prove(ctx, s, step, losers); err != nil || p.blocked != nil {
+			return p, err
+		}
+	}
+	if proof != nil {
+		intent.Settled = func(record *install.Record) time.Time { return proof.Observed().Settled(record, s.now) }
 	}
 	if r.keys, err = iam.NewRetirement(ctx, s.iam, p.inventory, intent); err != nil {
 		return p, err
 	}
 	p.warnings.Add(r.keys.Warnings...)
-	p.notes = r.keys.Notes
 	p.manualRestarts = install.IDs(s.saved.Records.Where(func(record *install.Record) bool {
-		return intent.LosesKeys(record) && !r.proof.HasNoOldPods(record.ID.Ref())
+		return intent.LosesKeys(record) && (proof == nil || !proof.HasNoOldPods(record.ID.Ref()))
 	}))
+	if prunes {
+		if r.removal, err = p.planRemoval(ctx, s, r.pruning); err != nil {
+			return p, err
+		}
+	}
 	err = p.addRetirement(ctx, s, r, contents)
 	return p, err
 }
 
+// planRoots drops each old root, but for those that a current certificate still needs some peer to trust.
+func (r *retirement) planRoots(s *session) (inv *install.Inventory, _ error) {
+	intent := s.certificateIntent()
+	intent.Operation = pki.Retire{Only: idsOf(s.Only), Pruned: r.pruning.Records}
+	for {
+		var problems manifests.Problems
+		if r.certificates, inv, problems = pki.NewPlan(s.saved, intent); len(problems) > 0 {
+			return nil, problems.Err()
+		}
+		r.preview = inv.Preview(install.AnyRecord)
+		r.certificates.Preview(r.preview)
+		r.pruning.Preview(r.preview)
+		if s.IgnoreConsumers || !assess.Step(&s.saved.Snapshot, assess.Plan{After: &r.preview.Snapshot}, assess.Observed{}, s.now).Hold(&intent.Hold) {
+			return inv, nil
+		}
+	}
+}
+
+// findSpareCAs names the certificates whose caBundles in the run's cluster still have the CAs from before.
+func findSpareCAs(ctx context.Context, s *session) ([]install.ID, error) {
+	if s.Cluster == nil {
+		return nil, nil
+	}
+	target, err := s.clusters.reach(ctx)
+	if err != nil {
+		return nil, err
+	}
+	look, err := delivery.Observe(ctx, target, &s.saved.Snapshot, install.NoRecord)
+	among := s.saved.Records.Among(idsOf(s.Only))
+	return lists.Filter(look.WithSpareCAs(), func(source install.ID) bool { return among[source] != nil }), err
+}
+
+// step describes the retirement to the assessment. losers names the credentials that lose a key, a root or their Secret.
+func (r retirement) step(s *session, intent iam.RetireIntent) (_ assess.Plan, losers []install.ID) {
+	records := s.saved.Records
+	step := assess.Plan{After: &r.preview.Snapshot, Ends: install.IDs(records.Among(intent.Only).Where(intent.LosesKeys))}
+	losers = slices.Concat(step.Ends, install.IDs(records.Where(func(record *install.Record) bool {
+		after := r.preview.Records[record.ID]
+		return after == nil || record.HasPreviousKey() && !after.HasPreviousKey()
+	})))
+	for _, source := range records.Named(r.trims) {
+		step.Ends = append(step.Ends, install.IDs(records.Where(func(record *install.Record) bool {
+			return record.TLS != nil && pki.IsSignedBy(records, record, source)
+		}))...)
+	}
+	if !s.IgnoreConsumers {
+		step.Successors = install.IDs(r.pruning.Successors(records))
+	}
+	return step, losers
+}
+
 func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, contents *output.Contents) error {
-	forgetClusters := change.Each(r.forgotten, func(change.Change, *change.Journal) error { return nil })
+	forgetClusters := forgetStep(r.forgotten)
 	revokeKeys := r.keys.RevokeKeys(s.iam)
 	dropRoots := r.certificates.Step()
 	// Secrets are withdrawn before what they hold is revoked, so that no manifest ever has a dead key.
@@ -92,48 +158,40 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 	p.blocked = r.keys.Blocked()
 	p.resumes = p.inventory.Install.Unfinished != ""
 	listed := change.InOrder(forgetClusters, revokeKeys, dropRoots, prune).Changes
-	if !p.resumes && !listed.HasWork(change.Credential, change.Object) {
+	if !p.resumes && len(r.trims) == 0 && !slices.Concat(listed, r.removal.Step().Changes).HasWork(change.Credential, change.Object, change.InCluster) {
 		p.add(change.Step{Changes: listed, Apply: fail(p.blocked).Apply})
 		return nil
 	}
-
 	if s.sealing() != p.inventory.Install.Sealing {
 		return problem.Usage("retire cannot change how this install's Secrets are written", "pass that flag to", advice.Rotate())
 	}
-	preview := p.inventory.Preview(install.AnyRecord)
-	r.certificates.Preview(preview)
-	r.pruning.Preview(preview)
-	sealing, files, err := p.planFiles(ctx, s, contents, preview, output.ExistingOrChanged)
-	if err != nil {
-		return err
-	}
-	removal, err := p.planRemoval(ctx, s, r.pruning)
+	sealing, files, err := p.planFiles(ctx, s, contents, r.preview, output.ExistingOrChanged)
 	if err != nil {
 		return err
 	}
 	options := s.deliveryOptions()
-	options.Only = r.changesSecretOf(s.saved)
-	cluster, err := p.planDelivery(ctx, s.clusters, preview, options)
+	options.Only, options.Trims = r.changesSecretOf(s.saved), r.trims
+	options.MayBreak = s.IgnoreConsumers
+	cluster, err := p.planDelivery(ctx, s.clusters, r.preview, options)
 	if err != nil {
 		return err
 	}
-	if removal.Elsewhere != nil && !s.AssumeDelivered {
+	if r.removal.Elsewhere != nil && !s.AssumeDelivered {
 		// The state and the account are left to the run that prunes the last cluster.
 		p.inventory = s.saved
-		p.blocked = removal.Elsewhere
+		p.blocked = r.removal.Elsewhere
 		p.resumes = false
-		p.add(announce, forgetClusters, r.proof.Step(), removal.Step(), fail(removal.Elsewhere))
+		p.add(announce, forgetClusters, r.removal.Step(), fail(r.removal.Elsewhere))
 		return nil
 	}
 	p.encrypts = len(s.store.ToEncrypt())
 	p.add(
 		begin(install.UnfinishedRetire),
 		forgetClusters,
-		r.proof.Step(),
 		revokeKeys,
 		dropRoots,
 		// What cannot be pruned does not keep a retired root in the Secrets.
-		change.InOrder(removal.Step(), contents.Removal(preview), prune).Optional(),
+		change.InOrder(r.removal.Step(), contents.Removal(r.preview), prune).Optional(),
 		sealing.Step(),
 		change.Do((*change.Journal).Sync),
 		files.Step(),
@@ -150,11 +208,15 @@ func checkUnrequested(ctx context.Context, s *session, pruning reconcile.Pruning
 		// What it had yet to record may be requested again.
 		return nil, problem.Refuse(assess.MintCutShort.Message, assess.MintCutShort.Hint)
 	}
-	if missing := s.saved.History.MissingSources(); len(missing) > 0 && (!pruning.IsEmpty() || iam.HasUnrequestedRoles(s.saved)) {
-		warnings.Add(problem.New("the last mint read nothing from "+words.List(missing)+", so all that it once requested is pruned",
-			"if that source was only forgotten, do not go on: mint with it again"))
+	if missing := s.saved.History.MissingSources(); len(missing) > 0 && len(s.Only) == 0 && (!pruning.IsEmpty() || iam.HasUnrequestedRoles(s.saved)) {
+		message := "the last mint read nothing from " + words.List(missing)
+		if !s.IgnoreConsumers {
+			return nil, problem.Refuse(message+", which may only have been forgotten, so nothing was pruned",
+				"if it was, mint with it again; if it is gone for good, name its Secrets with --only, or pass --force")
+		}
+		warnings.Add(problem.New(message+", so all that it once requested is pruned", ""))
 	}
-	if s.Cluster == nil || !reconcile.HasSelectors(s.saved) || len(reconcile.SelectableOrphans(s.saved)) == 0 {
+	if s.Cluster == nil || !reconcile.HasSelectors(&s.saved.Snapshot) || len(reconcile.SelectableOrphans(s.saved)) == 0 {
 		return warnings, nil
 	}
 	namespaces, err := s.clusters.namespaces(ctx)
@@ -180,7 +242,8 @@ func (p *plan) planRemoval(ctx context.Context, s *session, pruning reconcile.Pr
 	if err != nil {
 		return removal, err
 	}
-	removal, err = delivery.NewRemoval(ctx, target, &p.inventory.Snapshot, pruning.Secrets, pruning.Objects, s.IgnoreConsumers)
+	pruned := delivery.Pruned{Secrets: pruning.Secrets, Objects: pruning.Objects, Roles: iam.LostRoles(s.saved, idsOf(s.Only)), Unselected: len(s.Only) == 0}
+	removal, err = delivery.NewRemoval(ctx, target, &p.inventory.Snapshot, pruned, s.IgnoreConsumers)
 	p.warnings.Add(removal.Warnings...)
 	if err == nil && removal.Elsewhere != nil && s.AssumeDelivered {
 		p.warn("what is pruned is removed from this cluster only", "delete those objects from the others yourself")
@@ -190,13 +253,10 @@ func (p *plan) planRemoval(ctx context.Context, s *session, pruning reconcile.Pr
 
 // changesSecretOf matches the records whose Secrets or caBundles stop trusting something.
 func (r retirement) changesSecretOf(saved *install.Inventory) func(*install.Record) bool {
-	ends := func(source install.ID) bool {
-		return r.pruning.Records[source] || r.claim != nil && slices.Contains(r.claim.Replaced, saved.Records[source])
-	}
 	// A certificate's caBundles may lose a CA while its own Secret stays as it is.
-	narrowed := map[install.ID]bool{}
+	narrowed := lists.Set(r.trims)
 	for _, patch := range saved.Catalog.Objects {
-		if slices.ContainsFunc(pki.SourcesOf(saved.Records, patch), ends) {
+		if !pki.CABundle(saved.Records, patch).Equal(pki.CABundle(r.preview.Records, patch)) {
 			narrowed[*patch.InjectedFrom] = true
 		}
 	}

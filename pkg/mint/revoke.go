@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
@@ -13,7 +14,6 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -24,39 +24,41 @@ func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref)
 		leaked := install.Distinct(s.saved.Records.Named(idsOf(secrets)))
 		p, err := planRevoke(ctx, s, leaked)
 		if err != nil {
-			p.warn("nothing was revoked, so the leaked value still works", "if a cluster is in the way, revoke without --kubeconfig, and deliver afterwards")
+			p.warn("nothing was revoked, so the leaked value still works", "if a cluster is in the way, pass --no-cluster, and deliver afterwards")
 		}
-		err = r.carryOut(ctx, s, p, err)
-		if r.applied {
-			r.warnings.Add(warnOfUnreplaced(leaked, r.latest.Records)...)
-			nextStepsOf(s, r).adviseOfCSRs()
+		if err := r.carryOut(ctx, s, p, err); err != nil {
+			return err
 		}
-		return err
+		if r.applied && s.Cluster == nil && len(s.clusters.others()) == 0 {
+			r.advise("The leaked value stays in any cluster that has it, so deliver at once:", deliverChanged(r.changes))
+		}
+		return r.conclude(ctx, s, p)
 	})
 }
 
 func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p plan, err error) {
 	p = plan{inventory: s.saved, destroys: true}
 	u := update{kind: install.UnfinishedRun, delivery: s.deliveryOptions()}
+	p.entry.AnswersLeak = true
 	u.leaveRollover(s.saved)
 	if u.contents, err = s.readOutput(ctx, s.saved, false); err != nil {
 		return p, err
 	}
 	u.contents.KeepEdits()
-	delivered := leaked
 	if certificates := lists.Filter(leaked, func(record *install.Record) bool { return record.TLS != nil }); len(certificates) > 0 {
 		intent := s.certificateIntent()
 		intent.Operation = pki.Revoke{Leaked: install.IDs(certificates)}
 		var problems manifests.Problems
 		u.certificates, p.inventory, problems = pki.NewPlan(s.saved, intent)
-		p.warnings.Add(u.certificates.Warnings...)
+		p.addCertificates(u.certificates)
 		for _, record := range certificates {
-			p.warnings.Add(pki.WarnOfLeaked(s.saved.Records, record, s.now)...)
+			warnings, undone := pki.RemarksOnLeak(s.saved.Records, record, s.now)
+			p.warnings.Add(warnings...)
+			p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, undone...)...)
 		}
 		if len(problems) > 0 {
 			return p, problems.Err()
 		}
-		delivered = install.Distinct(slices.Concat(leaked, changedByRevoking(s.saved.Records, certificates)))
 	} else if assess.NotLeftLagging(s.saved) != nil {
 		// A fault in the PKI holds up no API key, so this run plans no certificates.
 		u.staysUnfinished = true
@@ -64,70 +66,44 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	keys, inv, err := iam.NewRevocation(ctx, s.iam, p.inventory, iam.Intent{
 		Secrets: install.IDs(lists.Filter(leaked, (*install.Record).HasKey)), Offline: s.DryRun, Now: s.now,
 	})
-	p.warnings.Add(keys.Warnings...)
+	p.addKeys(keys.Plan)
+	p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, keys.Strangers...)...)
 	if err != nil {
 		return p, err
 	}
 	p.inventory = inv
 	u.keys = keys.Plan
-	u.delivery.Only = isAmong(install.IDs(delivered))
-	u.delivery.NamesEveryPod = true
+	// Besides the leaked ones, that is each Secret with their revocation list, or with one of them as a root.
+	generation, isLeaked := inv.NextGeneration(), isAmong(install.IDs(leaked))
+	u.delivery.Only = func(record *install.Record) bool { return isLeaked(record) || record.Generation == generation }
+	u.delivery.MayBreak, u.delivery.Restart = true, s.restart(delivery.RestartByDefault)
 	_, cluster, err := p.addUpdate(ctx, s, u)
 	if err != nil {
 		return p, err
 	}
 	write, restart := cluster.Steps()
 	revoke := keys.RevokeEarlier(s.iam)
-	p.add(write, change.Step{
-		Changes: slices.Concat(revoke.Changes, restart.Changes),
-		// Evictions can take minutes, so the keys go first. Whatever comes of that, the pods need the new Secrets.
-		Apply: func(ctx context.Context, journal *change.Journal) error {
-			return errors.Join(revoke.Apply(ctx, journal), restart.Apply(ctx, journal))
-		},
-		IfSkipped: problem.Refuse("nothing was revoked, so the earlier keys still work",
-			"fix this, and run the same command again; without --kubeconfig it revokes them whatever the cluster has"),
-	})
-	p.warnings.Add(warnOfUndelivered(s.clusters, delivered)...)
+	revoke.IfSkipped = problem.Refuse("nothing was revoked, so the earlier keys still work",
+		"fix this, and run the same command again; with --no-cluster it revokes them whatever the cluster has")
+	p.add(write, revokeThenRestart(revoke, restart))
 	return p, nil
 }
 
-// changedByRevoking lists the records that check the leaked certificates against a revocation list, or trust them as roots.
-func changedByRevoking(records install.Records, leaked []*install.Record) []*install.Record {
-	changed := pki.Checking(records, leaked)
-	for _, record := range leaked {
-		if record.TLS.Current.IsSelfSigned() || len(record.TLS.Former) > 0 {
-			changed = append(changed, pki.Dependents(records, record.ID)...)
-		}
+// revokeThenRestart revokes first, since restarts can take minutes. Whatever comes of that, the pods need the new Secrets.
+func revokeThenRestart(revoke, restart change.Step) change.Step {
+	return change.Step{
+		Changes: slices.Concat(revoke.Changes, restart.Changes), IfSkipped: revoke.IfSkipped,
+		Apply: func(ctx context.Context, journal *change.Journal) error {
+			return errors.Join(revoke.Apply(ctx, journal), restart.Apply(ctx, journal))
+		},
 	}
-	return changed
 }
 
-// warnOfUndelivered names the clusters that this run does not deliver to.
-func warnOfUndelivered(c *clusters, delivered []*install.Record) (warnings manifests.Problems) {
+// deliverChanged is the command that delivers only the Secrets which a run has changed.
+func deliverChanged(changes change.List) Command {
 	deliver := advice.Apply("--restart")
-	var keyNote string
-	for _, record := range delivered {
-		if !record.Placement.Withheld {
-			deliver = deliver.With("--only", record.ID.String())
-		}
-		if record.IBM != nil {
-			keyNote = "; pods there lose access within the hour, as their API key is revoked"
-		}
+	for _, c := range lists.Filter(changes, func(c change.Change) bool { return c.NewContent }) {
+		deliver = deliver.With("--only", c.Name())
 	}
-	if others := lists.Map(c.others(), install.Cluster.String); len(others) > 0 {
-		warnings.Add(problem.New("the leaked value stays in cluster "+words.List(others)+keyNote, "deliver to each at once:", advice.InOtherCluster(deliver)))
-	} else if c.client == nil {
-		warnings.Add(problem.New("no cluster is named, so the leaked value stays in any that has it"+keyNote, "deliver at once:", deliver))
-	}
-	return warnings
-}
-
-// warnOfUnreplaced names the certificates that a signer outside has not replaced yet.
-func warnOfUnreplaced(leaked []*install.Record, latest install.Records) (warnings manifests.Problems) {
-	for _, before := range leaked {
-		if record := latest[before.ID]; before.TLS != nil && record.TLS.Current == before.TLS.Current {
-			warnings.Add(record.Problem("its Secret still holds the leaked key, so delivering it does not help yet", "see what it waits for with", advice.Status()))
-		}
-	}
-	return warnings
+	return deliver
 }

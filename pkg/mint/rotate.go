@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
@@ -20,9 +22,6 @@ func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) 
 }
 
 func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ error) {
-	if s.saved.Install.Minting {
-		p.warnings.Add(assess.MintCutShort)
-	}
 	u := update{kind: install.UnfinishedRun}
 	intent := s.certificateIntent()
 	intent.Renew = change.Selection{All: rotation.All, Only: idsOf(rotation.Only)}
@@ -49,36 +48,39 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if len(rotation.Only) > 0 {
 		u.contents.KeepEdits()
 	}
-	if rotation.Switch {
-		if err := p.proveSwitch(ctx, s, s.saved.Records[install.IDOf(*rotation.CA)]); err != nil || p.blocked != nil {
+	ca := s.saved.Records[install.IDOf(*cmp.Or(rotation.CA, &manifests.Ref{}))]
+	switches := rotation.Switch && ca.TLS.Next != nil
+	if switches {
+		if err := cmp.Or(assess.Finished(s.saved, install.UnfinishedSwitch), inStep(s), pki.CheckNextRoot(s.saved.Records, ca, s.now), hasProof(s)); err != nil {
 			return p, err
 		}
 	}
-	certificates, inv, ofCertificates := pki.NewPlan(placed.Inventory, intent)
-	p.warnings = slices.Concat(p.warnings, placed.Warnings, certificates.Warnings)
+	certificates, inv, ofCertificates := s.planCertificates(placed.Inventory, intent)
+	p.warnings.Add(placed.Warnings...)
+	p.addCertificates(certificates)
 	if err := slices.Concat(placed.Problems, ofCertificates).Err(); err != nil {
 		return p, err
+	}
+	if switches {
+		p.inventory = inv
+		if _, err := p.prove(ctx, s, assess.Plan{After: &previewOf(inv, certificates).Snapshot}, []install.ID{ca.ID}); err != nil || p.blocked != nil {
+			return p, err
+		}
+	}
+	if !intent.Renew.DueBy.IsZero() && !rotation.All {
+		var ofExpiries manifests.Problems
+		inv, ofExpiries = iam.ReadExpiries(ctx, s.iam, inv)
+		p.warnings.Add(ofExpiries...)
 	}
 	u.certificates = certificates
 	p.edits = slices.Concat(placed.Changes, forgotten)
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, s.now), Renew: intent.Renew, Offline: s.DryRun, Now: s.now,
 	})
-	p.warnings.Add(u.keys.Warnings...)
+	p.addKeys(u.keys)
 	if err != nil {
 		return p, err
 	}
 	err = p.addWholeUpdate(ctx, s, u)
 	return p, err
-}
-
-func (p *plan) proveSwitch(ctx context.Context, s *session, ca *install.Record) error {
-	if ca.TLS.Next == nil {
-		return nil // It has been switched already.
-	}
-	claim, err := assess.Switch(s.saved, ca, s.now)
-	if err == nil {
-		_, err = p.prove(ctx, s, claim)
-	}
-	return err
 }

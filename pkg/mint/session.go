@@ -57,7 +57,7 @@ func (c command) run(o Options, body func(*session, *result) error) (*Report, er
 	defer s.store.Close()
 	defer s.iam.Close()
 	r := &result{latest: s.saved}
-	r.warnings = assess.Clock(s.saved, s.now)
+	r.warnings, r.conditions = assess.Clock(s.saved, s.now)
 	if c.state == stateRequired && !s.store.Existed() {
 		err = problem.Usage("there is no state in "+s.StateDir, "give the install's --output-dir or --state-dir, or first run", advice.Mint())
 	} else if err = checkGuards(s, c.guards); err != nil {
@@ -95,7 +95,7 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 		problems.Add(problem.New("Options.Only is for Apply and Retire", "for Rotate, set Rotation.Only"))
 	}
 	if len(o.ForgetClusters) > 0 && !c.takesProof {
-		problems.Add(problem.New("--forget-cluster is for retire and rotate --switch", "no other step needs proof from a cluster"))
+		problems.Add(problem.New("--forget-cluster is for retire, rotate --switch and destroy", "no other step needs proof from a cluster"))
 	}
 	return problems
 }
@@ -137,7 +137,7 @@ func (s *session) applyOptions(c command) manifests.Problems {
 		return problems
 	}
 	s.folder = output.NewFolder(s.disk(), s.OutputDir, s.StateDir, s.saved)
-	s.clusters = &clusters{client: (*kube.Client)(s.Cluster), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log}
+	s.clusters = &clusters{client: (*kube.Client)(s.Cluster), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log, now: s.now}
 	s.iam = iam.NewSession(s.IAM, *info, s.store, s.now)
 	s.iam.Endpoints.Public = s.PublicEndpoints
 	configured, problems := input.ReadEndpoints(s.InstallConfig)
@@ -160,17 +160,13 @@ func (s *session) outputFromState() string {
 
 // certificateIntent has what every command that signs tells the planner.
 func (s *session) certificateIntent() pki.Intent {
-	return pki.Intent{Now: s.now, Passphrases: s.Passphrases, Signers: s.signers()}
+	return pki.Intent{Now: s.now, Saved: s.saved.Records, Passphrases: s.Passphrases, Signers: s.signers()}
 }
 
 func (s *session) signers() pki.Signers { return pki.Signers{Vault: vault.New(s.Vault)} }
 
-// checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out. It does nothing for a
-// run that has no admin key and hands out no stream, since a cluster and a folder show stale state by themselves.
+// checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out.
 func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {
-	if !s.iam.CanSignIn() && s.Stream == nil {
-		return nil, nil
-	}
 	return iam.CheckLive(ctx, s.iam, s.saved, s.Force, s.saved.Records.Where(func(record *install.Record) bool {
 		return record.HasKey() && len(record.Copies) > 0 && handsOut(record.ID)
 	}))

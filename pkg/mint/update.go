@@ -35,11 +35,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	preview := u.preview(p.inventory)
 	var sealing output.Sealing
 	if u.contents != nil {
-		scope := output.AllFiles
-		if s.Stream != nil {
-			scope = output.AllButManifests
-		}
-		if sealing, files, err = p.planFiles(ctx, s, u.contents, preview, scope); err != nil {
+		if sealing, files, err = p.planFiles(ctx, s, u.contents, preview, s.fileScope()); err != nil {
 			return files, cluster, err
 		}
 	}
@@ -50,7 +46,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	isMint := p.entry.IsMint()
 	p.resumes = p.inventory.Install.Unfinished != "" || isMint && s.stored.Minting
 	p.encrypts = len(s.store.ToEncrypt())
-	if !s.Restart {
+	if u.delivery.Restart < delivery.RestartByDefault || s.Cluster == nil {
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
 	}
 
@@ -144,12 +140,13 @@ func (p *plan) unlistedEdits(s *session) change.List {
 // addWholeUpdate is addUpdate and its delivery, for a command that hands out every key, and not only those that it has compared with the account.
 func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
 	u.delivery = s.deliveryOptions()
-	u.delivery.ExpectsInstall = !p.entry.IsMint()
+	u.delivery.Rotates = !p.entry.IsMint()
 	files, cluster, err := p.addUpdate(ctx, s, u)
 	if err != nil {
 		return err
 	}
 	p.add(cluster.Steps())
+	p.add(followSigner(s, u.delivery, p.look))
 	compared := u.keys.Compared()
 	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
@@ -160,6 +157,40 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
 	return err
 }
 
+// followSigner plans the files and the cluster again if a signer has brought a root that the plan could not know of.
+func followSigner(s *session, options delivery.Options, look delivery.Look) change.Step {
+	return change.Step{Apply: func(ctx context.Context, journal *change.Journal) error {
+		if !journal.Surprised {
+			return nil
+		}
+		contents, err := s.folder.Read(ctx)
+		if err != nil {
+			return err
+		}
+		p, preview := plan{inventory: journal.Inventory}, journal.Inventory.Preview(install.AnyRecord)
+		sealing, files, err := p.planFiles(ctx, s, contents, preview, s.fileScope())
+		if err != nil {
+			return err
+		}
+		cluster, err := p.planDelivery(ctx, s.clusters, preview, options)
+		if err != nil {
+			return err
+		}
+		write, restart := cluster.Steps()
+		steps := change.InOrder(sealing.Step(), change.Do((*change.Journal).Sync), files.Step(), write, restart)
+		journal.Unplanned = append(journal.Unplanned, lists.Filter(steps.Changes, func(c change.Change) bool { return c.Action.IsWork() })...)
+		defer look.Update(p.look)
+		return steps.Apply(ctx, journal)
+	}}
+}
+
+func (s *session) fileScope() output.Scope {
+	if s.Stream != nil {
+		return output.AllButManifests
+	}
+	return output.AllFiles
+}
+
 // carryOutUpdate is carryOut for mint, rotate and accept, which list every credential, and say what comes next.
 func (r *result) carryOutUpdate(ctx context.Context, s *session, p plan, planErr error) error {
 	if planErr == nil {
@@ -168,6 +199,11 @@ func (r *result) carryOutUpdate(ctx context.Context, s *session, p plan, planErr
 	if err := r.carryOut(ctx, s, p, planErr); err != nil {
 		return err
 	}
-	nextStepsOf(s, r).adviseAfterUpdate()
-	return nil
+	next := nextStepsOf(s, r)
+	next.adviseAfterUpdate()
+	if p.entry.IsMint() {
+		next.adviseOfDNS()
+		next.adviseOfUnrequested()
+	}
+	return r.conclude(ctx, s, p)
 }

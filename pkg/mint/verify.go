@@ -12,9 +12,9 @@ import (
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/lint"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -34,17 +34,42 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		records := s.saved.Records
 		r.describeAll(s.saved, s.now)
 		ofCertificates, certificatesErr := pki.Verify(ctx, records, s.Passphrases, s.now)
-		ofFiles, fileWarnings, filesErr := s.folder.Verify(ctx)
-		ofKeys, keysErr := iam.Verify(ctx, s.iam, s.saved)
+		ofFiles, filesErr := s.folder.Verify(ctx)
+		var ofKeys iam.Verdict
+		var keysErr error
+		if !s.NoCloud {
+			ofKeys, keysErr = iam.Verify(ctx, s.iam, s.saved)
+		}
 		ofCluster, clusterErr := verifyCluster(ctx, s)
 		ofDNS := iam.VerifyDNS(s.saved, requests.IngressSecret, input.FolderDNSInstance(s.OutputDir))
 		r.add(ofCluster)
-		r.findings = slices.Concat(r.findings, assess.Install(s.saved), pki.HandoverHazards(records, nil),
-			ofCertificates, ofFiles, ofKeys.Findings, ofDNS, checkNotIgnored(s, nil, records))
-		r.warnings = slices.Concat(r.warnings, fileWarnings, ofKeys.Warnings)
-		r.notes = ofKeys.Notes
-		r.attention = len(r.findings) > 0
+		r.findings = slices.Concat(r.findings, ofCertificates, ofFiles, ofKeys.Findings, ofDNS, checkNotIgnored(s, nil, records))
+		r.conditions = append(r.conditions, assess.ForPerson(assess.NotChecked, ofKeys.Unchecked...)...)
+		if clusterErr == nil {
+			_, clusterErr = r.survey(ctx, s, 0)
+		}
+		r.joinFindings()
 		return errors.Join(certificatesErr, filesErr, keysErr, clusterErr)
+	})
+}
+
+// joinFindings makes a finding of each overdue condition, and a condition of each finding, unless the other list names its object already.
+func (r *result) joinFindings() {
+	found := lists.Set(lists.Map(r.findings, func(p manifests.Problem) string { return p.Object }))
+	overdue := lists.Filter(r.conditions, assess.Condition.IsOverdue)
+	named := lists.Set(lists.Map(overdue, func(c assess.Condition) string { return c.Problem.Object }))
+	r.conditions = append(r.conditions, assess.ForPerson(assess.Faulty, lists.Filter(r.findings, func(p manifests.Problem) bool {
+		return p.Object == "" || !named[p.Object]
+	})...)...).Sorted()
+	for _, c := range overdue {
+		if c.NeedsPerson() && c.Reason != assess.Due && c.Reason != assess.WaitsForSigner || c.Problem.Object == "" || !found[c.Problem.Object] {
+			r.findings.Add(c.Problem)
+		}
+	}
+	r.attention = len(r.findings) > 0
+	// Each finding comes with its fix.
+	r.next = lists.Filter(r.next, func(next Advice) bool {
+		return !slices.ContainsFunc(r.findings, func(p manifests.Problem) bool { return p.Hint == next.String() })
 	})
 }
 
@@ -63,8 +88,8 @@ func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error)
 	linted := lint.Input{Objects: reading.Objects, Set: reading.Set, Saved: s.saved, HasState: s.store.Existed()}
 	if linted.HasState {
 		said.findings = lint.Unminted(linted)
-	} else if len(reading.Requests) > 0 {
-		said.warn("there is no state in "+s.StateDir+", so only the input was checked", "give the install's --output-dir or --state-dir, or run", advice.Mint())
+	} else if len(reading.Requests) > 0 && s.defaults != (defaults{outputDir: true, stateDir: true}) {
+		return said, problem.Usage("there is no state in "+s.StateDir, "check --output-dir and --state-dir; to check only the input, give neither")
 	}
 	said.findings = slices.Concat(said.findings, reading.Findings, lint.OwnTLS(linted, s.now))
 	if s.Cluster != nil {
@@ -91,14 +116,15 @@ func verifyCluster(ctx context.Context, s *session) (said remarks, _ error) {
 	if client == nil {
 		return said, nil
 	}
-	if _, err := s.clusters.reach(ctx); err != nil {
+	target, err := s.clusters.reach(ctx)
+	if err != nil {
 		return said, err
 	}
 	placed, err := s.clusters.followSelectors(ctx, s.saved)
 	if err != nil {
 		return said, err
 	}
-	findings, err := delivery.Verify(ctx, client, &s.saved.Snapshot, &placed.Inventory.Snapshot)
+	findings, err := delivery.Verify(ctx, target, &s.saved.Snapshot, &placed.Inventory.Snapshot)
 	said.add(remarks{warnings: placed.Warnings, findings: slices.Concat(placed.Problems, findings)})
 	if err != nil {
 		return said, err
@@ -108,7 +134,5 @@ func verifyCluster(ctx context.Context, s *session) (said remarks, _ error) {
 		return said, err
 	}
 	said.findings.Add(iam.VerifyDNS(s.saved, requests.IngressSecret, instance)...)
-	findings, warnings, err := delivery.VerifyServed(ctx, client, &s.saved.Snapshot, s.OutputDir)
-	said.add(remarks{warnings: warnings, findings: findings})
-	return said, err
+	return said, nil
 }

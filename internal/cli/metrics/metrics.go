@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -34,6 +35,8 @@ var (
 	checked     = metric{"credmint_status_timestamp_seconds", "When status ran."}
 	cutShort    = metric{"credmint_run_unfinished", "Whether the last run was cut short, or is still going."}
 	undelivered = metric{"credmint_undelivered_objects", "How many objects the cluster lacks, or has an old version of."}
+	conditions  = metric{"credmint_conditions", "How many conditions the install has, by reason and by who can end them."}
+	attention   = metric{"credmint_needs_person", "Whether a condition needs a person."}
 	oldestKey   = metric{"credmint_api_key_oldest_created_timestamp_seconds", "When the oldest live API key was made, superseded ones included."}
 	keyDue      = metric{"credmint_api_key_due_timestamp_seconds", "When the current API key is due for rotation."}
 	csrWaiting  = metric{"credmint_csr_waiting_since_timestamp_seconds", "When the CSR that waits for its reply was written."}
@@ -71,6 +74,14 @@ func (g gauges) addInstall(install mint.InstallStatus, now time.Time) {
 		lacking := lists.Filter(install.Cluster, func(s *mint.Step) bool { return s.Action != mint.Keep })
 		g.set(undelivered, labels, float64(len(lacking)))
 	}
+	counts := map[[2]string]float64{}
+	for _, c := range install.Conditions {
+		counts[[2]string{string(c.Reason), string(c.Needs)}]++
+	}
+	for kind, count := range counts {
+		g.set(conditions, with(labels, prometheus.Labels{"reason": kind[0], "needs": kind[1]}), count)
+	}
+	g.setFlag(attention, labels, slices.ContainsFunc(install.Conditions, func(c mint.Condition) bool { return c.Needs == assess.Person }))
 	for _, step := range install.Credentials {
 		g.addCredential(step, labels, now)
 	}

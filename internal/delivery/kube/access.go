@@ -29,11 +29,15 @@ func (c *Client) MayEvict(ctx context.Context, namespace string) (bool, error) {
 }
 
 func (c *Client) may(ctx context.Context, verb string, id install.ObjectID, subresource string) (bool, error) {
+	resource, err := c.kinds.resourceOf(ctx, id)
+	if err != nil {
+		return false, fmt.Errorf("asking for the right to %s %s: %w", verb, id, err)
+	}
 	kind := install.ObjectID{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SelfSubjectAccessReview"}
 	answer, err := create(ctx, c, kind, &authorizationv1.SelfSubjectAccessReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind},
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: verb, Group: resourceOf(id).Group, Resource: resourceOf(id).Resource, Subresource: subresource, Namespace: id.Namespace, Name: id.Name,
+			Verb: verb, Group: resource.Group, Resource: resource.Resource, Subresource: subresource, Namespace: id.Namespace, Name: id.Name,
 		}},
 	})
 	if err != nil {

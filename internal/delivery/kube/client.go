@@ -1,5 +1,5 @@
 // Package kube reads and changes objects in a running cluster. It decides nothing: whether an object may
-// be touched is the caller's question. An object's kind must be one whose resource is its regular plural.
+// be touched is the caller's question.
 package kube
 
 import (
@@ -11,11 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // IBM's Kubernetes service issues such kubeconfigs.
 	"k8s.io/client-go/rest"
@@ -36,6 +34,7 @@ func idOf(object *unstructured.Unstructured) install.ObjectID {
 type Client struct {
 	dynamic dynamic.Interface
 	config  *rest.Config
+	kinds   *discovery
 	// Server is the API server's address.
 	Server string
 }
@@ -64,7 +63,11 @@ func ForConfig(config *rest.Config) (*Client, error) {
 		config.WarningHandler = rest.NoWarnings{}
 	}
 	client, err := dynamic.NewForConfig(config)
-	return &Client{dynamic: client, config: config, Server: config.Host}, err
+	if err != nil {
+		return nil, err
+	}
+	raw, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	return &Client{dynamic: client, config: config, kinds: &discovery{client: raw, served: map[string][]metav1.APIResource{}}, Server: config.Host}, err
 }
 
 func load(kubeconfig, contextName string) (*rest.Config, error) {
@@ -84,13 +87,9 @@ func load(kubeconfig, contextName string) (*rest.Config, error) {
 	return clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, overrides, rules).ClientConfig()
 }
 
-func resourceOf(id install.ObjectID) schema.GroupVersionResource {
-	plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(id.APIVersion, id.Kind))
-	return plural
-}
-
-func (c *Client) resource(id install.ObjectID) dynamic.ResourceInterface {
-	return c.dynamic.Resource(resourceOf(id)).Namespace(id.Namespace)
+func (c *Client) resource(ctx context.Context, id install.ObjectID) (dynamic.ResourceInterface, error) {
+	resource, err := c.kinds.resourceOf(ctx, id)
+	return c.dynamic.Resource(resource).Namespace(id.Namespace), err
 }
 
 // ErrNoKind means that the cluster lacks the CRD for an object's kind.
@@ -98,9 +97,13 @@ var ErrNoKind = errors.New("the cluster does not have this kind's CRD")
 
 // Get returns nil for an object that does not exist.
 func (c *Client) Get(ctx context.Context, id install.ObjectID) (*unstructured.Unstructured, error) {
-	object, err := c.resource(id).Get(ctx, id.Name, metav1.GetOptions{})
+	resource, err := c.resource(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", id, err)
+	}
+	object, err := resource.Get(ctx, id.Name, metav1.GetOptions{})
 	switch {
-	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err):
+	case apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err): // Its CRD has gone since discovery.
 		return nil, fmt.Errorf("%s: %w", id, ErrNoKind)
 	case apierrors.IsNotFound(err):
 		return nil, nil
@@ -114,11 +117,14 @@ func (c *Client) Get(ctx context.Context, id install.ObjectID) (*unstructured.Un
 // A resourceVersion in it makes the write fail if the object has changed since.
 func (c *Client) Put(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	id := idOf(object)
-	applied, err := c.resource(id).Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	resource, err := c.resource(ctx, id)
+	if err == nil {
+		object, err = resource.Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("applying %s: %w", id, err)
 	}
-	return applied, nil
+	return object, nil
 }
 
 // create posts an object of an API type.
@@ -127,13 +133,20 @@ func create[T any](ctx context.Context, c *Client, id install.ObjectID, typed *T
 	if err != nil {
 		return nil, err
 	}
-	return c.resource(id).Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{}, subresources...)
+	resource, err := c.resource(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return resource.Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{}, subresources...)
 }
 
 // Delete deletes an object, unless another has taken its name since it was read.
 func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
 	id := idOf(object)
-	err := c.resource(id).Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	resource, err := c.resource(ctx, id)
+	if err == nil {
+		err = resource.Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting %s: %w", id, err)
 	}
@@ -142,12 +155,12 @@ func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) 
 
 // Namespaces lists the namespaces that are not being deleted.
 func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
-	list, err := c.resource(install.ObjectID{APIVersion: "v1", Kind: "Namespace"}).List(ctx, metav1.ListOptions{})
+	items, err := c.List(ctx, install.ObjectID{APIVersion: "v1", Kind: "Namespace"})
 	if err != nil {
-		return nil, fmt.Errorf("listing namespaces: %w", err)
+		return nil, err
 	}
 	var namespaces []corev1.Namespace
-	for _, item := range list.Items {
+	for _, item := range items {
 		if item.GetDeletionTimestamp() == nil {
 			namespaces = append(namespaces, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: item.GetName(), Labels: item.GetLabels()}})
 		}
@@ -164,16 +177,20 @@ func As[T any](object *unstructured.Unstructured) (*T, error) {
 	return &typed, nil
 }
 
-// List returns the objects of the ID's kind and namespace. A cluster that lacks the kind has none.
+// List returns the objects of the ID's kind and namespace, in any version that the cluster serves. A cluster that lacks the kind has none.
 func (c *Client) List(ctx context.Context, id install.ObjectID) ([]unstructured.Unstructured, error) {
-	list, err := c.resource(id).List(ctx, metav1.ListOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
+	resource, err := c.kinds.anyResourceOf(ctx, id)
+	if errors.Is(err, ErrNoKind) {
 		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("looking for the kind %s: %w", id.Kind, err)
+	}
+	list, err := c.dynamic.Resource(resource).Namespace(id.Namespace).List(ctx, metav1.ListOptions{})
+	switch {
 	case err != nil && id.Namespace != "":
-		return nil, fmt.Errorf("listing the %s in %s: %w", resourceOf(id).Resource, id.Namespace, err)
+		return nil, fmt.Errorf("listing the %s in %s: %w", resource.Resource, id.Namespace, err)
 	case err != nil:
-		return nil, fmt.Errorf("listing the %s: %w", resourceOf(id).Resource, err)
+		return nil, fmt.Errorf("listing the %s: %w", resource.Resource, err)
 	}
 	return list.Items, nil
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -17,9 +18,10 @@ import (
 
 // MergePatch sets the fields that a value has in JSON.
 func MergePatch[T any](ctx context.Context, c *Client, id install.ObjectID, patch T) error {
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = c.resource(id).Patch(ctx, id.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+	data, encodeErr := json.Marshal(patch)
+	resource, err := c.resource(ctx, id)
+	if err = errors.Join(encodeErr, err); err == nil {
+		_, err = resource.Patch(ctx, id.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	if err != nil {
 		return fmt.Errorf("changing %s: %w", id, err)

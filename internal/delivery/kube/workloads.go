@@ -26,6 +26,8 @@ type Workload struct {
 	Template corev1.PodTemplateSpec
 	// Pods is how many it should have.
 	Pods int
+	// Partition is the ordinal below which a StatefulSet replaces no pod.
+	Partition int
 }
 
 type templated struct {
@@ -35,7 +37,10 @@ type templated struct {
 		Replicas       int                    `json:"replicas"`
 		Paused         bool                   `json:"paused"`
 		UpdateStrategy struct {
-			Type string `json:"type"`
+			Type          string `json:"type"`
+			RollingUpdate struct {
+				Partition int `json:"partition"`
+			} `json:"rollingUpdate"`
 		} `json:"updateStrategy"`
 	} `json:"spec"`
 	Status struct {
@@ -72,6 +77,7 @@ func AsWorkload(object *unstructured.Unstructured) (Workload, error) {
 	return Workload{
 		ID: idOf(object), Manual: spec.Paused || spec.UpdateStrategy.Type == "OnDelete",
 		Metadata: typed.Metadata, Template: spec.Template, Pods: cmp.Or(spec.Replicas, typed.Status.DesiredNumberScheduled),
+		Partition: spec.UpdateStrategy.RollingUpdate.Partition,
 	}, nil
 }
 

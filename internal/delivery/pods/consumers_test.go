@@ -31,6 +31,12 @@ func pod(t *testing.T, created int, metadata, container, state string) *corev1.P
 	return &p
 }
 
+func oldPods(secret Secret, pods []*corev1.Pod) []OldPod {
+	readers := Readers{Secret: secret}
+	readers.findAmong(pods)
+	return readers.Old
+}
+
 func running(second int) string {
 	return fmt.Sprintf(`running: {startedAt: "2030-01-01T00:00:%02dZ"}`, second)
 }
@@ -52,6 +58,8 @@ func TestAPodIsJudgedByWhenAndHowItRead(t *testing.T) {
 		"pending, with a running container": {pending, FromVariable},
 		"mounting it":                       {pod(t, 1, "", mount, running(2)), Mounted},
 		"Spilo":                             {pod(t, 1, "labels: {application: spilo}", mount, running(2)), Reloaded},
+		"marked as one that reloads":        {pod(t, 1, `annotations: {credmint.io/reloads: "true"}`, mount, running(2)), Reloaded},
+		"so marked, with a variable":        {pod(t, 1, `annotations: {credmint.io/reloads: "true"}`, variable, running(2)), FromVariable},
 		"NiFi":                              {pod(t, 1, "labels: {nifi_cr: main}", mount, running(2)), ReadOnce},
 		"only its password in a variable": {
 			pod(t, 1, "", mount+", env: [{name: P, valueFrom: {secretKeyRef: {name: tls, key: password}}}]", running(2)), Mounted,
@@ -83,13 +91,13 @@ func TestHowAnOwnerIsRestarted(t *testing.T) {
 		mayEvict bool
 		want     string
 	}{
-		"a plain workload":              {owned("StatefulSet"), workload(func(*kube.Workload) {}), true, rolled},
-		"one that its user replaces":    {owned("StatefulSet"), workload(func(w *kube.Workload) { w.Manual = true }), true, skipped},
-		"an operator's":                 {owned("StatefulSet"), byOperator, true, evicted},
-		"an operator's, with no rights": {owned("StatefulSet"), byOperator, false, skipped},
-		"pods with no template":         {owned("Database"), nil, true, evicted},
-		"a Job's":                       {owned("Job"), nil, true, skipped},
-		"a pod with no owner":           {"", nil, true, skipped},
+		"a plain workload":                   {owned("StatefulSet"), workload(func(*kube.Workload) {}), true, rolled},
+		"one that its user replaces":         {owned("StatefulSet"), workload(func(w *kube.Workload) { w.Manual = true }), true, skipped},
+		"an operator's":                      {owned("StatefulSet"), byOperator, true, evicted},
+		"an operator's, with no rights":      {owned("StatefulSet"), byOperator, false, skipped},
+		"pods with no template":              {owned("Database"), nil, true, evicted},
+		"a pod whose owner is no controller": {"ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: app, uid: u}]", nil, true, skipped},
+		"a pod with no owner":                {"", nil, true, skipped},
 	} {
 		var plan Restarts
 		for _, g := range groupsOf([]Readers{{Secret: delivered, Old: oldPods(delivered, []*corev1.Pod{pod(t, 1, c.metadata, variable, running(2))})}}, c.listed) {
@@ -102,7 +110,7 @@ func TestHowAnOwnerIsRestarted(t *testing.T) {
 			got = skipped
 		}
 		enginetest.Same(t, name, got, c.want)
-		enginetest.Same(t, name+" has a warning", len(plan.Warnings) > 0, c.want == skipped)
+		enginetest.Same(t, name+" is left to a person", plan.all[0].left != nil, c.want == skipped)
 	}
 }
 

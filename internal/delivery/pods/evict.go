@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +22,10 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -33,37 +38,99 @@ type Restarter struct {
 	Log func(line string)
 }
 
-// Apply restarts the planned owners in one namespace. secrets is that namespace's, as they are after the delivery.
-// One owner's failure holds up no other.
-func (rs Restarter) Apply(ctx context.Context, plan Restarts, secrets []Secret, journal *change.Journal) (err error) {
-	var rolled []restart
-	uses := func(r restart) []Secret {
-		return lists.Filter(secrets, func(s Secret) bool { return s.Namespace == r.owner.Namespace && slices.Contains(r.secrets, s.Name) })
+// stuckError is a restart that the cluster has not finished. It is no failure of the run, and needs a person.
+type stuckError struct{ manifests.Problem }
+
+func (e stuckError) Error() string { return e.Message }
+
+// Apply restarts the planned owners in one namespace, and waits for their pods. secrets is that namespace's, as they are after the delivery.
+// One owner holds up no other. It returns the names of the Secrets whose pods are not all replaced.
+func (rs Restarter) Apply(ctx context.Context, plan Restarts, secrets []Secret, journal *change.Journal) (unfinished map[string]bool, _ error) {
+	var mu sync.Mutex
+	unfinished = map[string]bool{}
+	leave := func(r restart) {
+		mu.Lock()
+		defer mu.Unlock()
+		maps.Copy(unfinished, lists.Set(r.secrets))
 	}
-	for _, r := range plan.all {
-		switch used := uses(r); {
-		case !r.change.Action.IsWork() || len(used) == 0:
-		case r.evicts:
-			err = errors.Join(err, journal.Record(r.change, rs.evictOld(ctx, r.owner, used)))
-		default:
-			rollErr := journal.Record(r.change, rs.Client.Restart(ctx, r.owner, restartTime(used)))
-			err = errors.Join(err, rollErr)
-			if rollErr == nil && r.hasOldPods {
-				rolled = append(rolled, r)
+	here := lists.Filter(plan.all, func(r restart) bool { return r.owner.Namespace == secrets[0].Namespace })
+	return unfinished, parallel.All(ctx, here, max(1, len(here)), func(r restart) error {
+		err := rs.restart(ctx, r, lists.Filter(secrets, func(s Secret) bool { return slices.Contains(r.secrets, s.Name) }))
+		if r.left != nil {
+			journal.Leave(*r.left)
+		}
+		if r.left != nil || err != nil {
+			leave(r)
+		}
+		if stuck, isStuck := errors.AsType[stuckError](err); isStuck {
+			journal.Leave(stuck.Problem)
+			err = change.ErrUnfinished
+		}
+		if r.change.Action.IsWork() {
+			_ = journal.Record(r.change, err)
+		}
+		if errors.Is(err, change.ErrUnfinished) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (rs Restarter) restart(ctx context.Context, r restart, secrets []Secret) error {
+	switch {
+	case r.change.Action == change.Skip || len(secrets) == 0:
+		return nil
+	case r.evicts:
+		return rs.evictOld(ctx, r.owner, secrets)
+	case r.change.Action.IsWork():
+		if err := rs.Client.Restart(ctx, r.owner, restartTime(secrets)); err != nil {
+			return err
+		}
+	}
+	if !r.hasOldPods {
+		return nil
+	}
+	return rs.awaitRollout(ctx, r, secrets)
+}
+
+// awaitRollout allows the timeout for each pod. An operator that credmint does not know shows itself by undoing the restart.
+func (rs Restarter) awaitRollout(ctx context.Context, r restart, secrets []Secret) error {
+	set := podSet{owner: r.owner, since: lastArrival(secrets)}
+	for left := math.MaxInt; left > 0; {
+		var reverted bool
+		if err := rs.await(ctx, r.owner, func(ctx context.Context) (string, error) {
+			workload, err := rs.workload(ctx, r.owner)
+			if reverted = workload.Reverted(); reverted || err != nil {
+				return "", err
+			}
+			found, err := Find(ctx, rs.Client, secrets)
+			old := lists.Filter(oldPodsOf(r.owner, found), func(pod OldPod) bool { return !isBelow(pod, r.partition) })
+			if len(old) < left || err != nil {
+				left = len(old)
+				return "", err
+			}
+			return "its rollout has not replaced " + words.List(lists.Map(old, func(pod OldPod) string { return pod.Name })), nil
+		}); err != nil {
+			return err
+		}
+		if reverted {
+			rs.Log("an operator has undone the restart of " + r.owner.String() + ", so its pods are evicted")
+			return rs.evictOld(ctx, r.owner, secrets)
+		}
+	}
+	return rs.await(ctx, r.owner, func(ctx context.Context) (string, error) { return rs.unsettled(ctx, set) })
+}
+
+// oldPodsOf lists an owner's pods that need a restart, each once.
+func oldPodsOf(owner install.ObjectID, found []Readers) (old []OldPod) {
+	for _, readers := range found {
+		for _, pod := range readers.NeedingRestart() {
+			if ownerOf(pod.Pod) == owner && !slices.ContainsFunc(old, func(other OldPod) bool { return other.UID == pod.UID }) {
+				old = append(old, pod)
 			}
 		}
 	}
-	if len(rolled) == 0 {
-		return err
-	}
-	// An operator that credmint does not know shows itself by undoing the change.
-	err = errors.Join(err, Sleep(ctx, time.Second))
-	for _, r := range rolled {
-		if evictErr := rs.evictIfReverted(ctx, r.owner, uses(r)); evictErr != nil {
-			err = errors.Join(err, journal.Record(r.change, evictErr))
-		}
-	}
-	return err
+	return old
 }
 
 // restartTime is that of the Secrets' latest change, so that a second try rolls nothing again.
@@ -99,15 +166,6 @@ func (rs Restarter) workload(ctx context.Context, owner install.ObjectID) (kube.
 	return kube.Workload{}, err
 }
 
-func (rs Restarter) evictIfReverted(ctx context.Context, owner install.ObjectID, secrets []Secret) error {
-	workload, err := rs.workload(ctx, owner)
-	if err != nil || !workload.Reverted() {
-		return err
-	}
-	rs.Log("an operator has undone the restart of " + owner.String() + ", so its pods are evicted")
-	return rs.evictOld(ctx, owner, secrets)
-}
-
 // evictOld replaces an owner's old pods one at a time. It evicts none while an earlier replacement is not ready.
 func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secrets []Secret) error {
 	old, err := rs.findOld(ctx, owner, secrets)
@@ -115,11 +173,11 @@ func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secret
 		return err
 	}
 	set := podSet{owner: owner, since: lastArrival(secrets)}
-	members, err := rs.members(ctx, owner)
+	members, lost, err := rs.members(ctx, owner)
 	if err != nil {
 		return err
 	}
-	if set.size, err = rs.noteSize(ctx, owner, secrets, len(members)); err != nil {
+	if set.size, err = rs.noteSize(ctx, owner, secrets, len(members)+len(lost)); err != nil {
 		return err
 	}
 	settled := func(ctx context.Context) (string, error) { return rs.unsettled(ctx, set) }
@@ -135,7 +193,15 @@ func (rs Restarter) evictOld(ctx context.Context, owner install.ObjectID, secret
 			return err
 		}
 	}
-	return rs.forgetSize(ctx, owner, secrets)
+	if err := rs.forgetSize(ctx, owner, secrets); err != nil {
+		return err
+	}
+	_, lost, err = rs.members(ctx, owner)
+	if len(lost) > 0 {
+		return stuckError{problem.New(owner.String()+" has pods that do not end, as on a node that is down: "+words.List(lost),
+			"Bring the node of "+words.List(lost)+" back, or delete that node.")}
+	}
+	return err
 }
 
 func lastArrival(secrets []Secret) (latest time.Time) {
@@ -161,12 +227,8 @@ func (rs Restarter) findOld(ctx context.Context, owner install.ObjectID, secrets
 	copiedLater := false
 	for i, readers := range found {
 		copiedLater = copiedLater || readers.Since.After(secrets[i].Since)
-		for _, pod := range readers.NeedingRestart() {
-			if ownerOf(pod.Pod) == owner && !slices.Contains(old, pod.Pod) {
-				old = append(old, pod.Pod)
-			}
-		}
 	}
+	old = lists.Map(oldPodsOf(owner, found), func(pod OldPod) *corev1.Pod { return pod.Pod })
 	old = slices.Concat(lists.Filter(old, func(pod *corev1.Pod) bool { return !isReady(pod) }), lists.Filter(old, isReady))
 	if copiedLater {
 		return old, Sleep(ctx, time.Second) // A pod from the copy's own second would count as old.
@@ -188,10 +250,33 @@ type podSet struct {
 	since time.Time
 }
 
-// members lists an owner's pods, without those that are being deleted.
-func (rs Restarter) members(ctx context.Context, owner install.ObjectID) ([]*corev1.Pod, error) {
+// members lists an owner's pods, without those that are being deleted. lost names those that no kubelet answers for.
+func (rs Restarter) members(ctx context.Context, owner install.ObjectID) (members []*corev1.Pod, lost []string, _ error) {
 	pods, err := listPods(ctx, rs.Client, owner.Namespace)
-	return lists.Filter(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && ownerOf(pod) == owner }), err
+	for _, pod := range lists.Filter(pods, func(pod *corev1.Pod) bool { return ownerOf(pod) == owner }) {
+		switch {
+		case isOnDownNode(pod, owner, time.Now()):
+			lost = append(lost, pod.Name)
+		case pod.DeletionTimestamp == nil:
+			members = append(members, pod)
+		}
+	}
+	return members, lost, err
+}
+
+// isOnDownNode goes by the pod alone, so it needs no right to read nodes. Such a pod serves nobody, so no restart need wait for it.
+func isOnDownNode(pod *corev1.Pod, owner install.ObjectID, now time.Time) bool {
+	if pod.DeletionTimestamp == nil {
+		isUnanswered := pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodPending && pod.Status.StartTime == nil
+		return isUnanswered && now.Sub(pod.CreationTimestamp.Time) > time.Minute
+	}
+	deadline := pod.DeletionTimestamp.Time
+	asked := deadline.Add(-time.Duration(*cmp.Or(pod.DeletionGracePeriodSeconds, new(int64))) * time.Second)
+	// A DaemonSet's pod stands in for no other, so the next need not wait for it to end.
+	wasUnready := owner.Kind == "DaemonSet" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.LastTransitionTime.Time.Before(asked)
+	})
+	return !isReady(pod) && (wasUnready || now.Sub(deadline) > 10*time.Second)
 }
 
 // unsettled says what a set still lacks, or returns "". A pod that was not ready before the Secrets arrived is not waited for.
@@ -200,8 +285,8 @@ func (rs Restarter) unsettled(ctx context.Context, set podSet) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	members, err := rs.members(ctx, set.owner)
-	switch size := cmp.Or(workload.Pods, set.size); {
+	members, lost, err := rs.members(ctx, set.owner)
+	switch size := cmp.Or(workload.Pods, set.size) - len(lost); {
 	case err != nil:
 		return "", err
 	case len(members) < size && !isWorkload(set.owner):
@@ -222,6 +307,10 @@ func (rs Restarter) evict(ctx context.Context, pod *corev1.Pod) (obstacle string
 	// The client waits by itself for a budget that the cluster has yet to work out, and may use up the time.
 	if apierrors.IsTooManyRequests(err) || errors.Is(err, context.DeadlineExceeded) {
 		return "a disruption budget does not allow evicting pod " + pod.Name, nil
+	}
+	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus && strings.Contains(status.ErrStatus.Message, "more than one PodDisruptionBudget") {
+		return "", stuckError{problem.New("pod "+pod.Namespace+"/"+pod.Name+" is under two disruption budgets, so Kubernetes never evicts it",
+			"Leave "+pod.Name+" under one budget, and run", advice.Apply("--restart"))}
 	}
 	return "", err
 }
@@ -252,8 +341,8 @@ func (rs Restarter) await(ctx context.Context, owner install.ObjectID, try func(
 	if err == nil || limited.Err() == nil {
 		return err
 	}
-	return cmp.Or(context.Cause(ctx), problem.Refuse(fmt.Sprintf("%s is not restarted after %s: %s", owner, timeout, last),
-		"its remaining pods keep the old Secret; mend this, or allow a longer --restart-timeout, and run", advice.Apply("--restart")))
+	return cmp.Or[error](context.Cause(ctx), stuckError{problem.New(fmt.Sprintf("%s is not restarted after %s: %s", owner, timeout, last),
+		"Mend what holds "+owner.String()+" up, or allow a longer --restart-timeout, and run", advice.Apply("--restart"))})
 }
 
 func sizeAnnotation(owner install.ObjectID) string {

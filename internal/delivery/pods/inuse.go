@@ -16,51 +16,91 @@ import (
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
-// referrer is a kind of object that can name a Secret.
+// referrer is a kind of object that can name a Secret or a ConfigMap.
 type referrer struct {
 	apiVersion, kind string
-	// secretsIn is the one namespace whose Secrets it names, if there is one.
-	secretsIn string
-	// namespace is where the objects are, if not beside the Secret. It is everywhere for a kind that has no namespace.
+	// namesIn is the one namespace whose objects it names, if there is one.
+	namesIn string
+	// namespace is where the objects are, if not beside the Secret. It is everywhere for a kind that has none, or that reaches into others.
 	namespace string
 	find      finder
 }
 
-// finder lists the Secrets and ConfigMaps that an object names, given the namespace that is asked about.
+// finder lists the Secrets and ConfigMaps that an object names. namespace is where they are unless it says otherwise.
 type finder func(object *unstructured.Unstructured, namespace string) ([]install.ObjectID, error)
 
 const (
-	everywhere      = "*"
-	openShiftConfig = "config.openshift.io/v1"
+	everywhere       = "*"
+	openShiftConfig  = "config.openshift.io/v1"
+	gatewayAPI       = "gateway.networking.k8s.io/v1"
+	configNamespace  = "openshift-config"
+	ingressOperator  = "openshift-ingress-operator"
+	requestNamespace = "openshift-cloud-credential-operator"
+	requestVersion   = "cloudcredential.openshift.io/v1"
 )
 
 var referrers = []referrer{
 	{"apps/v1", "Deployment", "", "", podsAt("spec", "template", "spec")},
 	{"apps/v1", "StatefulSet", "", "", podsAt("spec", "template", "spec")},
 	{"apps/v1", "DaemonSet", "", "", podsAt("spec", "template", "spec")},
+	{"apps.openshift.io/v1", "DeploymentConfig", "", "", podsAt("spec", "template", "spec")},
 	{"batch/v1", "CronJob", "", "", podsAt("spec", "jobTemplate", "spec", "template", "spec")},
 	{"batch/v1", "Job", "", "", inJob},
 	{"v1", "Pod", "", "", inPod},
-	{"networking.k8s.io/v1", "Ingress", "", "", at("{.spec.tls[*].secretName}")},
-	{"gateway.networking.k8s.io/v1", "Gateway", "", "", at("{.spec.listeners[*].tls.certificateRefs[*].name}")},
-	{"route.openshift.io/v1", "Route", "", "", at("{.spec.tls.externalCertificate.name}")},
-	{"operator.openshift.io/v1", "IngressController", "openshift-ingress", "openshift-ingress-operator", at("{.spec.defaultCertificate.name}")},
-	{openShiftConfig, "APIServer", "openshift-config", everywhere, at("{.spec.servingCerts.namedCertificates[*].servingCertificate.name}")},
-	{openShiftConfig, "Ingress", "openshift-config", everywhere, at("{.spec.componentRoutes[*].servingCertKeyPairSecret.name}")},
-	{openShiftConfig, "OAuth", "openshift-config", everywhere, at("{.spec.identityProviders[*].*.tlsClientCert.name}")},
+	{"networking.k8s.io/v1", "Ingress", "", "", secretsAt("{.spec.tls[*].secretName}")},
+	{gatewayAPI, "Gateway", "", everywhere, inListeners},
+	{gatewayAPI, "ListenerSet", "", everywhere, inListeners},
+	{"gateway.networking.x-k8s.io/v1alpha1", "XListenerSet", "", everywhere, inListeners},
+	{gatewayAPI, "BackendTLSPolicy", "", "", configMapsAt("{.spec.validation.caCertificateRefs[*].name}")},
+	{"route.openshift.io/v1", "Route", "", "", secretsAt("{.spec.tls.externalCertificate.name}")},
+	{"operator.openshift.io/v1", "IngressController", "openshift-ingress", ingressOperator, secretsAt("{.spec.defaultCertificate.name}")},
+	{"operator.openshift.io/v1", "IngressController", configNamespace, ingressOperator, configMapsAt("{.spec.clientTLS.clientCA.name}")},
+	{openShiftConfig, "APIServer", configNamespace, everywhere, secretsAt("{.spec.servingCerts.namedCertificates[*].servingCertificate.name}")},
+	{openShiftConfig, "APIServer", configNamespace, everywhere, configMapsAt("{.spec.clientCA.name}")},
+	{openShiftConfig, "Ingress", configNamespace, everywhere, secretsAt("{.spec.componentRoutes[*].servingCertKeyPairSecret.name}")},
+	{openShiftConfig, "OAuth", configNamespace, everywhere, secretsAt("{.spec.identityProviders[*].*.tlsClientCert.name}")},
+	{openShiftConfig, "OAuth", configNamespace, everywhere, configMapsAt("{.spec.identityProviders[*].*.ca.name}")},
+	{openShiftConfig, "Proxy", configNamespace, everywhere, configMapsAt("{.spec.trustedCA.name}")},
+	{openShiftConfig, "Image", configNamespace, everywhere, configMapsAt("{.spec.additionalTrustedCA.name}")},
 	// Most of OpenShift's components read their key through the API, so only their request shows that they use it.
-	{"cloudcredential.openshift.io/v1", "CredentialsRequest", "", "openshift-cloud-credential-operator", inRequest},
+	{requestVersion, "CredentialsRequest", "", requestNamespace, inRequest},
 }
 
 func secretIn(namespace, name string) install.ObjectID { return install.ID{Name: name}.In(namespace) }
 
-func at(path string) finder {
+func secretsAt(path string) finder    { return namesAt(install.SecretKind, path) }
+func configMapsAt(path string) finder { return namesAt(install.ConfigMapKind, path) }
+
+func namesAt(kind, path string) finder {
 	return func(object *unstructured.Unstructured, namespace string) ([]install.ObjectID, error) {
 		names, err := kube.Strings(object, path)
-		return lists.Map(names, func(name string) install.ObjectID { return secretIn(namespace, name) }), err
+		return lists.Map(names, func(name string) install.ObjectID { return install.ID{Name: name, BundleTarget: kind}.In(namespace) }), err
 	}
+}
+
+// inListeners finds the certificates of a Gateway or a ListenerSet, which may be in other namespaces.
+func inListeners(object *unstructured.Unstructured, namespace string) (found []install.ObjectID, _ error) {
+	gateway, err := kube.As[struct {
+		Spec struct {
+			Listeners []struct {
+				TLS struct {
+					Certificates []corev1.SecretReference `json:"certificateRefs"`
+				} `json:"tls"`
+			} `json:"listeners"`
+		} `json:"spec"`
+	}](object)
+	if err != nil {
+		return nil, err
+	}
+	for _, listener := range gateway.Spec.Listeners {
+		for _, ref := range listener.TLS.Certificates {
+			found = append(found, secretIn(cmp.Or(ref.Namespace, namespace), ref.Name))
+		}
+	}
+	return found, nil
 }
 
 func podsAt(fields ...string) finder {
@@ -98,14 +138,52 @@ func inPod(object *unstructured.Unstructured, namespace string) ([]install.Objec
 	return podsAt("spec")(object, namespace)
 }
 
-// inRequest leaves out the requests for other clouds, which every cluster has, and which name the same Secrets.
-func inRequest(object *unstructured.Unstructured, namespace string) ([]install.ObjectID, error) {
-	provider, _, _ := unstructured.NestedString(object.Object, "spec", "providerSpec", "kind")
-	secret, _, _ := unstructured.NestedStringMap(object.Object, "spec", "secretRef")
-	if !strings.HasPrefix(provider, "IBMCloud") || secret["namespace"] != namespace {
+// credentialsRequest is as much of one as says what a component uses.
+type credentialsRequest struct {
+	Spec struct {
+		Secret   corev1.SecretReference `json:"secretRef"`
+		Provider struct {
+			Policies []struct {
+				Attributes ibmcloud.Target `json:"attributes"`
+				Roles      []string        `json:"roles"`
+			} `json:"policies"`
+		} `json:"providerSpec"`
+	} `json:"spec"`
+}
+
+// asRequest returns nil for another cloud's, which every cluster has, and which names the same Secrets.
+func asRequest(object *unstructured.Unstructured) (*credentialsRequest, error) {
+	if provider, _, _ := unstructured.NestedString(object.Object, "spec", "providerSpec", "kind"); !strings.HasPrefix(provider, "IBMCloud") {
 		return nil, nil
 	}
-	return []install.ObjectID{secretIn(namespace, secret["name"])}, nil
+	return kube.As[credentialsRequest](object)
+}
+
+func inRequest(object *unstructured.Unstructured, _ string) ([]install.ObjectID, error) {
+	request, err := asRequest(object)
+	if request == nil {
+		return nil, err
+	}
+	return []install.ObjectID{secretIn(request.Spec.Secret.Namespace, request.Spec.Secret.Name)}, nil
+}
+
+// RequestedGrants returns what the cluster's own CredentialsRequests list, for each Secret.
+func RequestedGrants(ctx context.Context, client *kube.Client) (map[install.ID][]ibmcloud.Grant, error) {
+	objects, err := client.List(ctx, install.ObjectID{APIVersion: requestVersion, Kind: "CredentialsRequest", Namespace: requestNamespace})
+	grants := map[install.ID][]ibmcloud.Grant{}
+	for _, object := range objects {
+		request, err := asRequest(&object)
+		if err != nil {
+			return nil, err
+		} else if request == nil {
+			continue
+		}
+		id := install.ID{Namespace: request.Spec.Secret.Namespace, Name: request.Spec.Secret.Name}
+		for _, policy := range request.Spec.Provider.Policies {
+			grants[id] = append(grants[id], ibmcloud.Grant{Target: policy.Attributes, Roles: policy.Roles})
+		}
+	}
+	return grants, err
 }
 
 // Usage is what names some Secrets in a cluster.
@@ -136,7 +214,7 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 	usage := Usage{Users: map[install.ObjectID][]string{}}
 	for _, r := range referrers {
 		var hidden atomic.Bool
-		mentions, err := parallel.Collect(ctx, namespaces, parallel.Workers(), func(namespace string) ([]mention, error) {
+		mentions, err := parallel.Collect(ctx, r.toList(namespaces), parallel.Workers(), func(namespace string) ([]mention, error) {
 			found, err := r.mentions(ctx, client, namespace)
 			if apierrors.IsForbidden(err) {
 				hidden.Store(true)
@@ -159,14 +237,21 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 	return usage, nil
 }
 
-func (r referrer) mentions(ctx context.Context, client *kube.Client, namespace string) (found []mention, _ error) {
-	if r.secretsIn != "" && r.secretsIn != namespace {
-		return nil, nil
+// toList returns the namespaces that hold the objects which may name something in these. "" stands for all.
+func (r referrer) toList(namespaces []string) []string {
+	switch {
+	case len(namespaces) == 0 || r.namesIn != "" && !slices.Contains(namespaces, r.namesIn):
+		return nil
+	case r.namespace != "":
+		return []string{strings.TrimPrefix(r.namespace, everywhere)}
 	}
-	where := strings.TrimPrefix(cmp.Or(r.namespace, namespace), everywhere)
-	objects, err := client.List(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: where})
+	return namespaces
+}
+
+func (r referrer) mentions(ctx context.Context, client *kube.Client, namespace string) (found []mention, _ error) {
+	objects, err := client.List(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: namespace})
 	for _, object := range objects {
-		names, err := r.find(&object, namespace)
+		names, err := r.find(&object, cmp.Or(r.namesIn, object.GetNamespace()))
 		if err != nil {
 			return nil, err
 		}

@@ -33,8 +33,10 @@ type OldPod struct {
 type Readers struct {
 	Secret
 	Old []OldPod
-	// Hidden means that the user may not list the namespace's pods.
-	Hidden bool
+	// Hidden is the right that the user lacks to see them, or "".
+	Hidden string
+	// LastStart is when the youngest pod that reads the Secret started.
+	LastStart time.Time
 	// StaleCopy names a Secret into which an operator has yet to copy the new key.
 	StaleCopy string
 }
@@ -57,12 +59,16 @@ func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers
 			if err := readers.followCopy(ctx, client); err != nil {
 				return err
 			}
-			readers.Old = oldPods(readers.Secret, pods)
-			readers.Hidden = hidden
+			readers.findAmong(pods)
+			if hidden {
+				readers.Hidden = listRight(namespace)
+			}
 		}
 		return nil
 	})
 }
+
+func listRight(namespace string) string { return "list pods in " + namespace }
 
 // listPods leaves out the pods that have finished.
 func listPods(ctx context.Context, client *kube.Client, namespace string) (pods []*corev1.Pod, _ error) {
@@ -87,6 +93,7 @@ func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
 	}
 	object, err := client.Get(ctx, secretIn(r.Namespace, reader.Copy))
 	if apierrors.IsForbidden(err) {
+		r.Hidden = "get Secret " + r.Namespace + "/" + reader.Copy
 		return nil
 	} else if object == nil {
 		return err
@@ -107,21 +114,29 @@ func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-func oldPods(secret Secret, pods []*corev1.Pod) (old []OldPod) {
+func (r *Readers) findAmong(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
-		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(secret.Since)
-		reading := readingOf(secret, ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, func(container string) bool {
+		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(r.Since)
+		owner, template := ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+		if readingOf(r.Secret, owner, template, anyContainer) == notRead {
+			continue
+		}
+		started, _ := startOf(pod, "")
+		r.LastStart = later(r.LastStart, started)
+		reading := readingOf(r.Secret, owner, template, func(container string) bool {
 			started, holds := startOf(pod, container)
-			startedBefore := started.Before(secret.Since) || started.Equal(secret.Since) && !restarted
-			return holds && (secret.Arriving || startedBefore)
+			startedBefore := started.Before(r.Since) || started.Equal(r.Since) && !restarted
+			return holds && (r.Arriving || startedBefore)
 		})
-		if reading != notRead {
-			old = append(old, OldPod{pod, reading})
+		// One that is being deleted needs nothing more.
+		if reading != notRead && pod.DeletionTimestamp == nil {
+			r.Old = append(r.Old, OldPod{pod, reading})
 		}
 	}
-	return old
 }
+
+func anyContainer(string) bool { return true }
 
 // startOf is when a container last read its Secrets; "" stands for the one that has run longest. holds is false for one
 // that is not running, and will read them again. An init container that has finished may have passed them on.
@@ -159,10 +174,11 @@ func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, 
 // program count as one set even if they name no owner. Any other pod with none is its own.
 func ownerOf(pod *corev1.Pod) install.ObjectID {
 	owner := metav1.GetControllerOf(pod)
-	if owner == nil && len(pod.OwnerReferences) > 0 {
-		owner = &pod.OwnerReferences[0]
+	program := known.ProgramIn(pod.Namespace, pod.ObjectMeta)
+	if owner == nil && len(pod.OwnerReferences) > 0 && (program.HasOperator || runsOnce(pod)) {
+		owner = &pod.OwnerReferences[0] // Of any other pod, such a reference promises only garbage collection.
 	}
-	if program := known.ProgramIn(pod.Namespace, pod.Labels); owner == nil && program.HasOperator {
+	if owner == nil && program.HasOperator {
 		return install.ObjectID{Kind: "Pods", Namespace: pod.Namespace, Name: program.Name}
 	} else if owner == nil {
 		return install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
@@ -174,27 +190,30 @@ func ownerOf(pod *corev1.Pod) install.ObjectID {
 	return id
 }
 
-// Blocking lists the old pods that cannot have seen the new entries. One that is being deleted needs nothing more.
-func (r Readers) Blocking() []OldPod { return lists.Filter(r.Old, OldPod.blocks) }
-
-// Doubtful lists the other old pods.
-func (r Readers) Doubtful() []OldPod {
-	return lists.Filter(r.Old, func(pod OldPod) bool { return !pod.blocks() })
+// runsOnce is true of the pod of a Job, a build or a pipeline's step. It is the run itself, so nothing would make it again.
+func runsOnce(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 }
 
-// NeedingRestart lists the old pods that do not reload by themselves, and are not being deleted.
+// RunsOnce reports whether the pod ends by itself.
+func (p OldPod) RunsOnce() bool { return runsOnce(p.Pod) }
+
+// ReloadedAt is when the last of the old pods that reload will have done so. It is zero if there are none.
+func (r Readers) ReloadedAt() (at time.Time) {
+	for _, pod := range r.Old {
+		if pod.Reading == Reloaded {
+			at = later(at, r.Since.Add(known.KubeletDelay+known.ProgramIn(pod.Namespace, pod.ObjectMeta).Delay))
+		}
+	}
+	return at
+}
+
+// NeedingRestart lists the old pods that do not reload by themselves.
 func (r Readers) NeedingRestart() []OldPod {
-	return lists.Filter(r.Old, func(pod OldPod) bool { return pod.Reading != Reloaded && pod.DeletionTimestamp == nil })
+	return lists.Filter(r.Old, func(pod OldPod) bool { return pod.Reading != Reloaded })
 }
-
-func (p OldPod) blocks() bool { return p.Reading >= ReadOnce && p.DeletionTimestamp == nil }
 
 // Describe names some pods, each with how it reads the Secret.
 func Describe(pods []OldPod) string {
-	return words.List(lists.Map(pods, func(pod OldPod) string {
-		if pod.DeletionTimestamp != nil {
-			return pod.Name + " (is being deleted)"
-		}
-		return fmt.Sprintf("%s (%s)", pod.Name, pod.Reading)
-	}))
+	return words.List(lists.Map(pods, func(pod OldPod) string { return fmt.Sprintf("%s (%s)", pod.Name, pod.Reading) }))
 }

@@ -47,13 +47,14 @@ const (
 	Reloaded
 	Mounted
 	ReadOnce
+	FromInit
 	FromSubPath
 	FromVariable
 )
 
 // String ends a sentence about a pod.
 func (r Reading) String() string {
-	return [...]string{"", "reloads it within minutes", "mounts it", "reads it only at start", "mounts it by subPath", "has it in a variable"}[r]
+	return [...]string{"", "reloads it within minutes", "mounts it", "reads it only at start", "reads it in an init container", "mounts it by subPath", "has it in a variable"}[r]
 }
 
 // readingOf says how the pods of an owner read a Secret. counts tells whether a container is to be considered.
@@ -61,7 +62,7 @@ func readingOf(secret Secret, owner install.ObjectID, template corev1.PodTemplat
 	if known.ReadsOnce(secret.Ref, owner.Kind, owner.Name) && counts("") {
 		worst = ReadOnce
 	}
-	habit := known.ProgramIn(secret.Namespace, template.Labels).Habit
+	habit := known.ProgramIn(secret.Namespace, template.ObjectMeta).Habit
 	for _, use := range known.UsesOf(secret.ID().Kind, template.Spec) {
 		switch {
 		case use.Way == known.AsLogin || slices.Contains(secret.Steady, use.Entry) || !counts(use.Container):
@@ -80,6 +81,8 @@ func readingBy(way known.Way, habit known.Habit) Reading {
 		return FromVariable
 	case way == known.AsSubPath:
 		return FromSubPath
+	case way == known.AsInitFile:
+		return FromInit
 	case habit == known.KeepsOldFiles:
 		return ReadOnce
 	case habit == known.ReloadsFiles:

@@ -5,6 +5,10 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
@@ -18,10 +22,7 @@ import (
 )
 
 // Restarts is the plan for restarting the readers of some Secrets. The zero value has none.
-type Restarts struct {
-	Warnings manifests.Problems
-	all      []restart
-}
+type Restarts struct{ all []restart }
 
 // restart is what happens to the pods of one owner.
 type restart struct {
@@ -33,6 +34,10 @@ type restart struct {
 	hasOldPods bool
 	// secrets names those that it is restarted for.
 	secrets []string
+	// partition is the ordinal below which a rollout replaces no pod.
+	partition int
+	// left says which pods keep the old value whatever the run does. It is nil if there are none.
+	left *manifests.Problem
 }
 
 // group is an owner of pods that read changed Secrets.
@@ -65,7 +70,7 @@ func PlanRestarts(ctx context.Context, client *kube.Client, all []Readers) (plan
 		}
 		secrets := byNamespace[namespace]
 		for _, g := range groupsOf(secrets, listed) {
-			plan.add(g, mayEvict && !secrets[0].Hidden)
+			plan.add(g, mayEvict && secrets[0].Hidden != listRight(namespace))
 		}
 	}
 	return plan, nil
@@ -77,9 +82,9 @@ func (s Secret) changes() bool { return s.Arriving || !s.RestartAt.IsZero() }
 func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
 	groups := map[install.ObjectID]*group{}
 	templates := map[install.ObjectID]*kube.Workload{}
-	join := func(owner install.ObjectID, labels map[string]string, readers Readers) *group {
+	join := func(owner install.ObjectID, pod metav1.ObjectMeta, readers Readers) *group {
 		if groups[owner] == nil {
-			groups[owner] = &group{owner: owner, workload: templates[owner], program: known.ProgramIn(owner.Namespace, labels), old: map[string]OldPod{}}
+			groups[owner] = &group{owner: owner, workload: templates[owner], program: known.ProgramIn(owner.Namespace, pod), old: map[string]OldPod{}}
 		}
 		g := groups[owner]
 		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.ID() == readers.ID() }) {
@@ -92,12 +97,12 @@ func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
 	}
 	for _, readers := range secrets {
 		for id, workload := range templates {
-			if readers.changes() && readingOf(readers.Secret, id, workload.Template, func(string) bool { return true }) > Reloaded {
-				join(id, workload.Template.Labels, readers)
+			if readers.changes() && readingOf(readers.Secret, id, workload.Template, anyContainer) > Reloaded {
+				join(id, workload.Template.ObjectMeta, readers)
 			}
 		}
 		for _, pod := range readers.NeedingRestart() {
-			join(ownerOf(pod.Pod), pod.Labels, readers).old[pod.Name] = pod
+			join(ownerOf(pod.Pod), pod.ObjectMeta, readers).old[pod.Name] = pod
 		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Compare(a.owner.String(), b.owner.String()) })
@@ -123,35 +128,61 @@ func (g *group) isRolling() bool {
 	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || restarted.Before(r.Since) })
 }
 
+// hasDownNode reports whether a DaemonSet has an old pod that is not ready. Its rollout would wait for that node for ever.
+func (g *group) hasDownNode() bool {
+	return g.owner.Kind == "DaemonSet" && slices.ContainsFunc(g.oldPods(), func(pod OldPod) bool { return !isReady(pod.Pod) })
+}
+
+func (g *group) oldPods() []OldPod {
+	return lists.Map(slices.Sorted(maps.Keys(g.old)), func(name string) OldPod { return g.old[name] })
+}
+
+// isBelow reports whether a StatefulSet's pod has an ordinal below the partition.
+func isBelow(pod OldPod, partition int) bool {
+	ordinal, err := strconv.Atoi(pod.Name[strings.LastIndex(pod.Name, "-")+1:])
+	return err == nil && ordinal < partition
+}
+
 // add chooses how to restart a group. It leaves out one of which there is nothing to do or to say.
 func (p *Restarts) add(g *group, canEvict bool) {
-	names := lists.Map(g.secrets, func(readers Readers) string { return readers.Name })
-	r := restart{owner: g.owner, change: change.ToCluster(g.owner, change.Restart, "uses "+words.List(names)), hasOldPods: len(g.old) > 0, secrets: names}
+	names, old := lists.Map(g.secrets, func(readers Readers) string { return readers.Name }), g.oldPods()
+	r := restart{owner: g.owner, change: change.ToCluster(g.owner, change.Restart, "uses "+words.List(names)), hasOldPods: len(old) > 0, secrets: names}
+	leave := func(pods []OldPod, reason, hint string, commands ...advice.Command) {
+		if len(pods) > 0 {
+			r.left = new(problem.New(g.owner.String()+" "+reason+", so these pods keep the old value: "+Describe(pods), hint, commands...))
+		}
+	}
 	skip := func(reason, hint string, commands ...advice.Command) {
 		r.change.Action = change.Skip
-		r.change.Detail += "; not restarted"
-		p.Warnings.Add(problem.New(g.owner.String()+" "+reason, hint, commands...))
+		r.change.Detail += "; not restarted, as it " + reason
+		leave(old, reason, hint, commands...)
 	}
-	const lacksRights = "this user may not list or evict its pods"
 	cannotRoll := g.workload == nil || g.knownToRevert()
 	hasOperator := cannotRoll || len(g.workload.Metadata.OwnerReferences) > 0
 	switch {
-	case g.owner.Kind == "Job" || g.owner.Kind == "Pod":
-		skip("keeps the old Secret, and is not evicted, as nothing would make it again", "let it finish, or replace it yourself")
-	case hasOperator && canEvict && len(g.old) == 0:
+	case slices.ContainsFunc(old, OldPod.RunsOnce):
+		skip("runs once", "")
+		r.left = nil // It ends by itself.
+	case g.owner.Kind == "Pod":
+		skip("has no controller to make it again", "Replace the pod "+g.owner.Ref().String()+" yourself.")
+	case hasOperator && canEvict && len(old) == 0:
 		return
-	case hasOperator && canEvict:
+	case (hasOperator || g.hasDownNode() && !g.workload.Manual) && canEvict:
 		r.evicts = true
-		r.change.Detail += "; evicts " + words.Count(len(g.old), "pod")
+		r.change.Detail += "; evicts " + words.Count(len(old), "pod")
 	case cannotRoll || hasOperator && g.workload.Manual:
-		skip("keeps the old Secret: an operator manages it, and "+lacksRights, "as a user who may, run", advice.Apply("--restart"))
+		skip("has an operator, and this user may not list or evict its pods", "As a user who may evict pods, run", advice.Apply("--restart"))
 	case g.workload.Manual:
-		skip("is paused or updates OnDelete, so its pods keep the old Secret", "delete its pods, or resume it and run", advice.Apply("--restart"))
-	case g.isRolling():
-		r.change.Action = change.Keep
-		r.change.Detail += "; its rollout has begun"
-	case hasOperator:
-		p.Warnings.Add(problem.New("the owner of "+g.owner.String()+" may undo its restart, and "+lacksRights, "check that its pods are replaced"))
+		skip("is paused or updates OnDelete", "Delete the old pods of "+g.owner.String()+", or resume it and run", advice.Apply("--restart"))
+	default:
+		r.partition = g.workload.Partition
+		kept := lists.Filter(old, func(pod OldPod) bool { return isBelow(pod, r.partition) })
+		leave(kept, "has a partition", "Lower the partition, or delete each of those pods in turn:",
+			advice.Kubectl("-n", g.owner.Namespace, "delete", "pod", cmp.Or(lists.Map(kept, func(pod OldPod) string { return pod.Name })...)))
+		if g.isRolling() {
+			r.change.Action = change.Keep
+			r.change.Detail += "; its rollout has begun"
+		}
 	}
 	p.all = append(p.all, r)
 }

@@ -115,7 +115,7 @@ func lacksObject(c Certificate) manifests.Problem {
 		"check that this cluster is OpenShift, and that its install has finished; to deliver other Secrets meanwhile, name them with --only")
 }
 
-// checkUsable refuses only what this run would break. What is wrong already is a warning, so that it holds up no renewal.
+// checkUsable refuses only what this run would break. What is wrong already holds up no renewal, and [Check] reports it afterwards.
 func (p *Plan) checkUsable(ctx context.Context, client *kube.Client, c Certificate, sets bool) error {
 	b, err := readBundle(ctx, client)
 	if err != nil {
@@ -125,17 +125,13 @@ func (p *Plan) checkUsable(ctx context.Context, client *kube.Client, c Certifica
 	if err != nil {
 		return err
 	}
-	report := func(harms bool, problems manifests.Problems) {
-		if harms {
-			p.Problems.Add(problems...)
-		} else {
-			p.Warnings.Add(problems...)
-		}
-	}
 	newRoot := sets || !c.KeepsRoot
-	report(newRoot, b.lacks(c))
-	report(false, b.lags(c))
-	report(sets || c.Arriving, checkNames(c, hosts))
+	if newRoot {
+		p.Problems.Add(b.lacks(c)...)
+	}
+	if sets || c.Arriving {
+		p.Problems.Add(checkNames(c, hosts)...)
+	}
 	if sets && hosts == (known.Hosts{}) {
 		p.Warnings.Add(c.Record.Problem("the cluster does not say what its names are, so credmint did not check that the certificate covers them", ""))
 	}

@@ -15,26 +15,31 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// Verify checks that the cluster serves and trusts each certificate, and has every Secret that an IngressController or the APIServer names.
-func Verify(ctx context.Context, client *kube.Client, certificates []Certificate) (findings, warnings manifests.Problems, _ error) {
+// Check finds what keeps the cluster from serving and trusting each certificate, and what the user may not check.
+func Check(ctx context.Context, client *kube.Client, certificates []Certificate) (findings, unchecked manifests.Problems, _ error) {
 	for _, c := range certificates {
 		found, err := verify(ctx, client, c)
 		findings.Add(found...)
 		if apierrors.IsForbidden(err) {
-			warnings.Add(notChecked(c, err))
+			unchecked.Add(notChecked(c, err))
 		} else if err != nil {
-			return findings, warnings, err
+			return findings, unchecked, err
 		}
 	}
+	return findings, unchecked, nil
+}
+
+// VerifyReferences checks that the cluster has every Secret that an IngressController or the APIServer names.
+func VerifyReferences(ctx context.Context, client *kube.Client) (findings manifests.Problems, _ error) {
 	for _, endpoint := range known.Endpoints {
 		// Most users of a namespace may not read these, and have no need to.
 		found, err := followReferences(ctx, client, endpoint)
 		findings.Add(found...)
 		if err != nil && !apierrors.IsForbidden(err) {
-			return findings, warnings, err
+			return findings, err
 		}
 	}
-	return findings, warnings, nil
+	return findings, nil
 }
 
 func verify(ctx context.Context, client *kube.Client, c Certificate) (findings manifests.Problems, _ error) {

@@ -139,8 +139,13 @@ func (d *deriver) addNifiCA(c NifiCluster, issuer Issuer) {
 	if d.addNifiCASecret(c, &ca) {
 		ca.CAKeyEntry = nifiCAKeyEntry
 	} else if !ssl.Create {
-		d.Warnings.Add(o.Problem(NifiTLSSecretField,
-			fmt.Sprintf("Secret %s does not hold both caCert and caKey, so a CA of credmint's own signs instead", Beside(o, ssl.TLSSecretName)),
+		// Half a CA in the input was meant to sign. A Certificate's Secret never has those entries.
+		report := &d.Warnings
+		if d.Find(secretKind, Beside(o, ssl.TLSSecretName)) != nil {
+			report = &d.Problems
+		}
+		report.Add(o.Problem(NifiTLSSecretField,
+			fmt.Sprintf("Secret %s does not hold both caCert and caKey, so it cannot sign", Beside(o, ssl.TLSSecretName)),
 			"add both entries, or choose the signer with the annotation "+IssuerAnnotation))
 	}
 	d.addCertificate(ca)

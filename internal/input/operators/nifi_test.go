@@ -36,7 +36,7 @@ func TestNifiSigner(t *testing.T) {
 		{name: "our own CA Secret in a dump", input: []string{fixture.Nifi("", fixture.OneNode, fixture.BringCA), fixture.Secret("corp, annotations: {credmint.io/install-id: x}", "caCert")},
 			requests: ownPKI(ownCA + ", CA in corp caCert caKey")},
 		{name: "supplied CA without its key", input: []string{fixture.Nifi("", fixture.OneNode, fixture.BringCA), fixture.Secret("corp", "caCert")},
-			requests: ownPKI(ownCA), warnings: []string{"tlsSecretName ... caKey"}},
+			problems: []string{"tlsSecretName ... caKey"}},
 		{name: "annotation and a CA to be supplied", input: []string{fixture.Nifi(fixture.Annotated, fixture.OneNode, fixture.BringCA)}, requests: []string{
 			"apps/flow-controller by ClusterIssuer/root, published as by flow-issuer, CA in corp caCert",
 			"apps/node-1 by ClusterIssuer/root, published as by flow-issuer"}},

@@ -154,8 +154,6 @@ func (c *checker) usablePassword(field, password string) string {
 			"use printable ASCII only")
 	case placeholder.FindString(password) == password:
 		c.fail(field, "the password is a variable that was never expanded", expandHint)
-	case len(password) < 6:
-		c.warn(field, "the password is shorter than 6 characters: Java reads such a store, but keytool will not change it", "use a longer one")
 	}
 	return password
 }

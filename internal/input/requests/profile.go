@@ -53,10 +53,7 @@ func (c *checker) profile(spec cmapi.CertificateSpec, selfSigned bool) tls.Profi
 		c.fail("spec", "names nobody", "set commonName, dnsNames, ipAddresses, uris, emailAddresses or otherNames")
 	}
 	if (selfSigned || p.IsCA) && p.DistinguishedName() == "" {
-		p.Subject.Organizations = []string{defaultOrganization}
-		c.warn("spec.subject",
-			"is empty, and Java refuses a certificate whose issuer has no name, so it gets the organisation "+defaultOrganization,
-			"set commonName or subject.organizations to choose your own")
+		p.Subject.Organizations = []string{defaultOrganization} // Java refuses a certificate whose issuer has no name.
 	}
 	return p
 }

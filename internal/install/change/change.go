@@ -3,6 +3,7 @@
 package change
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -140,6 +141,9 @@ type Outcome struct {
 	Err error
 }
 
+// ErrUnfinished is the outcome of a change that was begun, and that the cluster has yet to finish.
+var ErrUnfinished = errors.New("not finished")
+
 // WithOutcomes returns the plan as it turned out. Work that failed has the action Failed, and work that was never reached has Skip.
 func (l List) WithOutcomes(outcomes []Outcome) List {
 	errs := make(map[ID]error, len(outcomes))
@@ -148,6 +152,8 @@ func (l List) WithOutcomes(outcomes []Outcome) List {
 	}
 	return lists.Map(l, func(c Change) Change {
 		switch err, reached := errs[c.ID]; {
+		case errors.Is(err, ErrUnfinished):
+			c.Detail += "; " + err.Error()
 		case err != nil:
 			return c.undone(Failed, FailureDetail)
 		case !reached && c.Action.IsWork():

@@ -151,3 +151,8 @@ func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 	}
 	return all
 }
+
+// History is the install's with this run's entry, once the journal is closed.
+func (j *Journal) History() install.History {
+	return install.NewHistory(append(slices.Clip(j.Inventory.History.Runs), j.entry.run))
+}

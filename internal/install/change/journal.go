@@ -23,9 +23,11 @@ type Journal struct {
 	// OnOutcome, when set, is told of each outcome as it happens.
 	OnOutcome func(Outcome)
 
-	// Warnings and Waits are what only applying could show. Waits means that a certificate is left waiting for a person.
-	Warnings manifests.Problems
-	Waits    bool
+	// Warnings is what only applying could show, and Undone the work that it has left to a person.
+	Warnings, Undone manifests.Problems
+	// Surprised means that a signer has answered under other CAs than the plan expected. Unplanned lists the changes that this has brought.
+	Surprised bool
+	Unplanned List
 
 	store *store.Store
 	entry *entry
@@ -188,6 +190,13 @@ func (j *Journal) Record(c Change, err error) error {
 		j.OnOutcome(outcome)
 	}
 	return err
+}
+
+// Leave notes work that the run has left to a person.
+func (j *Journal) Leave(undone ...manifests.Problem) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Undone.Add(undone...)
 }
 
 // Done notes that these changes were carried out.

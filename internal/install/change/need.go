@@ -45,4 +45,6 @@ type Reminder struct {
 	Need
 	// Fix is nil if the user has to see to another credential first.
 	Fix *advice.Advice
+	// NeedsPerson means that no scheduled run can see to it.
+	NeedsPerson bool
 }

@@ -3,6 +3,7 @@ package words
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,4 +64,12 @@ func DidYouMean(name string, candidates []string) string {
 		candidates = append(candidates[:most:most], "...")
 	}
 	return "use one of: " + strings.Join(candidates, ", ")
+}
+
+// Flag writes a length of time as the command line takes it: "30d".
+func Flag(d time.Duration) string {
+	if day := 24 * time.Hour; d%day == 0 {
+		return strconv.Itoa(int(d/day)) + "d"
+	}
+	return d.String()
 }

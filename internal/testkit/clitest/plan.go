@@ -56,7 +56,7 @@ func (p Plan) WasFollowed(result Result) {
 	p.w.T.Helper()
 	report, code := result.Report(), p.dry.Code
 	if code == 0 && report.Attention {
-		code = 3 // A certificate waits, which is no fault of a dry run's.
+		code = 3 // A dry run does not assess the install.
 	}
 	result.Exits(code)
 	p.same("the real run", p.dry.Report(), report)
@@ -100,11 +100,11 @@ func (p Plan) checkState(changed []string, result Result) {
 	}
 }
 
-// same leaves out what tells of the state after the run: dates, IDs, next steps and the history.
+// same leaves out what tells of the state after the run: dates, IDs, conditions, next steps and the history.
 func (p Plan) same(what string, planned, got Report) {
 	p.w.T.Helper()
 	if diff := cmp.Diff(planned.Report, got.Report,
-		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History", "Attention"),
+		cmpopts.IgnoreFields(mint.Report{}, "DryRun", "Install", "Next", "Warnings", "History", "Attention", "Conditions"),
 		cmpopts.IgnoreFields(mint.Step{}, "SecretChanged", "Issued", "Expires", "Due", "Next", "KeyID", "Serial", "WaitingSince", "RotatingSince", "OldestKey"),
 	); diff != "" {
 		p.w.T.Errorf("credmint %s: %s differs from the dry run (-dry +got):\n%.4000s", strings.Join(p.args, " "), what, diff)

@@ -12,10 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/cli"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
@@ -196,4 +199,19 @@ func (r Report) Step(name string) mint.Step {
 		}
 	}
 	return mint.Step{}
+}
+
+// Reasons lists, once each and sorted, those of the conditions that need this actor.
+func (r Report) Reasons(needs mint.Actor) []mint.Reason {
+	conditions := lists.Filter(r.Conditions, func(c mint.Condition) bool { return c.Needs == needs })
+	return lists.Distinct(lists.Map(conditions, func(c mint.Condition) mint.Reason { return c.Reason }))
+}
+
+// Needs ends the test unless a run with --json exited 3, for exactly these reasons that need a person.
+func (r Result) Needs(reasons ...mint.Reason) Result {
+	r.t.Helper()
+	if got := r.Exits(3).Report().Reasons(assess.Person); !slices.Equal(got, lists.Distinct(reasons)) {
+		r.t.Fatalf("a person is needed for %v, want %v: %s", got, reasons, r)
+	}
+	return r
 }

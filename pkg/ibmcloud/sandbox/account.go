@@ -48,6 +48,8 @@ type Key struct {
 	Disabled  bool      `json:"disabled,omitempty"`
 	ETag      string    `json:"etag"`
 	CreatedAt time.Time `json:"createdAt"`
+	// ExpiresAt is a date that a person has given it.
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
 
 // Policy grants roles on a resource to the service ID that IAMID names.

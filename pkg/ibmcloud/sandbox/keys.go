@@ -18,6 +18,7 @@ type keyJSON struct {
 	Disabled  bool          `json:"disabled"`
 	CreatedBy string        `json:"created_by"`
 	Value     string        `json:"apikey,omitempty"`
+	ExpiresAt time.Time     `json:"expires_at,omitzero"`
 	Activity  *activityJSON `json:"activity,omitempty"`
 }
 
@@ -34,6 +35,7 @@ func (a *Account) showKey(k *Key) keyJSON {
 			Name: k.Name, Description: k.Description, Locked: k.Locked, CreatedAt: k.CreatedAt, ModifiedAt: k.CreatedAt,
 		},
 		Disabled:  k.Disabled,
+		ExpiresAt: k.ExpiresAt,
 		CreatedBy: adminIAMID,
 	}
 }

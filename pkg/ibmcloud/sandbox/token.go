@@ -62,7 +62,7 @@ func (s *IAM) enabledKey(value string) (Key, bool) {
 	if value == s.adminKey {
 		return Key{IAMID: adminIAMID}, true
 	}
-	if key := s.account.keyWithValue(value); key != nil && !key.Disabled {
+	if key := s.account.keyWithValue(value); key != nil && !key.Disabled && (key.ExpiresAt.IsZero() || s.opts.Now().Before(key.ExpiresAt)) {
 		return *key, true
 	}
 	return Key{}, false

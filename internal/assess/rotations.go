@@ -1,0 +1,152 @@
+package assess
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/iam"
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/problem/advice"
+)
+
+const continueHint = "Once the workloads have picked the Secrets up, continue:"
+
+// longestOverlap is how long a superseded API key may work before someone must see to it.
+const longestOverlap = 7 * 24 * time.Hour
+
+// NextStep is the command that takes an unfinished rotation one step further, or nil.
+func NextStep(record *install.Record) *advice.Command {
+	switch {
+	case record.TLS != nil:
+		return pki.NextStep(record)
+	case record.IBM != nil:
+		return iam.NextStep(record)
+	case record.HasPreviousKey():
+		return new(advice.Retire())
+	}
+	return nil
+}
+
+// Describe gives a credential's dates, and says how it stands.
+func Describe(inv *install.Inventory, record *install.Record, now time.Time) change.Condition {
+	switch {
+	case record.TLS != nil:
+		return pki.Condition(inv.Records, record, now)
+	case record.IBM != nil:
+		return iam.Condition(inv, record, now)
+	case record.HasPreviousKey():
+		return change.Condition{Issued: record.Changed, Rotating: record.Changed, Summary: pki.KeepsRoots}
+	}
+	return change.Condition{Issued: record.Changed}
+}
+
+func (f *facts) rotating(record *install.Record) Condition {
+	return about(record, Rotating, Credmint, Describe(f.Inventory, record, f.now).Summary, continueHint, *NextStep(record))
+}
+
+func awaitsSwitch(record *install.Record) bool {
+	return record.TLS != nil && record.Successor == nil && record.TLS.Phase() == install.NextTrusted
+}
+
+// switches finds the rollovers that have yet to be switched, and the peers that no delivery will make ready for that.
+func switches(f *facts) (all Conditions) {
+	waiting := f.Records.Where(func(record *install.Record) bool {
+		return record.TLS != nil && NextStep(record) != nil && (awaitsSwitch(record) || !record.HasPreviousKey())
+	})
+	var shifts []shift
+	for _, record := range lists.Filter(waiting, awaitsSwitch) {
+		from, to := f.contents.Move(record)
+		shifts = append(shifts, shift{credential: record.ID, from: install.Edition{Offer: from}, to: install.Edition{Offer: to}})
+	}
+	stranded := map[install.ID]Breaks{}
+	if len(shifts) > 0 {
+		s := newStep(&f.Snapshot, &f.Snapshot, Observed{}, f.now)
+		for _, b := range refusedCertificates(shifts, slices.Concat(s.secrets(), s.caBundles()), f.now) {
+			for _, id := range b.causes {
+				if len(stranded[id]) < mostNamed {
+					stranded[id] = append(stranded[id], b)
+				}
+			}
+		}
+	}
+	for _, record := range waiting {
+		c := f.rotating(record)
+		if peers := stranded[record.ID]; len(peers) > 0 && f.Install.Unfinished == "" {
+			c = about(record, PeersLeftBehind, Person, namesOf(peers)+" would not accept its new certificate",
+				"For "+record.ID.String()+" and its peers, "+trustBothHint+"; if they do not talk to each other, run", NextStep(record).With("--force"))
+		} else if pki.WasMovedByServer(record) {
+			c = about(record, WaitsForSigner, Person, "its signer has moved it to another root, so the old certificate still serves", continueHint, *NextStep(record))
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// mostNamed is more peers than a message lists.
+const mostNamed = 100
+
+// retirements finds the keys and roots that wait for retire.
+func retirements(f *facts) (all Conditions) {
+	var stranded Breaks
+	if f.Records.Any((*install.Record).HasPreviousKey) {
+		retired := f.Snapshot
+		retired.Records = pki.Retired(f.Records)
+		s := newStep(&f.Snapshot, &retired, Observed{}, f.now)
+		stranded = lockedOutPeers(s.shiftsOf(install.AnyRecord), s.secrets(), f.now)
+	}
+	byRoot := map[string]Breaks{}
+	for _, b := range stranded {
+		byRoot[b.lostRoot] = append(byRoot[b.lostRoot], b)
+	}
+	for _, record := range f.Records.Where(func(record *install.Record) bool { return NextStep(record) != nil && !awaitsSwitch(record) }) {
+		switch {
+		case record.IBM != nil:
+			all = append(all, f.supersededKeys(record))
+		case record.HasPreviousKey():
+			peers := slices.Concat(lists.Map(pki.Outgoing(f.Records, record), func(root string) Breaks { return byRoot[root] })...)
+			all = append(all, f.outgoingRoots(record, peers))
+		}
+	}
+	return all
+}
+
+func (f *facts) supersededKeys(record *install.Record) Condition {
+	c := f.rotating(record)
+	since := Describe(f.Inventory, record, f.now).Rotating
+	if n := len(record.IBM.Superseded); n > 1 || n == 1 && f.now.Sub(since) > longestOverlap {
+		c.Reason, c.Needs = KeysNotRetired, Person
+		c.Problem.Message += ", from a rotation that began on " + since.Format(time.DateOnly)
+	}
+	return c
+}
+
+// outgoingRoots takes the peers that still present a certificate under one of them.
+func (f *facts) outgoingRoots(record *install.Record, peers Breaks) Condition {
+	staying := lists.Filter(peers, func(b Break) bool { return !f.isLeaving(f.Records[b.Credential]) })
+	requested := lists.Filter(staying, func(b Break) bool { return !f.Records[b.Credential].Orphaned })
+	switch {
+	case len(peers) == 0 || f.Install.Unfinished != "":
+		return f.rotating(record)
+	case len(staying) == 0:
+		return about(record, Rotating, Time, "its old root stays trusted until the switch of "+namesOf(peers), "")
+	case len(requested) == 0:
+		return about(record, Rotating, Credmint, "its old root stays trusted until "+namesOf(staying)+" is pruned",
+			"Once nothing uses what is no longer requested, remove it:", advice.Retire("--prune"))
+	}
+	return about(record, PeersLeftBehind, Person, "retire leaves it a root that it no longer requests, as that of "+namesOf(requested),
+		"For "+record.ID.String()+" and its peers, "+trustBothHint+"; if they do not talk to each other, run", advice.Retire("--only", record.ID.String(), "--force"))
+}
+
+// isLeaving reports whether a certificate, or a CA above it, is on its way to another root.
+func (f *facts) isLeaving(record *install.Record) bool {
+	for ; record != nil && record.HasCertificate(); record = f.Records[*cmp.Or(record.TLS.Current.Issuer, &install.ID{})] {
+		if t := record.TLS; !record.Orphaned && (t.Next != nil || !t.Current.SameIssuer(t.Requested())) {
+			return true
+		}
+	}
+	return false
+}

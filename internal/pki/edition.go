@@ -1,0 +1,200 @@
+package pki
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// AnchorID identifies a trusted certificate. A CA vouches for the same peers after a renewal, and any other only for itself.
+func AnchorID(c *x509.Certificate) string {
+	if c.IsCA {
+		return tls.Identity(c)
+	}
+	return fmt.Sprintf("%.12x", sha256.Sum256(c.Raw))
+}
+
+// AcceptanceOf is that of a holder which trusts these certificates, and checks no revocation list.
+func AcceptanceOf(trusted tls.Certificates) install.Acceptance {
+	roots := lists.Map(trusted, func(c *x509.Certificate) install.Root { return install.Root{ID: AnchorID(c), Expires: c.NotAfter} })
+	slices.SortStableFunc(roots, func(a, b install.Root) int { return cmp.Compare(a.ID, b.ID) })
+	return install.Acceptance{Roots: roots}
+}
+
+func offerOf(chain tls.Certificates) install.Offer {
+	own := chain[0]
+	offer := install.Offer{Serial: install.Serial(own), Expires: chain.Expiry()}
+	if !own.IsCA && len(chain) > 1 {
+		chain = chain[1:]
+	} else if !own.IsCA {
+		offer.ServerOnly = !slices.Contains(own.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
+	offer.Chain = lists.Map(chain, AnchorID)
+	return offer
+}
+
+// edition is what a record's Secret should hold now. It needs no secret.
+func (h hierarchy) edition(record *install.Record) (e install.Edition) {
+	if record.Trust != nil {
+		return install.Edition{Acceptance: AcceptanceOf(h.trustedCAs(record))}
+	}
+	if !record.HasCertificate() {
+		return e
+	}
+	e.Offer = offerOf(h.chain(record.TLS.Current))
+	packaging := record.TLS.Request.Packaging
+	if packaging.HoldsTrust() {
+		e.Acceptance = AcceptanceOf(h.trusted(record))
+	}
+	if packaging.CRL {
+		for _, ca := range h.covering(record) {
+			for _, v := range ca.TLS.Versions() {
+				if ca.TLS.Request.KeepsCRL && v.CRL != "" {
+					e.Lists = append(e.Lists, AnchorID(v.Certificates[0]))
+				}
+			}
+		}
+		e.Lists = lists.Distinct(e.Lists)
+	}
+	return e
+}
+
+// Contents says what the Secrets of some records present and trust.
+type Contents struct {
+	h hierarchy
+	// earlier is the records as they were before the rollovers that are under way.
+	earlier func() hierarchy
+}
+
+// ContentsOf does no work until it is asked.
+func ContentsOf(records install.Records) Contents {
+	return Contents{hierarchyOf(records), sync.OnceValue(func() hierarchy {
+		return withSlots(records, func(record *install.Record) {
+			t := record.TLS
+			t.Current, t.Next, t.Previous = cmp.Or(t.Previous, t.Current), nil, nil
+		})
+	})}
+}
+
+// withSlots is the hierarchy in which edit has moved the versions of each certificate that is in a rollover.
+func withSlots(records install.Records, edit func(*install.Record)) hierarchy {
+	records = maps.Clone(records)
+	for id, record := range records {
+		if record.TLS != nil && len(record.TLS.Versions()) > 1 {
+			records[id] = new(*record)
+			records[id].TLS = new(*record.TLS)
+			edit(records[id])
+		}
+	}
+	return hierarchyOf(records)
+}
+
+// Wanted is the content that follows from the records as they are.
+func (c Contents) Wanted(id install.ID) install.Edition { return c.h.edition(c.h.records[id]) }
+
+// Editions lists the contents that a Secret has had, the present one last. An earlier format kept none, so they then follow from its rollovers.
+func (c Contents) Editions(id install.ID) (all []install.Edition) {
+	record := c.h.records[id]
+	if record.Editions != nil || record.Generation == 0 || !record.HasCertificate() && record.Trust == nil {
+		return record.Editions
+	}
+	if record.TLS != nil {
+		for _, former := range record.TLS.Former {
+			all = append(all, install.Edition{Offer: offerOf(tls.Certificates{former})})
+		}
+	}
+	present, earlier := c.Wanted(id), c.earlier().edition(c.earlier().records[id])
+	if !earlier.LooksLike(present) {
+		all = append(all, earlier)
+	}
+	return append(all, present)
+}
+
+// recall gives a record of an earlier format the editions that its Secret has had, before it gets another.
+func (c Contents) recall(record *install.Record) {
+	if record.Editions == nil && c.h.records[record.ID] != nil {
+		record.Editions = c.Editions(record.ID)
+	}
+}
+
+// Move returns the certificate that a record has, and the one that its switch would put in its place.
+func (c Contents) Move(record *install.Record) (from, to install.Offer) {
+	return offerOf(c.h.chain(record.TLS.Current)), offerOf(c.h.chain(record.TLS.Next))
+}
+
+// Retired is the records as a retire of everything would leave them. They share all else, and are only to be read.
+func Retired(records install.Records) install.Records {
+	records = maps.Clone(records)
+	for _, record := range records.Where((*install.Record).HasPreviousKey) {
+		record = new(*record)
+		if record.TLS != nil {
+			record.TLS = new(*record.TLS)
+		}
+		dropPrevious(record)
+		records[record.ID] = record
+	}
+	return records
+}
+
+// Outgoing identifies what a record has for retire to take out of trust.
+func Outgoing(records install.Records, record *install.Record) []string {
+	outgoing := record.Kept
+	if t := record.TLS; t != nil {
+		outgoing = outgoing.With(t.Former...)
+		if t.Previous != nil {
+			outgoing = outgoing.With(hierarchyOf(records).chain(t.Previous)...)
+		}
+	}
+	return lists.Map(outgoing, AnchorID)
+}
+
+// LiveAnchors identifies each certificate that the records still sign under, or trust as a former root.
+func LiveAnchors(records install.Records) map[string]bool {
+	live := map[string]bool{}
+	for _, record := range records {
+		if record.TLS == nil {
+			continue
+		}
+		all := record.TLS.Former
+		for _, v := range record.TLS.Versions() {
+			if v.Issuer == nil {
+				all = all.With(v.Certificates...)
+			}
+		}
+		for _, c := range all {
+			live[AnchorID(c)] = true
+		}
+	}
+	return live
+}
+
+// Hold is what a plan must leave for a later step, as a peer would otherwise be locked out.
+type Hold struct {
+	// Staged holds the certificates whose replacement is to wait for a switch.
+	Staged map[install.ID]bool
+	// Roots identifies, for each record, the roots that it must go on trusting.
+	Roots map[install.ID][]string
+}
+
+// keepRoots brings each record's kept roots up to date: those that the hold names come in, and those that are requested again go out.
+func (p *planner) keepRoots() {
+	before := hierarchyOf(p.Saved)
+	for id, record := range p.records {
+		if held := p.Hold.Roots[id]; len(held) > 0 {
+			record.Kept = record.Kept.With(lists.Filter(before.trustedCAs(p.Saved[id]), func(c *x509.Certificate) bool { return slices.Contains(held, AnchorID(c)) })...)
+		}
+		if kept := record.Kept; len(kept) > 0 {
+			record.Kept = nil
+			requested := lists.Set(lists.Map(p.trustedCAs(record), AnchorID))
+			record.Kept = tls.Certificates(nil).With(lists.Filter(kept, func(c *x509.Certificate) bool { return !requested[AnchorID(c)] })...)
+		}
+	}
+}
