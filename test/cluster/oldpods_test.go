@@ -24,6 +24,22 @@ func TestAPodThatMountsAKeyKeepsItAliveUntilARestart(t *testing.T) {
 	s.isSettled()
 }
 
+func TestAPodThatIsStillDrainingKeepsItsKeyAlive(t *testing.T) {
+	s, _ := newPair(t)
+	s.mint(uploader, s.admin)
+	// A pod that has a node stays until its kubelet ends it, which the simulated one never does.
+	s.create(barePod("worker", "", "nodeName: one, terminationGracePeriodSeconds: 3600"))
+	s.awaitPods("worker", 1, nil)
+	s.Must("rotate", "--all", s.admin)
+	s.remove("Pod", "worker")
+	s.retire().Exits(1)
+	s.podsCanLogIn("uploader", "worker")
+
+	s.kubectl("", "delete", "pod/worker", "--force", "--grace-period=0")
+	s.retire().Exits(0)
+	s.isSettled()
+}
+
 // copiedAtStart is a Deployment in which only an init container, with these further fields, mounts the Secret web.
 func copiedAtStart(fields string) app {
 	return app{kind: "Deployment", name: "web", pod: mounts("web") + ", initContainers: [{name: copy, image: a, " + mounted + ", " + fields + "}]"}

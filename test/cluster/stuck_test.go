@@ -103,10 +103,11 @@ func TestANodeThatIsDownBlocksNoOther(t *testing.T) {
 				}
 			}
 		}
-		s.revoke("uploader", "--json").Needs(assess.Unfinished).Says(down.Name)
+		const patient = "--restart-timeout=30s"
+		s.revoke("uploader", patient, "--json").Needs(assess.Unfinished).Says(down.Name)
 		othersHaveTheKey("after revoke")
-		s.Must("rotate", "--only", s.ns+"/volumes", s.admin, "--restart")
-		if again := s.Run("rotate", "--only", s.ns+"/uploader", s.admin, "--restart", "--json"); again.Code != 0 {
+		s.Must("rotate", "--only", s.ns+"/volumes", s.admin, "--restart", patient)
+		if again := s.Run("rotate", "--only", s.ns+"/uploader", s.admin, "--restart", patient, "--json"); again.Code != 0 {
 			again.Needs(assess.Unfinished)
 		}
 		othersHaveTheKey("after the next rotation")
