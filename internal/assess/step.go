@@ -69,9 +69,13 @@ func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 	planned := pki.ContentsOf(s.after.Records)
 	for _, record := range s.after.Records.Where(func(record *install.Record) bool {
 		before := s.saved.Records[record.ID]
-		return before != nil && before.Generation > 0 && len(record.Copies) > 0 && mayDiffer(record)
+		return before != nil && (hasSecret(before) && mayDiffer(record) || signs(before))
 	}) {
-		if from, to := s.contents.Wanted(record.ID), planned.Wanted(record.ID); !from.LooksLike(to) {
+		from, to := s.contents.Wanted(record.ID), planned.Wanted(record.ID)
+		if !hasSecret(s.saved.Records[record.ID]) {
+			from.Acceptance, to.Acceptance = install.Acceptance{}, install.Acceptance{}
+		}
+		if !from.LooksLike(to) {
 			all = append(all, shift{credential: record.ID, from: from, to: to})
 		}
 	}
@@ -82,6 +86,11 @@ func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 	}
 	return all
 }
+
+func hasSecret(record *install.Record) bool { return record.Generation > 0 && len(record.Copies) > 0 }
+
+// signs is true of a CA that an Issuer signs with. It counts even with no Secret, for the certificates that it has yet to sign.
+func signs(record *install.Record) bool { return record.HasCertificate() && record.TLS.Request.Signs }
 
 // trustOf returns what a saved patch trusts, before and after. One that the step points at another certificate keeps its old CAs in the cluster.
 func (s step) trustOf(patch install.Object) (from, to install.Acceptance) {

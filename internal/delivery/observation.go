@@ -148,6 +148,9 @@ func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
 		return
 	}
 	h.Credential, h.Holds, h.Oldest = it.record.ID, it.version(), last.Floor()
+	if install.GenerationOf(h.Holds) < install.GenerationOf(h.Oldest) {
+		h.Oldest = h.Holds // Someone has deleted, edited or reverted it.
+	}
 	h.IsRead, h.Restarting = len(afterwards.Old) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
 	if it.live == nil && last == install.Unused && !h.IsRead {
 		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, last

@@ -163,8 +163,10 @@ func (p *planner) meetNeeds() {
 			record.TLS.CSR, record.Private.CSRKey = nil, ""
 			t.ensureWork(change.Update, "its CSR is no longer needed")
 		}
-		if signer := signerOf(record.TLS.Requested()); t.change.Action == change.Wait && !signer.isReachable(p.Signers) {
-			p.plan.Unreached.Add(record.Problem(t.change.Detail, "run this again with "+signer.about().flag))
+		for _, need := range []change.Need{a.current, a.next} {
+			if signer := signerOf(record.TLS.Requested()); need.Action == change.Wait && !signer.isReachable(p.Signers) {
+				p.plan.Unreached.Add(record.Problem(need.Reason, "run this again with "+signer.about().flag))
+			}
 		}
 	}
 }

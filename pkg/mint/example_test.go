@@ -187,7 +187,7 @@ func ExampleOptions_refused() {
 	}
 	// Output:
 	// --seal-cert and --sops cannot be used together
-	// --force and --restart are about a cluster, and none is named
+	// --force, --restart and --add-cluster are about a cluster, and none is named
 	// --vault-addr http://vault.example.com would carry the token unencrypted; use https
 }
 
@@ -274,7 +274,8 @@ kind: Certificate
 metadata: {name: web, namespace: shop, annotations: {credmint.io/signed-by: csr}}
 spec: {secretName: web, dnsNames: [shop.example.com], issuerRef: {name: corporate}, privateKey: {algorithm: ECDSA}}`)})
 	must(err)
-	fmt.Println(report.Attention, report.Files, report.Advice[0].Commands[0].Args, len(report.Next) > 0)
+	fmt.Println(report.Attention, report.Files, report.Advice[1].Commands[0].Args, len(report.Next) > 0)
+	fmt.Println(report.Conditions[0].Subject, report.Conditions[0].Reason, report.Conditions[0].Needs)
 
 	// The reply is the signed certificate. This is only the request.
 	_, err = mint.AcceptReplies(ctx, options, filepath.Join(options.OutputDir, report.Files[0]))
@@ -282,6 +283,7 @@ spec: {secretName: web, dnsNames: [shop.example.com], issuerRef: {name: corporat
 	fmt.Println(filepath.Base(problems[0].File), problems[0].Hint != "")
 	// Output:
 	// true [csr/shop-web.csr] [accept REPLY_FILE] true
+	// shop/web waits-for-signer person
 	// shop-web.csr true
 }
 

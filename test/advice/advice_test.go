@@ -107,7 +107,7 @@ func TestEachFixMendsItsFinding(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := newUser(t)
-			u.mint(key + root + web).Exits(0)
+			u.mint(key+root+web, "--key-max-age", "365d").Exits(0)
 			verify := []string{"verify", "-f", u.input(key + root + web)}
 			c.harm(u)
 			u.follow(u.run(verify...).Exits(3), c.fix)

@@ -147,7 +147,7 @@ spec:
 func TestMissingCRDHoldsUpNoSecret(t *testing.T) {
 	s := newSite(t)
 	s.mint(nifi)
-	s.apply().Exits(0).Says("the cluster has no CRD for Certificate", `Certificate +skip`)
+	s.apply().Exits(3).Says("the cluster has no CRD for Certificate", `Certificate +skip`)
 	s.delivered()
 
 	s.kubectl(certificateCRD, "create", "-f", "-")
@@ -204,6 +204,7 @@ func TestMintAndRotateApplyLast(t *testing.T) {
 		t.Error("want two keys that both work")
 	}
 
+	s.Must("retire", "--yes", s.admin)
 	s.Run("rotate", "--all", s.refusingWrites()).Exits(1).Says("a webhook denied")
 	s.Must("rotate", s.admin)
 	s.delivered()

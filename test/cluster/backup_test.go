@@ -43,5 +43,8 @@ func TestABackupDeliversNoRevokedKey(t *testing.T) {
 		backup.Run("rotate", "--stdout").Exits(1).Says("stale").Omits("ibmcloud_api_key")
 	})
 	delete(backup.Env, "IC_API_KEY")
+	backup.Run("rotate", "--stdout").Exits(1).Omits("ibmcloud_api_key")
+	// With no endpoint, the run cannot reach the install's IAM.
+	delete(backup.Env, "IBMCLOUD_IAM_API_ENDPOINT")
 	backup.Must("rotate", "--stdout").Says("warning: .*did not check")
 }

@@ -68,9 +68,9 @@ func TestOnlyApplyUsesTheDefaultCluster(t *testing.T) {
 	s.process("apply", "--kubeconfig", s.Write("empty", "")).Exits(2).Says("no kubeconfig names a cluster")
 	s.equal("Secrets", 0, len(s.list("Secret")))
 
-	s.process("apply").Exits(0)
+	s.process("apply", "--add-cluster").Exits(0)
 	s.delivered()
-	s.process("destroy", "--yes").Exits(0)
+	s.process("destroy", "--yes", "--forget-cluster", s.clusterID()).Exits(0)
 	s.equal("Secrets", 2, len(s.list("Secret")))
 }
 

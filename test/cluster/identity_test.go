@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
@@ -30,13 +31,14 @@ func TestAnotherClusterIsNoProofForProduction(t *testing.T) {
 	a.keysStayAlive()
 	a.mint(uploader, a.admin)
 	old := a.liveKey("uploader")
-	a.Must("rotate", "--all", b.admin).Says("warning: .*new to this install.*" + a.clusterID())
+	b.untouched(func() { a.Run("rotate", "--all", b.admin).Exits(1).Says(a.clusterID(), "--add-cluster") })
+	a.Must("rotate", "--all", b.admin, "--add-cluster")
 	a.Run("retire", "--yes", b.admin).Exits(1).Says(a.clusterID()+".*/uploader", "--forget-cluster")
 	a.Run("retire", "--yes", "--force", b.admin).Exits(1)
 	a.liveKeysWork()
 
 	// The same cluster under another URL is known.
-	a.Must("apply", a.behind(func(*http.Request) bool { return true })).Omits("new to this install")
+	a.Must("apply", a.behind(func(*http.Request) bool { return true }))
 	a.Must("retire", "--yes", b.admin)
 	a.equal("the old key works", false, a.Works(old))
 	b.liveKeysWork()
@@ -45,7 +47,7 @@ func TestAnotherClusterIsNoProofForProduction(t *testing.T) {
 func TestSwitchNeedsProofFromEachCluster(t *testing.T) {
 	a, b := newPair(t)
 	a.mint(root+web, a.admin)
-	b.apply().Exits(0)
+	b.join()
 	ca := "--ca=" + a.ns + "/root"
 	a.Must("rotate", ca, a.admin).Says("Next: .*" + b.clusterID())
 	a.Run("rotate", ca, "--switch", a.admin).Exits(1).Says(b.clusterID())
@@ -69,7 +71,7 @@ func TestPruneGoesThroughEachCluster(t *testing.T) {
 	a.untouched(func() { a.Run("retire", "--prune", "--yes", b.admin).Exits(1).Says("holds nothing of this install") })
 
 	a.mint(uploader+root+web, a.admin)
-	b.apply().Exits(0)
+	b.join()
 	a.mint(root + web)
 	a.AsPlanned("retire", "--prune", "--yes", b.admin).Exits(1).Says(a.clusterID())
 	a.equal("service IDs while a cluster has the key", 1, len(a.IAM.Account().ServiceIDs))
@@ -81,7 +83,7 @@ func TestPruneGoesThroughEachCluster(t *testing.T) {
 func TestOldPodsInAnotherClusterHoldUpRetire(t *testing.T) {
 	a, b := newPair(t)
 	a.mint(uploader, a.admin)
-	b.apply().Exits(0)
+	b.join()
 	reader := app{kind: "Deployment", name: "reader", container: reads("uploader")}
 	oldA, oldB := a.start(1, reader), b.start(1, reader)
 	a.Must("rotate", "--all", a.admin)
@@ -109,7 +111,7 @@ func TestClusterIsToldByItsSecretsWhenKubeSystemIsHidden(t *testing.T) {
 	b.Must("status", b.admin)
 
 	a.apply().Exits(0)
-	a.Must("retire", "--yes", a.reader()).Says("may not list pods").Omits("new to this install")
+	a.Must("retire", "--yes", a.reader())
 	a.equal("keys", 1, len(a.IAM.Account().Keys))
 }
 
@@ -124,15 +126,15 @@ func TestCcoctlsSecretGoesOnlyToItsAdopterInItsOwnCluster(t *testing.T) {
 	a.mint(uploader, "--adopt")
 	a.apply().Exits(0)
 	a.delivered()
-	b.untouched(func() { b.apply().Exits(2).Says("ccoctl", "--force") })
-	b.apply("--force").Exits(0)
+	b.untouched(func() { b.apply("--add-cluster").Exits(2).Says("ccoctl", "--force") })
+	b.join("--force")
 }
 
 func TestApplyDeliversWhenItCannotWriteTheState(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader)
 	s.BeforeDiskStep = func(string, string) error { return syscall.EROFS }
-	s.apply().Exits(0).Says("warning: .*not recorded in the state.*read-only")
+	s.apply("--json").Needs(assess.Unfinished).Says("read-only")
 	s.delivered()
 }
 
@@ -141,11 +143,11 @@ func TestClusterIsRememberedWhereverApplyDies(t *testing.T) {
 	a.mint(uploader, a.admin)
 	for n, killed := int64(1), true; killed; n++ {
 		other := b.copyOfState()
-		killed = other.Start(clitest.DiskFault{N: n, Kill: true}, "apply", b.admin).Wait().Code == -1
+		killed = other.Start(clitest.DiskFault{N: n, Kill: true}, "apply", b.admin, "--add-cluster").Wait().Code == -1
 		if delivered := len(b.list("Secret")) > 0; delivered {
 			other.Must("status").Says(b.clusterID())
 		}
-		other.apply().Exits(0)
+		other.join()
 		other.untouched(func() { other.apply().Exits(0) })
 		b.remove("Secret", "uploader")
 		b.Check(os.RemoveAll(other.Out))
@@ -179,7 +181,10 @@ func TestAnInstallFromFormat1IsRotatedInItsCluster(t *testing.T) {
 	s.Check(os.CopyFS(s.Out, os.DirFS(filepath.Join(frozen, "rendered"))))
 	s.Check(os.CopyFS(s.Out, os.DirFS(filepath.Join(frozen, "clear"))))
 	s.server.Kubectl(t, "", "create", "-f", filepath.Join(s.Out, "manifests"))
-	s.apply("--sandbox").Exits(0).Says("The cluster is up to date", "warning: .*newer format")
+	// The sample has a superseded key, which has grown old.
+	s.Ahead = 30 * day
+	s.apply("--sandbox").Exits(3).Says("The cluster is up to date", "warning: .*newer format")
+	s.Must("retire", "--yes", s.admin, "--sandbox")
 	s.Must("rotate", "--all", s.admin, "--sandbox")
 	s.Must("retire", "--yes", s.admin, "--sandbox")
 	s.Must("status", s.admin)
@@ -189,14 +194,14 @@ func TestAnEmptyClusterIsNoProofForAnInstallThatTheInstallerDelivered(t *testing
 	apiserver.Pair(t)
 	t.Parallel()
 	for name, mistake := range map[string]func(*site, string) clitest.Result{
-		"a rotation":        func(s *site, wrong string) clitest.Result { return s.Must("rotate", "--all", wrong) },
+		"a rotation":        func(s *site, wrong string) clitest.Result { return s.Must("rotate", "--all", wrong, "--add-cluster") },
 		"a dropped request": func(s *site, wrong string) clitest.Result { return s.mint(volumes, wrong) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newPair(t)
 			a.mint(uploader + volumes)
 			a.kubectl("", "create", "-f", a.Out+"/manifests")
-			mistake(a, b.admin).Says("warning: .*holds nothing of this install")
+			mistake(a, b.admin)
 			a.Must("revoke", a.ns+"/volumes", "--yes", b.admin)
 			a.Run("retire", "--yes", "--prune", b.admin).Exits(1).Says("never held .*/uploader", "--assume-delivered")
 			a.equal("the key in production works", true, a.Works(a.liveKey("uploader")))
@@ -208,12 +213,14 @@ func TestAnEmptyClusterIsNoProofForAnInstallThatTheInstallerDelivered(t *testing
 	}
 }
 
-func TestAClusterThatApplyFilledAfterARotationIsProofWithAWarning(t *testing.T) {
+func TestAClusterThatApplyFilledAfterARotationIsNoProofOfIt(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader)
 	s.Must("rotate", "--all")
-	s.apply().Exits(0).Says("warning: .*holds nothing of this install")
-	s.Must("retire", "--yes", s.admin).Says("warning: .*never held .*/uploader")
+	s.untouched(func() { s.apply().Exits(1).Says("--add-cluster") })
+	s.join()
+	s.Run("retire", "--yes", s.admin).Exits(1).Says("never held .*/uploader")
+	s.Must("retire", "--yes", "--assume-delivered")
 	s.Must("rotate", "--all", s.admin)
 	s.Must("retire", "--yes", s.admin).Omits("never held")
 }
@@ -221,7 +228,7 @@ func TestAClusterThatApplyFilledAfterARotationIsProofWithAWarning(t *testing.T) 
 func TestAClusterThatHasOnlySomeSecretsHoldsUpNoOthers(t *testing.T) {
 	a, b := newPair(t)
 	a.mint(uploader+volumes, a.admin)
-	b.apply("--only", a.ns+"/volumes").Exits(0)
+	b.join("--only", a.ns+"/volumes")
 	a.Must("rotate", "--only", a.ns+"/uploader", a.admin)
 	a.Run("retire", "--yes", a.admin).Exits(1).Says(b.clusterID())
 	a.Must("retire", "--yes", b.admin)

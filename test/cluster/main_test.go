@@ -121,6 +121,12 @@ func (s *site) apply(flags ...string) clitest.Result {
 	return s.Run(append([]string{"apply", s.admin}, flags...)...)
 }
 
+// join delivers to a further cluster for the first time.
+func (s *site) join(flags ...string) {
+	s.t.Helper()
+	s.apply(append(flags, "--add-cluster")...).Exits(0)
+}
+
 func (s *site) kubectl(stdin string, args ...string) string {
 	s.t.Helper()
 	return s.server.Kubectl(s.t, stdin, append([]string{"--namespace", s.ns}, args...)...)
@@ -284,10 +290,11 @@ func (s *site) behindAll(admit func(*http.Request) bool) string {
 
 func (s *site) refusingWrites() string { return s.behind(func(*http.Request) bool { return false }) }
 
-// reader returns the flag for a user who may only get the namespace's Secrets.
+// reader returns the flag for a user who may only get the namespace's Secrets, and list its pods.
 func (s *site) reader() string {
 	s.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: reader}}",
-		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}, 
+  rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}, {apiGroups: [""], resources: [pods], verbs: [list]}]}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader}, roleRef: {kind: Role, name: reader}, subjects: [{kind: ServiceAccount, name: reader, namespace: shop}]}`)
 	kubeconfig := s.server.KubeconfigFor(s.t, s.ns, "reader")
 	s.awaitRight(kubeconfig, "get", install.ObjectID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns})

@@ -26,10 +26,10 @@ func TestOthersSecretsNeedForce(t *testing.T) {
 		}, "credmint did not make it"},
 		"another install's": {func(s *site) { s.elsewhere().mint(root+web, s.admin) }, "belongs to another install"},
 		"a later run's": {func(s *site) {
-			s.copyOfState().Must("rotate", "--only", s.ns+"/web", s.admin)
+			s.copyOfState().Must("rotate", "--only", s.ns+"/web", s.admin, "--add-cluster")
 		}, "newer than this state"},
 		"a copy's that has run as often": {func(s *site) {
-			s.copyOfState().Must("rotate", "--only", s.ns+"/web", s.admin)
+			s.copyOfState().Must("rotate", "--only", s.ns+"/web", s.admin, "--add-cluster")
 			s.Must("rotate", "--only", s.ns+"/web")
 		}, "newer than this state"},
 	}, func(s *site, c conflict) {

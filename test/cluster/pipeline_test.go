@@ -181,21 +181,24 @@ var releasedRules = []rbacv1.PolicyRule{
 	{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, ResourceNames: []string{"web"}, Verbs: []string{"patch"}},
 }
 
-func TestCronJobsRotateAndLaterRetire(t *testing.T) {
-	type role struct {
-		rules  []rbacv1.PolicyRule
-		warned bool
-	}
-	eachSite(t, map[string]role{"the example": {documents[rbacv1.Role](t, "Role")[0].Rules, false}, "as released": {releasedRules, true}}, func(s *site, r role) {
-		s.equal("a warning that pods were not checked", r.warned, strings.Contains(s.rotateByCronJobs(r.rules), "may not list pods"))
-	})
+func TestARoleThatCannotListPodsRenewsAndRevokesNothing(t *testing.T) {
+	s := newSite(t)
+	run := s.installCronJobs(releasedRules)
+	first := s.liveKey("uploader")
+	s.Ahead = 85 * day
+	run("credmint-rotate").Exits(3).Says("may not list pods")
+	run("credmint-retire").Exits(1).Says("may not list pods")
+	s.equal("the key is new, and the old one works", true, s.liveKey("uploader") != first && s.Works(first))
 }
 
-// rotateByCronJobs returns what the runs wrote to standard error.
-func (s *site) rotateByCronJobs(rules []rbacv1.PolicyRule) (stderr string) {
+func TestCronJobsRotateAndLaterRetire(t *testing.T) {
+	s := newSite(t)
 	s.keysStayAlive()
-	run := s.installCronJobs(rules)
-	night := func() { stderr += run("credmint-retire").Exits(0).Stderr + run("credmint-rotate").Exits(0).Stderr }
+	run := s.installCronJobs(documents[rbacv1.Role](t, "Role")[0].Rules)
+	night := func() {
+		run("credmint-retire").Exits(0)
+		run("credmint-rotate").Exits(0)
+	}
 	first := s.liveKey("uploader")
 	s.untouched(night)
 
@@ -209,12 +212,11 @@ func (s *site) rotateByCronJobs(rules []rbacv1.PolicyRule) (stderr string) {
 	night()
 	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
 	s.equal("rolls", map[string]int64{"Deployment/web": 1}, s.rolls())
-	return stderr
 }
 
 func TestCronJobsNeedEachRight(t *testing.T) {
 	cases := map[string][]rbacv1.PolicyRule{}
-	// Without the right to list pods, the runs only warn.
+	// The right to list pods has a test of its own.
 	rules := slices.DeleteFunc(documents[rbacv1.Role](t, "Role")[0].Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "pods" })
 	for i, rule := range rules {
 		for _, word := range slices.Concat(rule.Verbs, rule.Resources, rule.ResourceNames) {

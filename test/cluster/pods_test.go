@@ -6,7 +6,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
@@ -40,7 +42,7 @@ func TestRestartReachesTheStorageDriver(t *testing.T) {
 	s.create("{apiVersion: v1, kind: Secret, metadata: {name: storage-secret-store}}")
 	s.patch("Secret", "storage-secret-store", copied())
 	old := s.pods(node)
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=1s").Exits(1).Says("has not copied the new key")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=1s").Exits(3).Says("has not copied the new key")
 	s.equal("pods", uids(old), uids(s.pods(node)))
 	s.patch("Secret", "storage-secret-store", copied())
 	s.apply("--restart").Exits(0)
@@ -81,6 +83,7 @@ func TestRestartLeavesSpiloAndReplacesThePooler(t *testing.T) {
 	s.Run("rotate", ca, "--switch", s.admin).Exits(1).Says("error: .*pooler-").Omits("error: .*db-0")
 	s.apply("--restart").Exits(0).Says(`/pooler +Deployment +restart`).Omits(`/db +StatefulSet +restart`)
 	s.awaitPods("pooler", 1, pooler)
+	s.Ahead = 10 * time.Minute // Spilo has read its files again by then.
 	s.Must("rotate", ca, "--switch", s.admin, "--restart")
 	s.equal("Spilo's pods", uids(spilo), uids(s.pods("db")))
 	s.equal("changes to the templates", map[string]int64{}, s.rolls())
@@ -104,11 +107,12 @@ func TestRestartEvictsNiFisBarePodsAndSparesAnOwnerlessOne(t *testing.T) {
 		}
 		return true
 	})
-	s.Must("rotate", "--ca", s.ns+"/root", nifikop, "--restart").Says(`/main +NifiCluster +restart`, "lone.*nothing would make it again")
+	s.Run("rotate", "--ca", s.ns+"/root", nifikop, "--restart").Exits(3).Says(`/main +NifiCluster +restart`, "lone has no controller")
 	s.awaitPods("nifi", 2, old)
 	s.equal("the ownerless pod", uids(lone), uids(s.pods("lone")))
-	s.Must("rotate", "--ca", s.ns+"/root", "--switch", s.admin).Says("warning: .*lone")
-	s.Must("retire", "--yes", "--force", s.admin).Says("Next: .*apply --restart")
+	s.Run("rotate", "--ca", s.ns+"/root", "--switch", s.admin).Exits(1).Says("error: .*lone")
+	s.remove("Pod", "lone")
+	s.Must("rotate", "--ca", s.ns+"/root", "--switch", nifikop, "--restart")
 }
 
 func TestEvictionRespectsADisruptionBudgetUntilTheDeadline(t *testing.T) {
@@ -116,7 +120,7 @@ func TestEvictionRespectsADisruptionBudgetUntilTheDeadline(t *testing.T) {
 	s.mint(uploader, s.admin)
 	old := s.start(2, app{kind: "Deployment", name: "api", metadata: ownedBy("Shop"), spec: "replicas: 2", container: reads("uploader")})
 	s.kubectl("", "create", "poddisruptionbudget", "api", "--selector=app=api", "--min-available=2")
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(1).Says("disruption budget", `/api +Deployment +failed`, "apply --restart")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(3).Says("disruption budget", `/api +Deployment +restart .*not finished`, "apply --restart")
 	s.equal("pods", uids(old), uids(s.pods("api")))
 	s.Run("retire", "--yes", s.admin).Exits(1)
 
@@ -132,23 +136,20 @@ func TestEvictionStopsAtAReplacementThatIsNotReady(t *testing.T) {
 	old := s.start(3, app{kind: "StatefulSet", name: "db", metadata: ownedBy("Shop"), container: reads("uploader"),
 		spec: "replicas: 3, podManagementPolicy: Parallel, updateStrategy: {type: OnDelete}"})
 	s.patch("StatefulSet", "db", "{spec: {template: {metadata: {annotations: {"+apiserver.NeverReady+": x}}}}}")
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(1).Says("not ready")
-	s.apply("--restart", "--restart-timeout=2s").Exits(1).Says("not ready")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(3).Says("not ready")
+	s.apply("--restart", "--restart-timeout=2s").Exits(3).Says("not ready")
 	s.equal("old pods left", uids(old)[1:], uids(s.pods("db"))[1:])
 }
 
-func TestRetireJudgesEachOlderPodByHowItReads(t *testing.T) {
-	type reading struct {
-		pod, container string
-		refused        bool
-	}
+func TestAnOlderPodHoldsUpRetireHoweverItReads(t *testing.T) {
+	type reading struct{ pod, container string }
 	apiserver.Pair(t)
 	t.Parallel()
 	for name, c := range map[string]reading{
-		"variable": {"", "env: [{name: K, valueFrom: {secretKeyRef: {name: uploader, key: ibmcloud_api_key}}}]", true},
-		"envFrom":  {"", reads("uploader"), true},
-		"subPath":  {mounts("uploader"), "volumeMounts: [{name: v, mountPath: /k, subPath: ibmcloud_api_key}]", true},
-		"file":     {mounts("uploader"), mounted, false},
+		"variable": {"", "env: [{name: K, valueFrom: {secretKeyRef: {name: uploader, key: ibmcloud_api_key}}}]"},
+		"envFrom":  {"", reads("uploader")},
+		"subPath":  {mounts("uploader"), "volumeMounts: [{name: v, mountPath: /k, subPath: ibmcloud_api_key}]"},
+		"file":     {mounts("uploader"), mounted},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, _ := newPair(t)
@@ -158,10 +159,6 @@ func TestRetireJudgesEachOlderPodByHowItReads(t *testing.T) {
 			s.Ahead = 30 * day
 			s.Must("rotate", "--all")
 			s.kubectl("", "apply", "--server-side", "--force-conflicts", "-f", s.Out+"/manifests")
-			if !c.refused {
-				s.Must("retire", "--yes", s.admin).Says("warning: .*" + old[0].Name)
-				return
-			}
 			s.untouched(func() { s.Run("retire", "--yes", s.admin).Exits(1).Says("error: .*"+old[0].Name, "--force") })
 			s.Must("retire", "--dry-run", "--force", s.admin).Says("warning: .*" + old[0].Name)
 			s.apply("--restart").Exits(0)
@@ -181,7 +178,8 @@ func TestAChangeOfMetadataMakesNoPodOld(t *testing.T) {
 	s.awaitNextSecond()
 	s.start(1, app{kind: "Deployment", name: "reader", container: reads("web")})
 	s.mint(root+clitest.Certificate("shop/web", "root", "dnsNames: [web.example.com]", "secretTemplate: {labels: {team: a}}"), s.admin, "--restart")
-	s.Must("rotate", "--ca", s.ns+"/root", "--switch", s.admin)
+	// The switch is let through, and leaves that pod with the old certificate.
+	s.Run("rotate", "--ca", s.ns+"/root", "--switch", s.admin, "--json").Needs(assess.PodsBehind)
 	s.equal("rolls", map[string]int64{}, s.rolls())
 }
 
@@ -194,7 +192,7 @@ func TestEachNewTryWaitsForThePodThatWasEvicted(t *testing.T) {
 	s.create(node("one"), node("two"))
 	s.awaitPods("nifi", 2, nil)
 	for _, line := range [][]string{{"rotate", "--all"}, {"apply"}, {"rotate", "--all"}} {
-		s.Run(append(line, s.admin, "--restart", "--restart-timeout=1s")...).Exits(1).Says("1 of the 2 pods")
+		s.Run(append(line, s.admin, "--restart", "--restart-timeout=1s")...).Exits(3).Says("1 of the 2 pods")
 		s.equal("pods while the operator is down", 1, len(s.pods("nifi")))
 	}
 }

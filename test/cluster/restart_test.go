@@ -90,27 +90,26 @@ func TestRestartHappensOnceWhereverTheFirstTryDies(t *testing.T) {
 	}
 }
 
-func TestUnfinishedRestartIsRemembered(t *testing.T) {
+func TestTheNextDeliveryFinishesARestart(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader, s.admin)
 	s.create(workload("Deployment", "a", "", reads("uploader")))
 	onlySecrets := s.behind(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/secrets/") })
 	s.Run("rotate", "--all", "--restart", onlySecrets).Exits(1).Says(`/a +Deployment +failed`)
-	s.Must("rotate", "--all", s.admin).Says("did not finish restarting")
-	s.untouched(func() {
-		s.Run("retire", "--yes", s.admin).Exits(1).Says("did not finish restarting", "apply --restart")
-	})
-	s.apply("--restart").Exits(0)
+	s.apply("--restart=false").Exits(0)
+	s.equal("rolls", map[string]int64{}, s.rolls())
+	s.apply().Exits(0)
 	s.equal("rolls", map[string]int64{"Deployment/a": 1}, s.rolls())
 	s.Must("retire", "--yes", s.admin)
 }
 
-func TestRestartWarnsOfAWorkloadThatWillNotRoll(t *testing.T) {
+func TestRestartLeavesAWorkloadThatWillNotRoll(t *testing.T) {
 	s := newSite(t)
 	s.create(workload("StatefulSet", "manual", mounts("web"), ""), workload("Deployment", "paused", mounts("web"), ""))
 	s.patch("StatefulSet", "manual", "{spec: {updateStrategy: {type: OnDelete, rollingUpdate: null}}}")
 	s.patch("Deployment", "paused", "{spec: {paused: true}}")
-	s.mint(root+web, s.admin, "--restart").Says("/manual is paused or updates OnDelete", "/paused is paused")
+	s.mint(root+web, s.admin, "--restart").Says("/manual +StatefulSet +skip", "/paused +Deployment +skip")
+	s.equal("rolls", map[string]int64{"Deployment/paused": 1, "StatefulSet/manual": 1}, s.rolls()) // Those are the test's own edits.
 }
 
 func TestKnownComponentsAreNamedForARestart(t *testing.T) {
@@ -122,7 +121,7 @@ func TestKnownComponentsAreNamedForARestart(t *testing.T) {
 	s.mint(input, s.admin).Omits("--restart")
 	s.Must("rotate", "--all")
 	s.apply().Exits(0).Says(command)
-	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin)...).Says(command, "daemonset/ibm-vpc-block-csi-node", "restart now")
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin, "--restart=false")...).Says(command, "daemonset/ibm-vpc-block-csi-node")
 }
 
 func TestRetireRestartsWhatTrustedTheOldRoot(t *testing.T) {

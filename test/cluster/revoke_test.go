@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -11,7 +12,7 @@ func TestRevokeEndsEveryEarlierKeyAndTouchesNothingElse(t *testing.T) {
 	a, b := newPair(t)
 	installed, _ := a.installWithCcoctl("uploader")
 	a.mint(uploader+volumes, "--adopt", a.admin)
-	b.apply().Exits(0)
+	b.join()
 	first, undelivered := a.liveKey("uploader"), a.liveKey("volumes")
 	owner, _ := a.IAM.KeyOwner(first)
 	theirs := a.addKey(owner, "added later")
@@ -20,12 +21,11 @@ func TestRevokeEndsEveryEarlierKeyAndTouchesNothingElse(t *testing.T) {
 	second, name := a.APIKey(a.ns+"/uploader"), a.ns+"/uploader"
 
 	a.untouched(func() { a.Run("revoke", name, a.admin).Exits(2).Says("pass --yes") })
-	a.AsPlanned("revoke", name, "--yes", a.admin).Exits(0).Says("added later", pods[0].Name, b.clusterID())
+	a.AsPlanned("revoke", name, "--yes", a.admin).Needs(assess.LeakOpen).Says("added later", b.clusterID())
 	a.equal("the keys that work", []bool{false, false, false, true, true},
 		[]bool{a.Works(installed), a.Works(first), a.Works(second), a.Works(theirs), a.Works(a.liveKey("uploader"))})
 	a.equal("the other Secret is as it was", true, a.liveKey("volumes") == undelivered && a.Works(undelivered))
 
-	a.apply("--only", name, "--restart").Exits(0)
 	a.awaitPods("reader", 1, pods)
 	a.podsCanLogIn("uploader", "reader")
 	b.apply("--only", name).Exits(0)
@@ -43,12 +43,12 @@ func TestRevokeKeepsTheOldKeyIfTheClusterRefusesTheNew(t *testing.T) {
 	s.equal("keys", 1, len(s.IAM.Account().Keys))
 }
 
-func TestRevokeGivesACertificateANewKeyAndSaysWhoTrustsTheOld(t *testing.T) {
+func TestRevokeGivesACertificateANewKeyAndSaysThatTheOldIsValid(t *testing.T) {
 	s := newSite(t)
 	s.mint(root+db+clitest.Certificate("shop/web", "root", "commonName: web", "privateKey: {algorithm: ECDSA, rotationPolicy: Never}"), s.admin)
 	leaked := s.live("web").Data
 	serial := s.Certificates(leaked["tls.crt"])[0].SerialNumber.Text(16)
-	s.Must("revoke", s.ns+"/web", "--yes", s.admin).Says(serial+".*stays valid", s.ns+"/db", "rotate --ca "+s.ns+"/root")
+	s.Run("revoke", s.ns+"/web", "--yes", s.admin).Exits(3).Says(serial+".*valid until", "rotate --ca "+s.ns+"/root")
 	s.equal("same key", false, bytes.Equal(leaked["tls.key"], s.live("web").Data["tls.key"]))
 	s.delivered()
 	s.untouched(func() {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
@@ -35,7 +36,7 @@ func TestAcceptDeliversWhatHasWaitedAndANewRootNeedsProof(t *testing.T) {
 	s := newSite(t)
 	s.Run(s.mintLine(uploader+clitest.Annotated(clitest.CA("shop/root", "offline"), "credmint.io/signed-by: csr")+web, s.admin)...).Exits(3)
 	s.equal("Secrets", 1, len(s.list("Secret")))
-	s.apply().Says("no certificate yet for .*/web")
+	s.apply("--json").Needs(assess.WaitsForSigner)
 	s.AsPlanned(append([]string{"accept", s.admin}, s.signCSR("root")...)...).Exits(0)
 	s.delivered()
 	s.Must("verify", s.admin)

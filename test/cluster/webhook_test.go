@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
@@ -98,7 +99,11 @@ func answerReview(w http.ResponseWriter, r *http.Request) {
 }
 
 func (o *operator) mint(flags ...string) clitest.Result {
-	return o.AsPlanned(append([]string{"mint", "-f", o.Write("bundle.yaml", o.bundle)}, flags...)...).Exits(0)
+	return o.tryMint(flags...).Exits(0)
+}
+
+func (o *operator) tryMint(flags ...string) clitest.Result {
+	return o.AsPlanned(append([]string{"mint", "-f", o.Write("bundle.yaml", o.bundle)}, flags...)...)
 }
 
 // callers is the objects of the bundle through which the API server calls the operator.
@@ -142,7 +147,7 @@ func (o *operator) works(step string) {
 
 func TestAnOperatorWorksWithoutCertManager(t *testing.T) {
 	o := newOperator(t)
-	o.mint(o.admin).Says("ValidatingWebhookConfiguration shop-validating.* is not in the cluster yet")
+	o.tryMint(o.admin).Needs(assess.Undelivered)
 	o.reload()
 	o.kubectl(o.callers(), "apply", "--server-side", "-f", "-")
 	o.await("a refusal", func() bool { return strings.Contains(fmt.Sprint(o.call()), "unknown authority") })
@@ -187,12 +192,13 @@ func TestAWebhookFollowsItsCertificateToACAAndThroughARollover(t *testing.T) {
 	o.bundle = strings.Replace(o.bundle, "{kind: Issuer, name: shop-selfsigned-issuer}", "{kind: ClusterIssuer, name: shop-ca}", 1)
 	o.mint(o.admin)
 	roll := []string{"rotate", "--ca=cert-manager/shop-ca"}
-	for _, step := range [][]string{{"retire", "--yes"}, roll, append(roll, "--switch"), {"retire", "--yes"}, {"revoke", "shop-system/webhook-server-cert", "--yes"}} {
+	for _, step := range [][]string{{"retire", "--yes"}, roll, append(roll, "--switch"), {"retire", "--yes"}} {
 		o.Check(o.call())
 		o.reload()
 		o.works("before " + step[0])
 		o.AsPlanned(append(step, o.admin)...).Exits(0)
 	}
+	o.AsPlanned("revoke", "shop-system/webhook-server-cert", "--yes", o.admin).Needs(assess.LeakOpen)
 	o.reload()
 	o.Check(o.call())
 }

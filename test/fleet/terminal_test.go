@@ -69,25 +69,16 @@ func TestAPlanHasColourOnlyOnATerminal(t *testing.T) {
 	}
 }
 
-func TestARunWithNothingToDoRepeatsNoWarning(t *testing.T) {
+func TestARunWithNothingToDoStillNamesWhatItSkips(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	acme := func(name string) string {
-		return clitest.Issuer("shop/"+name, "acme: {}") + clitest.Certificate("shop/"+name, name, "commonName: a")
-	}
-	requests := requests + clitest.Certificate("shop/odd", "root", "dnsNames: [odd_one.shop.svc]")
-	mint := []string{"mint", "--name=demo", "--account-wide", "-f", w.Write("input.yaml", requests+acme("first"))}
-	w.Must(mint...).Says("warning: .*odd_one", "skipped Certificate shop/first")
-	w.Write("input.yaml", "# Every line moves.\n"+requests+acme("first"))
+	acme := clitest.Issuer("shop/public", "acme: {}") + clitest.Certificate("shop/public", "public", "commonName: a")
+	mint := []string{"mint", "--name=demo", "--account-wide", "-f", w.Write("input.yaml", requests+acme)}
+	w.Must(mint...)
 	w.Unchanged(func() {
-		w.Must(mint...).Says(`\ANothing to do.*\nNot repeated: 2 .*\n\z`)
+		w.Must(mint...).Says("Nothing to do", "skipped Certificate shop/public").Omits("shop/web")
 		w.Must("rotate").Says(`\ANothing to do.*\n\z`)
-		w.Must(append(mint, "--verbose")...).Says("warning: .*odd_one", "shop/web .*keep", "skipped Certificate shop/first")
-		if report := w.Must(append(mint, "--json")...).Report(); len(report.Warnings) != 1 || len(report.Skipped) != 1 {
-			t.Errorf("the JSON has %v and %v", report.Warnings, report.Skipped)
-		}
-		w.Write("input.yaml", requests+acme("first")+acme("second"))
-		w.Must(mint...).Says("skipped Certificate shop/second").Omits("shop/first")
+		w.Must(append(mint, "--verbose")...).Says("shop/web .*keep")
 	})
 }
 

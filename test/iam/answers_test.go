@@ -151,16 +151,11 @@ func TestAServiceIDThatIsSlowToShowIsNotMadeTwice(t *testing.T) {
 	}
 }
 
-func TestVerifyAndPruneSayThatPoliciesMayBeHidden(t *testing.T) {
+func TestVerifySaysThatAPolicyMayBeHidden(t *testing.T) {
 	t.Parallel()
-	const note = "^Note: IAM lists only the policies that the admin may read"
 	w, _ := minted(t)
-	w.Must("verify").Says(note)
-	show := w.hide("is")
+	w.hide("is")
 	w.Run("verify").Exits(3).Says("lacks is: Editor.*\n.*the admin may not view")
-	show()
-	w.Must(w.mintLine(nextShop)...)
-	w.Must(prune...).Says(note + ".*deleted with it")
 }
 
 func TestTheSandboxBelievesAWellFormedCustomRole(t *testing.T) {

@@ -112,15 +112,15 @@ func TestDestroyFindsWhatAKilledMintHadJustMade(t *testing.T) {
 	w.holds(nil, 0)
 }
 
-func TestDestroyWarnsOfACreateThatItCannotResolve(t *testing.T) {
+func TestDestroyWaitsForACreateThatItCannotResolve(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.signalled(os.Kill, point{sandbox.OpCreateServiceID, 1}, true, w.mintLine(clitest.Request(scaler, "is:Editor")))
 	late := w.IAM.Account().ServiceIDs
 	w.deleteID(scalerID)
-	w.Must(destroy...).Says("warning: .*may have created service ID "+scalerID, "credmint destroy --name demo")
+	w.Unchanged(func() { w.Run(destroy...).Exits(1).Says("may have created service ID " + scalerID) })
 	w.IAM.Edit(func(a *sandbox.Account) { a.ServiceIDs = late })
-	w.Must(with(destroy, "--name", "demo")...)
+	w.Must(destroy...)
 	w.holds(nil, 0)
 }
 

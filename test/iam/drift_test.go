@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
@@ -175,7 +176,7 @@ func TestKeyCeiling(t *testing.T) {
 
 	// retire waits for a working key, so the ceiling must not keep mint from making one.
 	w.editKey(key, func(k *sandbox.Key) { k.Disabled = true })
-	w.Must(mint...)
+	w.Run(with(mint, "--json")...).Needs(assess.KeysNotRetired)
 	w.Must(retire...)
 	w.settled(shopGrants, 14+2)
 }
@@ -192,10 +193,11 @@ func TestKeyMaxAge(t *testing.T) {
 	w.Must("rotate")
 	w.settled(shopGrants, 2)
 	w.Must("rotate", "--key-max-age", "30d").Says("91 days old")
+	w.Must(retire...)
 	w.Ahead += 29 * day
 	w.writesNothing(func() { w.Must("rotate") })
 	w.Must("rotate", "--within", "2d")
-	w.settled(shopGrants, 6)
+	w.holds(shopGrants, 4)
 }
 
 func TestChangingTheResourceGroup(t *testing.T) {

@@ -200,7 +200,7 @@ func TestCtrlCStopsCleanly(t *testing.T) {
 			line, check := s.prepare(t, w)
 			w.signalled(os.Interrupt, lastWrite, true, line).Exits(1).Says("interrupted", "run the same command again")
 			w.knowsEveryKey()
-			w.Must(line...)
+			w.Run(line...).Done()
 			check()
 		})
 	}

@@ -78,7 +78,8 @@ func TestAnExtensionReachesAThirdGroup(t *testing.T) {
 
 	w.Must(line...).Says("A WHOLE SOURCE IS MISSING: .*dns.yaml").Omits("--prune")
 	w.Run("verify").Exits(3).Says(`still has dns-svcs: Reader \(group dns\)`)
-	w.Must(prune...).Says("read nothing from .*dns.yaml")
+	w.writesNothing(func() { w.Run(prune...).Exits(1).Says("read nothing from .*dns.yaml") })
+	w.Must(with(prune, "--force")...)
 	w.settled(shopGrants, 2)
 }
 
@@ -117,9 +118,11 @@ func TestAnExtensionOfAnUnselectedRequestIsSkipped(t *testing.T) {
 	w.settled(shopGrants, 2)
 }
 
-func TestARepeatedGroupFlagWarns(t *testing.T) {
+func TestARepeatedGroupFlagIsRefused(t *testing.T) {
 	t.Parallel()
 	w := withGroups(t)
-	w.Must(w.mintLine(shop, "--resource-group-name", clitest.Group)...).Omits("last wins")
-	w.Must(asPlan(w.mintLine(shop, "--resource-group-name", "network"))...).Says(`the last wins: "network", not "prod"`)
+	w.Must(w.mintLine(shop, "--resource-group-name", clitest.Group)...)
+	w.writesNothing(func() {
+		w.Run(w.mintLine(shop, "--resource-group-name", "network")...).Exits(2).Says("--network-resource-group-name")
+	})
 }

@@ -112,7 +112,8 @@ func TestStaleStateIsRefusedThenAdopted(t *testing.T) {
 			w, mint := minted(t)
 			w.Must(rotateAll...)
 			stale := w.withCopyOfState()
-			if w.Must(rotateAll...); retired {
+			w.Run(rotateAll...).Exits(3)
+			if retired {
 				w.Must(retire...)
 			}
 			stale.writesNothing(func() {

@@ -86,11 +86,11 @@ func TestRetireSparesTheServiceIDOfAKeyThatWasPassedThrough(t *testing.T) {
 			w, _ := minted(t)
 			w.Env["SHARED_KEY"] = w.APIKey(scaler)
 			w.Must(c.before...)
-			w.Must(w.mintLine(c.input, passthrough...)...)
+			w.Run(w.mintLine(c.input, passthrough...)...).Done()
 			w.writesNothing(func() { w.Run(prune...).Exits(1).Says("passed through belongs to service ID " + scalerID) })
 
-			w.Must(w.mintLine(c.input)...)
-			w.Must(prune...)
+			w.Run(w.mintLine(c.input)...).Done()
+			w.Must(with(prune, "--force")...) // Each mint has read a file of another name.
 			w.KeysWork()
 		})
 	}

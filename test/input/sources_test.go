@@ -21,7 +21,7 @@ func TestAForgottenSourceIsNamedAndNoPruneIsRecommended(t *testing.T) {
 		mint("-f", keys).Says("warning: .*pki/all.yaml.*shop/web").Omits("--prune")
 	}
 	w.Must("retire", "--assume-delivered", "--yes").Omits("--prune")
-	w.Must("retire", "--prune", "--dry-run").Says("warning: .*pki/all.yaml")
+	w.Run("retire", "--prune", "--dry-run").Exits(1).Says("pki/all.yaml")
 
 	// The same requests from another place are not missing, and one that is taken out of a file is meant to go.
 	moved := w.Write("moved.yaml", second)

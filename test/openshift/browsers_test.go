@@ -95,7 +95,7 @@ func TestOnlyTheBundleThatOpenShiftUsesCounts(t *testing.T) {
 	s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("rejects the whole of custom-ca, as PEM block 2") })
 
 	setBundle("openshift-config-managed", "trusted-ca-bundle", public+ours)
-	s.Must("apply", s.admin)
+	s.Run("apply", s.admin).Exits(3)
 	s.Run("verify", s.admin).Exits(3).Says("OpenShift rejects the whole bundle")
 	setBundle("openshift-config", "custom-ca", ours)
 	s.Must("verify", s.admin)

@@ -55,7 +55,7 @@ func TestApplySetsOnlyItsOwnListItem(t *testing.T) {
 
 	s.mint(root).Exits(0)
 	s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("still used by APIServer cluster")
-	s.Must("destroy", "--yes")
+	s.Must("destroy", "--yes", "--forget-cluster", s.Run("status", "--json").Report().KnownClusters[0].ID)
 	if files := s.Files(); len(files) > 0 {
 		t.Errorf("destroy left %d files", len(files))
 	}
@@ -112,7 +112,7 @@ func TestARenewedRootMustReachTheBundle(t *testing.T) {
 	s.trust()
 	s.Must("apply", s.admin)
 	s.Ahead = 8 * 365 * 24 * time.Hour
-	s.Must("rotate", s.admin).Says("Add .* to the cluster's trusted CA bundle")
+	s.Run("rotate", s.admin).Exits(3).Says("Add .* to the cluster's trusted CA bundle")
 	s.consoleWorks()
 	s.Run("verify", s.admin).Exits(3).Says("trusts the root .* only until")
 	s.trust()
@@ -125,9 +125,9 @@ func TestAPublicRootNeedsNoBundleOfTheAdmins(t *testing.T) {
 	s.kubectl("create", "configmap", "trusted-ca-bundle", "-n", "openshift-config-managed", "--from-file=ca-bundle.crt="+s.rootFile())
 	s.Must("apply", s.admin)
 
-	// A pipeline that may only write the Secret goes on renewing it.
+	// A pipeline that may only write the Secret and list pods goes on renewing it.
 	s.kubectl("create", "serviceaccount", "renewer", "-n", "openshift-ingress")
-	s.kubectl("create", "role", "renewer", "-n", "openshift-ingress", "--verb=get,patch", "--resource=secrets")
+	s.kubectl("create", "role", "renewer", "-n", "openshift-ingress", "--verb=get,patch,list", "--resource=secrets,pods")
 	s.kubectl("create", "rolebinding", "renewer", "-n", "openshift-ingress", "--role=renewer", "--serviceaccount=openshift-ingress:renewer")
 	renewer := "--kubeconfig=" + s.server.KubeconfigFor(t, "openshift-ingress", "renewer")
 	s.Must("rotate", "--all", renewer).Says("did not check that the cluster serves and trusts it")

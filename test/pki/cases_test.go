@@ -146,7 +146,7 @@ func TestCorpus(t *testing.T) {
 		more          func(w world, line []string)
 	}
 	each(t, map[string]result{
-		"kubebuilder-v4":        {secrets: 1, says: "organisation credmint"},
+		"kubebuilder-v4":        {secrets: 1, says: "serving-cert|webhook-server-cert"},
 		"strimzi-drain-cleaner": {secrets: 1},
 		"crunchy-postgres":      {secrets: 1},
 		"kafka-confluent":       {code: 2, says: `\$\(NAMESPACE\), which was never expanded`},

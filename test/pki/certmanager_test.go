@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/tls"
@@ -158,8 +159,7 @@ func TestWhatAHandOverSpoilsIsNamed(t *testing.T) {
 	hazards := []string{"replaces this CA, key and all", "never renews its renamed entries", "never renews its copies", "stands for Secret shop/db-ca"}
 	w.mint(input).Omits(hazards...)
 	w.Must("verify")
-	w.planned(w.line("mint", input, "--include-ca-keys")...)
-	w.mint(input, "--include-ca-keys", "--verbose").Says(hazards...)
+	w.AsPlanned(w.line("mint", input, "--include-ca-keys")...).Needs(assess.Faulty).Says(hazards...)
 	w.waits("verify").Says(hazards...)
 }
 

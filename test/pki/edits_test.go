@@ -78,7 +78,8 @@ func TestALeafMovesToAnotherIssuer(t *testing.T) {
 	cas := root + ca("shop/mid", "root") + ca("shop/other", "") + clitest.Annotated(leaf("db", "root"), "credmint.io/extra-trust: secret/web/ca.crt")
 	w.mint(cas + leaf("web", "root"))
 	w.does(changes{"web": mint.Reissue}, w.line("mint", cas+leaf("web", "mid"))...)
-	w.does(changes{"web": mint.Reissue, "db": mint.Repackage}, w.line("mint", cas+leaf("web", "other"))...)
+	w.does(changes{"web": mint.Roll, "db": mint.Repackage}, w.line("mint", cas+leaf("web", "other"))...)
+	w.does(changes{"web": mint.Switch}, switchTo("shop/web")...)
 	w.Check(verify(w.chain("web"), w.roots("db"), w.Now()))
 }
 

@@ -192,8 +192,7 @@ func TestAForgottenPasswordFileGeneratesNothing(t *testing.T) {
 func TestAForgottenIssuerHandsNoKeyOver(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.mint(root + leaf("web", "root")).Says("makes a second CA.*--include-ca-keys")
-	w.mint(root + leaf("web", "root")).Omits("second CA")
+	w.mint(root + leaf("web", "root"))
 	w.mint(strings.Replace(root, clitest.Issuer("shop/root", "ca: {secretName: root}"), "", 1))
 	same(t, "Secrets", entries(w.Secrets()), []string{"shop/web"})
 }

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/pkg/mint"
 )
 
 func mintOf(w *clitest.World, input string) []string {
@@ -55,7 +57,7 @@ func TestACARenamedAndRenamedBackKeepsItsRollover(t *testing.T) {
 	}
 }
 
-func TestMovingALeafToARootThatItsPeersDistrustIsWarnedOf(t *testing.T) {
+func TestMovingALeafToARootThatItsPeersDistrustIsStaged(t *testing.T) {
 	t.Parallel()
 	input := func(issuer string, annotations ...string) string {
 		text := clitest.CA("shop/root", "") + clitest.CA("shop/other", "")
@@ -71,10 +73,10 @@ func TestMovingALeafToARootThatItsPeersDistrustIsWarnedOf(t *testing.T) {
 	w := clitest.New(t)
 	w.Must(mintOf(w, input("root"))...)
 	moved := mintOf(w, input("other"))
-	w.Must(append([]string{"plan"}, moved[1:]...)...).Says("warning: .*shop/web.*shop/db.* not trust", "extra-trust")
-	w.Must(moved...).Says("warning: .*shop/web.*shop/db.* not trust")
-
+	before := w.Secret("shop/web")["tls.crt"]
+	w.Run(append(moved, "--json")...).Needs(assess.PeersLeftBehind).Says("shop/db", "extra-trust")
+	same(t, "the certificate", w.Secret("shop/web")["tls.crt"], before)
 	prepared, both := clitest.New(t), "credmint.io/extra-trust: secret/root/ca.crt,secret/other/ca.crt"
 	prepared.Must(mintOf(prepared, input("root", both))...)
-	prepared.Must(mintOf(prepared, input("other", both))...).Omits("not trust")
+	same(t, "the action", prepared.Must(append(mintOf(prepared, input("other", both)), "--json")...).Report().Step("shop/web").Action, mint.Reissue)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -63,8 +64,8 @@ func TestDisabledRenewal(t *testing.T) {
 	w.Run("status", "--within", "11d").Exits(3).Says("disabled; next: credmint rotate --only shop/web")
 	w.Ahead = 91 * day
 	w.Unchanged(func() {
-		w.mint(input).Says("warning: .*Disabled, and the certificate has expired")
-		w.Must("rotate")
+		w.Run(w.line("mint", input, "--json")...).Needs(assess.Due)
+		w.Run("rotate", "--json").Needs(assess.Due)
 	})
 	w.does(changes{"web": mint.Renew}, "rotate", "--only", "shop/web")
 }

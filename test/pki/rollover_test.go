@@ -152,7 +152,7 @@ func TestAnEditDuringARolloverStartsItAgain(t *testing.T) {
 	w.mint(ca("shop/root", "", "commonName: Tpyo") + web)
 	w.Must(roll("shop/root")...)
 	input := ca("shop/root", "", "commonName: Typo") + web
-	w.mint(input).Says(`^hint: .*credmint rotate --ca shop/root --output-dir \S+$`)
+	w.mint(input).Says(`^Next: .*credmint rotate --ca shop/root --output-dir \S+$`)
 	w.refuses(switchTo("shop/root")...).Says("changed after this rollover began")
 	w.rollOver(input, "shop/root")
 	same(t, "issuer", w.certificate("web").Issuer.CommonName, "Typo")

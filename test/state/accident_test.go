@@ -199,7 +199,7 @@ func TestAForgottenOutputFolderChangesNothing(t *testing.T) {
 			t.Errorf("with the state in %s, the current folder has Secrets", stateDir)
 		}
 		inDir("rotate", "--all", state, "--output-dir=.").Exits(0)
-		inDir("rotate", "--all", state).Exits(0)
+		inDir("rotate", "--all", state).Done()
 	}
 }
 

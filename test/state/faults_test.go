@@ -10,6 +10,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/tls"
@@ -201,7 +202,7 @@ func TestOnlyMintFinishesAMint(t *testing.T) {
 	mint := mintLine(w, everything+clitest.Certificate("shop/new", "root", "commonName: new"))
 	// Steps 1 to 4 write install.json and the history, and step 5 would write the new record.
 	w.Start(clitest.DiskFault{N: 5, Kill: true}, mint...).Wait().Exits(-1)
-	w.Must("rotate").Says("the last mint was cut short")
+	w.Run("rotate", "--json").Needs(assess.CutShort)
 	w.Unchanged(func() {
 		w.Run("status").Exits(3).Says("the last mint was cut short")
 		w.Run("verify").Exits(3).Says("the last mint was cut short")
@@ -221,7 +222,7 @@ func TestPlanCountsAMintThatIsLeftToFinish(t *testing.T) {
 			return
 		}
 		// After a late kill, rotate can do everything but clear the mint's mark.
-		w.Must("rotate")
+		w.Run("rotate").Done()
 		if w.Run("status").Code != 0 {
 			w.Run(append([]string{"plan", "--exit-code"}, mint[1:]...)...).Exits(3)
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -43,8 +44,8 @@ func TestAClockBehindTheLastRunIsNamedAndItsCertificatesAreDue(t *testing.T) {
 	w.Ahead = 400 * 24 * time.Hour
 	w.Must(mintLine(w, everything)...)
 	w.Ahead = 0
-	w.Run("status").Exits(3).Says("warning: .*clock", "shop/web .*not valid until")
-	w.Must("rotate").Says("warning: .*clock")
+	w.Run("status").Exits(3).Says("clock", "shop/web .*not valid until")
+	w.Run("rotate", "--json").Needs(assess.ClockBehind)
 	web := w.Secret("shop/web")
 	trustEachOther(w, web, web)
 	w.Must("status").Omits("clock")

@@ -120,11 +120,10 @@ func TestARerunRepairsAnEditedOrEarlierCertificateFile(t *testing.T) {
 	}
 }
 
-func TestRevokeSpeaksOfAPIKeysOnlyIfItRevokesOne(t *testing.T) {
+func TestRevokeWithNoClusterSaysHowToDeliver(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
-	w.Must("revoke", "shop/web", "--yes").Says("no cluster is named").Omits("API key")
-	w.Must("revoke", "shop/uploader", "--yes").Says("no cluster is named.*API key is revoked")
+	w.Must("revoke", "shop/uploader", "--yes").Says("credmint apply --restart --only shop/uploader")
 }
 
 func TestAnEditedFileHoldsUpNoOtherSecretsRevocation(t *testing.T) {

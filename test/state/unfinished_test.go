@@ -5,7 +5,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/pkg/mint"
 )
 
 // failAt runs a command that cannot write one file.
@@ -44,7 +47,7 @@ func TestRevokingLeavesARolloverStepUnfinished(t *testing.T) {
 			leaked := w.APIKey("shop/uploader")
 			failAt(w, "shop_web.record", c.step...)
 
-			w.AsPlanned("revoke", c.leaked, "--yes").Exits(0)
+			w.AsPlanned("revoke", c.leaked, "--yes").Exits(3)
 			if w.Works(leaked) == (c.leaked == "shop/uploader") {
 				t.Error("the wrong key works")
 			}
@@ -53,9 +56,13 @@ func TestRevokingLeavesARolloverStepUnfinished(t *testing.T) {
 			}
 			w.Run("verify").Exits(3)
 
-			w.Must(c.step...)
-			w.Must("status")
-			w.Must("verify")
+			w.Run(c.step...).Done()
+			// Only a certificate's leak stays open, as its CA keeps no list.
+			for _, command := range []string{"status", "verify"} {
+				if open := lists.Without(w.Run(command, "--json").Report().Reasons(assess.Person), []mint.Reason{assess.LeakOpen}); len(open) > 0 {
+					t.Errorf("%s still has %v", command, open)
+				}
+			}
 			if roots := w.Certificates(w.Secret("shop/web")["ca.crt"]); len(roots) != c.roots {
 				t.Errorf("shop/web trusts %d roots, want %d", len(roots), c.roots)
 			}

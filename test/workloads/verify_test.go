@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/store"
 	"github.com/credmint/credmint/internal/testkit/clitest"
@@ -92,12 +93,13 @@ func TestVerifySaysWhatItCouldNotCheck(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	w.Run("verify").Exits(2).Says("there is no state")
-	w.Must("verify", "-f", w.Write("input.yaml", shop("shop"))).Says("no state .* only the input was checked")
+	w.Run("verify", "-f", w.Write("input.yaml", shop("shop"))).Exits(2).Says("there is no state")
 	mintShop(w, "shop")
 	w.IAM.Edit(func(a *sandbox.Account) { a.Keys = nil })
 	delete(w.Env, "IC_API_KEY")
 	w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
-	w.Must("verify").Says("keys and their grants were not checked", "none of the manifests is in", "0 findings")
+	w.Run("verify", "--json").Needs(assess.NotChecked)
+	w.Must("verify", "--no-cloud")
 }
 
 func TestVerifyInTheSandbox(t *testing.T) {
@@ -126,8 +128,10 @@ func TestVerifyFindsExpiry(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	mint(w, clitest.CA("shop/root", "", "duration: 4800h")+clitest.Certificate("shop/web", "root", "dnsNames: [web]")).Exits(0)
-	w.Ahead = 80 * 24 * time.Hour
+	w.Ahead = 50 * 24 * time.Hour
 	finds(w, nil)
+	w.Ahead = 80 * 24 * time.Hour
+	finds(w, nil, "shop/web: it is due => credmint rotate")
 	w.Ahead = 91 * 24 * time.Hour
 	finds(w, nil, `shop/web: expired on \d{4}-\d\d-\d\d => credmint rotate --only shop/web`)
 	w.Ahead = 201 * 24 * time.Hour

@@ -17,6 +17,10 @@ func TestForConfigUsesTheProgramsSettingsAndLeavesThemAlone(t *testing.T) {
 			t.Errorf("the headers are %v", r.Header)
 		}
 		w.Header().Set("Content-Type", "application/json")
+		if r.URL.Path == "/api/v1" {
+			_, _ = w.Write([]byte(`{"resources": [{"name": "namespaces", "kind": "Namespace"}]}`))
+			return
+		}
 		_, _ = w.Write([]byte(`{"apiVersion": "v1", "kind": "NamespaceList", "items": [{"metadata": {"name": "shop"}}]}`))
 	}))
 	defer server.Close()

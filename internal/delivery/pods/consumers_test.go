@@ -116,6 +116,6 @@ func TestHowAnOwnerIsRestarted(t *testing.T) {
 
 func TestAReplicaSetsPodBelongsToItsDeployment(t *testing.T) {
 	t.Parallel()
-	p := pod(t, 1, "labels: {pod-template-hash: 5d}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d, uid: u}]", "", "")
+	p := pod(t, 1, "labels: {pod-template-hash: 5d}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d, uid: u, controller: true}]", "", "")
 	enginetest.Same(t, "owner", ownerOf(p), install.ObjectID{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Name: "web"})
 }

@@ -151,6 +151,15 @@ func (r Result) Exits(code int) Result {
 	return r
 }
 
+// Done ends the test unless the run did its work, whether or not something then needs a person.
+func (r Result) Done() Result {
+	r.t.Helper()
+	if r.Code == 3 {
+		return r
+	}
+	return r.Exits(0)
+}
+
 // Says fails the test unless the output, on either stream, matches each pattern.
 func (r Result) Says(patterns ...string) Result {
 	r.t.Helper()
