@@ -85,7 +85,7 @@ func (f *facts) judgeRemembered(c *Cluster, h Holder) Condition {
 	case h.Lag >= Outdated:
 		return condition(LastSeenBehind, Credmint, message, hint, c.command(advice.Apply(), f.Observed))
 	case h.Lag == OldPods:
-		return condition(LastSeenBehind, Credmint, "pods in "+message, "Restart the pods that have an old value:", c.command(advice.Apply("--restart"), f.Observed))
+		return condition(LastSeenBehind, Credmint, "pods in cluster "+c.String()+" were last seen without the current value", "Restart the pods that have an old value:", c.command(advice.Apply("--restart"), f.Observed))
 	}
 	return Condition{}
 }

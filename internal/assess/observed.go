@@ -93,7 +93,7 @@ func (c *Cluster) caBundleOf(records install.Records, patch install.Object) (_ H
 	if h, isLive := c.Live[patch.ID()]; isLive {
 		return h, h != Holder{}
 	}
-	h, seen := Holder{Object: patch.ID(), Credential: *patch.InjectedFrom}, c.Seen[patch.ID().String()]
+	h, seen := Holder{Object: patch.ID(), Credential: pki.SourceOf(records, patch)}, c.Seen[patch.ID().String()]
 	if seen.Holds != CABundleVersion(records, patch) {
 		h.Lag = Outdated
 	}
@@ -102,7 +102,7 @@ func (c *Cluster) caBundleOf(records install.Records, patch install.Object) (_ H
 
 // CABundleVersion stands for the roots without which a patch's object fails, now or after a switch.
 func CABundleVersion(records install.Records, patch install.Object) string {
-	return disk.Digest(string(pki.RootsOf(records, *patch.InjectedFrom).PEM()))
+	return disk.Digest(string(pki.RootsOf(records, pki.SourceOf(records, patch)).PEM()))
 }
 
 // isLive reports whether this run has looked at the holder.

@@ -81,7 +81,7 @@ func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 	}
 	for _, patch := range caBundlesOf(s.saved) {
 		if from, to := s.trustOf(patch); !patch.Orphaned && !from.Equal(to) {
-			all = append(all, shift{*patch.InjectedFrom, install.Edition{Acceptance: from}, install.Edition{Acceptance: to}, s.scopeOf(patch)})
+			all = append(all, shift{s.sourceOf(patch), install.Edition{Acceptance: from}, install.Edition{Acceptance: to}, s.scopeOf(patch)})
 		}
 	}
 	return all
@@ -97,11 +97,13 @@ func (s step) trustOf(patch install.Object) (from, to install.Acceptance) {
 	return pki.AcceptanceOf(pki.CABundle(s.saved.Records, patch)), pki.AcceptanceOf(pki.CABundle(s.after.Records, patch))
 }
 
+func (s step) sourceOf(patch install.Object) install.ID { return pki.SourceOf(s.saved.Records, patch) }
+
 func (s step) scopeOf(patch install.Object) *scope {
-	if source := s.saved.Records[*patch.InjectedFrom]; source != nil && source.Kind == install.KindCA {
+	if source := s.saved.Records[s.sourceOf(patch)]; source != nil && source.Kind == install.KindCA {
 		return &scope{}
 	}
-	return &scope{*patch.InjectedFrom}
+	return &scope{s.sourceOf(patch)}
 }
 
 // secrets lists what the holders of each Secret that stays should have, and what else they may have.
@@ -139,7 +141,7 @@ func (s step) caBundles() (all []held) {
 		if len(from.Roots) == 0 || !from.Equal(to) {
 			continue
 		}
-		source, scope := *patch.InjectedFrom, s.scopeOf(patch)
+		source, scope := s.sourceOf(patch), s.scopeOf(patch)
 		if !patch.Orphaned {
 			all = append(all, held{Edition: install.Edition{Acceptance: from}, holder: Holder{Object: patch.ID(), Credential: source}, caBundle: scope})
 		}
@@ -157,7 +159,7 @@ func (s step) caBundles() (all []held) {
 // hiddenCABundles lists those that the step must change, and that the user may not read.
 func (s step) hiddenCABundles(shifts []shift) (breaks Breaks) {
 	for _, patch := range caBundlesOf(s.saved) {
-		changes := slices.ContainsFunc(shifts, func(sh shift) bool { return sh.caBundle != nil && sh.credential == *patch.InjectedFrom })
+		changes := slices.ContainsFunc(shifts, func(sh shift) bool { return sh.caBundle != nil && sh.credential == s.sourceOf(patch) })
 		for i, c := range s.clusters {
 			if h := c.Live[patch.ID()]; changes && h.Lag == Unchecked {
 				breaks = append(breaks, Break{Holder: h, cluster: &s.clusters[i]})

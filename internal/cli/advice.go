@@ -65,7 +65,7 @@ func (a advisor) line(c mint.Command) string {
 
 // short is a command for JSON's next fields, which scripts complete with their own folders.
 func (a advisor) short(c mint.Command) string {
-	if a.cmd != nil && c.NeedsCluster {
+	if a.cmd != nil && (c.NeedsCluster || c.Program == advice.Kubectl().Program) {
 		c = a.withCluster(c)
 	}
 	return c.String()

@@ -236,7 +236,9 @@ func (c *console) printReport(report *mint.Report, show view, err error) {
 		case err == nil && c.listed:
 			p.deliveries(report)
 			p.history(report.History)
-			p.line("Done.")
+			if !report.Attention {
+				p.line("Done.")
+			}
 		case err == nil || len(report.Installs) > 0:
 			show(p, report)
 		case hasFailure(report):

@@ -58,6 +58,8 @@ func fetchInjections(ctx context.Context, client *kube.Client, inv *install.Snap
 	return slices.DeleteFunc(all, func(in *injection) bool { return in.patch.Orphaned && !in.trustsAny() }), explain(client, err)
 }
 
+func (in *injection) source() install.ID { return pki.SourceOf(in.inv.Records, in.patch) }
+
 // wanted is what the state has it trust.
 func (in *injection) wanted() tls.Certificates { return pki.CABundle(in.inv.Records, in.patch) }
 
@@ -87,7 +89,7 @@ func (in *injection) spare() tls.Certificates {
 
 // wasTrusted reports whether its certificate's own Secret has had a root.
 func (in *injection) wasTrusted(c *x509.Certificate) bool {
-	source := in.inv.Records[*in.patch.InjectedFrom]
+	source := in.inv.Records[in.source()]
 	return source != nil && slices.ContainsFunc(source.Editions, func(e install.Edition) bool { return slices.Contains(e.Chain, pki.AnchorID(c)) })
 }
 
@@ -114,7 +116,7 @@ func (in *injection) staleProblem() manifests.Problem {
 
 // holder is Outdated if the API server would refuse the certificate, now or after a switch.
 func (in *injection) holder() assess.Holder {
-	h := assess.Holder{Object: in.id, Credential: *in.patch.InjectedFrom, HasSpareCAs: len(in.spare()) > 0}
+	h := assess.Holder{Object: in.id, Credential: in.source(), HasSpareCAs: len(in.spare()) > 0}
 	needed := pki.RootsOf(in.inv.Records, h.Credential)
 	lacks := func(held tls.Certificates) bool { return !held.HasAll(needed) }
 	switch bundles := in.bundles(); {
@@ -165,16 +167,15 @@ func (in *injection) difference() change.Change {
 func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (writes []*item, problems manifests.Problems, err error) {
 	p.injections, err = fetchInjections(ctx, p.target.Client, preview, p.options.Only)
 	for _, in := range p.injections {
-		in.trims = slices.Contains(p.options.Trims, *in.patch.InjectedFrom)
+		in.trims = slices.Contains(p.options.Trims, in.source())
 		in.change = in.difference()
 		switch {
-		case in.hidden && p.bringsNewRoot(preview, *in.patch.InjectedFrom):
+		case in.hidden && p.bringsNewRoot(preview, in.source()):
 			err = errors.Join(err, problem.Refuse("this user may not read "+in.id.String()+", whose caBundle must have the new root of "+
-				in.patch.InjectedFrom.String()+" first", assess.RightsHint))
-		case !in.change.Action.IsWork():
-		case in.isFromLaterRun() && !p.options.Force:
+				in.source().String()+" first", assess.RightsHint))
+		case !p.options.Force && (in.holder().Lag == assess.Newer || in.change.Action.IsWork() && in.isFromLaterRun()):
 			problems.Add(in.staleProblem())
-		default:
+		case in.change.Action.IsWork():
 			writes = append(writes, &item{id: in.id, live: in.live})
 		}
 	}

@@ -263,7 +263,7 @@ func (it *item) lag() (_ assess.Lag, detail string) {
 	case !it.isOurs():
 		return assess.Outdated, "is not this install's"
 	case it.writtenBy() != it.inv.MarkOf(it.record):
-		return assess.Outdated, "is an earlier one"
+		return assess.Outdated, "in the cluster is an earlier one"
 	case !it.hasCertificate():
 		return assess.Outdated, "holds another certificate"
 	case !it.hasKey():

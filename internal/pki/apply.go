@@ -3,8 +3,10 @@ package pki
 import (
 	"context"
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +49,8 @@ type issuer struct {
 	refused error
 	// newChain means that a server has signed under other CAs than before.
 	newChain bool
+	// displaced holds the roots of the next certificates that it has replaced in doing so. Some peer may serve under one.
+	displaced tls.Certificates
 }
 
 func (i *issuer) apply(ctx context.Context) error {
@@ -85,6 +89,14 @@ func (i *issuer) followSigners() error {
 		return nil
 	}
 	i.journal.Surprised = true
+	for id, saved := range i.plan.before.h.records {
+		if record := i.records[id]; record != nil && len(i.displaced) > 0 {
+			had, has := i.plan.before.h.trustedCAs(saved), i.trustedCAs(record)
+			record.Kept = record.Kept.With(lists.Filter(i.displaced, func(root *x509.Certificate) bool {
+				return slices.ContainsFunc(had, root.Equal) && !slices.ContainsFunc(has, root.Equal)
+			})...)
+		}
+	}
 	for _, record := range i.records.Where(i.secretLags) {
 		i.plan.before.recall(record)
 		if record.Trust != nil {

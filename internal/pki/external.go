@@ -131,7 +131,7 @@ func (vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
 // putSigned stores what a server has signed.
 func (i *issuer) putSigned(j job, s signed, now time.Time) error {
 	s.Key = j.key
-	before := j.record.Slot(j.stage).Version
+	before, next := j.record.Slot(j.stage).Version, j.record.TLS.Next
 	stage, err := s.put(j.record, j.stage, now)
 	if err != nil {
 		return refusedError{err}
@@ -139,6 +139,10 @@ func (i *issuer) putSigned(j job, s signed, now time.Time) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.warnings.Add(s.warnings(j.record)...)
+	if stage == install.Next && next != nil && next.Issuer == nil && !leadsTo(next, s.Version.Certificates, false) {
+		i.displaced = i.displaced.With(next.Certificates.Top())
+		j.record.Kept = j.record.Kept.With(next.Certificates.Top())
+	}
 	i.newChain = i.newChain || stage != j.stage || before != nil && !before.Certificates[1:].Equal(s.Version.Certificates[1:])
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// noteLeak remembers what a new key will not end, and drops the other versions of a self-signed certificate, which may have that key.
+// noteLeak remembers what a new key will not end, and drops the other versions that may have that key and that this run cannot sign again.
 func (p *planner) noteLeak(record *install.Record) {
 	t := record.TLS
 	t.Leak = install.Leak{Serial: install.Serial(t.Current.Certificates[0])}
@@ -23,7 +23,7 @@ func (p *planner) noteLeak(record *install.Record) {
 			t.Leak.Unlisted = append(t.Leak.Unlisted, install.Issued{Serial: issued.Serial, Expires: issued.Expires, Issuer: root})
 		}
 	}
-	if t.Current.IsSelfSigned() {
+	if t.Current.IsSelfSigned() || t.Next != nil && isByCSR(t.Next) && record.Private.NextKey == record.Private.Key {
 		record.SetSlot(install.Next, install.Slot{})
 	}
 	if t.Previous != nil && t.Previous.IsSelfSigned() {

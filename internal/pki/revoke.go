@@ -26,8 +26,6 @@ func CheckRevocable(records install.Records, record *install.Record, signers Sig
 	case isCA(record):
 		return refusal(record, "is a CA, and replacing it at once would break all that it has signed",
 			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", nextStepOrRoll(record))
-	case t.Next != nil && t.Next.IsExternal():
-		return refusal(record, "has its next certificate already", "put that in its place:", *NextStep(record))
 	case hierarchyOf(records).hasUnsignedCA(record) && !isLeavingCA(t):
 		return refusal(record, "cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
 	case !signer.isReachable(signers):

@@ -33,6 +33,16 @@ func CABundle(records install.Records, patch install.Object) tls.Certificates {
 	return hierarchyOf(records).trustedFor(install.Anchors{Of: SourcesOf(records, patch)})
 }
 
+// SourceOf names the certificate that a patch's server uses. While the one that it names waits for its signer, that is the one before.
+func SourceOf(records install.Records, patch install.Object) install.ID {
+	for _, ref := range slices.Backward(append(slices.Clip(patch.FormerSources), *patch.InjectedFrom)) {
+		if records[ref] != nil && records[ref].HasCertificate() {
+			return ref
+		}
+	}
+	return *patch.InjectedFrom
+}
+
 // SourcesOf names the certificates whose roots are in a patch's caBundle. A server may still use one that the patch named before.
 func SourcesOf(records install.Records, patch install.Object) []install.ID {
 	if patch.InjectedFrom == nil {
@@ -40,7 +50,7 @@ func SourcesOf(records install.Records, patch install.Object) []install.ID {
 	}
 	return append(lists.Filter(patch.FormerSources, func(ref install.ID) bool {
 		return records[ref] != nil && records[ref].Orphaned && records[ref].HasCertificate()
-	}), *patch.InjectedFrom)
+	}), SourceOf(records, patch))
 }
 
 // RootsOf is the least that a certificate's clients must trust: its root, and the next one of a rollover.

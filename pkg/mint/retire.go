@@ -257,7 +257,7 @@ func (r retirement) changesSecretOf(saved *install.Inventory) func(*install.Reco
 	narrowed := lists.Set(r.trims)
 	for _, patch := range saved.Catalog.Objects {
 		if !pki.CABundle(saved.Records, patch).Equal(pki.CABundle(r.preview.Records, patch)) {
-			narrowed[*patch.InjectedFrom] = true
+			narrowed[pki.SourceOf(saved.Records, patch)] = true
 		}
 	}
 	generation := saved.NextGeneration()

@@ -32,7 +32,7 @@ func TestPlanWithoutAKeySaysThatItDidNotLook(t *testing.T) {
 		w.elsewhere().Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look", `\+ is: Editor \(group prod\)`).Omits("account-wide")
 		w.elsewhere().Must(asPlan(w.accountWideLine(shop))...).Says(`\+ is: Editor \(account-wide\)`)
 		w.Unchanged(func() {
-			w.Must(asPlan(mint, "--exit-code")...).Says("did not look").Omits(`\+ `)
+			w.Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look").Omits(`\+ `)
 			w.Must(asPlan(w.mintLine(nextShop))...).Says(`\+ dns-svcs: Reader`, `- resource-group: Viewer`)
 		})
 	})

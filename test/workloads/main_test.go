@@ -127,6 +127,10 @@ func finds(w *clitest.World, flags []string, patterns ...string) {
 	w.T.Helper()
 	w.Unchanged(func() {
 		w.T.Helper()
+		if _, err := os.Stat(w.Out); err != nil { // verify refuses a named folder that has no state.
+			w.NamesOwnFolders = true
+			defer func() { w.NamesOwnFolders = false }()
+		}
 		result := w.Run(append([]string{"verify", "--json"}, flags...)...)
 		var findings []string
 		for _, finding := range result.Report().Findings {
