@@ -148,6 +148,9 @@ func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
 		return
 	}
 	h.Credential, h.Holds, h.Oldest = it.record.ID, it.version(), last.Floor()
+	if install.GenerationOf(h.Holds) < install.GenerationOf(h.Oldest) {
+		h.Oldest = h.Holds // Someone has deleted, edited or reverted it.
+	}
 	h.IsRead, h.Restarting = len(afterwards.Old) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
 	if it.live == nil && last == install.Unused && !h.IsRead {
 		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, last
@@ -260,7 +263,7 @@ func (it *item) lag() (_ assess.Lag, detail string) {
 	case !it.isOurs():
 		return assess.Outdated, "is not this install's"
 	case it.writtenBy() != it.inv.MarkOf(it.record):
-		return assess.Outdated, "is an earlier one"
+		return assess.Outdated, "in the cluster is an earlier one"
 	case !it.hasCertificate():
 		return assess.Outdated, "holds another certificate"
 	case !it.hasKey():
