@@ -59,9 +59,7 @@ func TestALeafReachesItsSignerAfterItsOldRootHasSwitched(t *testing.T) {
 		}
 		for _, name := range append(order, "move", "retire") {
 			before := s.live("web").Data
-			if result := steps[name](); result.Code != 3 {
-				result.Exits(0)
-			}
+			steps[name]().Done()
 			s.accepts("after "+name+", by an old pod", before, s.live("web").Data)
 			s.accepts("after "+name+", by a new pod", s.live("web").Data, before)
 		}

@@ -25,7 +25,7 @@ func TestALeakedKeyNeedsAPersonUntilItIsOutOfUse(t *testing.T) {
 		leakIsOpen(command)
 	}
 
-	w.Run(switchTo("shop/web")...).Omits("error")
+	w.Run(switchTo("shop/web")...).Done()
 	same(t, "the leaked key serves", sameKey(leaked, w.certificate("web")), false)
 	w.Must(retire...)
 	w.opensslVerifies("web")
@@ -40,9 +40,9 @@ func TestRevokeListsTheCertificatesThatAKeyHadUnderAnEarlierCA(t *testing.T) {
 	w.mint(peers + leaf("web", "root", keepsKey))
 	first, key := w.Secret("shop/web"), w.certificate("web")
 	w.waits(w.line("mint", peers+byCSR(leaf("web", "offline", keepsKey)))...)
-	w.Run("accept", corp.sign(w, "web", ""), corp.root()).Omits("error")
-	w.Run(append(switchTo("shop/web"), "--force")...).Omits("error")
-	w.Run(slices.Concat(retire, []string{"--force"})...).Omits("error")
+	w.Run("accept", corp.sign(w, "web", ""), corp.root()).Done()
+	w.Run(append(switchTo("shop/web"), "--force")...).Done()
+	w.Run(slices.Concat(retire, []string{"--force"})...).Done()
 	second := w.certificate("web")
 	same(t, "the corporation has certified the same key", second.Issuer.CommonName == "Corp-Root" && sameKey(key, second), true)
 	same(t, "the first certificate is accepted", w.accepts(first), true)
@@ -50,7 +50,7 @@ func TestRevokeListsTheCertificatesThatAKeyHadUnderAnEarlierCA(t *testing.T) {
 	// Only the corporation can revoke the second, so the user must be told its serial number.
 	w.waits("revoke", "shop/web", "--yes").Says("(?i)" + second.SerialNumber.Text(16))
 	same(t, "the first certificate is accepted", w.accepts(first), false)
-	w.Run("accept", corp.sign(w, "web", "")).Omits("error")
+	w.Run("accept", corp.sign(w, "web", "")).Done()
 	same(t, "the leaked key serves", sameKey(key, w.certificate("web")), false)
 	same(t, "the first certificate is accepted", w.accepts(first), false)
 }

@@ -60,9 +60,7 @@ func TestVaultsRootChanges(t *testing.T) {
 			u.line("mint", root+u.issuer("trims", "sign/trims")+leaf("web", "trims"), u.flag),
 			roll("shop/root"), switchTo("shop/root"), switchTo("shop/web"), retire,
 		} {
-			if result := u.keepsTrust(step...); result.Code != 3 {
-				result.Exits(0)
-			}
+			u.keepsTrust(step...).Done()
 		}
 		same(t, "the signer", u.certificate("web").Issuer.CommonName, "Vault first")
 		same(t, "roots", len(u.roots("web")), 1)
@@ -79,7 +77,7 @@ func TestVaultsRootChanges(t *testing.T) {
 		// Vault backdates a certificate, and refuses if it would then start before its CA.
 		time.Sleep(time.Until(u.Certificates([]byte(read(t, corp.dir, "ca.crt")))[0].NotBefore.Add(2 * time.Second)))
 		u.Run(u.line("mint", u.issuer("issuing", "sign/web")+leaf("web", "issuing")+leaf("db", "issuing"), u.flag)...).
-			Omits("error").Says("import.* root.*credmint rotate")
+			Done().Says("import.* root.*credmint rotate")
 		first := u.certificate("web")
 
 		u.importPEM(read(t, corp.root()))
