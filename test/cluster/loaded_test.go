@@ -94,13 +94,13 @@ func (s *site) retire(flags ...string) clitest.Result {
 }
 
 // follow runs the first command of credmint's that a run has suggested.
-func (s *site) follow(result clitest.Result, flags ...string) clitest.Result {
+func (s *site) follow(result clitest.Result) clitest.Result {
 	s.t.Helper()
 	for _, line := range result.Suggestions() {
 		if command, found := strings.CutPrefix(line, "credmint "); found {
 			words, err := shlex.Split(command)
 			s.Check(err)
-			return s.Run(append(words, flags...)...)
+			return s.Run(words...)
 		}
 	}
 	s.t.Fatalf("no command is suggested: %s", result)

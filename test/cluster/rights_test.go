@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -44,7 +45,7 @@ func TestAUserWhoMayNotListPodsTakesNothingAway(t *testing.T) {
 		s.create(barePod("lone", "", ""))
 		s.awaitPods("lone", 1, nil)
 		c.prepare(s)
-		line := append(c.line, s.userWho("job", mayChangeSecrets, mayListOthers))
+		line := slices.Concat(c.line, []string{s.userWho("job", mayChangeSecrets, mayListOthers)})
 
 		s.Run(line...).Exits(1).Says("(?i)may not list .*pod")
 		s.podsCanLogIn("uploader", "lone")

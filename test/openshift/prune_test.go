@@ -97,14 +97,12 @@ func TestAPruneSparesTheRolesOfTheClustersOwnRequests(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := site{World: clitest.New(t), t: t, server: cluster.server, admin: cluster.admin}
 			t.Cleanup(func() { s.kubectl("delete", "secrets", "--all", "-n", "openshift-machine-api") })
-			flags := []string{"--name=demo", "--resource-group-name", clitest.Group, s.admin, "--json"}
+			flags := []string{"--name=demo", "--resource-group-name", clitest.Group, s.admin}
 			s.mint(wide, flags...).Exits(0)
 			s.server.Kubectl(t, wide, "apply", "-f", "-")
 
 			// The input is that of another release than the cluster runs, whether an earlier or a later one.
-			if result := s.mint(narrow, flags...).Exits(0); !result.Report().Changes {
-				t.Errorf("the mint does not report that a role is no longer requested: %s", result)
-			}
+			s.mint(narrow, flags...).Exits(0).Says("Editor").Omits("Nothing to do")
 			s.refused(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("CredentialsRequest") })
 			if !s.hasRole("Editor") {
 				t.Error("the prune has removed a role that the cluster requests")
