@@ -36,7 +36,7 @@ type Lag int
 const (
 	Current    Lag = iota
 	Reloading      // Its old pods reload it by themselves, and need time.
-	EndingPods     // Its old pods run once, and end by themselves.
+	EndingPods     // Its old pods run once or are shutting down, and end by themselves.
 	OldPods        // Old pods mount it, and may never read it again.
 	StuckPods      // An old pod cannot read it again.
 	Unchecked      // The user lacks a right that is needed to look.

@@ -198,8 +198,8 @@ func judgePods(h *assess.Holder, r pods.Readers, now time.Time) {
 		h.Lag = assess.StuckPods
 	case len(lasting) > 0:
 		h.Lag = assess.OldPods
-	case len(old) > 0:
-		h.Lag = assess.EndingPods
+	case len(old)+len(r.Draining) > 0:
+		h.Lag, h.Detail = assess.EndingPods, pods.Describe(slices.Concat(old, r.Draining))
 	case now.Before(r.ReloadedAt()):
 		h.Lag, h.Detail, h.Settled = assess.Reloading, pods.Describe(r.Old), r.ReloadedAt()
 	default:

@@ -33,7 +33,7 @@ func pod(t *testing.T, created int, metadata, container, state string) *corev1.P
 
 func oldPods(secret Secret, pods []*corev1.Pod) []OldPod {
 	readers := Readers{Secret: secret}
-	readers.findAmong(pods)
+	readers.findAmong(pods, time.Now())
 	return readers.Old
 }
 

@@ -33,6 +33,10 @@ type OldPod struct {
 type Readers struct {
 	Secret
 	Old []OldPod
+	// Draining lists the old pods that are being deleted, and are within their grace period. They are not in Old.
+	Draining []OldPod
+	// lost lists the owners that have a reader on a node that is down.
+	lost []install.ObjectID
 	// Hidden is the right that the user lacks to see them, or "".
 	Hidden string
 	// LastStart is when the youngest pod that reads the Secret started.
@@ -59,7 +63,7 @@ func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers
 			if err := readers.followCopy(ctx, client); err != nil {
 				return err
 			}
-			readers.findAmong(pods)
+			readers.findAmong(pods, time.Now())
 			if hidden {
 				readers.Hidden = listRight(namespace)
 			}
@@ -114,7 +118,7 @@ func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-func (r *Readers) findAmong(pods []*corev1.Pod) {
+func (r *Readers) findAmong(pods []*corev1.Pod, now time.Time) {
 	for _, pod := range pods {
 		// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
 		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(r.Since)
@@ -129,9 +133,14 @@ func (r *Readers) findAmong(pods []*corev1.Pod) {
 			startedBefore := started.Before(r.Since) || started.Equal(r.Since) && !restarted
 			return holds && (r.Arriving || startedBefore)
 		})
-		// One that is being deleted needs nothing more.
-		if reading != notRead && pod.DeletionTimestamp == nil {
+		switch {
+		case isOnDownNode(pod, owner, now):
+			r.lost = append(r.lost, owner)
+		case reading == notRead:
+		case pod.DeletionTimestamp == nil:
 			r.Old = append(r.Old, OldPod{pod, reading})
+		case now.Before(pod.DeletionTimestamp.Time):
+			r.Draining = append(r.Draining, OldPod{pod, reading})
 		}
 	}
 }

@@ -128,9 +128,10 @@ func (g *group) isRolling() bool {
 	return !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.changes() || restarted.Before(r.Since) })
 }
 
-// hasDownNode reports whether a DaemonSet has an old pod that is not ready. Its rollout would wait for that node for ever.
+// hasDownNode reports whether a DaemonSet has a pod that is lost, or is old and not ready. Its rollout would wait for that node for ever.
 func (g *group) hasDownNode() bool {
-	return g.owner.Kind == "DaemonSet" && slices.ContainsFunc(g.oldPods(), func(pod OldPod) bool { return !isReady(pod.Pod) })
+	isLost := slices.ContainsFunc(g.secrets, func(r Readers) bool { return slices.Contains(r.lost, g.owner) })
+	return g.owner.Kind == "DaemonSet" && (isLost || slices.ContainsFunc(g.oldPods(), func(pod OldPod) bool { return !isReady(pod.Pod) }))
 }
 
 func (g *group) oldPods() []OldPod {
