@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 
@@ -68,7 +69,10 @@ func TestASlowRetireDoesNotRollACABundleBack(t *testing.T) {
 	slow := s.copyOfState().retire()
 	s.equal("the exit codes of the other checkout", []int{0, 0}, codes)
 	s.equal("the slow retire claims success", false, slow.Code == 0)
-	s.equal("the caBundle", s.Files()["ca/"+s.ns+"-root.crt"], string(s.caBundle()["ca.crt"]))
+	s.equal("roots", 2, s.rootsInCABundle())
+	for _, certificate := range s.Certificates([]byte(s.Files()["ca/"+s.ns+"-root.crt"])) {
+		s.equal("the caBundle has each root of the latest state", true, slices.ContainsFunc(s.Certificates(s.caBundle()["ca.crt"]), certificate.Equal))
+	}
 	s.switchTo("root").Exits(0)
 }
 
