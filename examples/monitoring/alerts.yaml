@@ -23,10 +23,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The rotation of {{ $labels.namespace }}/{{ $labels.secret }} in {{ $labels.folder }} began a week ago, and is not retired."}
       - alert: CredmintNeedsAttention
-        expr: credmint_status_success == 0 or credmint_run_unfinished == 1 or credmint_undelivered_objects > 0
+        expr: credmint_status_success == 0 or credmint_needs_person == 1 or credmint_undelivered_objects > 0
         for: 2h
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.folder }} cannot be read, has an unfinished run, or is not delivered."}
+        annotations: {summary: "{{ $labels.folder }} cannot be read, needs a person, or is not delivered."}
       - alert: CredmintMetricsStale
         expr: time() - credmint_status_timestamp_seconds > 86400 or absent(credmint_status_timestamp_seconds)
         for: 1h

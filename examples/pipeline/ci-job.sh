@@ -5,7 +5,9 @@
 set -euo pipefail
 : "${IC_API_KEY:?}" "${CREDMINT_AGE_IDENTITY:?}" "${AGE_RECIPIENT:?}" "${KUBECONFIG:?}"
 
-run() { credmint "$@" --output-dir credentials --age-recipient "$AGE_RECIPIENT"; }
+# Exit code 3 means that the work is done, and that something needs a person. The job goes on, and ends with that code.
+code=0
+run() { credmint "$@" --output-dir credentials --age-recipient "$AGE_RECIPIENT" || { code=$?; [ "$code" = 3 ] || return "$code"; }; }
 mint() { run mint -f requests --name shop --resource-group-name prod --stdout; }
 
 save() {
@@ -33,3 +35,4 @@ retire)
   exit 2
   ;;
 esac
+exit "$code"

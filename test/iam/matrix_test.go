@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
@@ -165,7 +166,10 @@ func killed(carryOut bool) func(world, point, []string) {
 		if w.knowsEveryKey(); line[0] != "destroy" {
 			w.KeysWork()
 		}
-		w.Must(line...)
+		// A second rotate --all supersedes a second key.
+		if again := w.Run(with(line, "--json")...); again.Code != 0 {
+			again.Needs(assess.KeysNotRetired)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
@@ -122,8 +123,8 @@ func TestStaleStateIsRefusedThenAdopted(t *testing.T) {
 				}
 				stale.Run(asPlan(mint, "--adopt", "--exit-code")...).Exits(3)
 			})
-			stale.Must(with(mint, "--adopt")...)
-			stale.Must(rotateAll...)
+			stale.Run(with(mint, "--adopt")...).Done()
+			stale.Run(with(rotateAll, "--json")...).Needs(assess.KeysNotRetired)
 			stale.Must(prune...)
 			stale.holds(shopGrants, 4)
 			w.KeysWork()

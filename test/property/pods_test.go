@@ -97,7 +97,7 @@ func newFleet(t *testing.T, seed uint64, clusters ...*apiserver.Server) *fleet {
 	f.Must(f.mintLine(f.input())...)
 	for _, cluster := range clusters {
 		cluster.Kubectl(t, "", "create", "namespace", f.namespace)
-		f.Must("apply", "--kubeconfig", cluster.Kubeconfig)
+		f.Must("apply", "--add-cluster", "--kubeconfig", cluster.Kubeconfig)
 		cluster.Kubectl(t, readers, "create", "--namespace", f.namespace, "-f", "-")
 	}
 	f.git(f.Out, "init", "-q", "-b", "main")

@@ -11,6 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 	"github.com/credmint/credmint/pkg/tls"
@@ -22,9 +24,10 @@ const outside = "shop/outside"
 // isDone is true of a run that has done its work, even if it leaves a certificate waiting.
 func isDone(result clitest.Result) bool { return result.Code == 0 || result.Code == 3 }
 
-// succeeds allows exit code 3 only while a CSR waits.
+// succeeds allows exit code 3 only for what a sequence leaves to a person.
 func (m *model) succeeds(result clitest.Result) {
-	if result.Code != 3 || result.Report().Step(outside).WaitingSince.IsZero() {
+	left := []mint.Reason{assess.WaitsForSigner, assess.KeysNotRetired, assess.LeakOpen}
+	if result.Code != 3 || len(lists.Without(result.Report().Reasons(assess.Person), left)) > 0 {
 		result.Exits(0)
 	}
 }

@@ -5,13 +5,16 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/pkg/mint"
 )
 
 // frozen describes the sample of each released format. Never change those
@@ -50,7 +53,9 @@ func TestReleasedStateStillOpens(t *testing.T) {
 				w.Must(switchCA...)
 				w.Must(retire...)
 				w.Run("rotate", "--all").Exits(sample.rotateAllExits)
-				w.Must("verify")
+				if findings := w.Run("verify", "--json").Exits(sample.rotateAllExits).Report().Conditions; slices.ContainsFunc(findings, isFaulty) {
+					t.Errorf("verify finds %v", findings)
+				}
 			})
 		}
 	}
@@ -91,3 +96,5 @@ func frozenFiles(w *clitest.World, dir string) map[string]string {
 	}))
 	return files
 }
+
+func isFaulty(c mint.Condition) bool { return c.Reason == assess.Faulty }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
@@ -103,8 +104,8 @@ func TestTwoRotationsOfOneKeyEndWithOneKey(t *testing.T) {
 			}
 			r.Run("status").Exits(1).Says("shop_uploader.record.*merge conflict", "git checkout --ours").Omits("damaged")
 			r.git("checkout", side, "credmint-state/records/shop_uploader.record")
-			r.Must("status").Says("2 superseded keys")
-			r.Must("rotate").Omits("latest copy")
+			r.Run("status", "--json").Needs(assess.KeysNotRetired)
+			r.Run("rotate").Done().Omits("latest copy")
 			r.Must(retire...)
 			r.Must("verify")
 			if r.KeysWork(); len(r.IAM.Account().Keys) != 1 {
