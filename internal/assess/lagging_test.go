@@ -23,7 +23,7 @@ func withoutSecrets(inv *install.Inventory) *install.Inventory {
 
 func TestWhatLagsIsFoundWithAndWithoutSecrets(t *testing.T) {
 	t.Parallel()
-	root, web, trust := enginetest.ID("root"), enginetest.ID("web"), enginetest.ID("trust")
+	trust := enginetest.ID("trust")
 	roll := []pki.Operation{pki.Roll{CA: root}}
 	rollAndSwitch := []pki.Operation{pki.Roll{CA: root}, pki.Switch{CA: root}}
 	waitForCSR := func(records install.Records) {
