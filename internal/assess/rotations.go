@@ -45,7 +45,11 @@ func Describe(inv *install.Inventory, record *install.Record, now time.Time) cha
 }
 
 func (f *facts) rotating(record *install.Record) Condition {
-	return about(record, Rotating, Credmint, Describe(f.Inventory, record, f.now).Summary, continueHint, *NextStep(record))
+	hint := continueHint
+	if record.TLS != nil && record.TLS.Phase() == install.RollWanted {
+		hint = "Start the rollover:"
+	}
+	return about(record, Rotating, Credmint, Describe(f.Inventory, record, f.now).Summary, hint, *NextStep(record))
 }
 
 func awaitsSwitch(record *install.Record) bool {

@@ -37,7 +37,7 @@ func (s *scope) covers(presenter install.ID) bool {
 // meets is false of a pair that never talks.
 func meets(verifier install.ID, caBundle *scope, presenter install.ID, offer install.Offer) bool {
 	isItself := caBundle == nil && verifier == presenter
-	return caBundle.covers(presenter) && !(offer.ServerOnly && isItself)
+	return caBundle.covers(presenter) && (!offer.ServerOnly || !isItself)
 }
 
 // alike is the items that no peer can tell apart. Comparing such groups, and not Secrets, keeps the cost linear.

@@ -194,7 +194,10 @@ func (p *planner) keepRoots() {
 		if kept := record.Kept; len(kept) > 0 {
 			record.Kept = nil
 			requested := lists.Set(lists.Map(p.trustedCAs(record), AnchorID))
-			record.Kept = tls.Certificates(nil).With(lists.Filter(kept, func(c *x509.Certificate) bool { return !requested[AnchorID(c)] })...)
+			record.Kept = tls.Certificates(nil).With(lists.Filter(kept, func(c *x509.Certificate) bool {
+				// A root that is held may still count as requested, until this run has moved the last certificate off it.
+				return !requested[AnchorID(c)] || slices.Contains(p.Hold.Roots[id], AnchorID(c))
+			})...)
 		}
 	}
 }

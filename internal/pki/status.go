@@ -95,8 +95,11 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.ID.String())))
 			reminder.NeedsPerson = true
 		case isCorporate(t):
-			reminder.Reason, reminder.Fix = "only its owner can renew it", new(replaceCorporateCA(record))
+			reminder.Reason, reminder.Fix = "it is due, and only its owner can renew it", new(replaceCorporateCA(record))
 			reminder.NeedsPerson = true
+			if NextStep(record) != nil {
+				reminder.Reason = "it is due, and its successor waits for a rollover"
+			}
 		default:
 			reminder.Reason = "it cannot outlive its CA, which must be renewed first"
 		}

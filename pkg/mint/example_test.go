@@ -327,7 +327,8 @@ func emptyCluster() *httptest.Server {
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if r.URL.Path == "/api/v1" {
-			fmt.Fprint(w, `{"resources": [{"name": "namespaces", "kind": "Namespace"}, {"name": "secrets", "kind": "Secret", "namespaced": true}]}`)
+			fmt.Fprint(w, `{"resources": [{"name": "namespaces", "kind": "Namespace"}, {"name": "secrets", "kind": "Secret", "namespaced": true},
+				{"name": "pods", "kind": "Pod", "namespaced": true}]}`)
 			return
 		}
 		w.WriteHeader(http.StatusNotFound)

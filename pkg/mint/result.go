@@ -16,6 +16,7 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -33,8 +34,8 @@ type remarks struct {
 	manualRestarts []install.ID
 }
 
-func (r *remarks) warn(message, hint string, commands ...Command) {
-	r.warnings.Add(problem.New(message, hint, commands...))
+func (r *remarks) warn(message, hint string) {
+	r.warnings.Add(problem.New(message, hint))
 }
 
 func (r *remarks) add(more remarks) {
@@ -127,9 +128,14 @@ func (r *result) report(s *session) *Report {
 	report.Findings = append(report.Findings, r.findings.Sorted()...)
 	said := map[string]bool{}
 	for _, next := range r.next {
-		if text := next.String(); !said[text] {
-			said[text] = true
-			report.Next = append(report.Next, text)
+		// Two conditions may have one way out. Only its text tells which other cluster a command is for.
+		step := next
+		if len(next.Commands) > 0 && !next.Commands[0].OtherCluster {
+			step.Text = ""
+		}
+		if !said[step.String()] {
+			said[step.String()], next.Text = true, words.Capitalised(next.Text)
+			report.Next = append(report.Next, next.String())
 			report.Advice = append(report.Advice, next)
 		}
 	}

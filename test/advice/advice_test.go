@@ -170,7 +170,7 @@ func TestSuggestionsLeadThroughACluster(t *testing.T) {
 
 	u.follow(u.mint(key+root+web, cluster, "--force").Exits(2), "kubectl delete Secret web")
 	u.mint(key + root + web).Exits(0)
-	u.follow(u.run("verify", cluster).Exits(3), "credmint apply")
+	u.follow(u.run("verify", cluster).Exits(3), "credmint apply --restart")
 
 	u.run("rotate", "--all").Exits(0)
 	u.follow(u.run("retire", "--yes", cluster).Exits(1), "credmint apply")

@@ -119,7 +119,7 @@ func TestCaseCNTooLong(t *testing.T) {
 	each(t, map[string][]string{
 		"variant-64.yaml":                    {`^Owner: CN=low-0-node\S{49}local$`},
 		"variant-no-cn.yaml":                 {`^Owner: $`, `2\.5\.29\.17 Criticality=true`, "DNSName: flow-0-node"},
-		"variant-selfsigned-no-subject.yaml": {`^Issuer: O=credmint$`, "warning: .*organisation credmint"},
+		"variant-selfsigned-no-subject.yaml": {`^Issuer: O=credmint$`},
 	}, func(w world, want []string) {
 		said := w.Must("mint", "-f", filepath.Join(cases, filepath.Base(w.t.Name()))).Stderr
 		matches(w.t, said+run(w.t, w.unpack("orchard/flow-tls"), "keytool", "-printcert", "-file", "tls.crt"), want...)

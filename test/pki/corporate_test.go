@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -137,9 +138,9 @@ func TestACorporateCARunsOut(t *testing.T) {
 	w.Ahead = 300 * day
 	w.Unchanged(func() {
 		w.Run("status").Exits(3).Says("shop/corp .*only its owner can renew it", "shop/web .*cannot outlive its CA")
-		w.Must("rotate").Says("only its owner")
+		w.Run("rotate", "--json").Needs(assess.Due)
 		w.Ahead = 400 * day
-		w.mint(input).Says("warning: .*shop/corp.*has expired")
+		w.Run(w.line("mint", input)...).Exits(3).Says("attention: .*shop/corp")
 	})
 	w.refuses(w.line("mint", corp.issuing(" -days 380")+web)...).Says("cannot sign: .*expired")
 	w.does(changes{"corp": mint.Update, "web": mint.Renew}, w.line("mint", corp.issuing(" -days 900")+web)...)
@@ -153,8 +154,8 @@ func TestACorporateCAThatExpiredCanBeReplaced(t *testing.T) {
 	w.Ahead = 400 * day
 	input := newCorporation(t).issuing(" -days 900") + corpLeaf
 	w.refuses(w.line("mint", input+leaf("db", "corp"))...).Says("cannot sign", "roll over to its successor first")
-	w.mint(input).Says("takes a rollover")
-	w.Must(roll("shop/corp")...)
+	w.Run(w.line("mint", input)...).Exits(3).Says("takes a rollover")
+	w.Run(roll("shop/corp")...).Exits(3)
 	w.Must(switchTo("shop/corp")...)
 	w.Check(verify(w.chain("web"), w.roots("web"), w.Now()))
 }

@@ -8,6 +8,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -66,11 +67,11 @@ func TestWhatWaitsForACSRIsListedAndAllElseIsMinted(t *testing.T) {
 	matches(t, openssl(t, w.Out, "req -verify -noout -text -in csr/shop-corp.csr"), "verify OK", "CA:TRUE", "Certificate Sign")
 	w.Ahead = 3 * day
 	w.Unchanged(func() {
-		w.waits(line...).Says("shop/deep .*waits for the certificate of CA shop/corp", "Next: Have .*csr/shop-corp.csr signed, and then run credmint accept")
+		w.waits(line...).Says("shop/deep .*waits for the certificate of CA shop/corp", "Next: Have .*csr/shop-corp.csr signed, and run credmint accept")
 		w.waits("rotate")
 		w.waits("status").Says(`shop/corp .*has waited since \d{4}`)
 		w.waits("verify").Says("shop/web: has no certificate yet")
-		w.Must(retire...)
+		w.waits(retire...)
 		w.refuses(roll("shop/corp")...).Says("has no certificate yet")
 		w.refuses("revoke", "shop/web", "--yes").Says("has no certificate yet")
 	})
@@ -168,7 +169,7 @@ func TestAnEditWritesACSRAndUndoingItWithdrawsThat(t *testing.T) {
 	same(t, "the CSR", w.Files()["csr/shop-web.csr"], "")
 
 	w.waits("revoke", "shop/web", "--yes").Says("ask its signer to revoke it", "credmint accept")
-	w.mint(root + leaf("db", "root"))
+	w.Run(w.line("mint", root+leaf("db", "root"))...).Done()
 	w.Must("retire", "--prune", "--yes", "--assume-delivered")
 	same(t, "the CSR", w.Files()["csr/shop-web.csr"], "")
 }
@@ -225,7 +226,7 @@ func TestALeafKeepsItsOldCAWhileTheNewOneWaits(t *testing.T) {
 	w.mint(root + leaf("web", "root", stores) + leaf("db", "root"))
 	old := w.snapshot()
 	w.waits(w.line("mint", offline)...)
-	w.Must("retire", "--prune", "--yes", "--assume-delivered")
+	w.waits("retire", "--prune", "--yes", "--assume-delivered")
 	same(t, "tls.crt", w.Secret("shop/web")["tls.crt"], old["shop/web"]["tls.crt"])
 	w.Must("accept", corp.sign(w, "corp", ""), corp.root())
 	w.opensslVerifies("web")
@@ -237,7 +238,7 @@ func TestPeersUnderTheOldRootAreNamed(t *testing.T) {
 	w.waits(w.line("mint", csrLeaf+byCSR(leaf("db", "offline")))...)
 	w.Must("accept", w.Write("all.pem", read(t, corp.sign(w, "db", ""))+read(t, corp.root())+read(t, corp.sign(w, "web", ""))))
 	w.waits("rotate", "--only", "shop/web")
-	w.Must("accept", other.sign(w, "web", ""), other.root()).Says("under a root that the pods on shop/db do not trust")
+	w.Run("accept", other.sign(w, "web", ""), other.root(), "--json").Needs(assess.PeersLeftBehind).Says("shop/db would not accept")
 }
 
 func TestAKillLosesNoCSRsKey(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -79,8 +80,25 @@ func TestALeafMovesToAnotherIssuer(t *testing.T) {
 	w.mint(cas + leaf("web", "root"))
 	w.does(changes{"web": mint.Reissue}, w.line("mint", cas+leaf("web", "mid"))...)
 	w.does(changes{"web": mint.Roll, "db": mint.Repackage}, w.line("mint", cas+leaf("web", "other"))...)
-	w.does(changes{"web": mint.Switch}, switchTo("shop/web")...)
+	w.Run(append(switchTo("shop/web"), "--json")...).Needs(assess.PeersLeftBehind)
 	w.Check(verify(w.chain("web"), w.roots("db"), w.Now()))
+	w.Check(verify(w.chain("db"), w.roots("web"), w.Now()))
+}
+
+func TestALeafThatNeedsNoStagingLeavesItsOldRootTrusted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	peers := func(issuer string) string {
+		return root + ca("shop/other", "") + clitest.Annotated(leaf("db", "root"), "credmint.io/extra-trust: secret/web/ca.crt") +
+			clitest.Annotated(leaf("web", issuer), "credmint.io/extra-trust: secret/db/ca.crt")
+	}
+	w.mint(peers("other"))
+	before := w.snapshot()
+	w.mint(peers("root"))
+	w.trustEachOther("the move", before, w.snapshot())
+	w.Unchanged(func() { w.mint(peers("root")) })
+	w.Must(retire...)
+	same(t, "roots", len(w.roots("db")), 1)
 }
 
 func TestRotationPolicyNeverRefusesAnotherKeyType(t *testing.T) {

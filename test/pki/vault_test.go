@@ -129,7 +129,7 @@ func TestVault(t *testing.T) {
 		u.answer.Store(nil)
 		old := u.snapshot()
 		u.does(changes{"web": mint.Renew}, "rotate", "--only", "shop/web", u.flag)
-		u.Must("revoke", "shop/web", "--yes", u.flag).Says("revoke that serial number in Vault")
+		u.waits("revoke", "shop/web", "--yes", u.flag).Says("revoke that serial number in Vault")
 		same(t, "ca.crt", u.Secret("shop/web")["ca.crt"], old["shop/web"]["ca.crt"])
 	})
 
@@ -181,7 +181,7 @@ func TestVault(t *testing.T) {
 		u.mint(input, u.flag)
 		old := u.snapshot()
 		u.newRoot("second")
-		u.waits("rotate", "--all", u.flag).Says("under another root", "rotate --ca shop/web --switch")
+		u.waits("rotate", "--all", u.flag).Says("to another root", "rotate --ca shop/web --switch")
 		same(t, "tls.crt", u.Secret("shop/web")["tls.crt"], old["shop/web"]["tls.crt"])
 		u.step(input, switchTo("shop/web")...)
 		u.step(input, retire...)

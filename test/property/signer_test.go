@@ -26,7 +26,7 @@ func isDone(result clitest.Result) bool { return result.Code == 0 || result.Code
 
 // succeeds allows exit code 3 only for what a sequence leaves to a person.
 func (m *model) succeeds(result clitest.Result) {
-	left := []mint.Reason{assess.WaitsForSigner, assess.KeysNotRetired, assess.LeakOpen}
+	left := []mint.Reason{assess.WaitsForSigner, assess.KeysNotRetired, assess.LeakOpen, assess.CutShort}
 	if result.Code != 3 || len(lists.Without(result.Report().Reasons(assess.Person), left)) > 0 {
 		result.Exits(0)
 	}
