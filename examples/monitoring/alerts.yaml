@@ -23,7 +23,9 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The rotation of {{ $labels.namespace }}/{{ $labels.secret }} in {{ $labels.folder }} began a week ago, and is not retired."}
       - alert: CredmintNeedsAttention
-        expr: credmint_status_success == 0 or credmint_needs_person == 1 or credmint_undelivered_objects > 0
+        expr: >-
+          credmint_status_success == 0 or credmint_undelivered_objects > 0
+          or sum by (install, folder) (credmint_conditions{needs="person", reason!="waits-for-signer"}) > 0
         for: 2h
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.folder }} cannot be read, needs a person, or is not delivered."}

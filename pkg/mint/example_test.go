@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
@@ -326,13 +327,15 @@ func ExampleDestroy() {
 func emptyCluster() *httptest.Server {
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		if r.URL.Path == "/api/v1" {
-			fmt.Fprint(w, `{"resources": [{"name": "namespaces", "kind": "Namespace"}, {"name": "secrets", "kind": "Secret", "namespaced": true},
-				{"name": "pods", "kind": "Pod", "namespaced": true}]}`)
-			return
+		switch path.Base(r.URL.Path) {
+		case "v1":
+			fmt.Fprint(w, `{"resources": [{"name": "namespaces", "kind": "Namespace"}, {"name": "secrets", "kind": "Secret"}, {"name": "pods", "kind": "Pod"}]}`)
+		case "pods":
+			fmt.Fprint(w, `{"apiVersion": "v1", "kind": "PodList", "items": []}`)
+		default:
+			w.WriteHeader(http.StatusNotFound)
+			fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}`)
 		}
-		w.WriteHeader(http.StatusNotFound)
-		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}`)
 	}))
 }
 
@@ -375,6 +378,7 @@ func ExampleApply() {
 	}
 
 	show(mint.Apply(context.Background(), options))
+	options.AddCluster = true
 	show(mint.RefreshKeys(context.Background(), options, input(), false))
 	options.KeepSandboxKeysOut = true
 	show(mint.Apply(context.Background(), options))
