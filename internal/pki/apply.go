@@ -247,7 +247,7 @@ func (i *issuer) pack(record *install.Record, key crypto.Signer) (err error) {
 	}
 	contents := i.contents(record, key)
 	contents.Cache = &i.truststores
-	data, err := record.TLS.Request.Packaging.Package(contents)
+	data, err := packagingOf(record.TLS).Package(contents)
 	if err != nil {
 		return err
 	}

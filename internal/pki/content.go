@@ -37,7 +37,7 @@ func (h hierarchy) packedDigest(record *install.Record) string {
 	encoder := json.NewEncoder(hash)
 	// Neither these values nor a hash can fail.
 	_ = encoder.Encode(install.Private{Key: record.Private.Key, Passwords: record.Private.Passwords, Extra: record.Private.Extra})
-	_ = encoder.Encode(request.Packaging)
+	_ = encoder.Encode(packagingOf(record.TLS))
 	_ = encoder.Encode(request.Shape)
 	chain, trusted := h.chain(record.TLS.Current), h.trusted(record)
 	if !request.Packaging.HoldsTrust() && !request.Packaging.WithRoot {
@@ -214,7 +214,7 @@ func (h hierarchy) previewContent(record *install.Record, o *order) install.Cont
 			key = current
 		}
 	}
-	packaging := record.TLS.Request.Packaging
+	packaging := packagingOf(record.TLS)
 	pemOnly := packaging
 	pemOnly.JKSAlias, pemOnly.PKCS12Profile = "", ""
 	entries, _ := pemOnly.Package(h.contents(record, key)) // Only a keystore can fail.

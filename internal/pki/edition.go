@@ -50,7 +50,7 @@ func (h hierarchy) edition(record *install.Record) (e install.Edition) {
 		return e
 	}
 	e.Offer = offerOf(h.chain(record.TLS.Current))
-	packaging := record.TLS.Request.Packaging
+	packaging := packagingOf(record.TLS)
 	if packaging.HoldsTrust() {
 		e.Acceptance = AcceptanceOf(h.trusted(record))
 	}

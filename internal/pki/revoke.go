@@ -116,9 +116,18 @@ func (h hierarchy) covering(record *install.Record) []*install.Record {
 	})
 }
 
+// packagingOf gives a certificate that moves in from an outside root no ca.crl until retire, as no list covers the one that it leaves.
+func packagingOf(t *install.TLS) tls.Packaging {
+	packaging := t.Request.Packaging
+	if t.Request.Issuer != nil && slices.ContainsFunc(t.Versions(), func(v *install.Version) bool { return v.Issuer == nil }) {
+		packaging.CRL = false
+	}
+	return packaging
+}
+
 // lists is a certificate's ca.crl. It is nil for one that has none.
 func (h hierarchy) lists(record *install.Record) (text []byte) {
-	if record.TLS.Request.Packaging.CRL {
+	if packagingOf(record.TLS).CRL {
 		for _, ca := range h.covering(record) {
 			text = append(text, ListsOf(ca.TLS)...)
 		}

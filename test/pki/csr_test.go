@@ -232,6 +232,19 @@ func TestALeafKeepsItsOldCAWhileTheNewOneWaits(t *testing.T) {
 	w.opensslVerifies("web")
 }
 
+func TestALeafThatMovesInGetsItsRevocationListsLast(t *testing.T) {
+	t.Parallel()
+	w, corp, listed := newWorld(t), newCorporation(t), clitest.Annotated(root, `credmint.io/crl: "true"`)
+	w.waits(w.line("mint", listed+csrLeaf)...)
+	w.Must("accept", corp.sign(w, "web", ""), corp.root())
+	for _, step := range [][]string{w.line("mint", listed+leaf("web", "root", stores)), switchTo("shop/web")} {
+		w.Must(step...)
+		same(t, "ca.crl", w.Secret("shop/web")["ca.crl"], nil)
+	}
+	w.Must(retire...)
+	same(t, "it has a ca.crl", len(w.Secret("shop/web")["ca.crl"]) > 0, true)
+}
+
 func TestPeersUnderTheOldRootAreNamed(t *testing.T) {
 	t.Parallel()
 	w, corp, other := newWorld(t), newCorporation(t), newCorporation(t)
