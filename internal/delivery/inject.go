@@ -37,6 +37,8 @@ type injection struct {
 	// trims means that the CAs which it had before credmint's are to go. It and change are set by a plan.
 	trims  bool
 	change change.Change
+	// revision is that of this run's own write, which the history does not have yet.
+	revision string
 }
 
 // fetchInjections reads the objects whose CAs come from a matching record, or from any if matches is nil.
@@ -107,7 +109,7 @@ func (in *injection) isFromLaterRun() bool {
 		return false
 	}
 	mark := manifests.MarkOf(in.live.GetAnnotations())
-	return mark.Install == in.inv.Install.ID && mark.Revision != "" && !in.inv.History.Has(mark.Revision)
+	return mark.Install == in.inv.Install.ID && mark.Revision != "" && mark.Revision != in.revision && !in.inv.History.Has(mark.Revision)
 }
 
 func (in *injection) staleProblem() manifests.Problem {
@@ -201,7 +203,7 @@ func (d *deliverer) inject(ctx context.Context, journal *change.Journal) error {
 		mark.Revision = inv.Run
 	}
 	for _, in := range d.injections {
-		in.inv = &inv.Snapshot
+		in.inv, in.revision = &inv.Snapshot, mark.Revision
 		if in.change.Action.IsWork() && len(in.wanted()) > 0 {
 			if err := journal.Record(in.change, in.write(ctx, d.target.Client, mark, d.options.Force)); err != nil {
 				return explain(d.target.Client, err)

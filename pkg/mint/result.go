@@ -128,14 +128,10 @@ func (r *result) report(s *session) *Report {
 	report.Findings = append(report.Findings, r.findings.Sorted()...)
 	said := map[string]bool{}
 	for _, next := range r.next {
-		// Two conditions may have one way out. Only its text tells which other cluster a command is for.
-		step := next
-		if len(next.Commands) > 0 && !next.Commands[0].OtherCluster {
-			step.Text = ""
-		}
-		if !said[step.String()] {
-			said[step.String()], next.Text = true, words.Capitalised(next.Text)
-			report.Next = append(report.Next, next.String())
+		next.Text = words.Capitalised(next.Text)
+		if text := next.String(); !said[text] {
+			said[text] = true
+			report.Next = append(report.Next, text)
 			report.Advice = append(report.Advice, next)
 		}
 	}

@@ -158,11 +158,12 @@ func TestAnOperatorWorksWithoutCertManager(t *testing.T) {
 	o.Must("verify", "-f", o.Write("bundle.yaml", o.bundle), o.admin)
 	o.Check(o.Certificates(o.live("shop-console-tls").Data["tls.crt"])[0].VerifyHostname("console.shop.example.com"))
 	owned := o.kubectl("", "get", "mutatingwebhookconfiguration", "-o", `jsonpath={.items[0].metadata.managedFields[?(@.manager=="credmint")].fieldsV1}`)
-	o.equal("credmint's fields", `{"f:webhooks":{"k:{\"name\":\"mbasket.shop.example.com\"}":{"f:clientConfig":{"f:caBundle":{}}}}}`, owned)
+	o.equal("credmint's fields", `{"f:metadata":{"f:annotations":{"f:credmint.io/generation":{},"f:credmint.io/install-id":{},"f:credmint.io/revision":{}}},`+
+		`"f:webhooks":{"k:{\"name\":\"mbasket.shop.example.com\"}":{"f:clientConfig":{"f:caBundle":{}}}}}`, owned)
 
 	first := o.serves.Load()
 	o.Must("rotate", "--all")
-	o.Run("retire", "--yes", o.admin).Exits(1).Says("old value of shop-system/webhook-server-cert", "has a stale caBundle")
+	o.Run("retire", "--yes", o.admin).Exits(1).Says("old value of shop-system/webhook-server-cert")
 	o.Run("apply", o.behind(func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "validatingwebhook") })).Exits(1)
 	o.reload()
 	o.equal("the certificate that serves while a caBundle lags", first.Certificate, o.serves.Load().Certificate)
