@@ -5,6 +5,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -85,4 +86,11 @@ func (all Conditions) Sorted() Conditions {
 
 func about(record *install.Record, reason Reason, needs Actor, message, hint string, commands ...advice.Command) Condition {
 	return Condition{Subject: record.ID, Reason: reason, Needs: needs, Problem: record.Problem(message, hint, commands...)}
+}
+
+// HeldUp returns a condition for each reason why a scheduled run must leave a credential's next step to a person.
+func HeldUp(id install.ID, refusal error) (all Conditions) {
+	return lists.Map(problem.ListOf(refusal), func(p manifests.Problem) Condition {
+		return Condition{Subject: id, Reason: Unfinished, Needs: Person, Problem: p}
+	})
 }

@@ -126,15 +126,25 @@ func leaks(f *facts) (all Conditions) {
 // handovers finds what a cert-manager would spoil.
 func handovers(f *facts) Conditions { return ForPerson(Faulty, pki.HandoverHazards(f.Records)...) }
 
-// Reminders lists what rotate would do, with the command that does it.
+// Reminders lists what falls due within a time, each with the command that renews it.
 func Reminders(inv *install.Inventory, within time.Duration, now time.Time) map[install.ID]change.Reminder {
-	selection, rotate := change.Selection{DueBy: now.Add(within)}, advice.Rotate()
-	if within > 0 {
-		rotate = rotate.With("--within", words.Flag(within))
+	list := func(selection change.Selection, rotate advice.Command) map[install.ID]change.Reminder {
+		reminders := pki.Reminders(inv.Records, selection, now, rotate)
+		maps.Copy(reminders, iam.Reminders(inv, selection, now, rotate))
+		return reminders
 	}
-	reminders := pki.Reminders(inv.Records, selection, now, rotate)
-	maps.Copy(reminders, iam.Reminders(inv, selection, now, rotate))
-	return reminders
+	if within == 0 {
+		return list(change.Within(0, now), advice.Rotate())
+	}
+	rotate := advice.Rotate("--within", words.Flag(within))
+	renewed, all := list(change.Within(within, now), rotate), list(change.Selection{DueBy: now.Add(within)}, rotate)
+	for id, reminder := range all {
+		if _, isRenewed := renewed[id]; !isRenewed && reminder.Action.IsWork() {
+			reminder.Fix = new(advice.New("", advice.Renew(id.String())))
+			all[id] = reminder
+		}
+	}
+	return all
 }
 
 // due leaves out what only waits for another credential.

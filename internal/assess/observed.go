@@ -17,6 +17,8 @@ type Observed struct {
 	Clusters []Cluster
 	// Within also counts as due what falls due in this time.
 	Within time.Duration
+	// Grace is how long after its pods got a Secret a step still reckons with its earlier content.
+	Grace time.Duration
 }
 
 // Cluster is one that has the install.

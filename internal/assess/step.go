@@ -52,11 +52,24 @@ type step struct {
 	saved, after *install.Snapshot
 	contents     pki.Contents
 	clusters     []Cluster
+	grace        time.Duration
 	now          time.Time
 }
 
 func newStep(saved, after *install.Snapshot, observed Observed, now time.Time) step {
-	return step{saved: saved, after: after, contents: pki.ContentsOf(saved.Records), clusters: observed.Clusters, now: now}
+	return step{saved: saved, after: after, contents: pki.ContentsOf(saved.Records), clusters: observed.Clusters, grace: observed.Grace, now: now}
+}
+
+// holderIn counts a holder as still reloading during the grace period.
+func (s step) holderIn(cluster int, secret install.Secret) (_ Holder, exists bool) {
+	h, exists := s.clusters[cluster].holderOf(secret, s.now)
+	if until := h.Settled.Add(s.grace); s.grace > 0 && h.Lag == Current && s.now.Before(until) {
+		h.Lag, h.Settled = Reloading, until
+		if editions := s.contents.Editions(secret.Record.ID); len(editions) > 1 {
+			h.Oldest = editions[len(editions)-2].Version
+		}
+	}
+	return h, exists
 }
 
 // shifts lists the Secrets and caBundles that present or trust something else after the step.
@@ -116,7 +129,7 @@ func (s step) secrets() (all []held) {
 		last := len(editions) - 1
 		all = append(all, held{Edition: editions[last], holder: Holder{Object: secret.ID(), Credential: record.ID}})
 		for i := range s.clusters {
-			h, exists := s.clusters[i].holderOf(secret, s.now)
+			h, exists := s.holderIn(i, secret)
 			since := record.EditionsSince(editions, h.Oldest)
 			for _, earlier := range since[:len(since)-1] {
 				if exists && !earlier.LooksLike(editions[last]) {
@@ -173,7 +186,7 @@ func (s step) hiddenCABundles(shifts []shift) (breaks Breaks) {
 func (s step) behind(secrets []install.Secret, least Lag) (breaks Breaks) {
 	for _, secret := range secrets {
 		for i := range s.clusters {
-			if h, exists := s.clusters[i].holderOf(secret, s.now); exists && h.Lag >= least && s.stays(secret) {
+			if h, exists := s.holderIn(i, secret); exists && h.Lag >= least && s.stays(secret) {
 				breaks = append(breaks, Break{Holder: h, cluster: &s.clusters[i]})
 			}
 		}

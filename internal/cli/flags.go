@@ -24,7 +24,7 @@ type globalFlags struct {
 	recipients, identities      []string
 	passphraseFiles             []string
 	config, kubeconfig, context string
-	// alwaysConnect falls back on kubectl's default cluster. Only apply does.
+	// alwaysConnect falls back on kubectl's default cluster. Only apply and sync do.
 	alwaysConnect bool
 	noCluster     bool
 	// restart is nil unless the run says one or the other.
@@ -103,7 +103,7 @@ func (g *globalFlags) registerForget(f *pflag.FlagSet) {
 }
 
 func (g *globalFlags) registerKeyMaxAge(f *pflag.FlagSet) {
-	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); mint and rotate remember it")
+	f.Var(durationValue{&g.KeyMaxAge, true}, "key-max-age", "age at which an API key is due (90d at first); remembered")
 }
 
 func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
@@ -118,11 +118,15 @@ const asLastStep = "to apply the Secrets to, as the last step"
 func (g *globalFlags) registerWriting(f *pflag.FlagSet, clusterPurpose string) {
 	g.registerCluster(f, clusterPurpose)
 	g.registerDelivery(f)
+	g.registerIssuing(f)
+	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
+}
+
+func (g *globalFlags) registerIssuing(f *pflag.FlagSet) {
 	g.registerDryRun(f)
 	g.registerPassphrase(f)
 	g.registerSealing(f)
 	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
-	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
 // registerSealing is for the commands that write Secrets' files.

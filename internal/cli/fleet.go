@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/cli/metrics"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -78,7 +79,7 @@ func (v *invocation) printMetrics(ctx context.Context, o mint.Options, within ti
 		}
 	}
 	quiet := mint.NewReport()
-	quiet.Warnings = problemsOf(err)
+	quiet.Warnings = problem.ListOf(err)
 	interrupted := context.Cause(ctx)
 	err = metrics.Write(v.console.stdout, installs, cmp.Or(report.Time, time.Now()))
 	return quiet, cmp.Or(interrupted, err)

@@ -20,7 +20,7 @@ type group struct{ title, names string }
 
 var commandGroups = []group{
 	{"Make and deliver", "plan mint accept apply"},
-	{"Renew and remove", "rotate retire revoke destroy"},
+	{"Renew and remove", "sync rotate retire revoke destroy"},
 	{"Inspect", "status verify history"},
 	{"Other commands", ""},
 }

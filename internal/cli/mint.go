@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
@@ -28,25 +29,36 @@ there. For a running cluster, run apply next.`,
 
 // minting registers the flags that mint and plan share, so that one command line serves both.
 func (v *invocation) minting(cmd *cobra.Command) action {
-	var in mint.Input
 	f := cmd.Flags()
+	input := v.registerRequests(f)
+	v.global.registerWriting(f, asLastStep)
+	adopt := f.Bool("adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
+	return func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+		in, err := input(ctx)
+		if err != nil {
+			return mint.NewReport(), err
+		}
+		in.Adopt = *adopt
+		return mint.Mint(ctx, o, in)
+	}
+}
+
+// registerRequests adds the flags that say what to mint, and returns what reads them.
+func (v *invocation) registerRequests(f *pflag.FlagSet) func(context.Context) (mint.Input, error) {
+	var in mint.Input
 	registerInput(f, &in)
 	registerResourceGroup(f, &in)
 	f.BoolVar(&in.AccountWide, "account-wide", false, "grant on the whole account, in place of a resource group; remembered")
-	v.global.registerWriting(f, asLastStep)
 	v.global.registerKeyMaxAge(f)
-	f.BoolVar(&in.Adopt, "adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")
 	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
 	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
-	return func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
+	return func(ctx context.Context) (_ mint.Input, err error) {
 		in.Stdin = v.stdin(ctx)
 		if *variable != "" {
-			if in.PassthroughKey, err = v.passthroughKey(*variable); err != nil {
-				return mint.NewReport(), err
-			}
+			in.PassthroughKey, err = v.passthroughKey(*variable)
 		}
-		return mint.Mint(ctx, o, in)
+		return in, err
 	}
 }
 

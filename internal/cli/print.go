@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -122,27 +121,9 @@ func (p *printer) problem(label, hintLabel string, problem manifests.Problem) {
 	}
 }
 
-// problemsOf lists an error's causes.
-func problemsOf(err error) (problems manifests.Problems) {
-	for _, cause := range problem.Causes(err) {
-		if ofInput, ok := errors.AsType[manifests.Problems](cause); ok {
-			problems.Add(ofInput...)
-			continue
-		}
-		for line := range strings.Lines(cause.Error()) {
-			problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
-		}
-		if refusal, ok := errors.AsType[*mint.Refusal](cause); ok {
-			last := &problems[len(problems)-1]
-			last.Hint, last.Advice = refusal.Hint, refusal.Advice
-		}
-	}
-	return problems
-}
-
 func (c *console) printErrors(err error) {
 	c.printTo(c.Stderr, func(p *printer) {
-		for _, problem := range c.advisor.hints(problemsOf(err)) {
+		for _, problem := range c.advisor.hints(problem.ListOf(err)) {
 			p.problem("error", "hint", problem)
 		}
 	})
@@ -196,7 +177,7 @@ func (c *console) printJSON(cmd *cobra.Command, report *mint.Report, err error) 
 	if !c.global.json {
 		return
 	}
-	problems := append(manifests.Problems{}, c.advisor.hints(problemsOf(err))...)
+	problems := append(manifests.Problems{}, c.advisor.hints(problem.ListOf(err))...)
 	data, _ := json.MarshalIndent(struct {
 		Command string `json:"command"`
 		*mint.Report

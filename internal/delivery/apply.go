@@ -41,6 +41,7 @@ type deliverer struct {
 // writeAll writes the planned objects, with the content that the journal's inventory has now.
 // Making keys and asking the user take time, so it reads and checks those objects again before its first write.
 func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error {
+	journal.Leave(d.left...)
 	due := map[install.ObjectID]*step{}
 	for i := range d.steps {
 		if s := &d.steps[i]; s.change.Action.IsWork() {
@@ -80,13 +81,23 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 				d.noteWritten(it, arrives)
 				mu.Unlock()
 			}
+			due[it.id].restarts = due[it.id].restarts && err == nil
 			return explain(d.target.Client, journal.Record(due[it.id].change, err))
 		}); err != nil {
-			return err
+			if !d.options.GoesOn {
+				return err
+			}
+			// What depends on those objects waits, and the pods of the others are restarted.
+			d.wrote = true
+			return change.Partial(err)
 		}
 	}
 	d.wrote = len(items) > 0
-	return explain(d.target.Client, d.serving.Apply(ctx, d.target.Client, journal))
+	err := explain(d.target.Client, d.serving.Apply(ctx, d.target.Client, journal))
+	if d.options.GoesOn {
+		return change.Partial(err)
+	}
+	return err
 }
 
 // noteWritten brings an object's observation up to date. Its pods are looked at once they have been restarted.

@@ -53,16 +53,21 @@ const assumeHint = "if the earlier values are in use nowhere, vouch for that wit
 
 // checkIsProof refuses a cluster that can show nothing about the earlier values of these credentials.
 func (t Target) checkIsProof(ctx context.Context, inv *install.Snapshot, losers []install.ID) error {
-	never := lists.Filter(losers, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) })
-	if len(never) > 0 && len(t.Others) == 0 {
-		return problem.Refuse("this cluster never held the earlier value of "+words.List(lists.Map(never, install.ID.String))+", so that may be in use in another",
-			assumeHint+"; otherwise deliver to the cluster that has them:", advice.InOtherCluster(advice.Apply()))
-	}
-	if t.Known {
-		return nil
+	if err := t.CheckHeldEarlier(losers...); err != nil || t.Known {
+		return err
 	}
 	if holds, err := t.holdsAnything(ctx, inv); holds || err != nil {
 		return err
 	}
 	return problem.Refuse("cluster "+t.String()+" holds nothing of this install, so it is no proof", "check --kubeconfig and --context; "+assumeHint)
+}
+
+// CheckHeldEarlier refuses if the only known cluster never held these credentials' earlier values.
+func (t Target) CheckHeldEarlier(losers ...install.ID) error {
+	never := lists.Filter(losers, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) })
+	if len(never) == 0 || len(t.Others) > 0 {
+		return nil
+	}
+	return problem.Refuse("this cluster never held the earlier value of "+words.List(lists.Map(never, install.ID.String))+", so that may be in use in another",
+		assumeHint+"; otherwise deliver to the cluster that has them:", advice.InOtherCluster(advice.Apply()))
 }

@@ -29,6 +29,8 @@ type Options struct {
 	Log            func(line string)
 	// MayBreak means that the run goes on although a pod would refuse what it delivers.
 	MayBreak bool
+	// GoesOn leaves an object that cannot be written to a person, and delivers the rest. A stale state still stops it all.
+	GoesOn bool
 	// Rotates means that the run changes a Secret only to renew it, and never to follow the input.
 	Rotates bool
 	// Trims names the certificates whose caBundles lose the CAs that they had before.
@@ -66,6 +68,10 @@ type Plan struct {
 	injections []*injection
 	restarts   pods.Restarts
 	serving    serving.Plan
+	// left says why some objects are set aside.
+	left manifests.Problems
+	// unpatched lists the objects whose caBundles are set aside.
+	unpatched []install.ObjectID
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
 	// Cluster is for the run's entry in the history.
@@ -80,6 +86,8 @@ type step struct {
 	change change.Change
 	// arrives means that a Secret gets other entries, and restarts that its pods are seen to.
 	arrives, restarts bool
+	// isAside means that it is left to a person.
+	isAside bool
 }
 
 // wave orders what depends on what. cert-manager replaces a Secret that arrives after its Certificate.
@@ -110,6 +118,9 @@ func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *i
 		p.add(it)
 	}
 	readers, err := t.lookAt(ctx, p.look, items)
+	if err == nil && options.GoesOn {
+		items, err = p.setAsideObstacles(ctx, before, &preview.Snapshot)
+	}
 	if err == nil {
 		err = p.check(ctx, before, &preview.Snapshot, items)
 	}
@@ -126,18 +137,15 @@ func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *i
 func (p *Plan) check(ctx context.Context, before, preview *install.Snapshot, items []*item) error {
 	client := p.target.Client
 	var problems manifests.Problems
-	var writes []*item
-	for _, s := range p.steps {
-		problems.Add(p.guard(before).obstacles(s.item)...)
-		if s.change.Action.IsWork() {
-			writes = append(writes, s.item)
-		}
+	for _, it := range items {
+		problems.Add(p.guard(before).obstacles(it)...)
 	}
-	missingNamespaces, err := checkNamespaces(ctx, client, writes)
+	writes := p.writes()
+	missing, err := missingNamespaces(ctx, client, writes)
 	if err == nil {
 		err = p.planServing(ctx, before, items)
 	}
-	problems.Add(slices.Concat(missingNamespaces, p.serving.Problems)...)
+	problems.Add(slices.Concat(lists.Map(missing, func(m missingNamespace) manifests.Problem { return m.problem }), p.serving.Problems)...)
 	if err != nil || len(problems) > 0 {
 		return problem.Join(problems, explain(client, err))
 	}

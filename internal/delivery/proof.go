@@ -59,10 +59,12 @@ func (p Proof) HasNoOldPods(secret manifests.Ref) bool {
 }
 
 // CheckRoots refuses a step that moves one of OpenShift's own certificates to a root that the cluster does not trust. outputDir is for messages.
-func (p Proof) CheckRoots(ctx context.Context, before, after install.Records, outputDir string) error {
+// With cas, it judges only the certificates under those.
+func (p Proof) CheckRoots(ctx context.Context, before, after install.Records, outputDir string, cas ...*install.Record) error {
 	var moved []serving.Certificate
 	for _, record := range lists.Filter(known.MaybeServing(after), (*install.Record).HasCertificate) {
-		if root := pki.RootOf(after, record); !root.Certificate.Equal(pki.RootOf(before, before[record.ID]).Certificate) {
+		isUnder := len(cas) == 0 || slices.ContainsFunc(cas, func(ca *install.Record) bool { return pki.IsSignedBy(before, before[record.ID], ca) })
+		if root := pki.RootOf(after, record); isUnder && !root.Certificate.Equal(pki.RootOf(before, before[record.ID]).Certificate) {
 			moved = append(moved, served(record, root, outputDir))
 		}
 	}

@@ -114,6 +114,13 @@ func Due(inv *install.Inventory, selection change.Selection, now time.Time) []in
 	}))
 }
 
+// Watched names the credentials that a scheduled run compares with the account: each that is requested, and any other that is due.
+func Watched(inv *install.Inventory, selection change.Selection, now time.Time) []install.ID {
+	return install.IDs(inv.Records.Where(func(record *install.Record) bool {
+		return record.HasKey() && !record.Orphaned && len(record.Copies) > 0 || ownerOf(inv).reasonToRenew(record, selection, now) != ""
+	}))
+}
+
 // Compared holds the credentials that the plan has looked at.
 func (p Plan) Compared() map[install.ID]bool {
 	return lists.Set(lists.Map(p.tasks, func(t *task) install.ID { return t.change.Credential }))
@@ -249,7 +256,7 @@ func (p *planner) decide(record *install.Record, t *task) {
 		held = t.adopted
 	}
 	var permissions []change.Permission
-	if t.id == nil || p.Grant || p.purpose == refreshing && p.isHalfMade(record, *t.id) {
+	if t.id == nil || p.Grant && !record.Orphaned || p.purpose == refreshing && p.isHalfMade(record, *t.id) {
 		wanted := p.wantedGrants(record)
 		t.missing = ibmcloud.Subtract(wanted, ibmcloud.Granted(t.policies))
 		permissions = p.compare(t.policies, held, wanted, t.missing)
@@ -264,7 +271,7 @@ func (p *planner) decide(record *install.Record, t *task) {
 		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s has %d keys, and IAM allows %d, so credmint adds no more",
 			record.ID, record.IBM.Name, len(t.keys), ibmcloud.KeyLimit),
 			"delete any that people added, and revoke the superseded ones: run", advice.Retire())
-	case t.id == nil && !p.Create:
+	case t.id == nil && (!p.Create || record.Orphaned):
 		t.blocked = problem.Refuse(fmt.Sprintf("%s: service ID %s is gone", record.ID, record.IBM.Name), "to make it again, run", advice.Mint())
 	}
 }

@@ -13,16 +13,16 @@ import (
 // reasonToRenew says why a key that exists is to be replaced, from its record and the time alone. It returns "" if it is not.
 func (o owner) reasonToRenew(record *install.Record, selection change.Selection, now time.Time) string {
 	switch {
-	case !record.HasKey() || len(record.Copies) == 0:
+	case !record.HasKey() || len(record.Copies) == 0 || slices.Contains(selection.Except, record.ID):
 	case selection.All || selection.Names(record.ID):
 		return "as asked"
 	case record.IBM.Pending != nil && !selection.DueBy.IsZero():
 		return "the last rotation was cut short"
 	case !selection.DueBy.IsZero() && record.IBM.Key.Created.After(now.Add(24*time.Hour)):
 		return "it is dated in the future, so its age is unknown"
-	case selection.Covers(record.IBM.Key.Created.Add(o.keyMaxAge())):
+	case selection.Covers(record.IBM.Key.Created, record.IBM.Key.Created.Add(o.keyMaxAge())):
 		return "it is " + words.Span(now.Sub(record.IBM.Key.Created)) + " old"
-	case selection.Covers(o.due(*record.IBM.Key)):
+	case selection.Covers(record.IBM.Key.Created, o.due(*record.IBM.Key)):
 		return "it expires in IAM on " + record.IBM.Key.Expires.Format(time.DateOnly)
 	}
 	return ""

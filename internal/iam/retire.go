@@ -112,6 +112,33 @@ func NewRetirement(ctx context.Context, session *Session, inv *install.Inventory
 	return r, err
 }
 
+// RetireEach is [NewRetirement] for the credentials in Only, where one that is refused holds up no other.
+func RetireEach(ctx context.Context, session *Session, inv *install.Inventory, intent RetireIntent, refused func(install.ID, error)) (all []Retirement, _ error) {
+	only := intent.Only
+	if len(only) == 0 {
+		return nil, nil
+	}
+	r, err := NewRetirement(ctx, session, inv, intent)
+	switch {
+	case err == nil:
+		return []Retirement{r}, nil
+	case session.client == nil || ctx.Err() != nil:
+		return nil, err
+	case len(only) == 1:
+		refused(only[0], err)
+		return nil, nil
+	}
+	for half := range slices.Chunk(only, (len(only)+1)/2) {
+		intent.Only = half
+		some, err := RetireEach(ctx, session, inv, intent, refused)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return all, nil
+}
+
 func (r *Retirement) planSuperseded(
 	ctx context.Context, session *Session, records []*install.Record, surveys map[*install.Record]survey, intent RetireIntent,
 ) error {

@@ -108,9 +108,9 @@ func (s *Session) signIn(ctx context.Context) (err error) {
 	client, err := ibmcloud.Connect(ctx, config)
 	switch {
 	case errors.Is(err, ibmcloud.ErrKeyRefused):
-		return problem.Refuse(err.Error(), "check IC_API_KEY: the key may be mistyped, deleted or disabled")
+		return loginError{problem.Refuse(err.Error(), "check IC_API_KEY: the key may be mistyped, deleted or disabled")}
 	case errors.Is(err, ibmcloud.ErrProfileRefused):
-		return problem.Refuse(err.Error(), "set IBMCLOUD_CR_PROFILE to its name, ID or CRN, and IBMCLOUD_CR_TOKEN to the token or to @FILE")
+		return loginError{problem.Refuse(err.Error(), "set IBMCLOUD_CR_PROFILE to its name, ID or CRN, and IBMCLOUD_CR_TOKEN to the token or to @FILE")}
 	case err != nil:
 		return err
 	}
@@ -162,6 +162,21 @@ func (s *Session) serveSandbox() (config ibmcloud.Config, err error) {
 	config.Backoff = time.Millisecond
 	return config, nil
 }
+
+// IsOutage reports whether an error says only that IAM could not be used, and nothing of the input or of the state.
+func IsOutage(err error) bool {
+	return !slices.ContainsFunc(problem.Causes(err), func(cause error) bool {
+		_, isMistake := errors.AsType[manifests.Problems](cause)
+		_, isRefusal := errors.AsType[*problem.Refusal](cause)
+		_, isLogin := errors.AsType[loginError](cause)
+		return isMistake || isRefusal && !isLogin || errors.Is(cause, context.Canceled)
+	})
+}
+
+// loginError is IAM's refusal of the admin.
+type loginError struct{ error }
+
+func (e loginError) Unwrap() error { return e.error }
 
 // Explain adds the way out to the errors of the admin's login, and of a wait that ran out. A token that expires fails every call, and is reported once.
 func Explain(err error) error {

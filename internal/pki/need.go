@@ -65,8 +65,8 @@ type issuerOutlook struct {
 type assessor struct {
 	change.Selection
 	now time.Time
-	// roll is the CA that gets a next key, if any.
-	roll *install.Record
+	// roll lists the CAs that get a next key.
+	roll []*install.Record
 	// leaked holds the certificates that need a new key.
 	leaked map[install.ID]bool
 	// staged is that of the [Hold].
@@ -165,7 +165,7 @@ func (s assessor) awaited(ca assessment, issuer issuerOutlook) *install.Record {
 // nextNeed keeps the certificate of a rollover's next key fresh too, since the switch may be months away.
 func (s assessor) nextNeed(record *install.Record, issuer issuerOutlook) change.Need {
 	switch {
-	case record == s.roll:
+	case slices.Contains(s.roll, record):
 		return change.Need{Action: change.Roll, Reason: "a new key is trusted, and does not sign yet"}
 	case awaitsNextReply(record.TLS):
 		return change.Need{Action: change.Roll, Reason: "its request changed"}
@@ -185,12 +185,12 @@ func (s assessor) deferToSigner(record *install.Record, stage install.Stage, nee
 	want := t.Wanted(stage)
 	signer := signerOf(want)
 	about := signer.about()
-	isOnItsWayOut := stage == install.Current && (record == s.roll || t.Phase().IsRolling())
+	isOnItsWayOut := stage == install.Current && (slices.Contains(s.roll, record) || t.Phase().IsRolling())
 	switch {
 	case record.Orphaned && (t.Current == nil || about.waits):
 		return nothing
 	case isOnItsWayOut && (want.IsExternal() || t.IsStaged()): // Only the next certificate follows the request.
-		if t.Next != nil && !isLeavingCA(t) && s.Covers(dueAt(t.Current, t.Request.Renewal)) {
+		if t.Next != nil && !isLeavingCA(t) && s.Covers(issuedAt(t.Current), dueAt(t.Current, t.Request.Renewal)) {
 			return change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
 		}
 		return nothing

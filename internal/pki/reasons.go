@@ -115,8 +115,9 @@ func due(f *facts) (change.Need, bool) {
 		return nothing, false
 	}
 	at := dueAt(f.have, f.record.TLS.Request.Renewal)
-	if f.selection.Covers(at) && at.After(f.now) {
+	isCovered := f.selection.Covers(issuedAt(f.have), at)
+	if isCovered && at.After(f.now) {
 		return renew("it is due in " + words.Span(at.Sub(f.now))), true
 	}
-	return renew("it is due"), f.selection.Covers(at)
+	return renew("it is due"), isCovered
 }

@@ -19,8 +19,9 @@ import (
 // Roll gives a CA a next key. Repeating it advances nothing. [install.Phase] describes the steps of a rollover.
 type Roll struct{ CA install.ID }
 
-func (op Roll) addTasks(p *planner) {
-	ca := p.records[op.CA]
+func (op Roll) addTasks(p *planner) { Advance{Roll: []install.ID{op.CA}}.addTasks(p) }
+
+func (p *planner) roll(ca *install.Record) {
 	t := ca.TLS
 	wasOutdated := t.Phase() == install.NextOutdated
 	if wasOutdated {
@@ -30,9 +31,8 @@ func (op Roll) addTasks(p *planner) {
 	case wasOutdated && suppliesCurrent(t):
 		p.edits[ca.ID] = change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}
 	case phase != install.NextTrusted && phase != install.Switched && !awaitsNextReply(t):
-		p.assessor.roll = ca
+		p.assessor.roll = append(p.assessor.roll, ca)
 	}
-	p.meetNeeds()
 }
 
 // awaitsNextReply reports whether a rollover has begun with a CSR, and the request has not turned to another signer since.
@@ -43,21 +43,23 @@ func awaitsNextReply(t *install.TLS) bool {
 // Switch has a CA's next key sign.
 type Switch struct{ CA install.ID }
 
-func (op Switch) addTasks(p *planner) {
-	if ca := p.records[op.CA]; ca.TLS.Next != nil {
-		ca.TLS.Earlier = p.unrevoked(ca, p.Now)
-		if previous := ca.TLS.Previous; previous != nil { // A leaf may move again before retire.
-			ca.Kept = ca.Kept.With(p.chain(previous).Top())
-		}
-		ca.SetSlot(install.Previous, ca.Slot(install.Current))
-		ca.SetSlot(install.Current, ca.Slot(install.Next))
-		ca.SetSlot(install.Next, install.Slot{})
-		if csr := ca.TLS.CSR; csr != nil {
-			ca.TLS.CSR = &install.CSR{Text: csr.Text, Profile: csr.Profile, Since: csr.Since} // It renews what has become current.
-		}
-		p.edits[ca.ID] = change.Need{Action: change.Switch, Reason: describeSwitched(ca)}
+func (op Switch) addTasks(p *planner) { Advance{Switch: []install.ID{op.CA}}.addTasks(p) }
+
+func (p *planner) switchKeys(ca *install.Record) {
+	if ca.TLS.Next == nil {
+		return
 	}
-	p.meetNeeds()
+	ca.TLS.Earlier = p.unrevoked(ca, p.Now)
+	if previous := ca.TLS.Previous; previous != nil { // A leaf may move again before retire.
+		ca.Kept = ca.Kept.With(p.chain(previous).Top())
+	}
+	ca.SetSlot(install.Previous, ca.Slot(install.Current))
+	ca.SetSlot(install.Current, ca.Slot(install.Next))
+	ca.SetSlot(install.Next, install.Slot{})
+	if csr := ca.TLS.CSR; csr != nil {
+		ca.TLS.CSR = &install.CSR{Text: csr.Text, Profile: csr.Profile, Since: csr.Since} // It renews what has become current.
+	}
+	p.edits[ca.ID] = change.Need{Action: change.Switch, Reason: describeSwitched(ca)}
 }
 
 func describeSwitched(record *install.Record) string {
@@ -76,21 +78,44 @@ type Retire struct {
 
 func (op Retire) addTasks(p *planner) {
 	p.plan.pruned = op.Pruned
-	among := p.records.Among(op.Only)
-	// A root that must stay holds up the retirement of no other.
+	retired := p.retire(p.records.Among(op.Only).Where(func(record *install.Record) bool { return !op.Pruned[record.ID] }))
+	p.assessments = p.inSigningOrder()
+	for _, a := range p.assessments {
+		p.addTask(a).archive = retired[a.record.ID]
+	}
+}
+
+// retire returns the keys to archive. A root that must stay holds up the retirement of no other.
+func (p *planner) retire(records []*install.Record) map[install.ID]install.Slot {
 	held := lists.Set(slices.Concat(slices.Collect(maps.Values(p.Hold.Roots))...))
 	retired := map[install.ID]install.Slot{}
-	for _, record := range among.Where(func(record *install.Record) bool {
-		return !op.Pruned[record.ID] && !slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return held[id] })
+	for _, record := range lists.Filter(records, func(record *install.Record) bool {
+		return !slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return held[id] })
 	}) {
 		if record.TLS != nil {
 			retired[record.ID] = record.Slot(install.Previous)
 		}
 		p.edits[record.ID] = dropPrevious(record)
 	}
-	p.assessments = p.inSigningOrder()
-	for _, a := range p.assessments {
-		p.addTask(a).archive = retired[a.record.ID]
+	return retired
+}
+
+// Advance takes one step of several rollovers, and issues whatever else is needed.
+type Advance struct{ Roll, Switch, Retire []install.ID }
+
+func (op Advance) addTasks(p *planner) {
+	retired := p.retire(p.records.Named(op.Retire))
+	for _, ca := range p.records.Named(op.Switch) {
+		p.switchKeys(ca)
+	}
+	for _, ca := range p.records.Named(op.Roll) {
+		p.roll(ca)
+	}
+	p.meetNeeds()
+	for _, t := range p.plan.tasks {
+		if slot := retired[t.change.Credential]; slot.Version != nil {
+			t.archive = slot
+		}
 	}
 }
 

@@ -73,6 +73,8 @@ func (traits) due(v *install.Version, renewal tls.Renewal) time.Time {
 
 func dueAt(v *install.Version, renewal tls.Renewal) time.Time { return signerOf(v).due(v, renewal) }
 
+func issuedAt(v *install.Version) time.Time { return v.Certificates[0].NotBefore }
+
 // order asks a signer for the version that is wanted at a stage.
 type order struct {
 	stage install.Stage

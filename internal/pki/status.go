@@ -89,7 +89,7 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 			reminder.Fix = new(advice.New("", rotate.With(signer.flag, "URL")))
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))
-		case t.Current == nil, record.Orphaned && signer.waits, !selection.Covers(Condition(records, record, now).Due):
+		case t.Current == nil, record.Orphaned && signer.waits, !selection.Covers(issuedAt(t.Current), Condition(records, record, now).Due):
 			continue
 		case t.Request.Renewal.Disabled:
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.ID.String())))

@@ -5,6 +5,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -71,4 +72,22 @@ func About(subject fmt.Stringer, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", subject, err)
+}
+
+// ListOf words an error as one problem for each line.
+func ListOf(err error) (problems manifests.Problems) {
+	for _, cause := range Causes(err) {
+		if ofInput, ok := errors.AsType[manifests.Problems](cause); ok {
+			problems.Add(ofInput...)
+			continue
+		}
+		for line := range strings.Lines(cause.Error()) {
+			problems.Add(manifests.Problem{Message: strings.TrimSuffix(line, "\n")})
+		}
+		if refusal, ok := errors.AsType[*Refusal](cause); ok {
+			last := &problems[len(problems)-1]
+			last.Hint, last.Advice = refusal.Hint, refusal.Advice
+		}
+	}
+	return problems
 }

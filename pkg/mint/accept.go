@@ -38,6 +38,6 @@ func planAccept(ctx context.Context, s *session, replies []pki.Reply) (p plan, e
 	if len(problems) > 0 {
 		return p, problems.Err()
 	}
-	err = p.addWholeUpdate(ctx, s, u)
+	err = p.addWholeUpdate(ctx, s, u, s.deliveryOptions())
 	return p, err
 }

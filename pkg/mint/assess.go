@@ -19,6 +19,10 @@ import (
 // planCertificates plans until nothing that works would break: it stages a certificate that some peer
 // would refuse, and keeps a root that some peer still needs.
 func (s *session) planCertificates(from *install.Inventory, intent pki.Intent) (pki.Plan, *install.Inventory, manifests.Problems) {
+	return s.planCertificatesFor(s.clusters.remembered(), from, intent)
+}
+
+func (s *session) planCertificatesFor(observed assess.Observed, from *install.Inventory, intent pki.Intent) (pki.Plan, *install.Inventory, manifests.Problems) {
 	for {
 		certificates, inv, problems := pki.NewPlan(from, intent)
 		replaces := func(c change.Change) bool { return c.NewContent && s.saved.Records[c.Credential] != nil }
@@ -26,7 +30,7 @@ func (s *session) planCertificates(from *install.Inventory, intent pki.Intent) (
 			return certificates, inv, problems
 		}
 		step := assess.Plan{After: &previewOf(inv, certificates).Snapshot}
-		if !assess.Step(&s.saved.Snapshot, step, s.clusters.remembered(), s.now).Hold(&intent.Hold) {
+		if !assess.Step(&s.saved.Snapshot, step, observed, s.now).Hold(&intent.Hold) {
 			return certificates, inv, nil
 		}
 	}
@@ -155,7 +159,7 @@ func (r *result) settle(ofInstall assess.Conditions, alarms func(assess.Conditio
 	r.attention = slices.ContainsFunc(r.conditions, alarms)
 	for i, c := range r.conditions {
 		switch fix := c.Problem.Advice; {
-		case fix == nil:
+		case fix == nil, r.isScheduled && c.Reason == assess.Rotating:
 		case r.latest.Stateless && fix.Commands[0].Program == advice.Credmint:
 			r.conditions[i].Problem = problem.WithAdvice(manifests.Problem{Object: c.Problem.Object, Message: c.Problem.Message}, "replace those pods")
 		default:

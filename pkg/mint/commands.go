@@ -69,6 +69,21 @@ func rotateCommand(o Options, rotation Rotation) command {
 	}
 }
 
+func syncCommand(o Options, in Input, schedule Schedule) command {
+	c := command{
+		line: commandLine{"sync"}, writes: true,
+		problems: slices.Concat(o.checkDelivery(), in.check(o), Rotation{Within: schedule.Within}.check()),
+		guards:   ofWriters(stateHasOwnFolder, notOutdated),
+	}
+	if in.isGiven() {
+		c.state = stateOptional
+	}
+	if o.Force || o.IgnoreConsumers || o.AssumeDelivered || in.Adopt || in.CloudOnly || schedule.Grace < 0 {
+		c.problems.Add(problem.New("Sync takes no Force, IgnoreConsumers, AssumeDelivered, Adopt or CloudOnly, and no negative Grace", "those are for Mint, Rotate and Retire"))
+	}
+	return c
+}
+
 func acceptCommand(o Options, ofReplies manifests.Problems) command {
 	return command{
 		line: commandLine{"accept"}, writes: true,

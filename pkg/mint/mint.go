@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/install"
@@ -26,14 +27,48 @@ func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
 	})
 }
 
-func planMint(ctx context.Context, s *session, in Input) (plan, error) {
-	reading, inv, said, err := s.read(ctx, in, false)
-	p := plan{remarks: said}
+func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
+	wanted, err := p.readRequests(ctx, s, in)
 	if err != nil {
 		return p, err
 	}
+	u := update{kind: install.UnfinishedRun}
+	inv, err := p.planIssue(ctx, s, &u, wanted, s.certificateIntent(), s.clusters.remembered())
+	if err != nil {
+		return p, err
+	}
+	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, wanted.keyIntent(s))
+	p.adminAccess = u.keys.AdminAccess
+	p.addKeys(u.keys)
+	if err != nil {
+		return p, err
+	}
+	p.noteSources(s, wanted.reading)
+	err = p.addWholeUpdate(ctx, s, u, s.deliveryOptions())
+	return p, err
+}
+
+// wanted is the state with what a run is asked for.
+type wanted struct {
+	inventory *install.Inventory
+	// problems wait to be reported with those of the certificates.
+	problems manifests.Problems
+	// The rest is zero for a run without input.
+	in      Input
+	reading *input.Reading
+	origins install.Origins
+	keys    []install.ID
+}
+
+// readRequests stores the input's requests in the records, and places their Secrets.
+func (p *plan) readRequests(ctx context.Context, s *session, in Input) (wanted, error) {
+	reading, inv, said, err := s.read(ctx, in, false)
+	p.remarks = said
+	if err != nil {
+		return wanted{}, err
+	}
 	if len(reading.Problems)+len(reading.Requests)+len(reading.Rules.Bindings)+len(reading.Rules.AfterInstall) == 0 {
-		return p, problem.Usage(
+		return wanted{}, problem.Usage(
 			fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)", words.Count(reading.Count(), "object"), len(reading.Skipped)),
 			"check the path, --platform and --feature-set; credmint reads CredentialsRequests, Certificates and some operators' resources")
 	}
@@ -46,43 +81,45 @@ func planMint(ctx context.Context, s *session, in Input) (plan, error) {
 	}
 	requested, inv, ofRequests := reconcile.NewPlan(inv, reading.Set, options)
 	placed, err := place(ctx, s, inv, reading, requested.Origins, in.CloudOnly)
-	if err != nil {
-		return p, err
-	}
 	p.edits = slices.Concat(requested.Changes, placed.Changes)
 	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings)
-	problems := slices.Concat(reading.Problems, ofRequests, placed.Problems)
-	intent := s.certificateIntent()
-	intent.Origins = requested.Origins
-	certificates, inv, ofCertificates := s.planCertificates(placed.Inventory, intent)
-	keyWarnings, ofKeys := checkKeySettings(reading, inv, requested.Keys, in)
-	p.addCertificates(certificates)
-	p.warnings.Add(keyWarnings...)
-	ofFolders := slices.Concat(checkInstallerReads(s, reading, inv, in), checkNotIgnored(s, s.saved.Records, inv.Records))
-	if err := slices.Concat(problems, ofCertificates, ofKeys, ofFolders).Err(); err != nil {
-		return p, err
-	}
+	return wanted{placed.Inventory, slices.Concat(reading.Problems, ofRequests, placed.Problems), in, reading, requested.Origins, requested.Keys}, err
+}
 
-	u := update{kind: install.UnfinishedRun, certificates: certificates}
-	if u.contents, err = s.readOutput(ctx, inv, in.Adopt); err != nil {
-		return p, err
+// planIssue plans the certificates and reads the output folder, for an update. It reports every problem of the input.
+func (p *plan) planIssue(ctx context.Context, s *session, u *update, w wanted, intent pki.Intent, observed assess.Observed) (_ *install.Inventory, err error) {
+	intent.Origins = w.origins
+	certificates, inv, ofCertificates := s.planCertificatesFor(observed, w.inventory, intent)
+	p.addCertificates(certificates)
+	problems := slices.Concat(w.problems, ofCertificates)
+	if w.reading != nil {
+		warnings, ofKeys := checkKeySettings(w.reading, inv, w.keys, w.in)
+		p.warnings.Add(warnings...)
+		problems = slices.Concat(problems, ofKeys, checkInstallerReads(s, w.reading, inv, w.in), checkNotIgnored(s, s.saved.Records, inv.Records))
 	}
-	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
-		Secrets: requested.Keys, Create: true, Grant: true, Adopt: in.Adopt, Offline: s.DryRun, Now: s.now, Origins: requested.Origins,
-		MissingGroupHint: reading.NewGroupHint(),
-	})
-	p.adminAccess = u.keys.AdminAccess
-	p.addKeys(u.keys)
-	if err != nil {
-		return p, err
+	if err := problems.Err(); err != nil {
+		return nil, err
 	}
+	u.certificates = certificates
+	u.contents, err = s.readOutput(ctx, inv, w.in.Adopt)
+	return inv, err
+}
+
+func (w wanted) keyIntent(s *session) iam.Intent {
+	intent := iam.Intent{Secrets: w.keys, Adopt: w.in.Adopt, Offline: s.DryRun, Now: s.now, Origins: w.origins}
+	if w.reading != nil {
+		intent.Create, intent.Grant, intent.MissingGroupHint = true, true, w.reading.NewGroupHint()
+	}
+	return intent
+}
+
+// noteSources makes the run's entry in the history that of a mint.
+func (p *plan) noteSources(s *session, reading *input.Reading) {
 	missing, ofSources := reading.MissingSources(p.inventory, iam.UnrequestedRoles(p.inventory))
 	p.warnings = slices.Concat(p.warnings, pki.WarnOfWithheldKeys(p.inventory), ofSources)
 	p.missingSources = append([]string{}, missing...)
 	p.entry.MissingSources = new(p.missingSources)
 	p.entry.Origins = reading.NewOrigins(s.saved.History.Origins())
-	err = p.addWholeUpdate(ctx, s, u)
-	return p, err
 }
 
 // checkKeySettings refuses to grant more than was asked for, or less than the cluster needs. keys names the credentials that need an API key.

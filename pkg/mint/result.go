@@ -58,6 +58,8 @@ type result struct {
 	changes change.List
 	// applied means that the changes were carried out, and not only listed. changed is Report.Changes.
 	applied, changed, attention bool
+	// isScheduled means that a later run will continue each rotation, so nobody need be told to.
+	isScheduled bool
 	// described has a line for each credential, which stands where the plan says nothing of it.
 	described change.List
 	// reminders is what status has to say of the credentials that are due.

@@ -137,11 +137,7 @@ func (r retirement) step(s *session, intent iam.RetireIntent) (_ assess.Plan, lo
 		after := r.preview.Records[record.ID]
 		return after == nil || record.HasPreviousKey() && !after.HasPreviousKey()
 	})))
-	for _, source := range records.Named(r.trims) {
-		step.Ends = append(step.Ends, install.IDs(records.Where(func(record *install.Record) bool {
-			return record.TLS != nil && pki.IsSignedBy(records, record, source)
-		}))...)
-	}
+	step.Ends = assess.Steps{Keys: step.Ends, Trims: r.trims}.Ends(records)
 	if !s.IgnoreConsumers {
 		step.Successors = install.IDs(r.pruning.Successors(records))
 	}

@@ -32,7 +32,8 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	case rotation.CA != nil:
 		intent.Operation = pki.Roll{CA: install.IDOf(*rotation.CA)}
 	case len(rotation.Only) == 0:
-		intent.Renew.DueBy = s.now.Add(rotation.Within)
+		intent.Renew = change.Within(rotation.Within, s.now)
+		intent.Renew.All = rotation.All
 	}
 	forgotten, err := p.forgetClusters(s.clusters)
 	if err != nil {
@@ -81,6 +82,6 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if err != nil {
 		return p, err
 	}
-	err = p.addWholeUpdate(ctx, s, u)
+	err = p.addWholeUpdate(ctx, s, u, s.deliveryOptions())
 	return p, err
 }

@@ -23,6 +23,10 @@ type update struct {
 	staysUnfinished bool
 	certificates    pki.Plan
 	keys            iam.Plan
+	// revocations take superseded API keys away, before anything is made.
+	revocations []change.Step
+	// leavesMissingFiles writes only the files that exist or change.
+	leavesMissingFiles bool
 	// contents is nil for a run that writes no file.
 	contents *output.Contents
 	delivery delivery.Options
@@ -35,7 +39,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	preview := u.preview(p.inventory)
 	var sealing output.Sealing
 	if u.contents != nil {
-		if sealing, files, err = p.planFiles(ctx, s, u.contents, preview, s.fileScope()); err != nil {
+		if sealing, files, err = p.planFiles(ctx, s, u.contents, preview, u.fileScope(s)); err != nil {
 			return files, cluster, err
 		}
 	}
@@ -51,7 +55,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	}
 
 	issue := change.SideBySide(u.certificates.Step(), u.keys.Step(s.iam))
-	hasWork := slices.Concat(p.edits, issue.Changes).HasWork(change.Credential, change.Object)
+	hasWork := slices.Concat(p.edits, issue.Changes, change.InOrder(u.revocations...).Changes).HasWork(change.Credential, change.Object)
 	if !hasWork && s.store.Existed() {
 		p.edits = append(p.edits, p.unlistedEdits(s)...)
 		if !sealing.HasWork() {
@@ -67,6 +71,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 			journal.Inventory.Install.Minting = s.stored.Minting || isMint && hasWork
 		}),
 		begin(u.kind),
+		change.InOrder(u.revocations...).Optional(),
 		issue,
 		sealing.Step(),
 		save,
@@ -138,15 +143,15 @@ func (p *plan) unlistedEdits(s *session) change.List {
 }
 
 // addWholeUpdate is addUpdate and its delivery, for a command that hands out every key, and not only those that it has compared with the account.
-func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
-	u.delivery = s.deliveryOptions()
+func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update, options delivery.Options) error {
+	u.delivery = options
 	u.delivery.Rotates = !p.entry.IsMint()
 	files, cluster, err := p.addUpdate(ctx, s, u)
 	if err != nil {
 		return err
 	}
 	p.add(cluster.Steps())
-	p.add(followSigner(s, u.delivery, p.look))
+	p.add(followSigner(s, u, p.look))
 	compared := u.keys.Compared()
 	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
@@ -158,7 +163,7 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update) error {
 }
 
 // followSigner plans the files and the cluster again if a signer has brought a root that the plan could not know of.
-func followSigner(s *session, options delivery.Options, look delivery.Look) change.Step {
+func followSigner(s *session, u update, look delivery.Look) change.Step {
 	return change.Step{Apply: func(ctx context.Context, journal *change.Journal) error {
 		if !journal.Surprised {
 			return nil
@@ -168,11 +173,11 @@ func followSigner(s *session, options delivery.Options, look delivery.Look) chan
 			return err
 		}
 		p, preview := plan{inventory: journal.Inventory}, journal.Inventory.Preview(install.AnyRecord)
-		sealing, files, err := p.planFiles(ctx, s, contents, preview, s.fileScope())
+		sealing, files, err := p.planFiles(ctx, s, contents, preview, u.fileScope(s))
 		if err != nil {
 			return err
 		}
-		cluster, err := p.planDelivery(ctx, s.clusters, preview, options)
+		cluster, err := p.planDelivery(ctx, s.clusters, preview, u.delivery)
 		if err != nil {
 			return err
 		}
@@ -184,9 +189,12 @@ func followSigner(s *session, options delivery.Options, look delivery.Look) chan
 	}}
 }
 
-func (s *session) fileScope() output.Scope {
-	if s.Stream != nil {
+func (u update) fileScope(s *session) output.Scope {
+	switch {
+	case s.Stream != nil:
 		return output.AllButManifests
+	case u.leavesMissingFiles:
+		return output.ExistingOrChanged
 	}
 	return output.AllFiles
 }

@@ -120,8 +120,8 @@ func (j *Journal) saveEntry() error {
 	return errors.Join(err, j.store.SaveRun(e.run))
 }
 
-// delivered is the action of an event whose Secret was written to the cluster.
-const delivered = "deliver"
+// Delivered is the action of an event in which a Secret reached a cluster.
+const Delivered = "deliver"
 
 func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 	events := maps.Clone(e.saved)
@@ -133,7 +133,7 @@ func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 	for _, o := range outcomes {
 		id, action := o.Credential, string(o.Action)
 		if o.Subject == InCluster && o.Kind == install.SecretKind && o.Action != Delete {
-			id, action = install.IDOf(o.Ref), delivered
+			id, action = install.IDOf(o.Ref), Delivered
 		} else if o.Subject != Credential {
 			continue
 		}

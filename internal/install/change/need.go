@@ -12,12 +12,25 @@ import (
 type Selection struct {
 	// DueBy selects what falls due by then.
 	DueBy time.Time
-	All   bool
-	Only  []install.ID
+	// Now, when set, spares a credential that is less than halfway from its issue to its due date. A long look ahead would otherwise
+	// renew a short-lived one on every run.
+	Now  time.Time
+	All  bool
+	Only []install.ID
+	// Except names API keys that are to wait for a later run.
+	Except []install.ID
 }
 
-// Covers reports whether a credential with this due date is selected.
-func (s Selection) Covers(due time.Time) bool { return !s.DueBy.IsZero() && !due.After(s.DueBy) }
+// Within selects what is due, or will be within this time.
+func Within(within time.Duration, now time.Time) Selection {
+	return Selection{DueBy: now.Add(within), Now: now}
+}
+
+// Covers reports whether a credential with these dates is selected.
+func (s Selection) Covers(issued, due time.Time) bool {
+	isYoung := !s.Now.IsZero() && s.Now.Before(due) && s.Now.Before(issued.Add(due.Sub(issued)/2))
+	return !s.DueBy.IsZero() && !due.After(s.DueBy) && !isYoung
+}
 
 // Names reports whether the user named this credential.
 func (s Selection) Names(secret install.ID) bool { return slices.Contains(s.Only, secret) }
