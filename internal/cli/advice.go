@@ -15,7 +15,7 @@ import (
 
 // The flags that a suggested command inherits from this run. None of them consents to anything, or holds a secret.
 var (
-	folderFlags  = []string{"config", "output-dir", "state-dir", "age-identity", "age-recipient", "ca-passphrase-file", "seal-cert", "sops"}
+	folderFlags  = []string{"config", "output-dir", "state-dir", "s3-endpoint", "age-identity", "age-recipient", "ca-passphrase-file", "seal-cert", "sops"}
 	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url", "vault-addr"}
 	clusterFlags = []string{"kubeconfig", "context"}
 	// These go only to a command that reads input, and inputFlags only along with that input.

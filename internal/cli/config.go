@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/install/store/s3"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -45,7 +46,8 @@ var settings = map[string]setting{
 	"api-endpoint":         {false, []string{"iam-url", iamVariable}},
 	"iam-url":              {false, []string{"api-endpoint", iamVariable}},
 	"resource-manager-url": {false, []string{"api-endpoint", managerVariable}},
-	"vault-addr":           {}, "concurrency": {},
+	"s3-endpoint":          {}, "lock-timeout": {},
+	"vault-addr": {}, "concurrency": {},
 
 	"age-recipient": {false, []string{recipientsVariable}}, "age-identity": {true, []string{identityVariable}}, "ca-passphrase-file": {isPath: true},
 	"seal-cert": {true, []string{"sops"}}, "sops": {false, []string{"seal-cert"}},
@@ -209,7 +211,7 @@ func (c *config) resolve(key, value string) string {
 		path = filepath.Join(c.home, rest)
 	}
 	isPath := settings[key].isPath || key == "release" && disk.Exists(path)
-	if isPath && value != "-" && !filepath.IsAbs(value) {
+	if isPath && value != "-" && !filepath.IsAbs(value) && !s3.IsURL(value) {
 		return path
 	}
 	return value

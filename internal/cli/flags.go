@@ -39,7 +39,8 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.config, "config", "", "take flags from this YAML `file`; also "+configVariable)
 	f.StringVar(&g.OutputDir, "output-dir", "",
 		"`folder` for manifests/ or sealed/, after-install/, patches/, ca/ and csr/; an installer's also gives its settings (default .)")
-	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state (default credmint-state in the output folder)")
+	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state, or s3://BUCKET/NAME (default credmint-state in the output folder)")
+	f.StringVar(&g.S3.Endpoint, "s3-endpoint", "", "`URL` of the bucket's server; the login is AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or, at IBM, the admin's")
 	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
@@ -89,7 +90,9 @@ func restartsByDefault(f *pflag.FlagSet) {
 	f.Lookup("restart").Usage += "; on unless =false"
 }
 
+// registerDryRun is for every command that writes.
 func (g *globalFlags) registerDryRun(f *pflag.FlagSet) {
+	f.Var(timeoutValue{durationValue{value: &g.LockTimeout}}, "lock-timeout", "how long to wait for another run's lease on a bucket (default 2m)")
 	f.BoolVar(&g.DryRun, "dry-run", false, "say what would be done, and change nothing")
 }
 
@@ -215,5 +218,14 @@ func (d durationValue) Set(text string) (err error) {
 	if err == nil && d.positive && *d.value == 0 {
 		return errors.New("it must be longer than zero; rotate --all renews regardless of age")
 	}
+	return err
+}
+
+// timeoutValue takes 0 for no wait, where the library would take it for its default.
+type timeoutValue struct{ durationValue }
+
+func (t timeoutValue) Set(text string) error {
+	err := t.durationValue.Set(text)
+	*t.value = max(*t.value, time.Nanosecond)
 	return err
 }

@@ -31,7 +31,7 @@ var flagGroups = []group{
 	{"Cluster", "kubeconfig context no-cluster add-cluster force restart restart-timeout assume-delivered forget-cluster"},
 	{"Signing", "ca-passphrase-file vault-addr include-ca-keys"},
 	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env no-cloud sandbox api-endpoint iam-url resource-manager-url concurrency"},
-	{"Install and state", "config name output-dir state-dir age-recipient age-identity"},
+	{"Install and state", "config name output-dir state-dir s3-endpoint lock-timeout age-recipient age-identity"},
 	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},
 }
 
@@ -122,7 +122,7 @@ func (v *invocation) registerCompletions(cmd *cobra.Command) {
 		"only":        v.completeSecrets(),
 		"ca":          v.completeSecrets(install.KindCA),
 	}
-	for name := range strings.FieldsSeq(`within key-max-age context since forget-cluster restart-timeout
+	for name := range strings.FieldsSeq(`within key-max-age context since forget-cluster restart-timeout lock-timeout
 		namespace cluster-resource-namespace resource-group-name network-resource-group-name passthrough-key-env`) {
 		completions[name] = cobra.NoFileCompletions
 	}

@@ -77,6 +77,14 @@ func (s *Session) Identity() string {
 	return s.client.Identity()
 }
 
+// Token signs in, and returns the admin's token: a new one, if the last was refused.
+func (s *Session) Token(ctx context.Context, refused string) (string, error) {
+	if err := s.signIn(ctx); err != nil {
+		return "", err
+	}
+	return s.client.Token(ctx, refused)
+}
+
 const adminKeyHint = "export IC_API_KEY or IC_IAM_TOKEN, or try credmint with --sandbox in a new output folder"
 
 // CanSignIn reports whether the run has the admin's login, or needs none.

@@ -29,7 +29,7 @@ type Run struct {
 	Origins map[string]Source `json:"origins,omitempty"`
 	// MissingSources is set by a mint, and lists the sources of earlier ones that it was not given.
 	MissingSources *[]string `json:"missingSources,omitempty"`
-	// Output is the folder that the run wrote Secrets to, relative to the state folder. It is only ever compared.
+	// Output is the folder that the run wrote Secrets to, relative to the state folder, or absolute for a bucket. It is only ever compared.
 	Output string `json:"output,omitempty"`
 	// Written lists a digest of each certificate's Secret file that the run wrote, which spares later runs rendering it to compare.
 	Written []string `json:"written,omitempty"`

@@ -70,6 +70,8 @@ type attempt struct {
 	request  string
 	response *http.Response
 	fault    error
+	// stopped is Config.BeforeChange's reason for not sending it.
+	stopped error
 }
 
 type attemptKey struct{}
@@ -89,6 +91,11 @@ func (c *Client) httpClient(contextOf func(*http.Request) context.Context) *http
 			request = request.WithContext(contextOf(request))
 			a := attemptOf(request.Context())
 			a.request = request.Method + " " + request.URL.Path
+			if changes := request.Method != http.MethodGet && a.token != ""; changes && c.config.BeforeChange != nil {
+				if a.stopped = c.config.BeforeChange(); a.stopped != nil {
+					return nil, a.stopped
+				}
+			}
 			a.response, a.fault = c.transport.RoundTrip(request)
 			return a.response, a.fault
 		}),
@@ -125,6 +132,8 @@ func call[T any](ctx context.Context, c *Client, op operation, send func(context
 			return result, nil
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
+		case a.stopped != nil:
+			return nil, a.stopped
 		case failed.status == http.StatusUnauthorized && !op.anonymous && refreshes < mostRefreshes:
 			refused, refreshes = a.token, refreshes+1
 		case failed.status == http.StatusTooManyRequests && throttles < mostThrottles:

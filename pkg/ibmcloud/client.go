@@ -32,6 +32,8 @@ type Config struct {
 	Backoff time.Duration
 	// Log, when set, gets a line for each call. No line holds a secret.
 	Log func(line string)
+	// BeforeChange, when set, is called just before each request that may change the account. An error stops that call.
+	BeforeChange func() error
 }
 
 // Client is a session with one account. It is safe for concurrent use.

@@ -44,6 +44,11 @@ func (bearer) Authenticate(request *http.Request) error {
 	return authenticator.Authenticate(request)
 }
 
+// Token returns the admin's token, for another of IBM's services. It gets a new one in place of one that the service has refused.
+func (c *Client) Token(ctx context.Context, refused string) (string, error) {
+	return c.adminToken(ctx, refused)
+}
+
 // adminToken returns the session's token, fetching one when there is none or IAM refused it.
 func (c *Client) adminToken(ctx context.Context, refused string) (token string, err error) {
 	c.tokenLock.Lock()

@@ -18,7 +18,7 @@ func AcceptReplies(ctx context.Context, o Options, files ...string) (*Report, er
 	if len(files) == 0 {
 		problems.Add(problem.New("accept needs the files that the signer has sent", "name the certificate, and the CAs above it if they are apart"))
 	}
-	return acceptCommand(o, problems).run(o, func(s *session, r *result) error {
+	return acceptCommand(o, problems).run(ctx, o, func(s *session, r *result) error {
 		p, err := planAccept(ctx, s, replies)
 		return r.carryOutUpdate(ctx, s, p, err)
 	})

@@ -11,7 +11,7 @@ import (
 
 // Apply puts the state's objects into the cluster, and notes that in the history if it can.
 func Apply(ctx context.Context, o Options) (*Report, error) {
-	return applyCommand(o).run(o, func(s *session, r *result) error {
+	return applyCommand(o).run(ctx, o, func(s *session, r *result) error {
 		p, err := planApply(ctx, s)
 		if err := r.carryOut(ctx, s, p, err); err != nil {
 			return err

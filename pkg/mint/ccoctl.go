@@ -14,7 +14,7 @@ import (
 // DeleteServiceIDs is ccoctl's delete-service-id: it deletes the service IDs
 // that the requests name, whoever made them. Several of one name need force.
 func DeleteServiceIDs(ctx context.Context, o Options, in Input, force bool) (*Report, error) {
-	return ccoctlCommand("delete-service-id", o).run(o, func(s *session, r *result) error {
+	return ccoctlCommand("delete-service-id", o).run(ctx, o, func(s *session, r *result) error {
 		p, err := planDeleteServiceIDs(ctx, s, in, force)
 		return r.carryOut(ctx, s, p, err)
 	})

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/credmint/credmint/internal/install/store/s3"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/ibmcloud"
@@ -18,10 +19,7 @@ const maxConcurrency = 256
 
 // check finds what is wrong with the options for any command.
 func (o Options) check() (problems manifests.Problems) {
-	stateDir, delivered := manifests.RealPath(o.StateDir), manifests.RealPath(filepath.Join(o.OutputDir, output.ManifestsFolder))
-	if stateDir == delivered || strings.HasPrefix(stateDir, delivered+string(filepath.Separator)) {
-		problems.Add(problem.New("the state folder is inside manifests/, which goes to the cluster", "choose another --state-dir"))
-	}
+	problems = o.checkPlaces()
 	if o.IAM.Concurrency < 0 || o.IAM.Concurrency > maxConcurrency {
 		problems.Add(problem.New(fmt.Sprintf("--concurrency must be from 1 to %d", maxConcurrency), ""))
 	}
@@ -35,6 +33,21 @@ func (o Options) check() (problems manifests.Problems) {
 	}
 	if err := o.Vault.Check(); o.Vault.Address != "" && err != nil {
 		problems.Add(problem.New(err.Error(), ""))
+	}
+	return problems
+}
+
+func (o Options) checkPlaces() (problems manifests.Problems) {
+	stateDir, delivered := manifests.RealPath(o.StateDir), manifests.RealPath(filepath.Join(o.OutputDir, output.ManifestsFolder))
+	isInside := stateDir == delivered || strings.HasPrefix(stateDir, delivered+string(filepath.Separator))
+	if isInside && !o.inBucket() {
+		problems.Add(problem.New("the state folder is inside manifests/, which goes to the cluster", "choose another --state-dir"))
+	}
+	if s3.IsURL(o.OutputDir) {
+		problems.Add(problem.New("--output-dir takes a folder, not a URL", "only the state can be in a bucket, with --state-dir"))
+	}
+	if o.LockTimeout < 0 || o.S3.Timeout < 0 || o.S3.Backoff < 0 {
+		problems.Add(problem.New("LockTimeout, S3.Timeout and S3.Backoff cannot be negative", "leave one at zero for its default"))
 	}
 	return problems
 }

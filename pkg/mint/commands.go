@@ -15,8 +15,10 @@ type command struct {
 	line commandLine
 	// writes takes the lock, unless the run is a dry one.
 	writes bool
-	access store.Access
-	state  stateNeed
+	// addsToHistory is for a command that saves nothing else, and so needs no lock on a folder.
+	addsToHistory bool
+	access        store.Access
+	state         stateNeed
 	// problems is what is wrong with the arguments, whatever the state.
 	problems manifests.Problems
 	// guards stop the run once the state is open.
@@ -39,7 +41,7 @@ const (
 
 // ofWriters adds more to the guards of each command that changes both the state and the output folder.
 func ofWriters(more ...guard) []guard {
-	return append([]guard{notARehearsal, namesItsFolder, opensWhatItEncrypts, sameRecipients}, more...)
+	return append([]guard{notARehearsal, namesItsFolder, encryptsForBucket, opensWhatItEncrypts, sameRecipients}, more...)
 }
 
 func mintCommand(o Options, in Input) command {
@@ -100,7 +102,7 @@ func revokeCommand(o Options, secrets []manifests.Ref) command {
 }
 
 func applyCommand(o Options) command {
-	return command{line: commandLine{"apply"}, takesOnly: true, problems: o.needCluster("apply"), guards: []guard{canDeliver}}
+	return command{line: commandLine{"apply"}, addsToHistory: true, takesOnly: true, problems: o.needCluster("apply"), guards: []guard{canDeliver}}
 }
 
 func rekeyCommand(o Options) command {

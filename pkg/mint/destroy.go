@@ -17,7 +17,7 @@ import (
 
 // Destroy deletes this install's service IDs, found by their descriptions, and then its files and state.
 func Destroy(ctx context.Context, o Options) (*Report, error) {
-	return destroyCommand().run(o, func(s *session, r *result) error {
+	return destroyCommand().run(ctx, o, func(s *session, r *result) error {
 		p, err := planDestroy(ctx, s)
 		// The history goes with the state, so the report keeps its last entry, and then destroy's own.
 		if runs := changingRuns(s.saved); err == nil && len(runs) > 0 {

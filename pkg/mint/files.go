@@ -63,7 +63,9 @@ func (p *plan) planFiles(
 func (p *plan) checkFolderIsKnown(s *session, contents *output.Contents) error {
 	holdsState := manifests.RealPath(s.StateDir) == manifests.RealPath(filepath.Join(s.OutputDir, defaultStateFolder))
 	isKnown := holdsState || slices.Contains(s.saved.History.OutputFolders(), s.outputFromState())
-	if !s.store.Existed() || !s.saved.HasSecrets() || isKnown || contents.ShowsInstall() {
+	// Runs that share a bucket each have a folder of their own, often a new one. Only a forgotten flag is worth a word.
+	isMeant := s.inBucket() && (!s.defaults.outputDir || isEmptyFolder(s.OutputDir))
+	if !s.store.Existed() || !s.saved.HasSecrets() || isKnown || isMeant || contents.ShowsInstall() {
 		return nil
 	}
 	message := fmt.Sprintf("Secrets go to %s, which has never been this install's output folder", manifests.RealPath(s.OutputDir))

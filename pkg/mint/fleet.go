@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/install/store/s3"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -47,7 +48,7 @@ func (s InstallStatus) compare(other InstallStatus) int {
 	return cmp.Or(s.urgency()-other.urgency(), cmp.Or(s.MostUrgent(), never).actBy().Compare(cmp.Or(other.MostUrgent(), never).actBy()))
 }
 
-// FleetStatus is [StatusContext] for several installs, each named by its output or state folder. It lists them in
+// FleetStatus is [StatusContext] for several installs, each named by its output or state folder, or its s3:// URL. It lists them in
 // Report.Installs, the most urgent first. One that cannot be read is listed too, and is part of the error.
 func FleetStatus(ctx context.Context, o Options, within time.Duration, folders ...string) (*Report, error) {
 	report, seen := NewReport(), map[string]bool{}
@@ -55,7 +56,7 @@ func FleetStatus(ctx context.Context, o Options, within time.Duration, folders .
 	for _, folder := range folders {
 		o.OutputDir = folder
 		o.StateDir = filepath.Join(folder, defaultStateFolder)
-		if disk.Exists(filepath.Join(folder, "install.json")) {
+		if s3.IsURL(folder) || disk.Exists(filepath.Join(folder, "install.json")) {
 			o.OutputDir, o.StateDir = "", folder
 		}
 		if state := manifests.RealPath(o.StateDir); !seen[state] {

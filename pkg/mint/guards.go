@@ -55,15 +55,18 @@ func refuseRehearsal(credential string) guard {
 // namesItsFolder stops a run that would update the current folder, and leave the install's own with old keys.
 func namesItsFolder(s *session) error {
 	used := s.saved.History.OutputFolders()
-	if !s.defaults.outputDir || s.Stream != nil || len(used) == 0 {
+	if !s.defaults.outputDir || s.Stream != nil || len(used) == 0 || s.inBucket() {
 		return nil
 	}
 	// The history's paths are relative to the state folder, so an earlier one may mean nothing once that has moved.
 	last, here := used[len(used)-1], s.outputFromState()
-	if here == last || s.defaults.stateDir && slices.Contains(used, here) {
+	own := last
+	if !filepath.IsAbs(last) {
+		own = filepath.Join(manifests.RealPath(s.StateDir), last)
+	}
+	if here == last || own == manifests.RealPath(s.OutputDir) || s.defaults.stateDir && slices.Contains(used, here) {
 		return nil
 	}
-	own := filepath.Join(manifests.RealPath(s.StateDir), last)
 	return problem.Usage("this install's output folder is "+own+", and the run names none", forgottenFolderHint)
 }
 

@@ -1,6 +1,7 @@
 package mint
 
 import (
+	"context"
 	"os"
 	"os/user"
 	"slices"
@@ -28,7 +29,7 @@ func History(o Options, filter HistoryFilter) (*Report, error) {
 	if filter.Since < 0 {
 		problems = problem.Usage("--since cannot be negative", "")
 	}
-	return lookCommand(problems).run(o, func(s *session, r *result) (err error) {
+	return lookCommand(problems).run(context.Background(), o, func(s *session, r *result) (err error) {
 		runs := changingRuns(s.saved)
 		if filter.Secret != nil {
 			runs, err = runsAbout(*filter.Secret, runs, s.saved.Records)

@@ -20,7 +20,7 @@ import (
 // Mint makes what is missing or no longer matches its request, and writes the
 // manifests. With DryRun it is the plan. It takes nothing away.
 func Mint(ctx context.Context, o Options, in Input) (*Report, error) {
-	return mintCommand(o, in).run(o, func(s *session, r *result) error {
+	return mintCommand(o, in).run(ctx, o, func(s *session, r *result) error {
 		p, err := planMint(ctx, s, in)
 		return r.carryOutUpdate(ctx, s, p, err)
 	})

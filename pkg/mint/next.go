@@ -92,7 +92,9 @@ func (r nextSteps) adviseAfterUpdate() {
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Create && known.CABundleGroup(c.Kind) != "" }) {
 		r.adviseToApply("The API server needs the caBundles in patches/. Add those to your kustomization or, once their objects are in the cluster, set them")
 	}
-	if r.first {
+	if r.first && r.inBucket() {
+		r.advise("Keep the age identity safe, and turn on the bucket's versioning: " + r.StateDir + " is the only copy of the keys.")
+	} else if r.first {
 		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
 	}
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Adopt }) {

@@ -1,7 +1,9 @@
 package mint
 
 import (
+	"cmp"
 	"io"
+	"path/filepath"
 	"time"
 
 	"github.com/credmint/credmint/internal/delivery"
@@ -17,6 +19,7 @@ import (
 // Options are what the commands share. Each is optional.
 type Options struct {
 	// OutputDir defaults to ".", unless the install has another. StateDir defaults to credmint-state in it.
+	// StateDir may be s3://BUCKET/NAME instead, on the server that S3 names.
 	OutputDir, StateDir string
 	Name                string
 	Sandbox             bool
@@ -33,6 +36,9 @@ type Options struct {
 	PublicEndpoints bool
 	// KeyMaxAge is when an API key is due. It is remembered, and 90 days at first.
 	KeyMaxAge time.Duration
+	// S3 is used only for a state in a bucket. LockTimeout is how long a run waits for another's lease there, by default two minutes.
+	S3          S3
+	LockTimeout time.Duration
 	// Passphrases are tried on an encrypted CA key.
 	Passphrases []string
 	// Vault is used only when a certificate of a vault Issuer is to be signed.
@@ -84,6 +90,21 @@ type Options struct {
 
 // Vault says how to reach HashiCorp Vault: its Address, Token, CACert and Namespace. None of it is stored.
 type Vault = vault.Config
+
+// withFolders fills in the default folders.
+func (o Options) withFolders() Options {
+	o.OutputDir = cmp.Or(o.OutputDir, ".")
+	o.StateDir = cmp.Or(o.StateDir, filepath.Join(o.OutputDir, defaultStateFolder))
+	return o
+}
+
+func (o Options) now() time.Time {
+	now := time.Now
+	if o.Now != nil {
+		now = o.Now
+	}
+	return now().UTC().Truncate(time.Second)
+}
 
 func (o Options) disk() disk.Disk { return disk.Disk{Before: o.BeforeDiskStep} }
 

@@ -21,7 +21,7 @@ func RefreshKeys(ctx context.Context, o Options, in Input, create bool) (*Report
 	if !create {
 		in.ResourceGroup = "" // It scopes only new policies, and must not change what the state remembers.
 	}
-	return refreshCommand(o, in).run(o, func(s *session, r *result) error {
+	return refreshCommand(o, in).run(ctx, o, func(s *session, r *result) error {
 		p, err := planRefresh(ctx, s, in, create)
 		if err := r.carryOut(ctx, s, p, err); err != nil || s.DryRun {
 			return err

@@ -22,7 +22,7 @@ import (
 
 // Retire revokes what was superseded and, with prune, what is no longer requested.
 func Retire(ctx context.Context, o Options, prune bool) (*Report, error) {
-	return retireCommand(o, prune).run(o, func(s *session, r *result) error {
+	return retireCommand(o, prune).run(ctx, o, func(s *session, r *result) error {
 		p, err := planRetire(ctx, s, prune)
 		if err := r.carryOut(ctx, s, p, err); err != nil {
 			return err

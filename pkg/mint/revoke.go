@@ -20,7 +20,7 @@ import (
 // RevokeCredentials answers a leak. It replaces these credentials, delivers only their Secrets, and at once
 // deletes every earlier API key that credmint made or inherited. It asks for no proof, so pods may break.
 func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref) (*Report, error) {
-	return revokeCommand(o, secrets).run(o, func(s *session, r *result) error {
+	return revokeCommand(o, secrets).run(ctx, o, func(s *session, r *result) error {
 		leaked := install.Distinct(s.saved.Records.Named(idsOf(secrets)))
 		p, err := planRevoke(ctx, s, leaked)
 		if err != nil {

@@ -15,7 +15,7 @@ import (
 
 // Rotate renews credentials from the state alone. What it replaces keeps working until Retire.
 func Rotate(ctx context.Context, o Options, rotation Rotation) (*Report, error) {
-	return rotateCommand(o, rotation).run(o, func(s *session, r *result) error {
+	return rotateCommand(o, rotation).run(ctx, o, func(s *session, r *result) error {
 		p, err := planRotate(ctx, s, rotation)
 		return r.carryOutUpdate(ctx, s, p, err)
 	})

@@ -1,7 +1,6 @@
 package mint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -49,8 +48,11 @@ type session struct {
 type defaults struct{ outputDir, stateDir bool }
 
 // run opens the install, calls body, and reports. It releases the lock however body ends.
-func (c command) run(o Options, body func(*session, *result) error) (*Report, error) {
-	s, err := c.open(o)
+func (c command) run(ctx context.Context, o Options, body func(*session, *result) error) (*Report, error) {
+	// A bucket has no room for two writers, so there a run that only adds to the history waits its turn too.
+	options, login := o.storeOptions(c.access, c.writes || c.addsToHistory && o.inBucket())
+	defer login.Close()
+	s, err := c.open(ctx, o, options)
 	if err != nil {
 		return NewReport(), err
 	}
@@ -65,21 +67,15 @@ func (c command) run(o Options, body func(*session, *result) error) (*Report, er
 	} else {
 		err = body(s, r)
 	}
-	return r.report(s), iam.Explain(err)
+	return r.report(s), iam.Explain(onceOnly(err, s.store.Failure()))
 }
 
-func (c command) open(o Options) (_ *session, err error) {
-	s := &session{Options: o, defaults: defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}, line: c.line.text(o), now: time.Now()}
-	s.OutputDir = cmp.Or(o.OutputDir, ".")
-	s.StateDir = cmp.Or(o.StateDir, filepath.Join(s.OutputDir, defaultStateFolder))
-	if o.Now != nil {
-		s.now = o.Now()
-	}
-	s.now = s.now.UTC().Truncate(time.Second)
+func (c command) open(ctx context.Context, o Options, options store.Options) (_ *session, err error) {
+	s := &session{Options: o.withFolders(), defaults: defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}, line: c.line.text(o), now: o.now()}
 	if err := slices.Concat(s.check(), c.checkOptions(o), c.problems).Err(); err != nil {
 		return nil, err
 	}
-	if s.store, s.saved, err = c.openState(s.Options); err != nil {
+	if s.store, s.saved, err = c.openState(ctx, s.Options, options); err != nil {
 		return nil, err
 	}
 	if err := s.applyOptions(c).Err(); err != nil {
@@ -100,8 +96,8 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 	return problems
 }
 
-func (c command) openState(o Options) (*store.Store, *install.Inventory, error) {
-	opened, inv, err := store.Open(o.StateDir, store.Options{Access: c.access, Lock: c.writes && !o.DryRun, Keys: o.Keys, Disk: o.disk()})
+func (c command) openState(ctx context.Context, o Options, options store.Options) (*store.Store, *install.Inventory, error) {
+	opened, inv, err := store.OpenContext(ctx, o.StateDir, options)
 	switch {
 	case errors.Is(err, store.ErrNoIdentity):
 		return nil, nil, problem.Usage(err.Error(),
@@ -113,7 +109,7 @@ func (c command) openState(o Options) (*store.Store, *install.Inventory, error) 
 		return nil, nil, err
 	case o.Sandbox && opened.Existed() && !inv.Install.Sandbox:
 		opened.Close()
-		return nil, nil, problem.Usage("the folder "+o.StateDir+" holds real state, and sandbox state never mixes with it",
+		return nil, nil, problem.Usage(o.StateDir+" holds real state, and sandbox state never mixes with it",
 			"drop --sandbox, or try the sandbox with another --output-dir")
 	case c.state == stateIfNamed && (!opened.Existed() || inv.Install.Name != o.Name):
 		opened.Close()
@@ -137,7 +133,10 @@ func (s *session) applyOptions(c command) manifests.Problems {
 		return problems
 	}
 	s.folder = output.NewFolder(s.disk(), s.OutputDir, s.StateDir, s.saved)
-	s.clusters = &clusters{client: (*kube.Client)(s.Cluster), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log, now: s.now}
+	s.clusters = &clusters{client: (*kube.Client)(s.Cluster).Guarded(s.store.Confirm), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log, now: s.now}
+	if s.inBucket() && !s.saved.Install.Sandbox {
+		s.IAM.BeforeChange = s.store.Confirm // A sandbox's account is part of the state.
+	}
 	s.iam = iam.NewSession(s.IAM, *info, s.store, s.now)
 	s.iam.Endpoints.Public = s.PublicEndpoints
 	configured, problems := input.ReadEndpoints(s.InstallConfig)
@@ -152,8 +151,11 @@ func (s *session) applyOptions(c command) manifests.Problems {
 	return slices.Concat(problems, ofSealer)
 }
 
-// outputFromState is the output folder as the history has it: relative to the state folder.
+// outputFromState is the output folder as the history has it: relative to the state folder, or absolute if there is none.
 func (s *session) outputFromState() string {
+	if s.inBucket() {
+		return manifests.RealPath(s.OutputDir)
+	}
 	path, _ := filepath.Rel(manifests.RealPath(s.StateDir), manifests.RealPath(s.OutputDir)) // Both are absolute.
 	return path
 }

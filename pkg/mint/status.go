@@ -20,7 +20,7 @@ func Status(o Options, within time.Duration) (*Report, error) {
 
 // StatusContext is [Status] with a context.
 func StatusContext(ctx context.Context, o Options, within time.Duration) (*Report, error) {
-	return lookCommand(Rotation{Within: within}.check()).run(o, func(s *session, r *result) error {
+	return lookCommand(Rotation{Within: within}.check()).run(ctx, o, func(s *session, r *result) error {
 		r.reminders = assess.Reminders(s.saved, within, s.now)
 		for _, record := range s.saved.Records.Sorted() {
 			if reminder, isDue := r.reminders[record.ID]; isDue {

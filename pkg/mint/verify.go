@@ -23,7 +23,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	if !in.isGiven() {
 		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
 	}
-	return verifyCommand(in).run(o, func(s *session, r *result) error {
+	return verifyCommand(in).run(ctx, o, func(s *session, r *result) error {
 		if in.isGiven() {
 			ofInput, err := verifyConsumers(ctx, s, in)
 			r.add(ofInput)

@@ -13,6 +13,7 @@ import (
 	"github.com/credmint/credmint/internal/cli"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/bucket"
 )
 
 // checkout is a git work tree with the examples in it, as a clone is.
@@ -104,7 +105,15 @@ func runsHelp(t *testing.T, binary string) {
 			script += strings.Join(offlineRootSteps(t)[:2], "")
 		}
 		script += cmd.Example
-		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
+		env := []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}
+		if cmd.Name() == "move-state" {
+			b := bucket.New(t)
+			env = append(env, "BUCKET="+b.Name, "S3_ENDPOINT="+b.Endpoint)
+			for name, value := range b.Env() {
+				env = append(env, name+"="+value)
+			}
+		}
+		run(t, checkout(t), env, "sh", "-c", script, server.Kubeconfig)
 		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")
 	}
 }

@@ -37,6 +37,35 @@ type Client struct {
 	kinds   *discovery
 	// Server is the API server's address.
 	Server string
+	// beforeChange may be nil.
+	beforeChange func() error
+}
+
+// Guarded returns a client that calls beforeChange just before each request that changes the cluster. An error stops
+// that request. It passes a nil client through.
+func (c *Client) Guarded(beforeChange func() error) *Client {
+	if c == nil {
+		return nil
+	}
+	guarded := *c
+	guarded.beforeChange = beforeChange
+	return &guarded
+}
+
+func (c *Client) mayChange() error {
+	if c.beforeChange == nil {
+		return nil
+	}
+	return c.beforeChange()
+}
+
+// resourceToChange is resource, for a request that changes something.
+func (c *Client) resourceToChange(ctx context.Context, id install.ObjectID) (dynamic.ResourceInterface, error) {
+	resource, err := c.resource(ctx, id)
+	if err == nil {
+		err = c.mayChange()
+	}
+	return resource, err
 }
 
 // Connect is cluster.Connect.
@@ -117,7 +146,7 @@ func (c *Client) Get(ctx context.Context, id install.ObjectID) (*unstructured.Un
 // A resourceVersion in it makes the write fail if the object has changed since.
 func (c *Client) Put(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	id := idOf(object)
-	resource, err := c.resource(ctx, id)
+	resource, err := c.resourceToChange(ctx, id)
 	if err == nil {
 		object, err = resource.Apply(ctx, id.Name, object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	}
@@ -143,7 +172,7 @@ func create[T any](ctx context.Context, c *Client, id install.ObjectID, typed *T
 // Delete deletes an object, unless another has taken its name since it was read.
 func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) error {
 	id := idOf(object)
-	resource, err := c.resource(ctx, id)
+	resource, err := c.resourceToChange(ctx, id)
 	if err == nil {
 		err = resource.Delete(ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
 	}

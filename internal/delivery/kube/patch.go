@@ -19,7 +19,7 @@ import (
 // MergePatch sets the fields that a value has in JSON.
 func MergePatch[T any](ctx context.Context, c *Client, id install.ObjectID, patch T) error {
 	data, encodeErr := json.Marshal(patch)
-	resource, err := c.resource(ctx, id)
+	resource, err := c.resourceToChange(ctx, id)
 	if err = errors.Join(encodeErr, err); err == nil {
 		_, err = resource.Patch(ctx, id.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
 	}

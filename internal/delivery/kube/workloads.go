@@ -114,6 +114,9 @@ func (c *Client) Restart(ctx context.Context, id install.ObjectID, at time.Time)
 // Evict asks for a pod's deletion. The error is TooManyRequests while a disruption budget forbids it. A pod that is gone is no error.
 func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
 	id := install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+	if err := c.mayChange(); err != nil {
+		return fmt.Errorf("evicting %s: %w", id, err)
+	}
 	_, err := create(ctx, c, id, &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},

@@ -24,6 +24,7 @@ type file struct {
 	version int
 
 	Install *install.Install `json:"install,omitempty"`
+	Move    *moveMark        `json:"move,omitempty"`
 	Catalog *install.Catalog `json:"catalog,omitempty"`
 	Record  *install.Record  `json:"record,omitempty"`
 	Run     *install.Run     `json:"run,omitempty"`

@@ -116,6 +116,9 @@ func (f *folder) unlock() {
 	}
 }
 
+// confirm has nothing to do, since a lock lasts as long as its process.
+func (f *folder) confirm() error { return nil }
+
 func (f *folder) prepare() error {
 	if err := os.MkdirAll(filepath.Dir(f.dir), 0o755); err != nil {
 		return err

@@ -89,13 +89,21 @@ func (s *Store) fileNames(folders ...string) (names []string, _ error) {
 	return names, nil
 }
 
-func (s *Store) loadInstall(inv *install.Inventory) error {
+func (s *Store) readInstall() (file, checksum, error) {
 	f, sum, err := s.readFile(installFile)
+	if err == nil && (f.Install == nil || f.Install.ID == "") {
+		err = fmt.Errorf("%s: %w", s.place.path(installFile), damaged(errors.New("it names no install")))
+	}
+	return f, sum, err
+}
+
+func (s *Store) loadInstall(inv *install.Inventory) error {
+	f, sum, err := s.readInstall()
 	if err != nil {
 		return err
 	}
-	if f.Install == nil || f.Install.ID == "" {
-		return fmt.Errorf("%s: %w", s.place.path(installFile), damaged(errors.New("it names no install")))
+	if f.Move != nil {
+		return f.Move.refusal()
 	}
 	inv.Install = *f.Install
 	s.stored[installFile] = stored{version: f.version, sum: sum}

@@ -12,7 +12,7 @@ type place interface {
 	read(name string) ([]byte, error)
 	// list returns the names in a folder, sorted. A missing folder has none.
 	list(folder string) ([]string, error)
-	// write replaces a file whole. That survives a kill, and after sync a power cut too.
+	// write replaces a file whole. After sync, that survives a power cut. In a folder it survives a kill at once.
 	write(name string, data []byte) error
 	rename(from, to string) error
 	remove(name string) error
@@ -20,6 +20,8 @@ type place interface {
 	// lock returns errLocked if another run holds the state.
 	lock() error
 	unlock()
+	// confirm makes sure that the run still holds the state, before it changes anything elsewhere.
+	confirm() error
 	// prepare takes the lock, makes the place ready for writing, and clears what a killed run left.
 	prepare() error
 	// foreignEntry names something that credmint did not put there, or returns "".
@@ -45,6 +47,7 @@ func (nowhere) remove(string) error           { return nil }
 func (nowhere) sync(...string) error          { return nil }
 func (nowhere) lock() error                   { return nil }
 func (nowhere) unlock()                       {}
+func (nowhere) confirm() error                { return nil }
 func (nowhere) prepare() error                { return nil }
 func (nowhere) foreignEntry() string          { return "" }
 func (nowhere) noteEncrypted() error          { return nil }

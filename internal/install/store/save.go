@@ -41,6 +41,16 @@ func (s *Store) IsEncrypted() bool {
 	return s.recordedAsEncrypted
 }
 
+// isAllEncrypted reports whether the state is recorded as encrypted, and has no key left in clear.
+func (s *Store) isAllEncrypted() bool {
+	for name, f := range s.stored {
+		if filepath.Ext(name) == recordExtension && f.encrypted == nil {
+			return false
+		}
+	}
+	return s.recordedAsEncrypted
+}
+
 // ToEncrypt lists the files that EncryptAll would change.
 func (s *Store) ToEncrypt() []string {
 	recipients := s.keys.digest()
@@ -157,6 +167,8 @@ func (s *Store) saveRecord(name string, record *install.Record) error {
 	switch {
 	case next.encryptedFor == "" && (known.encrypted != nil || s.recordedAsEncrypted):
 		return errors.New("refusing to write encrypted state in clear")
+	case next.encryptedFor == "" && s.inBucket():
+		return errors.New("refusing to write a key to a bucket in clear")
 	case next.encryptedFor == "":
 		f.Private = &record.Private
 	case known.private == next.private && known.encryptedFor == next.encryptedFor:

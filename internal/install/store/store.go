@@ -3,12 +3,15 @@
 package store
 
 import (
+	"context"
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/store/s3"
 )
 
 // The names in a state.
@@ -47,6 +50,23 @@ type Options struct {
 	Lock bool
 	Keys Keys
 	Disk disk.Disk
+
+	// The rest is for a bucket. IAMTokens is nil if the run has no IAM login.
+	S3        s3.Config
+	IAMTokens s3.Tokens
+	// LockTimeout is how long Lock waits for another run's lease. Holder tells a run that waits whose this one is.
+	LockTimeout time.Duration
+	Holder      string
+	// Log, when set, is told of a wait.
+	Log func(line string)
+	// term lets a test shorten the lease.
+	term time.Duration
+}
+
+func (o Options) log(line string) {
+	if o.Log != nil {
+		o.Log(line)
+	}
 }
 
 // Store saves the parts of an inventory. It remembers only what it needs to leave an unchanged file alone.
@@ -90,19 +110,52 @@ func newStore(at place, keys Keys) *Store {
 // None returns a store that saves nothing.
 func None() *Store { return newStore(nowhere{}, Keys{}) }
 
-// Open reads a state folder. Where there is none it returns a new install, and creates nothing until Begin.
-func Open(dir string, options Options) (*Store, *install.Inventory, error) {
-	at := &folder{dir: dir, disk: options.Disk, encrypts: options.Keys.digest() != ""}
+// Open is OpenContext for a caller that has no context.
+func Open(where string, options Options) (*Store, *install.Inventory, error) {
+	return OpenContext(context.Background(), where, options)
+}
+
+// OpenContext reads the state in a folder, or at an s3:// URL. Where there is none it returns a new install, and creates nothing until Begin.
+func OpenContext(ctx context.Context, where string, options Options) (*Store, *install.Inventory, error) {
+	at, err := openPlace(ctx, where, options)
+	if err != nil {
+		return nil, nil, err
+	}
 	s := newStore(at, options.Keys)
 	inv, err := s.load(options)
 	if err != nil {
 		s.Close()
 		return nil, nil, err
 	}
-	if at.encrypts || s.recordedAsEncrypted {
-		at.shareWithGroup()
+	if local, isFolder := at.(*folder); isFolder && (local.encrypts || s.recordedAsEncrypted) {
+		local.shareWithGroup()
 	}
 	return s, inv, nil
+}
+
+func openPlace(ctx context.Context, where string, options Options) (place, error) {
+	if s3.IsURL(where) {
+		return openBucket(ctx, where, options)
+	}
+	return &folder{dir: where, disk: options.Disk, encrypts: options.Keys.digest() != ""}, nil
+}
+
+func (s *Store) inBucket() bool {
+	_, is := s.place.(*bucket)
+	return is
+}
+
+// Confirm makes sure that the run holds the state. Call it just before each change to an account or a cluster. It is safe for concurrent use.
+func (s *Store) Confirm() error { return s.place.confirm() }
+
+// Failure is the error that every write to a bucket has returned since one failed, or nil.
+func (s *Store) Failure() error {
+	if remote, isBucket := s.place.(*bucket); isBucket {
+		remote.sending.Lock()
+		defer remote.sending.Unlock()
+		return remote.failed
+	}
+	return nil
 }
 
 // Existed reports whether there was state when the store was opened.

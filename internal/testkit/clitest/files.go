@@ -1,6 +1,7 @@
 package clitest
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"io/fs"
@@ -39,11 +40,14 @@ func (w *World) Files() map[string]string {
 	return files
 }
 
-// Unchanged fails the test if the action changes any file under Out, or anything in the account.
+// Unchanged fails the test if the action changes any file under Out, the bucket's object, or anything in the account.
 func (w *World) Unchanged(action func()) {
 	w.T.Helper()
-	files, account := w.Files(), w.IAM.Account()
+	files, account, object := w.Files(), w.IAM.Account(), w.bucketObject()
 	action()
+	if !bytes.Equal(object, w.bucketObject()) {
+		w.T.Errorf("the state in the bucket changed")
+	}
 	if diff := cmp.Diff(files, w.Files()); diff != "" {
 		w.T.Errorf("files changed:\n%.3000s", diff)
 	}
@@ -162,12 +166,13 @@ func (w *World) finished(r Result) Result {
 }
 
 func (w *World) learnSecrets() {
-	w.KeepSecret(w.Env["CREDMINT_CA_PASSPHRASE"], w.Env["CREDMINT_AGE_IDENTITY"])
+	w.KeepSecret(w.Env["CREDMINT_CA_PASSPHRASE"], w.Env["CREDMINT_AGE_IDENTITY"], w.Env["AWS_SECRET_ACCESS_KEY"])
 	keys, _ := store.ParseKeys(nil, [][]byte{[]byte(w.Env["CREDMINT_AGE_IDENTITY"])})
-	_, saved, err := store.Open(w.StateDir(), store.Options{Keys: keys})
+	opened, saved, err := store.Open(w.statePlace(keys))
 	if err != nil {
 		return // Some tests damage the state on purpose.
 	}
+	opened.Close()
 	for _, record := range saved.Records {
 		p := record.Private
 		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.Passwords.JKS, p.Passwords.PKCS12,

@@ -19,6 +19,7 @@ import (
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/cli"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/testkit/bucket"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
@@ -42,6 +43,8 @@ type World struct {
 	// Env is the whole environment. It starts with the simulator's endpoints and admin key.
 	Env map[string]string
 	IAM *sandbox.IAM
+	// Bucket is set by UseBucket.
+	Bucket *bucket.Bucket
 	// Ahead moves credmint's clock.
 	Ahead time.Duration
 	// Backoff and Timeout pace the IAM client.
@@ -119,6 +122,9 @@ func (r Result) String() string {
 func (w *World) arguments(args []string) []string {
 	if w.NamesOwnFolders {
 		return args
+	}
+	if w.Bucket != nil {
+		args = append(w.Bucket.Flags(), args...)
 	}
 	// A later --output-dir wins.
 	return append([]string{"--output-dir", w.Out}, args...)
