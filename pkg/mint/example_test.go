@@ -102,7 +102,18 @@ func ExampleStatus() {
 	report, err := mint.Status(options, 100*24*time.Hour)
 	must(err)
 	fmt.Println(report.Attention, report.Advice[0].Commands[0].Args)
-	// Output: true [rotate --within 100d]
+	// Output: true [rotate --only shop/uploader]
+}
+
+func ExampleSync() {
+	options, remove := mintedInstall()
+	defer remove()
+	options.Now = func() time.Time { return time.Now().AddDate(0, 0, 85) }
+	// With options.Cluster, it would also deliver the key, and a later run would retire the old one.
+	report, err := mint.Sync(context.Background(), options, mint.Input{}, mint.Schedule{Within: 7 * 24 * time.Hour, Grace: mint.DefaultGrace})
+	must(err)
+	fmt.Println(report.Credentials[0].Action, report.Conditions[0].Reason, report.Attention)
+	// Output: renew rotating false
 }
 
 func ExampleRetire() {

@@ -21,6 +21,9 @@ func (b *bench) iam() {
 	}
 	b.faster("5 requests, 10 policies", median(times), "28 calls in series", inSeries(5), 5.5)
 
+	idle := idleSync(b)
+	b.row("An idle `sync` of those 5, with no cluster", idle, "", "", "under 1 s", idle < time.Second)
+
 	plain, baseline := b.mintKeys(200, "", nil), inSeries(200)
 	b.faster("200 requests, 400 policies", plain, "1,003 calls in series", baseline, 12)
 
@@ -68,6 +71,18 @@ func (b *bench) mintKeys(requests int, more string, faults func(sandbox.Call) sa
 		check(fmt.Errorf("%d requests made %d service IDs, %d keys and %d policies", requests, len(account.ServiceIDs), len(account.Keys), len(account.Policies)))
 	}
 	return took.time
+}
+
+func idleSync(b *bench) time.Duration {
+	iam, server := serveIAM()
+	defer server.Close()
+	dir := b.folder(keyRequests(5))
+	var times []time.Duration
+	for range rounds + 1 {
+		times = append(times, b.in(dir, []string{"IC_API_KEY=" + iam.AdminKey()}, "sync", "--no-cluster",
+			"-f", "input.yaml", "--name", "bench", "--resource-group-name", "bench", "--iam-url", server.URL, "--resource-manager-url", server.URL).time)
+	}
+	return median(times[1:])
 }
 
 // inSeries makes as many calls as ccoctl does, one at a time as it does: three

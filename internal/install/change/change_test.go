@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
@@ -132,5 +133,24 @@ func TestCancellingKeepsEarlierFailures(t *testing.T) {
 		if got := problem.Causes(err); !slices.Equal(got, c.want) {
 			t.Errorf("%s: %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestALookAheadSparesWhatIsYoung(t *testing.T) {
+	t.Parallel()
+	const day = 24 * time.Hour
+	now := enginetest.Now
+	for name, c := range map[string]struct {
+		age, dueIn, within time.Duration
+		want               bool
+	}{
+		"due":                       {60 * day, 0, 0, true},
+		"not yet due":               {59 * day, day, 0, false},
+		"due within the time":       {40 * day, 20 * day, 30 * day, true},
+		"short-lived, and just new": {time.Hour, 15 * time.Hour, 30 * day, false},
+		"short-lived, and halfway":  {8 * time.Hour, 8 * time.Hour, 30 * day, true},
+		"due before it was issued":  {time.Hour, -day, 0, true},
+	} {
+		enginetest.Same(t, name, change.Within(c.within, now).Covers(now.Add(-c.age), now.Add(c.dueIn)), c.want)
 	}
 }
