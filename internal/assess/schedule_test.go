@@ -33,7 +33,7 @@ func TestWhichStepIsRipe(t *testing.T) {
 	} {
 		inv := c.inv.Clone()
 		event := install.Event{Credential: root, Effects: install.Effects{Actions: []string{string(c.last)}}}
-		inv.History.Runs = []install.Run{{Time: enginetest.Now, Events: []install.Event{event}}}
+		inv.History.Runs = []*install.Run{{Time: enginetest.Now, Events: []install.Event{event}}}
 		enginetest.Same(t, name, assess.Ripe(inv, grace, enginetest.Now.Add(c.age)).Advance, c.want)
 	}
 }
