@@ -19,6 +19,7 @@ import (
 // planCertificates plans until nothing that works would break: it stages a certificate that some peer
 // would refuse, and keeps a root that some peer still needs.
 func (s *session) planCertificates(from *install.Inventory, intent pki.Intent) (pki.Plan, *install.Inventory, manifests.Problems) {
+	from.Records.Share(s.saved.Records)
 	for {
 		certificates, inv, problems := pki.NewPlan(from, intent)
 		replaces := func(c change.Change) bool { return c.NewContent && s.saved.Records[c.Credential] != nil }

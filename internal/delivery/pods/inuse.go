@@ -190,7 +190,7 @@ func RequestedGrants(ctx context.Context, client *kube.Client) (map[install.ID][
 type Usage struct {
 	// Users lists, for each Secret that has any, the objects that name it.
 	Users map[install.ObjectID][]string
-	// Hidden lists the kinds that the user may not list.
+	// Hidden lists the kinds that the user may not list, each with one such namespace.
 	Hidden []string
 }
 
@@ -213,11 +213,11 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 	namespaces := lists.Distinct(lists.Map(secrets, func(secret install.ObjectID) string { return secret.Namespace }))
 	usage := Usage{Users: map[install.ObjectID][]string{}}
 	for _, r := range referrers {
-		var hidden atomic.Bool
+		var hidden atomic.Pointer[string]
 		mentions, err := parallel.Collect(ctx, r.toList(namespaces), parallel.Workers(), func(namespace string) ([]mention, error) {
 			found, err := r.mentions(ctx, client, namespace)
 			if apierrors.IsForbidden(err) {
-				hidden.Store(true)
+				hidden.Store(new(strings.TrimSuffix(r.kind+" in "+namespace, " in ")))
 				return nil, nil
 			}
 			return found, err
@@ -225,8 +225,8 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 		if err != nil {
 			return usage, err
 		}
-		if hidden.Load() && !slices.Contains(usage.Hidden, r.kind) {
-			usage.Hidden = append(usage.Hidden, r.kind)
+		if right := hidden.Load(); right != nil && !slices.Contains(usage.Hidden, *right) {
+			usage.Hidden = append(usage.Hidden, *right)
 		}
 		for _, m := range mentions {
 			if secret, wanted := standsFor[m.secret]; wanted && !slices.Contains(usage.Users[secret], m.user) {
