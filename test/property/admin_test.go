@@ -1,0 +1,187 @@
+package property_test
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/credmint/credmint/internal/testkit/clitest"
+)
+
+const day = 24 * time.Hour
+
+// admin runs credmint on one install, and has the oracle judge every run.
+type admin struct {
+	*clitest.World
+	t        *testing.T
+	estate   estate
+	clusters []*tenancy
+	signers  *authorities
+	// sealCert is a path if the output is sealed.
+	sealCert string
+
+	oracle *oracle
+	seen   moment
+	// serials has every certificate that each Secret has had, by the Secret's name.
+	serials map[string]map[string]bool
+}
+
+func newAdmin(t *testing.T) *admin {
+	return &admin{World: clitest.New(t), t: t, oracle: newOracle(), serials: map[string]map[string]bool{}}
+}
+
+// shorten takes the paths and IDs out of a message, so that a sequence reads as a script.
+func (a *admin) shorten(text string) string {
+	pairs := []string{" --output-dir " + a.Out, "", a.Dir + "/", "", a.estate.namespace + "/", "ns/"}
+	for _, cluster := range a.clusters {
+		pairs = append(pairs, cluster.Kubeconfig, cluster.name, cluster.limited, cluster.name+"-limited", cluster.id, cluster.name)
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func (a *admin) note(format string, args ...any) {
+	a.t.Helper()
+	a.t.Log(a.shorten(fmt.Sprintf(format, args...)))
+}
+
+func (a *admin) fail(format string, args ...any) {
+	a.t.Helper()
+	a.t.Fatal(a.shorten(fmt.Sprintf(format, args...)))
+}
+
+func (a *admin) mintLine() []string {
+	return []string{
+		"mint", "-f", a.Write("input.yaml", a.estate.yaml()),
+		"--name=demo", "--resource-group-name=" + clitest.Group, "--cluster-resource-namespace=" + a.estate.namespace,
+	}
+}
+
+// complete adds the flags that this admin gives to every command that takes them.
+func (a *admin) complete(line []string) []string {
+	line = append(slices.Clone(line), "--json")
+	takes := func(commands ...string) bool { return slices.Contains(commands, line[0]) }
+	if takes("mint", "rotate", "accept", "revoke") {
+		line = append(line, "--vault-addr="+a.signers.vault.address)
+	}
+	if takes("mint", "rotate", "accept", "revoke", "retire") && a.sealCert != "" {
+		line = append(line, "--seal-cert="+a.sealCert)
+	}
+	if takes("mint", "rotate", "accept", "revoke", "retire", "apply") && slices.Contains(line, "--restart") {
+		line = append(line, "--restart-timeout=2m")
+	}
+	if takes("retire", "revoke") {
+		line = append(line, "--yes")
+	}
+	return line
+}
+
+// run holds a command to the first rule, whatever its exit code.
+func (a *admin) run(line ...string) clitest.Result {
+	a.t.Helper()
+	before := a.seen
+	result := a.runUnjudged(line...)
+	if faults := a.oracle.broken(before, a.seen); len(faults) > 0 {
+		a.fail("the run broke %d things that worked:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 12)], "\n"), result.Stderr)
+	}
+	return result
+}
+
+func (a *admin) runUnjudged(line ...string) clitest.Result {
+	a.t.Helper()
+	result := a.Run(a.complete(line)...)
+	report := result.Report()
+	a.note("exit %d: %s%s", result.Code, strings.Join(line, " "), summaryOf(report))
+	for _, step := range report.Credentials {
+		a.recordSerial(step.Name, strings.TrimLeft(strings.ToLower(step.Serial), "0"))
+	}
+	a.look()
+	return result
+}
+
+func summaryOf(report clitest.Report) string {
+	var changes []string
+	for _, step := range report.Credentials {
+		if step.Action != "keep" {
+			changes = append(changes, fmt.Sprint(step.Action, " ", step.Name))
+		}
+	}
+	text := " [" + strings.Join(changes, ", ") + "]"
+	for _, problem := range report.Errors[:min(len(report.Errors), 2)] {
+		text += "\n    error: " + problem.Message + "\n    hint: " + problem.Hint
+	}
+	return text
+}
+
+func (a *admin) recordSerial(secret, serial string) {
+	if a.serials[secret] == nil {
+		a.serials[secret] = map[string]bool{}
+	}
+	a.serials[secret][serial] = true
+}
+
+// look brings seen up to date.
+func (a *admin) look() {
+	a.seen = moment{holdings{}, map[string]bool{}}
+	for _, cluster := range a.clusters {
+		cluster.observe(a.seen.holdings, a.Now())
+	}
+	a.oracle.setClock(a.Now())
+	for who, contents := range a.seen.holdings {
+		for _, c := range contents {
+			if _, tried := a.seen.logsIn[c.apiKey]; !tried && c.apiKey != "" {
+				a.seen.logsIn[c.apiKey] = a.logsIn(c.apiKey)
+			}
+			if chain := a.oracle.parse(c.chain); len(chain) > 0 {
+				a.recordSerial(a.estate.ref(strings.TrimPrefix(who.object, "secret/")), chain[0].SerialNumber.Text(16))
+			}
+		}
+	}
+}
+
+func (a *admin) logsIn(apiKey string) bool {
+	form := url.Values{"grant_type": {"urn:ibm:params:oauth:grant-type:apikey"}, "apikey": {apiKey}}
+	request := httptest.NewRequest(http.MethodPost, "/identity/token", strings.NewReader(form.Encode()))
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response := httptest.NewRecorder()
+	a.IAM.ServeHTTP(response, request)
+	if works := response.Code == http.StatusOK; works != a.Works(apiKey) {
+		a.fail("the login gave status %d, which is not the account's verdict on the key", response.Code)
+	}
+	return response.Code == http.StatusOK
+}
+
+func (a *admin) wait(period time.Duration) {
+	a.note("%s pass", period)
+	a.Ahead += period
+	a.look()
+}
+
+// revoke may break anything, and the Secret's certificates so far count as spent from then on.
+func (a *admin) revoke(name string, flags ...string) {
+	secret := a.estate.ref(name)
+	earlier := maps.Clone(a.serials[secret])
+	result := a.runUnjudged(append([]string{"revoke", secret}, flags...)...)
+	if result.Code == 0 || result.Code == 3 || len(result.Report().History) > 0 {
+		maps.Copy(a.oracle.leaked, earlier)
+	}
+}
+
+// answerCSRs has every CSR that waits signed, and brings the replies back. It reports whether there was one.
+func (a *admin) answerCSRs(flags ...string) bool {
+	files, line := a.Files(), []string{"accept"}
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		if strings.HasSuffix(path, ".csr") {
+			line = append(line, a.Write("replies/"+path+".crt", a.signers.reply(files[path])))
+		}
+	}
+	if len(line) > 1 {
+		a.run(append(line, flags...)...)
+	}
+	return len(line) > 1
+}

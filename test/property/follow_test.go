@@ -1,0 +1,158 @@
+package property_test
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/shlex"
+
+	"github.com/credmint/credmint/pkg/mint"
+)
+
+// adviceLimit is far above what the longest way to a settled install takes.
+const adviceLimit = 60
+
+var hintedCommand = regexp.MustCompile(`credmint (?:mint|rotate|retire|revoke|apply|accept|status|verify)\b.*$`)
+
+// follower does what credmint's conditions say, and nothing else.
+type follower struct {
+	*admin
+	// tried counts how often each hint was followed, so that one which does not help yet cannot starve the others.
+	tried map[string]int
+}
+
+// takeAdvice follows a few hints for one cluster.
+func (a *admin) takeAdvice(cluster *tenancy, steps int) {
+	f := follower{a, map[string]int{}}
+	for ; steps > 0 && f.advance(cluster); steps-- {
+	}
+}
+
+// followToTheEnd holds credmint to the second rule.
+func (a *admin) followToTheEnd() {
+	a.note("the admin follows the next steps to the end")
+	f, settled := follower{a, map[string]int{}}, 0
+	for turn, steps := 0, 0; settled < len(a.clusters); turn++ {
+		cluster := a.clusters[turn%len(a.clusters)]
+		if settled++; f.advance(cluster) {
+			settled, steps = 0, steps+1
+		}
+		if steps > adviceLimit {
+			a.fail("the install is not settled after %d steps:\n%s", adviceLimit, a.describeConditions())
+		}
+	}
+}
+
+func (a *admin) describeConditions() (text string) {
+	for _, cluster := range a.clusters {
+		for _, c := range a.Run("status", "--json", "--kubeconfig", cluster.Kubeconfig).Report().Conditions {
+			text += fmt.Sprintf("status in %s: %s %s in %q needs %s: %s; hint: %s\n", cluster.name, c.Reason, c.Subject, c.Cluster, c.Needs, c.Message, c.Hint)
+		}
+	}
+	return text
+}
+
+// advance follows one of the conditions that status has for a cluster. It returns false if there is none.
+func (f follower) advance(cluster *tenancy) bool {
+	status := f.Run("status", "--json", "--kubeconfig", cluster.Kubeconfig)
+	conditions := status.Report().Conditions
+	if len(conditions) == 0 {
+		status.Exits(0)
+		return false
+	}
+	c := slices.MinFunc(conditions, func(a, b mint.Condition) int { return cmp.Compare(f.reluctance(a), f.reluctance(b)) })
+	f.note("  %s says %s %s needs %s: %s; hint: %s", cluster.name, c.Reason, c.Subject, c.Needs, c.Message, c.Hint)
+	f.tried[c.Hint]++
+	if c.Needs == "time" {
+		f.wait(10 * time.Minute)
+		// A pod that started in the second of a write counts as older than it, by the cluster's clock.
+		time.Sleep(time.Second)
+	}
+	f.follow(c.Hint, cluster, f.clusterOf(c, cluster), true)
+	return true
+}
+
+// reluctance leaves a hint that names --force until the others have had their turn.
+func (f follower) reluctance(c mint.Condition) int {
+	if strings.Contains(c.Hint, "--force") {
+		return f.tried[c.Hint] + 2
+	}
+	return f.tried[c.Hint]
+}
+
+func (f follower) clusterOf(c mint.Condition, asked *tenancy) *tenancy {
+	if i := slices.IndexFunc(f.clusters, func(cluster *tenancy) bool { return cluster.id == c.Cluster }); i >= 0 {
+		return f.clusters[i]
+	}
+	return f.otherThan(asked)
+}
+
+func (f follower) otherThan(cluster *tenancy) *tenancy {
+	return f.clusters[1-slices.Index(f.clusters, cluster)]
+}
+
+// follow runs the commands that end a hint. If one is refused, it follows the refusal's hint too, but never to a --force.
+func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
+	for command := range strings.SplitSeq(hintedCommand.FindString(hint), " && ") {
+		line := f.fillIn(command, asked, meant)
+		switch {
+		case len(line) == 0:
+		case line[0] == "accept":
+			f.answerCSRs(slices.DeleteFunc(line[1:], func(word string) bool { return strings.HasSuffix(word, "_FILE") })...)
+		case line[0] == "revoke":
+			f.revoke(line[1][strings.Index(line[1], "/")+1:], line[2:]...)
+		case slices.Contains(line, "--force") || slices.Contains(line, "--assume-delivered"):
+			if isCondition {
+				f.force(line)
+			}
+		default:
+			if problems := f.run(line...).Report().Errors; len(problems) > 0 {
+				if isCondition {
+					f.follow(problems[0].Hint, asked, f.clusterIn(problems[0].Message+problems[0].Hint, asked), false)
+				}
+				return
+			}
+		}
+	}
+}
+
+func (f follower) clusterIn(text string, asked *tenancy) *tenancy {
+	if other := f.otherThan(asked); strings.Contains(text, other.id) || !strings.Contains(text, asked.id) {
+		return other
+	}
+	return asked
+}
+
+// force also delivers the step everywhere, because what the admin chose to break would otherwise be blamed on a later apply.
+func (f follower) force(line []string) {
+	if f.runUnjudged(line...).Code == 2 {
+		return
+	}
+	for _, cluster := range f.clusters {
+		f.runUnjudged("apply", "--kubeconfig", cluster.Kubeconfig)
+	}
+}
+
+// fillIn replaces a command's placeholders.
+func (f follower) fillIn(command string, asked, meant *tenancy) []string {
+	words, err := shlex.Split(command)
+	f.Check(err)
+	if len(words) == 0 {
+		return nil
+	}
+	values := map[string]string{"FILE": asked.Kubeconfig, "ITS_KUBECONFIG": meant.Kubeconfig, "URL": f.signers.vault.address, "PATH": f.mintLine()[2]}
+	line := words[1:]
+	for i, word := range line {
+		if line[i] = cmp.Or(values[word], word); i > 0 && line[i-1] == "--seal-cert" {
+			line[i] = f.sealCert
+		}
+	}
+	if line[0] == "mint" {
+		return append(line, f.mintLine()[3:]...)
+	}
+	return line
+}

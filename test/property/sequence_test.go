@@ -1,0 +1,214 @@
+package property_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/credmint/credmint/internal/testkit/apiserver"
+)
+
+var (
+	mixSeed      = flag.Uint64("mix.seed", 1, "the seed of the first sequence in TestNothingBreaksAndEveryInstallSettles")
+	mixSequences = flag.Uint64("mix.sequences", 4, "how many sequences it runs")
+	mixSteps     = flag.Int("mix.steps", 20, "how many random steps each sequence takes")
+)
+
+// TestNothingBreaksAndEveryInstallSettles mixes every kind of trust, signer and pod in two clusters, and holds credmint to two rules.
+// No run breaks what worked, unless it revokes or waives a proof. And credmint's own next steps always lead to a settled install.
+//
+// To search further: go test ./test/property -run NothingBreaks -timeout 0 -mix.sequences 200
+func TestNothingBreaksAndEveryInstallSettles(t *testing.T) {
+	east, west := apiserver.Pair(t)
+	vault := startVaultServer(t)
+	var running sync.WaitGroup
+	// The sequences often wait for the clusters' clocks, so more of them run than there are cores.
+	slots := make(chan struct{}, 8)
+	for seed := *mixSeed; seed < *mixSeed+*mixSequences; seed++ {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+				s := newSequence(t, seed, vault, east, west)
+				s.install()
+				for range *mixSteps {
+					s.step()
+				}
+				s.settle()
+			})
+		})
+	}
+	running.Wait()
+}
+
+// sequence draws what an admin and the world do next.
+type sequence struct {
+	*admin
+	random   *rand.Rand
+	programs []program
+}
+
+func newSequence(t *testing.T, seed uint64, vault vaultServer, east, west *apiserver.Server) *sequence {
+	s := &sequence{admin: newAdmin(t), random: rand.New(rand.NewPCG(seed, 24))}
+	namespace := fmt.Sprint("mix-", seed)
+	s.signers = newAuthorities(s.World, vault, namespace)
+	s.estate = drawEstate(s.random, namespace, s.signers.vaultIssuer())
+	s.clusters = []*tenancy{newTenancy(t, east, "east", s.estate), newTenancy(t, west, "west", s.estate)}
+	denied := oneOf(s.random, usedResources...)
+	for _, cluster := range s.clusters {
+		cluster.addLimitedUser(denied)
+	}
+	if s.random.IntN(4) == 0 {
+		s.sealCert = s.Write("sealing.crt", sealingCertificate(s.World))
+	}
+	s.programs = []program{
+		{name: "web", habit: takesVariables, secrets: []string{"web", "key"}},
+		{name: "db", habit: mounts, secrets: []string{"db", "spare-key"}},
+		{name: "app", habit: oneOf(s.random, reloads, reloads, mounts), secrets: []string{"app", "key"}},
+		{name: "hook", habit: oneOf(s.random, reloads, mounts), secrets: []string{"hook"}},
+		{name: "client", habit: mounts, bundle: s.estate.bundleName("home")},
+	}
+	s.note("%s; the limited user lacks %s; sealed %t", s.estate, denied, s.sealCert != "")
+	return s
+}
+
+func (s *sequence) install() {
+	if result := s.run(s.mintLine()...); result.Code != 0 && result.Code != 3 {
+		s.fail("the first mint failed: %s", result)
+	}
+	if s.random.IntN(4) > 0 {
+		s.answerCSRs()
+	}
+	for _, cluster := range s.clusters {
+		s.run("rotate", "--kubeconfig", cluster.Kubeconfig, "--add-cluster")
+	}
+	s.startPrograms()
+}
+
+func (s *sequence) step() {
+	switch n := s.random.IntN(40); {
+	case n < 9:
+		s.edit()
+	case n < 22:
+		s.run(s.drawCommand()...)
+	case n < 30:
+		// An admin who takes advice gets a sequence as far as the steps that take something away.
+		s.takeAdvice(oneOf(s.random, s.clusters...), 1+s.random.IntN(4))
+	case n < 32:
+		s.revoke(oneOf(s.random, slices.Concat(leafNames, keyNames)...), s.drawCluster()...)
+	case n < 34:
+		s.answerCSRs(s.drawCluster()...)
+	case n < 36:
+		s.note("the signers move to new roots")
+		s.signers.replaceOfflineRoot()
+		s.signers.replaceVaultRoot()
+		s.run(append([]string{"rotate", "--all"}, s.drawCluster()...)...)
+	case n < 38:
+		s.wait(oneOf(s.random, 10*time.Minute, 8*day, 35*day, 65*day))
+	case n < 39:
+		cluster, p := oneOf(s.random, s.clusters...), oneOf(s.random, s.programs...)
+		s.note("the pod of %s in %s is replaced", p.name, cluster.name)
+		cluster.crash(p)
+		s.look()
+	default:
+		s.stopUnwanted()
+		s.startPrograms()
+	}
+}
+
+// edit puts the input back if credmint refuses it, as the admin would.
+func (s *sequence) edit() {
+	previous, what := s.estate, ""
+	s.estate, what = previous.edited(s.random)
+	s.note("edit: %s", what)
+	generation := len(s.Must("history", "--json").Report().History)
+	result := s.run(append(s.mintLine(), s.drawCluster()...)...)
+	if failed := result.Code == 1 || result.Code == 2; failed && len(s.Must("history", "--json").Report().History) == generation {
+		s.note("the edit is undone")
+		s.estate = previous
+		s.mintLine()
+	}
+}
+
+func (s *sequence) drawCommand() []string {
+	ca := "--ca=" + s.estate.ref(string(oneOf(s.random, byRootA, byRootA, byMiddle, byMiddle, byRootB, byLate, byIssuing)))
+	only := "--only=" + s.estate.ref(oneOf(s.random, slices.Concat(leafNames, keyNames)...))
+	line := oneOf(s.random,
+		[]string{"apply"}, []string{"apply"}, []string{"apply", only},
+		[]string{"rotate"}, []string{"rotate", "--all"}, []string{"rotate", only}, []string{"rotate", ca}, []string{"rotate", ca},
+		[]string{"rotate", "--switch", "--ca=" + s.drawRolling()}, []string{"rotate", "--switch", "--ca=" + s.drawRolling()},
+		[]string{"retire"}, []string{"retire", only}, []string{"retire", "--prune"},
+	)
+	cluster := s.drawCluster()
+	// With no kubeconfig, apply would look for the default one.
+	for len(cluster) == 0 && (line[0] != "rotate" || slices.Contains(line, "--switch")) {
+		cluster = s.drawCluster()
+	}
+	return append(line, cluster...)
+}
+
+// drawRolling prefers a certificate that is in a rollover.
+func (s *sequence) drawRolling() string {
+	names := []string{s.estate.ref(string(byRootA))}
+	for _, step := range s.Run("status", "--json").Report().Credentials {
+		if !step.RotatingSince.IsZero() && step.KeyID == "" {
+			names = append(names, step.Name, step.Name)
+		}
+	}
+	return names[int(s.random.Float64()*float64(len(names)))]
+}
+
+// drawCluster returns the flags for either cluster, as either user, or for none.
+func (s *sequence) drawCluster() []string {
+	cluster, restart := oneOf(s.random, s.clusters...), oneOf(s.random, "--restart", "--restart=false")
+	switch s.random.IntN(6) {
+	case 0:
+		return nil
+	case 1:
+		return []string{"--kubeconfig", cluster.limited, restart}
+	}
+	return []string{"--kubeconfig", cluster.Kubeconfig, restart}
+}
+
+func (s *sequence) isWanted(p program) bool {
+	if p.bundle != "" {
+		return s.estate.bundle("home") != ""
+	}
+	return len(s.estate.requested(p.secrets)) == len(p.secrets)
+}
+
+func (s *sequence) startPrograms() {
+	for _, cluster := range s.clusters {
+		for _, p := range s.programs {
+			if s.isWanted(p) {
+				cluster.start(p, s.seen.holdings)
+			}
+		}
+	}
+	s.look()
+}
+
+// stopUnwanted removes the workloads whose requests were dropped, which no command of credmint's can do.
+func (s *sequence) stopUnwanted() {
+	var stopped []string
+	for _, p := range s.programs {
+		if !s.isWanted(p) {
+			stopped = append(stopped, p.name)
+			for _, cluster := range s.clusters {
+				cluster.stop(p)
+			}
+		}
+	}
+	s.note("workloads stopped: [%s]", strings.Join(stopped, " "))
+	s.look()
+}
+
+func (s *sequence) settle() {
+	s.stopUnwanted()
+	s.followToTheEnd()
+}
