@@ -14,7 +14,10 @@ import (
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
-const day = 24 * time.Hour
+const (
+	day       = 24 * time.Hour
+	inputFile = "input.yaml"
+)
 
 // admin runs credmint on one install, and has the oracle judge every run.
 type admin struct {
@@ -25,6 +28,8 @@ type admin struct {
 	signers  *authorities
 	// sealCert is a path if the output is sealed.
 	sealCert string
+	// avoidsForce makes the admin edit the input, where a hint offers that as well as --force.
+	avoidsForce bool
 
 	oracle *oracle
 	seen   moment
@@ -57,9 +62,25 @@ func (a *admin) fail(format string, args ...any) {
 
 func (a *admin) mintLine() []string {
 	return []string{
-		"mint", "-f", a.Write("input.yaml", a.estate.yaml()),
+		"mint", "-f", a.Write(inputFile, a.estate.yaml()),
 		"--name=demo", "--resource-group-name=" + clitest.Group, "--cluster-resource-namespace=" + a.estate.namespace,
 	}
+}
+
+func isDoneOrWaiting(result clitest.Result) bool { return result.Code == 0 || result.Code == 3 }
+
+// mint gives credmint an edited input. If credmint refuses that, the admin undoes the edit and mint returns false.
+func (a *admin) mint(next estate, what string, flags ...string) bool {
+	a.note("edit: %s", what)
+	previous, files := a.estate, a.Files()
+	a.estate = next
+	if result := a.run(append(a.mintLine(), flags...)...); isDoneOrWaiting(result) || !maps.Equal(files, a.Files()) {
+		return true
+	}
+	a.note("the edit is undone")
+	a.estate = previous
+	a.Write(inputFile, previous.yaml())
+	return false
 }
 
 // complete adds the flags that this admin gives to every command that takes them.
@@ -86,10 +107,27 @@ func (a *admin) run(line ...string) clitest.Result {
 	a.t.Helper()
 	before := a.seen
 	result := a.runUnjudged(line...)
-	if faults := a.oracle.broken(before, a.seen); len(faults) > 0 {
+	if faults := a.oracle.broken(before, a.withReplacedPods(before)); len(faults) > 0 {
 		a.fail("the run broke %d things that worked:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 12)], "\n"), result.Stderr)
 	}
 	return result
+}
+
+// withReplacedPods adds the pods that a run has restarted to what is seen, because they ran beside their successors.
+func (a *admin) withReplacedPods(before moment) moment {
+	during := moment{holdings{}, maps.Clone(a.seen.logsIn)}
+	for who, contents := range a.seen.holdings {
+		during.add(who, contents...)
+		if who.workload == "" {
+			continue
+		}
+		during.add(who, before.holdings[who]...)
+		for _, c := range before.holdings[who] {
+			// A login would be on IAM's record as a use of the old key after its last pod had gone.
+			during.logsIn[c.apiKey] = a.Works(c.apiKey)
+		}
+	}
+	return during
 }
 
 func (a *admin) runUnjudged(line ...string) clitest.Result {
@@ -167,7 +205,7 @@ func (a *admin) revoke(name string, flags ...string) {
 	secret := a.estate.ref(name)
 	earlier := maps.Clone(a.serials[secret])
 	result := a.runUnjudged(append([]string{"revoke", secret}, flags...)...)
-	if result.Code == 0 || result.Code == 3 || len(result.Report().History) > 0 {
+	if isDoneOrWaiting(result) || len(result.Report().History) > 0 {
 		maps.Copy(a.oracle.leaked, earlier)
 	}
 }

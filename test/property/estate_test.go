@@ -74,11 +74,12 @@ func (e estate) edited(random *rand.Rand) (estate, string) {
 	e.signedBy, e.trusts, e.renamed, e.dropped = maps.Clone(e.signedBy), maps.Clone(e.trusts), maps.Clone(e.renamed), maps.Clone(e.dropped)
 	switch n := random.IntN(10); {
 	case n < 4:
-		leaf, to := oneOf(random, leafNames...), oneOf(random, e.signers...)
-		if leaf == "hook" && random.IntN(4) == 0 {
-			to = byItself
+		leaf, choices := oneOf(random, leafNames...), slices.Clone(e.signers)
+		if leaf == "hook" || leaf == "app" {
+			choices = append(choices, byItself)
 		}
 		from := e.signedBy[leaf]
+		to := oneOf(random, slices.DeleteFunc(choices, func(s signer) bool { return s == from })...)
 		e.signedBy[leaf] = to
 		return e, fmt.Sprintf("move %s from %s to %s", leaf, from, to)
 	case n < 7:
@@ -95,6 +96,14 @@ func (e estate) edited(random *rand.Rand) (estate, string) {
 	return e, fmt.Sprintf("set dropped to %t for %s", e.dropped[name], name)
 }
 
+// trusting returns a copy in which a leaf or a Bundle has one more source.
+func (e estate) trusting(who, source string) estate {
+	if e.trusts = maps.Clone(e.trusts); !slices.Contains(e.trusts[who], source) {
+		e.trusts[who] = toggled(e.trusts[who], source)
+	}
+	return e
+}
+
 func toggled(names []string, name string) []string {
 	if i := slices.Index(names, name); i >= 0 {
 		return slices.Delete(slices.Clone(names), i, i+1)
@@ -108,12 +117,20 @@ func (e estate) String() string {
 
 func (e estate) ref(name string) string { return e.namespace + "/" + name }
 
+func (e estate) nameOf(ref string) string { return strings.TrimPrefix(ref, e.namespace+"/") }
+
 func (e estate) requested(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return e.dropped[name] })
 }
 
 func (e estate) uses(s signer) bool {
 	return slices.ContainsFunc(e.requested(leafNames), func(leaf string) bool { return e.signedBy[leaf] == s })
+}
+
+// authorities lists the CAs in the input, and twice those that most leaves start under.
+func (e estate) authorities() []signer {
+	optional := slices.DeleteFunc([]signer{byLate, byIssuing}, func(s signer) bool { return !e.uses(s) })
+	return append(optional, byRootA, byRootA, byMiddle, byMiddle, byRootB)
 }
 
 func (e estate) sourcesOf(who string) []string {

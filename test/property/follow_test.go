@@ -66,6 +66,9 @@ func (f follower) advance(cluster *tenancy) bool {
 	}
 	c := slices.MinFunc(conditions, func(a, b mint.Condition) int { return cmp.Compare(f.reluctance(a), f.reluctance(b)) })
 	f.note("  %s says %s %s needs %s: %s; hint: %s", cluster.name, c.Reason, c.Subject, c.Needs, c.Message, c.Hint)
+	if f.introduce(c, cluster) {
+		return true
+	}
 	f.tried[c.Hint]++
 	if c.Needs == "time" {
 		f.wait(10 * time.Minute)
@@ -104,7 +107,7 @@ func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
 		case line[0] == "accept":
 			f.answerCSRs(slices.DeleteFunc(line[1:], func(word string) bool { return strings.HasSuffix(word, "_FILE") })...)
 		case line[0] == "revoke":
-			f.revoke(line[1][strings.Index(line[1], "/")+1:], line[2:]...)
+			f.revoke(f.estate.nameOf(line[1]), line[2:]...)
 		case slices.Contains(line, "--force") || slices.Contains(line, "--assume-delivered"):
 			if isCondition {
 				f.force(line)
@@ -127,14 +130,37 @@ func (f follower) clusterIn(text string, asked *tenancy) *tenancy {
 	return asked
 }
 
-// force also delivers the step everywhere, because what the admin chose to break would otherwise be blamed on a later apply.
+// force takes the step to every pod, or a later apply would be blamed for what the admin chose to break.
+// It delivers all else first, so that the waiver covers that step alone.
 func (f follower) force(line []string) {
-	if f.runUnjudged(line...).Code == 2 {
+	for _, cluster := range f.clusters {
+		f.run("apply", "--restart", "--kubeconfig", cluster.Kubeconfig)
+	}
+	if !isDoneOrWaiting(f.runUnjudged(line...)) {
 		return
 	}
 	for _, cluster := range f.clusters {
-		f.runUnjudged("apply", "--kubeconfig", cluster.Kubeconfig)
+		f.runUnjudged("apply", "--restart", "--kubeconfig", cluster.Kubeconfig)
 	}
+}
+
+// introduce takes the way that needs no --force: a leaf that moves and the peers that the condition names trust each other's roots.
+func (f follower) introduce(c mint.Condition, cluster *tenancy) bool {
+	leaf, next := f.estate.nameOf(c.Subject), f.estate
+	if !f.avoidsForce || c.Reason != "peers-left-behind" || !slices.Contains(leafNames, leaf) {
+		return false
+	}
+	for _, peer := range leafNames {
+		if strings.Contains(c.Message, f.estate.ref(peer)) {
+			next = next.trusting(peer, leaf).trusting(leaf, peer)
+		}
+	}
+	for _, bundle := range bundleNames {
+		if strings.Contains(c.Message, f.estate.bundleName(bundle)) {
+			next = next.trusting(bundle, leaf)
+		}
+	}
+	return next.yaml() != f.estate.yaml() && f.mint(next, fmt.Sprint("trust becomes ", next.trusts), "--kubeconfig", cluster.Kubeconfig)
 }
 
 // fillIn replaces a command's placeholders.

@@ -66,6 +66,7 @@ func newSequence(t *testing.T, seed uint64, vault vaultServer, east, west *apise
 	if s.random.IntN(4) == 0 {
 		s.sealCert = s.Write("sealing.crt", sealingCertificate(s.World))
 	}
+	s.avoidsForce = s.random.IntN(3) > 0
 	s.programs = []program{
 		{name: "web", habit: takesVariables, secrets: []string{"web", "key"}},
 		{name: "db", habit: mounts, secrets: []string{"db", "spare-key"}},
@@ -78,7 +79,7 @@ func newSequence(t *testing.T, seed uint64, vault vaultServer, east, west *apise
 }
 
 func (s *sequence) install() {
-	if result := s.run(s.mintLine()...); result.Code != 0 && result.Code != 3 {
+	if result := s.run(s.mintLine()...); !isDoneOrWaiting(result) {
 		s.fail("the first mint failed: %s", result)
 	}
 	if s.random.IntN(4) > 0 {
@@ -93,7 +94,8 @@ func (s *sequence) install() {
 func (s *sequence) step() {
 	switch n := s.random.IntN(40); {
 	case n < 9:
-		s.edit()
+		next, what := s.estate.edited(s.random)
+		s.mint(next, what, s.drawCluster()...)
 	case n < 22:
 		s.run(s.drawCommand()...)
 	case n < 30:
@@ -121,22 +123,8 @@ func (s *sequence) step() {
 	}
 }
 
-// edit puts the input back if credmint refuses it, as the admin would.
-func (s *sequence) edit() {
-	previous, what := s.estate, ""
-	s.estate, what = previous.edited(s.random)
-	s.note("edit: %s", what)
-	generation := len(s.Must("history", "--json").Report().History)
-	result := s.run(append(s.mintLine(), s.drawCluster()...)...)
-	if failed := result.Code == 1 || result.Code == 2; failed && len(s.Must("history", "--json").Report().History) == generation {
-		s.note("the edit is undone")
-		s.estate = previous
-		s.mintLine()
-	}
-}
-
 func (s *sequence) drawCommand() []string {
-	ca := "--ca=" + s.estate.ref(string(oneOf(s.random, byRootA, byRootA, byMiddle, byMiddle, byRootB, byLate, byIssuing)))
+	ca := "--ca=" + s.estate.ref(string(oneOf(s.random, s.estate.authorities()...)))
 	only := "--only=" + s.estate.ref(oneOf(s.random, slices.Concat(leafNames, keyNames)...))
 	line := oneOf(s.random,
 		[]string{"apply"}, []string{"apply"}, []string{"apply", only},
@@ -211,4 +199,11 @@ func (s *sequence) stopUnwanted() {
 func (s *sequence) settle() {
 	s.stopUnwanted()
 	s.followToTheEnd()
+	// A prune is the admin's own choice, so the next steps need not lead to one.
+	if len(s.estate.dropped) > 0 || s.random.IntN(2) == 0 {
+		for _, cluster := range s.clusters {
+			s.run("retire", "--prune", "--kubeconfig", cluster.Kubeconfig)
+		}
+		s.followToTheEnd()
+	}
 }
