@@ -2,7 +2,6 @@ package property_test
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,15 +23,15 @@ import (
 )
 
 // habit is how a workload's pods read their Secrets.
-type habit int
+type habit string
 
 const (
 	// takesVariables keeps what the Secret held when the pod started.
-	takesVariables habit = iota
+	takesVariables habit = "takes variables"
 	// mounts may have any content that the Secret has had since.
-	mounts
+	mounts habit = "mounts"
 	// reloads gives up a content once reloadDelay has passed since it was replaced.
-	reloads
+	reloads habit = "reloads"
 )
 
 // reloadDelay is the time that kubelet may take to refresh a mount.
@@ -69,8 +68,10 @@ type tenancy struct {
 	// limited is the kubeconfig of a user who lacks a right.
 	limited string
 
-	running map[string]program
-	loaded  map[podSource][]loaded
+	// programs are those that this cluster runs while their requests are in the input.
+	programs []program
+	running  map[string]program
+	loaded   map[podSource][]loaded
 }
 
 func newTenancy(t *testing.T, server *apiserver.Server, name string, e estate) *tenancy {
@@ -172,6 +173,7 @@ func (c *tenancy) start(p program, present holdings) {
 	_, err := c.client.AppsV1().Deployments(c.namespace).Create(c.t.Context(), p.deployment(), metav1.CreateOptions{})
 	c.check(err)
 	c.running[p.name] = p
+	c.t.Logf("%s starts %s, which %s", c.name, p.name, p.habit)
 }
 
 func (c *tenancy) stop(p program) {
@@ -244,7 +246,7 @@ func (c *tenancy) observe(into holdings, now time.Time) {
 			for _, had := range c.track(pod, p.habit, object, objects[object]) {
 				// The clusters' clocks stand still when credmint's jumps, so after a jump a pod reloads at once.
 				if hasReloaded := p.habit == reloads && !had.replaced.IsZero() && now.Sub(had.replaced) > reloadDelay; !hasReloaded {
-					into.add(holder{cluster: c.name, workload: fmt.Sprint(p.name, [...]string{" (variables)", " (mounts)", " (reloads)"}[p.habit]), object: object}, had.content)
+					into.add(holder{cluster: c.name, workload: p.name, object: object}, had.content)
 				}
 			}
 		}

@@ -74,6 +74,10 @@ func newSequence(t *testing.T, seed uint64, vault vaultServer, east, west *apise
 		{name: "hook", habit: oneOf(s.random, reloads, mounts), secrets: []string{"hook"}},
 		{name: "client", habit: mounts, bundle: s.estate.bundleName("home")},
 	}
+	// A cluster runs only some of them, because a pod that stops a step would hide a missing guard for another.
+	for _, cluster := range s.clusters {
+		cluster.programs = slices.DeleteFunc(slices.Clone(s.programs), func(program) bool { return s.random.IntN(5) < 3 })
+	}
 	s.note("%s; the limited user lacks %s; sealed %t", s.estate, denied, s.sealCert != "")
 	return s
 }
@@ -172,7 +176,7 @@ func (s *sequence) isWanted(p program) bool {
 
 func (s *sequence) startPrograms() {
 	for _, cluster := range s.clusters {
-		for _, p := range s.programs {
+		for _, p := range cluster.programs {
 			if s.isWanted(p) {
 				cluster.start(p, s.seen.holdings)
 			}
