@@ -210,8 +210,19 @@ func (a *admin) revoke(name string, flags ...string) {
 	}
 }
 
-// answerCSRs has every CSR that waits signed, and brings the replies back. It reports whether there was one.
-func (a *admin) answerCSRs(flags ...string) bool {
+// moveSigners gives both outside signers a new root, and asks them for new certificates.
+func (a *admin) moveSigners(flags ...string) {
+	a.note("the signers move to new roots")
+	a.signers.replaceOfflineRoot()
+	a.signers.replaceVaultRoot()
+	a.run(append([]string{"rotate", "--all"}, flags...)...)
+	if a.estate.uses(byIssuing) {
+		a.run(append([]string{"rotate", "--only", a.estate.ref(string(byIssuing))}, flags...)...)
+	}
+}
+
+// answerCSRs has every CSR that waits signed, and brings the replies back.
+func (a *admin) answerCSRs(flags ...string) {
 	files, line := a.Files(), []string{"accept"}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(path, ".csr") {
@@ -221,5 +232,4 @@ func (a *admin) answerCSRs(flags ...string) bool {
 	if len(line) > 1 {
 		a.run(append(line, flags...)...)
 	}
-	return len(line) > 1
 }

@@ -69,6 +69,10 @@ func (f follower) advance(cluster *tenancy) bool {
 	if f.introduce(c, cluster) {
 		return true
 	}
+	if isSignersLeak(c) {
+		f.moveSigners("--kubeconfig", cluster.Kubeconfig)
+		return true
+	}
 	f.tried[c.Hint]++
 	if c.Needs == "time" {
 		f.wait(10 * time.Minute)
@@ -79,9 +83,17 @@ func (f follower) advance(cluster *tenancy) bool {
 	return true
 }
 
-// reluctance leaves a hint that names --force until the others have had their turn.
+// isSignersLeak is true of a leak that no command can end, because only an outside signer can leave the root.
+func isSignersLeak(c mint.Condition) bool {
+	return c.Reason == "leak-open" && c.Needs == "person" && !hintedCommand.MatchString(c.Hint)
+}
+
+// reluctance leaves a hint that names --force until the others have had their turn, and a signer's new root until last.
 func (f follower) reluctance(c mint.Condition) int {
-	if strings.Contains(c.Hint, "--force") {
+	switch {
+	case isSignersLeak(c):
+		return adviceLimit
+	case strings.Contains(c.Hint, "--force"):
 		return f.tried[c.Hint] + 2
 	}
 	return f.tried[c.Hint]

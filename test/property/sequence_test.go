@@ -110,10 +110,7 @@ func (s *sequence) step() {
 	case n < 34:
 		s.answerCSRs(s.drawCluster()...)
 	case n < 36:
-		s.note("the signers move to new roots")
-		s.signers.replaceOfflineRoot()
-		s.signers.replaceVaultRoot()
-		s.run(append([]string{"rotate", "--all"}, s.drawCluster()...)...)
+		s.moveSigners(s.drawCluster()...)
 	case n < 38:
 		s.wait(oneOf(s.random, 10*time.Minute, 8*day, 35*day, 65*day))
 	case n < 39:
