@@ -10,11 +10,15 @@ import (
 
 	"github.com/google/shlex"
 
+	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
-// adviceLimit is far above what the longest way to a settled install takes.
-const adviceLimit = 60
+// These are well above what the longest way to a settled install, or to a finished prune, takes.
+const (
+	adviceLimit = 60
+	pruneLimit  = 8
+)
 
 var hintedCommand = regexp.MustCompile(`credmint (?:mint|rotate|retire|revoke|apply|accept|status|verify)\b.*$`)
 
@@ -44,6 +48,22 @@ func (a *admin) followToTheEnd() {
 		if steps > adviceLimit {
 			a.fail("the install is not settled after %d steps:\n%s", adviceLimit, a.describeConditions())
 		}
+	}
+}
+
+// pruneToTheEnd wants a prune to finish in both clusters, once no workload uses what it removes.
+func (a *admin) pruneToTheEnd() {
+	f := follower{a, map[string]int{}}
+	for turn, done := 0, 0; done < len(a.clusters); turn++ {
+		cluster := a.clusters[turn%len(a.clusters)]
+		result := a.run("retire", "--prune", "--kubeconfig", cluster.Kubeconfig)
+		if done++; isDoneOrWaiting(result) {
+			continue
+		}
+		if done = 0; turn >= pruneLimit {
+			a.fail("the prune has not finished after %d runs: %s", turn, result.Stderr)
+		}
+		f.followRefusal(result.Report().Errors[0], cluster)
 	}
 }
 
@@ -127,7 +147,7 @@ func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
 		default:
 			if problems := f.run(line...).Report().Errors; len(problems) > 0 {
 				if isCondition {
-					f.follow(problems[0].Hint, asked, f.clusterIn(problems[0].Message+problems[0].Hint, asked), false)
+					f.followRefusal(problems[0], asked)
 				}
 				return
 			}
@@ -135,11 +155,13 @@ func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
 	}
 }
 
-func (f follower) clusterIn(text string, asked *tenancy) *tenancy {
-	if other := f.otherThan(asked); strings.Contains(text, other.id) || !strings.Contains(text, asked.id) {
-		return other
+// followRefusal takes the cluster that ITS_KUBECONFIG stands for from the ID in the message.
+func (f follower) followRefusal(refusal manifests.Problem, asked *tenancy) {
+	meant := f.otherThan(asked)
+	if strings.Contains(refusal.Message, asked.id) {
+		meant = asked
 	}
-	return asked
+	f.follow(refusal.Hint, asked, meant, false)
 }
 
 // force takes the step to every pod, or a later apply would be blamed for what the admin chose to break.

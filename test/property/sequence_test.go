@@ -201,10 +201,6 @@ func (s *sequence) settle() {
 	s.stopUnwanted()
 	s.followToTheEnd()
 	// A prune is the admin's own choice, so the next steps need not lead to one.
-	if len(s.estate.dropped) > 0 || s.random.IntN(2) == 0 {
-		for _, cluster := range s.clusters {
-			s.run("retire", "--prune", "--kubeconfig", cluster.Kubeconfig)
-		}
-		s.followToTheEnd()
-	}
+	s.pruneToTheEnd()
+	s.followToTheEnd()
 }
