@@ -87,6 +87,9 @@ func (a *admin) mint(next estate, what string, flags ...string) bool {
 func (a *admin) complete(line []string) []string {
 	line = append(slices.Clone(line), "--json")
 	takes := func(commands ...string) bool { return slices.Contains(commands, line[0]) }
+	if takes("apply") && !slices.Contains(line, "--kubeconfig") {
+		a.fail("%v would go to the machine's default cluster", line)
+	}
 	if takes("mint", "rotate", "accept", "revoke") {
 		line = append(line, "--vault-addr="+a.signers.vault.address)
 	}
