@@ -226,9 +226,14 @@ func (a *admin) moveSigners(flags ...string) {
 
 // answerCSRs has every CSR that waits signed, and brings the replies back.
 func (a *admin) answerCSRs(flags ...string) {
+	a.answer(slices.Sorted(maps.Keys(a.Files())), flags...)
+}
+
+// answer is answerCSRs for the CSRs among these paths in the output folder.
+func (a *admin) answer(paths []string, flags ...string) {
 	files, line := a.Files(), []string{"accept"}
-	for _, path := range slices.Sorted(maps.Keys(files)) {
-		if strings.HasSuffix(path, ".csr") {
+	for _, path := range paths {
+		if strings.HasSuffix(path, ".csr") && files[path] != "" {
 			line = append(line, a.Write("replies/"+path+".crt", a.signers.reply(files[path])))
 		}
 	}

@@ -20,7 +20,10 @@ const (
 	pruneLimit  = 8
 )
 
-var hintedCommand = regexp.MustCompile(`credmint (?:mint|rotate|retire|revoke|apply|accept|status|verify)\b.*$`)
+var (
+	hintedCommand = regexp.MustCompile(`credmint (?:mint|rotate|retire|revoke|apply|accept|status|verify)\b.*$`)
+	hintedCSR     = regexp.MustCompile(`csr/\S+\.csr`)
+)
 
 // follower does what credmint's conditions say, and nothing else.
 type follower struct {
@@ -137,7 +140,8 @@ func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
 		switch {
 		case len(line) == 0:
 		case line[0] == "accept":
-			f.answerCSRs(slices.DeleteFunc(line[1:], func(word string) bool { return strings.HasSuffix(word, "_FILE") })...)
+			// accept takes all its replies or none, so a CSR that the hint does not name must not hold this one up.
+			f.answer(hintedCSR.FindAllString(hint, -1), slices.DeleteFunc(line[1:], func(word string) bool { return strings.HasSuffix(word, "_FILE") })...)
 		case line[0] == "revoke":
 			f.revoke(f.estate.nameOf(line[1]), line[2:]...)
 		case slices.Contains(line, "--force") || slices.Contains(line, "--assume-delivered"):
