@@ -416,3 +416,22 @@ func Example_packagesOnTheirOwn() {
 	// the second key works: true
 	// 1 chain
 }
+
+func ExampleMoveState() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	// The login is checked before anything is sent. This one lacks its secret.
+	options.S3 = mint.S3{Endpoint: "http://127.0.0.1:9000", AccessKeyID: "id", SecretAccessKey: ""}
+	options.LockTimeout = 5 * time.Minute
+	_, err := mint.MoveState(context.Background(), options, "s3://team-state/demo")
+	fmt.Println(err)
+
+	// Once the state has moved, every function takes its URL.
+	options.StateDir = "s3://team-state/demo"
+	_, err = mint.Status(options, 0)
+	fmt.Println(err)
+	// Output:
+	// the bucket's login has only one half of an access key
+	// the bucket's login has only one half of an access key
+}

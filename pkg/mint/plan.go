@@ -114,7 +114,9 @@ func (r *result) apply(ctx context.Context, s *session, p plan) error {
 	r.applied = true
 	r.conditions = append(r.conditions, assess.ForPerson(assess.Unfinished, journal.Undone.Sorted()...)...)
 	r.warnings.Add(journal.Warnings...)
-	r.warnOfEncryption("encrypted", p.encrypts-len(s.store.ToEncrypt()))
+	if s.store.Failure() == nil {
+		r.warnOfEncryption("encrypted", p.encrypts-len(s.store.ToEncrypt()))
+	}
 	entry, closeErr := journal.Close()
 	r.history = journal.History()
 	if wasOld && !s.store.HasOldFormat() {

@@ -1,5 +1,5 @@
 // Bench measures the built binary beside each baseline, and prints the table
-// in docs/reference/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds.
+// in docs/reference/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds, bucket.
 package main
 
 import (
@@ -35,7 +35,7 @@ func main() {
 	for _, group := range []struct {
 		name    string
 		measure func()
-	}{{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}, {"growth", b.growth}, {"crds", b.crds}} {
+	}{{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}, {"growth", b.growth}, {"crds", b.crds}, {"bucket", b.bucket}} {
 		if len(os.Args) == 1 || slices.Contains(os.Args[1:], group.name) {
 			group.measure()
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -154,6 +155,8 @@ type Fault struct {
 	CarryOut bool
 	// Then runs before the answer: after the work if CarryOut is set, and otherwise before it.
 	Then func()
+	// Late has MinIO do the work, and holds its answer back until it returns.
+	Late func()
 	// Ignore names a header that MinIO does not get.
 	Ignore string
 }
@@ -192,13 +195,19 @@ func (b *Bucket) serve(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del(fault.Ignore)
 		r = signer.SignV4(*r, accessKeyID, b.Server.secretKey, "", region)
 	}
-	if fault.CarryOut {
-		b.forward(httptest.NewRecorder(), r)
+	answer := httptest.NewRecorder()
+	if fault.CarryOut || fault.Late != nil {
+		b.forward(answer, r)
 	}
 	if fault.Then != nil {
 		fault.Then()
 	}
 	switch {
+	case fault.Late != nil:
+		fault.Late()
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
 	case fault.Status != 0:
 		w.WriteHeader(fault.Status)
 	case fault.Drop || fault.CarryOut:

@@ -135,7 +135,7 @@ func (c *client) explain(what string, err error) error {
 	}
 	reply, message := minio.ToErrorResponse(err), err.Error()
 	if reply.StatusCode != 0 {
-		message = fmt.Sprintf("the server answered %d: %s", reply.StatusCode, message)
+		message = fmt.Sprintf("the server answered %d: %s", reply.StatusCode, strings.TrimPrefix(message, fmt.Sprint(reply.StatusCode, " ")))
 	}
 	for _, secret := range []string{c.config.SecretAccessKey, c.config.SessionToken, c.token} {
 		if secret != "" {
