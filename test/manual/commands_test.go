@@ -26,7 +26,7 @@ var (
 	mention    = regexp.MustCompile(`credmint ([a-z -]+? --[^\n|;&#)]*)`)
 	// shorthand is a command without the program's name, as in "rotate --all".
 	shorthand = regexp.MustCompile(`^([a-z-]+) --`)
-	flagName  = regexp.MustCompile(`\s--([a-z-]+)`)
+	flagName  = regexp.MustCompile(`\s--([a-z0-9-]+)`)
 )
 
 // commandLines finds the command lines in a page, without the program's name.

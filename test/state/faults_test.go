@@ -144,8 +144,12 @@ func (s scenario) survives(w *clitest.World, breakRun func(line []string)) {
 		}
 	}
 
-	w.Must(line...)
-	w.Must("verify")
+	if rerun := w.Run(line...).Done(); len(w.IAM.Account().Keys) > 2 {
+		w.Run("verify", "--json").Needs(assess.KeysNotRetired) // It has rotated twice.
+	} else {
+		rerun.Exits(0)
+		w.Must("verify")
+	}
 	web := w.Secret("shop/web")
 	// Whatever was handed out before or during the fault must still be at one with the result.
 	if before != nil {

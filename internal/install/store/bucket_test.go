@@ -114,6 +114,13 @@ func TestTheLease(t *testing.T) {
 				}
 			}
 		},
+		"is not confirmed by a reply that has taken too long": func(t *testing.T, at *testbucket.Bucket) {
+			b, err := openBucket(t.Context(), at.URL, Options{Lock: true, S3: at.Config(), term: time.Nanosecond})
+			must(t, err)
+			if err := b.lease.confirm(t.Context(), nil, time.Now()); err == nil || !strings.Contains(err.Error(), "too slow") {
+				t.Errorf("got %v", err)
+			}
+		},
 		"outlasts a renewal that was stored while the server seemed down": func(t *testing.T, at *testbucket.Bucket) {
 			b := holding(t, at, time.Hour)
 			at.Intercept(func(r testbucket.Request) testbucket.Fault {

@@ -42,7 +42,7 @@ type lease struct {
 	serial int
 	// renewed is when the last stored write was sent. It is zero until there is one.
 	renewed time.Time
-	// confirmed is when the last request that proved the hold was sent.
+	// confirmed is when the last read that proved the hold was sent.
 	confirmed time.Time
 	// lost is set for good once another run has written.
 	lost error
@@ -139,13 +139,14 @@ func (l *lease) put(ctx context.Context, archive []byte, claim *claim) error {
 			}
 			etag = l.etag
 		}
-		l.etag, l.renewed, l.confirmed = etag, sent, sent
+		l.etag, l.renewed = etag, sent
 		return nil
 	}
 }
 
 // look makes sure that no other run has written. It returns the serial of the object's last write.
 func (l *lease) look(ctx context.Context) (serial int, _ error) {
+	sent := time.Now()
 	found, err := l.object.Get(ctx, longestHeader)
 	if err != nil {
 		return 0, err
@@ -153,7 +154,7 @@ func (l *lease) look(ctx context.Context) (serial int, _ error) {
 	h, _, _ := decodeHeader(found.Data) // What does not decode is not this run's.
 	switch {
 	case found.ETag == l.etag || h.Writer == l.id:
-		l.etag = found.ETag
+		l.etag, l.confirmed = found.ETag, sent
 	case l.isTaken():
 		l.lost = errLeaseLost
 	default:
@@ -167,20 +168,26 @@ func (l *lease) isOlderThan(age time.Duration) bool {
 	return !l.isTaken() || max(time.Since(l.renewed), time.Since(l.renewed.Round(0))) > age
 }
 
-// confirm proves that the lease was this run's after the given time, with half of its term to go.
+// confirm proves that the lease was this run's after the given time, and has half of its term to go.
+// It judges by the clock after each reply, since the run may have slept while that was on its way.
 func (l *lease) confirm(ctx context.Context, archive []byte, since time.Time) error {
-	switch {
-	case l.lost != nil:
-		return l.lost
-	case l.isOlderThan(l.term / 2):
-		return l.write(ctx, archive)
-	case l.confirmed.After(since):
-		return nil
+	const mostRenewals = 2
+	for renewals := 0; ; {
+		var err error
+		switch isOld := l.isOlderThan(l.term / 2); {
+		case !isOld && !l.confirmed.Before(since):
+			return nil
+		case !isOld:
+			_, err = l.look(ctx)
+		case renewals < mostRenewals:
+			renewals++
+			err = l.write(ctx, archive)
+		default:
+			err = problem.Refuse(fmt.Sprintf("writing %s takes over %s, which is too slow to keep a lease", l.object, l.term/2),
+				"run nearer to the bucket, or keep the state in a folder")
+		}
+		if err != nil {
+			return err
+		}
 	}
-	sent := time.Now()
-	_, err := l.look(ctx)
-	if err == nil {
-		l.confirmed = sent
-	}
-	return err
 }

@@ -222,6 +222,8 @@ func (b *Bucket) forward(w http.ResponseWriter, r *http.Request) {
 	defer b.forwarding.RUnlock()
 	target, _ := url.Parse(b.Server.URL)
 	proxy := httputil.NewSingleHostReverseProxy(target)
+	// MinIO drops a connection after it has refused a write, which would fail the next request at random.
+	proxy.Transport = &http.Transport{DisableKeepAlives: true}
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ModifyResponse = func(response *http.Response) error {
 		b.mu.Lock()

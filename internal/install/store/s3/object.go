@@ -111,9 +111,9 @@ const checkSuffix = ".credmint-check"
 // object of its own. That object stays, so the login needs no right to delete, and a later check stores nothing.
 func (o *Object) CheckConditions(ctx context.Context) error {
 	const wrongETag = "00000000000000000000000000000000"
-	name, text := o.name+checkSuffix, []byte("credmint uses this object to check that the server enforces conditional writes.\n")
 	accepts := func(etag string) (bool, error) {
-		_, err := o.put(ctx, name, text, etag)
+		// It is empty, since a server may drop the connection if it has refused a body without reading it.
+		_, err := o.put(ctx, o.name+checkSuffix, nil, etag)
 		if minio.ToErrorResponse(err).StatusCode == http.StatusPreconditionFailed {
 			return false, nil
 		}
