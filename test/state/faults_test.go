@@ -58,7 +58,13 @@ var scenarios = map[string]scenario{
 		w.Must(mintLine(w, everything)...)
 		return append([]string{"retire", "--prune"}, retire[1:]...)
 	}, 1, 1, []int{1}},
-	"revoke": {after([]string{"rotate", "--all"}, []string{"revoke", "shop/uploader", "shop/web", "--yes"}), 1, 1, []int{1}},
+	"revoke": {func(w *clitest.World) []string {
+		// Without a revocation list the leak stays open, and every run exits 3.
+		root := clitest.CA("shop/root", "")
+		w.Must(mintLine(w, strings.Replace(everything, root, clitest.Annotated(root, `credmint.io/crl: "true"`), 1))...)
+		w.Must("rotate", "--all")
+		return []string{"revoke", "shop/uploader", "shop/web", "--yes"}
+	}, 1, 1, []int{1}},
 	"rename a CA": {func(w *clitest.World) []string {
 		w.Must(mintLine(w, everything)...)
 		w.Must(roll...)
@@ -112,37 +118,48 @@ func atEveryStep(t *testing.T, name string, strike func(*testing.T, clitest.Disk
 func strike(t *testing.T, s scenario, fault clitest.DiskFault) (struck bool) {
 	t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
 		w := clitest.New(t)
-		line := s.prepare(w)
-		before := w.Secrets()["shop/web"]
-		result := w.Start(fault, line...).Wait()
-		if struck = result.Code != 0; struck && !fault.Kill {
-			result.Exits(1).Says(`(writing|removing) \S+: no space left on device`)
-		}
-		w.KeysWork()
-		between := w.Secrets()["shop/web"]
-		for path, content := range w.Files() {
-			if strings.HasPrefix(path, "manifests/") && !strings.HasSuffix(path, ".yaml") {
-				t.Errorf("%s was left in manifests/", path)
+		s.survives(w, func(line []string) {
+			result := w.Start(fault, line...).Wait()
+			if struck = result.Code != 0; struck && !fault.Kill {
+				result.Exits(1).Says(`(writing|removing) \S+: no space left on device`)
 			}
-			if w.Env["CREDMINT_AGE_RECIPIENTS"] != "" && strings.HasPrefix(path, "credmint-state/") {
-				holdsNoSecret(w, path, content)
-			}
-		}
-
-		w.Must(line...)
-		w.Must("verify")
-		web := w.Secret("shop/web")
-		// Whatever was handed out before or during the fault must still be at one with the result.
-		if before != nil {
-			trustEachOther(w, before.Data, web)
-		}
-		if between != nil {
-			trustEachOther(w, between.Data, web)
-		}
-		s.check(w, web)
-		historyIsWhole(w)
+		})
 	})
 	return struck
+}
+
+// survives has breakRun run the scenario's command, and then runs it again.
+func (s scenario) survives(w *clitest.World, breakRun func(line []string)) {
+	line := s.prepare(w)
+	before := w.Secrets()["shop/web"]
+	breakRun(line)
+	w.KeysWork()
+	between := w.Secrets()["shop/web"]
+	for path, content := range w.Files() {
+		if strings.HasPrefix(path, "manifests/") && !strings.HasSuffix(path, ".yaml") {
+			w.T.Errorf("%s was left in manifests/", path)
+		}
+		if w.Env["CREDMINT_AGE_RECIPIENTS"] != "" && strings.HasPrefix(path, "credmint-state/") {
+			holdsNoSecret(w, path, content)
+		}
+	}
+
+	if rerun := w.Run(line...).Done(); len(w.IAM.Account().Keys) > 2 {
+		w.Run("verify", "--json").Needs(assess.KeysNotRetired) // It has rotated twice.
+	} else {
+		rerun.Exits(0)
+		w.Must("verify")
+	}
+	web := w.Secret("shop/web")
+	// Whatever was handed out before or during the fault must still be at one with the result.
+	if before != nil {
+		trustEachOther(w, before.Data, web)
+	}
+	if between != nil {
+		trustEachOther(w, between.Data, web)
+	}
+	s.check(w, web)
+	historyIsWhole(w)
 }
 
 func (s scenario) check(w *clitest.World, web map[string][]byte) {

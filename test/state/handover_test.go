@@ -68,7 +68,7 @@ func (h handover) strike(t *testing.T, fault clitest.DiskFault, rotateBetween bo
 		struck = w.Start(fault, mint...).Wait().Code != 0
 		w.KeysWork()
 		if rotateBetween {
-			w.Must("rotate")
+			w.Run("rotate").Done() // A mint that was cut short needs a person.
 			w.KeysWork()
 		}
 		w.Must(mint...)
