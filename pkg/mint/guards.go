@@ -10,6 +10,7 @@ import (
 
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -96,11 +97,20 @@ func sameRecipients(s *session) error {
 		return problem.Usage("the state is encrypted, and this run names no recipient",
 			"pass --age-recipient or set CREDMINT_AGE_RECIPIENTS, from your own records: credmint never takes recipients from the state")
 	case len(recorded) > 0 && !slices.Equal(given, recorded):
-		return problem.Usage(
-			fmt.Sprintf("the state is recorded as encrypted for %s, and this run names %s", strings.Join(recorded, ", "), strings.Join(given, ", ")),
-			"if nobody changed the recipients, find out who edited the state; if you mean to change them, run", advice.Rekey())
+		return otherRecipients(given, recorded)
 	}
 	return nil
+}
+
+// otherRecipients suggests rekey only if that would lock nobody out. It would run with the given recipients.
+func otherRecipients(given, recorded []string) manifests.Problems {
+	message := "the state is recorded as encrypted for " + strings.Join(recorded, ", ") + ", and this run "
+	if left := lists.Without(recorded, given); len(left) > 0 {
+		return problem.Usage(message+"leaves out "+strings.Join(left, ", "),
+			"name every recipient on every run, from your own records; if one of these is not in them, find out who edited the state")
+	}
+	return problem.Usage(message+"adds "+strings.Join(lists.Without(given, recorded), ", "),
+		"if nobody was to be added, find out who edited the state or the run's recipients; to add them, run", advice.Rekey())
 }
 
 func notOutdated(s *session) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 )
 
@@ -15,6 +16,9 @@ func Rekey(o Options) (*Report, error) {
 			return err
 		}
 		r.advise("The state is encrypted for " + words.List(s.Keys.Recipients()) + ", and may be committed. Give every later run the same recipients.")
+		if dropped := lists.Without(s.stored.Recipients, s.Keys.Recipients()); len(dropped) > 0 {
+			r.advise("From now on " + words.List(dropped) + " can no longer open the state, but can still open earlier copies.")
+		}
 		if s.Keys.Mismatched() {
 			r.advise("This run's identity no longer opens the state. Run verify with a new recipient's identity before you discard an earlier copy.")
 		}

@@ -96,7 +96,7 @@ func TestEncryptingAndRekeyingChangeNoCredential(t *testing.T) {
 		next := encrypt(w)
 		w.Env["CREDMINT_AGE_IDENTITY"] = old.String()
 		w.Unchanged(func() {
-			w.Run(mint...).Exits(2).Says("recorded as encrypted for "+old.Recipient().String(), "credmint rekey")
+			w.Run(mint...).Exits(2).Says("recorded as encrypted for " + old.Recipient().String()).Omits("rekey")
 		})
 		w.Must("rekey").Says("no longer opens")
 		w.Run("verify").Exits(2).Says("for another identity")
