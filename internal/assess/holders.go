@@ -112,7 +112,7 @@ func (f *facts) earlierEditions(h Holder, record *install.Record) []install.Edit
 
 // harmTo names what an old pod has that is dead or will die, or returns "".
 func (f *facts) harmTo(h Holder, record *install.Record) string {
-	if record.IBM != nil && f.past.lostKeys[record.ID] && !record.HasSupersededKey() && !record.HasCcoctlKey() {
+	if record.IBM != nil && f.past.lostKeys[record.ID] && !record.HasSupersededKey() && !record.HasInheritedKey() {
 		return "a key that is revoked"
 	}
 	earlier, present := f.earlierEditions(h, record), f.contents.Wanted(record.ID)

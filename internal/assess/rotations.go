@@ -121,7 +121,8 @@ func retirements(f *facts) (all Conditions) {
 func (f *facts) supersededKeys(record *install.Record) Condition {
 	c := f.rotating(record)
 	since := Describe(f.Inventory, record, f.now).Rotating
-	if n := len(record.IBM.Superseded); n > 1 || n == 1 && f.now.Sub(since) > longestOverlap {
+	superseded, lost := len(record.IBM.Superseded), len(record.IBM.Lost)
+	if superseded > 1 || superseded+lost > 0 && f.now.Sub(since) > longestOverlap {
 		c.Reason, c.Needs = KeysNotRetired, Person
 		c.Problem.Message += ", from a rotation that began on " + since.Format(time.DateOnly)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -25,7 +26,7 @@ func (o owner) adoptedGrants(record *install.Record, policies []ibmcloud.Policy)
 func (t *task) noteAdoption(ibm *install.IBM) {
 	ibm.Adopting, ibm.Adopted = true, true
 	ibm.Held = t.adopted
-	ibm.Inherited, ibm.Ccoctl = nil, nil
+	ibm.Inherited, ibm.Ccoctl, ibm.Lost = nil, nil, nil
 	for _, key := range t.keys {
 		if slices.Contains(install.KeyIDs(ibm.Keys()), key.ID) {
 			continue
@@ -33,17 +34,19 @@ func (t *task) noteAdoption(ibm *install.IBM) {
 		ibm.Inherited = append(ibm.Inherited, key.ID)
 		if key.ByCcoctl() {
 			ibm.Ccoctl = append(ibm.Ccoctl, key.ID)
+		} else if key.Mark.Name != "" {
+			ibm.Lost = append(ibm.Lost, key.ID)
 		}
 	}
 }
 
-// ccoctlKeys lists the inherited keys that have ccoctl's name. A key that was added since, under any name, is not among them.
-func (s survey) ccoctlKeys(ibm *install.IBM) (ids []string) {
+// retirableKeys lists the inherited keys that have ccoctl's name, or are a lost state's. A key that was added since, under any name, is not among them.
+func (s survey) retirableKeys(ibm *install.IBM) (ids []string) {
 	if s.id == nil {
-		return ibm.Ccoctl // The plan is offline, or the keys went with their service ID.
+		return slices.Concat(ibm.Ccoctl, ibm.Lost) // The plan is offline, or the keys went with their service ID.
 	}
 	for _, key := range s.keys {
-		if key.ByCcoctl() && slices.Contains(ibm.Inherited, key.ID) {
+		if key.ByCcoctl() && slices.Contains(ibm.Inherited, key.ID) || slices.Contains(ibm.Lost, key.ID) {
 			ids = append(ids, key.ID)
 		}
 	}
@@ -52,9 +55,10 @@ func (s survey) ccoctlKeys(ibm *install.IBM) (ids []string) {
 
 // warnOfOtherInheritedKeys names those that retire --inherited leaves.
 func (s survey) warnOfOtherInheritedKeys(record *install.Record) (warnings manifests.Problems) {
+	staying := lists.Without(record.IBM.Inherited, s.retirableKeys(record.IBM))
 	for _, key := range s.keys {
-		if !key.ByCcoctl() && slices.Contains(record.IBM.Inherited, key.ID) {
-			warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as ccoctl did not make it", key.ID, key.Name),
+		if slices.Contains(staying, key.ID) {
+			warnings.Add(record.Problem(fmt.Sprintf("API key %s (%s) stays, as neither ccoctl nor a lost state made it", key.ID, key.Name),
 				"once nothing uses it:", advice.IBMCloud("iam", "service-api-key-delete", key.ID, s.id.ID)))
 		}
 	}

@@ -151,9 +151,9 @@ func (t *task) recordIntent(record *install.Record, now time.Time) sentCalls {
 	if t.id != nil {
 		ibm.ID, ibm.IAMID = t.id.ID, t.id.IAMID
 	}
-	// With --adopt, a stale state takes note of the keys that it missed, and leaves them alone.
+	// With --adopt, a stale state takes note of the keys that it missed, and leaves them to retire --inherited.
 	for _, key := range t.unknownKeys {
-		ibm.Inherited = append(ibm.Inherited, key.ID)
+		ibm.Inherited, ibm.Lost = append(ibm.Inherited, key.ID), append(ibm.Lost, key.ID)
 	}
 	if t.adopting {
 		t.noteAdoption(ibm)
@@ -200,6 +200,7 @@ func (w writer) revokeEarlier(ctx context.Context, record *install.Record, other
 		ibm.Superseded = slices.DeleteFunc(ibm.Superseded, func(key install.Key) bool { return key.ID == id })
 		ibm.Inherited = lists.Without(ibm.Inherited, []string{id})
 		ibm.Ccoctl = lists.Without(ibm.Ccoctl, []string{id})
+		ibm.Lost = lists.Without(ibm.Lost, []string{id})
 	}
 	return errors.Join(err, w.journal.Save(record))
 }

@@ -72,7 +72,7 @@ func (o owner) planRemoval(record *install.Record, s survey, inherited bool) rem
 	}
 	r.survey, r.ownKeys = s, o.ownKeys(ibm, s)
 	if inherited {
-		r.ownKeys = append(r.ownKeys, s.ccoctlKeys(ibm)...)
+		r.ownKeys = append(r.ownKeys, s.retirableKeys(ibm)...)
 	}
 	hasOthersKey := slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) })
 	hasOpaquePolicy := slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque })
@@ -154,7 +154,7 @@ func (w writer) remove(ctx context.Context, record *install.Record, r removal) e
 	}
 	ibm := record.IBM
 	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
-	ibm.Ccoctl = lists.Without(ibm.Ccoctl, r.ownKeys)
+	ibm.Ccoctl, ibm.Lost = lists.Without(ibm.Ccoctl, r.ownKeys), lists.Without(ibm.Lost, r.ownKeys)
 	ibm.Passthrough, record.Private = false, install.Private{}
 	return errors.Join(w.revokeGrants(ctx, record, ibm.Held, r.policies), w.journal.Save(record))
 }

@@ -62,8 +62,11 @@ func Condition(inv *install.Inventory, record *install.Record, now time.Time) ch
 	if n := len(ibm.Superseded); n > 0 {
 		condition.Summary = words.Count(n, "superseded key") + " not yet retired"
 	}
-	if record.HasCcoctlKey() {
-		condition.Summary += "; " + words.Count(len(ibm.Ccoctl), "inherited key") + " still live"
+	if n := len(ibm.Ccoctl); n > 0 && record.HasKey() {
+		condition.Summary += "; " + words.Count(n, "inherited key") + " still live"
+	}
+	if n := len(ibm.Lost); n > 0 && record.HasKey() {
+		condition.Summary += "; " + words.Count(n, "key") + " of a lost state still live"
 	}
 	if ibm.Passthrough {
 		condition.Summary = "a key that was passed through"
@@ -74,7 +77,7 @@ func Condition(inv *install.Inventory, record *install.Record, now time.Time) ch
 // NextStep is the command that finishes a key's rotation, or nil.
 func NextStep(record *install.Record) *advice.Command {
 	switch {
-	case record.HasCcoctlKey():
+	case record.HasInheritedKey():
 		return new(advice.Retire("--inherited"))
 	case len(record.IBM.Superseded) > 0:
 		return new(advice.Retire())

@@ -22,7 +22,7 @@ import (
 type RetireIntent struct {
 	// Only, when set, names the credentials that may lose anything.
 	Only []install.ID
-	// Inherited also revokes the keys that ccoctl made.
+	// Inherited also revokes the keys that ccoctl or a lost state made.
 	Inherited bool
 	// Narrow removes the roles that are no longer requested.
 	Narrow bool
@@ -47,7 +47,7 @@ type Retirement struct {
 
 // LosesKeys reports whether a record has keys for retire to revoke, and is not pruned whole.
 func (intent RetireIntent) LosesKeys(record *install.Record) bool {
-	return record.IBM != nil && !intent.Pruned[record.ID] && (len(record.IBM.Superseded) > 0 || intent.Inherited && record.HasCcoctlKey())
+	return record.IBM != nil && !intent.Pruned[record.ID] && (len(record.IBM.Superseded) > 0 || intent.Inherited && record.HasInheritedKey())
 }
 
 // UnrequestedRoles holds, for each service ID that has any, the roles that its request no longer lists.
@@ -119,7 +119,7 @@ func (r *Retirement) planSuperseded(
 		if !r.inherited {
 			return nil
 		}
-		return surveys[record].ccoctlKeys(record.IBM)
+		return surveys[record].retirableKeys(record.IBM)
 	}
 	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *install.Record) ([]usage, error) {
 		return []usage{session.readUsage(ctx, record, slices.Concat(inherited(record), install.KeyIDs(record.IBM.Superseded)))}, nil
@@ -131,7 +131,7 @@ func (r *Retirement) planSuperseded(
 		c := change.To(record, change.Revoke, "superseded: "+usages[i].String())
 		c.Revokes = usages[i].keys
 		if len(c.Revokes) == 0 {
-			c.Action, c.Detail = change.Update, "no key of ccoctl's is left"
+			c.Action, c.Detail = change.Update, "no key of ccoctl's or of a lost state is left"
 		}
 		r.superseded = append(r.superseded, revocation{c, inherited(record)})
 		r.Warnings.Add(usages[i].warnings...)
@@ -253,8 +253,10 @@ func (a account) checkNotPassedThrough(ctx context.Context, record *install.Reco
 // RevokeKeys revokes the superseded keys. One service ID's failure holds up no other.
 func (r Retirement) RevokeKeys(session *Session) change.Step {
 	return stepFor(session, r.superseded, func(ctx context.Context, w writer, record *install.Record, v revocation) error {
-		if r.inherited {
-			record.IBM.Ccoctl = slices.Clone(v.unrecorded) // The others are gone, or are not ccoctl's.
+		if ibm := record.IBM; r.inherited {
+			// The others are gone, or are not ccoctl's.
+			ibm.Ccoctl = lists.Without(v.unrecorded, ibm.Lost)
+			ibm.Lost = lists.Without(v.unrecorded, ibm.Ccoctl)
 		}
 		return w.journal.Record(v.change, problem.About(record.ID, w.revokeEarlier(ctx, record, v.unrecorded...)))
 	}).Optional()

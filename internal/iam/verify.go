@@ -96,7 +96,7 @@ func keyFindings(record *install.Record, s survey) (findings manifests.Problems)
 		same := func(k install.Key) bool { return k.ID == key.ID || k.ID == "" && k.Nonce == key.Mark.Nonce }
 		switch {
 		case slices.ContainsFunc(record.IBM.Keys(), same):
-		case slices.Contains(s.ccoctlKeys(record.IBM), key.ID):
+		case slices.Contains(s.retirableKeys(record.IBM), key.ID):
 			findings.Add(record.Problem(fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name), "", advice.Retire("--inherited")))
 		default:
 			findings.Add(record.Problem(fmt.Sprintf("has an extra API key: %s (%s)", key.ID, key.Name),

@@ -142,6 +142,7 @@ func cloneRecord(record Record) *Record {
 		ibm.Inherited = slices.Clone(ibm.Inherited)
 		ibm.PolicyIDs = slices.Clone(ibm.PolicyIDs)
 		ibm.Ccoctl = slices.Clone(ibm.Ccoctl)
+		ibm.Lost = slices.Clone(ibm.Lost)
 	}
 	return &record
 }

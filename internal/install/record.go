@@ -166,6 +166,8 @@ type IBM struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Ccoctl lists those of them that ccoctl made. From format 1 it lists them all, until retire has read their names.
 	Ccoctl []string `json:"ccoctl,omitempty"`
+	// Lost lists those of them that credmint made with another state, which this one has taken over from, or with none.
+	Lost []string `json:"lost,omitempty"`
 	// Passthrough means that the Secret holds a key that the user gave.
 	Passthrough bool `json:"passthrough,omitempty"`
 }

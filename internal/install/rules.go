@@ -29,8 +29,8 @@ func (t *TLS) Versions() []*Version {
 // HasKey reports whether the record holds an API key that credmint made.
 func (r *Record) HasKey() bool { return r.IBM != nil && r.IBM.Key != nil }
 
-// HasCcoctlKey reports whether a key that ccoctl made waits for retire --inherited.
-func (r *Record) HasCcoctlKey() bool { return r.HasKey() && len(r.IBM.Ccoctl) > 0 }
+// HasInheritedKey reports whether a key that ccoctl or a lost state made waits for retire --inherited.
+func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl)+len(r.IBM.Lost) > 0 }
 
 // HasSupersededKey reports whether an API key waits for retire.
 func (r *Record) HasSupersededKey() bool { return r.IBM != nil && len(r.IBM.Superseded) > 0 }

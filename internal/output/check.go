@@ -5,9 +5,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
@@ -45,20 +50,40 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
 		case f.isCA():
-		case adopt && (isCloudKey || annotated && !makesCA):
+		case f.patch != nil && c.holdsPatch(f):
+			if !adopt {
+				problems.Add(manifests.Problem{
+					File: c.path(f.path), Message: "was written from another state than the one in " + c.stateDir,
+					Hint: "restore that state, or name it with --state-dir; if it is lost, pass --adopt",
+				})
+			}
+		case adopt && (isCloudKey || annotated && (!makesCA || f.record == nil)):
 		case annotated:
 			lost = append(lost, problem.Refuse(
 				fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", c.path(f.path), c.stateDir, found.Install),
 				"restore that state, or name it with --state-dir; "+
 					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))
 		default:
-			problems.Add(manifests.Problem{
-				File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there",
-				Hint: "move it away; if ccoctl wrote it, pass --adopt",
-			})
+			hint := "move it away"
+			if f.patch == nil {
+				hint += "; if ccoctl wrote it, pass --adopt"
+			}
+			problems.Add(manifests.Problem{File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there", Hint: hint})
 		}
 	}
 	return problem.Join(problems, lost...)
+}
+
+// holdsPatch reports whether the folder has this very patch, but for its CAs. A patch has no mark, so nothing else shows that credmint wrote it.
+func (c *Contents) holdsPatch(f file) bool {
+	var found, planned unstructured.Unstructured
+	text, err := os.ReadFile(c.path(f.path))
+	if err != nil || yaml.Unmarshal(text, &found) != nil || planned.UnmarshalJSON(f.patch.Body) != nil {
+		return false
+	}
+	known.SetCABundles(&found, nil)
+	known.SetCABundles(&planned, nil)
+	return reflect.DeepEqual(found.Object, planned.Object)
 }
 
 // CheckNotSealed stops a run that would write clear files beside sealed ones. Its state is lost, or from before they were sealed.

@@ -51,6 +51,8 @@ type file struct {
 	path string
 	// record is nil for an object other than a Secret.
 	record *install.Record
+	// patch is set for a file in patches/.
+	patch *install.Object
 	// render is nil for a file that has nothing to hold now.
 	render func() ([]byte, error)
 }
@@ -97,7 +99,10 @@ func filesOf(inv *install.Snapshot) []file {
 	var namespaces, secrets, others []file
 	for _, object := range inv.Catalog.Objects {
 		f := file{path: objectPath(inv, object), render: func() ([]byte, error) { return renderObject(inv, object) }}
-		if object.Patch && awaitsSecret(inv, object) {
+		if object.Patch {
+			f.patch = &object
+		}
+		if f.patch != nil && awaitsSecret(inv, object) {
 			f.render = nil
 		}
 		if object.Kind == install.NamespaceKind {

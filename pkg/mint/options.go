@@ -57,7 +57,7 @@ type Options struct {
 	AssumeDelivered bool
 	// IgnoreConsumers lets Retire and a switch go on although a pod has an old value, or something uses what is pruned.
 	IgnoreConsumers bool
-	// Inherited has Retire also revoke the keys of ccoctl's that adopted service IDs came with.
+	// Inherited has Retire also revoke the keys of ccoctl's, or of a lost state, that adopted service IDs came with.
 	Inherited bool
 	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof. Destroy needs them all.
 	ForgetClusters []string

@@ -90,7 +90,7 @@ func TestAnInheritedKeyThatIsGoneIsForgotten(t *testing.T) {
 	keys := w.ccoctl()
 	w.Must(w.mintLine(shop, "--adopt")...)
 	w.deleteKey(keys[0])
-	w.Must(with(retire, "--inherited")...).Says("no key of ccoctl's is left")
+	w.Must(with(retire, "--inherited")...).Says("no key of ccoctl's .*is left")
 	w.Must("status").Omits("inherited")
 	w.Must("verify")
 }
