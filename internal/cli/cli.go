@@ -102,7 +102,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 
 // misunderstood words one of cobra's errors as credmint does its own.
 func misunderstood(cmd *cobra.Command, err error) error {
-	message, similar, _ := strings.Cut(err.Error(), "\n\nDid you mean this?\n")
+	message, similar, _ := strings.Cut(keyLike.ReplaceAllString(err.Error(), "..."), "\n\nDid you mean this?\n")
 	if names := strings.Fields(similar); len(names) > 0 {
 		return problem.Usage(message, "did you mean "+strings.Join(names, " or ")+"?")
 	}

@@ -50,7 +50,7 @@ var settings = map[string]setting{
 	"age-recipient": {false, []string{recipientsVariable}}, "age-identity": {true, []string{identityVariable}}, "ca-passphrase-file": {isPath: true},
 	"seal-cert": {true, []string{"sops"}}, "sops": {false, []string{"seal-cert"}},
 
-	"within": {false, []string{"only", "ca"}}, "restart-timeout": {},
+	"within": {false, []string{"only", "ca", "withdraw"}}, "restart-timeout": {},
 	"stdout": {false, []string{"json"}}, "json": {false, []string{"stdout", "metrics"}}, "verbose": {},
 }
 

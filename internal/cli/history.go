@@ -12,11 +12,15 @@ import (
 
 func (v *invocation) history() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "history [NS/NAME]",
+		Use:   "history [NS/NAME | KEY_ID | SERVICE_ID]",
 		Short: "List who changed what, and when",
 		Long: `history lists each run that changed something, oldest first: its time, command,
-local user, IAM identity and cluster, and the key IDs and certificate serials
-that it made and revoked. It needs no network, API key or age identity.`,
+local user, IAM identity and cluster, the key IDs and certificate serials that it
+made and revoked, and the roles that it granted and removed. It needs no network,
+API key or age identity.
+
+To see one credential, name its Secret, the ID of any API key that it has had, or
+its service ID.`,
 		Example: `  credmint history --output-dir demo --since 30d
   credmint history shop/web-tls --output-dir demo`,
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: v.completeSecrets(),
@@ -30,12 +34,13 @@ that it made and revoked. It needs no network, API key or age identity.`,
 		}
 	}
 	return v.runs(cmd, show, func(_ context.Context, o mint.Options) (*mint.Report, error) {
-		secrets, err := parseSecrets("history", cmd.Flags().Args())
-		if err != nil {
+		switch secrets, inIAM, err := parseCredentials(cmd.Flags().Args()); {
+		case err != nil:
 			return mint.NewReport(), err
-		}
-		if len(secrets) > 0 {
+		case len(secrets) > 0:
 			filter.Secret = &secrets[0]
+		case len(inIAM) > 0:
+			filter.InIAM = inIAM[0]
 		}
 		return mint.History(o, filter)
 	})
@@ -58,10 +63,24 @@ func (p *printer) history(entries []mint.HistoryEntry) {
 			p.line("  cut short, or still going")
 		}
 		for _, event := range entry.Credentials {
-			p.labelled("  ", event.Name+": "+describeEvent(event, revoked))
+			p.labelled("  ", strings.TrimSpace(event.Name+": "+describeEvent(event, revoked)))
+			for _, permission := range event.Permissions {
+				p.labelled("    ", roleVerb(permission)+" "+permission.String())
+			}
 		}
 		p.line("")
 	}
+}
+
+func roleVerb(permission mint.HistoryPermission) string {
+	done, intended := "granted", "set out to grant"
+	if permission.Change == mint.Removed {
+		done, intended = "removed", "set out to remove"
+	}
+	if permission.Unconfirmed {
+		return intended
+	}
+	return done
 }
 
 func describeEvent(event mint.HistoryEvent, revokedLabel string) string {

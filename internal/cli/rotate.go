@@ -33,6 +33,7 @@ root. Running a step twice does not start the next one.`,
 	only := registerOnly(f, "renew this Secret, as `NS/NAME`, due or not, and nothing else")
 	ca := f.String("ca", "", "roll the CA whose Secret is `NS/NAME` to a new key")
 	f.BoolVar(&rotation.Switch, "switch", false, "with --ca: let the new key sign, once the cluster trusts it")
+	f.BoolVar(&rotation.Withdraw, "withdraw", false, "with --all or --only: withdraw the CSRs that were opened early, in place of renewing")
 	v.global.registerWriting(f, asLastStep)
 	v.global.registerKeyMaxAge(f)
 	v.global.registerProof(f)

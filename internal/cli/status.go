@@ -15,8 +15,11 @@ import (
 func (v *invocation) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [DIR...]",
-		Short: "List each credential with its age, expiry and next step",
+		Short: "List each credential with its dates and next step",
 		Long: `status reads only the state: it needs no network, API key or age identity.
+It shows the release, when each credential was last rotated, and what waits for a
+prune. With --verbose or --json it also lists the roles of each API key.
+
 It exits 3 when something is due, or needs a person. With --kubeconfig it also
 exits 3 when that cluster lacks a current Secret, or a pod will never see one.
 
@@ -69,20 +72,22 @@ func showStatus(p *printer, report *mint.Report) {
 		return
 	}
 	now := report.Time
-	rows := []row{cells(credentialHeading, "KIND", "AGE", "EXPIRES", "DUE", "NOTE")}
+	rows := []row{cells(credentialHeading, "KIND", "ROTATED", "EXPIRES", "DUE", "NOTE")}
 	for _, step := range report.Credentials {
-		age, note := "-", ""
-		if !step.Issued.IsZero() {
-			age = words.Span(now.Sub(step.Issued))
-		}
+		note := ""
 		if step.Next != "" {
 			note = step.Detail + "; next: " + step.Next
 		} else if step.Action != mint.Keep || step.Due.IsZero() || !step.Due.After(now) {
 			note = step.Detail
 		}
-		rows = append(rows, cells(step.Name, step.Kind, age, relativeDate(step.Expires, now), relativeDate(step.Due, now), note))
+		rows = append(rows, cells(step.Name, step.Kind, relativeDate(step.Issued, now), relativeDate(step.Expires, now), relativeDate(step.Due, now), note))
 	}
 	p.table(rows)
+	if p.verbose {
+		p.grants(report.Credentials)
+	}
+	p.steps("TO BE PRUNED", report.PendingPrune)
+	p.release(report.Install)
 	for _, c := range report.KnownClusters {
 		p.line("Delivered to cluster " + c.ID + " (" + c.Server + ").")
 	}
@@ -90,4 +95,14 @@ func showStatus(p *printer, report *mint.Report) {
 	if !report.Attention {
 		p.line("Nothing is due.")
 	}
+}
+
+func (p *printer) grants(credentials []*mint.Step) {
+	rows := []row{cells(credentialHeading, "ROLES")}
+	for _, step := range credentials {
+		for _, permission := range step.Permissions {
+			rows = append(rows, cells(step.Name, permission.String()+changeNotes[permission.Change]))
+		}
+	}
+	p.table(rows)
 }

@@ -85,7 +85,13 @@ func (p *printer) outcome(report *mint.Report) {
 	default:
 		p.line(countChanged(report.Credentials) + " changed, " + files + " written.")
 	}
-	if install := report.Install; install.ReleaseDigest != "" && (!isIdle(report) || p.verbose) {
+	if !isIdle(report) || p.verbose {
+		p.release(report.Install)
+	}
+}
+
+func (p *printer) release(install mint.Summary) {
+	if install.ReleaseDigest != "" {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
 }

@@ -110,6 +110,7 @@ func (w writer) grantAndKey(ctx context.Context, record *install.Record, t *task
 	group.Wait()
 	var granted []install.PolicyID
 	for i, grant := range t.missing {
+		w.journal.AskedForRoles(record.ID, change.Added, errs[i], grant)
 		if errs[i] == nil {
 			granted = append(granted, install.PolicyID{Target: grant.Target, ID: policyIDs[i], Granted: w.journal.Now})
 		}

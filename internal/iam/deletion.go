@@ -203,6 +203,7 @@ func (d Deletion) Step(session *Session) change.Step {
 			err := session.client.DeleteServiceID(ctx, ids[c.ID])
 			if record := records[ids[c.ID]]; record != nil && err == nil {
 				journal.Revoked(record.ID, slices.Concat(install.KeyIDs(record.IBM.Keys()), record.IBM.Inherited)...)
+				journal.AskedForRoles(record.ID, change.Removed, nil, record.IBM.Held...)
 			}
 			return journal.Record(c, problem.About(c.Ref, err))
 		})

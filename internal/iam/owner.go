@@ -80,11 +80,13 @@ func (o owner) unrequestedGrants(record *install.Record) []ibmcloud.Grant {
 }
 
 func (o owner) permissions(standing change.Standing, grants []ibmcloud.Grant) []change.Permission {
-	return lists.Map(grants, func(grant ibmcloud.Grant) change.Permission {
-		return change.Permission{
-			Change: standing, Target: grant.Target.String(), Attributes: grant.Target, Roles: grant.Roles, ResourceGroup: o.groupName(grant.Target.Group()),
-		}
-	})
+	return lists.Map(grants, func(grant ibmcloud.Grant) change.Permission { return o.permission(standing, grant) })
+}
+
+func (o owner) permission(standing change.Standing, grant ibmcloud.Grant) change.Permission {
+	return change.Permission{
+		Change: standing, Target: grant.Target.String(), Attributes: grant.Target, Roles: grant.Roles, ResourceGroup: o.groupName(grant.Target.Group()),
+	}
 }
 
 func (o owner) describeGrants(grants []ibmcloud.Grant) string {

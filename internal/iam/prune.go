@@ -144,6 +144,7 @@ func (w writer) remove(ctx context.Context, record *install.Record, r removal) e
 	}
 	if !r.shared {
 		err := w.client.DeleteServiceID(ctx, r.id.ID)
+		w.journal.AskedForRoles(record.ID, change.Removed, err, record.IBM.Held...)
 		if err == nil {
 			w.journal.Revoked(record.ID, r.ownKeys...)
 		}
@@ -188,6 +189,7 @@ func (w writer) revokeGrants(ctx context.Context, record *install.Record, grants
 		id, err := w.findPolicy(ctx, record, grant.Target, listed)
 		if err == nil && id != "" {
 			err = w.client.Revoke(ctx, id, grant)
+			w.journal.AskedForRoles(record.ID, change.Removed, err, grant)
 		}
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
 // reasonToRenew says why a key that exists is to be replaced, from its record and the time alone. It returns "" if it is not.
@@ -85,9 +86,41 @@ func NextStep(record *install.Record) *advice.Command {
 	return nil
 }
 
-// HeldPermissions lists what credmint has granted to a credential that is no longer requested.
+// HeldPermissions lists the roles that credmint has granted to a credential or adopted, by whether they are still requested.
 func HeldPermissions(inv *install.Inventory, record *install.Record) []change.Permission {
-	return ownerOf(inv).permissions(change.Unrequested, record.IBM.Held)
+	o, held := ownerOf(inv), record.IBM.Held
+	unrequested := held
+	if !record.Orphaned {
+		unrequested = o.unrequestedGrants(record)
+	}
+	return slices.Concat(o.permissions(change.Kept, ibmcloud.Subtract(held, unrequested)), o.permissions(change.Unrequested, unrequested))
+}
+
+// PermissionOf words a change of roles in the history.
+func PermissionOf(inv *install.Inventory, roles install.RoleChange) change.Permission {
+	if roles.Removed {
+		return ownerOf(inv).permission(change.Removed, roles.Grant)
+	}
+	return ownerOf(inv).permission(change.Added, roles.Grant)
+}
+
+// PendingPrune lists the service IDs and roles that the state shows to be no longer requested.
+func PendingPrune(inv *install.Inventory) (changes change.List) {
+	o := ownerOf(inv)
+	for _, record := range inv.Records.Where(func(record *install.Record) bool { return record.IBM != nil }) {
+		ibm := record.IBM
+		// A prune keeps the record of a service ID that others have added to.
+		isPruned := len(record.Copies)+len(ibm.Held)+len(ibm.Keys()) == 0
+		switch unrequested := o.unrequestedGrants(record); {
+		case record.Orphaned && !isPruned:
+			changes = append(changes, change.To(record, change.Delete, "no longer requested"))
+		case len(unrequested) > 0:
+			c := change.To(record, change.Revoke, "some of its roles")
+			c.Permissions = o.permissions(change.Unrequested, unrequested)
+			changes = append(changes, c)
+		}
+	}
+	return changes
 }
 
 // Reminders lists the API keys that are due or unfinished. rotate is the command that renews the selection.

@@ -101,9 +101,25 @@ func (h History) CompleteKilledRuns(records []*Record) {
 	}
 	for _, run := range slices.Backward(h.Runs) {
 		if run.Unfinished && run.Generation > 0 {
-			run.Events = append(run.Events, unlistedEvents(run, records, listed)...)
+			for _, event := range unlistedEvents(run, records, listed) {
+				run.addMade(event)
+			}
 		}
 	}
+}
+
+// addMade joins new API keys to what the run has announced for their credential. Nothing is announced for a certificate.
+func (r *Run) addMade(made Event) {
+	i := -1
+	if len(made.KeysMade) > 0 {
+		i = slices.IndexFunc(r.Events, func(e Event) bool { return e.Credential == made.Credential })
+	}
+	if i < 0 {
+		r.Events = append(r.Events, made)
+		return
+	}
+	r.Events[i].ServiceID = made.ServiceID
+	r.Events[i].KeysMade = append(r.Events[i].KeysMade, made.KeysMade...)
 }
 
 // unlistedEvents adds what it finds to listed.

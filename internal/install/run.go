@@ -1,6 +1,10 @@
 package install
 
-import "time"
+import (
+	"time"
+
+	"github.com/credmint/credmint/pkg/ibmcloud"
+)
 
 // Run is one entry of the history. It holds nothing secret. Each has a file of its own, so
 // git merges any two histories. For that reason it also holds what every checkout learns
@@ -14,7 +18,7 @@ type Run struct {
 	Command    string `json:"command"`
 	User       string `json:"user,omitempty"`
 	Identity   string `json:"identity,omitempty"`
-	// Unfinished means that the run is going on, or was killed. Its events then list the keys that it set out to revoke.
+	// Unfinished means that the run is going on, or was killed. Its events then list the keys and roles that it set out to change.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// OnlyLooked means that the run changed nothing, and has only something to say of a cluster.
 	OnlyLooked bool `json:"onlyLooked,omitempty"`
@@ -42,6 +46,15 @@ type Event struct {
 	Replaced  *string `json:"replaced,omitempty"`
 	ServiceID string  `json:"serviceID,omitempty"`
 	Effects
+	Roles []RoleChange `json:"roles,omitempty"`
+}
+
+// RoleChange is some roles that a run granted or removed.
+type RoleChange struct {
+	ibmcloud.Grant
+	Removed bool `json:"removed,omitempty"`
+	// Unconfirmed means that the run set out to do it, and then was killed, or got an error. IAM may have done it all the same.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
 
 // Effects is the part of an event that reports show. Serial numbers are hexadecimal.

@@ -29,7 +29,7 @@ type Intent struct {
 	Passphrases []string
 }
 
-// Operation is one of [Roll], [Switch], [Retire], [Revoke] and [Accept].
+// Operation is one of [Roll], [Switch], [Retire], [Revoke], [Accept] and [Withdraw].
 type Operation interface {
 	// addTasks makes the edits that need no signing, and then gives each certificate an assessment and a task.
 	addTasks(*planner)

@@ -68,6 +68,9 @@ func (p Pruning) Successors(records install.Records) (successors []*install.Reco
 	return install.Distinct(successors)
 }
 
+// Changes lists all that it removes, but for what is in a cloud account.
+func (p Pruning) Changes() change.List { return slices.Concat(p.deletions, p.withdrawals()) }
+
 func (p Pruning) withdrawals() (changes change.List) {
 	for _, secret := range p.Secrets {
 		if !secret.IsOriginal() || !p.Records[secret.Record.ID] {

@@ -83,6 +83,10 @@ func (r Rotation) check() (problems manifests.Problems) {
 	exclude("--ca", "--only", r.CA != nil && len(r.Only) > 0)
 	exclude("--only", "--within", r.Within != 0 && len(r.Only) > 0)
 	exclude("--ca", "--within", r.Within != 0 && r.CA != nil)
+	exclude("--withdraw", "--within", r.Withdraw && r.Within != 0)
+	if r.Withdraw && !r.All && len(r.Only) == 0 {
+		problems.Add(problem.New("--withdraw needs --all or --only", "name the certificates whose CSRs are to go"))
+	}
 	if r.Switch && r.CA == nil {
 		problems.Add(problem.New("--switch needs --ca", "name the CA that is being rolled"))
 	}

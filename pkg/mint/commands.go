@@ -5,7 +5,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install/store"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -87,16 +86,12 @@ func retireCommand(o Options, prune bool) command {
 }
 
 // revokeCommand has no guard against a run that was cut short, since nothing may hold up the answer to a leak.
-func revokeCommand(o Options, secrets []manifests.Ref) command {
-	c := command{
-		line: commandLine{"revoke"}.withEach("", secrets), writes: true,
-		problems: o.checkDelivery(),
-		guards:   ofWriters(canRevoke(secrets), notOutdated),
+func revokeCommand(o Options, leak Leak) command {
+	return command{
+		line: commandLine{"revoke"}, writes: true,
+		problems: slices.Concat(o.checkDelivery(), leak.check()),
+		guards:   ofWriters(canRevoke(leak), notOutdated),
 	}
-	if len(secrets) == 0 {
-		c.problems.Add(problem.New("revoke needs the Secret that has leaked, as NS/NAME", "the Secrets are listed by", advice.Status()))
-	}
-	return c
 }
 
 func applyCommand(o Options) command {

@@ -264,6 +264,26 @@ func ExampleRevokeCredentials() {
 	// revoke shop/uploader: made 1, revoked 1
 }
 
+func ExampleRevokeLeak() {
+	options, remove := mintedInstall()
+	defer remove()
+
+	const serviceID = "demo-shop-uploader"
+	for _, leak := range []mint.Leak{{InIAM: []string{serviceID}}, {Secrets: []manifests.Ref{{Namespace: "shop", Name: "uploader"}}}, {All: true}} {
+		_, err := mint.RevokeLeak(context.Background(), options, leak)
+		must(err)
+	}
+	report, err := mint.History(options, mint.HistoryFilter{InIAM: serviceID})
+	must(err)
+	for _, run := range report.History[1:] {
+		fmt.Println(run.Command)
+	}
+	// Output:
+	// revoke shop/uploader
+	// revoke shop/uploader
+	// revoke --all
+}
+
 func ExampleAcceptReplies() {
 	options, remove := newInstall()
 	defer remove()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
@@ -18,6 +19,8 @@ import (
 type HistoryFilter struct {
 	// Secret, when set, keeps only what was done to this credential.
 	Secret *manifests.Ref
+	// InIAM does the same for the credential that IAM shows by this name, as in [Leak].
+	InIAM string
 	// Since, when set, keeps only the runs of this long ago or later.
 	Since time.Duration
 }
@@ -28,8 +31,18 @@ func History(o Options, filter HistoryFilter) (*Report, error) {
 	if filter.Since < 0 {
 		problems = problem.Usage("--since cannot be negative", "")
 	}
+	if filter.Secret != nil && filter.InIAM != "" {
+		problems.Add(problem.New("Secret and InIAM cannot be used together", "name one credential"))
+	}
 	return lookCommand(problems).run(o, func(s *session, r *result) (err error) {
 		runs := changingRuns(s.saved)
+		if filter.InIAM != "" {
+			id, problems := iam.Find(s.saved, filter.InIAM)
+			if len(problems) > 0 {
+				return problems
+			}
+			filter.Secret = new(id.Ref())
+		}
 		if filter.Secret != nil {
 			runs, err = runsAbout(*filter.Secret, runs, s.saved.Records)
 		}
@@ -120,9 +133,17 @@ type HistoryEntry struct {
 type HistoryEvent struct {
 	Name string `json:"name"`
 	install.Effects
+	Permissions []HistoryPermission `json:"permissions,omitempty"`
 }
 
-func entryOf(run install.Run) HistoryEntry {
+// HistoryPermission is some roles that a run granted or removed.
+type HistoryPermission struct {
+	Permission
+	// Unconfirmed means that the run set out to do it, and then was killed, or got an error. IAM may have done it all the same.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+}
+
+func (r *result) entryOf(run install.Run) HistoryEntry {
 	entry := HistoryEntry{
 		ID: run.ID, Time: run.Time, Command: run.Command, User: run.User, Identity: run.Identity, Unfinished: run.Unfinished, Credentials: []HistoryEvent{},
 	}
@@ -130,7 +151,10 @@ func entryOf(run install.Run) HistoryEntry {
 		entry.Cluster = &Cluster{ID: run.Cluster.ID, Server: run.Cluster.Server}
 	}
 	for _, e := range run.Events {
-		entry.Credentials = append(entry.Credentials, HistoryEvent{e.Credential.String(), e.Effects})
+		permissions := lists.Map(e.Roles, func(roles install.RoleChange) HistoryPermission {
+			return HistoryPermission{iam.PermissionOf(r.latest, roles), roles.Unconfirmed}
+		})
+		entry.Credentials = append(entry.Credentials, HistoryEvent{e.Credential.String(), e.Effects, permissions})
 	}
 	return entry
 }

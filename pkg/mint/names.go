@@ -55,6 +55,9 @@ func checkRenewable(record *install.Record) manifests.Problems {
 
 func canRotate(rotation Rotation) guard {
 	return func(s *session) error {
+		if rotation.Withdraw {
+			return checkEach(s.saved.Records, rotation.Only, pki.CheckSignedByCSR).Err()
+		}
 		if rotation.CA == nil {
 			return checkEach(s.saved.Records, rotation.Only, checkRenewable).Err()
 		}
@@ -64,14 +67,16 @@ func canRotate(rotation Rotation) guard {
 	}
 }
 
-func canRevoke(names []manifests.Ref) guard {
+func canRevoke(leak Leak) guard {
 	return func(s *session) error {
-		return checkEach(s.saved.Records, names, func(record *install.Record) manifests.Problems {
+		names, unknown := leak.secretsIn(s.saved)
+		problems := checkEach(s.saved.Records, names, func(record *install.Record) manifests.Problems {
 			if record.TLS == nil {
 				return checkRenewable(record)
 			}
 			return slices.Concat(checkRenewable(record), pki.CheckRevocable(s.saved.Records, record, s.signers()))
-		}).Err()
+		})
+		return slices.Concat(unknown, problems).Err()
 	}
 }
 

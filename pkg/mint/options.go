@@ -149,6 +149,8 @@ type Rotation struct {
 	// CA is rolled to a new key: trusted first, and signing after Switch.
 	CA     *manifests.Ref
 	Switch bool
+	// Withdraw, with All or Only, renews nothing: it drops those certificates' CSRs, unless they are needed.
+	Withdraw bool
 }
 
 func (r Rotation) line() commandLine {
@@ -156,5 +158,5 @@ func (r Rotation) line() commandLine {
 	if r.CA != nil {
 		line = line.with("--ca "+r.CA.String(), true)
 	}
-	return line.with("--switch", r.Switch)
+	return line.with("--switch", r.Switch).with("--withdraw", r.Withdraw)
 }

@@ -29,6 +29,8 @@ type Report struct {
 	Credentials []*Step `json:"credentials"`
 	Objects     []*Step `json:"objects"`
 	Cluster     []*Step `json:"cluster"`
+	// PendingPrune is set by Status, and lists what is no longer requested.
+	PendingPrune []*Step `json:"pendingPrune"`
 	// Files lists those that were written or removed, or would be, within the output folder.
 	Files       []string            `json:"files"`
 	Restarts    []string            `json:"restarts"`
@@ -85,6 +87,7 @@ func NewReport() *Report {
 		Version: 1, Credentials: []*Step{}, Objects: []*Step{}, Cluster: []*Step{}, Files: []string{}, Restarts: []string{},
 		AdminAccess: []Permission{}, Skipped: []Skipped{}, Warnings: []manifests.Problem{}, Findings: []manifests.Problem{}, Next: []string{},
 		KnownClusters: []Cluster{}, MissingSources: []string{}, History: []HistoryEntry{}, Notes: []string{}, Conditions: []Condition{},
+		PendingPrune: []*Step{},
 	}
 }
 

@@ -62,6 +62,8 @@ type result struct {
 	described change.List
 	// reminders is what status has to say of the credentials that are due.
 	reminders map[install.ID]change.Reminder
+	// pendingPrune is what status says that a prune would remove.
+	pendingPrune change.List
 	// history has the run's own entry, once the plan has been applied.
 	history install.History
 	// runs is the entries of the history to report.
@@ -119,7 +121,8 @@ func (r *result) report(s *session) *Report {
 	for _, c := range r.latest.History.Clusters() {
 		report.KnownClusters = append(report.KnownClusters, Cluster{ID: c.ID, Server: c.Server()})
 	}
-	report.History = append(report.History, lists.Map(r.runs, entryOf)...)
+	report.History = append(report.History, lists.Map(r.runs, r.entryOf)...)
+	report.PendingPrune = append(report.PendingPrune, lists.Map(r.pendingPrune, stepOf)...)
 	report.MissingSources = append(report.MissingSources, r.missingSources...)
 	report.AdminAccess = append(report.AdminAccess, r.adminAccess...)
 	report.Skipped = append(report.Skipped, r.skipped...)
@@ -169,7 +172,7 @@ func conditionOf(c assess.Condition) Condition {
 }
 
 func stepOf(c change.Change) *Step {
-	return &Step{Name: c.Name(), Kind: c.Kind, Action: c.Action, Detail: c.Detail}
+	return &Step{Name: c.Name(), Kind: c.Kind, Action: c.Action, Detail: c.Detail, Permissions: c.Permissions}
 }
 
 // credentialSteps has one line for each credential, however many changes there are to it.
@@ -208,8 +211,11 @@ func (r *result) addDatesAndNext(step *Step, record *install.Record, now time.Ti
 	step.Due = condition.Due
 	step.WaitingSince = condition.Waiting
 	step.RotatingSince, step.OldestKey = condition.Rotating, condition.OldestKey
-	if r.reminders != nil && record.TLS != nil {
+	switch isStatus := r.reminders != nil; {
+	case isStatus && record.TLS != nil:
 		step.Certificate = certificateOf(record)
+	case isStatus && record.IBM != nil:
+		step.Permissions = iam.HeldPermissions(r.latest, record)
 	}
 	step.Advice = r.reminders[record.ID].Fix
 	if next := assess.NextStep(record); step.Advice == nil && next != nil {

@@ -20,9 +20,16 @@ import (
 // RevokeCredentials answers a leak. It replaces these credentials, delivers only their Secrets, and at once
 // deletes every earlier API key that credmint made or inherited. It asks for no proof, so pods may break.
 func RevokeCredentials(ctx context.Context, o Options, secrets ...manifests.Ref) (*Report, error) {
-	return revokeCommand(o, secrets).run(o, func(s *session, r *result) error {
-		leaked := install.Distinct(s.saved.Records.Named(idsOf(secrets)))
-		p, err := planRevoke(ctx, s, leaked)
+	return RevokeLeak(ctx, o, Leak{Secrets: secrets})
+}
+
+// RevokeLeak is [RevokeCredentials] for credentials that are named in any way.
+func RevokeLeak(ctx context.Context, o Options, leak Leak) (*Report, error) {
+	return revokeCommand(o, leak).run(o, func(s *session, r *result) error {
+		secrets, _ := leak.secretsIn(s.saved) // canRevoke has reported the problems.
+		s.line = leak.line(secrets).text(o)
+		p, err := planRevoke(ctx, s, install.Distinct(s.saved.Records.Named(idsOf(secrets))))
+		p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, leak.beyondReach(s.saved.Records, secrets)...)...)
 		if err != nil {
 			p.warn("nothing was revoked, so the leaked value still works", "if a cluster is in the way, pass --no-cluster, and deliver afterwards")
 		}

@@ -26,6 +26,8 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	intent := s.certificateIntent()
 	intent.Renew = change.Selection{All: rotation.All, Only: idsOf(rotation.Only)}
 	switch {
+	case rotation.Withdraw:
+		intent.Renew, intent.Operation = change.Selection{}, pki.Withdraw{Only: intent.Renew.Only}
 	case rotation.Switch:
 		u.kind = install.UnfinishedSwitch
 		intent.Operation = pki.Switch{CA: install.IDOf(*rotation.CA)}

@@ -3,13 +3,18 @@ package mint
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
 	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/internal/reconcile"
 )
 
 // Status lists each credential with its dates and next step. It needs no identity, and no network unless o.Cluster is set.
@@ -30,8 +35,21 @@ func StatusContext(ctx context.Context, o Options, within time.Duration) (*Repor
 		r.describeAll(s.saved, s.now)
 		look, err := r.survey(ctx, s, within)
 		r.changes = append(r.changes, look.Changes()...)
+		r.notePendingPrune(s.saved)
 		return err
 	})
+}
+
+func (r *result) notePendingPrune(inv *install.Inventory) {
+	r.pendingPrune = slices.Concat(iam.PendingPrune(inv), reconcile.NewPruning(inv).Changes())
+	isStale := slices.ContainsFunc(r.conditions, func(c assess.Condition) bool { return c.Reason == assess.Stale })
+	switch missing := inv.History.MissingSources(); {
+	case len(r.pendingPrune) == 0 || isStale || inv.Install.Unfinished != "" || inv.Install.Minting:
+	case len(missing) > 0:
+		r.advise("The last mint read nothing from " + words.List(missing) + ". If that was forgotten, mint with it again.")
+	default:
+		r.advise("Some things are no longer requested. To see what removing them takes:", advice.PreviewPrune())
+	}
 }
 
 func certificateOf(record *install.Record) *Certificate {

@@ -85,7 +85,7 @@ func TestEveryFaultOfAConfigFileIsNamedAndNothingChanges(t *testing.T) {
 		"api-key: hunter2-hunter2": "belong in the environment", "name: again": "name: is given twice", "kubeconfig:": "kubeconfig: is empty", "within: soon": "within: is not a valid duration",
 		"state-dir: $HOME/state": "holds a variable", "release: [a, b]": "must be a single value", "rbac: maybe": "is not a valid bool",
 	}
-	for _, flag := range strings.Fields("yes force prune adopt assume-delivered forget-cluster inherited switch restart all only dry-run config") {
+	for _, flag := range strings.Fields("yes force prune adopt assume-delivered forget-cluster inherited switch withdraw restart all only dry-run config") {
 		faults[flag+": true"] = `yaml:\d+: ` + flag + ": is a decision for one run"
 	}
 	text, patterns := basics, []string{}

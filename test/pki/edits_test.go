@@ -118,7 +118,7 @@ func TestALeafIsCutToItsChainAndStaysPut(t *testing.T) {
 		w.Unchanged(func() {
 			w.mint(input).Omits("is cut")
 			w.Must("rotate")
-			w.Must("status").Omits("ago")
+			w.Must("status").Omits(`ago\).* ago\)`) // The first is when it was rotated.
 		})
 	}
 	w.does(changes{"root": mint.Renew, "mid": mint.Renew, "web": mint.Renew}, "rotate", "--within", "36h")

@@ -104,14 +104,14 @@ func TestStatusShowsTheEarliestExpiryOfTheChain(t *testing.T) {
 	w.mint(root + leaf("web", "root"))
 	w.mint(ca("shop/root", "", "duration: 240h") + leaf("web", "root"))
 	w.Ahead = 3 * day
-	w.Must("status").Says(`shop/web +certificate +3 days +\S+ \(in 7 days\)`)
+	w.Must("status").Says(`shop/web +certificate +\S+ \(3 days ago\) +\S+ \(in 7 days\)`)
 }
 
 func TestAgeLeavesOutTheBackdatedMinutes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("web", "root"))
-	w.Must("status").Says(`shop/web +certificate +[0-4] minutes? `)
+	w.Must("status").Says(`shop/web +certificate +\S+ \([0-4] minutes? ago\) `)
 }
 
 func TestAPIKeysAreDueByAge(t *testing.T) {
@@ -119,7 +119,7 @@ func TestAPIKeysAreDueByAge(t *testing.T) {
 	w := newWorld(t)
 	w.mint(clitest.Request("shop/uploader", "is:Viewer"), "--name", "demo", "--account-wide")
 	w.Ahead = 89 * day
-	w.Must("status").Says(`shop/uploader +IBM API key +89 days +- `)
+	w.Must("status").Says(`shop/uploader +IBM API key +\S+ \(89 days ago\) +- `)
 	w.Run("status", "--key-max-age", "30d").Exits(3)
 	w.does(changes{}, "rotate")
 	w.does(changes{"uploader": mint.Renew}, "rotate", "--within", "2d")

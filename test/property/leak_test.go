@@ -15,12 +15,19 @@ func (m *model) revoke(t *rapid.T) {
 	}
 	name := rapid.SampledFrom(slices.Sorted(maps.Keys(secrets))).Draw(t, "leaked")
 	leaked := secrets[name].Data
-	result, undisturbed := m.run(t, "revoke", name, "--yes")
-	if key := string(leaked["ibmcloud_api_key"]); key != "" {
+	argument, key := name, string(leaked["ibmcloud_api_key"])
+	if id := m.Run("status", "--json").Report().Step(name).KeyID; key != "" && id != "" {
+		argument = rapid.SampledFrom([]string{name, id, "--all"}).Draw(t, "named by")
+	}
+	result, undisturbed := m.run(t, "revoke", argument, "--yes")
+	if key != "" {
+		goes := func(holder string) bool { return holder == name || argument == "--all" }
 		// Its earlier keys go with it.
-		m.handedOut = slices.DeleteFunc(m.handedOut, func(other string) bool { return m.holders[other] == name })
-		if isDone(result) && m.Works(key) {
-			t.Fatalf("the leaked key of %s works", name)
+		m.handedOut = slices.DeleteFunc(m.handedOut, func(other string) bool { return goes(m.holders[other]) })
+		for holder, secret := range secrets {
+			if goes(holder) && isDone(result) && m.Works(string(secret.Data["ibmcloud_api_key"])) {
+				t.Fatalf("the leaked key of %s works", holder)
+			}
 		}
 	} else if result.Code == 0 && name != outside && slices.Equal(m.Secret(name)["tls.key"], leaked["tls.key"]) {
 		t.Fatalf("%s still has its leaked key", name)

@@ -59,6 +59,7 @@ func TestEveryPlaceGivesTheSameInstall(t *testing.T) {
 		if got := w.Must("status", "--json").Report().Install; got.ReleaseDigest != want || got.ReleaseVersion != "4.20.1" {
 			t.Errorf("%s is recorded as %+v", ref, got)
 		}
+		w.Must("status").Says("^Release 4.20.1 " + want)
 		w.Unchanged(func() { w.Must(line...).Says("Nothing to do") })
 	}
 }

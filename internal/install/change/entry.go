@@ -7,6 +7,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 )
 
 // entry is a run's entry in the history. It is saved before the run's first change, so
@@ -19,6 +20,7 @@ type entry struct {
 	// saved holds the event of each record as it was last written, which may be less than memory has.
 	saved   map[install.ID]install.Event
 	revoked map[install.ID][]string
+	roles   map[install.ID][]install.RoleChange
 }
 
 // Announce saves the entry as unfinished, unless the plan has no work. Begin calls it.
@@ -36,14 +38,36 @@ func (j *Journal) Announce() error {
 		}
 	}
 	for _, c := range e.planned {
-		if len(c.Revokes) > 0 && c.Subject == Credential {
-			e.run.Events = append(e.run.Events, install.Event{Credential: c.Credential, Effects: install.Effects{KeysRevoked: lists.Map(c.Revokes, func(key Key) string { return key.ID })}})
+		if event := intendedBy(c); c.Subject == Credential && len(event.KeysRevoked)+len(event.Roles) > 0 {
+			e.run.Events = append(e.run.Events, event)
 		}
 	}
 	e.run.Unfinished = true
 	err := j.store.SaveRun(e.run)
 	e.announced = err == nil
 	return err
+}
+
+// intendedBy is the part of a change that no record would show after a kill.
+func intendedBy(c Change) install.Event {
+	event := install.Event{Credential: c.Credential}
+	event.KeysRevoked = lists.Map(c.Revokes, func(key Key) string { return key.ID })
+	for _, p := range c.Permissions {
+		if p.Change == Added || p.Change == Removed {
+			grant := ibmcloud.Grant{Target: p.Attributes, Roles: p.Roles}
+			event.Roles = append(event.Roles, install.RoleChange{Grant: grant, Removed: p.Change == Removed, Unconfirmed: true})
+		}
+	}
+	return event
+}
+
+// AskedForRoles notes how a call to grant or remove a credential's roles has ended. standing is Added or Removed.
+func (j *Journal) AskedForRoles(secret install.ID, standing Standing, err error, grants ...ibmcloud.Grant) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, grant := range grants {
+		j.entry.roles[secret] = append(j.entry.roles[secret], install.RoleChange{Grant: grant, Removed: standing == Removed, Unconfirmed: err != nil})
+	}
 }
 
 // Revoked notes that IAM has deleted these keys of a credential.
@@ -130,6 +154,11 @@ func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 		event.KeysRevoked = lists.Distinct(ids)
 		events[secret] = event
 	}
+	for secret, roles := range e.roles {
+		event := events[secret]
+		event.Roles = roles
+		events[secret] = event
+	}
 	for _, o := range outcomes {
 		id, action := o.Credential, string(o.Action)
 		if o.Subject == InCluster && o.Kind == install.SecretKind && o.Action != Delete {
@@ -145,7 +174,7 @@ func (e *entry) events(outcomes []Outcome) (all []install.Event) {
 	for _, id := range slices.SortedFunc(maps.Keys(events), install.ID.Compare) {
 		event := events[id]
 		event.Credential = id
-		if event.Replaced != nil || len(slices.Concat(event.Actions, event.KeysMade, event.KeysRevoked, event.SerialsMade)) > 0 {
+		if event.Replaced != nil || len(event.Roles)+len(slices.Concat(event.Actions, event.KeysMade, event.KeysRevoked, event.SerialsMade)) > 0 {
 			all = append(all, event)
 		}
 	}

@@ -46,7 +46,10 @@ type Journal struct {
 func NewJournal(saved *store.Store, loaded install.Records, planned *install.Inventory, run install.Run, changes List) *Journal {
 	return &Journal{
 		Inventory: planned, Now: run.Time,
-		entry: &entry{run: &run, planned: changes, saved: map[install.ID]install.Event{}, revoked: map[install.ID][]string{}},
+		entry: &entry{
+			run: &run, planned: changes,
+			saved: map[install.ID]install.Event{}, revoked: map[install.ID][]string{}, roles: map[install.ID][]install.RoleChange{},
+		},
 		store: saved, stamp: planned.NextStamp(), loaded: loaded,
 		saved: map[install.ID]bool{}, renewed: map[install.ID]bool{}, failed: map[install.ID]bool{},
 	}
