@@ -72,7 +72,7 @@ func (o owner) planRemoval(record *install.Record, s survey, inherited bool) rem
 	}
 	r.survey, r.ownKeys = s, o.ownKeys(ibm, s)
 	if inherited {
-		r.ownKeys = append(r.ownKeys, s.ccoctlKeys(ibm)...)
+		r.ownKeys = append(r.ownKeys, s.retirableKeys(ibm)...)
 	}
 	hasOthersKey := slices.ContainsFunc(s.keys, func(key ibmcloud.Key) bool { return !slices.Contains(r.ownKeys, key.ID) })
 	hasOpaquePolicy := slices.ContainsFunc(s.policies, func(p ibmcloud.Policy) bool { return p.Opaque })
@@ -144,6 +144,7 @@ func (w writer) remove(ctx context.Context, record *install.Record, r removal) e
 	}
 	if !r.shared {
 		err := w.client.DeleteServiceID(ctx, r.id.ID)
+		w.journal.AskedForRoles(record.ID, change.Removed, err, record.IBM.Held...)
 		if err == nil {
 			w.journal.Revoked(record.ID, r.ownKeys...)
 		}
@@ -154,7 +155,7 @@ func (w writer) remove(ctx context.Context, record *install.Record, r removal) e
 	}
 	ibm := record.IBM
 	ibm.Key, ibm.Pending, ibm.Superseded = nil, nil, nil
-	ibm.Ccoctl = lists.Without(ibm.Ccoctl, r.ownKeys)
+	ibm.Ccoctl, ibm.Lost = lists.Without(ibm.Ccoctl, r.ownKeys), lists.Without(ibm.Lost, r.ownKeys)
 	ibm.Passthrough, record.Private = false, install.Private{}
 	return errors.Join(w.revokeGrants(ctx, record, ibm.Held, r.policies), w.journal.Save(record))
 }
@@ -188,6 +189,7 @@ func (w writer) revokeGrants(ctx context.Context, record *install.Record, grants
 		id, err := w.findPolicy(ctx, record, grant.Target, listed)
 		if err == nil && id != "" {
 			err = w.client.Revoke(ctx, id, grant)
+			w.journal.AskedForRoles(record.ID, change.Removed, err, grant)
 		}
 		if err != nil {
 			return err

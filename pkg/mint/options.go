@@ -63,7 +63,7 @@ type Options struct {
 	AssumeDelivered bool
 	// IgnoreConsumers lets Retire and a switch go on although a pod has an old value, or something uses what is pruned.
 	IgnoreConsumers bool
-	// Inherited has Retire also revoke the keys of ccoctl's that adopted service IDs came with.
+	// Inherited has Retire also revoke the keys of ccoctl's, or of a lost state, that adopted service IDs came with.
 	Inherited bool
 	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof. Destroy needs them all.
 	ForgetClusters []string
@@ -170,6 +170,8 @@ type Rotation struct {
 	// CA is rolled to a new key: trusted first, and signing after Switch.
 	CA     *manifests.Ref
 	Switch bool
+	// Withdraw, with All or Only, renews nothing: it drops those certificates' CSRs, unless they are needed.
+	Withdraw bool
 }
 
 func (r Rotation) line() commandLine {
@@ -177,5 +179,5 @@ func (r Rotation) line() commandLine {
 	if r.CA != nil {
 		line = line.with("--ca "+r.CA.String(), true)
 	}
-	return line.with("--switch", r.Switch)
+	return line.with("--switch", r.Switch).with("--withdraw", r.Withdraw)
 }
