@@ -150,7 +150,7 @@ Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
 	root.SetHelpFunc(v.help)
 	v.global.register(root.PersistentFlags())
 	root.AddCommand(v.mint(), v.plan(), v.sync(), v.status(), v.rotate(), v.accept(), v.retire(), v.revoke(), v.apply(), v.verify(), v.history(),
-		v.destroy(), v.rekey(), v.ibmcloud(), v.version())
+		v.destroy(), v.rekey(), v.rbac(), v.ibmcloud(), v.version())
 	return root
 }
 

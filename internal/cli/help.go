@@ -21,7 +21,7 @@ type group struct{ title, names string }
 var commandGroups = []group{
 	{"Make and deliver", "plan mint accept apply"},
 	{"Renew and remove", "sync rotate retire revoke destroy"},
-	{"Inspect", "status verify history"},
+	{"Inspect", "status verify history rbac"},
 	{"Other commands", ""},
 }
 

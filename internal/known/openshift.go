@@ -51,6 +51,18 @@ func ClusterConfig(kind string) install.ObjectID {
 // GeneratedIngressSecret is the certificate that the ingress operator makes for itself.
 const GeneratedIngressSecret = "router-certs-default"
 
+// IngressCredential is the ingress operator's API key, whose roles are limited to the cluster's DNS instance.
+var IngressCredential = install.ID{Namespace: "openshift-ingress-operator", Name: "cloud-credentials"}
+
+// componentNamespaces hold only OpenShift's own pods, which notice a new key or certificate by themselves.
+var componentNamespaces = []string{
+	"openshift-cloud-controller-manager", "openshift-cluster-api", "openshift-config", "openshift-image-registry",
+	"openshift-ingress", "openshift-ingress-operator", "openshift-machine-api",
+}
+
+// IsComponentNamespace reports whether a namespace is one of OpenShift's own in which no pod needs a restart.
+func IsComponentNamespace(name string) bool { return slices.Contains(componentNamespaces, name) }
+
 // Serving lists the requested certificates that serve an endpoint.
 func Serving(records install.Records) []*install.Record { return records.Where(IsToServe) }
 

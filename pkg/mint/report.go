@@ -45,6 +45,8 @@ type Report struct {
 	Next    []string       `json:"next"`
 	// Installs is set by FleetStatus.
 	Installs []InstallStatus `json:"installs,omitempty"`
+	// RBAC is set by RBAC: roles and bindings, as a YAML stream.
+	RBAC string `json:"rbac,omitempty"`
 	// Advice is Next as data.
 	Advice []Advice `json:"-"`
 	// PartialInput means that the run's input lacks something that the install requests. A mint that advice

@@ -48,10 +48,12 @@ type templated struct {
 	} `json:"status"`
 }
 
+var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
+
 // Workloads lists those of a namespace.
 func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
 	var workloads []Workload
-	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
+	for _, kind := range workloadKinds {
 		items, err := c.List(ctx, install.ObjectID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace})
 		if err != nil {
 			return nil, err

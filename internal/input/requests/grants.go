@@ -111,7 +111,7 @@ func (s *Set) addNetworkGrants(settings install.Settings) {
 }
 
 // IngressSecret holds the key with which the ingress operator keeps the cluster's DNS records.
-var IngressSecret = install.ID{Namespace: "openshift-ingress-operator", Name: "cloud-credentials"}
+var IngressSecret = known.IngressCredential
 
 // IsDNSGrant reports whether a grant is on every instance of Internet Services or of DNS Services, as the ingress operator's are.
 func IsDNSGrant(grant ibmcloud.Grant) bool {

@@ -1,7 +1,7 @@
 // Package apiserver runs a real kube-apiserver and etcd on loopback for a test.
 // It stands apart from testenv so that other tests need not link envtest.
 //
-// No controllers run, except in a [Pair]: a namespace gets no default
+// No controllers run, except in a [Pair] or with [StartWithPods]: a namespace gets no default
 // ServiceAccount, and nothing is garbage-collected.
 package apiserver
 
@@ -37,7 +37,7 @@ type Server struct {
 	// Config connects as the cluster admin.
 	Config *rest.Config
 
-	// Kubelet is set in a Pair.
+	// Kubelet is set in a cluster that runs pods.
 	Kubelet *Kubelet
 
 	env         *envtest.Environment
@@ -50,6 +50,14 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	s := start(t)
+	t.Cleanup(func() { s.stop(t) })
+	return s
+}
+
+// StartWithPods is Start for a cluster that runs pods, as those of a [Pair] do.
+func StartWithPods(t testing.TB) *Server {
+	t.Helper()
+	s := startWithPods(t)
 	t.Cleanup(func() { s.stop(t) })
 	return s
 }
