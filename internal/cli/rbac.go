@@ -24,8 +24,8 @@ It reads only the state, and needs no cluster, API key or age identity.`,
 	}
 	account := cmd.Flags().String("service-account", "", "the ServiceAccount that runs sync, as `NS/NAME`")
 	show := func(p *printer, report *mint.Report) { fmt.Fprint(p.w, report.RBAC) }
-	return v.runs(cmd, show, func(_ context.Context, o mint.Options) (*mint.Report, error) {
+	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		namespace, name, _ := strings.Cut(*account, "/")
-		return mint.RBAC(o, manifests.Ref{Namespace: namespace, Name: name})
+		return mint.RBAC(ctx, o, manifests.Ref{Namespace: namespace, Name: name})
 	})
 }

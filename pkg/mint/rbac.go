@@ -2,6 +2,7 @@ package mint
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,13 +14,13 @@ import (
 
 // RBAC puts in [Report.RBAC] the roles and bindings with which a ServiceAccount can run [Sync] for the install.
 // It reads only the state, and needs no identity.
-func RBAC(o Options, serviceAccount manifests.Ref) (*Report, error) {
+func RBAC(ctx context.Context, o Options, serviceAccount manifests.Ref) (*Report, error) {
 	var problems manifests.Problems
 	if len(validation.IsDNS1123Label(serviceAccount.Namespace))+len(validation.IsDNS1123Subdomain(serviceAccount.Name)) > 0 {
 		problems = problem.Usage("rbac needs the namespace and name of the ServiceAccount that runs sync", "pass --service-account NS/NAME")
 	}
 	var manifest []byte
-	report, err := lookCommand(problems).run(o, func(s *session, _ *result) error {
+	report, err := lookCommand(problems).run(ctx, o, func(s *session, _ *result) error {
 		rights, err := delivery.Rights(&s.saved.Snapshot)
 		if err != nil {
 			return err

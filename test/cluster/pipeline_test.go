@@ -1,22 +1,27 @@
 package cluster_test
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"filippo.io/age"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/testkit"
+	"github.com/credmint/credmint/internal/testkit/bucket"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/releasetest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
@@ -55,199 +60,226 @@ func (s *site) shell(dir, line string) (string, error) {
 	return string(output), err
 }
 
-func TestCIJob(t *testing.T) {
-	testkit.Program(t, "git")
-	s := newSite(t)
-	s.Env["AGE_RECIPIENT"], s.Env["KUBECONFIG"] = s.encrypt(), s.server.Kubeconfig
+// installCredmint puts this test binary on the shell's PATH.
+func (s *site) installCredmint() {
 	self, err := os.Executable()
 	s.Check(err)
 	s.Check(os.Mkdir(filepath.Join(s.Dir, "bin"), 0o755))
 	s.Check(os.Symlink(self, filepath.Join(s.Dir, "bin", "credmint")))
-	s.Write(".gitconfig", "[user]\nname = CI\nemail = ci@example.com\n[init]\ndefaultBranch = main\n")
-	s.Write("seed/requests/shop.yaml", s.local(example(t, "requests/shop.yaml")))
-	var logs string
-	must := func(output string, err error) string {
-		if t.Helper(); err != nil {
-			t.Fatalf("%v\n%s", err, output)
-		}
-		logs += output
-		return output
-	}
-	must(s.shell(s.Dir, "cd seed; git init -q; git add .; git commit -qm Start; git clone -q --bare . ../origin"))
-	origin := filepath.Join(s.Dir, "origin")
-	head := func() string { return must(s.shell(origin, "git rev-parse HEAD")) }
-	s.Env["ORIGIN"], s.Env["SCRIPT"] = origin, examplePath(t, "ci-job.sh")
-	job := func(step string) (string, error) {
-		return s.shell(t.TempDir(), `git clone -q "$ORIGIN" .; echo "$IC_API_KEY" >stray; "$SCRIPT" `+step)
-	}
+}
 
+// job runs a line of bash that must end with this code, and print no secret.
+func (s *site) job(code int, dir, line string) string {
+	s.t.Helper()
+	output, err := s.shell(dir, line)
+	got := 0
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		got, err = exit.ExitCode(), nil
+	}
+	if s.Check(err); got != code {
+		s.t.Fatalf("%s: exit code %d, want %d:\n%s", line, got, code, output)
+	}
+	for _, value := range s.Minted() {
+		if strings.Contains(output, value) {
+			s.t.Errorf("%s: a secret value is in the output", line)
+		}
+	}
+	return output
+}
+
+// serveRelease returns an image with the example release's requests for OpenShift's own components.
+func (s *site) serveRelease() string {
+	paths, err := filepath.Glob(filepath.Join(testkit.Root(s.t), "examples", "release", "0000_[2-5]*.yaml"))
+	s.Check(err)
+	files := map[string][]byte{}
+	for _, path := range paths {
+		files[filepath.Base(path)], err = os.ReadFile(path)
+		s.Check(err)
+	}
+	return releasetest.Serve(s.t, releasetest.Build(s.t, "4.20.2", files), "", "")
+}
+
+// clusterKeys returns the API keys in every namespace.
+func (s *site) clusterKeys() (keys []string) {
+	secrets, err := s.server.Kubelet.Client.CoreV1().Secrets("").List(s.t.Context(), metav1.ListOptions{})
+	s.Check(err)
+	for _, secret := range secrets.Items {
+		if key := secret.Data["ibmcloud_api_key"]; key != nil {
+			keys = append(keys, string(key))
+		}
+	}
+	s.KeepSecret(keys...)
+	return keys
+}
+
+// cronJobLine returns a line of bash that runs the CronJob's container as its pod would: with an empty volume, and no kubeconfig.
+func (s *site) cronJobLine(kubeconfig string) string {
+	s.t.Helper()
+	var job batchv1.CronJob
+	s.Check(yaml.Unmarshal([]byte(s.in("credmint").kubectl("", "get", "cronjob/credmint", "-o", "json")), &job))
+	pod := job.Spec.JobTemplate.Spec.Template.Spec
+	container := pod.Containers[0]
+	if len(container.Command) > 0 || pod.SecurityContext.RunAsUser != nil || container.SecurityContext.RunAsUser != nil ||
+		!*container.SecurityContext.ReadOnlyRootFilesystem || len(pod.Volumes) != 1 || pod.Volumes[0].EmptyDir == nil {
+		s.t.Error("want the image's entry point, no fixed user, a read-only root folder and only an emptyDir")
+	}
+	// Kubernetes writes a variable as $(NAME).
+	line := "credmint " + strings.NewReplacer("$(", "${", ")", "}", "="+container.VolumeMounts[0].MountPath, "=$(mktemp -d -p .)").Replace(strings.Join(container.Args, " "))
+	if output, err := s.shell(s.Dir, "unshare -rm mount -t tmpfs none /var/run"); err != nil {
+		s.t.Logf("a kubeconfig stands in for the pod's own login, which needs a mount namespace: %s", output)
+		return "KUBECONFIG=" + kubeconfig + " " + line
+	}
+	s.Write("serviceaccount/token", strings.TrimSpace(s.in("credmint").kubectl("", "create", "token", pod.ServiceAccountName)))
+	s.Write("serviceaccount/ca.crt", string(s.server.Config.CAData))
+	address, err := url.Parse(s.server.Config.Host)
+	s.Check(err)
+	return fmt.Sprintf(`KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=%s unshare -rm bash -ec '
+		mount -t tmpfs none /var/run; mkdir -p /var/run/secrets/kubernetes.io; cp -r serviceaccount /var/run/secrets/kubernetes.io; %s'`,
+		address.Hostname(), address.Port(), line)
+}
+
+func TestTheCIJobAndTheCronJobRotateOpenShiftsKeys(t *testing.T) {
+	s, state := newOpenShift(t), bucket.New(t)
+	storage := s.in(storageNamespace)
+	s.installCredmint()
+	maps.Copy(s.Env, state.Env())
+	s.KeepSecret(s.Env["AWS_SECRET_ACCESS_KEY"])
+	s.Env["STATE_URL"], s.Env["S3_ENDPOINT"], s.Env["RELEASE"] = state.URL, state.Endpoint, s.serveRelease()
+	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
+
+	// The install, as the installer delivers it, and then the guide's steps.
+	s.Must("mint", "--release", s.Env["RELEASE"], "--name=demo", "--resource-group-name", clitest.Group)
+	s.server.Kubectl(t, "", "create", "-f", filepath.Join(s.Out, "manifests"))
+	drivers := storage.startCurrent(3, storageDriver)
+	s.Must("move-state", state.URL, "--s3-endpoint", state.Endpoint)
+	s.create("{apiVersion: v1, kind: Namespace, metadata: {name: credmint, labels: {pod-security.kubernetes.io/warn: restricted}}}")
+	s.server.Kubectl(t, "", "create", "--warnings-as-errors", "-f", examplePath(t, "cronjob.yaml"))
+	s.applyRights(s.Must(append(state.Flags(), "rbac", "--service-account=credmint/credmint")...).Stdout)
+	kubeconfig := s.server.KubeconfigFor(t, "credmint", "credmint")
+	s.Env["TMPDIR"] = t.TempDir()
+
+	for _, line := range []string{"KUBECONFIG=" + kubeconfig + " " + examplePath(t, "ci-job.sh"), s.cronJobLine(kubeconfig)} {
+		night := func() string {
+			t.Helper()
+			s.Ahead += day
+			defer storage.podsCanLogIn("ibm-cloud-credentials", storageNodes)
+			return s.job(0, s.Dir, line)
+		}
+		working := func(keys []string) int { return len(lists.Filter(keys, s.Works)) }
+		night()
+		old, object := s.clusterKeys(), state.Object()
+		if output := night(); strings.Count(output, "\n") != 1 || !bytes.Equal(object, state.Object()) {
+			t.Errorf("an idle night has written the state, or said more than a line:\n%s", output)
+		}
+
+		s.Ahead += 90 * day
+		night()
+		current := s.clusterKeys()
+		drivers = storage.awaitPods(storageNodes, 3, drivers)
+		s.equal("new keys, and old ones that work", []int{5, 5}, []int{len(lists.Without(current, old)), working(old)})
+		night()
+		s.equal("new keys that work, old ones, and keys in IAM", []int{5, 0, 5}, []int{working(current), working(old), len(s.IAM.Account().Keys)})
+	}
+	left, err := os.ReadDir(s.Env["TMPDIR"])
+	s.Check(err)
+	s.equal("folders that the CI job has left", 0, len(left))
+
+	// A mistyped URL starts no second install.
+	s.job(2, s.Dir, "STATE_URL+=x KUBECONFIG="+kubeconfig+" "+examplePath(t, "ci-job.sh"))
+}
+
+// gitSite has a repository whose job is git-job.sh, and a second checkout of it, in which the site's own runs happen.
+type gitSite struct {
+	*site
+	origin, laptop string
+}
+
+func newGitSite(t *testing.T, more string) gitSite {
+	testkit.Program(t, "git")
+	s := newSite(t)
+	g := gitSite{s, filepath.Join(s.Dir, "origin"), filepath.Join(s.Dir, "laptop")}
+	s.Out = filepath.Join(g.laptop, "credentials")
+	s.Env["CREDMINT_AGE_RECIPIENTS"], s.Env["KUBECONFIG"] = s.encrypt(), s.server.Kubeconfig
+	s.installCredmint()
+	s.Write(".gitconfig", "[user]\nname = CI\nemail = ci@example.com\n[init]\ndefaultBranch = main\n")
+	s.Write("laptop/requests/shop.yaml", s.local(example(t, "requests/shop.yaml")+more))
+	s.job(0, g.laptop, "git init -q --bare ../origin; git init -q; git remote add origin ../origin; git add .; git commit -qm Start; git push -qu origin main")
+	return g
+}
+
+// run is the job in a new checkout, after a line of bash there.
+func (g gitSite) run(code int, before string) string {
+	g.t.Helper()
+	dir := g.t.TempDir()
+	output := g.job(code, dir, "git clone -q "+g.origin+" .\n"+before+"\n"+examplePath(g.t, "git-job.sh")+" --name demo --resource-group-name "+clitest.Group)
+	if _, err := os.Stat(filepath.Join(dir, "credentials", "manifests")); err == nil {
+		g.t.Error("the job has left its manifests")
+	}
+	return output
+}
+
+func (g gitSite) head() string { return g.job(0, g.origin, "git rev-parse HEAD") }
+
+func TestTheGitJobKeepsEveryRecord(t *testing.T) {
+	g := newGitSite(t, "")
 	// The state of a job that fails is pushed too, or the next would find a service ID that it does not know.
-	s.IAM.Intercept(func(call sandbox.Call) sandbox.Fault {
+	g.IAM.Intercept(func(call sandbox.Call) sandbox.Fault {
 		if call.Op == sandbox.OpCreatePolicy {
 			return sandbox.Fault{Status: 403}
 		}
 		return sandbox.Fault{}
 	})
-	if _, err := job("deliver"); err == nil {
-		t.Error("a job that IAM refused succeeded")
+	g.run(1, "")
+	g.keysStayAlive()
+	g.run(0, `echo "$IC_API_KEY" >stray`)
+	first, commit := g.liveKey("uploader"), g.head()
+	g.untouched(func() { g.run(0, "") })
+	g.equal("the commit after an idle run", commit, g.head())
+
+	g.Ahead = 91 * day
+	g.run(0, "(cd "+g.laptop+"; git pull -q; echo x >README; git add README; git commit -qm Unrelated; git push -q)")
+	second := g.liveKey("uploader")
+	g.equal("the two keys work", []bool{true, true}, []bool{g.Works(first), second != first && g.Works(second)})
+	g.Ahead += day
+	g.run(0, "test -f README")
+	g.equal("a night later", []bool{false, true}, []bool{g.Works(first), g.Works(second)})
+
+	// Someone pushes another key for the same credential while the job runs.
+	g.job(0, g.laptop, "git pull -q")
+	g.Must("rotate", "--only", g.ns+"/uploader")
+	g.Ahead += 91 * day
+	said := g.run(1, "(cd "+g.laptop+"; git add credentials/credmint-state; git commit -qm Rotate; git push -q)")
+	rescue := strings.TrimSpace(g.job(0, g.origin, "git branch --list 'credmint-rescue-*'"))
+	if rescue == "" || !strings.Contains(said, "Merge the branch "+rescue) {
+		t.Fatalf("the job names no branch with its state:\n%s", said)
 	}
-	s.keysStayAlive()
-	must(job("deliver"))
-	first, certificate, commit := s.liveKey("uploader"), s.live("web-tls").Data["tls.crt"], head()
-	s.untouched(func() {
-		must(job("retire"))
-		must(job("deliver"))
+	g.job(0, t.TempDir(), "git clone -qb "+rescue+" "+g.origin+" .; credmint status --output-dir credentials --kubeconfig $KUBECONFIG")
+
+	g.KeepSecret(first, second, g.liveKey("uploader"), string(g.live("web-tls").Data["tls.key"]), "PRIVATE KEY")
+	g.job(0, g.origin, "git log --all --patch --text")
+}
+
+func TestTheGitJobServesAWebhookGoesPastACSRAndUndoesNoRevocation(t *testing.T) {
+	g := newGitSite(t, hook("web")+clitest.Annotated(clitest.Certificate("shop/partner", "outside", "commonName: partner"), "credmint.io/signed-by: csr"))
+	g.createHook("web")
+	g.run(3, "")
+	first := g.live("web-tls").Data
+	g.Ahead = 61 * day
+	g.run(3, "")
+	leaked := g.live("web-tls").Data
+	g.equal("the certificate is renewed", false, bytes.Equal(first["tls.crt"], leaked["tls.crt"]))
+	g.accepts("in the webhook's caBundle", g.caBundle(), leaked)
+
+	g.job(0, g.laptop, "git pull -q")
+	g.Run("revoke", g.ns+"/web-tls", "--yes", g.admin).Done()
+	replaced := g.live("web-tls").Data
+	g.equal("the key is replaced", false, bytes.Equal(leaked["tls.key"], replaced["tls.key"]))
+	g.untouched(func() {
+		if said := g.run(2, ""); !strings.Contains(said, "stale") {
+			t.Errorf("a job that runs before the push does not call its state stale:\n%s", said)
+		}
 	})
-	s.equal("commit after a night with nothing to do", commit, head())
-
-	s.Ahead = 85 * day
-	must(job("deliver"))
-	second := s.liveKey("uploader")
-	if second == first || !s.Works(first) || slices.Equal(certificate, s.live("web-tls").Data["tls.crt"]) {
-		t.Error("want a new key and certificate, and the old key still working")
-	}
-	must(job("retire"))
-	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
-
-	must(s.shell(origin, "git log --patch --text"))
-	s.KeepSecret(first, second, string(s.live("web-tls").Data["tls.key"]), "PRIVATE KEY", s.Env["CREDMINT_AGE_IDENTITY"])
-	for _, value := range s.Minted() {
-		if strings.Contains(logs, value) {
-			t.Error("a secret value is in a job's log or in git")
-		}
-	}
-}
-
-// documents returns those of a kind in the CronJob's manifest.
-func documents[T any](t *testing.T, kind string) (objects []T) {
-	t.Helper()
-	for text := range strings.SplitSeq(example(t, "cronjob.yaml"), "\n---\n") {
-		if strings.Contains(text, "\nkind: "+kind+"\n") {
-			var object T
-			if err := yaml.UnmarshalStrict([]byte(text), &object); err != nil {
-				t.Fatal(err)
-			}
-			objects = append(objects, object)
-		}
-	}
-	return objects
-}
-
-// installCronJobs applies the manifest with these rules, and returns what runs a CronJob's command line as its pod would.
-func (s *site) installCronJobs(rules []rbacv1.PolicyRule) func(name string) clitest.Result {
-	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
-	s.mint(example(s.t, "requests/shop.yaml"), s.admin)
-	s.create(workload("Deployment", "web", mounts("web-tls"), reads("uploader")))
-
-	role := documents[rbacv1.Role](s.t, "Role")[0]
-	role.Rules = rules
-	roleText, err := yaml.Marshal(role)
-	s.Check(err)
-	texts := strings.Split(example(s.t, "cronjob.yaml"), "\n---\n")
-	texts[slices.IndexFunc(texts, func(text string) bool { return strings.Contains(text, "\nkind: Role\n") })] = string(roleText)
-	s.patch("Namespace", s.ns, "{metadata: {labels: {pod-security.kubernetes.io/warn: restricted}}}")
-	s.kubectl(s.local(strings.ReplaceAll(strings.Join(texts, "\n---\n"), "namespace: credmint", "namespace: shop")), "create", "--warnings-as-errors", "-f", "-")
-
-	s.Write("account/token", strings.TrimSpace(s.kubectl("", "create", "token", "credmint")))
-	s.Write("account/ca.crt", string(s.server.Config.CAData))
-	kubeconfig := s.Write("config/kubeconfig", strings.NewReplacer(
-		"https://kubernetes.default.svc", s.server.Config.Host, "/var/run/secrets/kubernetes.io/serviceaccount", filepath.Join(s.Dir, "account"),
-	).Replace(documents[corev1.ConfigMap](s.t, "ConfigMap")[0].Data["kubeconfig"]))
-	// A right that no case takes away together with the other.
-	if slices.Contains(rules[len(rules)-1].Verbs, "patch") {
-		s.awaitRight(kubeconfig, "patch", install.ObjectID{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.ns, Name: "web"})
-	} else {
-		s.awaitRight(kubeconfig, "get", install.ObjectID{APIVersion: "v1", Kind: "Secret", Namespace: s.ns, Name: "uploader"})
-	}
-
-	return func(name string) clitest.Result {
-		jobs := documents[batchv1.CronJob](s.t, "CronJob")
-		container := jobs[slices.IndexFunc(jobs, func(job batchv1.CronJob) bool { return job.Name == name })].Spec.JobTemplate.Spec.Template.Spec.Containers[0]
-		volumes := map[string]string{"config": filepath.Dir(kubeconfig), "state": s.Out, "work": s.t.TempDir()}
-		args := container.Args
-		for i := range args {
-			for _, mount := range container.VolumeMounts {
-				args[i] = strings.Replace(args[i], "="+mount.MountPath, "="+volumes[mount.Name], 1)
-			}
-		}
-		return s.process(args...)
-	}
-}
-
-// releasedRules is the Role that people have copied from the last release. It cannot list pods.
-var releasedRules = []rbacv1.PolicyRule{
-	{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{"uploader", "web-tls"}, Verbs: []string{"get", "patch"}},
-	{APIGroups: []string{"apps"}, Resources: []string{"deployments", "statefulsets", "daemonsets"}, Verbs: []string{"list"}},
-	{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, ResourceNames: []string{"web"}, Verbs: []string{"patch"}},
-}
-
-func TestARoleThatCannotListPodsRenewsAndRevokesNothing(t *testing.T) {
-	s := newSite(t)
-	run := s.installCronJobs(releasedRules)
-	first := s.liveKey("uploader")
-	s.Ahead = 85 * day
-	run("credmint-rotate").Exits(3).Says("may not list pods")
-	run("credmint-retire").Exits(1).Says("may not list pods")
-	s.equal("the key is new, and the old one works", true, s.liveKey("uploader") != first && s.Works(first))
-}
-
-func TestCronJobsRotateAndLaterRetire(t *testing.T) {
-	s := newSite(t)
-	s.keysStayAlive()
-	run := s.installCronJobs(documents[rbacv1.Role](t, "Role")[0].Rules)
-	night := func() {
-		run("credmint-retire").Exits(0)
-		run("credmint-rotate").Exits(0)
-	}
-	first := s.liveKey("uploader")
-	s.untouched(night)
-
-	s.Ahead = 85 * day
-	night()
-	second := s.liveKey("uploader")
-	if second == first || !s.Works(first) {
-		s.t.Error("want a new key, and the old one still working")
-	}
-	s.Ahead += day
-	night()
-	s.equal("the two keys work", []bool{false, true}, []bool{s.Works(first), s.Works(second)})
-	s.equal("rolls", map[string]int64{"Deployment/web": 1}, s.rolls())
-}
-
-func TestCronJobsNeedEachRight(t *testing.T) {
-	cases := map[string][]rbacv1.PolicyRule{}
-	// The right to list pods has a test of its own.
-	rules := slices.DeleteFunc(documents[rbacv1.Role](t, "Role")[0].Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "pods" })
-	for i, rule := range rules {
-		for _, word := range slices.Concat(rule.Verbs, rule.Resources, rule.ResourceNames) {
-			without := func(words []string) []string {
-				return slices.DeleteFunc(slices.Clone(words), func(w string) bool { return w == word })
-			}
-			less := slices.Clone(rules)
-			less[i].Verbs, less[i].Resources, less[i].ResourceNames = without(rule.Verbs), without(rule.Resources), without(rule.ResourceNames)
-			if len(less[i].Verbs) == 0 {
-				less = slices.Delete(less, i, i+1)
-			} else if len(less[i].Resources) == 0 || len(less[i].ResourceNames) == 0 && len(rule.ResourceNames) > 0 {
-				continue // The same as taking the verbs away, or else no limit at all.
-			}
-			cases[rule.Resources[0]+" without "+word] = less
-		}
-	}
-	eachSite(t, cases, func(s *site, rules []rbacv1.PolicyRule) {
-		run := s.installCronJobs(rules)
-		s.Ahead = 85 * day
-		run("credmint-rotate").Exits(1).Says("forbid")
-	})
-}
-
-func TestCronJobsSuitAnImageWithNoShellAndAnyUser(t *testing.T) {
-	t.Parallel()
-	for _, job := range documents[batchv1.CronJob](t, "CronJob") {
-		pod := job.Spec.JobTemplate.Spec.Template.Spec
-		container := pod.Containers[0]
-		if len(container.Command) > 0 || pod.SecurityContext.RunAsUser != nil || container.SecurityContext.RunAsUser != nil ||
-			!*pod.SecurityContext.RunAsNonRoot || !*container.SecurityContext.ReadOnlyRootFilesystem {
-			t.Errorf("%s: want the image's entry point, no fixed user, no root and a read-only root folder", job.Name)
-		}
-	}
+	g.job(0, g.laptop, "git add credentials/credmint-state; git commit -qm Revoke; git push -q")
+	g.run(3, "")
+	g.equal("the key is still the new one", true, bytes.Equal(replaced["tls.key"], g.live("web-tls").Data["tls.key"]))
 }

@@ -1,4 +1,4 @@
-# What the two recipes keep current: an IBM Cloud key and a server certificate.
+# What git-job.sh keeps current: an IBM Cloud key and a server certificate.
 apiVersion: cloudcredential.openshift.io/v1
 kind: CredentialsRequest
 metadata: {name: uploader, namespace: openshift-cloud-credential-operator}
