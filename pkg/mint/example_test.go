@@ -116,6 +116,15 @@ func ExampleSync() {
 	// Output: renew rotating false
 }
 
+func ExampleRBAC() {
+	options, remove := mintedInstall()
+	defer remove()
+	report, err := mint.RBAC(context.Background(), options, manifests.Ref{Namespace: "credmint", Name: "credmint"})
+	must(err)
+	fmt.Println(strings.Count(report.RBAC, "\nkind: Role\n"), "Role")
+	// Output: 1 Role
+}
+
 func ExampleRetire() {
 	options, remove := newInstall()
 	defer remove()

@@ -145,12 +145,13 @@ func TestTheCIJobAndTheCronJobRotateOpenShiftsKeys(t *testing.T) {
 	maps.Copy(s.Env, state.Env())
 	s.KeepSecret(s.Env["AWS_SECRET_ACCESS_KEY"])
 	s.Env["STATE_URL"], s.Env["S3_ENDPOINT"], s.Env["RELEASE"] = state.URL, state.Endpoint, s.serveRelease()
-	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
 
 	// The install, as the installer delivers it, and then the guide's steps.
 	s.Must("mint", "--release", s.Env["RELEASE"], "--name=demo", "--resource-group-name", clitest.Group)
 	s.server.Kubectl(t, "", "create", "-f", filepath.Join(s.Out, "manifests"))
 	drivers := storage.startCurrent(3, storageDriver)
+	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
+	s.Must("rekey")
 	s.Must("move-state", state.URL, "--s3-endpoint", state.Endpoint)
 	s.create("{apiVersion: v1, kind: Namespace, metadata: {name: credmint, labels: {pod-security.kubernetes.io/warn: restricted}}}")
 	s.server.Kubectl(t, "", "create", "--warnings-as-errors", "-f", examplePath(t, "cronjob.yaml"))
@@ -244,9 +245,9 @@ func TestTheGitJobKeepsEveryRecord(t *testing.T) {
 	g.run(0, "test -f README")
 	g.equal("a night later", []bool{false, true}, []bool{g.Works(first), g.Works(second)})
 
-	// Someone pushes another key for the same credential while the job runs.
+	// Someone pushes another certificate for the same Secret while the job runs.
 	g.job(0, g.laptop, "git pull -q")
-	g.Must("rotate", "--only", g.ns+"/uploader")
+	g.Must("rotate", "--only", g.ns+"/web-tls")
 	g.Ahead += 91 * day
 	said := g.run(1, "(cd "+g.laptop+"; git add credentials/credmint-state; git commit -qm Rotate; git push -q)")
 	rescue := strings.TrimSpace(g.job(0, g.origin, "git branch --list 'credmint-rescue-*'"))
