@@ -143,7 +143,6 @@ func TestTheCIJobAndTheCronJobRotateOpenShiftsKeys(t *testing.T) {
 	storage := s.in(storageNamespace)
 	s.installCredmint()
 	maps.Copy(s.Env, state.Env())
-	s.KeepSecret(s.Env["AWS_SECRET_ACCESS_KEY"])
 	s.Env["STATE_URL"], s.Env["S3_ENDPOINT"], s.Env["RELEASE"] = state.URL, state.Endpoint, s.serveRelease()
 
 	// The install, as the installer delivers it, and then the guide's steps.
@@ -212,7 +211,7 @@ func newGitSite(t *testing.T, more string) gitSite {
 func (g gitSite) run(code int, before string) string {
 	g.t.Helper()
 	dir := g.t.TempDir()
-	output := g.job(code, dir, "git clone -q "+g.origin+" .\n"+before+"\n"+examplePath(g.t, "git-job.sh")+" --name demo --resource-group-name "+clitest.Group)
+	output := g.job(code, dir, "git clone -q "+g.origin+" .\n"+before+"\nexec "+examplePath(g.t, "git-job.sh")+" --name demo --resource-group-name "+clitest.Group)
 	if _, err := os.Stat(filepath.Join(dir, "credentials", "manifests")); err == nil {
 		g.t.Error("the job has left its manifests")
 	}
@@ -223,14 +222,20 @@ func (g gitSite) head() string { return g.job(0, g.origin, "git rev-parse HEAD")
 
 func TestTheGitJobKeepsEveryRecord(t *testing.T) {
 	g := newGitSite(t, "")
-	// The state of a job that fails is pushed too, or the next would find a service ID that it does not know.
+	// The state of a job that is cancelled and fails is pushed too, or the next would find a service ID that it does not know.
+	pid := filepath.Join(g.Dir, "pid")
+	cancel := func() {
+		if output, err := g.shell(g.Dir, "kill $(cat "+pid+")"); err != nil {
+			t.Errorf("cancelling the job: %s", output)
+		}
+	}
 	g.IAM.Intercept(func(call sandbox.Call) sandbox.Fault {
 		if call.Op == sandbox.OpCreatePolicy {
-			return sandbox.Fault{Status: 403}
+			return sandbox.Fault{Status: 403, Then: cancel}
 		}
 		return sandbox.Fault{}
 	})
-	g.run(1, "")
+	g.run(1, "echo $$ >"+pid)
 	g.keysStayAlive()
 	g.run(0, `echo "$IC_API_KEY" >stray`)
 	first, commit := g.liveKey("uploader"), g.head()

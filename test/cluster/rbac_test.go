@@ -219,6 +219,11 @@ func TestSyncNeedsAllThatRBACPrintsAndNoMore(t *testing.T) {
 		t.Errorf("no request depends on %v; want that only of %v", spare, bind)
 	}
 	t.Logf("%d rights for %d requests", len(needed)+1, len(rec.allowed))
+
+	// The same rights serve the steps by hand.
+	s.Must("rotate", "--only=openshift-ingress-operator/cloud-credentials", "--restart", job)
+	s.Must("apply", job)
+	s.Must("retire", "--yes", job)
 }
 
 func isAboutRights(warning manifests.Problem) bool {

@@ -190,6 +190,9 @@ func (y *years) check(when string) {
 		y.awaitRollouts()
 		before := y.held
 		y.held = y.holders()
+		for _, data := range y.held {
+			y.KeepSecret(string(data["ibmcloud_api_key"]), string(data["tls.key"]))
+		}
 		y.trust(when+", across the run", before, y.held)
 		y.trust(when+", across the run", y.held, before)
 	}
@@ -222,7 +225,7 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 	first := y.live("web").Data
 
 	var busyFrom time.Time
-	var killed, finished, alarms int
+	var killed, lastKill, finished, alarms int
 	keys, certificates := map[string]bool{}, map[string]bool{}
 	for night := 1; night <= nights && !t.Failed(); night++ {
 		y.Ahead += day
@@ -240,15 +243,17 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			result = y.Run(y.line...)
 		}
 		if result.Code == -1 {
-			killed++
+			killed, lastKill = killed+1, night
 			y.state.ExpireLease()
 			y.check(when + ", after a kill")
 			continue
 		}
 		report := result.Done().Report()
 		if result.Code == 3 {
-			// Runs that are killed night after night do call for a person.
-			result.Needs(assess.KeysNotRetired)
+			// Kills can leave a key unretired for so long that sync calls for a person. Two calm nights end that.
+			if result.Needs(assess.KeysNotRetired); night > lastKill+2 {
+				t.Errorf("%s, a person is needed, and no run was killed lately: %s", when, result)
+			}
 			alarms++
 		}
 		if report.Changes {
