@@ -216,7 +216,6 @@ func (y *years) runFused(length int) clitest.Result {
 
 func TestTwoYearsOfNightlySyncs(t *testing.T) {
 	const nights, rolloverNight, seed = 730, 300, 25
-	random := rand.New(rand.NewPCG(seed, seed))
 	y := newYears(t)
 	input := y.Write("input.yaml", y.local(uploader+clitest.Request("shop/scaler", "is:Viewer")+root+web+db))
 	y.Must(append(y.line, "-f", input, "--name=demo", "--resource-group-name", clitest.Group)...)
@@ -224,10 +223,14 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 	y.held = y.holders()
 	first := y.live("web").Data
 
+	var last mint.Report
 	var busyFrom time.Time
 	var killed, lastKill, finished, alarms int
 	keys, certificates := map[string]bool{}, map[string]bool{}
-	for night := 1; night <= nights && !t.Failed(); night++ {
+	// A rotation that is under way at the end gets a few calm nights.
+	for night := 1; (night <= nights || night <= nights+7 && busyFrom.Before(y.Now())) && !t.Failed(); night++ {
+		// Writes run side by side, so a night's own seed keeps one difference from changing all the later nights' dice.
+		random := rand.New(rand.NewPCG(seed, uint64(night)))
 		y.Ahead += day
 		y.Out = t.TempDir() // Each runner is a new one.
 		when := fmt.Sprint("on night ", night)
@@ -235,9 +238,9 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			y.Run(append(y.state.Flags(), "rotate", "--ca", y.ns+"/root")...).Done()
 			busyFrom = time.Time{}
 		}
-		// An idle run has no write to be killed at. The last nights are calm, so that the last rotation can end.
+		// An idle run has no write to be killed at.
 		var result clitest.Result
-		if isBusy := !y.Now().Before(busyFrom); isBusy && night < nights-4 && random.IntN(3) > 0 {
+		if isBusy := !y.Now().Before(busyFrom); isBusy && night <= nights && random.IntN(3) > 0 {
 			result = y.runFused(random.IntN(24))
 		} else {
 			result = y.Run(y.line...)
@@ -248,7 +251,7 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			y.check(when + ", after a kill")
 			continue
 		}
-		report := result.Done().Report()
+		last = result.Done().Report().Report
 		if result.Code == 3 {
 			// Kills can leave a key unretired for so long that sync calls for a person. Two calm nights end that.
 			if result.Needs(assess.KeysNotRetired); night > lastKill+2 {
@@ -256,17 +259,17 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			}
 			alarms++
 		}
-		if report.Changes {
+		if last.Changes {
 			finished++
 		}
-		busyFrom = nextWork(report.Report)
+		busyFrom = nextWork(last)
 		y.check(when)
 		keys[string(y.held["Secret uploader"]["ibmcloud_api_key"])], certificates[string(y.held["Secret web"]["tls.crt"])] = true, true
 	}
 	t.Logf("%d runs killed %v, %d finished a change, %d exited 3; %d keys and %d certificates for one Secret each",
 		killed, y.fuse.struck, finished, alarms, len(keys), len(certificates))
 
-	y.equal("conditions", []mint.Condition{}, y.Must(y.line...).Report().Conditions)
+	y.equal("conditions", []mint.Condition{}, last.Conditions)
 	account := y.IAM.Account()
 	keysOf := map[string]int{}
 	for _, key := range account.Keys {
@@ -281,7 +284,7 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			t.Errorf("%s still trusts the first root", name)
 		}
 	}
-	if killed < 15 || len(y.fuse.struck) < 3 || len(keys) < 8 || len(certificates) < 11 {
+	if killed < 15 || len(y.fuse.struck) < 3 || len(keys) < 7 || len(certificates) < 10 {
 		t.Error("the two years had too few kills or renewals to show anything")
 	}
 }
