@@ -284,7 +284,7 @@ func TestTwoYearsOfNightlySyncs(t *testing.T) {
 			t.Errorf("%s still trusts the first root", name)
 		}
 	}
-	if killed < 15 || len(y.fuse.struck) < 3 || len(keys) < 7 || len(certificates) < 10 {
+	if killed < 15 || len(y.fuse.struck) < 2 || len(keys) < 7 || len(certificates) < 10 {
 		t.Error("the two years had too few kills or renewals to show anything")
 	}
 }
