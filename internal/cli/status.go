@@ -16,7 +16,7 @@ func (v *invocation) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [DIR...]",
 		Short: "List each credential with its dates and next step",
-		Long: `status reads only the state: it needs no network, API key or age identity.
+		Long: `status reads only the state: it needs no API key or age identity.
 It shows the release, when each credential was last rotated, and what waits for a
 prune. With --verbose or --json it also lists the roles of each API key.
 

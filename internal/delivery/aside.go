@@ -16,7 +16,9 @@ import (
 func (p *Plan) setAsideObstacles(ctx context.Context, before, preview *install.Snapshot) ([]*item, error) {
 	client := p.target.Client
 	for i, s := range p.steps {
-		if isStale := s.record != nil && s.live != nil && s.isNewerThanState(); !isStale {
+		if s.hidden {
+			p.setAside(p.steps[i:i+1], func(step) bool { return true }, right{"get", s.id}.problem())
+		} else if isStale := s.record != nil && s.live != nil && s.isNewerThanState(); !isStale {
 			p.setAside(p.steps[i:i+1], func(step) bool { return true }, p.guard(before).obstacles(s.item)...)
 		}
 	}

@@ -28,7 +28,9 @@ import (
 
 // item is one object as the state has it and as the cluster has it.
 type item struct {
-	id install.ObjectID
+	// hidden means that the user may not read it, which fails the run unless mayBeHidden is set.
+	hidden, mayBeHidden bool
+	id                  install.ObjectID
 	// orphaned means that this cluster is not meant to have it. With unselected, another is.
 	orphaned, unselected bool
 	inv                  *install.Snapshot
@@ -75,7 +77,9 @@ func fetch(ctx context.Context, client *kube.Client, items []*item) error {
 		if errors.Is(err, kube.ErrNoKind) && it.object != nil && it.object.AfterInstall {
 			it.noCRD, err = true, nil
 		}
-		if err != nil {
+		if it.hidden = it.mayBeHidden && apierrors.IsForbidden(err); it.hidden {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		return it.readLive()

@@ -91,6 +91,10 @@ func (l Look) WithSpareCAs() (sources []install.ID) {
 
 // lookAt adds fetched items to a look. For each Secret that is about to change, it also returns the pods that will then be old.
 func (t Target) lookAt(ctx context.Context, look Look, items []*item) (map[install.ObjectID]pods.Readers, error) {
+	for _, it := range lists.Filter(items, func(it *item) bool { return it.hidden && it.record != nil }) {
+		look.holders[it.id] = assess.Holder{Object: it.id, Credential: it.record.ID, Lag: assess.Unchecked, Detail: right{"get", it.id}.String()}
+	}
+	items = lists.Filter(items, func(it *item) bool { return !it.hidden })
 	var present, arriving []pods.Secret
 	for _, it := range items {
 		if it.record == nil || it.leftAlone() {
@@ -327,7 +331,7 @@ func (t Target) fetch(ctx context.Context, inv *install.Snapshot, items []*item)
 		return err
 	}
 	for _, it := range items {
-		it.unselected = unselected[it.id]
+		it.unselected, it.mayBeHidden = unselected[it.id], t.SkipsHidden
 		it.orphaned = it.orphaned || it.unselected
 	}
 	return fetch(ctx, t.Client, items)

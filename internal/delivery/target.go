@@ -23,7 +23,9 @@ import (
 
 // Target is the cluster that a run names.
 type Target struct {
-	Client *kube.Client
+	// SkipsHidden lets a run go on without the objects that its user may not read. They count as unchecked.
+	SkipsHidden bool
+	Client      *kube.Client
 	// ID is the UID of its namespace kube-system, which lasts as long as the cluster does. Server is its URL in this run.
 	ID, Server string
 	// Known means that the state remembers it, as remembered says.

@@ -30,6 +30,8 @@ type clusters struct {
 	forgotten []string
 	log       func(line string)
 	now       time.Time
+	// skipsHidden is that of the target.
+	skipsHidden bool
 	// target and warnings are set by reach.
 	target   *delivery.Target
 	warnings manifests.Problems
@@ -50,6 +52,7 @@ func (c *clusters) reach(ctx context.Context) (delivery.Target, error) {
 		return target, problem.Usage("--forget-cluster names this run's own cluster", "name one that is gone")
 	}
 	target.Others = slices.DeleteFunc(target.Others, c.isForgotten)
+	target.SkipsHidden = c.skipsHidden
 	c.target = &target
 	return target, nil
 }

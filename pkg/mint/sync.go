@@ -31,6 +31,7 @@ type Schedule struct {
 func Sync(ctx context.Context, o Options, in Input, schedule Schedule) (*Report, error) {
 	return syncCommand(o, in, schedule).run(ctx, o, func(s *session, r *result) error {
 		s.clusters.log = func(string) {} // An idle run says nothing of its cluster.
+		s.clusters.skipsHidden = true
 		p, err := planSync(ctx, s, in, schedule)
 		if target := s.clusters.target; target != nil && (err != nil || p.hasWork()) {
 			s.log("cluster " + target.String())

@@ -138,6 +138,10 @@ func TestWhatWaitsOrFailsHoldsUpNoOtherStepOfASync(t *testing.T) {
 				`{apiGroups: [""], resources: [secrets], resourceNames: [web, uploader], verbs: [patch]}`)
 			return db
 		}, 3},
+		"no right to read": {func(s *site) string {
+			s.admin = s.userWho("job", mayListPods, mayListOthers, `{apiGroups: [""], resources: [secrets], resourceNames: [web, uploader], verbs: [get, patch]}`)
+			return db
+		}, 3},
 		"a write that is rejected": {func(s *site) string {
 			s.admin = s.behind(func(r *http.Request) bool { return !strings.HasSuffix(r.URL.Path, "/db") })
 			return db
