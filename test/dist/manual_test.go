@@ -103,6 +103,9 @@ func runsHelp(t *testing.T, binary string) {
 		if cmd.Name() == "accept" {
 			script += strings.Join(offlineRootSteps(t)[:2], "")
 		}
+		if cmd.Name() == "revoke" || cmd.Name() == "refresh-keys" {
+			script += "credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox\n"
+		}
 		script += cmd.Example
 		run(t, checkout(t), []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}, "sh", "-c", script, server.Kubeconfig)
 		server.Kubectl(t, "", "delete", "secrets", "--all", "--all-namespaces")

@@ -161,6 +161,10 @@ func (f follower) follow(hint string, asked, meant *tenancy, isCondition bool) {
 
 // followRefusal takes the cluster that ITS_KUBECONFIG stands for from the ID in the message.
 func (f follower) followRefusal(refusal manifests.Problem, asked *tenancy) {
+	// A pod that was stopped may have logged in after the others had the new key.
+	if strings.Contains(refusal.Hint, "unused for three days") {
+		f.wait(3 * day)
+	}
 	meant := f.otherThan(asked)
 	if strings.Contains(refusal.Message, asked.id) {
 		meant = asked
