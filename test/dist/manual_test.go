@@ -104,6 +104,9 @@ func runsHelp(t *testing.T, binary string) {
 		if cmd.Name() == "accept" {
 			script += strings.Join(offlineRootSteps(t)[:2], "")
 		}
+		if cmd.Name() == "revoke" || cmd.Name() == "refresh-keys" {
+			script += "credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox\n"
+		}
 		script += cmd.Example
 		env := []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}
 		if cmd.Name() == "move-state" {
