@@ -45,6 +45,11 @@ func TestAUserWhoMayNotListPodsTakesNothingAway(t *testing.T) {
 		s.create(barePod("lone", "", ""))
 		s.awaitPods("lone", 1, nil)
 		c.prepare(s)
+		// Another test may have given the shared cluster these kinds.
+		s.kubectl(s.local(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: shop},
+  rules: [{apiGroups: [cloudcredential.openshift.io, config.openshift.io, operator.openshift.io, gateway.networking.k8s.io], resources: ["*"], verbs: [list]}]}`),
+			"create", "-f", "-")
+		s.kubectl("", "create", "clusterrolebinding", s.ns, "--clusterrole", s.ns, "--serviceaccount", s.ns+":job")
 		line := slices.Concat(c.line, []string{s.userWho("job", mayChangeSecrets, mayListOthers)})
 
 		s.Run(line...).Exits(1).Says("(?i)may not list .*pod")
