@@ -89,15 +89,17 @@ func (i *issuer) followSigners() error {
 		return nil
 	}
 	i.journal.Surprised = true
-	for id, saved := range i.plan.before.h.records {
-		if record := i.records[id]; record != nil && len(i.displaced) > 0 {
+	// The API keys' records are being written meanwhile.
+	holders := i.records.Where(func(record *install.Record) bool { return record.TLS != nil || record.Trust != nil })
+	for _, record := range holders {
+		if saved := i.plan.before.h.records[record.ID]; saved != nil && len(i.displaced) > 0 {
 			had, has := i.plan.before.h.trustedCAs(saved), i.trustedCAs(record)
 			record.Kept = record.Kept.With(lists.Filter(i.displaced, func(root *x509.Certificate) bool {
 				return slices.ContainsFunc(had, root.Equal) && !slices.ContainsFunc(has, root.Equal)
 			})...)
 		}
 	}
-	for _, record := range i.records.Where(i.secretLags) {
+	for _, record := range lists.Filter(holders, i.secretLags) {
 		i.plan.before.recall(record)
 		if record.Trust != nil {
 			i.packTrust(record)

@@ -3,6 +3,7 @@ package pki
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -91,6 +92,11 @@ func (h hierarchy) endTrustIn(root string) advice.Advice {
 		if hasIdentity(ca.TLS, root) && ca.Successor == nil && wanted(ca.TLS).IsMinted() {
 			return advice.New("To end the leak, annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or roll its root over:", nextStepOrRoll(ca))
 		}
+	}
+	needed, staying := StillNeeded(h.records, func(record *install.Record) bool { return !record.Orphaned }), maps.Clone(h.records)
+	maps.DeleteFunc(staying, func(id install.ID, record *install.Record) bool { return record.Orphaned && !needed[id] })
+	if !LiveAnchors(staying)[root] {
+		return advice.New("Only what is no longer requested is under its root. To end the leak, remove that:", advice.Retire("--prune"))
 	}
 	return advice.New("To end the leak before the certificate expires, ask the owner of its root to revoke its CA, and move to another root.")
 }
