@@ -140,7 +140,8 @@ func Reminders(inv *install.Inventory, within time.Duration, now time.Time) map[
 	renewed, all := list(change.Within(within, now), rotate), list(change.Selection{DueBy: now.Add(within)}, rotate)
 	for id, reminder := range all {
 		if _, isRenewed := renewed[id]; !isRenewed && reminder.Action.IsWork() {
-			reminder.Fix = new(advice.New("", advice.Renew(id.String())))
+			// The flags that follow name its signer.
+			reminder.Fix = new(advice.New("", advice.Renew(id.String()).With(reminder.Fix.Commands[0].Args[len(rotate.Args):]...)))
 			all[id] = reminder
 		}
 	}

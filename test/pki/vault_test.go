@@ -123,7 +123,7 @@ func TestVault(t *testing.T) {
 			u.Must("verify")
 			u.Must("rotate", "--all", "--dry-run", u.flag)
 			u.waits("rotate", "--only", "shop/web").Says("no --vault-addr is given")
-			u.waits("status", "--within=25d").Says("rotate --within 25d --vault-addr URL")
+			u.waits("status", "--within=25d").Says("rotate --only shop/web --vault-addr URL")
 			u.refuses("revoke", "shop/web", "--yes").Says("pass --vault-addr")
 		})
 		u.answer.Store(nil)
