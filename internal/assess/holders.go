@@ -14,6 +14,11 @@ import (
 // expiryNotice is how long before a pod's certificate expires someone must restart that pod, if nothing shows that it reloads.
 const expiryNotice = 7 * 24 * time.Hour
 
+// longestWait is how long a Secret may wait for an operator, or for a commit to be synced, before someone must see to it.
+const longestWait = 24 * time.Hour
+
+const operatorHint = "Check that its operator runs, and read the operator's log."
+
 // secretsBehind finds the Secrets and pods, in each cluster, that lack what the state has.
 func secretsBehind(f *facts) (all Conditions) {
 	if len(f.Clusters) == 0 {
@@ -52,6 +57,10 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 		return condition(LeakOpen, Person, "cluster "+c.String()+" may still use what it had before revoke"+f.podsOf(h), "Deliver at once:", restart.With("--only", record.ID.String()))
 	case !c.isLive(h):
 		return f.judgeRemembered(c, h)
+	case h.Lag == Unreported && f.now.Sub(record.Changed) < longestWait:
+		return condition(PodsBehind, Time, "the status of "+h.Detail+" does not show the current value yet", "")
+	case h.Lag == Unreported:
+		return condition(PodsBehind, Person, "the status of "+h.Detail+" still does not show the current value", operatorHint)
 	case h.Lag >= Outdated:
 		return condition(Undelivered, Credmint, h.Detail, "Deliver the current Secrets:", restart)
 	case h.Lag == Unchecked && (h.Oldest == record.Version() || !f.wasReplaced(record)):

@@ -39,6 +39,7 @@ const (
 	Current    Lag = iota
 	Reloading      // Its old pods reload it by themselves, and need time.
 	EndingPods     // Its old pods run once or are shutting down, and end by themselves.
+	Unreported     // An operator whose pods read it through the API has yet to report that it has this content.
 	OldPods        // Old pods mount it, and may never read it again.
 	StuckPods      // An old pod cannot read it again.
 	Unchecked      // The user lacks a right that is needed to look.

@@ -94,6 +94,8 @@ func refusalFor(breaks []Break) manifests.Problem {
 		return say("the cluster still holds the old value of "+names, deliverHint, advice.Apply())
 	case Unchecked:
 		return say("this user may not "+b.Detail+", so nothing shows that the current "+names+" is in use", RightsHint)
+	case Unreported:
+		return say("the status of "+b.Detail+" does not show the current "+names, "wait for its operator, or pass --force to break it")
 	case Reloading, EndingPods:
 		return say(podsMessage(names, b.Holder), waitHint(b.Holder)+", or pass --force to break them")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -155,7 +156,7 @@ func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
 	if install.GenerationOf(h.Holds) < install.GenerationOf(h.Oldest) {
 		h.Oldest = h.Holds // Someone has deleted, edited or reverted it.
 	}
-	h.IsRead, h.Restarting = len(afterwards.Old) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
+	h.IsRead, h.Restarting = len(afterwards.Old)+len(afterwards.Resources) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
 	if it.live == nil && last == install.Unused && !h.IsRead {
 		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, last
 		return
@@ -185,7 +186,7 @@ func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
 
 var podChecks = map[assess.Lag]install.PodCheck{
 	assess.Current: install.PodsCurrent, assess.Reloading: install.PodsReloading, assess.Unchecked: install.PodsHidden,
-	assess.EndingPods: install.PodsOld, assess.OldPods: install.PodsOld, assess.StuckPods: install.PodsOld,
+	assess.Unreported: install.PodsOld, assess.EndingPods: install.PodsOld, assess.OldPods: install.PodsOld, assess.StuckPods: install.PodsOld,
 }
 
 // judgePods says how far a Secret's pods are behind the Secret itself.
@@ -202,10 +203,12 @@ func judgePods(h *assess.Holder, r pods.Readers, now time.Time) {
 		h.Lag = assess.StuckPods
 	case len(lasting) > 0:
 		h.Lag = assess.OldPods
+	case len(r.Behind) > 0:
+		h.Lag, h.Detail = assess.Unreported, words.List(r.Behind)
 	case len(old)+len(r.Draining) > 0:
 		h.Lag, h.Detail = assess.EndingPods, pods.Describe(slices.Concat(old, r.Draining))
 	case now.Before(r.ReloadedAt()):
-		h.Lag, h.Detail, h.Settled = assess.Reloading, pods.Describe(r.Old), r.ReloadedAt()
+		h.Lag, h.Detail, h.Settled = assess.Reloading, cmp.Or(pods.Describe(r.Old), words.List(r.Resources)), r.ReloadedAt()
 	default:
 		h.Oldest, h.Settled = h.Holds, slices.MaxFunc([]time.Time{r.Since, r.LastStart, r.ReloadedAt()}, time.Time.Compare).UTC()
 	}
@@ -303,7 +306,7 @@ func (t Target) secretOf(it *item, look Look) pods.Secret {
 	secret := pods.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == install.ConfigMapKind, Since: t.since(it, look), RestartAt: it.restartAt}
 	data := it.record.Private.Data
 	if it.live != nil {
-		data = it.liveSecret.Data
+		data, secret.ResourceVersion = it.liveSecret.Data, it.live.GetResourceVersion()
 	}
 	secret.APIKey = data[install.APIKeyEntry]
 	if it.record.TLS != nil {

@@ -43,6 +43,8 @@ type Readers struct {
 	LastStart time.Time
 	// StaleCopy names a Secret into which an operator has yet to copy the new key.
 	StaleCopy string
+	// Resources names the operators' resources whose pods read the Secret through the API, and Behind those of them that have yet to report this content.
+	Resources, Behind []string
 }
 
 // Find looks at the pods of each Secret's namespace. It returns the readers in the order of the Secrets.

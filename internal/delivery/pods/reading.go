@@ -21,6 +21,8 @@ type Secret struct {
 	// Since is when its entries arrived, by the cluster's clock. Arriving means that new ones are about to.
 	Since    time.Time
 	Arriving bool
+	// ResourceVersion is the one that it has in the cluster, by which an operator says what it has read.
+	ResourceVersion string
 	// RestartAt is set until its readers have been restarted for its last change.
 	RestartAt time.Time
 	// Steady lists the entries that no rotation changes, such as a keystore's password.

@@ -35,9 +35,9 @@ const (
 var annotationKinds = map[string][]string{
 	caCrtAnnotation:                {"Certificate"},
 	includeKeyAnnotation:           {"Certificate"},
-	operators.ExtraTrustAnnotation: {"Certificate", "NifiCluster", "postgresql"},
+	operators.ExtraTrustAnnotation: {"Certificate", "NifiCluster", "postgresql", "Cluster"},
 	renameAnnotation:               {"Certificate"},
-	operators.IssuerAnnotation:     {"NifiCluster", "postgresql"},
+	operators.IssuerAnnotation:     {"NifiCluster", "postgresql", "Cluster"},
 	registriesAnnotation:           {"Secret"},
 	accountsAnnotation:             {"Secret"},
 	extendsAnnotation:              {"CredentialsRequest"},
@@ -46,7 +46,7 @@ var annotationKinds = map[string][]string{
 	signedByAnnotation:             {"Certificate"},
 	crlAnnotation:                  {"Certificate"},
 	aliasAnnotation:                {"Certificate"},
-	namespacesAnnotation:           {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql"},
+	namespacesAnnotation:           {"CredentialsRequest", "Certificate", "Secret", "NifiCluster", "NifiUser", "postgresql", "Cluster"},
 }
 
 // marks may be on an input that another install wrote.
