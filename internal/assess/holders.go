@@ -61,6 +61,8 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 		return condition(PodsBehind, Time, "the status of "+h.Detail+" does not show the current value yet", "")
 	case h.Lag == Unreported:
 		return condition(PodsBehind, Person, "the status of "+h.Detail+" still does not show the current value", operatorHint)
+	case h.ByCommit && h.Lag != Unchecked:
+		return f.judgeCommit(h, record)
 	case h.Lag >= Outdated:
 		return condition(Undelivered, Credmint, h.Detail, "Deliver the current Secrets:", restart)
 	case h.Lag == Unchecked && (h.Oldest == record.Version() || !f.wasReplaced(record)):
@@ -159,7 +161,7 @@ func caBundlesBehind(f *facts) (all Conditions) {
 				c = f.judgeRemembered(cluster, h)
 			case h.Lag == Unchecked:
 				c = condition(NotChecked, Person, "this user may not "+h.Detail+", so credmint has neither checked nor set its caBundle", RightsHint)
-			case h.Lag == Missing:
+			case h.Lag == Missing && !h.ByCommit:
 				c = condition(Undelivered, Person, "is not in the cluster yet, so it has no caBundle", "Once "+h.Object.String()+" is there, run", advice.Apply())
 			case h.Lag != Current:
 				c = f.judgeHolder(cluster, h, &install.Record{})

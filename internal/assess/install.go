@@ -50,11 +50,16 @@ type past struct {
 	// leak is the generation of the last revoke that changed it, and safeKeys holds the API keys that were made then or since.
 	leak     map[install.ID]int
 	safeKeys map[string]bool
+	// lastChange is the time of the last run that did more than look.
+	lastChange time.Time
 }
 
 func pastOf(history install.History) past {
-	p := past{map[install.ID]bool{}, map[install.ID]bool{}, map[install.ID]int{}, map[string]bool{}}
+	p := past{map[install.ID]bool{}, map[install.ID]bool{}, map[install.ID]int{}, map[string]bool{}, time.Time{}}
 	for _, run := range slices.Backward(history.Runs) {
+		if !run.OnlyLooked && p.lastChange.IsZero() {
+			p.lastChange = run.Time
+		}
 		for _, event := range run.Events {
 			id := event.Credential
 			p.replaced[id] = p.replaced[id] || event.Replaced != nil

@@ -61,6 +61,9 @@ type Holder struct {
 	IsRead, Restarting bool
 	// Settled is when the last pod got its content, or will have reloaded it.
 	Settled time.Time
+	// ByCommit means that only a commit can bring it up to date. Unstamped names those of its old pods that no commit restarts.
+	ByCommit  bool
+	Unstamped string
 	// HasSpareCAs means that a caBundle still trusts what it had before credmint's CAs.
 	HasSpareCAs bool
 }

@@ -55,7 +55,7 @@ func (b Break) kind() string {
 	case b.cluster.Live == nil:
 		return fmt.Sprint(b.cluster.ID, b.Lag >= Outdated)
 	case b.Lag >= Outdated:
-		return fmt.Sprint(b.Lag)
+		return fmt.Sprint(b.Lag, b.ByCommit)
 	}
 	return fmt.Sprint(b.Lag, b.Detail)
 }
@@ -84,6 +84,12 @@ func refusalFor(breaks []Break) manifests.Problem {
 	case c.Live == nil:
 		return say(fmt.Sprintf("cluster %s also has this install, and its pods were not seen to have the current %s", c, names),
 			fmt.Sprintf(ForgetHint, c.ID)+" otherwise restart them, as a user who may list pods:", advice.InOtherCluster(restart))
+	}
+	if b.ByCommit && (b.Lag == Outdated || b.Lag == Missing) {
+		return say("the cluster has not been synced with the current "+names, "commit the output folder, and try again once the workloads have picked the Secrets up")
+	}
+	if b.Unstamped != "" && b.Lag < Unchecked {
+		return say(podsMessage(names, b.Holder), "restart them yourself, as no commit does; or pass --force to break them")
 	}
 	switch b.Lag {
 	case Newer:

@@ -22,7 +22,7 @@ var (
 	installFlags = []string{"name", "resource-group-name", "network-resource-group-name", "account-wide"}
 	inputFlags   = []string{
 		"install-config", "registry-auth", "platform", "feature-set", "namespace", "cluster-resource-namespace",
-		"rbac", "include-ca-keys", "create-namespaces", "passthrough-key-env",
+		"rbac", "include-ca-keys", "create-namespaces", "gitops", "passthrough-key-env",
 	}
 )
 
@@ -49,7 +49,7 @@ func (a advisor) line(c mint.Command) string {
 		c = a.withInput(c)
 	}
 	// For a cluster, --sandbox is a consent, so it is passed on only if it was given for this one.
-	mayReachCluster := c.NeedsCluster || c.OtherCluster || c.Args[0] == "apply"
+	mayReachCluster := c.NeedsCluster || c.OtherCluster || c.Args[0] == "apply" || c.Args[0] == "sync"
 	isSameCluster := a.namesCluster && !c.OtherCluster
 	if !mayReachCluster || isSameCluster {
 		c = a.inherit(c, "sandbox")

@@ -41,7 +41,7 @@ var settings = map[string]setting{
 	"filename": {isPath: true}, "credentials-requests-dir": {isPath: true}, "install-config": {isPath: true}, "registry-auth": {isPath: true},
 	"release": {}, "platform": {}, "feature-set": {}, "enable-tech-preview": {}, "namespace": {}, "cluster-resource-namespace": {},
 	"resource-group-name": {false, []string{"account-wide"}}, "account-wide": {false, []string{"resource-group-name"}},
-	"network-resource-group-name": {}, "rbac": {}, "create-namespaces": {}, "include-ca-keys": {}, "passthrough-key-env": {},
+	"network-resource-group-name": {}, "rbac": {}, "create-namespaces": {}, "include-ca-keys": {}, "gitops": {}, "passthrough-key-env": {},
 
 	"api-endpoint":         {false, []string{"iam-url", iamVariable}},
 	"iam-url":              {false, []string{"api-endpoint", iamVariable}},

@@ -52,6 +52,7 @@ func (v *invocation) registerRequests(f *pflag.FlagSet) func(context.Context) (m
 	v.global.registerKeyMaxAge(f)
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")
 	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
+	optionalBoolVar(f, &in.GitOps, "gitops", "make the output folder a kustomize Component, and only read the cluster; needs sealing")
 	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
 	return func(ctx context.Context) (_ mint.Input, err error) {
 		in.Stdin = v.stdin(ctx)

@@ -23,6 +23,9 @@ func (p Plan) Steps() (write, restart change.Step) {
 	if p.target.Client == nil {
 		return change.InOrder(), change.InOrder()
 	}
+	if p.watches {
+		return change.Note(p.noteLook), change.InOrder()
+	}
 	changes := slices.Concat(
 		lists.Map(p.injections, func(in *injection) change.Change { return in.change }),
 		lists.Map(p.steps, func(s step) change.Change { return s.change }),

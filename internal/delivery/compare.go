@@ -37,7 +37,7 @@ func (it *item) compare() (_ change.Action, detail string) {
 	case it.changesEntries():
 		return change.Update, strings.Join(it.staleEntries(it.record), ", ")
 	case it.takesFromOwner():
-		return change.Update, "it no longer belongs to its " + it.formerOwner()
+		return change.Update, "it no longer belongs to its " + it.formerOwner().Kind
 	}
 	desired, err := it.desired()
 	if err != nil {

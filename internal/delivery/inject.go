@@ -50,14 +50,16 @@ func fetchInjections(ctx context.Context, client *kube.Client, inv *install.Snap
 			all = append(all, in)
 		}
 	}
-	err := parallel.UntilError(ctx, all, func(in *injection) (err error) {
-		if in.live, err = client.Get(ctx, in.id); apierrors.IsForbidden(err) {
-			in.hidden, err = true, nil
-		}
-		return err
-	})
+	err := parallel.UntilError(ctx, all, func(in *injection) error { return in.fetch(ctx, client) })
 	// One that is no longer requested is kept current only as long as it trusts that certificate.
 	return slices.DeleteFunc(all, func(in *injection) bool { return in.patch.Orphaned && !in.trustsAny() }), explain(client, err)
+}
+
+func (in *injection) fetch(ctx context.Context, client *kube.Client) (err error) {
+	if in.live, err = client.Get(ctx, in.id); apierrors.IsForbidden(err) {
+		in.hidden, err = true, nil
+	}
+	return err
 }
 
 func (in *injection) source() install.ID { return pki.SourceOf(in.inv.Records, in.patch) }
@@ -119,6 +121,9 @@ func (in *injection) staleProblem() manifests.Problem {
 // holder is Outdated if the API server would refuse the certificate, now or after a switch.
 func (in *injection) holder() assess.Holder {
 	h := assess.Holder{Object: in.id, Credential: in.source(), HasSpareCAs: len(in.spare()) > 0}
+	if h.ByCommit = in.inv.Install.Settings.GitOps; h.ByCommit {
+		h.HasSpareCAs = len(in.patch.SpareCAs) > 0
+	}
 	needed := pki.RootsOf(in.inv.Records, h.Credential)
 	lacks := func(held tls.Certificates) bool { return !held.HasAll(needed) }
 	switch bundles := in.bundles(); {

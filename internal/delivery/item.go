@@ -37,6 +37,8 @@ type item struct {
 	// Exactly one of record and object is set: the first for a Secret, and the second for an object of the catalog.
 	record *install.Record
 	object *install.Object
+	// copy is the record's entry for this Secret.
+	copy install.Copy
 	// serviceIDOwner is set for a run without state: see Options.Owners.
 	serviceIDOwner *string
 	// force is that of the Options.
@@ -46,13 +48,14 @@ type item struct {
 	live       *unstructured.Unstructured
 	liveSecret *corev1.Secret
 	noCRD      bool
+	sealed     sealedSecret
 	// restartAt is when its Secret changed, until the workloads that use it have been restarted.
 	restartAt time.Time
 }
 
 func secretItems(inv *install.Snapshot, secrets []install.Secret) []*item {
 	return lists.Map(secrets, func(s install.Secret) *item {
-		return &item{id: s.ID(), orphaned: s.Orphaned, inv: inv, record: s.Record}
+		return &item{id: s.ID(), orphaned: s.Orphaned, inv: inv, record: s.Record, copy: s.Copy}
 	})
 }
 
@@ -82,7 +85,7 @@ func fetch(ctx context.Context, client *kube.Client, items []*item) error {
 		} else if err != nil {
 			return err
 		}
-		return it.readLive()
+		return errors.Join(it.readLive(), it.fetchSealed(ctx, client))
 	}))
 }
 
@@ -183,7 +186,7 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 		// The Secret of a service ID that no state knows gets no mark, so that mint --adopt can take it over.
 		mark = manifests.Mark{Install: cmp.Or(*it.serviceIDOwner, it.writtenBy().Install), KeyRevoked: true}
 	}
-	secret := it.inv.ManifestWith(install.Secret{Record: it.record, Copy: install.Copy{Namespace: it.id.Namespace}}, mark)
+	secret := it.inv.ManifestWith(install.Secret{Record: it.record, Copy: it.copy}, mark)
 	secret.Type = it.secretType()
 	var typed runtime.Object = secret
 	if it.id.Kind == install.ConfigMapKind {
@@ -194,10 +197,19 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 	return object, err
 }
 
-// secretType is that of the empty Secret which the input declares, if the cluster has had that first. A type cannot be changed.
+// secretType is that of a Secret which the input declares or mint has adopted, if the cluster has had that first. A type cannot be changed.
 func (it *item) secretType() corev1.SecretType {
-	if live := it.liveSecret; live != nil && it.record.Placement.Declared && (live.Type == corev1.SecretTypeOpaque || live.Type == corev1.SecretTypeTLS) {
+	live, own := it.liveSecret, cmp.Or(it.copy.Type, it.record.RequestedType())
+	if live == nil || !it.record.Placement.Declared && !it.isAdopted() {
+		return own
+	}
+	if fits := live.Type == corev1.SecretTypeOpaque || live.Type == corev1.SecretTypeTLS && it.record.TLS != nil; fits || it.isAdopted() && it.record.TLS == nil {
 		return live.Type
 	}
-	return it.record.Shape.Type
+	return own
+}
+
+// isAdopted reports whether mint --adopt has read this very Secret.
+func (it *item) isAdopted() bool {
+	return it.live != nil && it.copy.Adopted == string(it.live.GetUID())
 }

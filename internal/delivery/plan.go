@@ -31,6 +31,8 @@ type Options struct {
 	MayBreak bool
 	// GoesOn leaves an object that cannot be written to a person, and delivers the rest. A stale state still stops it all.
 	GoesOn bool
+	// Adopts means that the run takes over what others have made, and so must not leave it to be fought for.
+	Adopts bool
 	// Rotates means that the run changes a Secret only to renew it, and never to follow the input.
 	Rotates bool
 	// Trims names the certificates whose caBundles lose the CAs that they had before.
@@ -76,6 +78,8 @@ type Plan struct {
 	hasOldPods bool
 	// Cluster is for the run's entry in the history.
 	Cluster *install.ClusterState
+	// watches means that it writes nothing, as the install goes to the cluster by commits.
+	watches bool
 	// ownsCluster means that the cluster is this install's, or its first.
 	ownsCluster bool
 }
@@ -114,6 +118,9 @@ func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *i
 	if err := p.admit(ctx, &preview.Snapshot, items); err != nil {
 		return Plan{}, err
 	}
+	if preview.Install.Settings.GitOps {
+		return p.watch(ctx, before, &preview.Snapshot, items)
+	}
 	for _, it := range items {
 		p.add(it)
 	}
@@ -139,6 +146,13 @@ func (p *Plan) check(ctx context.Context, before, preview *install.Snapshot, ite
 	var problems manifests.Problems
 	for _, it := range items {
 		problems.Add(p.guard(before).obstacles(it)...)
+	}
+	if p.options.Adopts {
+		rivals, err := p.findRivals(ctx, preview, items)
+		if err != nil {
+			return err
+		}
+		problems.Add(lists.Map(rivals, rival.problem)...)
 	}
 	writes := p.writes()
 	missing, err := missingNamespaces(ctx, client, writes)

@@ -84,7 +84,7 @@ func NewRemoval(ctx context.Context, t Target, inv *install.Snapshot, pruned Pru
 		if it.live != nil && it.goesWhole() && !it.mayDelete() {
 			r.Warnings.Add(problem.New(it.id.String()+" is pruned from the state, and stays in the cluster, as it is not this install's there", "delete it yourself if nothing uses it"))
 		}
-		if !it.isOurs() {
+		if !it.isOurs() || inv.Install.Settings.GitOps {
 			r.absent[it.id.String()] = it.absence()
 		}
 	}
@@ -197,6 +197,8 @@ func (it *item) mayDelete() bool {
 func (it *item) removal() removalStep {
 	s := removalStep{item: it, change: change.ToCluster(it.id, change.Keep, "it is not credmint's alone")}
 	switch {
+	case it.inv.Install.Settings.GitOps:
+		s.change.Action, s.change.Detail = change.Skip, "it leaves the Component"
 	case it.goesWhole() && it.mayDelete():
 		s.change.Action, s.change.Detail = change.Delete, ""
 	case it.id.Kind == install.ServiceAccountKind:

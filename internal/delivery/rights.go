@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/delivery/serving"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/reconcile"
 )
 
@@ -25,6 +27,9 @@ func Rights(inv *install.Snapshot) (kube.Rights, error) {
 	}
 	for _, record := range inv.Records.Sorted() {
 		rights = append(rights, rightsToRecord(record)...)
+		if inv.Install.Sealing == install.SealedSecrets && record.ID.Kind() == install.SecretKind {
+			rights = append(rights, rightsToUnseal(record)...)
+		}
 	}
 	for _, object := range inv.Catalog.Objects {
 		more, err := rightsToObject(object)
@@ -39,7 +44,29 @@ func Rights(inv *install.Snapshot) (kube.Rights, error) {
 			rights = append(rights, rightsToBinding(id, rule.Role)...)
 		}
 	}
+	if inv.Install.Settings.GitOps {
+		rights = rightsToWatch(inv, rights)
+	}
 	return rights.Least(), nil
+}
+
+// rightsToWatch keeps those that only read, less what a restart needs, and adds those that find a rival.
+func rightsToWatch(inv *install.Snapshot, all kube.Rights) kube.Rights {
+	rights := lists.Filter(all, func(r kube.Right) bool { return (r.Verb == "get" || r.Verb == "list") && r.Group != appsv1.GroupName })
+	for _, record := range inv.Records.Where(func(record *install.Record) bool { return mayHaveRival(inv, record) }) {
+		rights = append(rights, kube.RightsTo(certificateID(record.ID.Namespace, ""), "list")...)
+	}
+	return rights
+}
+
+func rightsToUnseal(record *install.Record) (rights kube.Rights) {
+	for _, secret := range install.SecretsOf([]*install.Record{record}) {
+		rights = append(rights, kube.RightsTo(sealedSecretID(secret.ID()), "get")...)
+	}
+	if record.Placement.Selector != "" && !record.Orphaned {
+		rights = append(rights, kube.RightsTo(sealedSecretID(record.ID.In("")), "get")...)
+	}
+	return rights
 }
 
 func namespaceID(name string) install.ObjectID {

@@ -28,7 +28,7 @@ func Verify(ctx context.Context, t Target, saved, placed *install.Snapshot) (fin
 	items := lists.Filter(allItems(placed), func(it *item) bool { return !it.orphaned || it.givesAccess() })
 	// A CA's key that should stay outside may be in the cluster all the same, or another CA may have its name there.
 	for _, ca := range placed.Records.Where(func(record *install.Record) bool { return record.Placement.Withheld }) {
-		items = append(items, &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca})
+		items = append(items, &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca, copy: install.Copy{Namespace: ca.ID.Namespace}})
 	}
 	if err := t.fetch(ctx, placed, items); err != nil {
 		return nil, err

@@ -98,7 +98,10 @@ func (w writer) cutLoose(ctx context.Context, it *item) (err error) {
 		} `json:"metadata"`
 	}
 	patch.Metadata.Version = it.live.GetResourceVersion()
-	patch.Metadata.Labels = map[string]*string{formerOwners[it.formerOwner()]: nil}
+	patch.Metadata.Labels = map[string]*string{}
+	if label := formerOwners[it.formerOwner().Kind]; label != "" {
+		patch.Metadata.Labels[label] = nil
+	}
 	patch.Metadata.Owners = slices.DeleteFunc(it.live.GetOwnerReferences(), isFormerOwner)
 	patch.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: it.inv.Install.ID}
 	if err := kube.MergePatch(ctx, w.client, it.id, patch); err != nil {

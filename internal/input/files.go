@@ -3,12 +3,15 @@ package input
 import (
 	"bytes"
 	"crypto/sha256"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -16,14 +19,18 @@ import (
 )
 
 // readFiles reads the -f paths, less credmint's own output and state.
-func readFiles(sources Sources, inv *install.Inventory, own OwnFiles) ([]*manifests.Object, manifests.Problems) {
+func (r *Reading) readFiles(sources Sources, inv *install.Inventory) manifests.Problems {
 	keep := func(o *manifests.Object) []string {
 		if sources.AlsoReads != nil && sources.AlsoReads(o) {
 			return nil
 		}
 		return requests.NeededFields(o)
 	}
-	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Skip: own.isOwnPath(), Keep: keep}
+	isOwnPath := r.own.isOwnPath()
+	files := manifests.Input{Namespace: inv.Install.Settings.Namespace, Keep: keep, Skip: func(path string) bool {
+		r.hasOutputFolder = r.hasOutputFolder || r.own.ManifestFolders[filepath.Dir(path)] != ""
+		return isOwnPath(path)
+	}}
 	for _, path := range sources.Paths {
 		switch {
 		case path != "-":
@@ -34,7 +41,41 @@ func readFiles(sources Sources, inv *install.Inventory, own OwnFiles) ([]*manife
 			files.Add("<stdin>", sources.Stdin)
 		}
 	}
-	return slices.DeleteFunc(files.Objects, own.isOwnObject(inv)), files.Problems
+	isOwnObject := r.own.isOwnObject(inv)
+	for _, o := range files.Objects {
+		if isOwnObject(o) {
+			r.Output = append(r.Output, o)
+		} else {
+			r.Objects = append(r.Objects, o)
+		}
+	}
+	return files.Problems
+}
+
+// CheckNotRendered refuses a tree that was built with the install's Component, since that has taken the requests out of it.
+func (r *Reading) CheckNotRendered(inv *install.Inventory) manifests.Problems {
+	if !inv.Install.Settings.GitOps {
+		return nil
+	}
+	files := lists.Set(lists.Map(r.Objects, func(o *manifests.Object) string { return o.File }))
+	for _, o := range r.Output {
+		if files[o.File] && o.Kind != componentKind && o.Kind != install.NamespaceKind && o.Kind != install.ServiceAccountKind {
+			return manifests.Problems{o.Problem("", "is credmint's own, so this input was built with credmint's Component, which takes the requests out",
+				"give the tree without it: build the base, and list "+r.own.OutputDir+" only in an overlay")}
+		}
+	}
+	return nil
+}
+
+const componentKind = "Component"
+
+// IsRendered reports whether the input stands for all that is synced to a cluster. The files and folders that a mint has read do not.
+func (r *Reading) IsRendered(inv *install.Inventory) bool {
+	minted := lists.Set(lists.Map(slices.Collect(maps.Values(inv.History.Origins())), func(s install.Source) string { return manifests.RealPath(s.Path) }))
+	return !r.hasOutputFolder && len(r.paths) > 0 && !slices.ContainsFunc(r.paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return sourceOfPath(path) != streamSource && (minted[manifests.RealPath(path)] || err == nil && info.IsDir())
+	})
 }
 
 // isOwnPath recognises this install's output files, and any install's state folder, by their real paths.

@@ -49,6 +49,9 @@ type Reading struct {
 	// Objects is the content of the files, and payload that of the release image.
 	Objects, payload []*manifests.Object
 	releaseVersion   string
+	// Output is the objects among those files that credmint wrote. hasOutputFolder means that the paths include the output folder's own files.
+	Output          []*manifests.Object
+	hasOutputFolder bool
 	// config is the install-config that the run names or, failing that, the copy in its installer's folder. It may be nil.
 	config *requests.InstallConfig
 	folder installerFolder
@@ -84,8 +87,7 @@ func Read(ctx context.Context, sources Sources, from *install.Inventory, own Own
 	config := r.config
 	logins, warnings, loginProblems := readLogins(sources.RegistryAuth, config, r.folder.config)
 	problems.Add(loginProblems...)
-	objects, fileProblems := readFiles(sources, inv, own)
-	r.Objects = objects
+	fileProblems := r.readFiles(sources, inv)
 	r.Warnings = warnings
 	if len(problems) > 0 {
 		// Without sound settings, any further problem would be a guess.
@@ -110,7 +112,7 @@ func Read(ctx context.Context, sources Sources, from *install.Inventory, own Own
 	options.Version = r.releaseVersion
 	options.Logins = logins
 	options.ClusterDomain = cmp.Or(config, &requests.InstallConfig{}).Domain
-	r.Set = requests.Build(slices.Concat(selected, objects), options)
+	r.Set = requests.Build(slices.Concat(selected, r.Objects), options)
 	r.Problems.Add(fileProblems...)
 	r.Warnings.Add(warnings...)
 	inv.Install.Settings.Platform = cmp.Or(r.Platform, inv.Install.Settings.Platform)

@@ -31,7 +31,7 @@ func (f folder) write(name, text string) string {
 func (f folder) read(from *install.Inventory, sources input.Sources) (reading *input.Reading, inv *install.Inventory, err error) {
 	f.t.Helper()
 	enginetest.Unchanged(f.t, from, func() {
-		out := output.NewFolder(disk.Disk{}, f.dir, "state", from)
+		out := output.NewFolder(disk.Disk{}, f.dir, "..", "state", from)
 		own := input.OwnFiles{OutputDir: f.dir, StateDir: filepath.Join(f.dir, "state"), ManifestFolders: out.ManifestFolders(), Owns: out.Owns}
 		reading, inv, err = input.Read(f.t.Context(), sources, from, own)
 	})
@@ -72,7 +72,7 @@ func TestTheInstallsOwnFilesAreNotInput(t *testing.T) {
 	t.Parallel()
 	f, inv := folder{t, t.TempDir()}, enginetest.Minted(t, certificates)
 	var manifest strings.Builder
-	enginetest.Must(t, output.Stream(&manifest, inv))
+	enginetest.Must(t, output.NewFolder(disk.Disk{}, "out", "..", "state", inv).Stream(&manifest, inv))
 	f.write("input.yaml", certificates)
 	f.write("manifests/shop-web-secret.yaml", "edited, and no longer: a: manifest")
 	f.write("elsewhere/copy.yaml", manifest.String())

@@ -26,6 +26,7 @@ type Choices struct {
 	NetworkResourceGroup                  string
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
+	GitOps                                *bool
 	// AccountWide takes the place of a resource group.
 	AccountWide bool
 }
@@ -104,6 +105,7 @@ func (c Choices) resolve(install *install.Install, config *requests.InstallConfi
 	s.IncludeCAKeys = *cmp.Or(c.IncludeCAKeys, &s.IncludeCAKeys)
 	s.CreateNamespaces = *cmp.Or(c.CreateNamespaces, &s.CreateNamespaces)
 	s.RBAC = *cmp.Or(c.RBAC, &s.RBAC)
+	s.GitOps = *cmp.Or(c.GitOps, &s.GitOps)
 	return slices.Concat(SetName(install, cmp.Or(c.Name, config.Name), stateDir), c.check())
 }
 

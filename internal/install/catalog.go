@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Catalog is the objects other than Secrets, and the rules that they follow from.
@@ -12,6 +14,8 @@ import (
 type Catalog struct {
 	Rules   Rules    `json:"rules,omitzero"`
 	Objects []Object `json:"objects,omitempty"`
+	// Restarts counts, for a workload of the wiring, the commits that have rolled it again because its pods started before their Secret arrived.
+	Restarts map[string]int `json:"restarts,omitempty"`
 }
 
 // Rules is what the input asked for, kept so that a run without input can
@@ -26,6 +30,8 @@ type Rules struct {
 	// AfterInstall holds whole objects that need a CRD.
 	AfterInstall []json.RawMessage `json:"afterInstall,omitempty"`
 	Injections   []Injection       `json:"injections,omitempty"`
+	// Wiring is zero without Settings.GitOps.
+	Wiring Wiring `json:"wiring,omitzero"`
 }
 
 // Injection is a webhook configuration, CRD or APIService whose caBundle is to hold what a certificate's clients must trust.
@@ -64,6 +70,8 @@ type Object struct {
 	InjectedFrom *ID `json:"injectedFrom,omitempty"`
 	// FormerSources lists the certificates that did so before. One that is no longer requested stays trusted until it is pruned.
 	FormerSources []ID `json:"formerSources,omitempty"`
+	// SpareCAs are those that a cluster's caBundle had before credmint's. The Component of a GitOps install keeps them until retire.
+	SpareCAs tls.Certificates `json:"spareCAs,omitempty"`
 	// Shared means that others have a stake in it, so credmint never deletes it from a cluster.
 	Shared bool `json:"shared,omitempty"`
 	// Attached lists the pull secrets that credmint adds to a ServiceAccount, and Detached those that it no longer should.

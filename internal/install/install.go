@@ -72,14 +72,16 @@ type Settings struct {
 	// DNSInstance holds the cluster's DNS zone. It is zero until a mint has seen the cluster's Infrastructure.
 	DNSInstance ibmcloud.Instance `json:"dnsInstance,omitzero"`
 	// ResourceGroupID and ScopedGroup are the ID and name of the group that the keys' grants are limited to now.
-	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
-	ScopedGroup              string           `json:"scopedGroup,omitempty"`
-	Namespace                string           `json:"namespace,omitempty"`
-	ClusterResourceNamespace string           `json:"clusterResourceNamespace,omitempty"`
-	IncludeCAKeys            bool             `json:"includeCAKeys,omitempty"`
-	CreateNamespaces         bool             `json:"createNamespaces,omitempty"`
-	RBAC                     bool             `json:"rbac,omitempty"`
-	KeyMaxAge                *metav1.Duration `json:"keyMaxAge,omitempty"`
+	ResourceGroupID          string `json:"resourceGroupID,omitempty"`
+	ScopedGroup              string `json:"scopedGroup,omitempty"`
+	Namespace                string `json:"namespace,omitempty"`
+	ClusterResourceNamespace string `json:"clusterResourceNamespace,omitempty"`
+	IncludeCAKeys            bool   `json:"includeCAKeys,omitempty"`
+	CreateNamespaces         bool   `json:"createNamespaces,omitempty"`
+	RBAC                     bool   `json:"rbac,omitempty"`
+	// GitOps means that files are the only way to a cluster, which is only read.
+	GitOps    bool             `json:"gitops,omitempty"`
+	KeyMaxAge *metav1.Duration `json:"keyMaxAge,omitempty"`
 }
 
 // Release is the release image that was last minted for.

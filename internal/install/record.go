@@ -112,22 +112,6 @@ const (
 	APIEndpoint     Endpoint = "api"
 )
 
-// Copy is the Secret in one namespace, its own included.
-type Copy struct {
-	Namespace string `json:"namespace"`
-	File      string `json:"file"`
-	Orphaned  bool   `json:"orphaned,omitempty"`
-	Sealed    Sealed `json:"sealed,omitzero"`
-}
-
-// Sealed is a Secret's file under sealed/. It is kept because sealing the same Secret again gives other bytes.
-type Sealed struct {
-	// Of is the generation and revision of the content, and Key a digest of the keys that open it.
-	Of   string `json:"of"`
-	Key  string `json:"key"`
-	Text string `json:"text"`
-}
-
 // Grants is the roles that a request lists.
 type Grants struct {
 	// Requested is the grants before they are scoped to the resource group.

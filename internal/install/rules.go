@@ -1,8 +1,11 @@
 package install
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -93,4 +96,12 @@ func (r *Record) HasCertificate() bool {
 // HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former or kept root.
 func (r *Record) HasPreviousKey() bool {
 	return len(r.Kept) > 0 || r.TLS != nil && (r.TLS.Previous != nil || len(r.TLS.Former) > 0)
+}
+
+// RequestedType is the type that the Secret has or, before it has content, will get.
+func (r *Record) RequestedType() corev1.SecretType {
+	if r.TLS != nil && r.Generation == 0 {
+		return r.TLS.Request.Shape.Type
+	}
+	return cmp.Or(r.Shape.Type, corev1.SecretTypeOpaque)
 }

@@ -2,6 +2,7 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -87,7 +88,7 @@ func (inv *Snapshot) ManifestWith(s Secret, mark manifests.Mark) *corev1.Secret 
 	return &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: SecretKind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Record.ID.Name, Labels: shape.Labels, Annotations: annotations},
-		Type:       shape.Type, Data: s.Record.Private.Data,
+		Type:       cmp.Or(s.Type, shape.Type), Data: s.Record.Private.Data,
 	}
 }
 

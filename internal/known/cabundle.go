@@ -100,3 +100,18 @@ func ParseCABundle(encoded string) tls.Certificates {
 	cas, _ := tls.ParseCertificates(text)
 	return cas
 }
+
+// IsOnlyPatch reports whether a webhook has nothing but its name and a caBundle, as when a patch of credmint's has outlived it.
+func IsOnlyPatch(o *manifests.Object, webhook string) bool {
+	return len(o.Keys(webhook)) == 2 && slices.Equal(o.Keys(webhook+".clientConfig"), []string{caBundleField})
+}
+
+// CABundlePath leads to each caBundle of a kind, as kustomize's replacements write it.
+func CABundlePath(kind string) string {
+	at := caBundleLocations[kind]
+	path := strings.Join(at.path, ".") + "." + caBundleField
+	if at.perWebhook {
+		return "webhooks.*." + path
+	}
+	return path
+}

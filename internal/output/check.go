@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
@@ -23,7 +24,7 @@ import (
 // Check notices state that is lost or stale, and refuses to overwrite a file that is not this install's.
 // With adopt, it lets the run take over the files of ccoctl or of a lost state.
 func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
-	files := filesOf(planned)
+	files := c.filesOf(planned)
 	if stale := c.fromLaterRun(files); stale != "" {
 		return problem.Refuse(fmt.Sprintf("this state is stale: %s is from a later run of the same install", c.path(stale)),
 			"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with", advice.Mint("--adopt"))
@@ -40,6 +41,8 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 		ours := c.Owns(f.path) && (!annotated || found.Install == planned.Install.ID)
 		isCloudKey := found.holdsAPIKey && f.record != nil && f.record.Kind.IsCloudKey()
 		switch {
+		case f.wiring != nil && exists && !annotated:
+			problems.Add(c.foreignKustomization(f.path))
 		case !exists || ours:
 		case f.isCA() && pki.IsMintedCA(f.record):
 			lost = append(lost, problem.Refuse(
@@ -50,7 +53,7 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
 		case f.isCA():
-		case f.patch != nil && c.holdsPatch(f):
+		case f.isPatch() && c.holdsPatch(f):
 			if !adopt {
 				problems.Add(manifests.Problem{
 					File: c.path(f.path), Message: "was written from another state than the one in " + c.stateDir,
@@ -65,20 +68,32 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))
 		default:
 			hint := "move it away"
-			if f.patch == nil {
+			if !f.isPatch() {
 				hint += "; if ccoctl wrote it, pass --adopt"
 			}
 			problems.Add(manifests.Problem{File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there", Hint: hint})
 		}
 	}
+	for _, name := range otherKustomizations {
+		if planned.Install.Settings.GitOps && disk.Exists(c.path(name)) {
+			problems.Add(c.foreignKustomization(name))
+		}
+	}
 	return problem.Join(problems, lost...)
+}
+
+func (c *Contents) foreignKustomization(path string) manifests.Problem {
+	return manifests.Problem{
+		File: c.path(path), Message: "is not credmint's, and --gitops makes this folder a kustomize Component",
+		Hint: "give credmint a folder of its own with --output-dir, or move the file away; your own kustomization lists that folder under components",
+	}
 }
 
 // holdsPatch reports whether the folder has this very patch, but for its CAs. A patch has no mark, so nothing else shows that credmint wrote it.
 func (c *Contents) holdsPatch(f file) bool {
 	var found, planned unstructured.Unstructured
 	text, err := os.ReadFile(c.path(f.path))
-	if err != nil || yaml.Unmarshal(text, &found) != nil || planned.UnmarshalJSON(f.patch.Body) != nil {
+	if err != nil || yaml.Unmarshal(text, &found) != nil || planned.UnmarshalJSON(f.object.Body) != nil {
 		return false
 	}
 	known.SetCABundles(&found, nil)
@@ -88,7 +103,7 @@ func (c *Contents) holdsPatch(f file) bool {
 
 // CheckNotSealed stops a run that would write clear files beside sealed ones. Its state is lost, or from before they were sealed.
 func (c *Contents) CheckNotSealed(planned *install.Snapshot) error {
-	for _, f := range lists.Filter(filesOf(planned), file.isClearSecret) {
+	for _, f := range lists.Filter(c.filesOf(planned), file.isClearSecret) {
 		if c.found[f.counterpart()].Install != "" {
 			return problem.Usage(c.path(f.counterpart())+" shows that this install seals its Secrets, and its state does not know that",
 				"use the latest copy of the state; to go back to clear files in manifests/, pass --sops=false")
@@ -164,7 +179,7 @@ func (f *Folder) Verify(ctx context.Context) (findings manifests.Problems, _ err
 	if err != nil {
 		return nil, err
 	}
-	files := filesOf(&f.saved.Snapshot)
+	files := f.filesOf(&f.saved.Snapshot)
 	// The installer deletes them all, and --stdout writes none.
 	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
 	for _, owned := range files {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -26,8 +27,10 @@ type Folder struct {
 	Dir string
 	// stateDir is named in messages.
 	stateDir string
-	disk     disk.Disk
-	saved    *install.Inventory
+	// name is Dir as the state knows it.
+	name  string
+	disk  disk.Disk
+	saved *install.Inventory
 	// owned holds the files that the saved state accounts for, by their paths within Dir.
 	owned map[string]file
 	// written holds the digests of the files that earlier runs wrote.
@@ -35,9 +38,9 @@ type Folder struct {
 }
 
 // NewFolder reads nothing yet. saved is the state as the run found it.
-func NewFolder(d disk.Disk, dir, stateDir string, saved *install.Inventory) *Folder {
-	f := &Folder{Dir: dir, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}, written: sync.OnceValue(saved.History.Written)}
-	for _, owned := range filesOf(&saved.Snapshot) {
+func NewFolder(d disk.Disk, dir, name, stateDir string, saved *install.Inventory) *Folder {
+	f := &Folder{Dir: dir, name: name, stateDir: stateDir, disk: d, saved: saved, owned: map[string]file{}, written: sync.OnceValue(saved.History.Written)}
+	for _, owned := range f.filesOf(&saved.Snapshot) {
 		f.owned[owned.path] = owned
 	}
 	return f
@@ -86,7 +89,7 @@ type header struct {
 
 // Read looks at every file that credmint could have written.
 func (f *Folder) Read(ctx context.Context) (*Contents, error) {
-	var paths []string
+	paths := lists.Filter([]string{kustomizationFile}, func(path string) bool { return disk.Exists(f.path(path)) })
 	for _, folder := range subfolders {
 		entries, err := os.ReadDir(f.path(folder))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -48,8 +48,11 @@ func NewPlan(c *Contents, preview *install.Preview, scope Scope) (Plan, error) {
 	p := Plan{folder: c.Folder, writes: map[string]change.Change{}, modes: map[string]fs.FileMode{}, Credentials: map[install.ID]bool{}}
 	writesManifests := false
 	var problems manifests.Problems
-	files := filesOf(&preview.Snapshot)
+	files := c.filesOf(&preview.Snapshot)
 	p.obsolete = c.obsolete(files)
+	if preview.Install.Settings.GitOps {
+		scope = AllFiles // The Component lists every file, so one that is missing would fail the build.
+	}
 	if scope != ExistingOrChanged {
 		p.removeCounterparts(c, files)
 	}
@@ -90,14 +93,18 @@ func NewPlan(c *Contents, preview *install.Preview, scope Scope) (Plan, error) {
 	return p, problem.Join(problems, err)
 }
 
-// obsolete lists the install's CSRs and revocation lists that are in the folder, and have nothing to hold now. A prune removes its own.
+// obsolete lists the install's CSRs, revocation lists and patches that are in the folder, and have nothing to hold now. A prune removes its own.
 func (c *Contents) obsolete(planned []file) (paths []string) {
 	stay, holds := map[install.ID]bool{}, map[string]bool{}
 	for _, f := range lists.Filter(planned, file.isPublic) {
 		stay[f.record.ID], holds[f.path] = true, f.render != nil
 	}
+	wanted := lists.Set(lists.Map(planned, func(f file) string { return f.path }))
 	for path, f := range c.owned {
-		if f.isPublic() && !f.isCA() && stay[f.record.ID] && !holds[path] && c.has(path) {
+		isSpent := f.isPublic() && !f.isCA() && stay[f.record.ID] && !holds[path]
+		// The Component and the caBundles' own patches take each other's place.
+		isReplaced := (f.wiring != nil && c.found[path].Install != "" || f.isPatch()) && !wanted[path]
+		if (isSpent || isReplaced) && c.has(path) {
 			paths = append(paths, path)
 		}
 	}
@@ -107,7 +114,7 @@ func (c *Contents) obsolete(planned []file) (paths []string) {
 // removeCounterparts removes the install's files from manifests/ once it seals, and from sealed/ once it no longer does.
 func (p *Plan) removeCounterparts(c *Contents, planned []file) {
 	for _, f := range planned {
-		if other := c.found[f.counterpart()]; other.Install != "" {
+		if other := c.found[f.counterpart()]; other.Install != "" && f.wiring == nil {
 			p.obsolete = append(p.obsolete, other.path)
 		} else if other.encrypted {
 			p.Warnings.Add(manifests.Problem{File: c.path(other.path), Message: "was encrypted in place, and will go stale", Hint: "delete it, as sealed/ now has that Secret"})
@@ -128,7 +135,7 @@ func (c *Contents) inScope(f file, scope Scope) bool {
 
 // Removal removes the files that the saved state has and the preview has not, unless another install has written them since.
 func (c *Contents) Removal(preview *install.Preview) change.Step {
-	stays := lists.Set(lists.Map(filesOf(&preview.Snapshot), func(f file) string { return f.path }))
+	stays := lists.Set(lists.Map(c.filesOf(&preview.Snapshot), func(f file) string { return f.path }))
 	installID := c.saved.Install.ID
 	return c.remove(lists.Filter(slices.Sorted(maps.Keys(c.owned)), func(path string) bool {
 		return !stays[path] && c.has(path) && cmp.Or(c.found[path].Install, installID) == installID

@@ -24,7 +24,7 @@ var input = clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root"
 
 func read(t *testing.T, dir string, saved *install.Inventory) *output.Contents {
 	t.Helper()
-	contents, err := output.NewFolder(disk.Disk{}, dir, "state", saved).Read(t.Context())
+	contents, err := output.NewFolder(disk.Disk{}, dir, "..", "state", saved).Read(t.Context())
 	enginetest.Must(t, err)
 	return contents
 }
@@ -54,7 +54,7 @@ func TestOnlyWhatDiffersIsWritten(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(dir, webFile))
 	enginetest.Must(t, err)
 	enginetest.Must(t, os.WriteFile(filepath.Join(dir, webFile), append(text, "immutable: true\n"...), 0o600))
-	findings, err := output.NewFolder(disk.Disk{}, dir, "state", renewed).Verify(t.Context())
+	findings, err := output.NewFolder(disk.Disk{}, dir, "..", "state", renewed).Verify(t.Context())
 	if err != nil || len(findings) != 1 || findings[0].Hint != "credmint rotate" {
 		t.Errorf("%+v: %v", findings, err)
 	}
@@ -68,7 +68,7 @@ func TestAStreamTakesThePlaceOfManifests(t *testing.T) {
 	rolled := enginetest.Issued(t, inv, pki.Intent{Operation: pki.Roll{CA: enginetest.ID("root")}})
 	write(t, read(t, dir, inv), rolled, output.ExistingOrChanged, "update "+caFile)
 	var stream strings.Builder
-	enginetest.Must(t, output.Stream(&stream, inv))
+	enginetest.Must(t, output.NewFolder(disk.Disk{}, "out", "..", "state", inv).Stream(&stream, inv))
 	enginetest.Same(t, "Secrets in the stream", strings.Count(stream.String(), "---\napiVersion: v1\nkind: Secret\n"), 1)
 	enginetest.Same(t, "manifests/ exists", disk.Exists(filepath.Join(dir, "manifests")), false)
 }

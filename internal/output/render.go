@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/install"
@@ -51,13 +52,16 @@ type file struct {
 	path string
 	// record is nil for an object other than a Secret.
 	record *install.Record
-	// patch is set for a file in patches/.
-	patch *install.Object
+	// object is set for one of the catalog.
+	object *install.Object
+	// wiring is set for a file of the kustomize Component.
+	wiring *wiringFile
 	// render is nil for a file that has nothing to hold now.
 	render func() ([]byte, error)
 }
 
 func (f file) folder() string      { return filepath.Dir(f.path) }
+func (f file) isPatch() bool       { return f.object != nil && f.object.Patch }
 func (f file) isCA() bool          { return f.folder() == CAFolder && filepath.Ext(f.path) == ".crt" }
 func (f file) isMain() bool        { return f.folder() == ManifestsFolder || f.folder() == SealedFolder }
 func (f file) isSecret() bool      { return f.record != nil && f.isMain() }
@@ -78,7 +82,7 @@ func (f file) counterpart() string {
 func (f file) isPublic() bool { return f.folder() == CAFolder || f.folder() == CSRFolder }
 
 func (f file) mode() fs.FileMode {
-	if f.isPublic() || f.folder() == SealedFolder {
+	if f.isPublic() || f.folder() == SealedFolder || f.wiring != nil {
 		return 0o644
 	}
 	return 0o600
@@ -95,35 +99,40 @@ func (f file) digest(data []byte) string {
 }
 
 // filesOf lists an inventory's files in the order in which a cluster can take them.
-func filesOf(inv *install.Snapshot) []file {
+func (f *Folder) filesOf(inv *install.Snapshot) []file {
 	var namespaces, secrets, others []file
 	for _, object := range inv.Catalog.Objects {
-		f := file{path: objectPath(inv, object), render: func() ([]byte, error) { return renderObject(inv, object) }}
-		if object.Patch {
-			f.patch = &object
+		if inv.Install.Settings.GitOps && object.InjectedFrom != nil {
+			continue // The Component sets it.
 		}
-		if f.patch != nil && awaitsSecret(inv, object) {
-			f.render = nil
+		one := file{path: objectPath(inv, object), render: func() ([]byte, error) { return renderObject(inv, object) }}
+		one.object = &object
+		if object.Patch && awaitsSecret(inv, object) {
+			one.render = nil
 		}
 		if object.Kind == install.NamespaceKind {
-			namespaces = append(namespaces, f)
+			namespaces = append(namespaces, one)
 		} else {
-			others = append(others, f)
+			others = append(others, one)
 		}
 	}
 	for _, record := range inv.Records.Sorted() {
 		for _, c := range record.Copies {
-			f := file{path: filepath.Join(MainFolder(inv.Install), c.File), record: record}
-			if secret := (install.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld && !awaitsSeal(inv, secret) {
-				f.render = func() ([]byte, error) { return renderSecret(inv, secret) }
+			one := file{path: filepath.Join(MainFolder(inv.Install), c.File), record: record}
+			if secret := (install.Secret{Record: record, Copy: c}); secret.Ready() && !record.Placement.Withheld && !f.awaitsSeal(inv, secret) {
+				one.render = func() ([]byte, error) { return f.renderSecret(inv, secret) }
 			}
-			secrets = append(secrets, f)
+			secrets = append(secrets, one)
 		}
 		if record.TLS != nil {
 			others = append(others, publicFiles(record)...)
 		}
 	}
-	return slices.Concat(namespaces, secrets, others)
+	files := slices.Concat(namespaces, secrets, others)
+	if inv.Install.Settings.GitOps {
+		files = append(files, componentFiles(inv, files)...)
+	}
+	return files
 }
 
 // publicFiles lists a certificate's files under ca/ and csr/.
@@ -137,7 +146,7 @@ func publicFiles(record *install.Record) (files []file) {
 	}
 	t := record.TLS
 	if t.File != "" {
-		add(CAFolder, t.File, pki.PublicCertificates(t).PEM())
+		add(CAFolder, t.File, pki.PublicCertificates(t).With(t.Former...).PEM())
 	}
 	if t.File != "" && t.Current != nil && t.Current.CRL != "" {
 		name := strings.TrimSuffix(t.File, ".crt") + ".crl"
@@ -164,15 +173,20 @@ func awaitsSecret(inv *install.Snapshot, patch install.Object) bool {
 }
 
 func renderObject(inv *install.Snapshot, object install.Object) ([]byte, error) {
-	if object.InjectedFrom == nil {
+	isKept := inv.Install.Settings.GitOps && object.Shared && !object.Patch
+	if object.InjectedFrom == nil && !isKept {
 		return yaml.JSONToYAML(object.Body)
 	}
-	patch := &unstructured.Unstructured{}
-	if err := patch.UnmarshalJSON(object.Body); err != nil {
+	body := &unstructured.Unstructured{}
+	if err := body.UnmarshalJSON(object.Body); err != nil {
 		return nil, err
 	}
-	known.SetCABundles(patch, pki.CABundle(inv.Records, object))
-	return yaml.Marshal(patch.Object)
+	if isKept {
+		body.SetAnnotations(labels.Merge(body.GetAnnotations(), neverPrune))
+	} else {
+		known.SetCABundles(body, pki.CABundle(inv.Records, object))
+	}
+	return yaml.Marshal(body.Object)
 }
 
 func objectPath(inv *install.Snapshot, object install.Object) string {
@@ -186,13 +200,13 @@ func objectPath(inv *install.Snapshot, object install.Object) string {
 }
 
 // renderSecret is the one place where a Secret's content becomes the bytes of a file.
-func renderSecret(inv *install.Snapshot, s install.Secret) ([]byte, error) {
+func (f *Folder) renderSecret(inv *install.Snapshot, s install.Secret) ([]byte, error) {
 	secret := inv.Manifest(s)
 	switch {
 	case s.ID().Kind == install.ConfigMapKind:
 		return yaml.Marshal(install.AsConfigMap(secret))
 	case inv.Install.Sealing != "":
-		return []byte(s.Sealed.Text), nil
+		return []byte(s.SealedFor(f.name).Text), nil
 	case s.Record.Kind.IsCloudKey():
 		// ccoctl writes stringData, and people's scripts read it.
 		secret.StringData = map[string]string{}

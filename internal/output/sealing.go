@@ -22,7 +22,7 @@ import (
 // Sealing is the Secrets to encrypt for sealed/. The zero value has none.
 type Sealing struct {
 	sealer seal.Sealer
-	dir    string
+	folder *Folder
 	// keys holds, for each of them, the key that is to open it.
 	keys map[install.ObjectID]string
 }
@@ -31,8 +31,8 @@ type Sealing struct {
 func (s Sealing) HasWork() bool { return len(s.keys) > 0 }
 
 // awaitsSeal reports whether the state lacks the sealed form of a Secret's present content.
-func awaitsSeal(inv *install.Snapshot, s install.Secret) bool {
-	return inv.Install.Sealing != "" && s.ID().Kind == install.SecretKind && s.Sealed.Of != s.Record.Version()
+func (f *Folder) awaitsSeal(inv *install.Snapshot, s install.Secret) bool {
+	return inv.Install.Sealing != "" && s.ID().Kind == install.SecretKind && s.SealedFor(f.name).Of != s.Record.Version()
 }
 
 // sealable lists the Secrets that sealed/ is to hold encrypted.
@@ -43,16 +43,16 @@ func sealable(inv *install.Snapshot) []install.Secret {
 }
 
 func (s Sealing) pathOf(secret install.Secret) string {
-	return filepath.Join(s.dir, SealedFolder, secret.File)
+	return filepath.Join(s.folder.Dir, SealedFolder, secret.File)
 }
 
 var sealingFlags = map[install.Sealing]string{install.SealedSecrets: "--seal-cert FILE", install.SOPS: "--sops"}
 
 // NewSealing finds the Secrets that have new content or a new key, and gives each a placeholder in the preview. sealer is nil if the run names none.
 func NewSealing(ctx context.Context, folder *Folder, preview *install.Preview, sealer seal.Sealer) (Sealing, error) {
-	s, secrets := Sealing{sealer: sealer, dir: folder.Dir, keys: map[install.ObjectID]string{}}, sealable(&preview.Snapshot)
+	s, secrets := Sealing{sealer: sealer, folder: folder, keys: map[install.ObjectID]string{}}, sealable(&preview.Snapshot)
 	if sealer == nil {
-		if i := slices.IndexFunc(secrets, func(secret install.Secret) bool { return awaitsSeal(&preview.Snapshot, secret) }); i >= 0 {
+		if i := slices.IndexFunc(secrets, func(secret install.Secret) bool { return folder.awaitsSeal(&preview.Snapshot, secret) }); i >= 0 {
 			flag := sealingFlags[preview.Install.Sealing]
 			return s, problem.Usage(fmt.Sprintf("this install seals its Secrets, %s has new content, and this run lacks %s", secrets[i].ID(), flag),
 				"pass "+flag+"; to go back to clear files in manifests/, pass --sops=false")
@@ -64,17 +64,36 @@ func NewSealing(ctx context.Context, folder *Folder, preview *install.Preview, s
 		key, err := sealer.Key(ctx, s.pathOf(secret))
 		mu.Lock()
 		defer mu.Unlock()
-		if awaitsSeal(&preview.Snapshot, secret) || secret.Sealed.Key != key {
+		if s.isDue(&preview.Snapshot, secret, key) {
 			s.keys[secret.ID()] = key
-			setSealed(secret, key, "placeholder")
+			s.set(secret, key, "placeholder")
 		}
 		return err
 	})
 }
 
-func setSealed(secret install.Secret, key, text string) {
-	i := slices.IndexFunc(secret.Record.Copies, func(c install.Copy) bool { return c.Namespace == secret.Namespace })
-	secret.Record.Copies[i].Sealed = install.Sealed{Of: secret.Record.Version(), Key: key, Text: text}
+func (s Sealing) isDue(inv *install.Snapshot, secret install.Secret, key string) bool {
+	return s.folder.awaitsSeal(inv, secret) || secret.SealedFor(s.folder.name).Key != key
+}
+
+func (s Sealing) set(secret install.Secret, key, text string) {
+	secret.Record.CopyIn(secret.Namespace).SetSealed(install.Sealed{Of: secret.Record.Version(), Key: key, Text: text, Folder: s.folder.name})
+}
+
+// seal takes the text that another folder has for the same content and key, if there is one.
+func (s Sealing) seal(ctx context.Context, inv *install.Snapshot, secret install.Secret) error {
+	key := s.keys[secret.ID()]
+	for _, other := range append(slices.Clip(secret.SealedApart), secret.Sealed) {
+		if other.Of == secret.Record.Version() && other.Key == key {
+			s.set(secret, key, other.Text)
+			return nil
+		}
+	}
+	text, err := s.sealer.Seal(ctx, s.pathOf(secret), inv.Manifest(secret))
+	if err == nil {
+		s.set(secret, key, string(text))
+	}
+	return err
 }
 
 // Step seals the planned Secrets, and saves their records. A credential that has failed keeps the file that it has.
@@ -84,17 +103,15 @@ func (s Sealing) apply(ctx context.Context, journal *change.Journal) error {
 	inv := &journal.Inventory.Snapshot
 	due := map[*install.Record][]install.Secret{}
 	for _, secret := range sealable(inv) {
-		if key, planned := s.keys[secret.ID()]; planned && (awaitsSeal(inv, secret) || secret.Sealed.Key != key) {
+		if key, planned := s.keys[secret.ID()]; planned && s.isDue(inv, secret, key) {
 			due[secret.Record] = append(due[secret.Record], secret)
 		}
 	}
 	return parallel.UntilError(ctx, slices.Collect(maps.Keys(due)), func(record *install.Record) error {
 		for _, secret := range due[record] {
-			text, err := s.sealer.Seal(ctx, s.pathOf(secret), inv.Manifest(secret))
-			if err != nil {
+			if err := s.seal(ctx, inv, secret); err != nil {
 				return err
 			}
-			setSealed(secret, s.keys[secret.ID()], string(text))
 		}
 		return journal.Save(record)
 	})

@@ -46,15 +46,18 @@ func (p Plan) writeAll(ctx context.Context, journal *change.Journal) error {
 			return err
 		}
 	}
-	files := lists.Filter(filesOf(&journal.Inventory.Snapshot), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
+	files := lists.Filter(p.folder.filesOf(&journal.Inventory.Snapshot), func(f file) bool { return f.render != nil && p.writes[f.path].Action != "" })
 	folders := lists.Set(lists.Map(files, func(f file) string { return p.folder.path(f.folder()) }))
 	for folder := range folders {
 		if err := os.MkdirAll(folder, 0o755); err != nil {
 			return err
 		}
 	}
-	if err := parallel.UntilError(ctx, files, func(f file) error { return p.write(f, journal) }); err != nil {
-		return err
+	for _, turn := range turns {
+		inTurn := lists.Filter(files, func(f file) bool { return f.turn() == turn })
+		if err := parallel.UntilError(ctx, inTurn, func(f file) error { return p.write(f, journal) }); err != nil {
+			return err
+		}
 	}
 	for folder := range folders {
 		if err := disk.Sync(folder); err != nil {
@@ -104,12 +107,12 @@ func (f *Folder) tidy() error {
 }
 
 // Stream writes all that belongs in manifests/, or in sealed/, as one YAML stream.
-func Stream(w io.Writer, inv *install.Inventory) error {
-	for _, f := range filesOf(&inv.Snapshot) {
-		if f.render == nil || !f.isMain() {
+func (f *Folder) Stream(w io.Writer, inv *install.Inventory) error {
+	for _, one := range f.filesOf(&inv.Snapshot) {
+		if one.render == nil || !one.isMain() {
 			continue
 		}
-		data, err := f.render()
+		data, err := one.render()
 		if err == nil {
 			_, err = fmt.Fprintf(w, "---\n%s", data)
 		}

@@ -7,14 +7,18 @@ import (
 
 // HandoverHazards lists what a cert-manager would spoil, among the CAs whose keys are in the cluster and what they sign.
 func HandoverHazards(records install.Records) (hazards manifests.Problems) {
-	h := hierarchyOf(records)
-	isHandedOver := func(ca *install.Record) bool { return ca != nil && ca.TLS.Request.Signs && !ca.Placement.Withheld }
 	for _, record := range records.Where(func(record *install.Record) bool {
-		return record.TLS != nil && !record.Orphaned && (isHandedOver(record) || isHandedOver(h.certificate(record.TLS.Request.Issuer)))
+		return record.TLS != nil && !record.Orphaned && IsHandedOver(records, record)
 	}) {
 		hazards.Add(hazardsOf(record)...)
 	}
 	return hazards
+}
+
+// IsHandedOver is true of a signing CA whose key is in the cluster, and of a certificate that such a CA signs.
+func IsHandedOver(records install.Records, record *install.Record) bool {
+	hasKeyThere := func(ca *install.Record) bool { return ca != nil && ca.TLS.Request.Signs && !ca.Placement.Withheld }
+	return hasKeyThere(record) || hasKeyThere(hierarchy{records: records}.certificate(record.TLS.Request.Issuer))
 }
 
 func hazardsOf(record *install.Record) (found manifests.Problems) {

@@ -133,7 +133,7 @@ func (p *placer) placeObjects(drafts []draft) {
 		before, existed := earlier[id]
 		d.File, d.Shared = before.File, d.Shared || before.Shared
 		d.Detached = lists.Without(slices.Concat(before.Detached, before.Attached), d.Attached)
-		d.FormerSources = before.FormerSources
+		d.FormerSources, d.SpareCAs = before.FormerSources, before.SpareCAs
 		if before.InjectedFrom != nil && *before.InjectedFrom != *d.InjectedFrom {
 			d.FormerSources = append(slices.Clip(d.FormerSources), *before.InjectedFrom)
 		}

@@ -99,8 +99,8 @@ func (p *placer) selectedNamespaces(record *install.Record) []string {
 // beginTakeover notes how to give a Secret back if the run is cut short. An earlier run may have noted it already.
 func (p *placer) beginTakeover(giver *install.Record, c install.Copy) {
 	info := &p.Inventory.Install
-	if h := (install.Takeover{From: giver.ID, Copy: c}); !slices.Contains(info.Takeovers, h) {
-		info.Takeovers = append(info.Takeovers, h)
+	if !slices.ContainsFunc(info.Takeovers, func(t install.Takeover) bool { return t.From == giver.ID && t.Copy.Namespace == c.Namespace }) {
+		info.Takeovers = append(info.Takeovers, install.Takeover{From: giver.ID, Copy: c})
 	}
 	if !slices.Contains(giver.TakenOverIn, c.Namespace) {
 		giver.TakenOverIn = append(giver.TakenOverIn, c.Namespace)

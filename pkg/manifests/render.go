@@ -65,6 +65,8 @@ const (
 	RestartAnnotation = AnnotationPrefix + "restart-pending"
 	// RestartedAnnotation is on a workload whose template credmint has changed. It shows when an operator has undone that.
 	RestartedAnnotation = AnnotationPrefix + "restarted-at"
+	// StampAnnotation is on a pod template that the Component of a GitOps install changes whenever the pod's Secrets do.
+	StampAnnotation = AnnotationPrefix + "secrets"
 	// ReloadsAnnotation, on a pod, says that its program reads its mounted Secrets again by itself.
 	ReloadsAnnotation = AnnotationPrefix + "reloads"
 )

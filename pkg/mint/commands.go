@@ -74,7 +74,7 @@ func syncCommand(o Options, in Input, schedule Schedule) command {
 	c := command{
 		line: commandLine{"sync"}, writes: true,
 		problems: slices.Concat(o.checkDelivery(), in.check(o), Rotation{Within: schedule.Within}.check()),
-		guards:   ofWriters(stateHasOwnFolder, notOutdated),
+		guards:   ofWriters(stateHasOwnFolder, notOutdated, gitOpsHasInput(in)),
 	}
 	if in.isGiven() {
 		c.state = stateOptional
@@ -112,7 +112,7 @@ func revokeCommand(o Options, leak Leak) command {
 }
 
 func applyCommand(o Options) command {
-	return command{line: commandLine{"apply"}, addsToHistory: true, takesOnly: true, problems: o.needCluster("apply"), guards: []guard{canDeliver}}
+	return command{line: commandLine{"apply"}, addsToHistory: true, takesOnly: true, problems: o.needCluster("apply"), guards: []guard{notGitOps, canDeliver}}
 }
 
 func rekeyCommand(o Options) command {
@@ -146,7 +146,7 @@ func lookCommand(problems manifests.Problems) command {
 func refreshCommand(o Options, in Input) command {
 	c := ccoctlCommand("refresh-keys", o)
 	c.problems = slices.Concat(c.problems, o.needCluster("refresh-keys"), in.check(o))
-	c.guards = append(c.guards, notLeftLagging)
+	c.guards = append(c.guards, notGitOps, notLeftLagging)
 	return c
 }
 

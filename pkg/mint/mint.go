@@ -67,6 +67,9 @@ func (p *plan) readRequests(ctx context.Context, s *session, in Input) (wanted, 
 	if err != nil {
 		return wanted{}, err
 	}
+	if err := reading.CheckNotRendered(inv).Err(); err != nil {
+		return wanted{}, err
+	}
 	if len(reading.Problems)+len(reading.Requests)+len(reading.Rules.Bindings)+len(reading.Rules.AfterInstall) == 0 {
 		return wanted{}, problem.Usage(
 			fmt.Sprintf("the input holds nothing to mint (%s read, %d skipped)", words.Count(reading.Count(), "object"), len(reading.Skipped)),

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/input/requests"
@@ -24,6 +25,7 @@ type nextSteps struct {
 	first, resumed bool
 	// beginsSealing means that the run has changed how the Secrets are written.
 	beginsSealing bool
+	beginsGitOps  bool
 	// inInstaller means that the output folder is one that openshift-install has made manifests in.
 	inInstaller bool
 }
@@ -31,7 +33,8 @@ type nextSteps struct {
 func nextStepsOf(s *session, r *result) nextSteps {
 	return nextSteps{
 		result: r, Options: s.Options, beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
-		first: !s.store.Existed(), resumed: s.stored.Unfinished != "", inInstaller: input.IsInstallerFolder(s.OutputDir),
+		beginsGitOps: !s.stored.Settings.GitOps,
+		first:        !s.store.Existed(), resumed: s.stored.Unfinished != "", inInstaller: input.IsInstallerFolder(s.OutputDir),
 	}
 }
 
@@ -70,6 +73,31 @@ func (r nextSteps) adviseAfterUpdate() {
 		return
 	}
 	r.adviseOfClusterTrust()
+	if r.latest.Install.Settings.GitOps {
+		r.adviseOfComponent()
+	} else {
+		r.adviseOfDelivery()
+	}
+	if r.first && r.inBucket() {
+		r.advise("Keep the age identity safe, and turn on the bucket's versioning: " + r.StateDir + " is the only copy of the keys.")
+	} else if r.first {
+		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+	}
+}
+
+func (r nextSteps) adviseOfComponent() {
+	if r.beginsGitOps {
+		r.advise("List " + r.OutputDir + " under components in the kustomization that the cluster syncs.")
+	}
+	if r.beginsGitOps && r.Cluster == nil && len(r.latest.History.Clusters()) == 0 {
+		r.advise("If the cluster has any of these Secrets already, do not commit yet. Take them over first:", advice.Mint("--adopt").InCluster())
+	}
+	if r.changes.HasWork(change.File) {
+		r.advise(assess.CommitHint)
+	}
+}
+
+func (r nextSteps) adviseOfDelivery() {
 	folder := filepath.Join(r.OutputDir, output.MainFolder(r.latest.Install))
 	switch {
 	case r.latest.Install.Sealing != "":
@@ -90,12 +118,7 @@ func (r nextSteps) adviseAfterUpdate() {
 		r.adviseToApply("Once the cluster is up, have it serve its own certificates")
 	}
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Create && known.CABundleGroup(c.Kind) != "" }) {
-		r.adviseToApply("The API server needs the caBundles in patches/. Add those to your kustomization or, once their objects are in the cluster, set them")
-	}
-	if r.first && r.inBucket() {
-		r.advise("Keep the age identity safe, and turn on the bucket's versioning: " + r.StateDir + " is the only copy of the keys.")
-	} else if r.first {
-		r.advise("Keep the folder " + r.StateDir + " safe: it is the only copy of the keys, and rotate needs it.")
+		r.adviseToApply("The API server needs the caBundles in patches/. Have --gitops wire them in or, once their objects are in the cluster, set them")
 	}
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Adopt }) {
 		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
@@ -150,6 +173,12 @@ func (r nextSteps) adviseOfUnrequested() {
 func (r nextSteps) adviseAfterRetire(pruned bool) {
 	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!reconcile.NewPruning(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
+	}
+	if r.latest.Install.Settings.GitOps {
+		if r.applied && r.changes.HasWork(change.File) {
+			r.advise(assess.CommitHint)
+		}
+		return
 	}
 	if r.changedPatches() && r.Cluster == nil {
 		r.adviseToApply("Deliver the caBundles in patches/")

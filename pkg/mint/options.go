@@ -148,6 +148,8 @@ type Input struct {
 	Namespace, ClusterResourceNamespace   string
 	IncludeCAKeys, CreateNamespaces, RBAC *bool
 
+	// GitOps makes the output folder a kustomize Component, and that the only way to a cluster. It needs sealing.
+	GitOps *bool
 	// AccountWide grants on the whole account. A new install needs it, or a resource group.
 	AccountWide bool
 

@@ -26,7 +26,7 @@ func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input
 			Name: s.Name, Platform: in.Platform, FeatureSet: in.FeatureSet,
 			ResourceGroup: in.ResourceGroup, NetworkResourceGroup: in.NetworkResourceGroup, AccountWide: in.AccountWide,
 			Namespace: in.Namespace, ClusterResourceNamespace: in.ClusterResourceNamespace,
-			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC,
+			IncludeCAKeys: in.IncludeCAKeys, CreateNamespaces: in.CreateNamespaces, RBAC: in.RBAC, GitOps: in.GitOps,
 		},
 	}
 	if s.Cluster != nil && !in.CloudOnly {

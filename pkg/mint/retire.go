@@ -115,18 +115,19 @@ func (r *retirement) planRoots(s *session) (inv *install.Inventory, _ error) {
 	}
 }
 
-// findSpareCAs names the certificates whose caBundles in the run's cluster still have the CAs from before.
+// findSpareCAs names the certificates whose caBundles, in the Component or the run's cluster, still have the CAs from before.
 func findSpareCAs(ctx context.Context, s *session) ([]install.ID, error) {
-	if s.Cluster == nil {
-		return nil, nil
+	among := s.saved.Records.Among(idsOf(s.Only))
+	isNamed := func(source install.ID) bool { return among[source] != nil }
+	if s.Cluster == nil || s.saved.Install.Settings.GitOps {
+		return lists.Filter(reconcile.WithSpareCAs(&s.saved.Snapshot), isNamed), nil
 	}
 	target, err := s.clusters.reach(ctx)
 	if err != nil {
 		return nil, err
 	}
 	look, err := delivery.Observe(ctx, target, &s.saved.Snapshot, install.NoRecord)
-	among := s.saved.Records.Among(idsOf(s.Only))
-	return lists.Filter(look.WithSpareCAs(), func(source install.ID) bool { return among[source] != nil }), err
+	return lists.Filter(look.WithSpareCAs(), isNamed), err
 }
 
 // step describes the retirement to the assessment. losers names the credentials that lose a key, a root or their Secret.
@@ -147,7 +148,9 @@ func (r retirement) step(s *session, intent iam.RetireIntent) (_ assess.Plan, lo
 func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, contents *output.Contents) error {
 	forgetClusters := forgetStep(r.forgotten)
 	revokeKeys := r.keys.RevokeKeys(s.iam)
-	dropRoots := r.certificates.Step()
+	reconcile.TrimCABundles(&r.preview.Snapshot, r.trims)
+	trimmed := reconcile.TrimCABundles(&p.inventory.Snapshot, r.trims)
+	dropRoots := change.InOrder(r.certificates.Step(), change.Each(trimmed, func(_ change.Change, journal *change.Journal) error { return journal.SaveCatalog() }))
 	// Secrets are withdrawn before what they hold is revoked, so that no manifest ever has a dead key.
 	prune := change.InOrder(r.pruning.Withdraw(), r.keys.RemoveRoles(s.iam), r.keys.RemoveServiceIDs(s.iam), r.pruning.Forget())
 	p.destroys = true
@@ -229,7 +232,7 @@ func checkUnrequested(ctx context.Context, s *session, pruning reconcile.Pruning
 // planRemoval plans to take what is pruned out of the cluster.
 func (p *plan) planRemoval(ctx context.Context, s *session, pruning reconcile.Pruning) (removal delivery.Removal, _ error) {
 	if s.Cluster == nil {
-		if len(pruning.Secrets)+len(pruning.Objects) > 0 {
+		if len(pruning.Secrets)+len(pruning.Objects) > 0 && !s.saved.Install.Settings.GitOps {
 			p.warn("what is pruned is not removed from any cluster, as no --kubeconfig was given", "delete those objects yourself")
 		}
 		return removal, nil

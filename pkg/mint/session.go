@@ -67,6 +67,9 @@ func (c command) run(ctx context.Context, o Options, body func(*session, *result
 	} else {
 		err = body(s, r)
 	}
+	if r.latest.Install.Settings.GitOps {
+		r.adviseCommits(err)
+	}
 	return r.report(s), iam.Explain(onceOnly(err, s.store.Failure()))
 }
 
@@ -132,7 +135,7 @@ func (s *session) applyOptions(c command) manifests.Problems {
 	if problems := input.SetName(info, s.Name, s.StateDir); len(problems) > 0 {
 		return problems
 	}
-	s.folder = output.NewFolder(s.disk(), s.OutputDir, s.StateDir, s.saved)
+	s.folder = output.NewFolder(s.disk(), s.OutputDir, s.outputFromState(), s.StateDir, s.saved)
 	s.clusters = &clusters{client: (*kube.Client)(s.Cluster).Guarded(s.store.Confirm), saved: &s.saved.Snapshot, forgotten: s.ForgetClusters, log: s.log, now: s.now}
 	if s.inBucket() && !s.saved.Install.Sandbox {
 		s.IAM.BeforeChange = s.store.Confirm // A sandbox's account is part of the state.

@@ -36,6 +36,12 @@ type update struct {
 // It returns the plans of the files and the cluster. The caller adds the steps of the delivery.
 func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files output.Plan, cluster delivery.Plan, err error) {
 	p.inventory.Install.Sealing = s.sealing()
+	if err := checkGitOps(s, p.inventory).Err(); err != nil {
+		return files, cluster, err
+	}
+	if err := p.fitToCluster(ctx, s, u.delivery.Trims); err != nil {
+		return files, cluster, err
+	}
 	preview := u.preview(p.inventory)
 	var sealing output.Sealing
 	if u.contents != nil {
@@ -50,7 +56,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	isMint := p.entry.IsMint()
 	p.resumes = p.inventory.Install.Unfinished != "" || isMint && s.stored.Minting
 	p.encrypts = len(s.store.ToEncrypt())
-	if u.delivery.Restart < delivery.RestartByDefault || s.Cluster == nil {
+	if u.delivery.Restart < delivery.RestartByDefault || s.Cluster == nil || p.inventory.Install.Settings.GitOps {
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
 	}
 
@@ -84,7 +90,7 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	p.add(saving...)
 	p.add(files.Step())
 	if s.Stream != nil && u.contents != nil {
-		p.add(change.Do(func(journal *change.Journal) error { return output.Stream(s.Stream, journal.Inventory) }))
+		p.add(change.Do(func(journal *change.Journal) error { return s.folder.Stream(s.Stream, journal.Inventory) }))
 	}
 	if !u.staysUnfinished {
 		p.add(finish)

@@ -82,7 +82,7 @@ func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error)
 		return said, err
 	case len(reading.Problems) > 0:
 		return said, reading.Problems.Err()
-	case reading.Count() == 0:
+	case reading.Count()+len(reading.Output) == 0:
 		return said, problem.Usage("the input holds no object", "check the path")
 	}
 	linted := lint.Input{Objects: reading.Objects, Set: reading.Set, Saved: s.saved, HasState: s.store.Existed()}
@@ -91,7 +91,10 @@ func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error)
 	} else if len(reading.Requests) > 0 && s.defaults != (defaults{outputDir: true, stateDir: true}) {
 		return said, problem.Usage("there is no state in "+s.StateDir, "check --output-dir and --state-dir; to check only the input, give neither")
 	}
-	said.findings = slices.Concat(said.findings, reading.Findings, lint.OwnTLS(linted, s.now))
+	said.findings = slices.Concat(said.findings, reading.Findings, lint.OwnTLS(linted, s.now), lint.Undone(linted))
+	if s.saved.Install.Sealing != "" && reading.IsRendered(s.saved) {
+		said.findings.Add(lint.Wiring(linted, reading.Output, s.OutputDir)...)
+	}
 	if s.Cluster != nil {
 		if _, err := s.clusters.reach(ctx); err != nil {
 			return said, err

@@ -52,7 +52,7 @@ var annotationKinds = map[string][]string{
 // marks may be on an input that another install wrote.
 var marks = []string{
 	manifests.InstallAnnotation, manifests.GenerationAnnotation, manifests.RevisionAnnotation, manifests.SandboxAnnotation,
-	manifests.RestartAnnotation, manifests.RestartedAnnotation, manifests.ReloadsAnnotation,
+	manifests.RestartAnnotation, manifests.RestartedAnnotation, manifests.ReloadsAnnotation, manifests.StampAnnotation,
 }
 
 func (c *checker) checkAnnotations() {

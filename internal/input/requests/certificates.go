@@ -83,6 +83,9 @@ func (s *Set) addCertificates(in *index, options Options) {
 	}
 	h.addInjections()
 	h.addBundles()
+	if options.Settings.GitOps {
+		h.replaceServed(derived.Skipped)
+	}
 }
 
 // collect lets a Certificate of the input win over a derived one. Annotations come last, since who serves them depends on the CAs.

@@ -133,6 +133,8 @@ type Set struct {
 	Platform string
 	// Passwords is in the order in which the keystores take them.
 	Passwords []Password
+	// replaced gathers the objects for Rules.Wiring.
+	replaced map[*manifests.Object]*install.Replaced
 	Remarks
 }
 
@@ -152,7 +154,7 @@ func (s *Set) Sorted() []*Request {
 
 // Build reads the requests out of the objects. Of two requests for one Secret, that of the earlier pass keeps it.
 func Build(objects []*manifests.Object, options Options) *Set {
-	s := &Set{Requests: map[install.ID]*Request{}}
+	s := &Set{Requests: map[install.ID]*Request{}, replaced: map[*manifests.Object]*install.Replaced{}}
 	if options.CloudOnly {
 		objects = lists.Filter(objects, bearsOnCloud)
 	}
@@ -174,6 +176,9 @@ func Build(objects []*manifests.Object, options Options) *Set {
 	// These two keep only what the requests and bindings above need.
 	s.addNamespaces(in, options.Settings.CreateNamespaces)
 	s.addAccounts(in)
+	if options.Settings.GitOps {
+		s.addWiring(in, options.Settings)
+	}
 	return s
 }
 

@@ -2,7 +2,10 @@ package requests
 
 import (
 	"cmp"
+	"encoding/base64"
 	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +36,7 @@ func (s *Set) addSecrets(in *index, options Options) {
 			ID: install.IDOf(o.Ref()), Kind: install.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
 			Shape: install.Shape{
 				Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels,
-				Annotations: portable(secret.Annotations),
+				Annotations: portable(secret.Annotations, slices.Collect(maps.Values(secret.Data))...),
 			},
 			Placement: install.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
 		}
@@ -47,11 +50,22 @@ func (s *Set) addSecrets(in *index, options Options) {
 	}
 }
 
-// portable leaves out credmint's own annotations, and kubectl's record of the original, which holds its data.
-func portable(annotations map[string]string) map[string]string {
+// recordAnnotations are those in which a tool keeps a copy of the whole object, data included.
+var recordAnnotations = []string{
+	lastAppliedAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
+}
+
+// portable leaves out credmint's own annotations, and those that repeat the object or these values. Annotations are never encrypted.
+func portable(annotations map[string]string, values ...[]byte) map[string]string {
+	const shortest = 8 // A shorter value, such as a user's name, is in an annotation by chance.
 	kept := maps.Clone(annotations)
-	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return strings.HasPrefix(key, manifests.AnnotationPrefix) || key == lastAppliedAnnotation
+	maps.DeleteFunc(kept, func(key, text string) bool {
+		repeats := slices.ContainsFunc(values, func(value []byte) bool {
+			encoded, quoted := base64.StdEncoding.EncodeToString(value), strconv.Quote(string(value))
+			isQuoted := len(value) > 0 && (strings.Contains(text, quoted) || strings.Contains(text, `"`+encoded+`"`))
+			return isQuoted || len(value) >= shortest && (strings.Contains(text, string(value)) || strings.Contains(text, encoded))
+		})
+		return repeats || strings.HasPrefix(key, manifests.AnnotationPrefix) || slices.Contains(recordAnnotations, key)
 	})
 	return kept
 }

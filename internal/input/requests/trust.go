@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -146,9 +147,7 @@ func (h *hierarchy) checkInjectorMayRead(o *manifests.Object, source *certificat
 	if source == nil || source.request == nil {
 		return
 	}
-	selfSigned := source.request.isSelfSigned() && !source.request.TLS.Signs
-	handedOver := source.isHandedOver() || source.parent.isHandedOver() || selfSigned && h.options.Settings.IncludeCAKeys
-	if handedOver && source.request.TLS.Shape.Annotations[cmapi.AllowsInjectionFromSecretAnnotation] != "true" {
+	if h.isLeftToCertManager(source) && source.request.TLS.Shape.Annotations[cmapi.AllowsInjectionFromSecretAnnotation] != "true" {
 		h.set.checker(o).report(known.AnnotationField(cmapi.WantInjectFromSecretAnnotation),
 			"after the hand-over, cainjector never renews this caBundle, as Secret "+source.id().String()+" does not allow injection",
 			"add "+cmapi.AllowsInjectionFromSecretAnnotation+`: "true" to its Certificate's secretTemplate.annotations, or use `+cmapi.WantInjectAnnotation)
@@ -167,7 +166,7 @@ func (h *hierarchy) addInjection(o *manifests.Object, source string, from instal
 		injection := install.Injection{APIVersion: o.Group() + "/v1", Kind: o.Kind, Name: o.Name, From: from}
 		c := h.set.checker(o)
 		c.valid("metadata.name", o.Name, "name", "leave '/' and '%' out of it", content.IsPathSegmentName)
-		for _, webhook := range operators.Items(o, "webhooks") {
+		for _, webhook := range lists.Filter(operators.Items(o, "webhooks"), func(at operators.Origin) bool { return !known.IsOnlyPatch(o, at.Field) }) {
 			name := webhook.In("name")
 			c.text(name.Field, name.Text())
 			injection.Webhooks = append(injection.Webhooks, name.Text())

@@ -25,6 +25,9 @@ func Rotate(args ...string) Command { return credmint("rotate", args) }
 // Renew is the command that renews one credential, named by its Secret.
 func Renew(secret string) Command { return Rotate("--only", secret) }
 
+// Sync is credmint sync, which falls back on kubectl's current cluster.
+func Sync() Command { return credmint("sync", nil) }
+
 // Accept is credmint accept, with a placeholder for the signer's reply.
 func Accept() Command { return credmint("accept", []string{"REPLY_FILE"}) }
 
