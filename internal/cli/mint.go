@@ -32,7 +32,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	f := cmd.Flags()
 	input := v.registerRequests(f)
 	v.global.registerWriting(f, asLastStep)
-	adopt := f.Bool("adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
+	adopt := f.Bool("adopt", false, "take over service IDs from ccoctl or a lost state and, with --kubeconfig, the cluster's keys, certificates and passwords")
 	return func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		in, err := input(ctx)
 		if err != nil {

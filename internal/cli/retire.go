@@ -21,7 +21,7 @@ With --prune it also removes the roles, policies, credentials and objects that
 the last mint did not request, unless the cluster still uses them.
 
 retire removes only grants and keys that credmint made or adopted. With
---inherited it also revokes the keys of ccoctl's, or of a lost state. A removed
+--inherited it also revokes the keys that ccoctl made. A removed
 CA's key is archived in the state.`,
 		Example: `  credmint retire --output-dir demo --prune --dry-run
   credmint retire --output-dir demo --assume-delivered --yes`,
@@ -29,7 +29,7 @@ CA's key is archived in the state.`,
 	f := cmd.Flags()
 	prune := f.Bool("prune", false, "also remove what is no longer requested")
 	yes := registerYes(f)
-	f.BoolVar(&v.global.Inherited, "inherited", false, "also revoke the keys of ccoctl's, or of a lost state, that an adopted service ID came with")
+	f.BoolVar(&v.global.Inherited, "inherited", false, "also revoke the keys of ccoctl's that an adopted service ID came with")
 	only := registerOnly(f, "retire only what belongs to this Secret, as `NS/NAME`")
 	f.BoolVar(&v.global.IgnoreConsumers, "force", false, "go on although something may still use what is removed")
 	v.global.registerCluster(f, "to check, and to prune")

@@ -24,7 +24,9 @@ func Fit(ctx context.Context, t Target, inv *install.Inventory, force bool) (edi
 	}
 	g := guard{before: &inv.Snapshot, force: force, ownsCluster: t.Known || len(t.Others) == 0}
 	for _, it := range items {
-		if !it.hidden && !it.leftAlone() && (it.live == nil || force || len(g.checkOwner(it)) == 0) {
+		// Only the plan of the account shows whose an API key's Secret is. The delivery's plan refuses one that is someone else's.
+		mayTake := it.live == nil || force || it.holdsCloudKey() || len(g.checkOwner(it)) == 0
+		if mayTake && !it.hidden && !it.leftAlone() {
 			edits = append(edits, t.fitSecret(inv, it)...)
 		}
 	}

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"reflect"
@@ -8,8 +9,10 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -32,7 +35,10 @@ func (g guard) obstacles(it *item) (problems manifests.Problems) {
 	if it.live == nil || it.leftAlone() || it.isTrustManagers() {
 		return nil
 	}
-	if !g.force {
+	if lost := g.liveValues(it); len(lost) > 0 {
+		problems.Add(it.problem("in the cluster has another "+words.List(lost)+", which may be the one that a database knows",
+			"to replace it, name it with rotate --only; to keep it, run", advice.Mint("--adopt").InCluster()))
+	} else if !g.force {
 		problems = g.checkOwner(it)
 	}
 	if message := it.immutableDifference(); message != "" {
@@ -47,6 +53,21 @@ func (g guard) obstacles(it *item) (problems manifests.Problems) {
 		problems.Add(it.problem(message, hint, remove))
 	}
 	return problems
+}
+
+// liveValues names the generated entries that a write would replace, although nobody has asked for that. Not even force may.
+func (g guard) liveValues(it *item) []string {
+	written := it.writtenBy().Generation
+	if !it.isOurs() {
+		written = g.before.Install.Generation // Only this very run can name what is someone else's.
+	}
+	if it.record == nil || it.record.MayReplaceValues(written) {
+		return nil
+	}
+	return lists.Filter(slices.Sorted(maps.Keys(it.record.Generators)), func(entry string) bool {
+		live := it.liveSecret.Data[entry]
+		return it.record.Generators[entry].Kind != install.Htpasswd && len(live) > 0 && !bytes.Equal(live, it.record.Private.Data[entry])
+	})
 }
 
 // immutableDifference names a difference that the API server will not let anyone apply, or returns "".
@@ -67,9 +88,13 @@ func (it *item) immutableDifference() string {
 // checkOwner refuses an object that someone else, or a later run of this install, has written.
 func (g guard) checkOwner(it *item) manifests.Problems {
 	const forceHint = "check that this is the right cluster and state; --force on mint, rotate or apply overwrites it"
+	const adoptHint = forceHint + "; to take it over with no outage, run"
+	adopt := advice.Mint("--adopt").InCluster()
 	var p manifests.Problem
 	switch by := it.writtenBy(); {
 	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == install.ServiceAccountKind):
+		return nil
+	case !it.isOurs() && g.inherits(it):
 		return nil
 	case by.Install == "" && it.isCcoctls():
 		if ibm := it.record.IBM; !ibm.Adopted && len(ibm.Inherited) == 0 {
@@ -80,9 +105,9 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 			return nil
 		}
 	case by.Install == "" && !it.isStub():
-		p = it.problem("is in the cluster, and credmint did not make it", forceHint)
+		p = it.problem("is in the cluster, and credmint did not make it", adoptHint, adopt)
 	case by.Install != "" && !it.isOurs():
-		p = it.problem("in the cluster belongs to another install (ID "+by.Install+")", forceHint)
+		p = it.problem("in the cluster belongs to another install (ID "+by.Install+")", adoptHint, adopt)
 	case it.record == nil:
 		return nil
 	case g.keyWasRevoked(it):
@@ -98,6 +123,17 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 		return nil
 	}
 	return manifests.Problems{p}
+}
+
+// inherits reports whether mint --adopt has made someone else's object this install's to write.
+func (g guard) inherits(it *item) bool {
+	switch former := it.writtenBy().Install; {
+	case it.record == nil:
+		return former != "" && slices.Contains(it.inv.Install.Predecessors, former)
+	case it.record.IBM != nil && !it.record.IBM.Passthrough:
+		return former != "" && former == it.record.IBM.FormerInstall && g.ownsCluster
+	}
+	return it.isAdopted()
 }
 
 // keyWasRevoked reports whether refresh-keys has revoked the state's key, and this run brings no other.
@@ -142,13 +178,16 @@ func (it *item) isCcoctls() bool {
 		slices.Equal(slices.Sorted(maps.Keys(it.liveSecret.Data)), []string{install.EnvEntry, install.APIKeyEntry})
 }
 
-// isStub recognises an empty Secret that the input declares, and an operator's placeholder that holds only an entry which ours has too.
+// isStub recognises a Secret that is as unfilled as the input declares it, and an operator's placeholder that holds only an entry which ours has too.
 func (it *item) isStub() bool {
 	if it.record == nil {
 		return false
 	}
 	maker, isStub := it.stubMaker()
-	isDeclaredEmpty := it.record.Placement.Declared && install.DataSize(it.liveSecret.Data) == 0
+	isDeclaredEmpty := it.record.Placement.Declared && !slices.ContainsFunc(slices.Collect(maps.Keys(it.liveSecret.Data)), func(entry string) bool {
+		live := it.liveSecret.Data[entry]
+		return len(live) > 0 && (it.record.Generators == nil || !bytes.Equal(live, it.record.Private.Extra[entry]))
+	})
 	return isDeclaredEmpty || isStub && it.record.Private.Extra[maker.StubEntry] != nil
 }
 

@@ -32,6 +32,12 @@ func CheckServed(ctx context.Context, client *kube.Client, inv *install.Snapshot
 		certificates = append(certificates, served(record, pki.RootOf(inv.Records, record), outputDir))
 	}
 	faults, unchecked, err = serving.Check(ctx, client, certificates)
+	for i, fault := range faults {
+		// The Component leaves OpenShift's configuration alone, since the cluster must trust the root first.
+		if a := fault.Advice; inv.Install.Settings.GitOps && a != nil && a.Text == "" {
+			faults[i].Advice, faults[i].Hint = nil, "once the cluster trusts its root, commit that object as "+filepath.Join(outputDir, "patches")+" shows it"
+		}
+	}
 	return faults, unchecked, explain(client, err)
 }
 

@@ -26,6 +26,7 @@ func (o owner) adoptedGrants(record *install.Record, policies []ibmcloud.Policy)
 func (t *task) noteAdoption(ibm *install.IBM) {
 	ibm.Adopting, ibm.Adopted = true, true
 	ibm.Held = t.adopted
+	ibm.FormerInstall = t.id.Mark.Install
 	ibm.Inherited, ibm.Ccoctl, ibm.Lost = nil, nil, nil
 	for _, key := range t.keys {
 		if slices.Contains(install.KeyIDs(ibm.Keys()), key.ID) {

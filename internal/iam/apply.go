@@ -152,7 +152,7 @@ func (t *task) recordIntent(record *install.Record, now time.Time) sentCalls {
 	if t.id != nil {
 		ibm.ID, ibm.IAMID = t.id.ID, t.id.IAMID
 	}
-	// With --adopt, a stale state takes note of the keys that it missed, and leaves them to retire --inherited.
+	// With --adopt, a stale state takes note of the keys that it missed, and leaves them to retire.
 	for _, key := range t.unknownKeys {
 		ibm.Inherited, ibm.Lost = append(ibm.Inherited, key.ID), append(ibm.Lost, key.ID)
 	}

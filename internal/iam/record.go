@@ -80,7 +80,7 @@ func NextStep(record *install.Record) *advice.Command {
 	switch {
 	case record.HasInheritedKey():
 		return new(advice.Retire("--inherited"))
-	case len(record.IBM.Superseded) > 0:
+	case record.HasSupersededKey():
 		return new(advice.Retire())
 	}
 	return nil

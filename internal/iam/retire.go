@@ -22,7 +22,7 @@ import (
 type RetireIntent struct {
 	// Only, when set, names the credentials that may lose anything.
 	Only []install.ID
-	// Inherited also revokes the keys that ccoctl or a lost state made.
+	// Inherited also revokes the keys that ccoctl made.
 	Inherited bool
 	// Narrow removes the roles that are no longer requested.
 	Narrow bool
@@ -47,7 +47,7 @@ type Retirement struct {
 
 // LosesKeys reports whether a record has keys for retire to revoke, and is not pruned whole.
 func (intent RetireIntent) LosesKeys(record *install.Record) bool {
-	return record.IBM != nil && !intent.Pruned[record.ID] && (len(record.IBM.Superseded) > 0 || intent.Inherited && record.HasInheritedKey())
+	return record.IBM != nil && !intent.Pruned[record.ID] && (record.HasSupersededKey() || intent.Inherited && record.HasInheritedKey())
 }
 
 // UnrequestedRoles holds, for each service ID that has any, the roles that its request no longer lists.
@@ -143,10 +143,9 @@ func (r *Retirement) planSuperseded(
 	ctx context.Context, session *Session, records []*install.Record, surveys map[*install.Record]survey, intent RetireIntent,
 ) error {
 	inherited := func(record *install.Record) []string {
-		if !r.inherited {
-			return nil
-		}
-		return surveys[record].retirableKeys(record.IBM)
+		return lists.Filter(surveys[record].retirableKeys(record.IBM), func(id string) bool {
+			return r.inherited || record.HasKey() && slices.Contains(record.IBM.Lost, id)
+		})
 	}
 	usages, err := parallel.Collect(ctx, records, session.workers(), func(record *install.Record) ([]usage, error) {
 		return []usage{session.readUsage(ctx, record, slices.Concat(inherited(record), install.KeyIDs(record.IBM.Superseded)))}, nil
@@ -280,10 +279,13 @@ func (a account) checkNotPassedThrough(ctx context.Context, record *install.Reco
 // RevokeKeys revokes the superseded keys. One service ID's failure holds up no other.
 func (r Retirement) RevokeKeys(session *Session) change.Step {
 	return stepFor(session, r.superseded, func(ctx context.Context, w writer, record *install.Record, v revocation) error {
-		if ibm := record.IBM; r.inherited {
-			// The others are gone, or are not ccoctl's.
+		// The others are gone, or are not ccoctl's.
+		ibm := record.IBM
+		if record.HasKey() {
+			ibm.Lost = lists.Filter(ibm.Lost, func(id string) bool { return slices.Contains(v.unrecorded, id) })
+		}
+		if r.inherited {
 			ibm.Ccoctl = lists.Without(v.unrecorded, ibm.Lost)
-			ibm.Lost = lists.Without(v.unrecorded, ibm.Ccoctl)
 		}
 		return w.journal.Record(v.change, problem.About(record.ID, w.revokeEarlier(ctx, record, v.unrecorded...)))
 	}).Optional()

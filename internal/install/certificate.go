@@ -66,6 +66,8 @@ type Issued struct {
 type Signer struct {
 	// CSR means that people carry a file to it.
 	CSR bool `json:"csr,omitempty"`
+	// Gone means that the certificate was adopted, and that nobody has the key of its CA. No request has it.
+	Gone bool `json:"gone,omitempty"`
 	// VaultPath is a signing endpoint of Vault's. Vault's address is never stored.
 	VaultPath      string `json:"vaultPath,omitempty"`
 	VaultNamespace string `json:"vaultNamespace,omitempty"`

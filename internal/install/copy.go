@@ -65,3 +65,8 @@ func (r *Record) CopyIn(namespace string) *Copy {
 	}
 	return nil
 }
+
+// IsAdopted reports whether mint --adopt has taken any of the record's Secrets over from a cluster.
+func (r *Record) IsAdopted() bool {
+	return slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Adopted != "" })
+}

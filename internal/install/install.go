@@ -28,6 +28,8 @@ type Install struct {
 	Minting bool `json:"minting,omitempty"`
 	// Takeovers is set until the records on both sides of each are saved.
 	Takeovers []Takeover `json:"handovers,omitempty"`
+	// Predecessors lists the IDs of the lost states whose Secrets mint --adopt has found. Their other objects may be overwritten.
+	Predecessors []string `json:"predecessors,omitempty"`
 	// Authorities lists the CAs, so that the loss of one's record is noticed.
 	Authorities []ID `json:"authorities,omitempty"`
 	// Groups maps the name of each resource group that grants are or were limited to, but for the install's own, to its ID.

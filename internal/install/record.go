@@ -19,6 +19,7 @@ const (
 	KindCA          Kind = "CA"
 	KindTrust       Kind = "CA bundle"
 	KindPassword    Kind = "password"
+	KindGenerated   Kind = "generated"
 	KindPullSecret  Kind = "pull secret"
 	KindCopy        Kind = "copy"
 )
@@ -58,6 +59,9 @@ type Record struct {
 	IBM   *IBM   `json:"ibm,omitempty"`
 	TLS   *TLS   `json:"tls,omitempty"`
 	Trust *Trust `json:"trust,omitempty"`
+	// Generators make the values of a generated Secret, by entry. Regenerated is the generation in which the user last named it for new ones.
+	Generators  map[string]Generator `json:"generators,omitempty"`
+	Regenerated int                  `json:"regenerated,omitempty"`
 
 	// Private is empty when the store was opened without its secrets, or without an identity that opens them.
 	Private Private `json:"-"`
@@ -68,7 +72,9 @@ type Private struct {
 	// Data is the Secret's entries.
 	Data map[string][]byte `json:"data,omitempty"`
 	// Extra is those of the entries that come from no key: generated passwords, and what the input gave.
-	Extra      map[string][]byte `json:"extra,omitempty"`
+	Extra map[string][]byte `json:"extra,omitempty"`
+	// Generated holds the values of Generators, and those of any entry that is no longer requested.
+	Generated  map[string][]byte `json:"generated,omitempty"`
 	APIKey     string            `json:"apiKey,omitempty"`
 	PendingKey string            `json:"pendingKey,omitempty"`
 	// These are PEM keys. One that was supplied is kept as it came, so it may be encrypted.
@@ -150,7 +156,9 @@ type IBM struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Ccoctl lists those of them that ccoctl made. From format 1 it lists them all, until retire has read their names.
 	Ccoctl []string `json:"ccoctl,omitempty"`
-	// Lost lists those of them that credmint made with another state, which this one has taken over from, or with none.
+	// FormerInstall is the ID of the lost state that it was adopted from.
+	FormerInstall string `json:"formerInstall,omitempty"`
+	// Lost lists those of the inherited keys that credmint made with another state, or with none. They count as superseded.
 	Lost []string `json:"lost,omitempty"`
 	// Passthrough means that the Secret holds a key that the user gave.
 	Passthrough bool `json:"passthrough,omitempty"`

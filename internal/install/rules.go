@@ -32,11 +32,13 @@ func (t *TLS) Versions() []*Version {
 // HasKey reports whether the record holds an API key that credmint made.
 func (r *Record) HasKey() bool { return r.IBM != nil && r.IBM.Key != nil }
 
-// HasInheritedKey reports whether a key that ccoctl or a lost state made waits for retire --inherited.
-func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl)+len(r.IBM.Lost) > 0 }
+// HasInheritedKey reports whether a key that ccoctl made waits for retire --inherited.
+func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl) > 0 }
 
-// HasSupersededKey reports whether an API key waits for retire.
-func (r *Record) HasSupersededKey() bool { return r.IBM != nil && len(r.IBM.Superseded) > 0 }
+// HasSupersededKey reports whether an API key waits for retire: an earlier one of this state's, or one of a lost state.
+func (r *Record) HasSupersededKey() bool {
+	return r.IBM != nil && len(r.IBM.Superseded) > 0 || r.HasKey() && len(r.IBM.Lost) > 0
+}
 
 // HasEarlierKeys reports whether workloads may have read another API key than the record's current one.
 func (r *Record) HasEarlierKeys() bool {

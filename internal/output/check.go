@@ -29,9 +29,12 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 		return problem.Refuse(fmt.Sprintf("this state is stale: %s is from a later run of the same install", c.path(stale)),
 			"use the latest copy of the state; if that is lost, delete the newer files and carry on from this one with", advice.Mint("--adopt"))
 	}
-	makesCA := planned.Records.Any(func(record *install.Record) bool { return pki.IsMintedCA(record) && record.TLS.Current == nil })
+	makesCA := planned.Records.Any(func(record *install.Record) bool {
+		return pki.IsMintedCA(record) && record.TLS.Current == nil && record.TLS.Former == nil
+	})
 	var problems manifests.Problems
 	var lost []error
+	adoptCluster := advice.Mint("--adopt").InCluster()
 	for _, f := range files {
 		if other := f.counterpart(); !c.has(f.path) && c.found[other].Install != "" && c.found[other].Install != planned.Install.ID {
 			f.path = other
@@ -44,11 +47,13 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 		case f.wiring != nil && exists && !annotated:
 			problems.Add(c.foreignKustomization(f.path))
 		case !exists || ours:
+		case adopt && f.isCA() && pki.Succeeds(f.record, found.certificates):
+		case adopt && annotated && f.isSecret() && f.record.IsAdopted():
 		case f.isCA() && pki.IsMintedCA(f.record):
 			lost = append(lost, problem.Refuse(
 				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; "+
-					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests"))
+					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests; to carry on from what the cluster has, run", adoptCluster))
 		case f.folder() == CSRFolder:
 			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
 				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
@@ -60,12 +65,12 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 					Hint: "restore that state, or name it with --state-dir; if it is lost, pass --adopt",
 				})
 			}
-		case adopt && (isCloudKey || annotated && (!makesCA || f.record == nil)):
+		case adopt && (isCloudKey || annotated && (f.record == nil || !makesCA && f.record.Kind != install.KindGenerated)):
 		case annotated:
 			lost = append(lost, problem.Refuse(
 				fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", c.path(f.path), c.stateDir, found.Install),
 				"restore that state, or name it with --state-dir; "+
-					"if it is lost, --adopt takes over service IDs, and a new CA needs the old files deleted"))
+					"if it is lost and no cluster has this Secret, delete the file; otherwise carry on from the cluster with", adoptCluster))
 		default:
 			hint := "move it away"
 			if !f.isPatch() {

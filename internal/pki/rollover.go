@@ -87,7 +87,7 @@ func (op Retire) addTasks(p *planner) {
 
 // retire returns the keys to archive. A root that must stay holds up the retirement of no other.
 func (p *planner) retire(records []*install.Record) map[install.ID]install.Slot {
-	held := lists.Set(slices.Concat(slices.Collect(maps.Values(p.Hold.Roots))...))
+	held := lists.Set(slices.Concat(append(slices.Collect(maps.Values(p.Hold.Roots)), adoptedRoots(p.Saved))...))
 	retired := map[install.ID]install.Slot{}
 	for _, record := range lists.Filter(records, func(record *install.Record) bool {
 		return !slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return held[id] })

@@ -37,9 +37,10 @@ type traits struct {
 }
 
 var (
-	byState signer = stateSigner{}
-	byInput signer = inputSigner{}
-	byCSR   signer = csrSigner{traits{
+	byState  signer = stateSigner{}
+	byInput  signer = inputSigner{}
+	byNobody signer = goneSigner{traits{howToRevoke: "its CA's key is gone, so it is trusted until its root is retired"}}
+	byCSR    signer = csrSigner{traits{
 		waits: true, howToRevoke: "ask its signer to revoke it, and to sign the new CSR",
 	}}
 	byVault signer = vaultSigner{traits{
@@ -52,6 +53,8 @@ func signerOf(v *install.Version) signer {
 	switch {
 	case v.IsSupplied():
 		return byInput
+	case v.Signer.Gone:
+		return byNobody
 	case v.Signer.CSR:
 		return byCSR
 	case v.Signer.VaultPath != "":
@@ -144,7 +147,11 @@ func (stateSigner) obtain(_ context.Context, i *issuer, j job) error {
 		}
 		authority = &tls.Authority{Chain: i.chain(ca.TLS.Current), Key: key}
 	}
-	certificate, err := tls.Issue(*j.want.Profile, j.opened, authority, i.journal.Now)
+	var renewed *x509.Certificate
+	if old := j.record.Slot(j.stage).Version; old != nil && !j.newKey && old.Certificates[0].IsCA && old.SameCA(j.want) {
+		renewed = old.Certificates[0]
+	}
+	certificate, err := tls.RenewCA(renewed, *j.want.Profile, j.opened, authority, i.journal.Now)
 	if err == nil {
 		i.put(j, &install.Version{Profile: new(*j.want.Profile), Issuer: j.want.Issuer, Certificates: tls.Certificates{certificate}, Lineage: i.lineage(j.want.Issuer)})
 	}

@@ -35,6 +35,8 @@ type Options struct {
 	Now         time.Time
 	// Outdated names records of an older copy of the state, from which the user has chosen to carry on.
 	Outdated []install.ID
+	// Found holds the entries of the cluster's Secrets whose generated values and passwords are to be adopted.
+	Found map[install.ID]map[string][]byte
 }
 
 // Plan is carried out by saving the inventory that comes with it.
@@ -49,7 +51,7 @@ type Plan struct {
 
 // NewPlan returns the inventory with each request stored in its record.
 func NewPlan(from *install.Inventory, set *requests.Set, options Options) (Plan, *install.Inventory, manifests.Problems) {
-	p := planner{Options: options, saved: from.Records, generated: generate(from.Records, set.Passwords), inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
+	p := planner{Options: options, saved: from.Records, generated: generate(from.Records, set.Passwords, options.Found), inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
 	p.followRenames(set)
 	for _, record := range p.inv.Records.Named(options.Outdated) {
 		p.restamp(record, "carries on from an older copy of the state")
@@ -131,6 +133,8 @@ func (p *planner) store(request *requests.Request) {
 		if record.Private.Passwords.PKCS12 != "" && request.Trust.Bundle.PKCS12Profile == "" {
 			record.Trust = withDefaultProfile(*request.Trust, p.saved[record.ID])
 		}
+	case request.Kind == install.KindGenerated:
+		p.storeGenerated(record, request)
 	case request.Kind == install.KindPassword:
 		p.storeEntries(record, request.Shape, p.generated.entries[record.ID])
 	default:
@@ -154,13 +158,13 @@ func (p *planner) storeEntries(record *install.Record, shape install.Shape, entr
 }
 
 // recordFor finds or starts a request's record. One that stands for cloud
-// resources or a CA is never replaced by another kind, which would lose track of them.
+// resources, a CA or generated values is never replaced by another kind, which would lose track of them.
 func (p *planner) recordFor(request *requests.Request) (record *install.Record, ok bool) {
 	record = p.inv.Records[request.ID]
 	switch {
 	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
 		return record, true
-	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA):
+	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA || record.Kind == install.KindGenerated):
 		return record, false
 	case record == nil:
 		record = &install.Record{ID: request.ID}

@@ -32,8 +32,13 @@ func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
 	if err != nil {
 		return p, err
 	}
-	u := update{kind: install.UnfinishedRun}
-	inv, err := p.planIssue(ctx, s, &u, wanted, s.certificateIntent(), s.clusters.remembered())
+	u, intent, options := update{kind: install.UnfinishedRun}, s.certificateIntent(), s.deliveryOptions()
+	if options.Adopts = in.adopts(s); options.Adopts {
+		if err := p.adopt(ctx, s, &wanted, &intent); err != nil {
+			return p, err
+		}
+	}
+	inv, err := p.planIssue(ctx, s, &u, wanted, intent, s.clusters.remembered())
 	if err != nil {
 		return p, err
 	}
@@ -44,7 +49,7 @@ func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
 		return p, err
 	}
 	p.noteSources(s, wanted.reading)
-	err = p.addWholeUpdate(ctx, s, u, s.deliveryOptions())
+	err = p.addWholeUpdate(ctx, s, u, options)
 	return p, err
 }
 
@@ -81,6 +86,11 @@ func (p *plan) readRequests(ctx context.Context, s *session, in Input) (wanted, 
 	}
 	if in.Adopt {
 		options.Outdated = s.saved.History.Outdated(s.saved.Records)
+	}
+	if in.adopts(s) {
+		if options.Found, err = findValues(ctx, s, reading.Set); err != nil {
+			return wanted{}, err
+		}
 	}
 	requested, inv, ofRequests := reconcile.NewPlan(inv, reading.Set, options)
 	placed, err := place(ctx, s, inv, reading, requested.Origins, in.CloudOnly)

@@ -43,6 +43,7 @@ func checkRenewable(record *install.Record) manifests.Problems {
 	switch {
 	case record.TLS != nil:
 		return pki.CheckRenewable(record)
+	case record.Kind == install.KindGenerated:
 	case record.Kind == install.KindPassword:
 		return manifests.Problems{record.Problem("is a keystore's password, so there is nothing to renew",
 			"it guards only the stores, so name their certificates' Secrets; to change it, give passwordSecretRef another name, and run", advice.Mint())}

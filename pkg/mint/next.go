@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem/advice"
@@ -73,6 +74,9 @@ func (r nextSteps) adviseAfterUpdate() {
 		return
 	}
 	r.adviseOfClusterTrust()
+	for _, c := range lists.Filter(r.changes, func(c change.Change) bool { return c.Kind == string(install.KindGenerated) && c.Action == change.Renew }) {
+		r.advise("Give the new value of " + c.Name() + " to whatever has stored the old one, such as a database.")
+	}
 	if r.latest.Install.Settings.GitOps {
 		r.adviseOfComponent()
 	} else {
@@ -119,9 +123,6 @@ func (r nextSteps) adviseOfDelivery() {
 	}
 	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Create && known.CABundleGroup(c.Kind) != "" }) {
 		r.adviseToApply("The API server needs the caBundles in patches/. Have --gitops wire them in or, once their objects are in the cluster, set them")
-	}
-	if r.Cluster == nil && r.anyChange(func(c change.Change) bool { return c.Action == change.Adopt }) {
-		r.advise("Where the cluster has Secrets from a state that was lost, apply needs --force once.")
 	}
 }
 

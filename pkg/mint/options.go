@@ -63,7 +63,7 @@ type Options struct {
 	AssumeDelivered bool
 	// IgnoreConsumers lets Retire and a switch go on although a pod has an old value, or something uses what is pruned.
 	IgnoreConsumers bool
-	// Inherited has Retire also revoke the keys of ccoctl's, or of a lost state, that adopted service IDs came with.
+	// Inherited has Retire also revoke the keys of ccoctl's that adopted service IDs came with.
 	Inherited bool
 	// ForgetClusters holds the IDs of clusters that are gone, from which Retire and a switch need no proof. Destroy needs them all.
 	ForgetClusters []string
@@ -153,7 +153,7 @@ type Input struct {
 	// AccountWide grants on the whole account. A new install needs it, or a resource group.
 	AccountWide bool
 
-	// Adopt takes over service IDs that this state does not know.
+	// Adopt takes over service IDs that this state does not know and, with a cluster, the keys, certificates and generated values there.
 	Adopt bool
 	// PassthroughKey, when set, goes in every IBM Secret, and IAM is not called.
 	PassthroughKey string

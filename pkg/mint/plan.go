@@ -31,6 +31,8 @@ type plan struct {
 	entry install.Run
 	// look is how the delivered objects stand in the cluster. Applying the steps keeps it up to date.
 	look delivery.Look
+	// spareKeys names the Secrets of the CAs that it adopts, which the cluster should no longer have.
+	spareKeys []manifests.Ref
 	// newFolder is the warning that Secrets go where the install has had none, or nil. It should be seen before anything changes.
 	newFolder *manifests.Problem
 	// blocked is an error that the steps are sure to end with, after they have done the rest.

@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -70,7 +71,16 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 		// A fault in the PKI holds up no API key, so this run plans no certificates.
 		u.staysUnfinished = true
 	}
-	keys, inv, err := iam.NewRevocation(ctx, s.iam, p.inventory, iam.Intent{
+	regenerated, inv, problems := reconcile.Regenerate(p.inventory, install.IDs(leaked), s.now)
+	if len(problems) > 0 {
+		return p, problems.Err()
+	}
+	p.edits = regenerated
+	for _, c := range regenerated {
+		p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, inv.Records[c.Credential].Problem(
+			"its old value works wherever that is stored, as in a database, and credmint cannot change it there", "give the new value to whatever checks it"))...)
+	}
+	keys, inv, err := iam.NewRevocation(ctx, s.iam, inv, iam.Intent{
 		Secrets: install.IDs(lists.Filter(leaked, (*install.Record).HasKey)), Offline: s.DryRun, Now: s.now,
 	})
 	p.addKeys(keys.Plan)

@@ -10,6 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/reconcile"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -58,10 +59,11 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 			return p, err
 		}
 	}
-	certificates, inv, ofCertificates := s.planCertificates(placed.Inventory, intent)
+	regenerated, inv, ofValues := reconcile.Regenerate(placed.Inventory, intent.Renew.Only, s.now)
+	certificates, inv, ofCertificates := s.planCertificates(inv, intent)
 	p.warnings.Add(placed.Warnings...)
 	p.addCertificates(certificates)
-	if err := slices.Concat(placed.Problems, ofCertificates).Err(); err != nil {
+	if err := slices.Concat(placed.Problems, ofValues, ofCertificates).Err(); err != nil {
 		return p, err
 	}
 	if switches {
@@ -76,7 +78,7 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 		p.warnings.Add(ofExpiries...)
 	}
 	u.certificates = certificates
-	p.edits = slices.Concat(placed.Changes, forgotten)
+	p.edits = slices.Concat(placed.Changes, regenerated, forgotten)
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, s.now), Renew: intent.Renew, Offline: s.DryRun, Now: s.now,
 	})

@@ -215,6 +215,9 @@ func (r *result) carryOutUpdate(ctx context.Context, s *session, p plan, planErr
 	}
 	next := nextStepsOf(s, r)
 	next.adviseAfterUpdate()
+	if r.applied {
+		next.adviseOfSpareKeys(p.spareKeys)
+	}
 	if p.entry.IsMint() {
 		next.adviseOfDNS()
 		next.adviseOfUnrequested()

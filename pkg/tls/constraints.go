@@ -122,7 +122,7 @@ func (a *Authority) Check(at time.Time) error {
 func (a *Authority) try(names Profile, at time.Time) error {
 	names.CommonName = "rehearsal"
 	names.Duration.Duration = time.Hour
-	chain, err := sign(names, throwawayKey, a, at)
+	chain, err := sign(names, throwawayKey, a, nil, at)
 	if err == nil {
 		_, err = chain.verifyAsGo(Certificates{chain.Top()}, at)
 	}

@@ -28,7 +28,13 @@ type Authority struct {
 // Issue signs a certificate for the key and verifies its chain. With no issuer
 // it is self-signed. It never outlives its chain.
 func Issue(profile Profile, key crypto.Signer, issuer *Authority, now time.Time) (*x509.Certificate, error) {
-	chain, err := sign(profile, key, issuer, now)
+	return RenewCA(nil, profile, key, issuer, now)
+}
+
+// RenewCA is [Issue] with the subject and key identifier of the CA's earlier certificate, which may be nil. What
+// that has signed names both, and another program may have written them in another way.
+func RenewCA(earlier *x509.Certificate, profile Profile, key crypto.Signer, issuer *Authority, now time.Time) (*x509.Certificate, error) {
+	chain, err := sign(profile, key, issuer, earlier, now)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +45,7 @@ func Issue(profile Profile, key crypto.Signer, issuer *Authority, now time.Time)
 }
 
 // sign returns the new certificate with its chain.
-func sign(profile Profile, key crypto.Signer, issuer *Authority, now time.Time) (Certificates, error) {
+func sign(profile Profile, key crypto.Signer, issuer *Authority, earlierCA *x509.Certificate, now time.Time) (Certificates, error) {
 	template, err := profile.template()
 	if err != nil {
 		return nil, err
@@ -49,6 +55,9 @@ func sign(profile Profile, key crypto.Signer, issuer *Authority, now time.Time) 
 	// Go's own choice of identifier changes between releases, and a renewed CA must keep its one.
 	if template.SubjectKeyId, err = keyIdentifier(key.Public()); err != nil {
 		return nil, err
+	}
+	if earlierCA != nil {
+		template.RawSubject, template.SubjectKeyId = earlierCA.RawSubject, earlierCA.SubjectKeyId
 	}
 	parent, signer, above := template, key, Certificates(nil)
 	if issuer != nil {

@@ -27,6 +27,7 @@ const (
 	signedByAnnotation     = manifests.AnnotationPrefix + "signed-by"
 	crlAnnotation          = manifests.AnnotationPrefix + "crl"
 	aliasAnnotation        = manifests.AnnotationPrefix + "pkcs12-alias"
+	generateAnnotation     = manifests.AnnotationPrefix + "generate"
 	lastAppliedAnnotation  = "kubectl.kubernetes.io/last-applied-configuration"
 	annotationListSplitter = ", \t\r\n"
 )
@@ -39,6 +40,7 @@ var annotationKinds = map[string][]string{
 	renameAnnotation:               {"Certificate"},
 	operators.IssuerAnnotation:     {"NifiCluster", "postgresql", "Cluster"},
 	registriesAnnotation:           {"Secret"},
+	generateAnnotation:             {"Secret"},
 	accountsAnnotation:             {"Secret"},
 	extendsAnnotation:              {"CredentialsRequest"},
 	groupAnnotation:                {"CredentialsRequest"},

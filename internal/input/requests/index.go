@@ -87,3 +87,8 @@ func entryField(o *manifests.Object, key string) string {
 	}
 	return "data[" + key + "]"
 }
+
+func (in *index) isGenerated(secret manifests.Ref) bool {
+	o := in.one("", "Secret", secret)
+	return o != nil && o.Annotations[generateAnnotation] != ""
+}

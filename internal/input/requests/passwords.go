@@ -78,6 +78,9 @@ func (h *hierarchy) followPasswordRef(c *certificate, field string, ref cmmeta.S
 	o, data := h.in.secret(secret.Ref())
 	maker := h.makers[secret.Ref()]
 	switch given, present := data[ref.Key]; {
+	case h.in.isGenerated(secret.Ref()):
+		c.fail(field, "names Secret "+secret.String()+", which has "+generateAnnotation, "name a Secret that the input lacks: credmint generates a keystore's password by itself")
+		return
 	case o != nil && !present:
 		c.fail(field+".key", fmt.Sprintf("%s has no entry %q", o, ref.Key), words.DidYouMean(ref.Key, sortedKeys(data)))
 		return

@@ -82,6 +82,8 @@ type Request struct {
 	// Shape and Extra are a whole Secret that needs no key.
 	Shape install.Shape
 	Extra map[string][]byte
+	// Generators fill further entries, to which those of Extra may refer.
+	Generators map[string]install.Generator
 }
 
 // Origin is where in the input a request comes from.

@@ -16,13 +16,14 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// addSecrets reads the input's Secrets that are requests themselves: pull secrets, and Secrets to copy.
+// addSecrets reads the input's Secrets that are requests themselves: pull secrets, generated ones, and Secrets to copy.
 func (s *Set) addSecrets(in *index, options Options) {
 	for _, o := range in.all("", "Secret") {
 		_, pulls := o.Annotations[registriesAnnotation]
 		_, copies := o.Annotations[namespacesAnnotation]
 		_, attaches := o.Annotations[accountsAnnotation]
-		isRequest := pulls || copies || attaches
+		_, generates := o.Annotations[generateAnnotation]
+		isRequest := pulls || copies || attaches || generates
 		if !isRequest || in.one("", "Secret", o.Ref()) != o {
 			continue
 		}
@@ -40,8 +41,13 @@ func (s *Set) addSecrets(in *index, options Options) {
 			},
 			Placement: install.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
 		}
-		if pulls {
+		switch {
+		case pulls && generates:
+			c.failAnnotation(generateAnnotation, "cannot be used with "+registriesAnnotation, "give each its own Secret")
+		case pulls:
 			c.fillPullSecret(r, secret.Type, options.loginsFor(r.ID))
+		case generates:
+			c.readGenerators(r)
 		}
 		c.checkSecret(r)
 		if !c.failed {
@@ -105,7 +111,7 @@ func (c *checker) checkSecret(r *Request) {
 		c.entryName("data", key)
 	}
 	if len(r.Extra) == 0 && r.Kind == install.KindCopy {
-		c.fail("data", "is empty, so there is nothing to copy", "add data, or credmint.io/registries for a pull secret")
+		c.fail("data", "is empty, so there is nothing to copy", "add data, credmint.io/generate, or credmint.io/registries for a pull secret")
 	}
 	for _, account := range r.Placement.ServiceAccounts {
 		c.name(known.AnnotationField(accountsAnnotation), account)

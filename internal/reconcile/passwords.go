@@ -15,10 +15,12 @@ type generated struct {
 	// passwords are those of each Secret's keystores, and entries what credmint writes in a Secret beside any key.
 	passwords map[install.ID]tls.Passwords
 	entries   map[install.ID]map[string][]byte
+	// found is that of the Options.
+	found map[install.ID]map[string][]byte
 }
 
-func generate(saved install.Records, wanted []requests.Password) generated {
-	g := generated{passwords: map[install.ID]tls.Passwords{}, entries: map[install.ID]map[string][]byte{}}
+func generate(saved install.Records, wanted []requests.Password, found map[install.ID]map[string][]byte) generated {
+	g := generated{found: found, passwords: map[install.ID]tls.Passwords{}, entries: map[install.ID]map[string][]byte{}}
 	for _, w := range wanted {
 		password := w.Given
 		if w.KeepLast {
@@ -47,7 +49,7 @@ func (g generated) put(holder *requests.Request, saved *install.Record, entry, g
 		}
 	}
 	entries := g.entries[holder.ID]
-	entries[entry] = []byte(cmp.Or(given, string(entries[entry]), string(earlier[entry]), rand.Text()))
+	entries[entry] = []byte(cmp.Or(given, string(g.found[holder.ID][entry]), string(entries[entry]), string(earlier[entry]), rand.Text()))
 	return string(entries[entry])
 }
 

@@ -1,0 +1,213 @@
+package pki
+
+import (
+	"cmp"
+	"context"
+	"crypto"
+	"crypto/x509"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
+)
+
+// goneSigner has signed an adopted certificate, and can sign no other.
+type goneSigner struct{ traits }
+
+func (goneSigner) obtain(_ context.Context, _ *issuer, j job) error {
+	return refusedError{problem.Refuse("the key of its CA is gone", "move it to the CA that it requests:", rollCommand(j.record))}
+}
+
+// Adoption is what [Adopt] has done.
+type Adoption struct {
+	Changes change.List
+	// Taken holds the records whose Secrets in the cluster may now be written. Problems says why some others may not.
+	Taken    map[install.ID]bool
+	Problems manifests.Problems
+}
+
+// Found is what a cluster has of someone else's making.
+type Found struct {
+	// Secrets holds the entries of each.
+	Secrets map[install.ID]map[string][]byte
+	// CAs are those of the caBundles. KeepsOwnCAs means that some cluster may rely on the CAs which the state has made.
+	CAs         tls.Certificates
+	KeepsOwnCAs bool
+}
+
+// Adopt gives the records the keys and certificates that were found. The caller owns the records, and plans them with [Adoption.Follow].
+func Adopt(records install.Records, found Found, now time.Time) Adoption {
+	a := adopter{hierarchy: hierarchyOf(records), Found: found, now: now, Adoption: Adoption{Taken: map[install.ID]bool{}}}
+	for _, id := range slices.SortedFunc(maps.Keys(found.Secrets), install.ID.Compare) {
+		a.CAs = a.CAs.With(lists.Filter(certificatesIn(found.Secrets[id]), func(c *x509.Certificate) bool { return c.IsCA })...)
+	}
+	for _, next := range a.inSigningOrder() {
+		a.adoptCertificate(next.record)
+	}
+	for _, record := range records.Where(func(record *install.Record) bool { return record.Trust != nil && found.Secrets[record.ID] != nil }) {
+		a.adoptTrust(record, found.Secrets[record.ID][record.Trust.Entry])
+	}
+	a.shareOldRoots()
+	return a.Adoption
+}
+
+// Follow adds what the adopted certificates need of a plan. One that gets another issuer waits for the switch, until its peers trust that.
+func (a Adoption) Follow(records install.Records, intent *Intent) {
+	intent.Hold = Hold{Staged: maps.Clone(a.Taken), Roots: map[install.ID][]string{}}
+	intent.Operation = Advance{Roll: install.IDs(records.Where(func(record *install.Record) bool {
+		return a.Taken[record.ID] && record.TLS != nil && record.TLS.Phase() == install.RollWanted
+	}))}
+}
+
+type adopter struct {
+	hierarchy
+	Found
+	Adoption
+	now time.Time
+}
+
+func certificatesIn(entries map[string][]byte) (all tls.Certificates) {
+	for _, entry := range slices.Sorted(maps.Keys(entries)) {
+		certificates, _ := tls.ParseCertificates(entries[entry]) // Most entries hold something else.
+		all = all.With(certificates...)
+	}
+	return all
+}
+
+func (a *adopter) note(record *install.Record, action change.Action, detail string) {
+	a.Taken[record.ID] = true
+	a.Changes = append(a.Changes, change.To(record, action, detail))
+}
+
+func (a *adopter) adoptCertificate(record *install.Record) {
+	t, entries := record.TLS, a.Secrets[record.ID]
+	if t.Request.Supplied != nil {
+		if t.Current == nil { // What it has signed can be kept only if it is there to compare with.
+			record.SetSlot(install.Current, install.Slot{Version: t.Requested(), Key: record.Private.SuppliedKey})
+			a.Changes = append(a.Changes, change.To(record, change.Create, "supplied by the input"))
+		}
+		return
+	}
+	name := t.Request.Packaging.Name
+	served, _ := tls.ParseCertificates(entries[name(tls.CertificateEntry)])
+	if len(served) == 0 || t.Current != nil && t.Request.Signs && (a.KeepsOwnCAs || len(t.Versions()) > 1 || HasKeyOf(record, recordOf(served))) {
+		return
+	}
+	key, err := tls.ParseKey(string(entries[name(tls.KeyEntry)]))
+	switch {
+	case err != nil || !tls.Matches(key, served[0]) || t.Request.Signs && !tls.MaySign(served[0]):
+		a.note(record, change.Keep, "the cluster's has no usable key")
+		return
+	case !t.Request.Signs && !served[0].NotAfter.After(a.now):
+		a.note(record, change.Keep, "the cluster's has expired")
+		return
+	}
+	v := a.versionOf(record, served)
+	if v == nil {
+		a.Problems.Add(record.Problem("the cluster has it without the root that it leads to, so nothing can keep that trusted",
+			"put the root in its ca.crt there; or pass --force to replace it, which breaks its peers until they are restarted"))
+		return
+	}
+	a.keep(record, v, key)
+	trusted, _ := tls.ParseCertificates(entries[name(tls.CAEntry)])
+	a.keepTrust(record, trusted, install.Edition{Offer: offerOf(a.chain(v))})
+}
+
+func recordOf(certificates tls.Certificates) *install.Record {
+	return &install.Record{TLS: &install.TLS{Current: &install.Version{Certificates: certificates}}}
+}
+
+// versionOf works out who has signed a certificate. It returns nil if that leads to no root.
+func (a *adopter) versionOf(record *install.Record, served tls.Certificates) *install.Version {
+	request, own := record.TLS.Request, served[0]
+	v := &install.Version{Profile: new(request.Profile.Describing(own)), Certificates: served[:1]}
+	if ca := a.certificate(request.Issuer); ca != nil && ca.HasCertificate() && tls.IsSignedBy(own, ca.TLS.Current.Certificates[0]) {
+		v.Issuer, v.Lineage = request.Issuer, a.lineage(request.Issuer)
+		return v
+	}
+	if tls.IsSignedBy(own, own) {
+		return v
+	}
+	chains := served[:1].With(served[1:]...).With(a.CAs...).Chains(own.PublicKey, nil, a.now)
+	i := slices.IndexFunc(chains, func(chain tls.Certificates) bool { return chain[0].Equal(own) && chain.HasRoot() })
+	if i < 0 {
+		return nil
+	}
+	v.Certificates, v.Signer = chains[i], cmp.Or(request.Signer, install.Signer{Gone: true})
+	return v
+}
+
+func (a *adopter) keep(record *install.Record, v *install.Version, key crypto.Signer) {
+	t, detail := record.TLS, "keeps the cluster's key and certificate"
+	switch {
+	case t.Current != nil && t.Request.Signs:
+		record.SetSlot(install.Previous, record.Slot(install.Current))
+		detail += "; the CA that credmint had made signs no more"
+	case t.Current != nil:
+		t.Earlier = a.unrevoked(record, a.now)
+		record.SetSlot(install.Next, install.Slot{})
+	}
+	text, _ := tls.EncodeKey(key) // It has just been parsed.
+	record.SetSlot(install.Current, install.Slot{Version: v, Key: text})
+	if v.Signer.Gone {
+		detail += ", whose CA's key is gone"
+	}
+	a.note(record, change.Adopt, detail)
+}
+
+// keepTrust goes on trusting what the cluster's Secret does, until retire, and notes that as the content which its pods have.
+func (a *adopter) keepTrust(record *install.Record, trusted tls.Certificates, held install.Edition) {
+	if record.Placement.Withheld {
+		return
+	}
+	held.Acceptance = AcceptanceOf(trusted)
+	record.Editions = []install.Edition{held}
+	record.Kept = record.Kept.With(lists.Filter(trusted, func(c *x509.Certificate) bool { return c.NotAfter.After(a.now) })...)
+}
+
+func (a *adopter) adoptTrust(record *install.Record, text []byte) {
+	if trusted, _ := tls.ParseCertificates(text); len(trusted) > 0 {
+		a.keepTrust(record, trusted, install.Edition{})
+		a.note(record, change.Adopt, "keeps the cluster's "+words.Count(len(trusted), "CA"))
+	}
+}
+
+// shareOldRoots has a CA's clients, and all else that it signs, trust the roots that its adopted certificates are still under.
+func (a *adopter) shareOldRoots() {
+	certificates := a.records.Where(func(record *install.Record) bool { return record.TLS != nil })
+	for _, record := range lists.Filter(certificates, func(record *install.Record) bool { return a.Taken[record.ID] && isUnderGoneCA(record) }) {
+		for _, ca := range a.above(record.TLS.Request.Issuer) {
+			ca.TLS.Former = ca.TLS.Former.With(record.TLS.Current.Certificates.Top())
+		}
+	}
+	for _, record := range lists.Filter(certificates, func(record *install.Record) bool { return !record.Placement.Withheld && !a.Taken[record.ID] }) {
+		for _, ca := range a.above(record.TLS.Request.Issuer) {
+			record.Kept = record.Kept.With(ca.TLS.Former...)
+		}
+	}
+}
+
+func isUnderGoneCA(record *install.Record) bool {
+	return record.HasCertificate() && record.TLS.Current.Signer.Gone
+}
+
+// adoptedRoots identifies those that an adopted certificate is still served under. Clients outside the cluster may trust them through ca/.
+func adoptedRoots(records install.Records) []string {
+	return lists.Map(records.Where(func(record *install.Record) bool { return isUnderGoneCA(record) && !record.Orphaned }), func(record *install.Record) string {
+		return AnchorID(record.TLS.Current.Certificates.Top())
+	})
+}
+
+// Succeeds reports whether a CA has, or still trusts, one of the certificates in a file under ca/.
+func Succeeds(record *install.Record, file []byte) bool {
+	published, _ := tls.ParseCertificates(file)
+	held := lists.Set(lists.Map(PublicCertificates(record.TLS).With(record.TLS.Former...), tls.Identity))
+	return slices.ContainsFunc(published, func(c *x509.Certificate) bool { return held[tls.Identity(c)] })
+}
