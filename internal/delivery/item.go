@@ -211,5 +211,5 @@ func (it *item) secretType() corev1.SecretType {
 
 // isAdopted reports whether mint --adopt has read this very Secret.
 func (it *item) isAdopted() bool {
-	return it.live != nil && it.copy.Adopted == string(it.live.GetUID())
+	return it.live != nil && slices.Contains(it.copy.Adopted, string(it.live.GetUID()))
 }

@@ -94,7 +94,7 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 	switch by := it.writtenBy(); {
 	case it.object != nil && (it.object.Shared || it.object.AfterInstall || it.id.Kind == install.ServiceAccountKind):
 		return nil
-	case !it.isOurs() && g.inherits(it):
+	case !it.isOurs() && it.isInherited():
 		return nil
 	case by.Install == "" && it.isCcoctls():
 		if ibm := it.record.IBM; !ibm.Adopted && len(ibm.Inherited) == 0 {
@@ -125,13 +125,13 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 	return manifests.Problems{p}
 }
 
-// inherits reports whether mint --adopt has made someone else's object this install's to write.
-func (g guard) inherits(it *item) bool {
+// isInherited reports whether mint --adopt has made someone else's object this install's to write.
+func (it *item) isInherited() bool {
 	switch former := it.writtenBy().Install; {
 	case it.record == nil:
 		return former != "" && slices.Contains(it.inv.Install.Predecessors, former)
 	case it.record.IBM != nil && !it.record.IBM.Passthrough:
-		return former != "" && former == it.record.IBM.FormerInstall && g.ownsCluster
+		return former != "" && former == it.record.IBM.FormerInstall
 	}
 	return it.isAdopted()
 }

@@ -29,9 +29,17 @@ type TLS struct {
 	UnlistedUntil time.Time `json:"unlistedUntil,omitzero"`
 	// Former lists the roots that its earlier certificates led to, which a caBundle or a Bundle trusts until retire.
 	Former tls.Certificates `json:"former,omitempty"`
+	// GoneLists stays in its ca.crl for as long as it trusts the root that it was adopted under.
+	GoneLists GoneLists `json:"goneLists,omitzero"`
 	// Revoked is the entries of a CA's revocation lists.
 	Revoked []Issued `json:"revoked,omitempty"`
 	Leak    Leak     `json:"leak,omitzero"`
+}
+
+// GoneLists is the revocation lists of CAs whose keys are gone, as PEM, and the identities of those CAs.
+type GoneLists struct {
+	Text string   `json:"text"`
+	Of   []string `json:"of"`
 }
 
 // Leak is what the last revoke of a certificate could not end at once.

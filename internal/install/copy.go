@@ -13,8 +13,8 @@ type Copy struct {
 	Orphaned  bool   `json:"orphaned,omitempty"`
 	// Type takes the place of the record's, where the cluster has had the Secret first. A type cannot be changed.
 	Type corev1.SecretType `json:"type,omitempty"`
-	// Adopted is the UID of someone else's Secret that mint --adopt has read, and that credmint may therefore write.
-	Adopted string `json:"adopted,omitempty"`
+	// Adopted lists the UIDs of others' Secrets that mint --adopt has read, and that credmint may therefore write.
+	Adopted []string `json:"adopted,omitempty"`
 	// UnsealedIn lists the clusters in which the Secret does not belong to its SealedSecret yet.
 	UnsealedIn []string `json:"unsealedIn,omitempty"`
 	// Sealed is for any output folder but those of SealedApart, which have other keys.
@@ -68,5 +68,5 @@ func (r *Record) CopyIn(namespace string) *Copy {
 
 // IsAdopted reports whether mint --adopt has taken any of the record's Secrets over from a cluster.
 func (r *Record) IsAdopted() bool {
-	return slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Adopted != "" })
+	return slices.ContainsFunc(r.Copies, func(c Copy) bool { return len(c.Adopted) > 0 })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"encoding/pem"
 	"maps"
 	"slices"
 	"time"
@@ -55,6 +56,7 @@ func Adopt(records install.Records, found Found, now time.Time) Adoption {
 		a.adoptTrust(record, found.Secrets[record.ID][record.Trust.Entry])
 	}
 	a.shareOldRoots()
+	a.keepLists()
 	return a.Adoption
 }
 
@@ -192,6 +194,68 @@ func (a *adopter) shareOldRoots() {
 			record.Kept = record.Kept.With(ca.TLS.Former...)
 		}
 	}
+}
+
+// keepLists carries the revocation lists that were found on: a CA that was adopted takes their entries, and the lists of any other stay as they are.
+func (a *adopter) keepLists() {
+	var gone install.GoneLists
+	seen := map[string]bool{}
+	for _, id := range slices.SortedFunc(maps.Keys(a.Secrets), install.ID.Compare) {
+		record := a.certificate(&id)
+		if record == nil {
+			continue
+		}
+		for block, rest := pem.Decode(a.Secrets[id][record.TLS.Request.Packaging.Name(tls.CRLEntry)]); block != nil; block, rest = pem.Decode(rest) {
+			list, signer := a.readList(block.Bytes)
+			if signer == "" || seen[signer] {
+				continue
+			}
+			seen[signer] = true
+			if i := slices.IndexFunc(a.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, signer) }); i >= 0 {
+				takeEntries(a.cas()[i], list, signer)
+			} else {
+				gone.Text, gone.Of = gone.Text+string(pem.EncodeToMemory(block)), append(gone.Of, signer)
+			}
+		}
+	}
+	for _, record := range a.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.Request.Packaging.CRL }) {
+		if gone.Text != "" && len(record.Kept) > 0 {
+			record.TLS.GoneLists = gone
+		}
+	}
+}
+
+// readList returns the identity of the CA that has signed a list, or "" if none that was found has.
+func (a *adopter) readList(der []byte) (_ *x509.RevocationList, signer string) {
+	list, err := x509.ParseRevocationList(der)
+	if i := slices.IndexFunc(a.CAs, func(ca *x509.Certificate) bool { return err == nil && list.CheckSignatureFrom(ca) == nil }); i >= 0 {
+		return list, tls.Identity(a.CAs[i])
+	}
+	return nil, ""
+}
+
+func takeEntries(ca *install.Record, list *x509.RevocationList, signer string) {
+	for _, entry := range list.RevokedCertificateEntries {
+		serial := install.Serial(&x509.Certificate{SerialNumber: entry.SerialNumber})
+		if !slices.ContainsFunc(ca.TLS.Revoked, func(issued install.Issued) bool { return issued.Serial == serial }) {
+			ca.TLS.Revoked = append(slices.Clip(ca.TLS.Revoked), install.Issued{Serial: serial, Expires: list.NextUpdate, Issuer: signer, Revoked: entry.RevocationTime})
+		}
+	}
+}
+
+// Fits reports whether the holders of a Secret that someone else has made, and of a record's own, would accept each other.
+func Fits(records install.Records, record *install.Record, entries map[string][]byte, now time.Time) bool {
+	h := hierarchyOf(records)
+	own := h.edition(record)
+	if record.Trust != nil {
+		trusted, _ := tls.ParseCertificates(entries[record.Trust.Entry])
+		return len(trusted) > 0 && len(lists.Without(lists.Map(trusted, AnchorID), lists.Map(h.trustedCAs(record), AnchorID))) == 0
+	}
+	name := record.TLS.Request.Packaging.Name
+	served, _ := tls.ParseCertificates(entries[name(tls.CertificateEntry)])
+	trusted, _ := tls.ParseCertificates(entries[name(tls.CAEntry)])
+	isAccepted := len(served) > 0 && record.HasCertificate() && served.Verify(h.trusted(record), now) == nil
+	return isAccepted && (len(trusted) == 0 || AcceptanceOf(trusted).Accepts(own.Chain, now))
 }
 
 func isUnderGoneCA(record *install.Record) bool {

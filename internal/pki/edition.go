@@ -62,7 +62,7 @@ func (h hierarchy) edition(record *install.Record) (e install.Edition) {
 				}
 			}
 		}
-		e.Lists = lists.Distinct(e.Lists)
+		e.Lists = lists.Distinct(append(e.Lists, record.TLS.GoneLists.Of...))
 	}
 	return e
 }

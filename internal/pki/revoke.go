@@ -119,7 +119,8 @@ func (h hierarchy) covering(record *install.Record) []*install.Record {
 // packagingOf gives a certificate that moves in from an outside root no ca.crl until retire, as no list covers the one that it leaves.
 func packagingOf(t *install.TLS) tls.Packaging {
 	packaging := t.Request.Packaging
-	if t.Request.Issuer != nil && slices.ContainsFunc(t.Versions(), func(v *install.Version) bool { return v.Issuer == nil }) {
+	isUncovered := func(v *install.Version) bool { return v.Issuer == nil && (!v.Signer.Gone || t.GoneLists.Text == "") }
+	if t.Request.Issuer != nil && slices.ContainsFunc(t.Versions(), isUncovered) {
 		packaging.CRL = false
 	}
 	return packaging
@@ -131,6 +132,7 @@ func (h hierarchy) lists(record *install.Record) (text []byte) {
 		for _, ca := range h.covering(record) {
 			text = append(text, ListsOf(ca.TLS)...)
 		}
+		text = append(text, record.TLS.GoneLists.Text...)
 	}
 	return text
 }

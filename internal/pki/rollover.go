@@ -134,7 +134,7 @@ func dropPrevious(record *install.Record) (need change.Need) {
 		need = change.Need{Action: change.Keep, Reason: "its rollover is left alone: the old key signs until rotate --switch"}
 	}
 	record.SetSlot(install.Previous, install.Slot{})
-	t.Former = nil
+	t.Former, t.GoneLists = nil, install.GoneLists{}
 	return need
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/input/requests"
@@ -53,7 +54,7 @@ func ownSecret(record *install.Record) install.Secret {
 // adopt gives the wanted records the keys and certificates of the cluster's Secrets, and leave to write those.
 func (p *plan) adopt(ctx context.Context, s *session, w *wanted, intent *pki.Intent) error {
 	inv, client := w.inventory.Clone(), s.clusters.client
-	records := inv.Records.Where(func(record *install.Record) bool { return !record.Orphaned && s.mayAdopt(record.ID) })
+	records := inv.Records.Where(func(record *install.Record) bool { return !record.Orphaned })
 	withheld := lists.Filter(records, func(record *install.Record) bool { return record.Placement.Withheld })
 	all, err := delivery.Find(ctx, client, &inv.Snapshot, slices.Concat(install.SecretsOf(records), lists.Map(withheld, ownSecret)))
 	if err != nil {
@@ -63,18 +64,21 @@ func (p *plan) adopt(ctx context.Context, s *session, w *wanted, intent *pki.Int
 	if found.CAs, err = delivery.FindCAs(ctx, client, &inv.Snapshot); err != nil {
 		return err
 	}
-	foreign := lists.Filter(all, func(f delivery.Found) bool { return f.Mark.Install != inv.Install.ID && f.UID != f.Adopted })
+	foreign := lists.Filter(all, func(f delivery.Found) bool {
+		return f.Mark.Install != inv.Install.ID && !slices.Contains(f.Adopted, f.UID)
+	})
 	found.KeepsOwnCAs = found.KeepsOwnCAs || slices.ContainsFunc(all, func(f delivery.Found) bool { return f.Mark.Install == inv.Install.ID })
 	for _, f := range foreign {
-		if f.IsOriginal() || f.Record.IsBundle() && found.Secrets[f.Record.ID] == nil {
+		isFirst := f.IsOriginal() || f.Record.IsBundle() && found.Secrets[f.Record.ID] == nil
+		if isFirst && s.mayAdopt(f.Record.ID) {
 			found.Secrets[f.Record.ID] = f.Entries
 		}
 	}
 	adoption := pki.Adopt(inv.Records, found, s.now)
 	adoption.Follow(inv.Records, intent)
 	for _, f := range foreign {
-		if own := f.Record.CopyIn(f.Namespace); own != nil && isAdopted(f, adoption) {
-			own.Adopted = f.UID
+		if own := f.Record.CopyIn(f.Namespace); own != nil && isAdopted(inv.Records, f, adoption, s.now) {
+			own.Adopted = append(slices.Clip(own.Adopted), f.UID)
 		}
 		if former := f.Mark.Install; former != "" {
 			inv.Install.Predecessors = lists.Distinct(append(slices.Clip(inv.Install.Predecessors), former))
@@ -89,17 +93,19 @@ func (p *plan) adopt(ctx context.Context, s *session, w *wanted, intent *pki.Int
 }
 
 // isAdopted reports whether the install now has what a Secret in the cluster holds, or is meant to replace that.
-func isAdopted(f delivery.Found, adoption pki.Adoption) bool {
+func isAdopted(records install.Records, f delivery.Found, adoption pki.Adoption, now time.Time) bool {
 	record := f.Record
 	switch {
 	case record.TLS != nil || record.Trust != nil:
-		return adoption.Taken[record.ID] || !f.IsOriginal() && f.Mark.Install != ""
+		return adoption.Taken[record.ID] || pki.Fits(records, record, f.Entries, now)
 	case record.IBM != nil && !record.IBM.Passthrough:
 		return false // Its service ID shows whose it is.
-	case record.Kind == install.KindGenerated || record.Kind == install.KindPassword:
-		return true
+	case record.Kind == install.KindGenerated:
+		return true // Delivery refuses to replace another value.
 	}
-	return f.Mark.Install != "" || maps.EqualFunc(f.Entries, record.Private.Data, bytes.Equal)
+	return f.Mark.Install != "" && record.Kind != install.KindPassword || !slices.ContainsFunc(slices.Collect(maps.Keys(record.Private.Data)), func(entry string) bool {
+		return f.Entries[entry] != nil && !bytes.Equal(f.Entries[entry], record.Private.Data[entry])
+	})
 }
 
 // adviseOfSpareKeys names the CAs whose keys were adopted, and are still in the cluster.

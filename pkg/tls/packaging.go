@@ -20,7 +20,7 @@ const (
 	CertificateEntry      = "tls.crt"
 	KeyEntry              = "tls.key"
 	CAEntry               = "ca.crt"
-	crlEntry              = "ca.crl"
+	CRLEntry              = "ca.crl"
 	derEntry              = "key.der"
 	combinedEntry         = "tls-combined.pem"
 	jksKeystoreEntry      = "keystore.jks"
@@ -76,7 +76,7 @@ func (p Packaging) Entries() []string {
 		}
 	}
 	add(!p.OmitCA, CAEntry)
-	add(p.CRL, crlEntry)
+	add(p.CRL, CRLEntry)
 	add(p.DER, derEntry)
 	add(p.CombinedPEM, combinedEntry)
 	add(p.JKSAlias != "", jksKeystoreEntry, jksTruststoreEntry)
@@ -106,7 +106,7 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 	keyBlock, _ := pem.Decode(keyPEM)
 	chainPEM := c.Chain.PEM()
 	all := map[string][]byte{
-		KeyEntry: keyPEM, CertificateEntry: chainPEM, CAEntry: c.Trusted.PEM(), crlEntry: c.CRLs,
+		KeyEntry: keyPEM, CertificateEntry: chainPEM, CAEntry: c.Trusted.PEM(), CRLEntry: c.CRLs,
 		derEntry: keyBlock.Bytes, combinedEntry: slices.Concat(keyPEM, []byte("\n"), chainPEM),
 	}
 	for _, format := range p.stores(c) {

@@ -177,7 +177,11 @@ func (w *World) learnSecrets() {
 		p := record.Private
 		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.Passwords.JKS, p.Passwords.PKCS12,
 			string(p.Data[tls.KeyEntry]))
-		for _, value := range p.Extra {
+		values := p.Extra
+		if record.Generators != nil {
+			values = p.Generated // The others are in the input, and often short.
+		}
+		for _, value := range values {
 			w.KeepSecret(string(value))
 		}
 	}
