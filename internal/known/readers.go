@@ -102,12 +102,16 @@ type Program struct {
 	Delay time.Duration
 	// HasOperator means that an operator makes its pods again, and owns their template if they have one.
 	HasOperator bool
+	// RestartPlugin, when set, is the kubectl plugin that restarts its pods in a safe order. credmint never evicts them.
+	RestartPlugin string
 }
 
 var programs = []Program{
 	{Name: "spilo", runsIn: labelled("application", "spilo"), Habit: ReloadsFiles, Delay: 5 * time.Minute, HasOperator: true},
 	{Name: "pooler", runsIn: labelled("application", "db-connection-pooler"), Habit: KeepsOldFiles, HasOperator: true},
 	{Name: "nifi", runsIn: func(_ string, labels map[string]string) bool { return labels["nifi_cr"] != "" }, Habit: KeepsOldFiles, HasOperator: true},
+	// Evicting the primary would fail the database over.
+	{Name: "cloudnative-pg", runsIn: labelled("cnpg.io/podRole", "instance"), HasOperator: true, RestartPlugin: "cnpg"},
 	{Name: "router", runsIn: inNamespace("openshift-ingress"), Habit: ReloadsFiles, Delay: time.Minute, HasOperator: true},
 	// The cloud controller's operator rolls it whenever the Secret changes.
 	{Name: "cloud-controller", runsIn: inNamespace("openshift-cloud-controller-manager"), Habit: ReloadsFiles, Delay: time.Minute, HasOperator: true},
@@ -133,4 +137,51 @@ func ProgramIn(namespace string, pod metav1.ObjectMeta) (found Program) {
 		found.Habit, found.Delay = ReloadsFiles, max(found.Delay, time.Minute)
 	}
 	return found
+}
+
+// CloudNativePG's pods read their Secrets through the API, so only their Cluster shows which those are.
+const (
+	CNPGGroup = "postgresql.cnpg.io"
+	// CNPGReloadLabel, with any value, makes the operator notice that a Secret has changed.
+	CNPGReloadLabel = "cnpg.io/reload"
+	// CNPGDelay is how long the instances may take to follow their operator, whose status is all that can be seen.
+	CNPGDelay = 2 * time.Minute
+)
+
+// SecretField is a field of a resource that names a Secret.
+type SecretField struct {
+	// Path has [*] for each item of a list.
+	Path string
+	// OnlyIf, when set, is a field that must be true for the operator to read the Secret.
+	OnlyIf string
+	// Reported, when set, is the field of the operator's status that has the Secret's resourceVersion, or a map of them by name.
+	Reported string
+}
+
+// CNPGClusterSecrets lists the fields of a Cluster. Those that are reported are under status.secretsResourceVersion.
+var CNPGClusterSecrets = []SecretField{
+	{Path: "spec.certificates.serverTLSSecret", Reported: "serverSecretVersion"},
+	{Path: "spec.certificates.serverCASecret", Reported: "serverCaSecretVersion"},
+	{Path: "spec.certificates.replicationTLSSecret", Reported: "replicationSecretVersion"},
+	{Path: "spec.certificates.clientCASecret", Reported: "clientCaSecretVersion"},
+	{Path: "spec.superuserSecret.name", OnlyIf: "spec.enableSuperuserAccess", Reported: "superuserSecretVersion"},
+	{Path: "spec.bootstrap.initdb.secret.name", Reported: "applicationSecretVersion"},
+	{Path: "spec.bootstrap.recovery.secret.name", Reported: "applicationSecretVersion"},
+	{Path: "spec.bootstrap.pg_basebackup.secret.name", Reported: "applicationSecretVersion"},
+	{Path: "spec.managed.roles[*].passwordSecret.name", Reported: "managedRoleSecretVersion"},
+	{Path: "spec.externalClusters[*].password.name", Reported: "externalClusterSecretVersion"},
+	{Path: "spec.externalClusters[*].sslCert.name", Reported: "externalClusterSecretVersion"},
+	{Path: "spec.externalClusters[*].sslKey.name", Reported: "externalClusterSecretVersion"},
+	{Path: "spec.externalClusters[*].sslRootCert.name", Reported: "externalClusterSecretVersion"},
+	{Path: "spec.backup.barmanObjectStore.endpointCA.name", Reported: "barmanEndpointCA"},
+	{Path: "spec.imagePullSecrets[*].name"},
+}
+
+// CNPGPoolerSecrets lists the fields of a Pooler.
+var CNPGPoolerSecrets = []SecretField{
+	{Path: "spec.pgbouncer.authQuerySecret.name"},
+	{Path: "spec.pgbouncer.serverTLSSecret.name"},
+	{Path: "spec.pgbouncer.serverCASecret.name"},
+	{Path: "spec.pgbouncer.clientTLSSecret.name"},
+	{Path: "spec.pgbouncer.clientCASecret.name"},
 }

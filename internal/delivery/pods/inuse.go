@@ -56,6 +56,9 @@ var referrers = []referrer{
 	{"gateway.networking.x-k8s.io/v1alpha1", "XListenerSet", "", everywhere, inListeners},
 	{gatewayAPI, "BackendTLSPolicy", "", "", configMapsAt("{.spec.validation.caCertificateRefs[*].name}")},
 	{"route.openshift.io/v1", "Route", "", "", secretsAt("{.spec.tls.externalCertificate.name}")},
+	{cnpgVersion, "Cluster", "", "", secretsIn(known.CNPGClusterSecrets)},
+	{cnpgVersion, "Pooler", "", "", secretsIn(known.CNPGPoolerSecrets)},
+	{"kafka.strimzi.io/v1", "Kafka", "", "", secretsAt("{.spec.kafka.listeners[*].configuration.brokerCertChainAndKey.secretName}")},
 	{"operator.openshift.io/v1", "IngressController", "openshift-ingress", ingressOperator, secretsAt("{.spec.defaultCertificate.name}")},
 	{"operator.openshift.io/v1", "IngressController", configNamespace, ingressOperator, configMapsAt("{.spec.clientTLS.clientCA.name}")},
 	{openShiftConfig, "APIServer", configNamespace, everywhere, secretsAt("{.spec.servingCerts.namedCertificates[*].servingCertificate.name}")},
@@ -73,6 +76,12 @@ func secretIn(namespace, name string) install.ObjectID { return install.ID{Name:
 
 func secretsAt(path string) finder    { return namesAt(install.SecretKind, path) }
 func configMapsAt(path string) finder { return namesAt(install.ConfigMapKind, path) }
+
+func secretsIn(fields []known.SecretField) finder {
+	return secretsAt(strings.Join(lists.Map(fields, templateOf), ""))
+}
+
+func templateOf(field known.SecretField) string { return "{." + field.Path + "}" }
 
 func namesAt(kind, path string) finder {
 	return func(object *unstructured.Unstructured, namespace string) ([]install.ObjectID, error) {
@@ -200,7 +209,7 @@ type mention struct {
 	user   string
 }
 
-// FindUsers looks through workloads, Ingresses and OpenShift's configuration.
+// FindUsers looks through workloads, Ingresses, operators' resources and OpenShift's configuration.
 func FindUsers(ctx context.Context, client *kube.Client, secrets []install.ObjectID) (Usage, error) {
 	// standsFor maps each Secret, and any copy that an operator makes of it, to that Secret.
 	standsFor := map[install.ObjectID]install.ObjectID{}

@@ -47,7 +47,7 @@ type Readers struct {
 	Resources, Behind []string
 }
 
-// Find looks at the pods of each Secret's namespace. It returns the readers in the order of the Secrets.
+// Find looks at the pods and the operators' resources of each Secret's namespace. It returns the readers in the order of the Secrets.
 func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers, error) {
 	all := make([]Readers, len(secrets))
 	byNamespace := map[string][]*Readers{}
@@ -70,7 +70,7 @@ func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers
 				readers.Hidden = listRight(namespace)
 			}
 		}
-		return nil
+		return findResources(ctx, client, namespace, byNamespace[namespace])
 	})
 }
 
@@ -209,8 +209,11 @@ func runsOnce(pod *corev1.Pod) bool {
 // RunsOnce reports whether the pod ends by itself.
 func (p OldPod) RunsOnce() bool { return runsOnce(p.Pod) }
 
-// ReloadedAt is when the last of the old pods that reload will have done so. It is zero if there are none.
+// ReloadedAt is when the last of the pods that reload will have done so. It is zero if there are none.
 func (r Readers) ReloadedAt() (at time.Time) {
+	if len(r.Resources) > 0 {
+		at = r.Since.Add(known.CNPGDelay)
+	}
 	for _, pod := range r.Old {
 		if pod.Reading == Reloaded {
 			at = later(at, r.Since.Add(known.KubeletDelay+known.ProgramIn(pod.Namespace, pod.ObjectMeta).Delay))

@@ -23,6 +23,8 @@ type Secret struct {
 	Arriving bool
 	// ResourceVersion is the one that it has in the cluster, by which an operator says what it has read.
 	ResourceVersion string
+	// Labels tell whether an operator watches it.
+	Labels map[string]string
 	// RestartAt is set until its readers have been restarted for its last change.
 	RestartAt time.Time
 	// Steady lists the entries that no rotation changes, such as a keystore's password.

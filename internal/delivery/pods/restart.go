@@ -164,6 +164,8 @@ func (p *Restarts) add(g *group, canEvict bool) {
 	case slices.ContainsFunc(old, OldPod.RunsOnce):
 		skip("runs once", "")
 		r.left = nil // It ends by itself.
+	case g.program.RestartPlugin != "" && len(old) > 0:
+		skip("must be restarted by its operator", "Have the operator restart them:", advice.Kubectl(g.program.RestartPlugin, "restart", "-n", g.owner.Namespace, g.owner.Name))
 	case g.owner.Kind == "Pod":
 		skip("has no controller to make it again", "Replace the pod "+g.owner.Ref().String()+" yourself.")
 	case hasOperator && canEvict && len(old) == 0:

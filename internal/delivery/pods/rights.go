@@ -16,6 +16,16 @@ func RightsToFind(secret manifests.Ref) kube.Rights {
 	return append(rights, kube.RightsToWorkloads(secret.Namespace, "list")...)
 }
 
+// RightsToFindResources is what [Find] needs besides for a record's Secret in a namespace, or with "" in any.
+func RightsToFindResources(record *install.Record, namespace string) kube.Rights {
+	// A certificate that waits for its signer has its labels only in its request.
+	isAsked := record.TLS != nil && hasReloadLabel(record.TLS.Request.Shape.Labels)
+	if record.ID.Kind() == install.ConfigMapKind || !isAsked && !hasReloadLabel(record.Shape.Labels) {
+		return nil
+	}
+	return kube.RightsTo(cnpgClustersIn(namespace), "list")
+}
+
 // RightsToRestart is what a [Restarter] needs for a Secret. The state does not say which workloads read it, unless those are OpenShift's own.
 func RightsToRestart(secret manifests.Ref) kube.Rights {
 	switch {
