@@ -63,6 +63,9 @@ func newDeriver(in Input) *deriver {
 			d.supplied[o.Ref()] = true
 		}
 	}
+	for _, o := range in.Objects {
+		d.noteMaker(o)
+	}
 	return d
 }
 

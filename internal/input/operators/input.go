@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -60,6 +61,20 @@ func Items(o *manifests.Object, list string) (items []Origin) {
 		items = append(items, At(o, item(list, i)))
 	}
 	return items
+}
+
+// Places lists the fields that a path stands for, in which [*] is each item of a list. It leaves out the empty ones.
+func Places(o *manifests.Object, path string) (places []Origin) {
+	list, rest, hasList := strings.Cut(path, "[*]")
+	if !hasList && o.Text(path) != "" {
+		return []Origin{At(o, path)}
+	} else if !hasList {
+		return nil
+	}
+	for _, at := range Items(o, list) {
+		places = append(places, Places(o, at.Field+rest)...)
+	}
+	return places
 }
 
 func item(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }

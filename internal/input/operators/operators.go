@@ -24,6 +24,7 @@ var handlers = map[schema.GroupKind]handler{
 	NifiClusterKind: deriveNifiCluster,
 	NifiUserKind:    deriveNifiUser,
 	PostgresKind:    derivePostgres,
+	CNPGClusterKind: deriveCNPGCluster,
 	IngressKind:     deriveAnnotated,
 	GatewayKind:     deriveAnnotated,
 	ListenerSetKind: deriveAnnotated,
@@ -46,15 +47,13 @@ func handlerOf(o *manifests.Object) handler {
 	if known.PodSpecFields[kind] != "" {
 		return skipCSIVolumes
 	}
-	if SecretMakers[kind] != nil {
-		return noteMaker
-	}
 	return handlers[kind]
 }
 
 // Reads reports whether Derive looks at more of an object than its name.
 func Reads(o *manifests.Object) bool {
-	return handlerOf(o) != nil || slices.Contains([]string{"", certManagerGroup, ZalandoGroup}, o.Group())
+	return handlerOf(o) != nil || SecretMakers[KindOf(o)] != nil || KindOf(o) == CNPGPoolerKind ||
+		slices.Contains([]string{"", certManagerGroup, ZalandoGroup}, o.Group())
 }
 
 // Derive turns the operators' resources into the requests that they imply.
@@ -64,12 +63,13 @@ func Derive(in Input) Derived {
 		if derive := handlerOf(o); derive != nil {
 			derive(d, o)
 		}
+		d.skipIfForeign(o)
 	}
 	d.Warnings, d.Problems = d.Warnings.Sorted(), d.Problems.Sorted()
 	return d.Derived
 }
 
-func noteMaker(d *deriver, o *manifests.Object) {
+func (d *deriver) noteMaker(o *manifests.Object) {
 	name := FirstText(o, SecretMakers[KindOf(o)])
 	// credmint's own SealedSecrets may be committed beside the input.
 	if name != "" && manifests.MarkOf(o.Annotations).Install == "" {
@@ -98,6 +98,8 @@ type Certificate struct {
 	NoObject bool
 	// Annotated is the object whose credmint.io/extra-trust applies, or nil.
 	Annotated *manifests.Object
+	// NoCopies keeps its Secrets out of the namespaces that Annotated selects.
+	NoCopies bool
 	// Opaque makes the Secret's type Opaque instead of kubernetes.io/tls.
 	Opaque bool
 	// OmitCA leaves ca.crt out.
@@ -108,6 +110,8 @@ type Certificate struct {
 	Rename map[string]string
 	// CASecret, when set, is a second Secret in the same namespace that holds only the trusted CAs, under CAEntry.
 	CASecret, CAEntry string
+	// CALabels are those of CASecret.
+	CALabels map[string]string
 	// CAKeyEntry, on a CA, adds its key to CASecret when the user hands CA keys over.
 	CAKeyEntry string
 	// Publish, when set, is the spec of a Certificate object to write to after-install/.

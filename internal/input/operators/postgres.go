@@ -147,9 +147,13 @@ func (s postgresSpec) dnsNames(o *manifests.Object, domain string) []string {
 	if s.EnableReplicaPooler {
 		services = append(services, o.Name+"-pooler-repl")
 	}
-	var names []string
+	return serviceNames(services, o.Namespace, domain)
+}
+
+// serviceNames lists the four names by which each Service is reached.
+func serviceNames(services []string, namespace, domain string) (names []string) {
 	for _, service := range services {
-		qualified := service + "." + o.Namespace
+		qualified := service + "." + namespace
 		names = append(names, service, qualified, qualified+".svc", qualified+".svc."+domain)
 	}
 	return names
