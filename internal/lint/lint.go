@@ -47,6 +47,10 @@ var handlers = map[schema.GroupKind]handler{
 	roleKind:                  {check: checkNifiRole},
 	clusterRoleKind:           {check: checkNifiRole},
 	operators.PostgresKind:    {check: checkPostgres, makes: postgresCredentials},
+	operators.CNPGClusterKind: {check: checkCNPGCluster, makes: cnpgSecrets},
+	operators.CNPGPoolerKind:  {check: checkCNPGPooler},
+
+	{Group: "kafka.strimzi.io", Kind: "Kafka"}: {check: checkKafka},
 
 	{Group: "cassandra.rook.io", Kind: "Cluster"}:                  {check: checkRook},
 	{Group: "k8ssandra.io", Kind: "K8ssandraCluster"}:              {check: checkK8ssandra, makes: k8ssandraSecrets},
@@ -74,6 +78,9 @@ func handlerOf(o *manifests.Object) handler {
 	}
 	if fields := operators.SecretMakers[kind]; fields != nil {
 		return handler{makes: secretNamedBy(fields...)}
+	}
+	if operators.GeneratesSecret(kind) {
+		return handler{makes: secretNamedBy("metadata.name")}
 	}
 	return handlers[kind]
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/credmint/credmint/internal/input/operators"
 	"github.com/credmint/credmint/internal/input/requests"
@@ -25,6 +26,9 @@ type Secret struct {
 	// Entries holds every entry by name.
 	Entries map[string][]byte
 	Type    string
+	Labels  map[string]string
+	// Certificate is what was asked of the one that credmint puts in it, or nil.
+	Certificate *install.Request
 	// Minted is false for a Secret of the input.
 	Minted bool
 }
@@ -51,7 +55,7 @@ func providedBy(in Input) (p provision, problems manifests.Problems) {
 	for _, o := range in.Objects {
 		if o.Is("", install.SecretKind) {
 			secret, _ := operators.Decode[corev1.Secret](o, "", &problems)
-			p.Secrets[o.Ref()] = Secret{Entries: manifests.SecretData(&secret), Type: string(secret.Type)}
+			p.Secrets[o.Ref()] = Secret{Entries: manifests.SecretData(&secret), Type: string(secret.Type), Labels: secret.Labels}
 		}
 	}
 	namespaces := requests.NewSelectable(in.Set.Namespaces)
@@ -100,19 +104,20 @@ func (p provision) addRequest(request *requests.Request, namespaces requests.Sel
 // expectedSecret has the entries that a request's Secret will have, and the values that are known already.
 func expectedSecret(request *requests.Request) Secret {
 	const unknown = "unknown"
-	secret := Secret{Entries: map[string][]byte{}, Type: string(cmp.Or(request.Shape.Type, corev1.SecretTypeOpaque)), Minted: true}
+	secret := Secret{Entries: map[string][]byte{}, Type: string(cmp.Or(request.Shape.Type, corev1.SecretTypeOpaque)), Labels: request.Shape.Labels, Minted: true}
 	switch {
 	case request.Kind == install.KindAPIKey:
 		secret.Entries = install.APIKey(unknown).Data
 	case request.Trust != nil:
 		stores := cmp.Or(request.Trust.Bundle, &install.Bundle{})
+		secret.Labels = labels.Merge(request.Shape.Labels, stores.Shape.Labels)
 		for _, entry := range []string{request.Trust.Entry, request.Trust.KeyEntry, stores.JKSEntry, stores.PKCS12Entry} {
 			if entry != "" {
 				secret.Entries[entry] = []byte(unknown)
 			}
 		}
 	case request.TLS != nil:
-		secret.Type = string(request.TLS.Shape.Type)
+		secret.Type, secret.Labels, secret.Certificate = string(request.TLS.Shape.Type), request.TLS.Shape.Labels, request.TLS
 		for _, entry := range request.TLS.Packaging.Entries() {
 			secret.Entries[request.TLS.Packaging.Name(entry)] = []byte(unknown)
 		}
@@ -129,7 +134,12 @@ func (p provision) addMinted(inv *install.Inventory) {
 		p.Withheld[id.Ref()] = record.Placement.Withheld
 	}
 	for _, secret := range lists.Filter(inv.Secrets(), func(s install.Secret) bool { return s.Ready() && s.ID().Kind == install.SecretKind }) {
-		p.Secrets[secret.Ref()] = Secret{Entries: secret.Record.Private.Data, Type: string(secret.Record.Shape.Type), Minted: true}
+		record := secret.Record
+		minted := Secret{Entries: record.Private.Data, Type: string(record.Shape.Type), Labels: record.Shape.Labels, Minted: true}
+		if record.TLS != nil {
+			minted.Certificate = &record.TLS.Request
+		}
+		p.Secrets[secret.Ref()] = minted
 	}
 	for _, object := range inv.Catalog.Objects {
 		if object.Kind == install.ServiceAccountKind {
