@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/delivery/pods"
@@ -245,7 +247,9 @@ func (it *item) entries() []string {
 func (t Target) secretOf(it *item, look Look) pods.Secret {
 	secret := pods.Secret{Ref: it.id.Ref(), IsConfigMap: it.id.Kind == install.ConfigMapKind, Since: t.since(it, look), RestartAt: it.restartAt}
 	data := it.record.Private.Data
+	secret.Labels = it.record.Shape.Labels
 	if it.live != nil {
+		secret.Labels = labels.Merge(secret.Labels, it.live.GetLabels())
 		data, secret.ResourceVersion = it.liveSecret.Data, it.live.GetResourceVersion()
 	}
 	secret.APIKey = data[install.APIKeyEntry]

@@ -76,6 +76,7 @@ func namespaceID(name string) install.ObjectID {
 func rightsToRecord(record *install.Record) (rights kube.Rights) {
 	for _, secret := range install.SecretsOf([]*install.Record{record}) {
 		rights = slices.Concat(rights, kube.RightsTo(secret.ID(), "get", "patch"), pods.RightsToFind(secret.Ref()))
+		rights = append(rights, pods.RightsToFindResources(record, secret.Namespace)...)
 		if !secret.Orphaned {
 			rights = append(rights, kube.RightsToPut(secret.ID())...)
 		}
@@ -88,6 +89,7 @@ func rightsToRecord(record *install.Record) (rights kube.Rights) {
 		// Any namespace may come to match. Its pods start with the current value, so the wide rights to restart them can wait.
 		anywhere := record.ID.In("")
 		rights = slices.Concat(rights, kube.RightsToPut(anywhere), pods.RightsToFind(anywhere.Ref()))
+		rights = append(rights, pods.RightsToFindResources(record, "")...)
 		for _, name := range record.Placement.ServiceAccounts {
 			rights = append(rights, kube.RightsToPut(install.ObjectID{APIVersion: "v1", Kind: install.ServiceAccountKind, Name: name})...)
 		}

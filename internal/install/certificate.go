@@ -152,6 +152,8 @@ type Trust struct {
 	// KeyEntry, when set, holds the CA's key if that is handed over.
 	KeyEntry string  `json:"keyEntry,omitempty"`
 	Bundle   *Bundle `json:"bundle,omitempty"`
+	// Labels are those that an operator wants on the Secret. A Bundle has its own.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Bundle is one target of a trust-manager Bundle.

@@ -92,7 +92,9 @@ func (h hierarchy) trustContent(record *install.Record) install.Content {
 		if of := h.records[trust.Of]; trust.KeyEntry != "" && !of.Placement.Withheld {
 			data[trust.KeyEntry] = of.Private.Data[tls.KeyEntry]
 		}
-		return install.Opaque(data)
+		content := install.Opaque(data)
+		content.Shape.Labels = trust.Labels
+		return content
 	}
 	if entry := trust.Bundle.JKSEntry; entry != "" {
 		data[entry], _ = cas.JKSTruststore(record.Private.Passwords.JKS)

@@ -43,7 +43,7 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	} else if !c.derived && c.flag(includeKeyAnnotation, false) {
 		c.failAnnotation(includeKeyAnnotation, "is only for a CA", "put it on the CA's Certificate")
 	}
-	if c.Annotated != nil {
+	if c.Annotated != nil && !c.NoCopies {
 		r.Placement.Selector = c.remarks.checker(c.origin.Object).selector()
 	}
 	return r

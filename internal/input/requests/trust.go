@@ -102,6 +102,7 @@ func (h *hierarchy) addTrustSecret(d operators.Certificate) {
 	c.entryName("", d.CAEntry)
 	r := &Request{ID: id, Kind: install.KindTrust, Origin: c.origin, Trust: &install.Trust{Of: of.ID, Entry: d.CAEntry}}
 	r.Placement.Selector = of.Placement.Selector
+	r.Shape.Labels, r.Trust.Labels = d.CALabels, d.CALabels
 	if !of.Placement.Withheld && of.TLS.Supplied == nil {
 		r.Trust.KeyEntry = d.CAKeyEntry
 	}
