@@ -61,6 +61,9 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 		return condition(PodsBehind, Time, "the status of "+h.Detail+" does not show the current value yet", "")
 	case h.Lag == Unreported:
 		return condition(PodsBehind, Person, "the status of "+h.Detail+" still does not show the current value", operatorHint)
+	case h.UnsealFailure != "":
+		return condition(Undelivered, Person, "its SealedSecret cannot be unsealed: "+h.UnsealFailure,
+			"Check that --seal-cert is this cluster's, which kubeseal --fetch-cert prints, and commit what a run with it writes.")
 	case h.ByCommit && h.Lag != Unchecked:
 		return f.judgeCommit(h, record)
 	case h.Lag >= Outdated:

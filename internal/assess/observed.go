@@ -64,6 +64,8 @@ type Holder struct {
 	// ByCommit means that only a commit can bring it up to date. Unstamped names those of its old pods that no commit restarts.
 	ByCommit  bool
 	Unstamped string
+	// UnsealFailure is why the controller has not filled it from its SealedSecret.
+	UnsealFailure string
 	// HasSpareCAs means that a caBundle still trusts what it had before credmint's CAs.
 	HasSpareCAs bool
 }

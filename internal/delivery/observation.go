@@ -177,7 +177,7 @@ func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
 	h.ByCommit, h.Unstamped = it.inv.Install.Settings.GitOps, it.unstamped(readers)
 	switch lag, detail := it.lag(); {
 	case lag != assess.Current:
-		h.Lag, h.Detail = lag, detail
+		h.Lag, h.Detail, h.UnsealFailure = lag, detail, it.unsealFailure()
 	case it.sealedLags():
 		h.Lag, h.Detail, h.ByCommit = assess.Outdated, "has an earlier SealedSecret, from which its controller would bring the old value back", true
 	case it.sealed.hidden:

@@ -3,9 +3,11 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -63,4 +65,21 @@ func (it *item) sealedVersion() string {
 		return mark.Version()
 	}
 	return ""
+}
+
+// unsealFailure is what the controller says of a SealedSecret that has the state's content, and that it could not unseal. It is empty for any other.
+func (it *item) unsealFailure() string {
+	if it.sealed.live == nil || it.sealedLags() {
+		return ""
+	}
+	sealed, err := kube.As[struct {
+		Status struct {
+			ObservedGeneration int64              `json:"observedGeneration"`
+			Conditions         []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}](it.sealed.live)
+	if err != nil || sealed.Status.ObservedGeneration != it.sealed.live.GetGeneration() || !meta.IsStatusConditionFalse(sealed.Status.Conditions, "Synced") {
+		return ""
+	}
+	return fmt.Sprintf("%.200q", meta.FindStatusCondition(sealed.Status.Conditions, "Synced").Message)
 }

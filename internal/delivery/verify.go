@@ -27,12 +27,17 @@ import (
 func Verify(ctx context.Context, t Target, saved, placed *install.Snapshot) (findings manifests.Problems, _ error) {
 	items := lists.Filter(allItems(placed), func(it *item) bool { return !it.orphaned || it.givesAccess() })
 	// A CA's key that should stay outside may be in the cluster all the same, or another CA may have its name there.
-	for _, ca := range placed.Records.Where(func(record *install.Record) bool { return record.Placement.Withheld }) {
-		items = append(items, &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca, copy: install.Copy{Namespace: ca.ID.Namespace}})
-	}
+	// The user that rbac makes may not read it.
+	withheld := lists.Map(placed.Records.Where(func(record *install.Record) bool { return record.Placement.Withheld }), func(ca *install.Record) *item {
+		return &item{id: install.SecretID(ca.ID.Ref()), inv: placed, record: ca, mayBeHidden: true}
+	})
 	if err := t.fetch(ctx, placed, items); err != nil {
 		return nil, err
 	}
+	if err := fetch(ctx, t.Client, withheld); err != nil {
+		return nil, err
+	}
+	items = append(items, withheld...)
 	v := newVerifier(saved)
 	for _, it := range items {
 		if finding := v.verify(it); finding.Message != "" {

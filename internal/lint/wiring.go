@@ -2,6 +2,7 @@ package lint
 
 import (
 	"slices"
+	"strings"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 
@@ -134,4 +135,17 @@ func Undone(in Input) (findings manifests.Problems) {
 		}
 	}
 	return findings
+}
+
+// Unserved takes apart the problems of a tree that was built with the Component. A request that is left in it has lost its Issuer to that.
+func Unserved(problems manifests.Problems) (findings, rest manifests.Problems) {
+	for _, p := range problems {
+		if strings.HasSuffix(p.Message, "which no input defines") {
+			p.Message = "is not served yet, or the patch that takes it out has matched nothing"
+			findings.Add(problem.WithAdvice(p, "with the tree that lacks the Component, run", advice.Mint()))
+		} else {
+			rest.Add(p)
+		}
+	}
+	return findings, rest
 }

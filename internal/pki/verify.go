@@ -118,6 +118,6 @@ func PublishedLater(record *install.Record, file []byte) bool {
 		return false
 	}
 	published, _ := tls.ParseCertificates(file)
-	newest := slices.MaxFunc(PublicCertificates(t), func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
+	newest := slices.MaxFunc(PublicCertificates(t).With(t.Former...), func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
 	return slices.ContainsFunc(published, func(c *x509.Certificate) bool { return c.NotBefore.After(newest.NotBefore) })
 }

@@ -77,6 +77,9 @@ func (r *result) joinFindings() {
 func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error) {
 	reading, _, said, err := s.read(ctx, in, false)
 	said.partialInput = reading != nil && !reading.Covers(s.saved)
+	if err == nil && s.saved.Install.Settings.GitOps && len(reading.Output) > 0 {
+		said.findings, reading.Problems = lint.Unserved(reading.Problems)
+	}
 	switch {
 	case err != nil:
 		return said, err
@@ -87,7 +90,7 @@ func verifyConsumers(ctx context.Context, s *session, in Input) (remarks, error)
 	}
 	linted := lint.Input{Objects: reading.Objects, Set: reading.Set, Saved: s.saved, HasState: s.store.Existed()}
 	if linted.HasState {
-		said.findings = lint.Unminted(linted)
+		said.findings.Add(lint.Unminted(linted)...)
 	} else if len(reading.Requests) > 0 && s.defaults != (defaults{outputDir: true, stateDir: true}) {
 		return said, problem.Usage("there is no state in "+s.StateDir, "check --output-dir and --state-dir; to check only the input, give neither")
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/clitest"
-	"github.com/credmint/credmint/pkg/mint"
 )
 
 const password = `---
@@ -102,7 +101,8 @@ func TestAdoptKeepsACAWhoseKeyIsThere(t *testing.T) {
 
 			// What the CA signed before must be accepted by a peer that has only its renewed certificate, and the reverse.
 			s.Ahead = 70 * day
-			s.equal("what is due", mint.Renew, s.night("")["root"])
+			s.night("")
+			s.equal("the CA is as it was", false, bytes.Contains(s.live("db").Data["ca.crt"], ca["tls.crt"]))
 			s.accepts("after the renewal", s.live("db").Data, theirs["web"])
 			s.accepts("after the renewal", theirs["web"], s.live("db").Data)
 			s.equal("the CA's identifier", s.Certificates(ca["tls.crt"])[0].SubjectKeyId, s.Certificates(s.live("db").Data["ca.crt"])[0].SubjectKeyId)

@@ -71,7 +71,6 @@ func TestAnotherInstallIsRefusedThenAdopted(t *testing.T) {
 		second.Run(second.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
 	})
 	second.Must(with(mint, "--adopt")...)
-	second.Must(prune...)
 	second.holds(shopGrants, 6)
 	first.KeysWork()
 
@@ -95,9 +94,12 @@ func TestLostStateIsRefusedThenAdopted(t *testing.T) {
 		w.Run(w.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
 	})
 	w.Must(with(mint, "--adopt")...)
-	w.Must(prune...)
 	if w.holds(shopGrants, 4); !w.Works(old) || w.APIKey(scaler) == old {
 		t.Error("the old key must be replaced, and still work")
+	}
+	w.Must(retire...)
+	if w.holds(shopGrants, 2); w.Works(old) {
+		t.Error("retire has left the lost state's key")
 	}
 	if n := strings.Count(w.id(scalerID).Description, "credmint"); n != 1 {
 		t.Errorf("the description has %d marks", n)
@@ -125,9 +127,10 @@ func TestStaleStateIsRefusedThenAdopted(t *testing.T) {
 			})
 			stale.Run(with(mint, "--adopt")...).Done()
 			stale.Run(with(rotateAll, "--json")...).Needs(assess.KeysNotRetired)
-			stale.Must(prune...)
-			stale.holds(shopGrants, 4)
 			w.KeysWork()
+			stale.Must(prune...)
+			stale.holds(shopGrants, 2)
+			stale.KeysWork()
 		})
 	}
 }

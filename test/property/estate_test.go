@@ -155,7 +155,14 @@ func (e estate) yaml() string {
 	for _, name := range e.requested(bundleNames) {
 		text += e.bundle(name)
 	}
-	return text
+	return text + e.login()
+}
+
+// login is a generated Secret. Its size follows the edits to a subject, which must not replace it.
+func (e estate) login() string {
+	return fmt.Sprintf(`---
+{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: %s, annotations: {credmint.io/generate: "password: password:%d"}}}
+`, e.namespace, 16+e.renamed[byRootA])
 }
 
 func (e estate) ca(name, under signer, lines ...string) string {

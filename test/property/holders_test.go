@@ -210,7 +210,10 @@ func (c *tenancy) steadyPods() []corev1.Pod {
 }
 
 func contentOf(data map[string][]byte) content {
-	return content{chain: string(data["tls.crt"]), roots: string(data["ca.crt"]), lists: string(data["ca.crl"]), apiKey: string(data["ibmcloud_api_key"])}
+	return content{
+		chain: string(data["tls.crt"]), roots: string(data["ca.crt"]), lists: string(data["ca.crl"]),
+		apiKey: string(data["ibmcloud_api_key"]), password: string(data["password"]),
+	}
 }
 
 func (c *tenancy) objects() map[string]content {

@@ -13,7 +13,7 @@ import (
 // The oracle judges bytes with the standard library alone, so that it cannot share a mistake with credmint.
 
 // content is what one Secret, ConfigMap or caBundle held at one time.
-type content struct{ chain, roots, lists, apiKey string }
+type content struct{ chain, roots, lists, apiKey, password string }
 
 // holder is a Secret, a Bundle's ConfigMap, a caBundle, or a workload's view of one of those.
 type holder struct {
@@ -54,6 +54,8 @@ type oracle struct {
 	now time.Time
 	// leaked has the serial numbers that the user has revoked. They are meant to stop working.
 	leaked map[string]bool
+	// namedPasswords has those that the user has asked to replace.
+	namedPasswords map[string]bool
 
 	verdicts map[handshake]error
 	chains   map[string][]*x509.Certificate
@@ -62,7 +64,7 @@ type oracle struct {
 type handshake struct{ roots, lists, chain string }
 
 func newOracle() *oracle {
-	return &oracle{leaked: map[string]bool{}, verdicts: map[handshake]error{}, chains: map[string][]*x509.Certificate{}}
+	return &oracle{leaked: map[string]bool{}, namedPasswords: map[string]bool{}, verdicts: map[handshake]error{}, chains: map[string][]*x509.Certificate{}}
 }
 
 // setClock forgets the verdicts once they are old enough for a certificate to have expired since.
@@ -75,8 +77,18 @@ func (o *oracle) setClock(now time.Time) {
 
 // broken lists what worked before and does not work after.
 func (o *oracle) broken(before, after moment) []string {
-	faults := append(deadKeys(before, after), o.lostTrust(before.holdings, after.holdings)...)
+	faults := slices.Concat(deadKeys(before, after), o.lostTrust(before.holdings, after.holdings), o.lostPasswords(before.holdings, after.holdings))
 	slices.Sort(faults)
+	return faults
+}
+
+// lostPasswords finds a generated password that is no longer the one which a database would remember.
+func (o *oracle) lostPasswords(before, after holdings) (faults []string) {
+	for who, contents := range before {
+		if was := contents[0].password; was != "" && !o.namedPasswords[was] && (after[who] == nil || after[who][0].password != was) {
+			faults = append(faults, fmt.Sprintf("the password in %s was replaced", who))
+		}
+	}
 	return faults
 }
 

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -96,7 +97,7 @@ func (s *sequence) install() {
 }
 
 func (s *sequence) step() {
-	switch n := s.random.IntN(50); {
+	switch n := s.random.IntN(53); {
 	case n < 9:
 		next, what := s.estate.edited(s.random)
 		s.mint(next, what, s.drawCluster()...)
@@ -131,9 +132,33 @@ func (s *sequence) step() {
 				s.run("sync", "--kubeconfig", cluster.Kubeconfig, "--restart")
 			}
 		}
+	case n < 50:
+		s.replacePassword()
+	case n < 52:
+		s.loseState()
 	default:
 		s.stopUnwanted()
 		s.startPrograms()
+	}
+}
+
+// replacePassword names the generated Secret, which lets the values that the clusters have go.
+func (s *sequence) replacePassword() {
+	for _, contents := range s.seen.holdings {
+		s.oracle.namedPasswords[contents[0].password] = true
+	}
+	s.run(append([]string{"rotate", "--only=" + s.estate.ref("login")}, s.drawCluster()...)...)
+}
+
+// loseState recovers a settled install from its clusters alone. The oracle holds that to the first rule as it does any run.
+func (s *sequence) loseState() {
+	s.settle()
+	s.note("the output folder is lost, with the state")
+	s.Check(os.RemoveAll(s.Out))
+	for _, cluster := range s.clusters {
+		if result := s.run(append(s.mintLine(), "--adopt", "--add-cluster", "--kubeconfig", cluster.Kubeconfig)...); !isDoneOrWaiting(result) {
+			s.fail("the install cannot be recovered: %s", result.Stderr)
+		}
 	}
 }
 
