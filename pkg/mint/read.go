@@ -20,7 +20,7 @@ func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input
 		AlsoReads: lint.Reads,
 		Options: requests.Options{
 			CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: s.Passphrases, Now: s.now, VaultAddress: s.Vault.Address,
-			Earlier: reconcile.Earlier(s.saved.Records),
+			Earlier: reconcile.Earlier(s.saved.Records), Sealing: s.sealing(),
 		},
 		Choices: input.Choices{
 			Name: s.Name, Platform: in.Platform, FeatureSet: in.FeatureSet,

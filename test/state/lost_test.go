@@ -63,15 +63,15 @@ func TestTheKeysOfALostStateAreShownAndRetired(t *testing.T) {
 	w := clitest.New(t)
 	mint, patch, lost := loseState(w)
 	w.Check(os.Remove(filepath.Join(w.Out, patch)))
-	w.Must(append(mint, "--adopt")...).Says("Next: .*credmint retire --inherited")
-	w.Must("status").Says("shop/uploader .*1 key of a lost state still live; next: credmint retire --inherited")
+	w.Must(append(mint, "--adopt")...).Says("Next: .*credmint retire")
+	w.Must("status").Says("shop/uploader .*1 key of a lost state still live; next: credmint retire")
 	w.Ahead = 8 * 24 * time.Hour
 	w.Run("status", "--json").Needs(assess.KeysNotRetired)
-	if w.Run(retire...).Exits(3); !w.Works(lost) {
-		t.Fatalf("another install may use that key, so it must take --inherited")
+	if !w.Works(lost) {
+		t.Fatal("the lost state's key must work until it is retired")
 	}
 
-	w.AsPlanned(append([]string{"--inherited=true"}, retire...)...).Exits(0)
+	w.AsPlanned(retire...).Exits(0)
 	if w.Works(lost) {
 		t.Error("the lost state's key still works")
 	}

@@ -194,8 +194,19 @@ func (h *hierarchy) takeFromStub(c *certificate) {
 	shape.Annotations = labels.Merge(portable(stub.Annotations), shape.Annotations)
 	c.draft.Placement.Declared = true
 	// A Secret's type cannot be changed, so one that was minted before keeps its own.
-	if stub.Type == corev1.SecretTypeOpaque && !h.options.Earlier[c.id()].HasTLSType {
-		shape.Type = stub.Type
+	// apply can follow the type that it finds in the cluster, and a sealed file cannot.
+	earlier := h.options.Earlier[c.id()]
+	isOpaque := stub.Type == corev1.SecretTypeOpaque || stub.Type == "" && (h.options.Sealing != "" || earlier.Exists)
+	if isOpaque && !earlier.HasTLSType {
+		shape.Type = corev1.SecretTypeOpaque
+	}
+	if h.options.Sealing == install.SealedSecrets && !h.options.Settings.GitOps && stub.Annotations[install.SealedManagedAnnotation] != "true" {
+		say := h.set.checker(o).fail
+		if earlier.Exists { // apply may have annotated it in the cluster.
+			say = h.set.checker(o).report
+		}
+		say("metadata.annotations", "would stay empty, as the sealed-secrets controller fills only a Secret that is annotated",
+			"add "+install.SealedManagedAnnotation+`: "true" to it, or pass --gitops`)
 	}
 }
 

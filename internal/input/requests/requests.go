@@ -24,6 +24,7 @@ import (
 // Options are what the objects alone do not say.
 type Options struct {
 	Settings install.Settings
+	Sealing  install.Sealing
 	// Version is the release's, when it is known.
 	Version string
 	// ClusterDomain is the install-config's name and base domain, when they are known.
