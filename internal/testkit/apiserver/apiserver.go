@@ -1,8 +1,8 @@
 // Package apiserver runs a real kube-apiserver and etcd on loopback for a test.
 // It stands apart from testenv so that other tests need not link envtest.
 //
-// No controllers run, except in a [Pair] or with [StartWithPods]: a namespace gets no default
-// ServiceAccount, and nothing is garbage-collected.
+// No controllers run, except in a [Pair] or with [StartWithPods] or [SharedWithPods]: a namespace
+// gets no default ServiceAccount, and nothing is garbage-collected.
 package apiserver
 
 import (
@@ -90,7 +90,7 @@ func (s *sharing) use(t testing.TB, count int, start func(testing.TB) *Server) [
 	return s.servers
 }
 
-var single, pair sharing
+var single, singleWithPods, pair sharing
 
 // Shared is Start for tests that can share a cluster, which stops when the last
 // of them ends. Call it before t.Parallel, so that all count from the start.
@@ -99,10 +99,16 @@ func Shared(t testing.TB) *Server {
 	return single.use(t, 1, start)[0]
 }
 
+// SharedWithPods is Shared for a cluster that runs pods, and has the CRDs in these files. Every caller must name the same.
+func SharedWithPods(t testing.TB, crds ...string) *Server {
+	t.Helper()
+	return singleWithPods.use(t, 1, func(t testing.TB) *Server { return startWithPods(t, crds...) })[0]
+}
+
 // Pair is Shared for two clusters that run pods: each has the real kube-controller-manager, and a [Kubelet].
 func Pair(t testing.TB) (a, b *Server) {
 	t.Helper()
-	servers := pair.use(t, 2, startWithPods)
+	servers := pair.use(t, 2, func(t testing.TB) *Server { return startWithPods(t) })
 	return servers[0], servers[1]
 }
 
