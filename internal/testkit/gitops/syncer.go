@@ -91,13 +91,15 @@ func output(cmd *exec.Cmd) (string, error) {
 func Parse(built string) (objects []*unstructured.Unstructured, _ error) {
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(built))
 	for {
-		object := &unstructured.Unstructured{}
-		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
+		var fields map[string]any
+		if err := decoder.Decode(&fields); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
 			return nil, err
 		}
-		objects = append(objects, object)
+		if fields != nil {
+			objects = append(objects, &unstructured.Unstructured{Object: fields})
+		}
 	}
 }
 
