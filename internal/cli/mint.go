@@ -32,7 +32,7 @@ func (v *invocation) minting(cmd *cobra.Command) action {
 	f := cmd.Flags()
 	input := v.registerRequests(f)
 	v.global.registerWriting(f, asLastStep)
-	adopt := f.Bool("adopt", false, "take over service IDs of this name that ccoctl made, or whose state is lost")
+	adopt := f.Bool("adopt", false, "take over service IDs from ccoctl or a lost state and, with --kubeconfig, the cluster's keys, certificates and passwords")
 	return func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		in, err := input(ctx)
 		if err != nil {
@@ -52,6 +52,7 @@ func (v *invocation) registerRequests(f *pflag.FlagSet) func(context.Context) (m
 	v.global.registerKeyMaxAge(f)
 	optionalBoolVar(f, &in.IncludeCAKeys, "include-ca-keys", "also write signing CAs' Secrets, to hand over to cert-manager")
 	optionalBoolVar(f, &in.CreateNamespaces, "create-namespaces", "also write the Namespaces that the Secrets need")
+	optionalBoolVar(f, &in.GitOps, "gitops", "make the output folder a kustomize Component, and only read the cluster; needs sealing")
 	variable := f.String("passthrough-key-env", "", "put the API key in this `variable` in every IBM Secret, and call nothing")
 	return func(ctx context.Context) (_ mint.Input, err error) {
 		in.Stdin = v.stdin(ctx)

@@ -28,6 +28,8 @@ type Install struct {
 	Minting bool `json:"minting,omitempty"`
 	// Takeovers is set until the records on both sides of each are saved.
 	Takeovers []Takeover `json:"handovers,omitempty"`
+	// Predecessors lists the IDs of the lost states whose Secrets mint --adopt has found. Their other objects may be overwritten.
+	Predecessors []string `json:"predecessors,omitempty"`
 	// Authorities lists the CAs, so that the loss of one's record is noticed.
 	Authorities []ID `json:"authorities,omitempty"`
 	// Groups maps the name of each resource group that grants are or were limited to, but for the install's own, to its ID.
@@ -72,14 +74,16 @@ type Settings struct {
 	// DNSInstance holds the cluster's DNS zone. It is zero until a mint has seen the cluster's Infrastructure.
 	DNSInstance ibmcloud.Instance `json:"dnsInstance,omitzero"`
 	// ResourceGroupID and ScopedGroup are the ID and name of the group that the keys' grants are limited to now.
-	ResourceGroupID          string           `json:"resourceGroupID,omitempty"`
-	ScopedGroup              string           `json:"scopedGroup,omitempty"`
-	Namespace                string           `json:"namespace,omitempty"`
-	ClusterResourceNamespace string           `json:"clusterResourceNamespace,omitempty"`
-	IncludeCAKeys            bool             `json:"includeCAKeys,omitempty"`
-	CreateNamespaces         bool             `json:"createNamespaces,omitempty"`
-	RBAC                     bool             `json:"rbac,omitempty"`
-	KeyMaxAge                *metav1.Duration `json:"keyMaxAge,omitempty"`
+	ResourceGroupID          string `json:"resourceGroupID,omitempty"`
+	ScopedGroup              string `json:"scopedGroup,omitempty"`
+	Namespace                string `json:"namespace,omitempty"`
+	ClusterResourceNamespace string `json:"clusterResourceNamespace,omitempty"`
+	IncludeCAKeys            bool   `json:"includeCAKeys,omitempty"`
+	CreateNamespaces         bool   `json:"createNamespaces,omitempty"`
+	RBAC                     bool   `json:"rbac,omitempty"`
+	// GitOps means that files are the only way to a cluster, which is only read.
+	GitOps    bool             `json:"gitops,omitempty"`
+	KeyMaxAge *metav1.Duration `json:"keyMaxAge,omitempty"`
 }
 
 // Release is the release image that was last minted for.

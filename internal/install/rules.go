@@ -1,8 +1,11 @@
 package install
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -29,11 +32,13 @@ func (t *TLS) Versions() []*Version {
 // HasKey reports whether the record holds an API key that credmint made.
 func (r *Record) HasKey() bool { return r.IBM != nil && r.IBM.Key != nil }
 
-// HasInheritedKey reports whether a key that ccoctl or a lost state made waits for retire --inherited.
-func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl)+len(r.IBM.Lost) > 0 }
+// HasInheritedKey reports whether a key that ccoctl made waits for retire --inherited.
+func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl) > 0 }
 
-// HasSupersededKey reports whether an API key waits for retire.
-func (r *Record) HasSupersededKey() bool { return r.IBM != nil && len(r.IBM.Superseded) > 0 }
+// HasSupersededKey reports whether an API key waits for retire: an earlier one of this state's, or one of a lost state.
+func (r *Record) HasSupersededKey() bool {
+	return r.IBM != nil && len(r.IBM.Superseded) > 0 || r.HasKey() && len(r.IBM.Lost) > 0
+}
 
 // HasEarlierKeys reports whether workloads may have read another API key than the record's current one.
 func (r *Record) HasEarlierKeys() bool {
@@ -93,4 +98,12 @@ func (r *Record) HasCertificate() bool {
 // HasPreviousKey reports whether an old key is still trusted, and waits for retire: a switched CA's, or a former or kept root.
 func (r *Record) HasPreviousKey() bool {
 	return len(r.Kept) > 0 || r.TLS != nil && (r.TLS.Previous != nil || len(r.TLS.Former) > 0)
+}
+
+// RequestedType is the type that the Secret has or, before it has content, will get.
+func (r *Record) RequestedType() corev1.SecretType {
+	if r.TLS != nil && r.Generation == 0 {
+		return r.TLS.Request.Shape.Type
+	}
+	return cmp.Or(r.Shape.Type, corev1.SecretTypeOpaque)
 }

@@ -27,6 +27,7 @@ const (
 	signedByAnnotation     = manifests.AnnotationPrefix + "signed-by"
 	crlAnnotation          = manifests.AnnotationPrefix + "crl"
 	aliasAnnotation        = manifests.AnnotationPrefix + "pkcs12-alias"
+	generateAnnotation     = manifests.AnnotationPrefix + "generate"
 	lastAppliedAnnotation  = "kubectl.kubernetes.io/last-applied-configuration"
 	annotationListSplitter = ", \t\r\n"
 )
@@ -39,6 +40,7 @@ var annotationKinds = map[string][]string{
 	renameAnnotation:               {"Certificate"},
 	operators.IssuerAnnotation:     {"NifiCluster", "postgresql", "Cluster"},
 	registriesAnnotation:           {"Secret"},
+	generateAnnotation:             {"Secret"},
 	accountsAnnotation:             {"Secret"},
 	extendsAnnotation:              {"CredentialsRequest"},
 	groupAnnotation:                {"CredentialsRequest"},
@@ -52,7 +54,7 @@ var annotationKinds = map[string][]string{
 // marks may be on an input that another install wrote.
 var marks = []string{
 	manifests.InstallAnnotation, manifests.GenerationAnnotation, manifests.RevisionAnnotation, manifests.SandboxAnnotation,
-	manifests.RestartAnnotation, manifests.RestartedAnnotation, manifests.ReloadsAnnotation,
+	manifests.RestartAnnotation, manifests.RestartedAnnotation, manifests.ReloadsAnnotation, manifests.StampAnnotation,
 }
 
 func (c *checker) checkAnnotations() {

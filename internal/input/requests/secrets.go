@@ -2,7 +2,10 @@ package requests
 
 import (
 	"cmp"
+	"encoding/base64"
 	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,13 +16,14 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// addSecrets reads the input's Secrets that are requests themselves: pull secrets, and Secrets to copy.
+// addSecrets reads the input's Secrets that are requests themselves: pull secrets, generated ones, and Secrets to copy.
 func (s *Set) addSecrets(in *index, options Options) {
 	for _, o := range in.all("", "Secret") {
 		_, pulls := o.Annotations[registriesAnnotation]
 		_, copies := o.Annotations[namespacesAnnotation]
 		_, attaches := o.Annotations[accountsAnnotation]
-		isRequest := pulls || copies || attaches
+		_, generates := o.Annotations[generateAnnotation]
+		isRequest := pulls || copies || attaches || generates
 		if !isRequest || in.one("", "Secret", o.Ref()) != o {
 			continue
 		}
@@ -33,12 +37,17 @@ func (s *Set) addSecrets(in *index, options Options) {
 			ID: install.IDOf(o.Ref()), Kind: install.KindCopy, Origin: c.origin, Extra: manifests.SecretData(secret),
 			Shape: install.Shape{
 				Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Labels: secret.Labels,
-				Annotations: portable(secret.Annotations),
+				Annotations: portable(secret.Annotations, slices.Collect(maps.Values(secret.Data))...),
 			},
 			Placement: install.Placement{Selector: c.selector(), ServiceAccounts: c.list(accountsAnnotation)},
 		}
-		if pulls {
+		switch {
+		case pulls && generates:
+			c.failAnnotation(generateAnnotation, "cannot be used with "+registriesAnnotation, "give each its own Secret")
+		case pulls:
 			c.fillPullSecret(r, secret.Type, options.loginsFor(r.ID))
+		case generates:
+			c.readGenerators(r)
 		}
 		c.checkSecret(r)
 		if !c.failed {
@@ -47,11 +56,22 @@ func (s *Set) addSecrets(in *index, options Options) {
 	}
 }
 
-// portable leaves out credmint's own annotations, and kubectl's record of the original, which holds its data.
-func portable(annotations map[string]string) map[string]string {
+// recordAnnotations are those in which a tool keeps a copy of the whole object, data included.
+var recordAnnotations = []string{
+	lastAppliedAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
+}
+
+// portable leaves out credmint's own annotations, and those that repeat the object or these values. Annotations are never encrypted.
+func portable(annotations map[string]string, values ...[]byte) map[string]string {
+	const shortest = 8 // A shorter value, such as a user's name, is in an annotation by chance.
 	kept := maps.Clone(annotations)
-	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return strings.HasPrefix(key, manifests.AnnotationPrefix) || key == lastAppliedAnnotation
+	maps.DeleteFunc(kept, func(key, text string) bool {
+		repeats := slices.ContainsFunc(values, func(value []byte) bool {
+			encoded, quoted := base64.StdEncoding.EncodeToString(value), strconv.Quote(string(value))
+			isQuoted := len(value) > 0 && (strings.Contains(text, quoted) || strings.Contains(text, `"`+encoded+`"`))
+			return isQuoted || len(value) >= shortest && (strings.Contains(text, string(value)) || strings.Contains(text, encoded))
+		})
+		return repeats || strings.HasPrefix(key, manifests.AnnotationPrefix) || slices.Contains(recordAnnotations, key)
 	})
 	return kept
 }
@@ -91,7 +111,7 @@ func (c *checker) checkSecret(r *Request) {
 		c.entryName("data", key)
 	}
 	if len(r.Extra) == 0 && r.Kind == install.KindCopy {
-		c.fail("data", "is empty, so there is nothing to copy", "add data, or credmint.io/registries for a pull secret")
+		c.fail("data", "is empty, so there is nothing to copy", "add data, credmint.io/generate, or credmint.io/registries for a pull secret")
 	}
 	for _, account := range r.Placement.ServiceAccounts {
 		c.name(known.AnnotationField(accountsAnnotation), account)
