@@ -43,7 +43,7 @@ func (s *shop) startUnderCertManager() {
 		s.drop("password.yaml")
 		byHand := rand.Text()
 		s.KeepSecret(byHand)
-		s.create("{apiVersion: v1, kind: Secret, metadata: {name: db-login, namespace: shop}, stringData: {username: checkout, password: " + byHand + "}}")
+		s.create("{apiVersion: v1, kind: Secret, metadata: {name: db-login, namespace: shop}, stringData: {username: orders, password: " + byHand + "}}")
 	}
 	s.unwire()
 	s.commit()

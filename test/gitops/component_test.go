@@ -37,7 +37,7 @@ func TestAPlaceholderCABundleIsReplaced(t *testing.T) {
 	// An overlay's own patches come after its components.
 	s.Write(overlay, s.read(overlay)+`patches:
   - target: {kind: ValidatingWebhookConfiguration}
-    patch: "[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: Cg==}]"
+    patch: "- {op: replace, path: /webhooks/0/clientConfig/caBundle, value: Cg==}"
 `)
 	s.verifyBuild().Exits(3)
 }

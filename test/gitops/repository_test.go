@@ -94,7 +94,7 @@ func (s *shop) commit() {
 	s.t.Helper()
 	s.git("add", "--all")
 	s.git("commit", "--quiet", "--allow-empty", "--message=Update")
-	s.git("clean", "--quiet", "-dfx")
+	s.git("clean", "--quiet", "-dfx", "--exclude=lock") // Every run makes the lock again.
 	s.hasNoClearSecret()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/clitest"
@@ -261,8 +262,8 @@ func TestAPodThatHasOutlivedItsOnlyRootIsReported(t *testing.T) {
 		if verify(s.loaded("webhook", "webhook-tls")["tls.crt"], c.roots(s.server.Kubelet, s.pods()["caller"])) == nil {
 			t.Fatal("the pod trusts the new root")
 		}
-		s.Run("verify", s.cluster, "--json").Exits(3)
-		s.Run("status", s.cluster, "--json").Exits(3)
+		s.Run("verify", s.cluster, "--json").Needs(assess.PodsBehind)
+		s.Run("status", s.cluster, "--json").Needs(assess.PodsBehind)
 	})
 }
 

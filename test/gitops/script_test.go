@@ -13,13 +13,13 @@ import (
 )
 
 // runScript runs the example's sync.sh, with this test binary as its credmint.
-func (s *shop) runScript(args ...string) {
+func (s *shop) runScript() {
 	s.t.Helper()
 	self, err := os.Executable()
 	s.Check(err)
 	bin := s.t.TempDir()
 	s.Check(os.Symlink(self, filepath.Join(bin, "credmint")))
-	cmd := exec.Command(testkit.Program(s.t, "bash"), append([]string{"sync.sh"}, args...)...)
+	cmd := exec.Command(testkit.Program(s.t, "bash"), "sync.sh")
 	cmd.Dir, cmd.Env = s.Dir, slices.Concat(gitEnvironment, []string{
 		"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0",
 		"KUBECONFIG=" + strings.TrimPrefix(s.cluster, "--kubeconfig="),
@@ -39,9 +39,9 @@ func TestTheExamplesScriptPushesWhatChangesAndNothingElse(t *testing.T) {
 	s.git("init", "--quiet", "--bare", origin)
 	s.git("remote", "add", "origin", origin)
 	s.git("push", "--quiet", "--set-upstream", "origin", "main")
-	night := func(args ...string) (pushed string) {
+	night := func() (pushed string) {
 		t.Helper()
-		s.runScript(args...)
+		s.runScript()
 		s.equal("what is not pushed", "", s.git("status", "--porcelain")+s.git("diff", "origin/main"))
 		s.follow("a night", func() {})
 		return s.git("rev-parse", "origin/main")
@@ -50,6 +50,8 @@ func TestTheExamplesScriptPushesWhatChangesAndNothingElse(t *testing.T) {
 	night()
 	s.equal("the commit after an idle night", night(), night())
 	first := s.loaded("webhook", "webhook-tls")["tls.crt"]
-	night("--within=61d")
+	s.edit("base/webhook.yaml", "[webhook.shop.svc]", "[webhook.shop.svc, webhook.shop.svc.cluster.local]")
+	s.commit()
+	night()
 	s.equal("the webhook serves its first certificate", false, bytes.Equal(first, s.loaded("webhook", "webhook-tls")["tls.crt"]))
 }

@@ -8,4 +8,4 @@ metadata:
     credmint.io/generate: |
       password: password
 stringData:
-  username: checkout
+  username: orders
