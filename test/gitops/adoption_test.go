@@ -133,6 +133,38 @@ func TestSomeoneElsesSecretIsNotTakenWithoutAdopt(t *testing.T) {
 	})
 }
 
+// A run with no cluster cannot know that it has made a second CA and a second password.
+func TestAdoptionMendsAFirstRunThatSawNoCluster(t *testing.T) {
+	s := newShop(t, admission, database)
+	s.startUnderCertManager()
+	first, reader := s.contents("db-login"), s.cluster
+	s.cluster = "--no-cluster"
+	s.mint().Exits(0)
+
+	s.cluster = reader
+	if result := s.sync(); result.Code == 0 {
+		t.Errorf("the commit would break the shop: %s", result)
+	}
+	s.adopt()
+	s.settle("the adoption")
+	s.stillHas(first)
+}
+
+func TestThePipelineMayRunBeforeTheAdoptionIsSynced(t *testing.T) {
+	s := newShop(t, admission, database)
+	s.startUnderCertManager()
+	first := s.contents(exampleSecrets...)
+	s.mint("--adopt").Exits(0)
+	s.usePrintedRights()
+	built := s.build("production")
+	s.sync().Exits(0)
+	s.equal("the build", built, s.build("production"))
+
+	s.deploy("the adoption")
+	s.settle("the adoption")
+	s.stillHas(first)
+}
+
 func TestAdoptionRefusesASecretThatCertManagerWouldFightFor(t *testing.T) {
 	s := newShop(t, admission)
 	s.startUnderCertManager()

@@ -1,9 +1,11 @@
 package gitops_test
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	registration "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
@@ -29,7 +32,7 @@ const (
 
 // issued is a key and its certificate, made without any of credmint's code.
 type issued struct {
-	key         *ecdsa.PrivateKey
+	key         crypto.Signer
 	certificate *x509.Certificate
 }
 
@@ -55,11 +58,11 @@ func (s *shop) startUnderCertManager() {
 }
 
 func (s *shop) actAsCertManager() {
-	root := s.issue(&x509.Certificate{Subject: pkix.Name{CommonName: "Shop CA"}, IsCA: true, KeyUsage: x509.KeyUsageCertSign}, 3650*day, nil)
+	root := s.issue("root", &x509.Certificate{Subject: pkix.Name{CommonName: "Shop CA"}, IsCA: true, KeyUsage: x509.KeyUsageCertSign}, 3650*day, nil)
 	s.store("root", "selfsigned", "root-ca", root, root)
 	for _, name := range []string{"webhook", "db"} {
 		if s.exists(certManagerAPI, "Certificate", name) {
-			s.store(name, "ca", name+"-tls", s.issue(&x509.Certificate{DNSNames: []string{name + "." + s.ns + ".svc"}}, 90*day, &root), root)
+			s.store(name, "ca", name+"-tls", s.issue(name, &x509.Certificate{DNSNames: []string{name + "." + s.ns + ".svc"}}, 90*day, &root), root)
 		}
 	}
 	for name := range s.caBundles() {
@@ -68,10 +71,22 @@ func (s *shop) actAsCertManager() {
 	}
 }
 
-// issue signs with the certificate's own key if there is no issuer.
-func (s *shop) issue(template *x509.Certificate, duration time.Duration, issuer *issued) issued {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+// newKey is of the kind that a Certificate asks for, which is RSA if it names none.
+func (s *shop) newKey(certificate string) crypto.Signer {
+	algorithm, _, _ := unstructured.NestedString(s.get(certManagerAPI, "Certificate", certificate).Object, "spec", "privateKey", "algorithm")
+	if algorithm == "ECDSA" {
+		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		s.Check(err)
+		return key
+	}
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	s.Check(err)
+	return key
+}
+
+// issue signs with the certificate's own key if there is no issuer.
+func (s *shop) issue(request string, template *x509.Certificate, duration time.Duration, issuer *issued) issued {
+	key := s.newKey(request)
 	template.NotBefore = time.Now().Add(-certificateAge)
 	template.NotAfter, template.BasicConstraintsValid = template.NotBefore.Add(duration), true
 	template.KeyUsage |= x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment

@@ -170,6 +170,9 @@ func TestVerifyFindsOutputThatIsNotInTheBuild(t *testing.T) {
 	for name, spoil := range map[string]func(*shop){
 		"the Component is not listed": (*shop).unwire,
 		"a SealedSecret is left out":  patch(`{patch: "{$patch: delete, apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: db-tls, namespace: shop}}"}`),
+		// A SealedSecret opens only under the name for which it was sealed.
+		"the overlay renames everything": func(s *shop) { s.Write(overlay, s.read(overlay)+"namePrefix: live-\n") },
+		"the overlay moves everything":   func(s *shop) { s.Write(overlay, s.read(overlay)+"namespace: live\n") },
 		"a stamp matches nothing": func(s *shop) {
 			s.edit("base/checkout.yaml", "metadata: {name: checkout, ", "metadata: {name: till, ")
 		},

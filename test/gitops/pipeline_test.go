@@ -73,6 +73,11 @@ func (s *shop) install() {
 // settle runs the pipeline, and deploys each commit, until it has nothing left to do.
 func (s *shop) settle(what string) {
 	s.t.Helper()
+	s.settleBy(s.deploy, what)
+}
+
+func (s *shop) settleBy(deploy func(step string), what string) {
+	s.t.Helper()
 	const enough = 8
 	var result clitest.Result
 	for range enough {
@@ -81,7 +86,7 @@ func (s *shop) settle(what string) {
 			s.commit()
 			return
 		}
-		s.deploy("a commit for " + what)
+		deploy("a commit for " + what)
 	}
 	s.t.Fatalf("%s has not settled in %d commits: %s", what, enough, result)
 }

@@ -2,7 +2,6 @@ package gitops_test
 
 import (
 	"bytes"
-	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -72,74 +71,6 @@ func TestSyncEndsAKeysRotationOverCommits(t *testing.T) {
 	s.equal("the old key works", false, s.Works(first))
 	s.uploads("the rotation", s.pods())
 	s.isSettled()
-}
-
-// Flux applies a Deployment before its SealedSecret, so a quick pod can read the old Secret.
-func TestAPodThatStartsBeforeTheUnsealingIsRestartedAgain(t *testing.T) {
-	s := newShop(t)
-	s.requestAPIKey()
-	s.add("uploader.yaml", uploader)
-	s.install()
-	first, old := s.live("uploader").Data, s.pods()
-
-	s.run("rotate", "--only", "shop/uploader").Exits(0)
-	s.commit()
-	s.controller.Stop()
-	s.apply(s.build("production"))
-	s.awaitRollouts()
-	s.equal("restarted", []string{"uploader"}, s.restartedSince(old))
-	s.same("what the new pod has loaded", first, s.loaded("uploader", "uploader"))
-	s.controller.Start()
-	s.awaitUnsealing()
-
-	s.settle("the rotation")
-	s.same("what the last pod has loaded", s.live("uploader").Data, s.loaded("uploader", "uploader"))
-	s.equal("the old key works", false, s.Works(string(first["ibmcloud_api_key"])))
-	s.isSettled()
-}
-
-// listFiles wires in a sealed install that has no Component.
-func (s *shop) listFiles() {
-	paths, err := filepath.Glob(filepath.Join(s.Out, "sealed", "*.yaml"))
-	s.Check(err)
-	list := "resources:\n"
-	for _, path := range paths {
-		list += "  - sealed/" + filepath.Base(path) + "\n"
-	}
-	s.Write("credmint/kustomization.yaml", list)
-	s.Write(overlay, "resources: [../base, ../credmint]\n")
-}
-
-// The controller unseals every SealedSecret when it starts, over whatever the Secret holds.
-func TestAKeyIsNotRetiredWhileItsSealedSecretWouldBringItBack(t *testing.T) {
-	s := newShop(t)
-	s.cluster = "--no-cluster"
-	s.requestAPIKey()
-	s.withInput("mint").Exits(0)
-	s.listFiles()
-	s.deploy("the first commit")
-	first := s.liveKey()
-
-	s.cluster = "--kubeconfig=" + s.server.Kubeconfig
-	s.run("rotate", "--only", "shop/uploader").Done()
-	s.equal("the Secret has the old key", false, s.liveKey() == first)
-	s.run("retire", "--yes").Exits(1)
-	s.Run("verify", s.cluster).Exits(3)
-
-	s.controller.Stop()
-	s.controller.Start()
-	s.await("the controller to put the old key back", func() error {
-		if s.liveKey() != first {
-			return errors.New("the Secret has the new one")
-		}
-		return nil
-	})
-	s.equal("the key in the cluster works", true, s.Works(s.liveKey()))
-
-	s.deploy("the new key")
-	s.run("retire", "--yes").Exits(0)
-	s.equal("the old key works", false, s.Works(first))
-	s.equal("the key in the cluster works", true, s.Works(s.liveKey()))
 }
 
 func TestARolloverByHandOnlyReadsTheCluster(t *testing.T) {

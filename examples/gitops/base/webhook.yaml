@@ -5,7 +5,6 @@ metadata: {name: webhook, namespace: shop}
 spec:
   secretName: webhook-tls
   dnsNames: [webhook.shop.svc]
-  privateKey: {algorithm: ECDSA}
   issuerRef: {name: ca}
 ---
 apiVersion: v1
