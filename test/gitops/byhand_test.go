@@ -15,7 +15,7 @@ var byHand = flag.Bool("by-hand", false, "run TestByHand until it is interrupted
 
 // TestByHand leaves the shop under cert-manager to a person with a built credmint, and deploys each of their commits:
 //
-//	go test ./test/gitops -run ByHand -v -timeout 0 -by-hand
+//	go test ./test/gitops -run TestByHand -v -timeout 0 -by-hand
 //
 // It ends at the first commit that breaks the shop.
 func TestByHand(t *testing.T) {

@@ -106,7 +106,7 @@ func TestItsOwnOutputIsRefusedAsInput(t *testing.T) {
 	s.mint().Exits(0)
 	for _, command := range []string{"mint", "sync"} {
 		s.Stdin = s.build("production")
-		s.isRefused(2, func() clitest.Result { return s.run(command, "-f", "-") })
+		s.isRefused(func() clitest.Result { return s.run(command, "-f", "-") })
 	}
 }
 
@@ -130,14 +130,14 @@ func TestSomeoneElsesKustomizationIsNeverOverwritten(t *testing.T) {
 	s.Check(os.RemoveAll(s.Out))
 	s.mint().Exits(0)
 	s.Write("credmint/kustomization.yaml", "resources: [../base]\n")
-	s.isRefused(2, func() clitest.Result { return s.run("rotate", "--all") })
+	s.isRefused(func() clitest.Result { return s.run("rotate", "--all") })
 }
 
 func TestGitOpsNeedsSealing(t *testing.T) {
 	s := newOfflineShop(t, admission)
 	s.Run("mint", "-f", s.path("base"), "--gitops").Exits(2)
 	s.mint().Exits(0)
-	s.isRefused(2, func() clitest.Result { return s.Run("rotate", "--all", "--sops=false") })
+	s.isRefused(func() clitest.Result { return s.Run("rotate", "--all", "--sops=false") })
 }
 
 func TestOnlyAWorkloadThatWouldKeepTheOldValueIsStamped(t *testing.T) {
@@ -221,7 +221,7 @@ data: {password: VALUE}
 
 func TestTwoOutputFoldersKeepTheirOwnCiphertext(t *testing.T) {
 	inBothModes(t, func(s *shop, mode []string) {
-		s.moreInput = append(mode, "--state-dir="+s.path("state"))
+		s.moreInput = append([]string{"--state-dir=" + s.path("state")}, mode...)
 		certificates := map[string]string{"east": s.newSealingCertificate(), "west": s.newSealingCertificate()}
 		inEach := func(action func()) {
 			for _, folder := range []string{"east", "west"} {

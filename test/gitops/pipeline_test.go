@@ -99,8 +99,8 @@ func (s *shop) isSettled() {
 	s.verifyBuild(s.cluster).Exits(0)
 }
 
-// isRefused wants a run to exit with this code, and to change no file and nothing in IAM.
-func (s *shop) isRefused(code int, run func() clitest.Result) {
+// isRefused wants a run to exit 2, and to change no file and nothing in IAM.
+func (s *shop) isRefused(run func() clitest.Result) {
 	s.t.Helper()
-	s.Unchanged(func() { run().Exits(code) })
+	s.Unchanged(func() { run().Exits(2) })
 }

@@ -110,7 +110,7 @@ func TestNoCommandWritesToTheClusterEvenAsItsAdmin(t *testing.T) {
 	s.run("rotate", "--all").Exits(0)
 	s.sync().Done()
 	s.run("revoke", "shop/webhook-tls", "--yes").Done()
-	s.isRefused(2, func() clitest.Result { return s.Run("apply", s.cluster) })
+	s.isRefused(func() clitest.Result { return s.Run("apply", s.cluster) })
 	s.equal("resourceVersions", before, versions())
 	s.equal("the new Secret exists", false, s.exists("v1", "Secret", "more"))
 }
