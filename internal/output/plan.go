@@ -128,7 +128,8 @@ func (c *Contents) inScope(f file, scope Scope) bool {
 		return !f.isMain()
 	case ExistingOrChanged:
 		changes := f.record != nil && (f.record.Generation > c.saved.Install.Generation || c.saved.Install.Unfinished != "")
-		return c.has(f.path) || changes && disk.Exists(c.path(f.folder()))
+		isAwaited := f.folder() == CSRFolder || f.isPublic() && !c.Owns(f.path) // No cluster gets these, so only the file can.
+		return c.has(f.path) || isAwaited || changes && disk.Exists(c.path(f.folder()))
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 	"github.com/credmint/credmint/pkg/mint"
@@ -223,4 +224,13 @@ func TestSyncRefusesAStaleStateAndBadInput(t *testing.T) {
 		stale.Unchanged(func() { stale.Run(stale.syncLine("")...).Exits(2).Says("stale") })
 		s.Run(s.syncLine(uploader + root + web + clitest.Certificate("shop/db", "mistyped", "commonName: db"))...).Exits(2)
 	})
+}
+
+func TestSyncWritesANewCSRAndANewCAsFile(t *testing.T) {
+	s := newSite(t)
+	s.night(uploader)
+	s.Run(s.syncLine(uploader+root+web+clitest.Annotated(db, "credmint.io/signed-by: csr"), "--json")...).Needs(assess.WaitsForSigner)
+	for _, path := range []string{"csr/shop-db.csr", "ca/shop-root.crt"} {
+		s.equal("there is "+path, true, s.Files()[s.local(path)] != "")
+	}
 }

@@ -118,10 +118,15 @@ func (a *admin) run(line ...string) clitest.Result {
 	a.t.Helper()
 	before := a.seen
 	result := a.runUnjudged(line...)
-	if faults := a.oracle.broken(before, a.withReplacedPods(before)); len(faults) > 0 {
-		a.fail("the run broke %d things that worked:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 12)], "\n"), result.Stderr)
-	}
+	a.judge(before, result.Stderr)
 	return result
+}
+
+func (a *admin) judge(before moment, said string) {
+	a.t.Helper()
+	if faults := a.oracle.broken(before, a.withReplacedPods(before)); len(faults) > 0 {
+		a.fail("that broke %d things that worked:\n%s\n%s", len(faults), strings.Join(faults[:min(len(faults), 12)], "\n"), said)
+	}
 }
 
 // withReplacedPods adds the pods that a run has restarted to what is seen, because they ran beside their successors.

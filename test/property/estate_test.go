@@ -52,6 +52,8 @@ type estate struct {
 	// renamed counts the edits to a CA's subject.
 	renamed map[signer]int
 	dropped map[string]bool
+	// workloads is in the input of a GitOps install.
+	workloads string
 }
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -155,7 +157,7 @@ func (e estate) yaml() string {
 	for _, name := range e.requested(bundleNames) {
 		text += e.bundle(name)
 	}
-	return text + e.login()
+	return text + e.login() + e.workloads
 }
 
 // login is a generated Secret. Its size follows the edits to a subject, which must not replace it.

@@ -110,6 +110,9 @@ func deadKeys(before, after moment) (faults []string) {
 func (o *oracle) lostTrust(before, after holdings) (faults []string) {
 	for truster := range after {
 		for presenter := range after {
+			if truster.object == presenter.object && slices.ContainsFunc(before[presenter], o.isOnlyServed) {
+				continue // Its holders did not talk to each other, whatever older content a mount has had.
+			}
 			if met, err := o.meet(before, truster, presenter); !met || err != nil {
 				continue
 			}
@@ -147,6 +150,11 @@ func (o *oracle) meet(h holdings, truster, presenter holder) (met bool, err erro
 func (o *oracle) isSpent(chain []*x509.Certificate) bool {
 	hasExpired := func(c *x509.Certificate) bool { return o.now.After(c.NotAfter) }
 	return o.leaked[chain[0].SerialNumber.Text(16)] || slices.ContainsFunc(chain, hasExpired)
+}
+
+func (o *oracle) isOnlyServed(c content) bool {
+	chain := o.parse(c.chain)
+	return len(chain) > 0 && onlyServesItself(chain[0])
 }
 
 // onlyServesItself is true of a self-signed certificate that is no client, so no copy of its own Secret has to accept it.

@@ -19,11 +19,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/gitops"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
 
 // TestMain fixes the seed. To search further: go test ./test/property -rapid.seed=0 -rapid.checks=1000
 func TestMain(m *testing.M) {
+	gitops.BecomeController()
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.steps": "40", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)

@@ -27,21 +27,25 @@ var (
 func TestNothingBreaksAndEveryInstallSettles(t *testing.T) {
 	east, west := apiserver.Pair(t)
 	vault := startVaultServer(t)
+	eachSeed(t, *mixSequences, func(t *testing.T, seed uint64) {
+		s := newSequence(t, seed, vault, east, west)
+		s.install()
+		for range *mixSteps {
+			s.step()
+		}
+		s.settle()
+	})
+}
+
+func eachSeed(t *testing.T, count uint64, test func(*testing.T, uint64)) {
 	var running sync.WaitGroup
 	// The sequences often wait for the clusters' clocks, so more of them run than there are cores.
 	slots := make(chan struct{}, 8)
-	for seed := *mixSeed; seed < *mixSeed+*mixSequences; seed++ {
+	for seed := *mixSeed; seed < *mixSeed+count; seed++ {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				s := newSequence(t, seed, vault, east, west)
-				s.install()
-				for range *mixSteps {
-					s.step()
-				}
-				s.settle()
-			})
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, seed) })
 		})
 	}
 	running.Wait()
