@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -145,7 +146,9 @@ func (c *Contents) fromLaterRun(files []file) (stale string) {
 
 // isLaterCA goes by the dates in a file under ca/, which has no annotations but is all that the installer leaves.
 func (c *Contents) isLaterCA(f file) bool {
-	return f.isCA() && c.saved.Install.Unfinished == "" && pki.PublishedLater(f.record, c.found[f.path].certificates)
+	// The plan may already have retired the youngest certificate.
+	record := cmp.Or(c.owned[f.path].record, f.record)
+	return f.isCA() && c.saved.Install.Unfinished == "" && pki.PublishedLater(record, c.found[f.path].certificates)
 }
 
 // CheckBelongsTo stops a destroy without state in the folder of another install of the same name, such as a trial in the sandbox.
