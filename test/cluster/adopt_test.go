@@ -237,3 +237,11 @@ func TestAdoptCanBeKilledAtEveryWrite(t *testing.T) {
 		s.equal("the password", "known-to-the-database", string(s.live("login").Data["password"]))
 	}
 }
+
+func TestAdoptCutsASecretLooseFromItsCertificate(t *testing.T) {
+	s := newSite(t)
+	s.foreignLeaf("web", s.foreignCA("root", nil))
+	s.patch("Secret", "web", "metadata: {ownerReferences: [{apiVersion: cert-manager.io/v1, kind: Certificate, name: web, uid: 1a2b}]}")
+	s.mint(root+web, s.admin, "--adopt")
+	s.equal("owners whose removal would delete it", 0, len(s.live("web").OwnerReferences))
+}
