@@ -15,6 +15,7 @@ import (
 	sealedinformers "github.com/bitnami/sealed-secrets/pkg/client/informers/externalversions"
 	"github.com/bitnami/sealed-secrets/pkg/controller"
 	"github.com/bitnami/sealed-secrets/pkg/crypto"
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
@@ -33,6 +34,9 @@ const (
 	// retries is the controller's default.
 	retries = 5
 )
+
+// The controller's package adds global flags, which cobra would share between the runs of credmint in this process.
+func init() { pflag.CommandLine = pflag.NewFlagSet(os.Args[0], pflag.ExitOnError) }
 
 // Controller runs the sealed-secrets controller's own code for one namespace. That code changes global
 // variables, so each has a process of its own: the test binary, whose TestMain must call [BecomeController].
