@@ -19,6 +19,8 @@ import (
 // operation describes a call for retries and for messages.
 type operation struct {
 	what string
+	// service is who answers, if that is not IAM.
+	service string
 	// needs is the permission whose lack a 403 shows.
 	needs string
 	// creates marks a call that must not be sent again while its outcome is unknown.
@@ -42,7 +44,7 @@ type callError struct {
 func (e *callError) Error() string {
 	text := e.what + ": "
 	if e.status != 0 {
-		text += fmt.Sprintf("IAM answered %d: ", e.status)
+		text += fmt.Sprintf("%s answered %d: ", cmp.Or(e.service, "IAM"), e.status)
 	}
 	text += e.message
 	if e.status == http.StatusForbidden && e.needs != "" && !e.doubtful {

@@ -43,6 +43,7 @@ type Client struct {
 	identity       *iamidentityv1.IamIdentityV1
 	policies       *iampolicymanagementv1.IamPolicyManagementV1
 	groups         *resourcemanagerv2.ResourceManagerV2
+	dns            *core.BaseService
 	account, admin string
 	slots          chan struct{}
 	// groupNames holds the names that were looked up, by ID.
@@ -66,7 +67,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c.patience.backoff = config.Backoff
 	c.transport.MaxIdleConnsPerHost = config.Concurrency
 
-	var errs [3]error
+	var errs [4]error
 	c.identity, errs[0] = iamidentityv1.NewIamIdentityV1(&iamidentityv1.IamIdentityV1Options{
 		URL: config.Endpoints.IAM, Authenticator: bearer{},
 	})
@@ -76,10 +77,11 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	c.groups, errs[2] = resourcemanagerv2.NewResourceManagerV2(&resourcemanagerv2.ResourceManagerV2Options{
 		URL: config.Endpoints.ResourceManager, Authenticator: bearer{},
 	})
+	c.dns, errs[3] = core.NewBaseService(&core.ServiceOptions{URL: dnsEndpoint(config.Endpoints.IAM), Authenticator: bearer{}})
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	for _, service := range []*core.BaseService{c.identity.Service, c.policies.Service, c.groups.Service} {
+	for _, service := range []*core.BaseService{c.identity.Service, c.policies.Service, c.groups.Service, c.dns} {
 		service.SetHTTPClient(c.httpClient((*http.Request).Context))
 	}
 

@@ -47,6 +47,19 @@ func managerHost(iam string) string {
 	return strings.Replace("."+iam, ".iam.", ".resource-controller.", 1)[1:]
 }
 
+var privateIAM = regexp.MustCompile(`^https://private\.([a-z0-9-]+\.)?iam\.cloud\.ibm\.com$`)
+
+// dnsEndpoint is the Internet Services that go with an IAM. The token of any other IAM than production's stays with that host.
+func dnsEndpoint(iam string) string {
+	switch {
+	case iam == "https://iam.cloud.ibm.com":
+		return "https://api.cis.cloud.ibm.com"
+	case privateIAM.MatchString(iam):
+		return "https://api.private.cis.cloud.ibm.com"
+	}
+	return iam
+}
+
 func parseEndpoint(text string) (*url.URL, error) {
 	endpoint, err := url.Parse(strings.TrimRight(strings.TrimSpace(text), "/"))
 	if err != nil || endpoint.Hostname() == "" || endpoint.User != nil || strings.ContainsAny(text, "?#") {

@@ -22,6 +22,9 @@ type Account struct {
 	Keys       []Key       `json:"keys,omitempty"`
 	Policies   []Policy    `json:"policies,omitempty"`
 	Groups     []Group     `json:"groups,omitempty"`
+	// Only [IAM.Edit] adds a zone.
+	Zones      []Zone      `json:"zones,omitempty"`
+	DNSRecords []DNSRecord `json:"dnsRecords,omitempty"`
 }
 
 // ServiceID is an identity for a program. Keys and policies refer to its IAMID.
@@ -91,6 +94,7 @@ func (a Account) clone() Account {
 	a.ServiceIDs = copyOf(a.ServiceIDs)
 	a.Keys = copyOf(a.Keys)
 	a.Groups = copyOf(a.Groups)
+	a.Zones, a.DNSRecords = copyOf(a.Zones), copyOf(a.DNSRecords)
 	a.Policies = copyOf(a.Policies)
 	for i := range a.Policies {
 		p := &a.Policies[i]
@@ -251,6 +255,9 @@ func (a *Account) complete(now time.Time) {
 	}
 	for i := range a.Groups {
 		a.Groups[i].ID = cmp.Or(a.Groups[i].ID, randomHex())
+	}
+	for i := range a.Zones {
+		a.Zones[i].ID = cmp.Or(a.Zones[i].ID, randomHex())
 	}
 }
 

@@ -28,6 +28,10 @@ const (
 	OpGetPolicy       Op = "get-policy"
 	OpReplacePolicy   Op = "replace-policy"
 	OpDeletePolicy    Op = "delete-policy"
+	OpListZones       Op = "list-zones"
+	OpListDNSRecords  Op = "list-dns-records"
+	OpCreateDNSRecord Op = "create-dns-record"
+	OpDeleteDNSRecord Op = "delete-dns-record"
 )
 
 // Writes reports whether such a call can change the account.
@@ -36,6 +40,7 @@ func (o Op) Writes() bool {
 		OpCreateServiceID, OpUpdateServiceID, OpDeleteServiceID,
 		OpCreateKey, OpDeleteKey,
 		OpCreatePolicy, OpReplacePolicy, OpDeletePolicy,
+		OpCreateDNSRecord, OpDeleteDNSRecord,
 	}, o)
 }
 

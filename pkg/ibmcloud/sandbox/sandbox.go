@@ -1,7 +1,8 @@
 // Package sandbox simulates the part of IBM Cloud IAM that credmint uses:
-// tokens, service IDs, API keys, v1 policies and the list of resource groups.
+// tokens, service IDs, API keys, v1 policies, the list of resource groups,
+// and the DNS records of Internet Services.
 // An [IAM] is an [http.Handler] for IBM's own SDKs to talk to, standing in for
-// both the IAM host and the resource controller.
+// all of those hosts.
 //
 // It was written from IBM's documentation and SDKs, not from observing the
 // service. Where those are silent it prefers the answer that a careless client

@@ -71,6 +71,8 @@ func (s *IAM) encode() []byte {
 	data = appendList(data, s.encoded, "keys", a.Keys, func(k *Key) version { return version{k.ID, k.ETag} })
 	data = appendList(data, s.encoded, "policies", a.Policies, func(p *Policy) version { return version{p.ID, p.ETag} })
 	data = appendList(data, s.encoded, "groups", a.Groups, func(g *Group) version { return version{g.ID, g.Name} })
+	data = appendList(data, s.encoded, "zones", a.Zones, func(z *Zone) version { return version{z.ID, z.Name} })
+	data = appendList(data, s.encoded, "dnsRecords", a.DNSRecords, func(d *DNSRecord) version { return version{d.ID, d.Content} })
 	return append(data, "\n  }\n}\n"...)
 }
 

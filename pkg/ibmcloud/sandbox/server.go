@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -63,12 +64,22 @@ func (s *IAM) newMux() *http.ServeMux {
 		{"GET /v1/policies/{id}", OpGetPolicy, policyError, on(s.requestedPolicy, s.getPolicy)},
 		{"PUT /v1/policies/{id}", OpReplacePolicy, policyError, on(s.changeablePolicy, s.replacePolicy)},
 		{"DELETE /v1/policies/{id}", OpDeletePolicy, policyError, on(s.changeablePolicy, s.deletePolicy)},
+		{"GET /v1/{crn}/zones", OpListZones, dnsError, s.listZones},
+		{"GET /v1/{crn}/zones/{zone}/dns_records", OpListDNSRecords, dnsError, on(s.requestedZone, s.listDNSRecords)},
+		{"POST /v1/{crn}/zones/{zone}/dns_records", OpCreateDNSRecord, dnsError, on(s.requestedZone, s.createDNSRecord)},
+		{"DELETE /v1/{crn}/zones/{zone}/dns_records/{id}", OpDeleteDNSRecord, dnsError, on(s.requestedZone, s.deleteDNSRecord)},
 	}
-	mux := http.NewServeMux()
+	// Internet Services have a host of their own, and so paths that would clash with IAM's.
+	mux, dns := http.NewServeMux(), http.NewServeMux()
 	for _, rt := range routes {
-		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
+		host := mux
+		if strings.Contains(rt.pattern, "{crn}") {
+			host = dns
+		}
+		host.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
 	}
-	mux.HandleFunc("/", unknownRoute)
+	mux.Handle("/", dns)
+	dns.HandleFunc("/", unknownRoute)
 	// Left alone, the mux would forgive a missing slash with a redirect.
 	mux.HandleFunc("/v1/serviceids", unknownRoute)
 	return mux
@@ -76,7 +87,7 @@ func (s *IAM) newMux() *http.ServeMux {
 
 const transactionHeader = "Transaction-Id"
 
-// ServeHTTP answers a call to IAM or to the resource controller.
+// ServeHTTP answers a call to IAM, the resource controller or Internet Services.
 func (s *IAM) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(transactionHeader, randomHex())
 	s.mux.ServeHTTP(w, r)
