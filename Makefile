@@ -6,6 +6,9 @@ DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 linux/ppc64le linux/s390x darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
+# GOFIPS140=certified builds with the validated version of Go's cryptographic module.
+FLAVOR = $(if $(filter-out off,$(GOFIPS140)),_fips)
+
 # Man pages and archives carry the commit's date, so that builds are reproducible.
 ifndef SOURCE_DATE_EPOCH
 SOURCE_DATE_EPOCH := $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
@@ -15,7 +18,7 @@ export SOURCE_DATE_EPOCH
 # With a VCS stamp, an untracked file in the checkout would change the binary.
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 # It runs here, whichever platform the binary is for.
-GENDOCS = GOOS= GOARCH= $(GO) run ./tools/gendocs
+GENDOCS = GOOS= GOARCH= GOFIPS140= $(GO) run ./tools/gendocs
 # These options need GNU tar; on macOS, pass TAR=gtar.
 PACK = $(TAR) --format=ustar --sort=name --mtime=@$(SOURCE_DATE_EPOCH) \
 	--owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s
@@ -35,6 +38,7 @@ test-live:
 
 bench:
 	$(GO) run ./tools/bench $(BENCH)
+	$(if $(BENCH),,$(GO) test -run '^$$' -bench . -benchtime 3x ./test/acme)
 
 # golangci-lint caches findings by content but with absolute paths. Once the checkout that they came from is moved or
 # deleted, it cannot see their nolint comments and exclusions, and reports them. So each location has its own cache.
@@ -63,7 +67,7 @@ install: build extras
 dist: extras
 	rm -f $(DIST)/credmint_*.tar.gz
 	set -e; for platform in $(PLATFORMS); do \
-		os=$${platform%/*}; arch=$${platform#*/}; name=credmint_$(VERSION)_$${os}_$$arch; \
+		os=$${platform%/*}; arch=$${platform#*/}; name=credmint_$(VERSION)_$${os}_$${arch}$(FLAVOR); \
 		mkdir -p $(DIST)/$$name; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -o $(DIST)/$$name/credmint ./cmd/credmint; \
 		cp -R LICENSE README.md CHANGELOG.md $(BIN)/man $(BIN)/completions $(DIST)/$$name/; \

@@ -159,11 +159,11 @@ func due(f *facts) (all Conditions) {
 	for _, record := range f.Records.Where(func(record *install.Record) bool { return reminders[record.ID].Fix != nil }) {
 		reminder := reminders[record.ID]
 		c := about(record, Due, Credmint, reminder.Reason, reminder.Fix.Text, reminder.Fix.Commands...)
+		if reminder.WaitsForSigner {
+			c.Reason, c.Needs = WaitsForSigner, Time
+		}
 		if reminder.NeedsPerson {
 			c.Needs = Person
-		}
-		if record.TLS != nil && record.TLS.CSR != nil && reminder.Action == change.Wait {
-			c.Reason = WaitsForSigner
 		}
 		all = append(all, c)
 	}

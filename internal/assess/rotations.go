@@ -38,6 +38,8 @@ func Describe(inv *install.Inventory, record *install.Record, now time.Time) cha
 		return pki.Condition(inv.Records, record, now)
 	case record.IBM != nil:
 		return iam.Condition(inv, record, now)
+	case record.Account != nil:
+		return change.Condition{Issued: record.Changed, Summary: pki.StaysOutside}
 	case record.HasPreviousKey():
 		return change.Condition{Issued: record.Changed, Rotating: record.Changed, Summary: pki.KeepsRoots}
 	}

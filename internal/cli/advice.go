@@ -16,7 +16,7 @@ import (
 // The flags that a suggested command inherits from this run. None of them consents to anything, or holds a secret.
 var (
 	folderFlags  = []string{"config", "output-dir", "state-dir", "s3-endpoint", "age-identity", "age-recipient", "ca-passphrase-file", "seal-cert", "sops"}
-	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url", "vault-addr"}
+	accountFlags = []string{"api-endpoint", "iam-url", "resource-manager-url", "vault-addr", "acme-server", "acme-dns-command", "acme-dns-resolver"}
 	clusterFlags = []string{"kubeconfig", "context"}
 	// These go only to a command that reads input, and inputFlags only along with that input.
 	installFlags = []string{"name", "resource-group-name", "network-resource-group-name", "account-wide"}

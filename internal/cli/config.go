@@ -47,7 +47,7 @@ var settings = map[string]setting{
 	"iam-url":              {false, []string{"api-endpoint", iamVariable}},
 	"resource-manager-url": {false, []string{"api-endpoint", managerVariable}},
 	"s3-endpoint":          {}, "lock-timeout": {},
-	"vault-addr": {}, "concurrency": {},
+	"vault-addr": {}, "acme-server": {}, "acme-dns-command": {}, "acme-dns-resolver": {}, "concurrency": {},
 
 	"age-recipient": {false, []string{recipientsVariable}}, "age-identity": {true, []string{identityVariable}}, "ca-passphrase-file": {isPath: true},
 	"seal-cert": {true, []string{"sops"}}, "sops": {false, []string{"seal-cert"}},
@@ -209,6 +209,10 @@ func (c *config) resolve(key, value string) string {
 	path := filepath.Join(filepath.Dir(c.path), value)
 	if rest, inHome := strings.CutPrefix(value, "~/"); inHome && c.home != "" {
 		path = filepath.Join(c.home, rest)
+	}
+	if key == "acme-dns-command" && strings.Contains(value, "/") && !filepath.IsAbs(value) {
+		path, _ = filepath.Abs(path) // A program's name with no folder would be looked for on PATH.
+		return path
 	}
 	isPath := settings[key].isPath || key == "release" && disk.Exists(path)
 	if isPath && value != "-" && !filepath.IsAbs(value) && !s3.IsURL(value) {

@@ -130,6 +130,9 @@ func (g *globalFlags) registerIssuing(f *pflag.FlagSet) {
 	g.registerPassphrase(f)
 	g.registerSealing(f)
 	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
+	f.StringVar(&g.ACME.Server, "acme-server", "", "serve the acme Issuers that name the directory at this `URL`, and agree to its terms")
+	f.StringVar(&g.ACME.DNSCommand, "acme-dns-command", "", "answer DNS-01 by `PROGRAM` present|cleanup FQDN. VALUE, whatever solver the Issuer has")
+	f.StringVar(&g.ACME.DNSResolver, "acme-dns-resolver", "", "ask only the name server at `HOST:PORT` whether a TXT record has appeared")
 }
 
 // registerSealing is for the commands that write Secrets' files.

@@ -29,7 +29,7 @@ var flagGroups = []group{
 	{"Flags", ""},
 	{"Input", "filename release install-config registry-auth platform feature-set namespace cluster-resource-namespace rbac credentials-requests-dir enable-tech-preview"},
 	{"Cluster", "kubeconfig context no-cluster add-cluster force restart restart-timeout assume-delivered forget-cluster"},
-	{"Signing", "ca-passphrase-file vault-addr include-ca-keys"},
+	{"Signing", "ca-passphrase-file vault-addr acme-server acme-dns-command acme-dns-resolver include-ca-keys"},
 	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env no-cloud sandbox api-endpoint iam-url resource-manager-url concurrency"},
 	{"Install and state", "config name output-dir state-dir s3-endpoint lock-timeout age-recipient age-identity"},
 	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},

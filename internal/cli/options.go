@@ -43,6 +43,7 @@ func (v *invocation) options() (mint.Options, error) {
 	o.Vault.CACert = v.env("VAULT_CACERT")
 	o.Vault.Namespace = v.env("VAULT_NAMESPACE")
 	o.Vault.Backoff = v.Backoff
+	o.ACME.Backoff, o.ACME.Timeout = v.Backoff, v.Timeout
 	o.S3.AccessKeyID, o.S3.SecretAccessKey = v.env("AWS_ACCESS_KEY_ID"), v.env("AWS_SECRET_ACCESS_KEY")
 	o.S3.SessionToken, o.S3.Region = v.env("AWS_SESSION_TOKEN"), v.env("AWS_REGION")
 	o.S3.Backoff, o.S3.Timeout = v.Backoff, v.Timeout

@@ -133,7 +133,7 @@ func (p Plan) checkAgain(ctx context.Context, client *kube.Client, items []*item
 		// This is no longer bad input, which would promise that nothing has changed.
 		return problem.Refuse(problems.Sorted().Error(), "the state and manifests are up to date; fix this, then run", advice.Apply())
 	}
-	return nil
+	return p.checkOrdered(ctx, items, inv.Records)
 }
 
 // Refused names the credentials whose Secrets the cluster is sure not to have taken. After any other error, the write may have happened.

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"context"
 	"path/filepath"
 
@@ -19,6 +20,7 @@ import (
 // served describes a certificate of OpenShift's own, given its root. outputDir is for messages.
 func served(record *install.Record, root pki.Root, outputDir string) serving.Certificate {
 	c := serving.Certificate{Record: record, Root: root.Certificate, RootFile: "ROOT_CA_FILE"}
+	c.IsPublic = record.HasCertificate() && pki.HasPickedChain(record.TLS.Current)
 	if root.File != "" {
 		c.RootFile = filepath.Join(outputDir, output.CAFolder, root.File)
 	}
@@ -50,15 +52,12 @@ func DNSInstance(ctx context.Context, client *kube.Client) (ibmcloud.Instance, e
 // planServing looks at OpenShift's configuration for those of the items that serve it.
 func (p *Plan) planServing(ctx context.Context, before *install.Snapshot, items []*item) (err error) {
 	var certificates []serving.Certificate
-	for _, it := range items {
-		if it.record == nil || it.record.Placement.Serves == "" || !it.isOriginal() || it.leftAlone() {
-			continue
-		}
+	for _, it := range lists.Filter(items, (*item).serves) {
 		c := served(it.record, pki.PlannedRoot(before.Records, it.record), p.options.OutputDir)
 		c.Arriving = it.changesEntries()
-		if it.live != nil && c.Root != nil {
-			chain, err := tls.ParseCertificates(it.liveSecret.Data[tls.CertificateEntry])
-			c.KeepsRoot = err == nil && tls.Identity(chain.Top()) == tls.Identity(c.Root)
+		c.KeepsRoot = it.leadsTo(c)
+		if c.IsPublic && pki.IsPlaceholder(it.record.TLS.Current) {
+			c.Root = nil // It is yet to be ordered, and checkOrdered looks at it then.
 		}
 		// One that is no longer requested is not put in service, but may still be in it.
 		if known.IsToServe(it.record) || c.Arriving && !c.KeepsRoot {
@@ -70,4 +69,36 @@ func (p *Plan) planServing(ctx context.Context, before *install.Snapshot, items 
 	})
 	p.Warnings.Add(p.serving.Warnings...)
 	return err
+}
+
+// leadsTo reports whether the Secret in the cluster has the same root as a certificate.
+func (it *item) leadsTo(c serving.Certificate) bool {
+	if it.live == nil || c.Root == nil {
+		return false
+	}
+	chain, err := tls.ParseCertificates(it.liveSecret.Data[tls.CertificateEntry])
+	if err != nil {
+		return false
+	}
+	top := chain.Top()
+	hasSameSigner := bytes.Equal(top.RawIssuer, c.Root.RawIssuer) && bytes.Equal(top.AuthorityKeyId, c.Root.AuthorityKeyId)
+	return tls.Identity(top) == tls.Identity(c.Root) || c.IsPublic && hasSameSigner
+}
+
+// checkOrdered refuses to deliver a chain that the plan could not know of, and that the cluster or the run's kubeconfig does not trust.
+func (p Plan) checkOrdered(ctx context.Context, items []*item, records install.Records) error {
+	var ordered []serving.Certificate
+	for _, it := range lists.Filter(items, (*item).serves) {
+		if !it.record.HasCertificate() {
+			continue
+		}
+		if c := served(it.record, pki.RootOf(records, it.record), p.options.OutputDir); it.record.TLS.Current.IsExternal() && !it.leadsTo(c) {
+			ordered = append(ordered, c)
+		}
+	}
+	return explain(p.target.Client, serving.CheckTrust(ctx, p.target.Client, ordered))
+}
+
+func (it *item) serves() bool {
+	return it.record != nil && it.record.Placement.Serves != "" && it.isOriginal() && !it.leftAlone()
 }

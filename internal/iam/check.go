@@ -7,6 +7,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -65,6 +66,13 @@ func (p *planner) describeScope() {
 		all = append(all, p.wantedGrants(record)...)
 	}
 	p.plan.AdminAccess = p.permissions(change.Needed, ibmcloud.AdminAccess(all))
+}
+
+// DNSAccess is what the admin needs in order to answer ACME's challenges in these instances of Internet Services.
+func DNSAccess(instances []ibmcloud.Instance) []change.Permission {
+	return lists.Map(ibmcloud.DNSAccess(instances), func(grant ibmcloud.Grant) change.Permission {
+		return change.Permission{Change: change.Needed, Target: grant.Target.String(), Attributes: grant.Target, Roles: grant.Roles}
+	})
 }
 
 // GrantsAccountWide reports whether any of these credentials requests a grant that only the install's resource group would limit, and it has none.

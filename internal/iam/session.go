@@ -85,6 +85,12 @@ func (s *Session) Token(ctx context.Context, refused string) (string, error) {
 	return s.client.Token(ctx, refused)
 }
 
+// Client signs in, for calls to another of IBM's services.
+func (s *Session) Client(ctx context.Context) (*ibmcloud.Client, error) {
+	err := s.signIn(ctx)
+	return s.client, err
+}
+
 const adminKeyHint = "export IC_API_KEY or IC_IAM_TOKEN, or try credmint with --sandbox in a new output folder"
 
 // CanSignIn reports whether the run has the admin's login, or needs none.

@@ -34,6 +34,7 @@ type TLS struct {
 	// Revoked is the entries of a CA's revocation lists.
 	Revoked []Issued `json:"revoked,omitempty"`
 	Leak    Leak     `json:"leak,omitzero"`
+	ACME    ACME     `json:"acme,omitzero"`
 }
 
 // GoneLists is the revocation lists of CAs whose keys are gone, as PEM, and the identities of those CAs.
@@ -79,6 +80,9 @@ type Signer struct {
 	// VaultPath is a signing endpoint of Vault's. Vault's address is never stored.
 	VaultPath      string `json:"vaultPath,omitempty"`
 	VaultNamespace string `json:"vaultNamespace,omitempty"`
+	// ACME is the URL of an ACME server's directory. It is only compared with a run's own.
+	ACME        string `json:"acme,omitempty"`
+	ACMEProfile string `json:"acmeProfile,omitempty"`
 }
 
 // IsZero reports whether there is no such signer.
@@ -90,6 +94,8 @@ type Request struct {
 	// Issuer is the Secret of the CA that signs; nil means self-signed, supplied, or signed by Signer.
 	Issuer *ID    `json:"issuer,omitempty"`
 	Signer Signer `json:"signer,omitzero"`
+	// ACME is set if the Signer is an ACME server.
+	ACME *ACMERequest `json:"acme,omitempty"`
 	// KeepsCRL means that a CA signs revocation lists.
 	KeepsCRL bool `json:"keepsCRL,omitempty"`
 	// Derived means that its CA is handed over, and that no Certificate in the cluster stands for it.
@@ -124,6 +130,8 @@ type Version struct {
 	Lineage []string `json:"lineage,omitempty"`
 	// CRL is the revocation list that its key has signed, as PEM.
 	CRL string `json:"crl,omitempty"`
+	// RenewAt is when its Signer has last said that it should be renewed.
+	RenewAt time.Time `json:"renewAt,omitzero"`
 }
 
 // IsSupplied reports whether it is a corporate CA, which the input holds with its key. Only its owner can renew it.

@@ -22,6 +22,7 @@ const (
 	KindGenerated   Kind = "generated"
 	KindPullSecret  Kind = "pull secret"
 	KindCopy        Kind = "copy"
+	KindAccount     Kind = "ACME account"
 )
 
 // IsCloudKey reports whether credentials of this kind stand for something in a cloud account, whichever cloud that is.
@@ -56,9 +57,10 @@ type Record struct {
 	// Dropped lists entries that the Secret once had, which apply may therefore remove.
 	Dropped []string `json:"dropped,omitempty"`
 
-	IBM   *IBM   `json:"ibm,omitempty"`
-	TLS   *TLS   `json:"tls,omitempty"`
-	Trust *Trust `json:"trust,omitempty"`
+	IBM     *IBM     `json:"ibm,omitempty"`
+	TLS     *TLS     `json:"tls,omitempty"`
+	Trust   *Trust   `json:"trust,omitempty"`
+	Account *Account `json:"account,omitempty"`
 	// Generators make the values of a generated Secret, by entry. Regenerated is the generation in which the user last named it for new ones.
 	Generators  map[string]Generator `json:"generators,omitempty"`
 	Regenerated int                  `json:"regenerated,omitempty"`
@@ -82,6 +84,8 @@ type Private struct {
 	NextKey     string        `json:"nextKey,omitempty"`
 	PreviousKey string        `json:"previousKey,omitempty"`
 	CSRKey      string        `json:"csrKey,omitempty"`
+	OrderKey    string        `json:"orderKey,omitempty"`
+	LeakedKey   string        `json:"leakedKey,omitempty"`
 	SuppliedKey string        `json:"suppliedKey,omitempty"`
 	Passwords   tls.Passwords `json:"passwords,omitzero"`
 }
@@ -95,7 +99,7 @@ type Shape struct {
 
 // Placement says which namespaces want the Secret.
 type Placement struct {
-	// Withheld keeps a CA's key out of every manifest.
+	// Withheld keeps the key of a CA or an ACME account out of every manifest.
 	Withheld bool `json:"withheld,omitempty"`
 	// Selector adds a copy for each matching namespace.
 	Selector string `json:"selector,omitempty"`

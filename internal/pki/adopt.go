@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"cmp"
 	"context"
 	"crypto"
 	"crypto/x509"
@@ -54,6 +53,9 @@ func Adopt(records install.Records, found Found, now time.Time) Adoption {
 	}
 	for _, record := range records.Where(func(record *install.Record) bool { return record.Trust != nil && found.Secrets[record.ID] != nil }) {
 		a.adoptTrust(record, found.Secrets[record.ID][record.Trust.Entry])
+	}
+	for _, record := range records.Where(func(record *install.Record) bool { return record.Account != nil && record.Changed.Equal(now) }) {
+		a.adoptAccount(record)
 	}
 	a.shareOldRoots()
 	a.keepLists()
@@ -111,7 +113,10 @@ func (a *adopter) adoptCertificate(record *install.Record) {
 		a.note(record, change.Keep, "the cluster's has expired")
 		return
 	}
-	v := a.versionOf(record, served)
+	v := signerOf(t.Requested()).recognize(t.Request, served, len(entries[name(tls.CAEntry)]) > 0)
+	if v == nil {
+		v = a.versionOf(record, served)
+	}
 	if v == nil {
 		a.Problems.Add(record.Problem("the cluster has it without the root that it leads to, so nothing can keep that trusted",
 			"put the root in its ca.crt there; or pass --force to replace it, which breaks its peers until they are restarted"))
@@ -142,7 +147,10 @@ func (a *adopter) versionOf(record *install.Record, served tls.Certificates) *in
 	if i < 0 {
 		return nil
 	}
-	v.Certificates, v.Signer = chains[i], cmp.Or(request.Signer, install.Signer{Gone: true})
+	v.Certificates, v.Signer = chains[i], request.Signer
+	if v.Signer.IsZero() || signerOf(v).about().picksChain {
+		v.Signer = install.Signer{Gone: true}
+	}
 	return v
 }
 
@@ -172,6 +180,15 @@ func (a *adopter) keepTrust(record *install.Record, trusted tls.Certificates, he
 	held.Acceptance = AcceptanceOf(trusted)
 	record.Editions = []install.Edition{held}
 	record.Kept = record.Kept.With(lists.Filter(trusted, func(c *x509.Certificate) bool { return c.NotAfter.After(a.now) })...)
+}
+
+// adoptAccount takes the cluster's key in place of one that this run has made, since a binding may serve only once.
+func (a *adopter) adoptAccount(record *install.Record) {
+	text := string(a.Secrets[record.ID][record.Account.KeyEntry])
+	if _, err := tls.ParseKey(text); err == nil {
+		record.Private.Key = text
+		a.note(record, change.Adopt, "keeps the cluster's key")
+	}
 }
 
 func (a *adopter) adoptTrust(record *install.Record, text []byte) {

@@ -43,8 +43,9 @@ type issuer struct {
 
 	mu sync.Mutex
 	// caKeys holds each key that has been opened, by its PEM text.
-	caKeys   map[string]crypto.Signer
-	warnings manifests.Problems
+	caKeys        map[string]crypto.Signer
+	warnings      manifests.Problems
+	savedAccounts []install.ID
 	// refused is why some certificates were not signed. The others are saved all the same.
 	refused error
 	// newChain means that a server has signed under other CAs than before.
@@ -215,7 +216,7 @@ func (i *issuer) obtain(ctx context.Context, t *task, o *order) (crypto.Signer, 
 	return nil, nil
 }
 
-// put stores a version that no external signer has signed.
+// put stores a version that needs no rollover.
 func (i *issuer) put(j job, v *install.Version) {
 	if j.stage == install.Current {
 		j.record.TLS.Earlier = i.unrevoked(j.record, i.journal.Now)

@@ -103,8 +103,13 @@ func (c *checker) check(a assessment, packaged bool) {
 	signerOf(t.Requested()).check(c, a)
 	if packaged {
 		c.checkSize(c.candidates[record])
+		if err := t.Request.Packaging.CheckFIPS(); err != nil {
+			c.refuse(record, "spec.keystores", err.Error(), fipsHint)
+		}
 	}
 }
+
+const fipsHint = "use a PKCS#12 store with profile: Modern2026, or run with GODEBUG=fips140=on"
 
 // mayHaveNewChain reports whether the run may put a certificate under a chain that allows less than the last one, although its key is the same.
 func (c *checker) mayHaveNewChain(record *install.Record, packaged bool) bool {

@@ -191,6 +191,9 @@ func placeholderVersion(record *install.Record, o order) *install.Version {
 	return &install.Version{Profile: want.Profile, Issuer: want.Issuer, Signer: want.Signer, Certificates: chain}
 }
 
+// IsPlaceholder reports whether a version stands, in a preview, for one that is yet to be signed.
+func IsPlaceholder(v *install.Version) bool { return v.Certificates[0].NotAfter.Equal(farFuture) }
+
 // lastSigned is the chain in use, if the external signer that is wanted has signed it. Otherwise it is nil.
 func lastSigned(t *install.TLS, want *install.Version) tls.Certificates {
 	if want.IsExternal() && t.Current != nil && t.Current.Signer == want.Signer {

@@ -67,7 +67,7 @@ func (s signed) put(record *install.Record, stage install.Stage, now time.Time) 
 	if isInUse && !leadsTo(t.Current, s.Version.Certificates, t.Request.Signs) {
 		stage = install.Next
 	}
-	if stage == install.Next && t.Phase() == install.Switched {
+	if stage == install.Next && t.Phase() == install.Switched && isCA(record) { // A leaf may move again before retire.
 		return stage, problem.Refuse("takes a rollover, and the last one is not finished", "first run", advice.Retire())
 	}
 	record.SetSlot(stage, s.Slot)
@@ -101,7 +101,12 @@ type Vault interface {
 // vaultSigner has Vault sign during the run.
 type vaultSigner struct{ traits }
 
-func (vaultSigner) isReachable(signers Signers) bool { return signers.Vault != nil }
+func (vaultSigner) lacks(signers Signers, _ *install.TLS) []flag {
+	if signers.Vault == nil {
+		return []flag{{"--vault-addr", "URL"}}
+	}
+	return nil
+}
 
 func (vaultSigner) check(c *checker, a assessment) {
 	if !a.issues() && !a.issuesNext() {
@@ -125,6 +130,7 @@ func (vaultSigner) obtain(ctx context.Context, i *issuer, j job) error {
 			"make the request and the role behind "+j.want.Signer.VaultPath+" agree; a role adds both server auth and client auth "+
 				"unless server_flag or client_flag is false, and a CA needs root/sign-intermediate")}
 	}
+	i.warn(s.warnings(j.record)...)
 	return i.putSigned(j, s, now)
 }
 
@@ -138,11 +144,16 @@ func (i *issuer) putSigned(j job, s signed, now time.Time) error {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.warnings.Add(s.warnings(j.record)...)
 	if stage == install.Next && next != nil && next.Issuer == nil && !leadsTo(next, s.Version.Certificates, false) {
 		i.displaced = i.displaced.With(next.Certificates.Top())
 		j.record.Kept = j.record.Kept.With(next.Certificates.Top())
 	}
 	i.newChain = i.newChain || stage != j.stage || before != nil && !before.Certificates[1:].Equal(s.Version.Certificates[1:])
 	return nil
+}
+
+func (i *issuer) warn(warnings ...manifests.Problem) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.warnings.Add(warnings...)
 }

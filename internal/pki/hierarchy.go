@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/x509"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -172,7 +173,7 @@ func (h hierarchy) requestedTrust(record *install.Record) tls.Certificates {
 	return roots.With(record.TLS.Request.ExtraTrust.Certificates...)
 }
 
-// StillNeeded holds the CAs that a certificate which stays chains to or trusts, even if they are not requested themselves.
+// StillNeeded holds the CAs that a certificate which stays chains to or trusts, and its ACME account, even if they are not requested themselves.
 func StillNeeded(records install.Records, stays func(*install.Record) bool) map[install.ID]bool {
 	needed := map[install.ID]bool{}
 	for _, record := range records {
@@ -180,6 +181,7 @@ func StillNeeded(records install.Records, stays func(*install.Record) bool) map[
 			for _, source := range hierarchyOf(records).trustSources(record) {
 				needed[source.ID] = true
 			}
+			maps.Copy(needed, lists.Set(record.TLS.Accounts()))
 		}
 	}
 	return needed

@@ -2,8 +2,10 @@ package pki
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 func (p *planner) noteLeak(record *install.Record) {
 	t := record.TLS
 	t.Leak = install.Leak{Serial: install.Serial(t.Current.Certificates[0])}
+	signerOf(t.Requested()).noteLeak(record)
 	for _, issued := range p.unrevoked(record, p.Now) {
 		if root := p.rootAbove(record.ID, issued.Issuer); root != "" && p.listKeeper(issued) == nil {
 			t.Leak.Unlisted = append(t.Leak.Unlisted, install.Issued{Serial: issued.Serial, Expires: issued.Expires, Issuer: root})
@@ -30,6 +33,12 @@ func (p *planner) noteLeak(record *install.Record) {
 	if t.Previous != nil && t.Previous.IsSelfSigned() {
 		record.SetSlot(install.Previous, install.Slot{})
 	}
+}
+
+// holdsLeakedKey reports whether revoke has asked a signer for a certificate's replacement, and that has yet to come.
+func holdsLeakedKey(t *install.TLS) bool {
+	isByServer := t.Current != nil && signerOf(t.Current).about().name != ""
+	return hasLeakedKey(t) || isByServer && t.Leak.Serial == install.Serial(t.Current.Certificates[0])
 }
 
 // rootAbove identifies the root of the CA key that signed one of a record's certificates. It is "" if that is not known.
@@ -47,7 +56,7 @@ func RemarksOnLeak(records install.Records, record *install.Record, now time.Tim
 	t := record.TLS
 	for _, v := range t.Versions() {
 		leaked := v.Certificates[0]
-		if about := signerOf(v).about(); about.howToRevoke != "" && leaked.NotAfter.After(now) {
+		if about := signerOf(v).about(); about.howToRevoke != "" && leaked.NotAfter.After(now) && !slices.Contains(revocableAtServer(t), leaked) {
 			undone.Add(record.Problem(fmt.Sprintf("the certificate with serial %s stays valid until %s, and only its signer can revoke it",
 				install.Serial(leaked), leaked.NotAfter.Format(time.DateOnly)), about.howToRevoke))
 		}
@@ -76,6 +85,8 @@ func OpenLeaks(records install.Records, now time.Time) map[install.ID]manifests.
 		case install.Serial(current) == t.Leak.Serial && current.NotAfter.After(now):
 			fix := cmp.Or(nextAction(record), new(advice.New("", advice.Revoke(record.ID.String()))))
 			leaks[record.ID] = problem.New("its Secret still holds the leaked key", fix.Text, fix.Commands...)
+		case slices.ContainsFunc(t.ACME.Leaked, func(c *x509.Certificate) bool { return c.NotAfter.After(now) }):
+			leaks[record.ID] = problem.New("its ACME server has yet to revoke serial "+words.List(lists.Map(t.ACME.Leaked, install.Serial)), "", with(advice.Rotate(), acmeServerFlag))
 		case len(unlisted) > 0:
 			last := unlisted[len(unlisted)-1]
 			fix := h.endTrustIn(last.Issuer)

@@ -10,7 +10,10 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-var nothing = change.Need{Action: change.Keep}
+var (
+	nothing        = change.Need{Action: change.Keep}
+	waitsForSwitch = change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
+)
 
 // assessment is what one certificate needs.
 type assessment struct {
@@ -191,22 +194,43 @@ func (s assessor) deferToSigner(record *install.Record, stage install.Stage, nee
 		return nothing
 	case isOnItsWayOut && (want.IsExternal() || t.IsStaged()): // Only the next certificate follows the request.
 		if t.Next != nil && !isLeavingCA(t) && s.Covers(issuedAt(t.Current), dueAt(t.Current, t.Request.Renewal)) {
-			return change.Need{Action: change.Wait, Reason: "it is due, and its next certificate waits for the switch"}
+			return waitsForSwitch
 		}
 		return nothing
 	case about.waits:
 		return s.csrNeed(record, stage, need)
 	case need == nothing:
 		return nothing
-	case s.signers != nil && !signer.isReachable(*s.signers):
+	case s.now.Before(signer.busyUntil(t)):
+		return waitsForLimit(signer.busyUntil(t))
+	case s.lacks(record, stage) != nil && record.Orphaned:
+		return nothing
+	case s.lacks(record, stage) != nil:
 		if need.Action == change.Roll {
 			need.Reason = "a new key was asked for"
 		}
-		return change.Need{Action: change.Wait, Reason: "needs " + about.name + ", and no " + about.flag + " is given: " + cmp.Or(need.Reason, "it is new")}
+		return change.Need{Action: change.Wait, Reason: "needs " + about.name + " (" + cmp.Or(need.Reason, "it is new") + ")"}
 	case issuer.awaited != nil:
 		return change.Need{Action: change.Wait, Reason: "waits for the certificate of CA " + issuer.awaited.ID.String()}
 	}
 	return need
+}
+
+// lacks lists the flags that the run would need to have a version signed.
+func (s assessor) lacks(record *install.Record, stage install.Stage) []flag {
+	if s.signers == nil {
+		return nil
+	}
+	return signerOf(record.TLS.Wanted(stage)).lacks(*s.signers, record.TLS)
+}
+
+func waitsForLimit(until time.Time) change.Need {
+	return change.Need{Action: change.Wait, Reason: "its signer's rate limit lasts until " + until.Format(time.RFC3339)}
+}
+
+// isRateLimited reports whether a need is one that the signer's rate limit holds up.
+func isRateLimited(t *install.TLS, need change.Need) bool {
+	return need.Action == change.Wait && need == waitsForLimit(signerOf(t.Requested()).busyUntil(t))
 }
 
 // keepsKey says whether a certificate that is issued again has the key that it had.

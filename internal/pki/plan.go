@@ -4,6 +4,7 @@ package pki
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -42,12 +43,14 @@ type Plan struct {
 	tasks []*task
 	// trust changes the Secrets that hold only trusted CAs, and waiting lists those of them whose certificate waits.
 	trust, waiting change.List
-	// Unreached names the certificates that wait for a server whose address the run lacks.
+	// Unreached names the certificates that wait for a flag which the run lacks, and that it was not asked about.
 	Unreached manifests.Problems
 	// Faults names those that peers refuse, and that the run leaves as they are.
 	Faults manifests.Problems
 	// pruned holds the records that the same run deletes.
 	pruned map[install.ID]bool
+	// trusted holds the certificates whose roots are in another Secret, a Bundle or a caBundle.
+	trusted map[install.ID]bool
 	// before is what the saved records' Secrets hold.
 	before      Contents
 	signers     Signers
@@ -128,11 +131,16 @@ func extraTrust(records install.Records) map[install.ID]bool {
 func (p *planner) meetNeeds() {
 	p.keepRoots()
 	held := heldSources(p.inv)
+	p.plan.trusted = maps.Clone(held)
+	maps.Copy(p.plan.trusted, p.trustedByOthers)
+	for _, record := range p.records.Where(func(record *install.Record) bool { return record.Trust != nil }) {
+		p.plan.trusted[record.Trust.Of] = true
+	}
 	p.assessments = p.assessor.assess(p.hierarchy)
 	for _, a := range p.assessments {
 		t := p.addTask(a)
 		record := a.record
-		leaked := p.assessor.leaked[record.ID] || p.isRevoked(record) || hasLeakedKey(record.TLS)
+		leaked := p.assessor.leaked[record.ID] || p.isRevoked(record) || holdsLeakedKey(record.TLS)
 		if a.issues() {
 			isSigned := !wanted(record.TLS).IsSupplied()
 			newKey := isSigned && (leaked || !keepsKey(record.TLS))
@@ -163,11 +171,25 @@ func (p *planner) meetNeeds() {
 			record.TLS.CSR, record.Private.CSRKey = nil, ""
 			t.ensureWork(change.Update, "its CSR is no longer needed")
 		}
-		for _, need := range []change.Need{a.current, a.next} {
-			if signer := signerOf(record.TLS.Requested()); need.Action == change.Wait && !signer.isReachable(p.Signers) {
-				p.plan.Unreached.Add(record.Problem(need.Reason, "run this again with "+signer.about().flag))
-			}
+		p.checkWait(record, install.Current, a.current)
+		p.checkWait(record, install.Next, a.next)
+	}
+}
+
+// checkWait refuses a run that lacks a signer's flag, or that asks for what a rate limit forbids. A run about other credentials goes on.
+func (p *planner) checkWait(record *install.Record, stage install.Stage, need change.Need) {
+	isNamed := p.assessor.Names(record.ID)
+	switch flags := p.assessor.lacks(record, stage); {
+	case isRateLimited(record.TLS, need):
+		if isNamed && !p.assessor.leaked[record.ID] {
+			p.problems.Add(record.Problem("cannot be renewed: "+need.Reason, "run this again after that"))
 		}
+	case need.Action == change.Wait && flags != nil && need != waitsForSwitch:
+		report := &p.problems
+		if len(p.assessor.Only) > 0 && !isNamed {
+			report = &p.plan.Unreached
+		}
+		report.Add(record.Problem(need.Reason, "run this again with "+namesOfFlags(flags)))
 	}
 }
 

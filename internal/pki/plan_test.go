@@ -154,14 +154,19 @@ func TestRetireSignsNothingAndWaitsForNothing(t *testing.T) {
 	t.Parallel()
 	inv := withVaultsLeaf(t, enginetest.Minted(t, hierarchy))
 	allExpired := enginetest.Now.AddDate(100, 0, 0)
-	for _, operation := range []pki.Operation{nil, pki.Retire{}} {
-		plan, planned, problems := pki.NewPlan(inv, pki.Intent{Operation: operation, Now: allExpired})
-		enginetest.Must(t, problems.Err())
-		journal := enginetest.Journal(t, planned)
-		done := enginetest.Apply(t, journal, plan.Step())
-		enginetest.Same(t, "it renews", slices.Contains(done, "renew shop/db"), operation == nil)
-		enginetest.Same(t, "it waits", len(plan.Unreached) > 0, operation == nil)
-	}
+	_, _, problems := pki.NewPlan(inv, pki.Intent{Now: allExpired})
+	enginetest.Same(t, "a run that signs is refused", len(problems), 1)
+	plan, planned, problems := pki.NewPlan(inv, pki.Intent{Operation: pki.Retire{}, Now: allExpired})
+	enginetest.Must(t, problems.Err())
+	enginetest.Same(t, "it renews", slices.Contains(enginetest.Apply(t, enginetest.Journal(t, planned), plan.Step()), "renew shop/db"), false)
+}
+
+func TestARunAboutOtherCertificatesNeedsNoSigner(t *testing.T) {
+	t.Parallel()
+	intent := pki.Intent{Operation: pki.Revoke{Leaked: []install.ID{enginetest.ID("db")}}, Now: enginetest.Now}
+	plan, _, problems := pki.NewPlan(withVaultsLeaf(t, enginetest.Minted(t, hierarchy)), intent)
+	enginetest.Must(t, problems.Err())
+	enginetest.Same(t, "what waits", len(plan.Unreached), 1)
 }
 
 func TestRemindersAndNextSteps(t *testing.T) {

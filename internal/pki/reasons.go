@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 // reasons are why a certificate is issued, in the order in which they are tried. The first that applies decides.
 // One that returns nothing keeps the certificate, whatever the later ones would say.
 var reasons = []func(*facts) (need change.Need, applies bool){
-	missing, supplied, issuerChanged, caRekeyed, revoked, keyLeaked, profileChanged, askedFor, notYetValid, endsWithChain, expired, due,
+	missing, supplied, issuerChanged, caRekeyed, revoked, keyLeaked, profileChanged, askedFor, ordered, notYetValid, endsWithChain, expired, due,
 }
 
 // facts is all that a reason is decided from.
@@ -79,7 +80,7 @@ func revoked(f *facts) (change.Need, bool) {
 }
 
 func keyLeaked(f *facts) (change.Need, bool) {
-	return renew("its key has leaked"), hasLeakedKey(f.record.TLS) && f.want != f.have // Upkeep has replaced that key already.
+	return renew("its key has leaked"), holdsLeakedKey(f.record.TLS) && f.want != f.have // Upkeep has replaced that key already.
 }
 
 func profileChanged(f *facts) (change.Need, bool) {
@@ -91,10 +92,16 @@ func askedFor(f *facts) (change.Need, bool) {
 	return renew("as asked"), f.selection.Names(f.record.ID) || f.selection.All && !f.signs()
 }
 
-// notYetValid finds a certificate that was made by a clock that was ahead. No peer accepts it yet.
+// ordered finishes what a run that was cut short has begun, whatever that one's reason was.
+func ordered(f *facts) (change.Need, bool) {
+	t := f.record.TLS
+	return renew("its order is not finished"), t.ACME.Order.IsFor(f.want) && f.have == cmp.Or(t.Next, t.Current)
+}
+
+// notYetValid finds a certificate that was made by a clock that was ahead. No peer accepts it yet. A signer's clock is taken to be right.
 func notYetValid(f *facts) (change.Need, bool) {
 	validFrom := f.have.Certificates[0].NotBefore
-	if !f.now.Before(validFrom) {
+	if !f.now.Before(validFrom) || f.have.IsExternal() {
 		return nothing, false
 	}
 	return renew("it is not valid until " + validFrom.Format(time.DateOnly)), f.signs() || f.isAutomatic() && !f.selection.DueBy.IsZero()

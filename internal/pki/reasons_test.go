@@ -6,6 +6,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 func TestEachReason(t *testing.T) {
@@ -41,6 +42,9 @@ func TestEachReason(t *testing.T) {
 		"named":                {askedFor, func(s *situation) { s.Only = []install.ID{s.record.ID} }, "renew as asked"},
 		"all":                  {askedFor, func(s *situation) { s.All = true }, "renew as asked"},
 		"all, but it signs":    {askedFor, func(s *situation) { s.All, s.Request.Signs = true, true }, ""},
+		"an open order":        {ordered, func(s *situation) { s.ACME.Order = &install.Order{Profile: s.Request.Profile} }, "renew its order is not finished"},
+		"an order for others":  {ordered, func(s *situation) { s.ACME.Order = &install.Order{Profile: tls.Profile{CommonName: "other"}} }, ""},
+		"early, by a signer":   {notYetValid, func(s *situation) { s.now, s.DueBy, s.Current.Signer.CSR = day(-9), day(-9), true }, ""},
 		"early, under rotate":  {notYetValid, func(s *situation) { s.now, s.DueBy = day(-9), day(-9) }, "renew it is not valid until 2029-12-31"},
 		"early, under mint":    {notYetValid, func(s *situation) { s.now = day(-9) }, ""},
 		"as long as its chain": {endsWithChain, func(s *situation) { s.issuer.expiry = day(90) }, "keep "},

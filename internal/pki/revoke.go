@@ -28,8 +28,8 @@ func CheckRevocable(records install.Records, record *install.Record, signers Sig
 			"take the three steps of a rollover without waiting in between, each with --kubeconfig and --restart; the next is", nextStepOrRoll(record))
 	case hierarchyOf(records).hasUnsignedCA(record) && !isLeavingCA(t):
 		return refusal(record, "cannot be replaced, as its new CA has no certificate yet", "move it back to its old issuer, or see what that CA waits for with", advice.Status())
-	case !signer.isReachable(signers):
-		return refusal(record, "is signed by "+signer.about().name, "pass "+signer.about().flag)
+	case signer.lacks(signers, t) != nil:
+		return refusal(record, "is signed by "+signer.about().name, "pass "+namesOfFlags(signer.lacks(signers, t)))
 	}
 	return nil
 }

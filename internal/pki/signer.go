@@ -8,30 +8,57 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/pki/acme"
+	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
 // signer is one way for a certificate to get signed. Each embeds its [traits], which answer for one that needs nothing special.
 type signer interface {
 	about() traits
-	// isReachable reports whether a run has been told where the signer is. If not, its certificates wait.
-	isReachable(Signers) bool
+	// lacks lists the flags without which a run cannot have it sign a certificate's request.
+	lacks(Signers, *install.TLS) []flag
+	// busyUntil is when a rate limit on a certificate's request ends. It is zero if there has been none.
+	busyUntil(*install.TLS) time.Time
 	// due is when a certificate that it has signed should be renewed.
 	due(*install.Version, tls.Renewal) time.Time
 	// check reports what would stop it from serving a request, before any key is made.
 	check(*checker, assessment)
 	// obtain does a job in memory. An error stops the run, unless it is a [refusedError].
 	obtain(context.Context, *issuer, job) error
+	// recognize returns the version for a certificate in a cluster that it knows for its own, or nil.
+	recognize(request install.Request, served tls.Certificates, hasCAEntry bool) *install.Version
+	// noteLeak edits a record that the user wants revoked.
+	noteLeak(*install.Record)
+}
+
+// flag is one that says where a signer is, with a word for its value.
+type flag struct{ name, value string }
+
+func (f flag) String() string { return f.name }
+
+func namesOfFlags(flags []flag) string { return words.List(lists.Map(flags, flag.String)) }
+
+// with adds the flags to a command, for the user to fill in.
+func with(command advice.Command, flags ...flag) advice.Command {
+	for _, f := range flags {
+		command = command.With(f.name, f.value)
+	}
+	return command
 }
 
 // traits is what differs between signers, and takes no code.
 type traits struct {
-	// name and flag are a server's: what messages call it, and the flag that gives its URL.
-	name, flag string
+	// name is what messages call a server.
+	name string
 	// atOnce is how many certificates are with a server at once. It is zero for work that only uses the CPU.
 	atOnce int
 	// waits means that it is sent a CSR, whose reply a later run accepts.
 	waits bool
+	// picksChain means that its clients have its root already, and that it may sign under other CAs each time.
+	picksChain bool
 	// howToRevoke is what revoke says of an external signer's certificate.
 	howToRevoke string
 }
@@ -44,7 +71,10 @@ var (
 		waits: true, howToRevoke: "ask its signer to revoke it, and to sign the new CSR",
 	}}
 	byVault signer = vaultSigner{traits{
-		name: "Vault", flag: "--vault-addr", atOnce: 16, howToRevoke: "revoke that serial number in Vault",
+		name: "Vault", atOnce: 16, howToRevoke: "revoke that serial number in Vault",
+	}}
+	byACME signer = acmeSigner{traits{
+		name: "its ACME server", atOnce: acme.AtOnce, picksChain: true, howToRevoke: "revoke it at the ACME server that signed it",
 	}}
 )
 
@@ -59,22 +89,36 @@ func signerOf(v *install.Version) signer {
 		return byCSR
 	case v.Signer.VaultPath != "":
 		return byVault
+	case v.Signer.ACME != "":
+		return byACME
 	}
 	return byState
 }
 
-// Signers holds a run's clients for the servers that sign. Each is nil if the run has no address for it.
-type Signers struct{ Vault Vault }
+// Signers holds a run's clients for the servers that sign. Vault is nil if the run has no address for it.
+type Signers struct {
+	Vault Vault
+	ACME  *acme.Client
+}
 
-func (t traits) about() traits            { return t }
-func (traits) isReachable(Signers) bool   { return true }
-func (traits) check(*checker, assessment) {}
+func (t traits) about() traits                    { return t }
+func (traits) lacks(Signers, *install.TLS) []flag { return nil }
+func (traits) busyUntil(*install.TLS) time.Time   { return time.Time{} }
+func (traits) noteLeak(*install.Record)           {}
+func (traits) check(*checker, assessment)         {}
+
+func (traits) recognize(install.Request, tls.Certificates, bool) *install.Version { return nil }
 
 func (traits) due(v *install.Version, renewal tls.Renewal) time.Time {
 	return renewal.Due(&x509.Certificate{NotBefore: v.Certificates[0].NotBefore, NotAfter: v.Certificates.Expiry()})
 }
 
 func dueAt(v *install.Version, renewal tls.Renewal) time.Time { return signerOf(v).due(v, renewal) }
+
+// HasPickedChain reports whether a version's signer may change its chain at any renewal, and has sent no root.
+func HasPickedChain(v *install.Version) bool {
+	return signerOf(v).about().picksChain && (IsPlaceholder(v) || !v.Certificates.HasRoot())
+}
 
 func issuedAt(v *install.Version) time.Time { return v.Certificates[0].NotBefore }
 

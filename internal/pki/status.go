@@ -25,7 +25,7 @@ func Condition(records install.Records, record *install.Record, now time.Time) (
 		}
 		condition.Expires = h.chain(current).Expiry()
 		condition.Due = h.due(record)
-		if now.Before(current.Certificates[0].NotBefore) {
+		if now.Before(current.Certificates[0].NotBefore) && !current.IsExternal() {
 			condition.Due = now
 		}
 	}
@@ -41,8 +41,11 @@ func Condition(records install.Records, record *install.Record, now time.Time) (
 	return condition
 }
 
-// KeepsRoots is what to say of a record that has kept roots.
-const KeepsRoots = "it still trusts a root that it no longer requests"
+// What to say of a record that has kept roots, and of one that is withheld.
+const (
+	KeepsRoots   = "it still trusts a root that it no longer requests"
+	StaysOutside = "key stays outside the cluster"
+)
 
 func summary(record *install.Record, expires, now time.Time) string {
 	t := record.TLS
@@ -64,7 +67,9 @@ func summary(record *install.Record, expires, now time.Time) string {
 	case phase == install.RollWanted:
 		return "its request changed, and takes a rollover"
 	case record.Placement.Withheld:
-		return "key stays outside the cluster"
+		return StaysOutside
+	case t.Current == nil && t.Request.ACME != nil:
+		return t.Request.Profile.Key.String() + ", by ACME"
 	case t.Current == nil:
 		return t.Request.Profile.Key.String() + ", for " + words.Span(t.Request.Profile.Duration.Duration)
 	case expires.After(now):
@@ -79,17 +84,20 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 	for _, a := range (assessor{Selection: selection, now: now}).assess(hierarchyOf(records)) {
 		record, t := a.record, a.record.TLS
 		reminder := change.Reminder{Need: a.headline()}
-		signer := signerOf(t.Requested()).about()
-		switch {
+		signer := signerOf(t.Requested())
+		switch flags := signer.lacks(Signers{}, t); {
+		case isRateLimited(t, reminder.Need):
+			reminder.Fix = new(advice.New("after that, run", with(rotate, flags...)))
+			reminder.WaitsForSigner, reminder.NeedsPerson = true, !servesUntil(t, signer.busyUntil(t))
 		case reminder.Action == change.Wait:
 			reminder.Fix = nextAction(record)
-			reminder.NeedsPerson = reminder.Fix != nil
-		case reminder.Action != change.Keep && signer.flag != "":
+			reminder.WaitsForSigner, reminder.NeedsPerson = t.CSR != nil, reminder.Fix != nil
+		case reminder.Action != change.Keep && flags != nil:
 			reminder.Reason = cmp.Or(reminder.Reason, "it has no certificate yet")
-			reminder.Fix = new(advice.New("", rotate.With(signer.flag, "URL")))
+			reminder.Fix = new(advice.New("", with(rotate, flags...)))
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))
-		case t.Current == nil, record.Orphaned && signer.waits, !selection.Covers(issuedAt(t.Current), Condition(records, record, now).Due):
+		case t.Current == nil, record.Orphaned && signer.about().waits, !selection.Covers(issuedAt(t.Current), Condition(records, record, now).Due):
 			continue
 		case t.Request.Renewal.Disabled:
 			reminder.Reason, reminder.Fix = "its renewal is disabled", new(advice.New("", advice.Renew(record.ID.String())))
@@ -106,6 +114,13 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 		reminders[record.ID] = reminder
 	}
 	return reminders
+}
+
+// servesUntil reports whether the certificate in use is as requested, and lasts a day beyond a time.
+func servesUntil(t *install.TLS, until time.Time) bool {
+	current := t.Current
+	return current != nil && current.Signer == t.Request.Signer && len(current.Profile.Differences(t.Request.Profile)) == 0 &&
+		current.Certificates.Expiry().After(until.Add(24*time.Hour))
 }
 
 // nextAction is the command that unblocks a waiting certificate. It is nil for one that waits for its CA.

@@ -96,11 +96,20 @@ func (h hierarchy) trustContent(record *install.Record) install.Content {
 		content.Shape.Labels = trust.Labels
 		return content
 	}
+	// A store that this process may not write stays as it is, and planTrust refuses to change it.
+	put := func(entry string, store []byte, err error) {
+		if err != nil {
+			store = record.Private.Data[entry]
+		}
+		data[entry] = store
+	}
 	if entry := trust.Bundle.JKSEntry; entry != "" {
-		data[entry], _ = cas.JKSTruststore(record.Private.Passwords.JKS)
+		store, err := cas.JKSTruststore(record.Private.Passwords.JKS)
+		put(entry, store, err)
 	}
 	if entry := trust.Bundle.PKCS12Entry; entry != "" {
-		data[entry], _ = cas.PKCS12Truststore(trust.Bundle.PKCS12Profile, record.Private.Passwords.PKCS12)
+		store, err := cas.PKCS12Truststore(trust.Bundle.PKCS12Profile, record.Private.Passwords.PKCS12)
+		put(entry, store, err)
 	}
 	return install.Content{Shape: trust.Bundle.Shape, Data: data}
 }
@@ -113,9 +122,14 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 		}
 		return
 	}
-	content := after.trustContent(record)
-	if content.IsIn(record) && !after.casDiffer(record) {
+	content, unwritable := after.trustContent(record), checkStoresForFIPS(record)
+	saved := p.Saved[record.ID]
+	hasNewSettings := unwritable != nil && saved != nil && (saved.Private.Passwords != record.Private.Passwords || !install.SavedAlike(record.Trust, saved.Trust))
+	if content.IsIn(record) && !after.casDiffer(record) && !hasNewSettings {
 		return
+	}
+	if unwritable != nil {
+		p.problems.Add(p.Origins.Problem(record, "spec.target.additionalFormats", unwritable.Error(), fipsHint))
 	}
 	c := change.To(record, change.Repackage, "the trusted CAs changed")
 	if record.Generation == 0 && record.IsBundle() {
@@ -129,6 +143,11 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), p.Origins)
 	p.plan.Warnings.Add(warnings...)
 	p.problems.Add(problems...)
+}
+
+func checkStoresForFIPS(record *install.Record) error {
+	bundle := cmp.Or(record.Trust.Bundle, &install.Bundle{})
+	return tls.Packaging{JKSAlias: bundle.JKSEntry, PKCS12Profile: bundle.PKCS12Profile}.CheckFIPS()
 }
 
 // heldSources holds the certificates that a caBundle or a Bundle names.

@@ -53,6 +53,8 @@ func (h hierarchy) fault(record *install.Record, passphrases []string, now time.
 	if isCA(record) {
 		restore := advice.New("restore the state from a copy: a renewal keeps a CA's key")
 		switch key, err := tls.ParseKey(record.Private.Key, passphrases...); {
+		case errors.Is(err, tls.ErrFIPS):
+			return "its key is not checked, as " + err.Error(), advice.Advice{}
 		case errors.Is(err, tls.ErrEncrypted): // An encrypted key is checked only when its passphrase is given.
 		case err != nil:
 			return err.Error(), restore
@@ -61,7 +63,9 @@ func (h hierarchy) fault(record *install.Record, passphrases []string, now time.
 		}
 	}
 	if len(record.Private.Data) > 0 && !record.Placement.Withheld {
-		if err := t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, now); err != nil {
+		if err := t.Request.Packaging.Check(record.Private.Data, trusted, record.Private.Passwords, now); errors.Is(err, tls.ErrFIPS) {
+			return "its stores are not checked, as " + err.Error(), advice.New(fipsHint)
+		} else if err != nil {
 			return err.Error(), renewal
 		}
 	}

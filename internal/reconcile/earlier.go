@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"maps"
 	"slices"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -16,15 +17,20 @@ func Earlier(records install.Records) map[install.ID]requests.Earlier {
 	for id, record := range records {
 		earlier := requests.Earlier{
 			Exists:           true,
+			Orphaned:         record.Orphaned,
 			HasTLSType:       record.Shape.Type == corev1.SecretTypeTLS,
 			HasWideDNSGrants: record.IBM != nil && slices.ContainsFunc(record.IBM.Held, requests.IsDNSGrant),
 			HoldsPasswords:   record.Kind == install.KindPassword,
 			DockerConfig:     record.Private.Data[corev1.DockerConfigJsonKey],
 		}
+		if record.Account != nil {
+			earlier.AccountKeys = slices.Collect(maps.Keys(record.Private.Extra))
+		}
 		if record.TLS != nil {
 			request := record.TLS.Request
 			earlier.Signs = request.Signs
-			earlier.SignedByVault = request.Signer.VaultPath != ""
+			earlier.Signer = request.Signer
+			earlier.NeedsDNSCommand = request.ACME != nil && slices.ContainsFunc(slices.Collect(maps.Values(request.ACME.Solvers)), install.Solver.IsCommand)
 			earlier.PasswordSecrets = passwordSecrets(record)
 			if request.Supplied != nil {
 				earlier.CorporateCA = &requests.CorporateCA{Chain: request.Supplied, Key: record.Private.SuppliedKey}

@@ -3,7 +3,9 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/credmint/credmint/internal/input/requests"
@@ -13,6 +15,7 @@ import (
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Scope is the credentials that the input is complete for. One of them that it does not request is orphaned.
@@ -133,6 +136,8 @@ func (p *planner) store(request *requests.Request) {
 		if record.Private.Passwords.PKCS12 != "" && request.Trust.Bundle.PKCS12Profile == "" {
 			record.Trust = withDefaultProfile(*request.Trust, p.saved[record.ID])
 		}
+	case request.Account != nil:
+		p.storeAccount(record, request)
 	case request.Kind == install.KindGenerated:
 		p.storeGenerated(record, request)
 	case request.Kind == install.KindPassword:
@@ -152,19 +157,41 @@ func (p *planner) storeKey(record *install.Record, request *requests.Request) {
 	p.setContent(record, install.APIKey(p.PassthroughKey))
 }
 
+// storeAccount keeps the account's key unless the input has one, and each key of a binding or a solver that has left the input.
+func (p *planner) storeAccount(record *install.Record, request *requests.Request) {
+	private := &record.Private
+	before := *private
+	private.Key, private.Data = cmp.Or(request.SuppliedKey, private.Key), nil
+	if private.Key == "" {
+		key, _ := tls.KeyType{Algorithm: "ECDSA", Size: 256}.Generate() // Neither fails for this type.
+		private.Key, _ = tls.EncodeKey(key)
+	}
+	private.Extra = map[string][]byte{}
+	maps.Copy(private.Extra, before.Extra)
+	maps.Copy(private.Extra, request.Extra)
+	switch {
+	case record.Account == nil:
+		record.Changed = p.Now
+		p.plan.Changes = append(p.plan.Changes, change.To(record, change.Create, ""))
+	case !install.SavedAlike(request.Account, record.Account) || !install.SavedAlike(*private, before):
+		p.plan.Changes = append(p.plan.Changes, change.To(record, change.Update, "its settings or keys changed"))
+	}
+	record.Account = request.Account
+}
+
 func (p *planner) storeEntries(record *install.Record, shape install.Shape, entries map[string][]byte) {
 	record.Private.Extra = entries
 	p.setContent(record, install.Content{Shape: shape, Data: entries})
 }
 
 // recordFor finds or starts a request's record. One that stands for cloud
-// resources, a CA or generated values is never replaced by another kind, which would lose track of them.
+// resources, an account, a CA or generated values is never replaced by another kind, which would lose track of them.
 func (p *planner) recordFor(request *requests.Request) (record *install.Record, ok bool) {
 	record = p.inv.Records[request.ID]
 	switch {
 	case record != nil && (record.Kind == request.Kind || record.TLS != nil && request.TLS != nil):
 		return record, true
-	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA || record.Kind == install.KindGenerated):
+	case record != nil && (record.Kind.IsCloudKey() || record.Kind == install.KindCA || record.Kind == install.KindGenerated || record.Account != nil):
 		return record, false
 	case record == nil:
 		record = &install.Record{ID: request.ID}

@@ -108,10 +108,10 @@ func isAdopted(records install.Records, f delivery.Found, adoption pki.Adoption,
 	})
 }
 
-// adviseOfSpareKeys names the CAs whose keys were adopted, and are still in the cluster.
+// adviseOfSpareKeys names the CAs and ACME accounts whose keys were adopted, and are still in the cluster.
 func (r nextSteps) adviseOfSpareKeys(secrets []manifests.Ref) {
 	for _, secret := range secrets {
-		r.advise("The key of CA "+secret.String()+" is still in the cluster. Once the state is safe and cert-manager has let go, delete it there:",
+		r.advise("The key of "+string(r.latest.Records[install.IDOf(secret)].Kind)+" "+secret.String()+" is still in the cluster. Once the state is safe and cert-manager has let go, delete it there:",
 			advice.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace))
 	}
 }

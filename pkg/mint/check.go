@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/credmint/credmint/internal/install/store/s3"
@@ -19,7 +20,7 @@ const maxConcurrency = 256
 
 // check finds what is wrong with the options for any command.
 func (o Options) check() (problems manifests.Problems) {
-	problems = o.checkPlaces()
+	problems = slices.Concat(o.checkPlaces(), o.ACME.Check())
 	if o.IAM.Concurrency < 0 || o.IAM.Concurrency > maxConcurrency {
 		problems.Add(problem.New(fmt.Sprintf("--concurrency must be from 1 to %d", maxConcurrency), ""))
 	}

@@ -44,6 +44,9 @@ func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
 	}
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, wanted.keyIntent(s))
 	p.adminAccess = u.keys.AdminAccess
+	if s.ACME.DNSCommand == "" {
+		p.adminAccess = append(p.adminAccess, iam.DNSAccess(pki.DNSInstances(inv.Records))...)
+	}
 	p.addKeys(u.keys)
 	if err != nil {
 		return p, err

@@ -138,6 +138,9 @@ func (r nextSteps) adviseOfSealed(folder string) {
 // adviseOfClusterTrust names each root of OpenShift's own certificates that the run has made, renewed or begun to roll.
 func (r nextSteps) adviseOfClusterTrust() {
 	for _, record := range known.Serving(r.latest.Records) {
+		if record.HasCertificate() && pki.HasPickedChain(record.TLS.Current) {
+			continue
+		}
 		root := pki.PlannedRoot(r.latest.Records, record)
 		if slices.ContainsFunc(r.changes, func(c change.Change) bool {
 			keepsRoots := slices.Contains([]Action{Switch, Repackage, Request}, c.Action)

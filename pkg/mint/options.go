@@ -8,6 +8,7 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/disk"
+	"github.com/credmint/credmint/internal/pki/acme"
 	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/cluster"
@@ -43,6 +44,8 @@ type Options struct {
 	Passphrases []string
 	// Vault is used only when a certificate of a vault Issuer is to be signed.
 	Vault Vault
+	// ACME is used only for the certificates of acme Issuers.
+	ACME ACME
 
 	// Cluster comes from cluster.Connect or cluster.ForConfig.
 	Cluster *cluster.Client
@@ -78,7 +81,7 @@ type Options struct {
 	Confirm func(*Report) error
 	// Progress may be called from several goroutines.
 	Progress func(what string, done, total int64)
-	// Log is told which cluster the run has reached, before it changes anything, and of each pod that it evicts or waits for.
+	// Log is told which cluster the run has reached, before it changes anything, of each pod that it evicts, and of each pod or DNS record that it waits for.
 	Log func(line string)
 	// Warn is told of a warning that should be seen before the run changes anything. The report has it too.
 	Warn func(manifests.Problem)
@@ -90,6 +93,9 @@ type Options struct {
 
 // Vault says how to reach HashiCorp Vault: its Address, Token, CACert and Namespace. None of it is stored.
 type Vault = vault.Config
+
+// ACME names the Server whose acme Issuers are served, and may name a DNSCommand and a DNSResolver. Naming a server agrees to its terms.
+type ACME = acme.Config
 
 // withFolders fills in the default folders.
 func (o Options) withFolders() Options {

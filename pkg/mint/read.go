@@ -20,6 +20,7 @@ func (s *session) read(ctx context.Context, in Input, unfiltered bool) (_ *input
 		AlsoReads: lint.Reads,
 		Options: requests.Options{
 			CloudOnly: in.CloudOnly, Unfiltered: unfiltered, Passphrases: s.Passphrases, Now: s.now, VaultAddress: s.Vault.Address,
+			ACMEServer: s.ACME.Server, HasDNSCommand: s.ACME.DNSCommand != "", Sandbox: s.saved.Install.Sandbox,
 			Earlier: reconcile.Earlier(s.saved.Records), Sealing: s.sealing(),
 		},
 		Choices: input.Choices{

@@ -102,7 +102,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	revoke := keys.RevokeEarlier(s.iam)
 	revoke.IfSkipped = problem.Refuse("nothing was revoked, so the earlier keys still work",
 		"fix this, and run the same command again; with --no-cluster it revokes them whatever the cluster has")
-	p.add(write, revokeThenRestart(revoke, restart))
+	p.add(write, revokeThenRestart(revoke, restart), pki.FinishACME(s.acme, p.inventory.Records))
 	return p, nil
 }
 

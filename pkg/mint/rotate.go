@@ -60,6 +60,10 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 		}
 	}
 	regenerated, inv, ofValues := reconcile.Regenerate(placed.Inventory, intent.Renew.Only, s.now)
+	renewsWhatIsDue := !intent.Renew.DueBy.IsZero() && !rotation.All
+	if renewsWhatIsDue {
+		inv = p.askRenewalTimes(ctx, s, inv)
+	}
 	certificates, inv, ofCertificates := s.planCertificates(inv, intent)
 	p.warnings.Add(placed.Warnings...)
 	p.addCertificates(certificates)
@@ -72,13 +76,13 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 			return p, err
 		}
 	}
-	if !intent.Renew.DueBy.IsZero() && !rotation.All {
+	if renewsWhatIsDue {
 		var ofExpiries manifests.Problems
 		inv, ofExpiries = iam.ReadExpiries(ctx, s.iam, inv)
 		p.warnings.Add(ofExpiries...)
 	}
 	u.certificates = certificates
-	p.edits = slices.Concat(placed.Changes, regenerated, forgotten)
+	p.edits = slices.Concat(p.edits, placed.Changes, regenerated, forgotten)
 	u.keys, p.inventory, err = iam.NewPlan(ctx, s.iam, inv, iam.Intent{
 		Secrets: iam.Due(inv, intent.Renew, s.now), Renew: intent.Renew, Offline: s.DryRun, Now: s.now,
 	})

@@ -2,6 +2,7 @@ package mint
 
 import (
 	"context"
+	"crypto/fips140"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -18,10 +19,13 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/output/seal"
 	"github.com/credmint/credmint/internal/pki"
+	"github.com/credmint/credmint/internal/pki/acme"
 	"github.com/credmint/credmint/internal/pki/vault"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
+	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 const defaultStateFolder = "credmint-state"
@@ -41,6 +45,9 @@ type session struct {
 	folder   *output.Folder
 	iam      *iam.Session
 	clusters *clusters
+	acme     *acme.Client
+	// dns signs in for Internet Services. It is apart from iam, which the API keys use at the same time.
+	dns *iam.Session
 	// sealer is nil if the run names none.
 	sealer seal.Sealer
 }
@@ -58,6 +65,7 @@ func (c command) run(ctx context.Context, o Options, body func(*session, *result
 	}
 	defer s.store.Close()
 	defer s.iam.Close()
+	defer s.dns.Close()
 	r := &result{latest: s.saved}
 	r.warnings, r.conditions = assess.Clock(s.saved, s.now)
 	if c.state == stateRequired && !s.store.Existed() {
@@ -88,10 +96,15 @@ func (c command) open(ctx context.Context, o Options, options store.Options) (_ 
 	return s, nil
 }
 
+const ageAndFIPSHint = "run with GODEBUG=fips140=on, or keep a clear state on a disk that is encrypted"
+
 // checkOptions refuses those that would be dangerous to pass over.
 func (c command) checkOptions(o Options) (problems manifests.Problems) {
 	if len(o.Only) > 0 && !c.takesOnly {
 		problems.Add(problem.New("Options.Only is for Apply and Retire", "for Rotate, set Rotation.Only"))
+	}
+	if len(o.Keys.Recipients()) > 0 && c.writes && fips140.Enforced() {
+		problems.Add(problem.New("encrypting the state with age "+tls.ErrFIPS.Error(), ageAndFIPSHint))
 	}
 	if len(o.ForgetClusters) > 0 && !c.takesProof {
 		problems.Add(problem.New("--forget-cluster is for retire, rotate --switch and destroy", "no other step needs proof from a cluster"))
@@ -102,6 +115,8 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 func (c command) openState(ctx context.Context, o Options, options store.Options) (*store.Store, *install.Inventory, error) {
 	opened, inv, err := store.OpenContext(ctx, o.StateDir, options)
 	switch {
+	case errors.Is(err, store.ErrFIPS):
+		return nil, nil, problem.Usage(store.ErrFIPS.Error(), ageAndFIPSHint)
 	case errors.Is(err, store.ErrNoIdentity):
 		return nil, nil, problem.Usage(err.Error(),
 			"pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
@@ -149,6 +164,8 @@ func (s *session) applyOptions(c command) manifests.Problems {
 		s.iam.Endpoints.Configure(found.Endpoints, found.Field)
 		s.iam.Endpoints.Found = true
 	}
+	s.dns = iam.NewSession(s.IAM, *info, s.store, s.now)
+	s.acme = s.acmeClient()
 	var ofSealer manifests.Problems
 	s.sealer, ofSealer = chooseSealer(s.Options, s.now)
 	return slices.Concat(problems, ofSealer)
@@ -168,7 +185,27 @@ func (s *session) certificateIntent() pki.Intent {
 	return pki.Intent{Now: s.now, Saved: s.saved.Records, Passphrases: s.Passphrases, Signers: s.signers()}
 }
 
-func (s *session) signers() pki.Signers { return pki.Signers{Vault: vault.New(s.Vault)} }
+func (s *session) signers() pki.Signers { return pki.Signers{Vault: vault.New(s.Vault), ACME: s.acme} }
+
+// acmeClient takes IAM's endpoints when it first needs them, since the input may name them. A dry run needs no login.
+func (s *session) acmeClient() *acme.Client {
+	client := &acme.Client{Config: s.ACME, Log: s.log}
+	if s.dns.CanSignIn() || s.DryRun {
+		client.IBMCloud = func(ctx context.Context) (*ibmcloud.Client, error) {
+			s.dns.Endpoints = s.iam.Endpoints
+			return s.dns.Client(ctx)
+		}
+	}
+	return client
+}
+
+// askRenewalTimes returns the inventory with the due dates that the ACME server gives now.
+func (p *plan) askRenewalTimes(ctx context.Context, s *session, from *install.Inventory) *install.Inventory {
+	inv, edits, warnings := pki.AskRenewalTimes(ctx, s.acme, from, s.now)
+	p.edits = append(p.edits, edits...)
+	p.warnings.Add(warnings...)
+	return inv
+}
 
 // checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out.
 func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {

@@ -52,6 +52,7 @@ func planSync(ctx context.Context, s *session, in Input, schedule Schedule) (p p
 	}
 	steps.Roll = assess.Rolls(w.inventory.Records)
 
+	w.inventory = p.askRenewalTimes(ctx, s, w.inventory)
 	u := update{kind: install.UnfinishedRun, leavesMissingFiles: s.Cluster != nil}
 	intent := s.certificateIntent()
 	intent.Renew, intent.Operation = change.Within(schedule.Within, s.now), steps.Advance

@@ -157,7 +157,7 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update, options
 		return err
 	}
 	p.add(cluster.Steps())
-	p.add(followSigner(s, u, p.look))
+	p.add(followSigner(s, u, p.look), pki.FinishACME(s.acme, p.inventory.Records))
 	compared := u.keys.Compared()
 	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {

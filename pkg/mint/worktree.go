@@ -15,7 +15,8 @@ import (
 
 // isIrreplaceable reports whether a record holds a value that credmint made, and that no later run could make again.
 func isIrreplaceable(record *install.Record) bool {
-	return record != nil && (pki.IsMintedCA(record) || record.Kind == install.KindPassword || record.Kind == install.KindGenerated || record.TLS != nil && record.TLS.Request.Signer.CSR)
+	return record != nil && (pki.IsMintedCA(record) || record.Kind == install.KindPassword || record.Kind == install.KindGenerated || record.Account != nil ||
+		record.TLS != nil && record.TLS.Request.Signer.CSR)
 }
 
 // isTrial reports whether the install's keys may be lost. Certificates from the sandbox work anywhere,

@@ -3,6 +3,7 @@ package tls
 import (
 	"bytes"
 	"crypto"
+	"crypto/fips140"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
@@ -166,9 +167,11 @@ func (c Certificates) issuersAbove(chain Certificates) Certificates {
 	})
 }
 
+// isForged is false of a signature that Go cannot check: one of an unknown algorithm, or with SHA-1 under GODEBUG=fips140=only.
 func isForged(certificate, issuer *x509.Certificate) bool {
-	return certificate.SignatureAlgorithm != x509.UnknownSignatureAlgorithm &&
-		issuer.CheckSignature(certificate.SignatureAlgorithm, certificate.RawTBSCertificate, certificate.Signature) != nil
+	algorithm := certificate.SignatureAlgorithm
+	isForbidden := fips140.Enforced() && (algorithm == x509.SHA1WithRSA || algorithm == x509.ECDSAWithSHA1)
+	return algorithm != x509.UnknownSignatureAlgorithm && !isForbidden && issuer.CheckSignature(algorithm, certificate.RawTBSCertificate, certificate.Signature) != nil
 }
 
 func (c Certificates) rank(inUse *x509.Certificate, at time.Time) []int64 {

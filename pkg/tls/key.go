@@ -2,6 +2,7 @@ package tls
 
 import (
 	"crypto"
+	"crypto/fips140"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -63,6 +64,9 @@ func ParseKey(text string, passphrases ...string) (crypto.Signer, error) {
 		if len(passphrases) == 0 {
 			return nil, ErrEncrypted
 		}
+		if block.Headers["DEK-Info"] != "" && fips140.Enforced() {
+			return nil, errKeyFIPS
+		}
 		for _, passphrase := range passphrases {
 			if key, err := decryptKey(block, []byte(passphrase)); err == nil {
 				return key, nil
@@ -71,10 +75,15 @@ func ParseKey(text string, passphrases ...string) (crypto.Signer, error) {
 				return nil, errors.New("the key is encrypted with a scheme that credmint cannot read; convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
 			}
 		}
+		if fips140.Enforced() {
+			return nil, fmt.Errorf("%w, or %w", ErrPassphrase, errKeyFIPS)
+		}
 		return nil, ErrPassphrase
 	}
 	return nil, errors.New("holds no PEM private key")
 }
+
+var errKeyFIPS = fmt.Errorf("opening the key %w; convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc -saltlen 16, of OpenSSL 3.2 or later", ErrFIPS)
 
 var errKeyFormat = errors.New("the key is not an RSA, ECDSA or Ed25519 key in PKCS#1, SEC1 or PKCS#8")
 
@@ -143,6 +152,9 @@ func CertificatesBeside(keyText string, passphrases ...string) (Certificates, er
 var ErrBER = errors.New("is a PKCS#12 file in BER, as Bouncy Castle and EJBCA write it, and credmint reads only DER")
 
 func openPKCS12(der []byte, passphrases []string) (crypto.Signer, Certificates, error) {
+	if fips140.Enforced() {
+		return nil, nil, errKeyFIPS
+	}
 	for _, passphrase := range append([]string{""}, passphrases...) {
 		key, first, rest, err := pkcs12.DecodeChain(der, passphrase)
 		switch {

@@ -92,6 +92,9 @@ func (p Packaging) Name(entry string) string { return cmp.Or(p.Rename[entry], en
 
 // Package makes a Secret's entries, and reads them back before it returns them.
 func (p Packaging) Package(c Contents) (map[string][]byte, error) {
+	if err := p.CheckFIPS(); err != nil {
+		return nil, err
+	}
 	encoding := cmapi.PKCS1
 	if p.PKCS8 {
 		encoding = cmapi.PKCS8
@@ -124,6 +127,9 @@ func (p Packaging) Package(c Contents) (map[string][]byte, error) {
 // Check proves a Secret's entries as a consumer would meet them: the key
 // matches, the chain verifies at that time, and the stores open and agree.
 func (p Packaging) Check(data map[string][]byte, trusted Certificates, passwords Passwords, at time.Time) error {
+	if err := p.CheckFIPS(); err != nil {
+		return err
+	}
 	key, err := ParseKey(string(data[p.Name(KeyEntry)]))
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.Name(KeyEntry), err)

@@ -3,6 +3,7 @@ package tls
 import (
 	"bytes"
 	"cmp"
+	"crypto/fips140"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
@@ -125,7 +126,8 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 	// The trusted CAs are added last, and Java completes the key's chain from them.
 	cas := lists.Filter(c.Chain[1:], func(ca *x509.Certificate) bool { return !slices.ContainsFunc(c.Trusted, ca.Equal) })
 	if p.alias == "" {
-		keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password)
+		// Every profile names the key by its certificate's SHA-1 digest, which guards nothing. CheckFIPS has refused those that need more.
+		fips140.WithoutEnforcement(func() { keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password) })
 	} else if naming := namingEncoders[p.profile]; naming != nil {
 		keys, err = naming.EncodeWithFriendlyName(p.alias, c.Key, c.Chain[0], cas, p.password)
 	} else {
@@ -156,6 +158,9 @@ func (p pkcs12Codec) read(keys, trust []byte) (c Contents, err error) {
 
 // JKSTruststore holds the certificates as trusted CAs. The same ones give the same bytes.
 func (c Certificates) JKSTruststore(password string) ([]byte, error) {
+	if err := checkJKS(true); err != nil {
+		return nil, err
+	}
 	store, err := jksTrusting(c, c[0].NotBefore)
 	var data bytes.Buffer
 	if err == nil {
@@ -166,6 +171,9 @@ func (c Certificates) JKSTruststore(password string) ([]byte, error) {
 
 // PKCS12Truststore is [Certificates.JKSTruststore] for PKCS#12. With no profile it is not encrypted, and takes no password.
 func (c Certificates) PKCS12Truststore(profile, password string) ([]byte, error) {
+	if err := checkPKCS12(profile); err != nil {
+		return nil, err
+	}
 	// The salts guard nothing here, since the CAs are public.
 	salts := rand.NewChaCha8(sha256.Sum256(c.PEM()))
 	return cmp.Or(pkcs12Encoders[profile], pkcs12.Passwordless).WithRand(salts).EncodeTrustStoreEntries(pkcs12Trusting(c), password)

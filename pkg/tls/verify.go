@@ -41,7 +41,7 @@ func (c Certificates) VerifyOwn(at time.Time) error {
 
 func (c Certificates) verifyAsGo(trusted Certificates, at time.Time) ([][]*x509.Certificate, error) {
 	paths, err := c[0].Verify(x509.VerifyOptions{
-		Roots: trusted.pool(), Intermediates: c[1:].pool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+		Roots: trusted.Pool(), Intermediates: c[1:].Pool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	if err == nil {
 		return paths, nil
@@ -100,7 +100,24 @@ func signatureFault(c, issuer *x509.Certificate) string {
 	return ""
 }
 
-func (c Certificates) pool() *x509.CertPool {
+// IsPubliclyTrusted reports whether this machine's own roots vouch for a server's chain at the given time.
+func (c Certificates) IsPubliclyTrusted(at time.Time) bool {
+	_, err := c[0].Verify(x509.VerifyOptions{Intermediates: c[1:].Pool(), CurrentTime: at})
+	return err == nil
+}
+
+// UpToRoot returns a server's chain with its root: one of those given, or else of this machine's. If neither has it, the chain stays as it is.
+func (c Certificates) UpToRoot(roots Certificates, at time.Time) Certificates {
+	for _, pool := range []*x509.CertPool{roots.Pool(), nil} {
+		if paths, err := c[0].Verify(x509.VerifyOptions{Roots: pool, Intermediates: c[1:].Pool(), CurrentTime: at}); err == nil && !c.HasRoot() {
+			return slices.MaxFunc(paths, func(a, b []*x509.Certificate) int { return len(a) - len(b) })
+		}
+	}
+	return c
+}
+
+// Pool holds the certificates as crypto/x509 takes them.
+func (c Certificates) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	for _, certificate := range c {
 		pool.AddCert(certificate)

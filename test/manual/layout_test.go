@@ -39,6 +39,7 @@ func imports(t *testing.T) map[string][]string {
 func TestTheLayersHold(t *testing.T) {
 	onlyImporter := map[string]string{
 		"github.com/IBM/": "pkg/ibmcloud", "k8s.io/client-go/": "internal/delivery/kube", "filippo.io/age": "internal/install/store", "github.com/hashicorp/": "internal/pki/vault",
+		"github.com/mholt/": "internal/pki/acme", "github.com/miekg/": "internal/pki/acme",
 		"github.com/minio/": "internal/install/store/s3", "github.com/google/renameio": "internal/disk", "github.com/spf13/": "internal/cli", module + "pkg/mint": "internal/cli",
 	}
 	for pkg, all := range imports(t) {

@@ -102,6 +102,8 @@ case "$1 $2" in
 esac
 `
 
+const createManifests = "mkdir install; cp install-config.yaml install; openshift-install create manifests --dir install; RELEASE=$IMAGE\n"
+
 // shellOf joins the shell blocks of a page that call credmint or the installer by name.
 func (s site) shellOf(page string) (script string) {
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(s.read(filepath.Join(testkit.Root(s.t), page)), -1) {
@@ -142,20 +144,11 @@ func TestTheManualsCommandsLeaveExactlyTheGrantsThatTheClusterNeeds(t *testing.T
 			for name, text := range files {
 				files[name] = []byte(strings.ReplaceAll(string(text), "IBMCloudProviderSpec", c.providerKind))
 			}
-			image := releasetest.Serve(t, releasetest.Build(t, "4.20.2", files), "puller", "r3gistry-passw0rd")
-			host, _, _ := strings.Cut(image, "/")
-			login := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("puller:r3gistry-passw0rd")))
-			config := "apiVersion: v1\nbaseDomain: example.com\nmetadata: {name: demo}\ncredentialsMode: Manual\nplatform: {" + c.config + "}\n"
-			s.Write("install-config.yaml", config+"pullSecret: '"+login+"'\n")
-			s.CreateManifests("created", config+"pullSecret: ''\n", c.status)
-			s.Write("created/manifests/openshift-config-secret-pull-secret.yaml",
-				"{apiVersion: v1, kind: Secret, type: kubernetes.io/dockerconfigjson, metadata: {name: pull-secret, namespace: openshift-config},"+
-					" data: {.dockerconfigjson: "+base64.StdEncoding.EncodeToString([]byte(login))+"}}")
+			image := s.prepareInstaller(files, c.config, c.status)
 
 			script := s.shellOf(c.page)
 			if c.page == "README.md" { // It has the installer's steps in its text.
-				script = "mkdir install; cp install-config.yaml install; openshift-install create manifests --dir install; RELEASE=$IMAGE\n" +
-					strings.Replace(script, "\n", "\nopenshift-install create cluster --dir install\n", 1)
+				script = createManifests + strings.Replace(script, "\n", "\nopenshift-install create cluster --dir install\n", 1)
 			}
 			output := s.inShell(script, "IMAGE="+image, "CLUSTER="+s.server.Kubeconfig)
 			if strings.Count(script, "credmint ") < 2 || regexp.MustCompile(`(?im)^(warning|hint|error)`).MatchString(output) {
@@ -168,6 +161,20 @@ func TestTheManualsCommandsLeaveExactlyTheGrantsThatTheClusterNeeds(t *testing.T
 			}
 		})
 	}
+}
+
+// prepareInstaller serves a release of these files, whose name it returns, and writes what the imitation installer needs.
+func (s site) prepareInstaller(files map[string][]byte, platform, status string) string {
+	image := releasetest.Serve(s.t, releasetest.Build(s.t, "4.20.2", files), "puller", "r3gistry-passw0rd")
+	host, _, _ := strings.Cut(image, "/")
+	login := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("puller:r3gistry-passw0rd")))
+	config := "apiVersion: v1\nbaseDomain: example.com\nmetadata: {name: demo}\ncredentialsMode: Manual\nplatform: {" + platform + "}\n"
+	s.Write("install-config.yaml", config+"pullSecret: '"+login+"'\n")
+	s.CreateManifests("created", config+"pullSecret: ''\n", status)
+	s.Write("created/manifests/openshift-config-secret-pull-secret.yaml",
+		"{apiVersion: v1, kind: Secret, type: kubernetes.io/dockerconfigjson, metadata: {name: pull-secret, namespace: openshift-config},"+
+			" data: {.dockerconfigjson: "+base64.StdEncoding.EncodeToString([]byte(login))+"}}")
+	return image
 }
 
 // inShell runs a script in the user's folder, with credmint, kubectl and the imitation installer on its path.

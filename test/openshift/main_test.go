@@ -18,6 +18,7 @@ import (
 
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/signers"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }
@@ -41,6 +42,8 @@ type site struct {
 	t      *testing.T
 	server *apiserver.Server
 	admin  string
+	// acme is set by newPublicSite.
+	acme *signers.Pebble
 }
 
 const crd = `---
@@ -147,12 +150,15 @@ func (s site) consoleWorks() {
 	s.Check(json.Unmarshal([]byte(s.kubectl("get", "secret", name, "-n", "openshift-ingress", "-o", "json")), &secret))
 	pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
 	s.Check(err)
-	if top := s.Certificates(secret.Data["tls.crt"]).Top(); !top.IsCA || top.CheckSignatureFrom(top) != nil {
+	bundle, namespace := "trusted-ca-bundle", "openshift-config-managed"
+	if own := s.kubectl("get", "proxy", "cluster", "-o", "jsonpath={.spec.trustedCA.name}"); own != "" {
+		bundle, namespace = own, "openshift-config"
+	}
+	if top := s.Certificates(secret.Data["tls.crt"]).Top(); s.acme == nil && (!top.IsCA || top.CheckSignatureFrom(top) != nil) {
 		s.t.Error("tls.crt does not end with the root")
 	}
-	bundle := s.kubectl("get", "proxy", "cluster", "-o", "jsonpath={.spec.trustedCA.name}")
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(s.kubectl("get", "configmap", bundle, "-n", "openshift-config", "-o", `jsonpath={.data.ca-bundle\.crt}`)))
+	roots.AppendCertsFromPEM([]byte(s.kubectl("get", "configmap", bundle, "-n", namespace, "-o", `jsonpath={.data.ca-bundle\.crt}`)))
 
 	router, console := net.Pipe()
 	defer router.Close()

@@ -3,79 +3,36 @@ package pki_test
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/signers"
 	"github.com/credmint/credmint/pkg/mint"
 )
-
-// vault is a real Vault on loopback.
-type vault struct {
-	address, token string
-}
-
-func startVault(t *testing.T) vault {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	v := vault{"http://" + free.Addr().String(), rand.Text()}
-	_ = free.Close()
-	server := exec.Command(testkit.Program(t, "vault"), "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+free.Addr().String())
-	server.Env = []string{"HOME=" + t.TempDir(), "VAULT_DEV_ROOT_TOKEN_ID=" + v.token}
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
-	for deadline := time.Now().Add(2 * time.Minute); v.call("sys/mounts/probe", `{"type": "pki"}`) != nil; time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("Vault did not start")
-		}
-	}
-	return v
-}
-
-func (v vault) call(path, body string) error {
-	request, _ := http.NewRequest(http.MethodPost, v.address+"/v1/"+path, strings.NewReader(body))
-	request.Header.Set("X-Vault-Token", v.token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("%s: %s", path, response.Status)
-	}
-	return nil
-}
 
 // vaultUser has a mount of its own, with a role that trims and one that refuses, behind a proxy that the test controls.
 type vaultUser struct {
 	world
-	vault
+	signers.Vault
 	mount, flag string
 	// answer may take the place of Vault's.
 	answer *atomic.Pointer[func(http.ResponseWriter) bool]
 }
 
-func (v vault) newUser(t *testing.T) vaultUser {
+func newVaultUser(t *testing.T, v signers.Vault) vaultUser {
 	t.Parallel()
-	u := vaultUser{world: newWorld(t), vault: v, mount: "pki-" + rand.Text(), answer: &atomic.Pointer[func(http.ResponseWriter) bool]{}}
-	u.Check(v.call("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
+	u := vaultUser{world: newWorld(t), Vault: v, mount: "pki-" + rand.Text(), answer: &atomic.Pointer[func(http.ResponseWriter) bool]{}}
+	u.Check(v.Post("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
 	u.newRoot("first")
-	u.Check(v.call(u.mount+"/roles/trims", `{"allow_any_name": true, "require_cn": false, "key_type": "any", "max_ttl": "720h"}`))
-	u.Check(v.call(u.mount+"/roles/refuses", `{"allowed_domains": "example.com", "require_cn": false, "key_type": "any"}`))
-	target, _ := url.Parse(v.address)
+	u.Check(v.Post(u.mount+"/roles/trims", `{"allow_any_name": true, "require_cn": false, "key_type": "any", "max_ttl": "720h"}`))
+	u.Check(v.Post(u.mount+"/roles/refuses", `{"allowed_domains": "example.com", "require_cn": false, "key_type": "any"}`))
+	target, _ := url.Parse(v.Address)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if answer := u.answer.Load(); answer == nil || !(*answer)(w) {
@@ -83,14 +40,14 @@ func (v vault) newUser(t *testing.T) vaultUser {
 		}
 	}))
 	t.Cleanup(front.Close)
-	u.flag, u.Env["VAULT_TOKEN"] = "--vault-addr="+front.URL, v.token
-	u.KeepSecret(v.token)
+	u.flag, u.Env["VAULT_TOKEN"] = "--vault-addr="+front.URL, v.Token
+	u.KeepSecret(v.Token)
 	return u
 }
 
 func (u vaultUser) newRoot(name string) {
-	u.Check(u.call(u.mount+"/root/generate/internal", `{"common_name": "Vault `+name+`", "issuer_name": "`+name+`", "ttl": "87000h", "key_type": "ec"}`))
-	u.Check(u.call(u.mount+"/config/issuers", `{"default": "`+name+`"}`))
+	u.Check(u.Post(u.mount+"/root/generate/internal", `{"common_name": "Vault `+name+`", "issuer_name": "`+name+`", "ttl": "87000h", "key_type": "ec"}`))
+	u.Check(u.Post(u.mount+"/config/issuers", `{"default": "`+name+`"}`))
 }
 
 func (u vaultUser) issuer(name, path string) string {
@@ -101,17 +58,17 @@ func (u vaultUser) answers(answer func(http.ResponseWriter) bool) { u.answer.Sto
 
 func TestVault(t *testing.T) {
 	t.Parallel()
-	v := startVault(t)
+	v := signers.StartVault(t)
 	web := leaf("web", "trims", stores, "subject: {organizations: [Shop]}")
 
 	t.Run("a role that trims, and a rerun that asks nothing", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		input := u.issuer("trims", "sign/trims") + web + root + leaf("db", "root")
 		u.mint(input).Says("skipped Certificate shop/web .*only with --vault-addr")
 		u.mint(input, u.flag).Says(`the subject "", not "O=Shop"; a life of 30 days, not 90 days`)
 		u.opensslVerifies("web")
 		for path, text := range u.Files() {
-			if strings.Contains(text, u.token) || strings.Contains(text, strings.TrimPrefix(u.flag, "--vault-addr=")) {
+			if strings.Contains(text, u.Token) || strings.Contains(text, strings.TrimPrefix(u.flag, "--vault-addr=")) {
 				t.Errorf("%s holds the token or the address", path)
 			}
 		}
@@ -122,7 +79,8 @@ func TestVault(t *testing.T) {
 			u.Must("rotate", u.flag)
 			u.Must("verify")
 			u.Must("rotate", "--all", "--dry-run", u.flag)
-			u.waits("rotate", "--only", "shop/web").Says("no --vault-addr is given")
+			u.refuses("rotate", "--only", "shop/web").Says("run this again with --vault-addr")
+			u.refuses(u.line("mint", input+leaf("new", "trims"))...).Says("shop/new", "run this again with --vault-addr")
 			u.waits("status", "--within=25d").Says("rotate --only shop/web --vault-addr URL")
 			u.refuses("revoke", "shop/web", "--yes").Says("pass --vault-addr")
 		})
@@ -134,7 +92,7 @@ func TestVault(t *testing.T) {
 	})
 
 	t.Run("a refusal holds up no other certificate", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		issuers := u.issuer("trims", "sign/trims") + u.issuer("refuses", "sign/refuses") + u.issuer("above", "root/sign-intermediate")
 		u.Run(u.line("mint", issuers+web+leaf("db", "refuses")+ca("shop/mid", "trims")+leaf("deep", "mid"), u.flag)...).Exits(1).Says(
 			"shop/db: Vault answered 400 .*db.shop.svc not allowed by this role", "shop/mid: Vault's certificate is not a CA", "shop/deep: its CA shop/mid was not signed")
@@ -152,10 +110,10 @@ func TestVault(t *testing.T) {
 	})
 
 	t.Run("an answer is compared with all that was asked", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		const anyName = `{"allow_any_name": true, "require_cn": false, "key_type": "any", "allowed_other_sans": "*", `
-		u.Check(v.call(u.mount+"/roles/drops", anyName+`"use_csr_sans": false}`))
-		u.Check(v.call(u.mount+"/roles/servers", anyName+`"client_flag": false}`))
+		u.Check(v.Post(u.mount+"/roles/drops", anyName+`"use_csr_sans": false}`))
+		u.Check(v.Post(u.mount+"/roles/servers", anyName+`"client_flag": false}`))
 		issuers := u.issuer("drops", "sign/drops") + u.issuer("trims", "sign/trims") + u.issuer("servers", "sign/servers")
 		const server = "usages: [digital signature, server auth]"
 		u.Run(u.line("mint", issuers+leaf("ann", "drops", upn)+leaf("web", "trims", server), u.flag)...).Exits(1).
@@ -166,17 +124,17 @@ func TestVault(t *testing.T) {
 	})
 
 	t.Run("a mount may be called identity", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		u.mount = "mesh/identity"
-		u.Check(v.call("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
+		u.Check(v.Post("sys/mounts/"+u.mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
 		u.newRoot("mesh")
-		u.Check(v.call(u.mount+"/roles/web", `{"allow_any_name": true, "require_cn": false, "key_type": "any"}`))
+		u.Check(v.Post(u.mount+"/roles/web", `{"allow_any_name": true, "require_cn": false, "key_type": "any"}`))
 		u.mint(u.issuer("mesh", "sign/web")+leaf("web", "mesh"), u.flag)
 		u.opensslVerifies("web")
 	})
 
 	t.Run("a new root takes a rollover", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		input := u.issuer("trims", "sign/trims") + web
 		u.mint(input, u.flag)
 		old := u.snapshot()
@@ -191,7 +149,7 @@ func TestVault(t *testing.T) {
 	})
 
 	t.Run("it signs side by side, and retries", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		const together = 12
 		input, arrived, all := u.issuer("trims", "sign/trims"), atomic.Int32{}, make(chan struct{})
 		for i := range together {
@@ -212,7 +170,7 @@ func TestVault(t *testing.T) {
 	})
 
 	t.Run("the token goes only to the address given", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		stranger := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another server was called") }))
 		t.Cleanup(stranger.Close)
 		elsewhere := clitest.Issuer("shop/trims", fmt.Sprintf("vault: {server: %q, path: %s/sign/trims}", stranger.URL, u.mount))

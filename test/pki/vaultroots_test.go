@@ -7,6 +7,7 @@ import (
 
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/signers"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -14,15 +15,15 @@ import (
 func (u vaultUser) importPEM(text string) {
 	body, err := json.Marshal(map[string]string{"pem_bundle": text})
 	u.Check(err)
-	u.Check(u.call(u.mount+"/issuers/import/bundle", string(body)))
+	u.Check(u.Post(u.mount+"/issuers/import/bundle", string(body)))
 }
 
 func TestVaultsRootChanges(t *testing.T) {
 	t.Parallel()
-	v := startVault(t)
+	v := signers.StartVault(t)
 
 	t.Run("a new root reaches Bundles and peers in the same run", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		u.mint(u.issuer("trims", "sign/trims")+leaf("web", "trims")+root+
 			clitest.Annotated(leaf("db", "root"), "credmint.io/extra-trust: secret/web/ca.crt")+
 			"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n"+
@@ -54,7 +55,7 @@ func TestVaultsRootChanges(t *testing.T) {
 	})
 
 	t.Run("a leaf moves to Vault after its old root has switched", func(t *testing.T) {
-		u := v.newUser(t)
+		u := newVaultUser(t, v)
 		u.mint(root + leaf("web", "root"))
 		for _, step := range [][]string{
 			u.line("mint", root+u.issuer("trims", "sign/trims")+leaf("web", "trims"), u.flag),
@@ -68,12 +69,12 @@ func TestVaultsRootChanges(t *testing.T) {
 	})
 
 	t.Run("a root that is imported above the same signer is an ordinary renewal", func(t *testing.T) {
-		u, corp := v.newUser(t), newCorporation(t)
+		u, corp := newVaultUser(t, v), newCorporation(t)
 		corp.issuing("")
 		u.mount += "-issuing"
-		u.Check(v.call("sys/mounts/"+u.mount, `{"type": "pki"}`))
+		u.Check(v.Post("sys/mounts/"+u.mount, `{"type": "pki"}`))
 		u.importPEM(read(t, corp.dir, "ca.crt") + read(t, corp.dir, "ca.key"))
-		u.Check(v.call(u.mount+"/roles/web", `{"allow_any_name": true, "require_cn": false, "key_type": "any", "max_ttl": "720h", "not_before_duration": "1s"}`))
+		u.Check(v.Post(u.mount+"/roles/web", `{"allow_any_name": true, "require_cn": false, "key_type": "any", "max_ttl": "720h", "not_before_duration": "1s"}`))
 		// Vault backdates a certificate, and refuses if it would then start before its CA.
 		time.Sleep(time.Until(u.Certificates([]byte(read(t, corp.dir, "ca.crt")))[0].NotBefore.Add(2 * time.Second)))
 		u.Run(u.line("mint", u.issuer("issuing", "sign/web")+leaf("web", "issuing")+leaf("db", "issuing"), u.flag)...).

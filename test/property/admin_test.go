@@ -99,7 +99,8 @@ func (a *admin) complete(line []string) []string {
 		a.fail("%v would go to the machine's default cluster", line)
 	}
 	if takes("sync", "mint", "rotate", "accept", "revoke") {
-		line = append(line, "--vault-addr="+a.signers.vault.address)
+		line = append(line, "--vault-addr="+a.signers.vault.Address)
+		line = append(line, a.signers.acme.Flags()...)
 	}
 	if takes("sync", "mint", "rotate", "accept", "revoke", "retire") && a.sealCert != "" {
 		line = append(line, "--seal-cert="+a.sealCert)

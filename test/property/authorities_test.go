@@ -10,64 +10,19 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
-	"net"
-	"net/http"
-	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/signers"
 )
 
-// vaultServer is a real Vault on loopback.
-type vaultServer struct{ address, token string }
-
-func startVaultServer(t *testing.T) vaultServer {
-	program := testkit.Program(t, "vault")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	v := vaultServer{"http://" + free.Addr().String(), rand.Text()}
-	_ = free.Close()
-	server := exec.Command(program, "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+free.Addr().String())
-	server.Env = []string{"HOME=" + t.TempDir(), "VAULT_DEV_ROOT_TOKEN_ID=" + v.token}
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
-	for deadline := time.Now().Add(2 * time.Minute); v.post("sys/mounts/probe", `{"type": "pki"}`) != nil; time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("Vault did not start")
-		}
-	}
-	return v
-}
-
-func (v vaultServer) post(path, body string) error {
-	request, err := http.NewRequest(http.MethodPost, v.address+"/v1/"+path, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("X-Vault-Token", v.token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("%s: %s", path, response.Status)
-	}
-	return nil
-}
-
-// authorities are the signers outside credmint: a mount in Vault, and an offline root that answers CSRs.
+// authorities are the signers outside credmint: a mount in Vault, an ACME server, and an offline root that answers CSRs.
 type authorities struct {
 	world *clitest.World
-	vault vaultServer
+	vault signers.Vault
 	mount string
+	acme  *signers.Pebble
 
 	root    *x509.Certificate
 	rootKey crypto.Signer
@@ -75,26 +30,29 @@ type authorities struct {
 	made int
 }
 
-func newAuthorities(world *clitest.World, vault vaultServer, mount string) *authorities {
-	a := &authorities{world: world, vault: vault, mount: mount}
-	world.Env["VAULT_TOKEN"] = vault.token
-	world.KeepSecret(vault.token)
-	world.Check(vault.post("sys/mounts/"+mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
-	world.Check(vault.post(mount+"/roles/any", `{"allow_any_name": true, "require_cn": false, "key_type": "any"}`))
+func newAuthorities(t *testing.T, world *clitest.World, vault signers.Vault, mount string) *authorities {
+	a := &authorities{world: world, vault: vault, mount: mount, acme: signers.StartPebble(t)}
+	a.acme.FollowClock(world.Now)
+	world.Env["VAULT_TOKEN"] = vault.Token
+	world.KeepSecret(vault.Token)
+	world.Check(vault.Post("sys/mounts/"+mount, `{"type": "pki", "config": {"max_lease_ttl": "87600h"}}`))
+	world.Check(vault.Post(mount+"/roles/any", `{"allow_any_name": true, "require_cn": false, "key_type": "any"}`))
 	a.replaceVaultRoot()
 	a.replaceOfflineRoot()
 	return a
 }
 
-func (a *authorities) vaultIssuer() string {
-	return fmt.Sprintf("vault: {server: %q, path: %s/sign/any, auth: {}}", a.vault.address, a.mount)
+// issuers is the Issuers of Vault and of the ACME server, in the namespace that the mount is named after.
+func (a *authorities) issuers() string {
+	return clitest.Issuer(a.mount+"/"+string(byVault), fmt.Sprintf("vault: {server: %q, path: %s/sign/any, auth: {}}", a.vault.Address, a.mount)) +
+		a.acme.Issuer(a.mount+"/"+string(byACME), a.acme.RFC2136(string(byACME)))
 }
 
 func (a *authorities) replaceVaultRoot() {
 	a.made++
 	name := fmt.Sprint("vault-", a.made)
-	a.world.Check(a.vault.post(a.mount+"/root/generate/internal", fmt.Sprintf(`{"common_name": %q, "issuer_name": %[1]q, "ttl": "87000h", "key_type": "ec"}`, name)))
-	a.world.Check(a.vault.post(a.mount+"/config/issuers", fmt.Sprintf(`{"default": %q}`, name)))
+	a.world.Check(a.vault.Post(a.mount+"/root/generate/internal", fmt.Sprintf(`{"common_name": %q, "issuer_name": %[1]q, "ttl": "87000h", "key_type": "ec"}`, name)))
+	a.world.Check(a.vault.Post(a.mount+"/config/issuers", fmt.Sprintf(`{"default": %q}`, name)))
 }
 
 func (a *authorities) replaceOfflineRoot() {

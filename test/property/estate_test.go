@@ -23,6 +23,7 @@ const (
 	byIssuing signer = "issuing"
 	byCSR     signer = "csr"
 	byVault   signer = "vault"
+	byACME    signer = "acme"
 	byItself  signer = "self"
 )
 
@@ -39,8 +40,8 @@ var (
 type estate struct {
 	// namespace is also part of each cluster-wide name, because the sequences share the clusters.
 	namespace string
-	// vault is the spec of the Vault Issuer.
-	vault string
+	// servers is the Issuers of Vault and of the ACME server.
+	servers string
 	// signers are those that an edit may choose.
 	signers    []signer
 	keepsLists bool
@@ -58,10 +59,10 @@ type estate struct {
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func drawEstate(random *rand.Rand, namespace, vault string) estate {
+func drawEstate(random *rand.Rand, namespace, servers string) estate {
 	e := estate{
-		namespace: namespace, vault: vault, keepsLists: random.IntN(2) == 0, lateUnder: oneOf(random, byRootA, byRootA, byRootB),
-		signers:  []signer{byRootA, byRootB, byMiddle, byLate, byCSR, oneOf(random, byVault, byVault, byIssuing)},
+		namespace: namespace, servers: servers, keepsLists: random.IntN(2) == 0, lateUnder: oneOf(random, byRootA, byRootA, byRootB),
+		signers:  []signer{byRootA, byRootB, byMiddle, byLate, byCSR, oneOf(random, byVault, byVault, byIssuing), byACME},
 		signedBy: map[string]signer{"web": byRootA, "db": oneOf(random, byRootA, byMiddle)},
 		trusts:   map[string][]string{"home": {"root-a"}, "team": {oneOf(random, "root-a", "root-b")}},
 		renamed:  map[signer]int{}, dropped: map[string]bool{},
@@ -141,7 +142,8 @@ func (e estate) sourcesOf(who string) []string {
 
 func (e estate) yaml() string {
 	text := e.ca(byRootA, "") + e.ca(byRootB, "") + e.ca(byMiddle, byRootA, "duration: 4800h") +
-		clitest.Issuer(e.ref(string(byItself)), "selfSigned: {}") + clitest.Issuer(e.ref(string(byVault)), e.vault) + "---\n" + e.webhook()
+		clitest.Issuer(e.ref(string(byItself)), "selfSigned: {}") + e.servers +
+		clitest.Certificate(e.ref("public"), string(byACME), "dnsNames: [public.example.com]") + "---\n" + e.webhook()
 	if e.uses(byLate) {
 		text += e.ca(byLate, e.lateUnder, "duration: 43800h")
 	}
@@ -184,6 +186,9 @@ func (e estate) leaf(name string) string {
 	switch e.signedBy[name] {
 	case byCSR:
 		annotations = append(annotations, "credmint.io/signed-by: csr")
+	case byACME:
+		lines = []string{"dnsNames: [" + name + ".example.com]"}
+		annotations = append(annotations, `credmint.io/ca-crt: "true"`)
 	case byVault:
 		// Vault's clock does not move, so its certificates must outlast every wait of a sequence.
 		lines = append(lines, "duration: 70000h")

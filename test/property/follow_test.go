@@ -212,7 +212,7 @@ func (f follower) fillIn(command string, asked, meant *tenancy) []string {
 	if len(words) == 0 {
 		return nil
 	}
-	values := map[string]string{"FILE": asked.Kubeconfig, "ITS_KUBECONFIG": meant.Kubeconfig, "URL": f.signers.vault.address, "PATH": f.mintLine()[2]}
+	values := map[string]string{"FILE": asked.Kubeconfig, "ITS_KUBECONFIG": meant.Kubeconfig, "URL": f.signers.vault.Address, "PATH": f.mintLine()[2]}
 	line := words[1:]
 	for i, word := range line {
 		if line[i] = cmp.Or(values[word], word); i > 0 && line[i-1] == "--seal-cert" {

@@ -15,6 +15,7 @@ import (
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/apiserver"
 	"github.com/credmint/credmint/internal/testkit/gitops"
+	"github.com/credmint/credmint/internal/testkit/signers"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -22,7 +23,7 @@ import (
 // the cluster of a lost state. In the end, sync and commits alone must have brought every Secret to every pod.
 func TestNothingBreaksThroughGit(t *testing.T) {
 	server, _ := apiserver.Pair(t)
-	vault := startVaultServer(t)
+	vault := signers.StartVault(t)
 	server.Kubectl(t, "", "apply", "--server-side", "-f", gitops.CRDs(t)[0])
 	server.Kubectl(t, "", "wait", "--for=condition=Established", "crd/sealedsecrets.bitnami.com")
 	eachSeed(t, max(1, *mixSequences/2), func(t *testing.T, seed uint64) {
@@ -43,11 +44,11 @@ type repository struct {
 	reader []string
 }
 
-func newRepository(t *testing.T, seed uint64, vault vaultServer, server *apiserver.Server) *repository {
+func newRepository(t *testing.T, seed uint64, vault signers.Vault, server *apiserver.Server) *repository {
 	s := &sequence{admin: newAdmin(t), random: rand.New(rand.NewPCG(seed, 26))}
 	namespace := fmt.Sprint("git-", seed)
-	s.signers = newAuthorities(s.World, vault, namespace)
-	s.estate = drawEstate(s.random, namespace, s.signers.vaultIssuer())
+	s.signers = newAuthorities(t, s.World, vault, namespace)
+	s.estate = drawEstate(s.random, namespace, s.signers.issuers())
 	r := &repository{sequence: s, cluster: newTenancy(t, server, "east", s.estate), syncer: gitops.NewSyncer(t, server.Config, namespace)}
 	r.reader = []string{"--kubeconfig", r.cluster.Kubeconfig}
 	s.clusters = []*tenancy{r.cluster}

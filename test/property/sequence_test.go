@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/credmint/credmint/internal/testkit/apiserver"
+	"github.com/credmint/credmint/internal/testkit/signers"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 var (
@@ -26,7 +28,7 @@ var (
 // To search further: go test ./test/property -run NothingBreaks -timeout 0 -mix.sequences 200
 func TestNothingBreaksAndEveryInstallSettles(t *testing.T) {
 	east, west := apiserver.Pair(t)
-	vault := startVaultServer(t)
+	vault := signers.StartVault(t)
 	eachSeed(t, *mixSequences, func(t *testing.T, seed uint64) {
 		s := newSequence(t, seed, vault, east, west)
 		s.install()
@@ -58,11 +60,11 @@ type sequence struct {
 	programs []program
 }
 
-func newSequence(t *testing.T, seed uint64, vault vaultServer, east, west *apiserver.Server) *sequence {
+func newSequence(t *testing.T, seed uint64, vault signers.Vault, east, west *apiserver.Server) *sequence {
 	s := &sequence{admin: newAdmin(t), random: rand.New(rand.NewPCG(seed, 24))}
 	namespace := fmt.Sprint("mix-", seed)
-	s.signers = newAuthorities(s.World, vault, namespace)
-	s.estate = drawEstate(s.random, namespace, s.signers.vaultIssuer())
+	s.signers = newAuthorities(t, s.World, vault, namespace)
+	s.estate = drawEstate(s.random, namespace, s.signers.issuers())
 	s.clusters = []*tenancy{newTenancy(t, east, "east", s.estate), newTenancy(t, west, "west", s.estate)}
 	denied := oneOf(s.random, usedResources...)
 	for _, cluster := range s.clusters {
@@ -111,7 +113,7 @@ func (s *sequence) step() {
 		// An admin who takes advice gets a sequence as far as the steps that take something away.
 		s.takeAdvice(oneOf(s.random, s.clusters...), 1+s.random.IntN(4))
 	case n < 32:
-		s.revoke(oneOf(s.random, slices.Concat(leafNames, keyNames)...), s.drawCluster()...)
+		s.revoke(oneOf(s.random, slices.Concat(leafNames, keyNames, []string{"public"})...), s.drawCluster()...)
 	case n < 34:
 		s.answerCSRs(s.drawCluster()...)
 	case n < 36:
@@ -245,4 +247,18 @@ func (s *sequence) settle() {
 	// A prune is the admin's own choice, so the next steps need not lead to one.
 	s.pruneToTheEnd()
 	s.followToTheEnd()
+	s.checkPublicCertificate()
+}
+
+// checkPublicCertificate wants a browser to accept what each cluster serves, and no TXT record left.
+func (s *sequence) checkPublicCertificate() {
+	for _, cluster := range s.clusters {
+		text := cluster.Kubectl(s.t, "", "get", "secret", "public", "-n", s.estate.namespace, "-o", `go-template={{index .data "tls.crt" | base64decode}}`)
+		if err := s.Certificates([]byte(text)).Verify(tls.Certificates{s.signers.acme.Root}, s.Now()); err != nil {
+			s.fail("a browser refuses the public certificate in %s: %v", cluster.name, err)
+		}
+	}
+	if left := s.signers.acme.DNS.TXT(); len(left) > 0 {
+		s.fail("TXT records are left: %v", left)
+	}
 }

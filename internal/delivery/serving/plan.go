@@ -28,6 +28,8 @@ type Certificate struct {
 	// Root is nil if the run has yet to make it. RootFile says where the admin finds it.
 	Root     *x509.Certificate
 	RootFile string
+	// IsPublic means that its signer picks a chain that has no root, so Root is the top of that chain.
+	IsPublic bool
 	// Arriving means that the run changes its Secret, and KeepsRoot that the Secret in the cluster leads to the same root.
 	Arriving, KeepsRoot bool
 }

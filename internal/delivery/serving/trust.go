@@ -33,6 +33,8 @@ type bundle struct {
 	rejected error
 	// certificates is what the cluster trusts.
 	certificates tls.Certificates
+	// lacksPublic means that the public CAs are not among those, as only the admin's own could be read.
+	lacksPublic bool
 }
 
 func readBundle(ctx context.Context, client *kube.Client) (bundle, error) {
@@ -56,7 +58,7 @@ func readBundle(ctx context.Context, client *kube.Client) (bundle, error) {
 // newBundle goes by merged, in which OpenShift joins the admin's CAs with the public ones, since that is what the components read.
 // Without it, the admin's ConfigMap counts if OpenShift would take it: one block that is no certificate makes it reject them all.
 func newBundle(name, own, merged string) bundle {
-	b := bundle{name: name, exists: own != ""}
+	b := bundle{name: name, exists: own != "", lacksPublic: merged == ""}
 	b.own, b.rejected = readBlocks(own)
 	if merged != "" {
 		b.certificates, _ = readBlocks(merged) // Its readers pass over a block that they cannot parse.
@@ -101,6 +103,9 @@ func trustsUntil(cas tls.Certificates, root *x509.Certificate) (until time.Time)
 func (b bundle) lacks(c Certificate) manifests.Problems {
 	const consequence = ", so the cluster's own components would refuse "
 	switch {
+	case c.IsPublic && (c.Root == nil || b.trustsChain(c.Record.TLS.Current.Certificates)):
+	case c.IsPublic:
+		return manifests.Problems{b.problem(c, fmt.Sprintf("the cluster's trusted CA bundle lacks the root %q", c.Root.Issuer)+consequence+c.endpoint().Certificate)}
 	case c.Root == nil:
 		return manifests.Problems{c.Record.Problem("its root is new, so the cluster's trusted CA bundle cannot hold it yet",
 			"run this without --kubeconfig, add the root to that bundle, and then run", advice.Apply())}
@@ -114,9 +119,15 @@ func (b bundle) lacks(c Certificate) manifests.Problems {
 	return nil
 }
 
+// trustsChain takes a root for any CA in a chain, whose top may be cross-signed. This machine's public CAs stand in for those that it cannot see.
+func (b bundle) trustsChain(chain tls.Certificates) bool {
+	return b.lacksPublic && chain.IsPubliclyTrusted(chain[0].NotBefore) ||
+		slices.ContainsFunc(chain, func(c *x509.Certificate) bool { return trustsUntil(b.certificates, c).After(time.Now()) })
+}
+
 // lags returns a problem if the root was renewed, and the bundle has only its earlier certificate.
 func (b bundle) lags(c Certificate) manifests.Problems {
-	if c.Root == nil {
+	if c.Root == nil || c.IsPublic {
 		return nil
 	}
 	if until := trustsUntil(b.certificates, c.Root); until.After(time.Now()) && until.Before(c.Root.NotAfter) {

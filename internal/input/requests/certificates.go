@@ -34,6 +34,8 @@ type certificate struct {
 	parent *certificate
 	// hasCRL means that it has credmint.io/crl. hasFixedEntries means that an operator counts its Secret's entries.
 	hasCRL, hasFixedEntries bool
+	// acme is set if it is ordered from an ACME server.
+	acme *install.ACMERequest
 	// skipped is why it is not ours to issue.
 	skipped string
 }
@@ -57,6 +59,8 @@ type hierarchy struct {
 	trusted  map[string]tls.Certificates
 	// makers holds the object that has its controller write a Secret, by that Secret.
 	makers map[manifests.Ref]*manifests.Object
+	// signedOutside lists what is settled about the requested certificates that have an external signer, one of each sort.
+	signedOutside []Earlier
 }
 
 // addCertificates runs its passes in this order because each needs what those before it have settled.
@@ -67,6 +71,14 @@ func (s *Set) addCertificates(in *index, options Options) {
 	h := &hierarchy{
 		set: s, in: in, options: options, makers: derived.Makers, issuers: map[issuerKey]*issuer{},
 		bySecret: map[install.ID]*certificate{}, supplied: map[install.ID]bool{}, trusted: map[string]tls.Certificates{},
+	}
+	for _, earlier := range options.Earlier {
+		isAlike := func(e Earlier) bool {
+			return e.Signer == earlier.Signer && e.NeedsDNSCommand == earlier.NeedsDNSCommand
+		}
+		if !earlier.Signer.IsZero() && !earlier.Orphaned && !h.usesSigner(isAlike) {
+			h.signedOutside = append(h.signedOutside, earlier)
+		}
 	}
 	h.readIssuers(derived.Issuers)
 	h.collect(derived.Certificates)
@@ -230,7 +242,7 @@ func (h *hierarchy) issuerOf(c *certificate) *issuer {
 	case i.foreign != "":
 		c.skipped = fmt.Sprintf("its issuer uses %s, which takes a running cert-manager", i.foreign)
 		return nil
-	case i.vault != nil && !h.servesVault(c, i):
+	case i.server != nil && !i.server.serve(h, c, i):
 		return nil
 	}
 	return i
@@ -319,7 +331,7 @@ func (h *hierarchy) whyCertManagers(d operators.Certificate) string {
 	switch {
 	case i == nil:
 		return fmt.Sprintf("no input defines its %s %q; to have credmint sign it, add that", key.kind, key.ref.Name)
-	case i.ca == nil && i.foreign == "" && i.vault == nil && h.options.Settings.IncludeCAKeys:
+	case i.ca == nil && i.foreign == "" && i.server == nil && h.options.Settings.IncludeCAKeys:
 		return "--include-ca-keys hands this install over" + wayOut
 	case i.ca == nil:
 		return ""

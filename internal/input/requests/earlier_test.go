@@ -30,7 +30,7 @@ func TestWhatEarlierRunsSettledIsKept(t *testing.T) {
 			func(set *requests.Set) bool { return set.Requests[id].Placement.Withheld },
 		},
 		"a certificate from Vault stays requested without the flag": {
-			certificate("vault: {server: 'https://vault.example', path: pki/sign/web}", ""), requests.Earlier{Exists: true, SignedByVault: true}, exists,
+			certificate("vault: {server: 'https://vault.example', path: pki/sign/web}", ""), requests.Earlier{Exists: true, Signer: install.Signer{VaultPath: "pki/sign/web"}}, exists,
 		},
 		"a Secret keeps its type": {
 			certificate("selfSigned: {}", "") + "---\n{apiVersion: v1, kind: Secret, metadata: {name: it}, type: Opaque}", requests.Earlier{HasTLSType: true},

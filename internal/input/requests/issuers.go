@@ -3,9 +3,7 @@ package requests
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -45,9 +43,14 @@ type issuer struct {
 	broken  bool
 
 	signer install.Signer
-	vault  *vaultIssuer
-	// warned means that its server has been compared with the run's.
-	warned bool
+	// server is set for an Issuer whose signer a flag must name.
+	server server
+}
+
+// server is a vault or an acme Issuer as it is written. It is checked only if it is used.
+type server interface {
+	// serve reports whether the server is to sign a certificate. If not, it says why that is skipped, or reports a problem.
+	serve(*hierarchy, *certificate, *issuer) bool
 }
 
 func (i *issuer) isSelfSigned() bool { return i != nil && i.ca == nil && i.signer.IsZero() }
@@ -84,14 +87,16 @@ func (h *hierarchy) readIssuer(o *manifests.Object) *issuer {
 	i := &issuer{origin: c.origin, certificateEntry: tls.CertificateEntry, keyEntry: tls.KeyEntry}
 	if o.Has("spec.vault") {
 		trimmed := func(field string) string { return strings.Trim(o.Text("spec.vault."+field), "/ ") }
-		i.vault = &vaultIssuer{trimmed("server"), trimmed("path"), trimmed("namespace")}
+		i.server = &vaultIssuer{address: trimmed("server"), path: trimmed("path"), namespace: trimmed("namespace")}
 		return i
 	}
-	for _, kind := range []string{"acme", "venafi"} {
-		if o.Has("spec." + kind) {
-			i.foreign = kind
-			return i
-		}
+	if o.Has("spec.acme") {
+		i.server = &acmeIssuer{}
+		return i
+	}
+	if o.Has("spec.venafi") {
+		i.foreign = "venafi"
+		return i
 	}
 	spec, _ := decodeStrict[issuerSpec](c, "spec")
 	switch {
@@ -172,49 +177,7 @@ func (c *certificate) csrIssuer() *issuer {
 	return &issuer{origin: c.origin, signer: install.Signer{CSR: true}}
 }
 
-// The input chooses the path that the user's token is sent to, so it must be one that signs.
-var (
-	vaultName     = `[\w][\w.-]*`
-	vaultSignPath = regexp.MustCompile(`^(` + vaultName + `/)+(sign/` + vaultName + `|sign-verbatim(/` + vaultName + `)?|sign-intermediate)$`)
-	vaultSpace    = regexp.MustCompile(`^(` + vaultName + `(/|$))*$`)
-	// Vault keeps these names for its own mounts and refuses them for a namespace. A PKI engine's path may have one further on.
-	vaultOwnPath = regexp.MustCompile(`^(sys|auth|identity|cubbyhole)/`)
-)
-
-// vaultIssuer is a vault Issuer as it is written. It is checked only if it is used.
-type vaultIssuer struct{ server, path, namespace string }
-
-// servesVault reports whether Vault is to sign a certificate, and otherwise says why it is skipped.
-func (h *hierarchy) servesVault(c *certificate, i *issuer) bool {
-	v := i.vault
-	address := strings.TrimRight(h.options.VaultAddress, "/")
-	earlier := h.options.Earlier[c.id()]
-	switch {
-	// A forgotten flag must not make one that Vault has signed unrequested. It waits, if it needs a new certificate.
-	case address == "" && !earlier.SignedByVault:
-		c.skipped = "its issuer uses vault, which credmint serves only with --vault-addr"
-		return false
-	case address != "" && !strings.EqualFold(v.server, address) && h.hasOtherVault(v):
-		c.skipped = fmt.Sprintf("the Issuers name several Vaults, and its own, %s, is not that of --vault-addr", shown(v.server))
-		return false
-	}
-	checked := h.set.checkerAt(i.origin)
-	if !vaultSignPath.MatchString(v.path) || vaultOwnPath.MatchString(v.path) || vaultOwnPath.MatchString(v.namespace+"/") {
-		checked.fail("spec.vault.path", fmt.Sprintf("%q is not a signing path of Vault's PKI engine", shown(v.path)),
-			"write MOUNT/sign/ROLE, MOUNT/sign-verbatim or, for a CA, MOUNT/root/sign-intermediate")
-	}
-	if !vaultSpace.MatchString(v.namespace) {
-		checked.fail("spec.vault.namespace", fmt.Sprintf("%q is not a namespace of Vault's", shown(v.namespace)), "use letters, digits, '-', '_', '.' and '/'")
-	}
-	if !earlier.Exists && !strings.EqualFold(v.server, address) && !i.warned {
-		i.warned = true
-		checked.warn("spec.vault.server", fmt.Sprintf("is %s, and credmint asks %s in its place", shown(v.server), address), "the token goes only to --vault-addr; check that both are one Vault")
-	}
-	i.broken = checked.failed
-	i.signer = install.Signer{VaultPath: v.path, VaultNamespace: v.namespace}
-	return !i.broken
-}
-
-func (h *hierarchy) hasOtherVault(v *vaultIssuer) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(h.issuers)), func(i *issuer) bool { return i.vault != nil && !strings.EqualFold(i.vault.server, v.server) })
+// usesSigner reports whether the install requests a certificate from such a signer already. A run that forgets its flag then skips nothing of it.
+func (h *hierarchy) usesSigner(matches func(Earlier) bool) bool {
+	return slices.ContainsFunc(h.signedOutside, matches)
 }

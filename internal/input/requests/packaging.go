@@ -37,6 +37,7 @@ func (c *certificate) toRequest(i *issuer) *Request {
 	c.hasCRL = c.asksForCRL()
 	if i != nil {
 		r.TLS.Issuer, r.TLS.Signer, r.TLS.Profile.IssuerURLs = i.ca, i.signer, i.urls
+		r.TLS.ACME = c.acme
 	}
 	if profile.IsCA {
 		r.Kind = install.KindCA
@@ -52,7 +53,7 @@ func (c *certificate) toRequest(i *issuer) *Request {
 var trustAlias = regexp.MustCompile(`(?i)^ca(-\d+)?$`)
 
 func (c *certificate) packaging() tls.Packaging {
-	p := tls.Packaging{OmitCA: c.OmitCA, Rename: c.Rename, CRL: c.isBeneathCRL() && !c.hasFixedEntries}
+	p := tls.Packaging{OmitCA: c.OmitCA || c.acme != nil, Rename: c.Rename, CRL: c.isBeneathCRL() && !c.hasFixedEntries}
 	if key := c.Spec.PrivateKey; key != nil {
 		oneOf(c.checker, "spec.privateKey.encoding", key.Encoding, string(cmapi.PKCS1), string(cmapi.PKCS8))
 		p.PKCS8 = key.Encoding == cmapi.PKCS8
@@ -75,7 +76,7 @@ func (c *certificate) packaging() tls.Packaging {
 		p.PKCS12Profile = string(cmp.Or(p12.Profile, cmapi.Modern2023PKCS12Profile))
 	}
 	if !c.derived {
-		p.OmitCA = !c.flag(caCrtAnnotation, true)
+		p.OmitCA = !c.flag(caCrtAnnotation, c.acme == nil)
 		p.Rename = c.renames(p.Entries())
 		p.PKCS12Alias = c.pkcs12Alias(p.PKCS12Profile)
 	}

@@ -37,6 +37,10 @@ type Options struct {
 	Now         time.Time
 	// VaultAddress is empty if the run does not serve vault Issuers.
 	VaultAddress string
+	// ACMEServer is empty if the run names no directory. HasDNSCommand means that a program of the user's takes the place of every solver.
+	ACMEServer    string
+	HasDNSCommand bool
+	Sandbox       bool
 	// CloudOnly reads CredentialsRequests and nothing else, as ccoctl does.
 	CloudOnly bool
 	// Unfiltered selects every IBM request, whatever its platform and annotations.
@@ -45,14 +49,19 @@ type Options struct {
 
 // Earlier is what earlier runs have settled about a Secret, and a forgotten flag or file must not undo.
 type Earlier struct {
-	Exists bool
+	Exists, Orphaned bool
 	// HasTLSType means that its type is kubernetes.io/tls.
 	HasTLSType bool
 	// HasWideDNSGrants means that its key holds the DNS roles on the whole account.
 	HasWideDNSGrants bool
 	// Signs means that it is a CA that has signed.
-	Signs, SignedByVault bool
-	CorporateCA          *CorporateCA
+	Signs bool
+	// Signer is the one that it was last requested from. NeedsDNSCommand means that credmint has no solver of its own for one of its names.
+	Signer          install.Signer
+	NeedsDNSCommand bool
+	// AccountKeys names the keys of bindings and solvers that an ACME account has.
+	AccountKeys []string
+	CorporateCA *CorporateCA
 	// PasswordSecrets names the user's Secrets from which each keystore may have had its password.
 	PasswordSecrets map[Store][]string
 	// HoldsPasswords means that credmint writes it for generated passwords alone.
@@ -77,6 +86,8 @@ type Request struct {
 	SuppliedKey string
 
 	Trust *install.Trust
+	// Account is an ACME account. Its key may be SuppliedKey, and Extra holds those of its binding and its solvers.
+	Account *install.Account
 
 	// PasswordEntries names those that [Set.Passwords] puts in the Secret.
 	PasswordEntries []string

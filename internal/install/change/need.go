@@ -60,4 +60,6 @@ type Reminder struct {
 	Fix *advice.Advice
 	// NeedsPerson means that no scheduled run can see to it.
 	NeedsPerson bool
+	// WaitsForSigner means that a CSR is out, or that a rate limit has yet to end.
+	WaitsForSigner bool
 }

@@ -52,5 +52,6 @@ func lacksKey(r *install.Record) bool {
 func partsFitKind(r *install.Record) bool {
 	return (r.IBM != nil) == (r.Kind == install.KindAPIKey) &&
 		(r.TLS != nil) == (r.Kind == install.KindCA || r.Kind == install.KindCertificate) &&
+		(r.Account != nil) == (r.Kind == install.KindAccount) &&
 		(r.Trust != nil) == (r.Kind == install.KindTrust)
 }

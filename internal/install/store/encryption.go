@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"crypto/fips140"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Keys are a run's age keys. The zero value reads and writes clear state.
@@ -24,6 +26,10 @@ type Keys struct {
 // Its errors quote neither, since a secret key is easily given as a recipient.
 func ParseKeys(recipients []string, identityFiles [][]byte) (Keys, error) {
 	keys := Keys{names: lists.Distinct(recipients)}
+	if fips140.Enforced() {
+		// Parsing a post-quantum identity would never end. A command that opens no secret works all the same.
+		return keys, nil
+	}
 	for _, name := range keys.names {
 		parsed, err := age.ParseRecipients(strings.NewReader(name))
 		if err != nil || len(parsed) != 1 {
@@ -70,6 +76,9 @@ func (k Keys) digest() string {
 }
 
 func (k Keys) encrypt(plain []byte) ([]byte, error) {
+	if fips140.Enforced() {
+		return nil, ErrFIPS
+	}
 	var encrypted bytes.Buffer
 	w, err := age.Encrypt(&encrypted, k.recipients...)
 	if err != nil {
@@ -85,7 +94,13 @@ func (k Keys) encrypt(plain []byte) ([]byte, error) {
 // ErrNoIdentity means that the state is encrypted and no identity given opens it.
 var ErrNoIdentity = errors.New("the state is encrypted")
 
+// ErrFIPS is the [ErrNoIdentity] of a process that may not use age.
+var ErrFIPS = fmt.Errorf("%w with age, which %w", ErrNoIdentity, tls.ErrFIPS)
+
 func (k Keys) decrypt(encrypted []byte) ([]byte, error) {
+	if fips140.Enforced() {
+		return nil, ErrFIPS
+	}
 	if len(k.identities) == 0 {
 		return nil, fmt.Errorf("%w, and no identity was given", ErrNoIdentity)
 	}

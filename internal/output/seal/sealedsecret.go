@@ -2,6 +2,7 @@ package seal
 
 import (
 	"context"
+	"crypto/fips140"
 	"crypto/rand"
 	"crypto/rsa"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -24,6 +26,9 @@ type controller struct{ key *rsa.PublicKey }
 func ForController(file string, now time.Time) (Sealer, manifests.Problems) {
 	refuse := func(message string) (Sealer, manifests.Problems) {
 		return nil, manifests.Problems{{File: file, Message: "--seal-cert: " + message, Hint: "give the file that kubeseal --fetch-cert prints"}}
+	}
+	if fips140.Enforced() {
+		return nil, problem.Usage("--seal-cert: the SealedSecret format "+tls.ErrFIPS.Error(), "seal with --sops, or run with GODEBUG=fips140=on")
 	}
 	text, err := manifests.ReadText(file)
 	if err != nil {

@@ -175,7 +175,7 @@ func (w *World) learnSecrets() {
 	opened.Close()
 	for _, record := range saved.Records {
 		p := record.Private
-		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.Passwords.JKS, p.Passwords.PKCS12,
+		w.KeepSecret(p.APIKey, p.PendingKey, p.Key, p.NextKey, p.PreviousKey, p.SuppliedKey, p.OrderKey, p.Passwords.JKS, p.Passwords.PKCS12,
 			string(p.Data[tls.KeyEntry]))
 		values := p.Extra
 		if record.Generators != nil {
