@@ -29,7 +29,7 @@ type facts struct {
 }
 
 // checks each find one kind of condition.
-var checks = []func(*facts) Conditions{stale, cutShort, outOfStep, leaks, handovers, due, secretsBehind, caBundlesBehind, switches, retirements}
+var checks = []func(*facts) Conditions{stale, cutShort, outOfStep, leaks, handovers, lostUsages, due, secretsBehind, caBundlesBehind, switches, retirements}
 
 // Install lists all that keeps an install from being settled. It needs none of the state's secrets.
 func Install(inv *install.Inventory, observed Observed, now time.Time) (all Conditions) {
@@ -100,6 +100,12 @@ func cutShort(f *facts) Conditions {
 		return ForPerson(CutShort, problem.New("the last run was cut short, or is still going", "run it again"))
 	}
 	return nil
+}
+
+func lostUsages(f *facts) Conditions {
+	return ForPerson(Faulty, lists.Map(f.Records.Where(pki.LacksClientAuth), func(record *install.Record) manifests.Problem {
+		return record.Problem("its ACME server gave it no client auth, so it cannot log in to a server", "remove that usage, or have a private CA sign it")
+	})...)
 }
 
 // outOfStep finds what a git merge has left. After a run that was cut short, finishing that run is the way out.

@@ -169,10 +169,16 @@ func (i *issuer) putIssued(j job, v *install.Version) error {
 	t.ACME.Earlier = tls.Certificates(nil).With(lists.Filter(earlier, func(c *x509.Certificate) bool {
 		return c.NotAfter.After(now) && !slices.ContainsFunc(t.ACME.Leaked, c.Equal)
 	})...)
-	if wantsClientAuth := j.want.Profile.HasUsage("client auth"); wantsClientAuth && !slices.Contains(v.Certificates[0].ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
-		i.warn(j.record.Problem("its ACME server gave it no client auth, so it cannot log in to a server", "if it must, have a private CA sign it"))
-	}
 	return nil
+}
+
+// LacksClientAuth reports whether an ACME server has left out the client auth that a certificate's request lists.
+func LacksClientAuth(record *install.Record) bool {
+	if !record.HasCertificate() || record.Orphaned || record.TLS.Current.Signer.ACME == "" {
+		return false
+	}
+	granted := record.TLS.Current.Certificates[0].ExtKeyUsage
+	return record.TLS.Request.Profile.HasUsage("client auth") && len(granted) > 0 && !slices.Contains(granted, x509.ExtKeyUsageClientAuth)
 }
 
 // revocableAtServer lists the certificates of a record's versions that the server which it requests has signed.

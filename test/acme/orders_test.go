@@ -335,3 +335,13 @@ func TestAnOrderWorksInFIPSMode(t *testing.T) {
 		u.Start(clitest.DiskFault{}, u.line("mint", u.input(site("blog")))...).Wait().Exits(2).Says("fips140=only")
 	})
 }
+
+// Pebble gives only server auth, as Let's Encrypt does.
+func TestAClientCertificateThatCannotLogInNeedsAPerson(t *testing.T) {
+	u, _ := withPebble(t)
+	u.mint(site("web", "usages: [server auth, client auth]"), "--json").Needs(assess.Faulty)
+	u.serves("web")
+	u.run("sync", "--no-cluster", "--json").Needs(assess.Faulty)
+	u.settled(1)
+	u.mint(site("web", "usages: [server auth]")).Exits(0)
+}
