@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	_ "time/tzdata" // Renewal windows name time zones, and the image has no zone files.
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/credmint/credmint/internal/cli"
 )
 
@@ -17,11 +19,10 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	// Collect garbage seldom in a small install, and often as a large one nears the 256 MiB
-	// that a job is commonly given. The rest of those is for the program's code.
-	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(222 << 20)
+	// The collector works harder only as the container's limit comes near. The rest of that is for the program's code.
+	_, _ = memlimit.Set(memlimit.WithRatio(0.8)) // Without cgroups there is no limit to keep to.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(150)
 	}
 	// A goroutine that waits in fsync holds its turn on a core for a while. Two spare turns keep the cores busy.
 	if os.Getenv("GOMAXPROCS") == "" {

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,16 +57,6 @@ func newInvocation(a App) *invocation {
 	v := &invocation{App: a}
 	v.console = &console{App: a, global: &v.global, stdout: &checkedWriter{w: a.Stdout}, warned: map[string]bool{}}
 	return v
-}
-
-// RunProcess runs the process's own command line, with its streams, environment and signals.
-func (a App) RunProcess() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// The first signal stops the run cleanly, and a second kills it, which is safe too.
-	context.AfterFunc(ctx, stop)
-	a.Stdin, a.Stdout, a.Stderr, a.Getenv = os.Stdin, os.Stdout, os.Stderr, os.Getenv
-	return a.Run(ctx, os.Args[1:])
 }
 
 // Run runs one command line, and returns its exit code.

@@ -35,7 +35,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 		}
 		v.console.progress.finish()
 		if err != nil && cmd.Context().Err() != nil {
-			err = &mint.Refusal{Message: "interrupted", Hint: "nothing is lost; run the same command again to finish"}
+			err = errInterrupted
 		}
 		v.attention = v.attention || report.Attention
 		v.console.advisor.partialInput = report.PartialInput

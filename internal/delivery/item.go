@@ -75,18 +75,27 @@ func allItems(inv *install.Snapshot) []*item {
 
 // fetch reads each item from the cluster.
 func fetch(ctx context.Context, client *kube.Client, items []*item) error {
-	return explain(client, parallel.UntilError(ctx, items, func(it *item) (err error) {
-		it.live, err = client.Get(ctx, it.id)
-		if errors.Is(err, kube.ErrNoKind) && it.object != nil && it.object.AfterInstall {
-			it.noCRD, err = true, nil
-		}
-		if it.hidden = it.mayBeHidden && apierrors.IsForbidden(err); it.hidden {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		return errors.Join(it.readLive(), it.fetchSealed(ctx, client))
-	}))
+	batch, err := client.Batch(ctx, lists.Map(items, func(it *item) install.ObjectID { return it.id }))
+	if err == nil {
+		err = parallel.UntilError(ctx, items, func(it *item) error { return it.fetch(ctx, batch) })
+	}
+	if err == nil {
+		err = fetchSealed(ctx, client, items)
+	}
+	return explain(client, err)
+}
+
+func (it *item) fetch(ctx context.Context, batch kube.Batch) (err error) {
+	it.live, err = batch.Get(ctx, it.id)
+	if errors.Is(err, kube.ErrNoKind) && it.object != nil && it.object.AfterInstall {
+		it.noCRD, err = true, nil
+	}
+	if it.hidden = it.mayBeHidden && apierrors.IsForbidden(err); it.hidden {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return it.readLive()
 }
 
 // readLive fills in the fields that follow from live.

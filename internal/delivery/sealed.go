@@ -13,6 +13,8 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
+	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -40,16 +42,23 @@ func (it *item) acceptsSealedSecret() bool {
 	return it.isUnsealed() || it.live.GetAnnotations()[install.SealedManagedAnnotation] == "true"
 }
 
-func (it *item) fetchSealed(ctx context.Context, client *kube.Client) (err error) {
-	if it.live == nil || it.id.Kind != install.SecretKind || !it.acceptsSealedSecret() {
-		return nil
+// fetchSealed reads the SealedSecrets of items that have been fetched.
+func fetchSealed(ctx context.Context, client *kube.Client, items []*item) error {
+	items = lists.Filter(items, func(it *item) bool {
+		return it.live != nil && it.id.Kind == install.SecretKind && it.acceptsSealedSecret()
+	})
+	batch, err := client.Batch(ctx, lists.Map(items, func(it *item) install.ObjectID { return sealedSecretID(it.id) }))
+	if err != nil {
+		return err
 	}
-	it.sealed.live, err = client.Get(ctx, sealedSecretID(it.id))
-	it.sealed.hidden = apierrors.IsForbidden(err)
-	if it.sealed.hidden || errors.Is(err, kube.ErrNoKind) {
-		return nil
-	}
-	return err
+	return parallel.UntilError(ctx, items, func(it *item) (err error) {
+		it.sealed.live, err = batch.Get(ctx, sealedSecretID(it.id))
+		it.sealed.hidden = apierrors.IsForbidden(err)
+		if it.sealed.hidden || errors.Is(err, kube.ErrNoKind) {
+			return nil
+		}
+		return err
+	})
 }
 
 // sealedLags reports whether the Secret has a SealedSecret with other content than the state's.

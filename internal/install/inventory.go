@@ -210,15 +210,6 @@ func (rs Records) EditedSince(earlier Records) []*Record {
 	})
 }
 
-// Share puts the earlier record in the place of each that equals it, so that an inventory which is only read takes no memory of its own.
-func (rs Records) Share(earlier Records) {
-	for id, record := range rs {
-		if before := earlier[id]; before != record && reflect.DeepEqual(before, record) {
-			rs[id] = before
-		}
-	}
-}
-
 // SavedAlike reports whether a part of a state, once saved and read again, is the same as one that was read.
 func SavedAlike[T any](planned, read T) bool {
 	if reflect.DeepEqual(planned, read) {

@@ -13,7 +13,8 @@ func Filter[T any](items []T, matches func(T) bool) []T {
 
 // Without returns the items that are not among the others.
 func Without[T comparable](items, others []T) []T {
-	return Filter(items, func(item T) bool { return !slices.Contains(others, item) })
+	isOther := Set(others)
+	return Filter(items, func(item T) bool { return !isOther[item] })
 }
 
 // Map returns what each item converts to, or nil if there are none.
@@ -36,4 +37,14 @@ func Set[T comparable](items []T) map[T]bool {
 // Distinct returns each item once, sorted.
 func Distinct[T cmp.Ordered](items []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
+}
+
+// Group holds the items of each key, in their order.
+func Group[T any, K comparable](items []T, keyOf func(T) K) map[K][]T {
+	groups := map[K][]T{}
+	for _, item := range items {
+		key := keyOf(item)
+		groups[key] = append(groups[key], item)
+	}
+	return groups
 }

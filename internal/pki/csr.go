@@ -108,7 +108,9 @@ type Reply struct {
 
 // acceptance matches replies to CSRs, in records that the plan owns.
 type acceptance struct {
-	inv     *install.Inventory
+	inv *install.Inventory
+	// records lists those that a CSR may be for.
+	records []*install.Record
 	replies []Reply
 	now     time.Time
 	// sent is the certificates of all the files, and used those that have been accounted for.
@@ -122,7 +124,10 @@ func (op Accept) addTasks(p *planner) {
 	for _, reply := range op.Replies {
 		a.sent = a.sent.With(reply.Bundle)
 	}
-	for _, record := range p.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.CSRFile != "" }) {
+	a.records = p.records.Where(func(record *install.Record) bool {
+		return record.TLS != nil && (record.TLS.CSRFile != "" || slices.ContainsFunc(record.TLS.Versions(), isByCSR))
+	})
+	for _, record := range lists.Filter(a.records, func(record *install.Record) bool { return record.TLS.CSRFile != "" }) {
 		p.edits[record.ID] = a.take(record)
 	}
 	for _, reply := range op.Replies {
@@ -198,14 +203,17 @@ const mostBackdated = 24 * time.Hour
 
 // checkUsed refuses a file that is of no use, or that has a leaf which is of none. It may have spare CAs beside those that are needed.
 func (a *acceptance) checkUsed(reply Reply) {
-	spare := lists.Filter(reply.Certificates, func(c *x509.Certificate) bool { return !slices.ContainsFunc(a.used, c.Equal) })
+	spare := reply.Certificates.Without(a.used)
+	byIssuer := lists.Group(reply.Certificates, func(c *x509.Certificate) string { return c.Issuer.String() })
+	isLowest := func(c *x509.Certificate) bool {
+		return !slices.ContainsFunc(byIssuer[c.Subject.String()], func(below *x509.Certificate) bool { return below != c && below.CheckSignatureFrom(c) == nil })
+	}
 	for _, c := range spare {
-		isLowest := !slices.ContainsFunc(reply.Certificates, func(below *x509.Certificate) bool { return below != c && below.CheckSignatureFrom(c) == nil })
 		owner := a.ownerOf(c)
 		isRoot := c.IsCA && (tls.Certificates{c}).HasRoot()
 		// A root is no fault in a file that is of some use, or beside a refused reply.
 		isExcused := isRoot && (len(spare) < len(reply.Certificates) || len(a.problems) > 0)
-		if owner != nil || isLowest && !isExcused {
+		if owner != nil || !isExcused && isLowest(c) {
 			message, hint := a.whySpare(c, owner)
 			a.problems.Add(a.about(c, message, hint))
 		}
@@ -218,8 +226,8 @@ func (a *acceptance) checkUsed(reply Reply) {
 // ownerOf returns the record that has a certificate's key, or has had the certificate. It is nil if there is none.
 func (a *acceptance) ownerOf(c *x509.Certificate) *install.Record {
 	hasKey := func(v *install.Version) bool { return isByCSR(v) && tls.HasKey(v.Certificates[0], c.PublicKey) }
-	for _, record := range a.inv.Records.Sorted() {
-		if record.TLS != nil && slices.ContainsFunc(record.TLS.Versions(), hasKey) {
+	for _, record := range a.records {
+		if slices.ContainsFunc(record.TLS.Versions(), hasKey) {
 			return record
 		}
 	}

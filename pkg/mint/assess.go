@@ -23,7 +23,6 @@ func (s *session) planCertificates(from *install.Inventory, intent pki.Intent) (
 }
 
 func (s *session) planCertificatesFor(observed assess.Observed, from *install.Inventory, intent pki.Intent) (pki.Plan, *install.Inventory, manifests.Problems) {
-	from.Records.Share(s.saved.Records)
 	for {
 		certificates, inv, problems := pki.NewPlan(from, intent)
 		replaces := func(c change.Change) bool { return c.NewContent && s.saved.Records[c.Credential] != nil }

@@ -21,7 +21,7 @@ func chooseSealer(o Options, now time.Time) (sealer seal.Sealer, problems manife
 	case usesSOPS && o.SealCert != "":
 		return nil, problem.Usage("--seal-cert and --sops cannot be used together", "drop one of the two")
 	case usesSOPS:
-		sealer = seal.SOPS{}
+		sealer = &seal.SOPS{}
 	case o.SealCert != "":
 		sealer, problems = seal.ForController(o.SealCert, now)
 	}

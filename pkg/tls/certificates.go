@@ -78,17 +78,29 @@ func (c Certificates) Equal(other Certificates) bool {
 
 // With returns a copy with those of the others added that it lacks.
 func (c Certificates) With(others ...*x509.Certificate) Certificates {
-	all := slices.Clone(c)
+	return append(slices.Clone(c), Certificates(others).Without(c)...)
+}
+
+// Without returns those that are not among the others, each once.
+func (c Certificates) Without(others Certificates) (rest Certificates) {
+	if len(c) == 0 {
+		return nil
+	}
+	seen := map[[sha256.Size]byte]bool{}
 	for _, other := range others {
-		if !slices.ContainsFunc(all, other.Equal) {
-			all = append(all, other)
+		seen[sha256.Sum256(other.Raw)] = true
+	}
+	for _, certificate := range c {
+		if sum := sha256.Sum256(certificate.Raw); !seen[sum] {
+			seen[sum] = true
+			rest = append(rest, certificate)
 		}
 	}
-	return all
+	return rest
 }
 
 // HasAll reports whether it holds each of the others, in any order.
-func (c Certificates) HasAll(others Certificates) bool { return len(c.With(others...)) == len(c) }
+func (c Certificates) HasAll(others Certificates) bool { return len(others.Without(c)) == 0 }
 
 // Top is the last certificate of a chain: its root, or the highest issuer known.
 func (c Certificates) Top() *x509.Certificate { return c[len(c)-1] }
@@ -161,9 +173,9 @@ func (c Certificates) issuersAbove(chain Certificates) Certificates {
 	if top.CheckSignatureFrom(top) == nil && selfSigned(top) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(c), func(issuer *x509.Certificate) bool {
-		isRepeat := slices.ContainsFunc(chain, func(below *x509.Certificate) bool { return Identity(below) == Identity(issuer) })
-		return isRepeat || !keyIDsAgree(top, issuer) || !sameName(top.RawIssuer, issuer.RawSubject) || isForged(top, issuer)
+	below := lists.Set(lists.Map(chain, Identity))
+	return lists.Filter(c, func(issuer *x509.Certificate) bool {
+		return keyIDsAgree(top, issuer) && sameName(top.RawIssuer, issuer.RawSubject) && !below[Identity(issuer)] && !isForged(top, issuer)
 	})
 }
 

@@ -48,6 +48,7 @@ func ReadBundle(data []byte) (b Bundle, err error) {
 	if err == nil && len(b.Certificates)+len(b.Unreadable) == 0 {
 		err = errNoCertificate
 	}
+	b.Certificates = b.Certificates.Without(nil)
 	return b, err
 }
 
@@ -123,7 +124,7 @@ type certificateOutline struct {
 func (b *Bundle) addCertificate(der []byte) bool {
 	certificate, cause := x509.ParseCertificate(der)
 	if cause == nil {
-		b.Certificates = b.Certificates.With(certificate)
+		b.Certificates = append(b.Certificates, certificate)
 		return true
 	}
 	var outline certificateOutline
@@ -147,7 +148,7 @@ type pkcs7Outline struct {
 
 func (b *Bundle) addPKCS7(data []byte) error {
 	if message, err := pkcs7.Parse(data); err == nil {
-		b.Certificates = b.Certificates.With(message.Certificates...)
+		b.Certificates = append(b.Certificates, message.Certificates...)
 		return nil
 	}
 	// The library refuses the whole message for one certificate that Go cannot read.

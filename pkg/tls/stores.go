@@ -124,7 +124,7 @@ func (p pkcs12Codec) write(c Contents) (keys, trust []byte, err error) {
 		return nil, nil, fmt.Errorf("unknown PKCS#12 profile %q", p.profile)
 	}
 	// The trusted CAs are added last, and Java completes the key's chain from them.
-	cas := lists.Filter(c.Chain[1:], func(ca *x509.Certificate) bool { return !slices.ContainsFunc(c.Trusted, ca.Equal) })
+	cas := c.Chain[1:].Without(c.Trusted)
 	if p.alias == "" {
 		// Every profile names the key by its certificate's SHA-1 digest, which guards nothing. CheckFIPS has refused those that need more.
 		fips140.WithoutEnforcement(func() { keys, err = encoder.Encode(c.Key, c.Chain[0], cas, p.password) })

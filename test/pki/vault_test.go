@@ -169,6 +169,27 @@ func TestVault(t *testing.T) {
 		same(t, "Secrets", len(u.Secrets()), together)
 	})
 
+	t.Run("an outage is not tried for each certificate", func(t *testing.T) {
+		u := newVaultUser(t, v)
+		many, input := 160, u.issuer("trims", "sign/trims")
+		for i := range many {
+			input += leaf(fmt.Sprint("web-", i), "trims")
+		}
+		var calls atomic.Int64
+		u.answers(func(w http.ResponseWriter) bool {
+			calls.Add(1)
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return true
+		})
+		u.Run(u.line("mint", input, u.flag)...).Exits(1)
+		if int(calls.Load()) >= many {
+			t.Errorf("Vault got %d calls for %d certificates", calls.Load(), many)
+		}
+		u.answer.Store(nil)
+		u.mint(input, u.flag)
+		same(t, "Secrets", len(u.Secrets()), many)
+	})
+
 	t.Run("the token goes only to the address given", func(t *testing.T) {
 		u := newVaultUser(t, v)
 		stranger := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another server was called") }))

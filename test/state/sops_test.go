@@ -1,10 +1,13 @@
 package state_test
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"filippo.io/age"
 	corev1 "k8s.io/api/core/v1"
@@ -111,4 +114,60 @@ func TestSOPSLeavesNoEntryReadableForItsName(t *testing.T) {
 	}
 	u.writeRule(".", "age: KEY")
 	u.mint(binding).Exits(0)
+}
+
+// wrapSOPS puts a script before the real sops. It has no PATH but sops's own.
+func (u sopsUser) wrapSOPS(script string) {
+	path := u.Write("bin/sops", "#!/bin/sh\n"+script+"\nexec "+testkit.Program(u.t, "sops")+` "$@"`)
+	u.Check(os.Chmod(path, 0o700))
+	u.Env["PATH"] = filepath.Dir(path)
+}
+
+func TestAnIdleRunAsksSOPSOnceForEachRule(t *testing.T) {
+	u := newSOPSUser(t)
+	rules := func(ofCarts string) {
+		u.Write(".sops.yaml", u.keys.Replace("creation_rules: [{path_regex: cart, age: "+ofCarts+"}, {age: KEY}]"))
+	}
+	var more string
+	for _, name := range []string{"cart-1", "cart-2", "db-1", "db-2"} {
+		more += clitest.Certificate("shop/"+name, "self", "commonName: "+name)
+	}
+	rules("KEY")
+	u.mint(more).Exits(0)
+	u.wrapSOPS("printf x >> calls")
+	u.Unchanged(func() { u.mint(more).Exits(0) })
+	if calls, _ := os.ReadFile(filepath.Join(u.Dir, "calls")); len(calls) != 2 {
+		t.Errorf("sops ran %d times for two rules", len(calls))
+	}
+
+	before := u.Files()
+	rules("OTHER")
+	u.mint(more).Exits(0)
+	for path, text := range u.Files() {
+		if strings.HasSuffix(path, "-secret.yaml") && (text != before[path]) != strings.Contains(path, "cart") {
+			t.Errorf("%s does not follow its own rule's key", path)
+		}
+	}
+}
+
+func TestSIGTERMEndsAHungSOPSAndWhatItHasStarted(t *testing.T) {
+	u := newSOPSUser(t)
+	u.writeRule(".", "age: KEY")
+	// The pipe ends only once the last process that holds it has.
+	pipe := filepath.Join(u.Dir, "pipe")
+	u.Check(syscall.Mkfifo(pipe, 0o600))
+	u.wrapSOPS(testkit.Program(t, "sleep") + " 3600 3> pipe")
+	input := u.Write("input.yaml", clitest.Issuer("shop/self", "selfSigned: {}")+clitest.Certificate("shop/web", "self", "commonName: web"))
+	run := u.Start(clitest.DiskFault{}, "mint", "--sops", "-f", input)
+	held, err := os.Open(pipe)
+	u.Check(err)
+	defer held.Close()
+	u.Check(run.Signal(syscall.SIGTERM))
+	run.Wait().Exits(1)
+	u.Check(held.SetReadDeadline(time.Now().Add(time.Minute)))
+	_, err = io.ReadAll(held)
+	u.Check(err)
+
+	u.wrapSOPS("")
+	u.mint("").Exits(0)
 }

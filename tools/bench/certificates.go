@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -95,28 +95,42 @@ func (b *bench) cfssl() {
 	b.faster("100 RSA-2048 certificates with JKS", median(times), "cfssl, openssl and keytool", scripts, 10)
 }
 
-func (b *bench) scale() {
-	var small, large, first, again []time.Duration
-	var dir string
-	var largest, rerun cost
+// estate is what each command costs for one number of certificates: the median times, and the highest peak.
+type estate struct {
+	dir                  string
+	first, rerun, status cost
+}
+
+func (b *bench) estate(count int) (e estate) {
+	var first, rerun, status []cost
 	for range rounds {
-		small = append(small, b.mint(b.folder(certificates(1000, ecdsaKey))).time)
-		dir = b.folder(certificates(10000, ecdsaKey))
-		made := b.mint(dir)
-		kept := b.mint(dir)
-		large = append(large, made.time)
-		first = append(first, made.cpu)
-		again = append(again, kept.cpu)
-		largest = slices.MaxFunc([]cost{largest, made}, byMemory)
-		rerun = slices.MaxFunc([]cost{rerun, kept}, byMemory)
+		check(os.RemoveAll(e.dir))
+		e.dir = b.folder(certificates(count, ecdsaKey))
+		first, rerun, status = append(first, b.mint(e.dir)), append(rerun, b.mint(e.dir)), append(status, b.in(e.dir, nil, "status"))
 	}
-	b.atMost("10,000 ECDSA certificates", median(large), "1,000", median(small), 12)
-	b.fits("The same, at its peak", largest)
-	b.atMost("A rerun of those, CPU time", median(again), "the first run", median(first), 0.2)
-	b.fits("The same, at its peak", rerun)
-	for _, args := range [][]string{{"status"}, {"rotate", "--only", "bench/leaf-5000"}} {
-		b.fits("`"+strings.Join(args, " ")+"` on those", b.in(dir, nil, args...))
+	e.first, e.rerun, e.status = typical(first), typical(rerun), typical(status)
+	return e
+}
+
+func typical(costs []cost) cost {
+	return cost{
+		median(lists.Map(costs, func(c cost) time.Duration { return c.time })),
+		median(lists.Map(costs, func(c cost) time.Duration { return c.cpu })),
+		slices.Max(lists.Map(costs, func(c cost) int64 { return c.mib })),
 	}
 }
 
-func byMemory(a, b cost) int { return cmp.Compare(a.mib, b.mib) }
+func (b *bench) scale() {
+	const mib, threefold = 512, 3.6
+	small, large := b.estate(1000), b.estate(10000)
+	b.atMost("10,000 ECDSA certificates", large.first.time, "1,000", small.first.time, 12)
+	b.fits("The same, at its peak", large.first, mib)
+	b.atMost("A rerun of those, CPU time", large.rerun.cpu, "the first run", large.first.cpu, 0.2)
+	b.fits("The same, at its peak", large.rerun, mib)
+	b.fits("`status` on those", large.status, mib)
+	b.fits("`rotate --only` one of those", b.in(large.dir, nil, "rotate", "--only", "bench/leaf-5000"), mib)
+	huge := b.estate(30000)
+	b.atMost("30,000 ECDSA certificates, CPU time", huge.first.cpu, "10,000", large.first.cpu, threefold)
+	b.atMost("A rerun of those, CPU time", huge.rerun.cpu, "10,000", large.rerun.cpu, threefold)
+	b.atMost("`status` on those, CPU time", huge.status.cpu, "10,000", large.status.cpu, threefold)
+}

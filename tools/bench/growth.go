@@ -90,5 +90,5 @@ spec:
 		}
 		check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("crd-%d.yaml", i)), []byte(crd.String()), 0o600))
 	}
-	b.fits("600 CRDs (170 MB) and one certificate", b.in(dir, nil, "mint", "-f", "."))
+	b.fits("600 CRDs (170 MB) and one certificate", b.in(dir, nil, "mint", "-f", "."), 256)
 }

@@ -1,5 +1,5 @@
 // Bench measures the built binary beside each baseline, and prints the table
-// in docs/reference/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, crds, bucket.
+// in docs/reference/performance.md. Arguments pick groups: iam, rsa, cfssl, scale, growth, roots, crds, children, cluster, bucket.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -35,7 +36,10 @@ func main() {
 	for _, group := range []struct {
 		name    string
 		measure func()
-	}{{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}, {"growth", b.growth}, {"crds", b.crds}, {"bucket", b.bucket}} {
+	}{
+		{"iam", b.iam}, {"rsa", b.rsa}, {"cfssl", b.cfssl}, {"scale", b.scale}, {"growth", b.growth}, {"roots", b.roots},
+		{"crds", b.crds}, {"children", b.children}, {"cluster", b.cluster}, {"bucket", b.bucket},
+	} {
 		if len(os.Args) == 1 || slices.Contains(os.Args[1:], group.name) {
 			group.measure()
 		}
@@ -58,9 +62,15 @@ type cost struct {
 	mib       int64
 }
 
-func run(cmd *exec.Cmd) cost {
+// run wants the exit code 0.
+func run(cmd *exec.Cmd) cost { return runTo(0, cmd) }
+
+func runTo(code int, cmd *exec.Cmd) cost {
+	// On Linux a child's peak starts at its parent's, so that is reset first.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	started := time.Now()
-	if out, err := cmd.CombinedOutput(); err != nil {
+	if out, err := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != code {
 		log.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
 	took := time.Since(started)
@@ -79,12 +89,16 @@ func (b *bench) folder(input string) string {
 	return dir
 }
 
-// in runs credmint in a folder, with no environment but env.
-func (b *bench) in(dir string, env []string, args ...string) cost {
+// command is credmint in a folder, with no environment but env.
+func (b *bench) command(dir string, env []string, args ...string) *exec.Cmd {
 	cmd := exec.Command(b.credmint, args...)
 	cmd.Dir = dir
 	cmd.Env = append([]string{}, env...)
-	return run(cmd)
+	return cmd
+}
+
+func (b *bench) in(dir string, env []string, args ...string) cost {
+	return run(b.command(dir, env, args...))
 }
 
 func (b *bench) mint(dir string) cost { return b.in(dir, nil, "mint", "-f", "input.yaml") }
@@ -117,7 +131,10 @@ func (b *bench) atMost(work string, ours time.Duration, baseline string, theirs 
 	b.row(work, ours, fmt.Sprintf("%s: %.2f s", baseline, theirs.Seconds()), fmt.Sprintf("%.3g times as long", ratio), fmt.Sprintf("at most %g", times), ratio <= times)
 }
 
-func (b *bench) fits(work string, took cost) {
-	const mib = 256
+func (b *bench) fits(work string, took cost, mib int64) {
 	b.row(work, took.time, "", fmt.Sprintf("%d MiB", took.mib), fmt.Sprint("at most ", mib), took.mib <= mib)
+}
+
+func (b *bench) counts(work string, took time.Duration, count int, unit string, most int) {
+	b.row(work, took, "", fmt.Sprint(count, " ", unit), fmt.Sprint("at most ", most), count <= most)
 }

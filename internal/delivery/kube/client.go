@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -182,21 +181,6 @@ func (c *Client) Delete(ctx context.Context, object *unstructured.Unstructured) 
 	return nil
 }
 
-// Namespaces lists the namespaces that are not being deleted.
-func (c *Client) Namespaces(ctx context.Context) ([]corev1.Namespace, error) {
-	items, err := c.List(ctx, install.ObjectID{APIVersion: "v1", Kind: "Namespace"})
-	if err != nil {
-		return nil, err
-	}
-	var namespaces []corev1.Namespace
-	for _, item := range items {
-		if item.GetDeletionTimestamp() == nil {
-			namespaces = append(namespaces, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: item.GetName(), Labels: item.GetLabels()}})
-		}
-	}
-	return namespaces, nil
-}
-
 // As converts an object to its API type.
 func As[T any](object *unstructured.Unstructured) (*T, error) {
 	var typed T
@@ -204,24 +188,6 @@ func As[T any](object *unstructured.Unstructured) (*T, error) {
 		return nil, fmt.Errorf("%s does not fit its API type", idOf(object))
 	}
 	return &typed, nil
-}
-
-// List returns the objects of the ID's kind and namespace, in any version that the cluster serves. A cluster that lacks the kind has none.
-func (c *Client) List(ctx context.Context, id install.ObjectID) ([]unstructured.Unstructured, error) {
-	resource, err := c.kinds.anyResourceOf(ctx, id)
-	if errors.Is(err, ErrNoKind) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("looking for the kind %s: %w", id.Kind, err)
-	}
-	list, err := c.dynamic.Resource(resource).Namespace(id.Namespace).List(ctx, metav1.ListOptions{})
-	switch {
-	case err != nil && id.Namespace != "":
-		return nil, fmt.Errorf("listing the %s in %s: %w", resource.Resource, id.Namespace, err)
-	case err != nil:
-		return nil, fmt.Errorf("listing the %s: %w", resource.Resource, err)
-	}
-	return list.Items, nil
 }
 
 // Strings returns the strings that a JSONPath template, as for kubectl, finds in an object.

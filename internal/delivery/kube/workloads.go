@@ -50,23 +50,20 @@ type templated struct {
 
 var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
 
-// Workloads lists those of a namespace.
-func (c *Client) Workloads(ctx context.Context, namespace string) ([]Workload, error) {
-	var workloads []Workload
+// Workloads visits those of a namespace.
+func (c *Client) Workloads(ctx context.Context, namespace string, visit func(Workload)) error {
 	for _, kind := range workloadKinds {
-		items, err := c.List(ctx, install.ObjectID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace})
-		if err != nil {
-			return nil, err
-		}
-		for _, item := range items {
-			workload, err := AsWorkload(&item)
-			if err != nil {
-				return nil, err
+		if err := c.Each(ctx, install.ObjectID{APIVersion: "apps/v1", Kind: kind, Namespace: namespace}, func(object *unstructured.Unstructured) error {
+			workload, err := AsWorkload(object)
+			if err == nil {
+				visit(workload)
 			}
-			workloads = append(workloads, workload)
+			return err
+		}); err != nil {
+			return err
 		}
 	}
-	return workloads, nil
+	return nil
 }
 
 // AsWorkload converts a Deployment, StatefulSet or DaemonSet.

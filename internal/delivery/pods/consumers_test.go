@@ -33,7 +33,11 @@ func pod(t *testing.T, created int, metadata, container, state string) *corev1.P
 
 func oldPods(secret Secret, pods []*corev1.Pod) []OldPod {
 	readers := Readers{Secret: secret}
-	readers.findAmong(pods, time.Now())
+	for _, pod := range pods {
+		for _, candidate := range indexOf([]*Readers{&readers}).candidates(pod.Spec) {
+			candidate.add(pod, time.Now())
+		}
+	}
 	return readers.Old
 }
 
@@ -100,7 +104,12 @@ func TestHowAnOwnerIsRestarted(t *testing.T) {
 		"a pod with no owner":                {"", nil, true, skipped},
 	} {
 		var plan Restarts
-		for _, g := range groupsOf([]Readers{{Secret: delivered, Old: oldPods(delivered, []*corev1.Pod{pod(t, 1, c.metadata, variable, running(2))})}}, c.listed) {
+		readers := []*Readers{{Secret: delivered, Old: oldPods(delivered, []*corev1.Pod{pod(t, 1, c.metadata, variable, running(2))})}}
+		groups := groupsOf(readers)
+		for _, workload := range c.listed {
+			groups.addWorkload(workload, indexOf(readers))
+		}
+		for _, g := range groups.sorted() {
 			plan.add(g, c.mayEvict)
 		}
 		got := rolled

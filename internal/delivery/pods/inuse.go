@@ -220,11 +220,11 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 		}
 	}
 	namespaces := lists.Distinct(lists.Map(secrets, func(secret install.ObjectID) string { return secret.Namespace }))
-	usage := Usage{Users: map[install.ObjectID][]string{}}
+	usage, seen := Usage{Users: map[install.ObjectID][]string{}}, map[mention]bool{}
 	for _, r := range referrers {
 		var hidden atomic.Pointer[string]
 		mentions, err := parallel.Collect(ctx, r.toList(namespaces), parallel.Workers(), func(namespace string) ([]mention, error) {
-			found, err := r.mentions(ctx, client, namespace)
+			found, err := r.mentions(ctx, client, namespace, standsFor)
 			if apierrors.IsForbidden(err) {
 				hidden.Store(new(strings.TrimSuffix(r.kind+" in "+namespace, " in ")))
 				return nil, nil
@@ -238,8 +238,9 @@ func FindUsers(ctx context.Context, client *kube.Client, secrets []install.Objec
 			usage.Hidden = append(usage.Hidden, *right)
 		}
 		for _, m := range mentions {
-			if secret, wanted := standsFor[m.secret]; wanted && !slices.Contains(usage.Users[secret], m.user) {
-				usage.Users[secret] = append(usage.Users[secret], m.user)
+			if !seen[m] {
+				seen[m] = true
+				usage.Users[m.secret] = append(usage.Users[m.secret], m.user)
 			}
 		}
 	}
@@ -257,17 +258,17 @@ func (r referrer) toList(namespaces []string) []string {
 	return namespaces
 }
 
-func (r referrer) mentions(ctx context.Context, client *kube.Client, namespace string) (found []mention, _ error) {
-	objects, err := client.List(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: namespace})
-	for _, object := range objects {
-		names, err := r.find(&object, cmp.Or(r.namesIn, object.GetNamespace()))
-		if err != nil {
-			return nil, err
-		}
+// mentions keeps those of the wanted Secrets.
+func (r referrer) mentions(ctx context.Context, client *kube.Client, namespace string, wanted map[install.ObjectID]install.ObjectID) (found []mention, _ error) {
+	err := client.Each(ctx, install.ObjectID{APIVersion: r.apiVersion, Kind: r.kind, Namespace: namespace}, func(object *unstructured.Unstructured) error {
+		names, err := r.find(object, cmp.Or(r.namesIn, object.GetNamespace()))
+		user := install.ObjectID{Kind: r.kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 		for _, name := range names {
-			user := install.ObjectID{Kind: r.kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-			found = append(found, mention{name, user.String()})
+			if secret, isWanted := wanted[name]; isWanted {
+				found = append(found, mention{secret, user.String()})
+			}
 		}
-	}
+		return err
+	})
 	return found, err
 }

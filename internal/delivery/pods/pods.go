@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
@@ -56,39 +57,44 @@ func Find(ctx context.Context, client *kube.Client, secrets []Secret) ([]Readers
 		byNamespace[secret.Namespace] = append(byNamespace[secret.Namespace], &all[i])
 	}
 	return all, parallel.UntilError(ctx, slices.Collect(maps.Keys(byNamespace)), func(namespace string) error {
-		pods, err := listPods(ctx, client, namespace)
-		hidden := apierrors.IsForbidden(err)
-		if err != nil && !hidden {
+		return findIn(ctx, client, namespace, byNamespace[namespace])
+	})
+}
+
+func findIn(ctx context.Context, client *kube.Client, namespace string, all []*Readers) error {
+	for _, readers := range all {
+		if err := readers.followCopy(ctx, client); err != nil {
 			return err
 		}
-		for _, readers := range byNamespace[namespace] {
-			if err := readers.followCopy(ctx, client); err != nil {
-				return err
-			}
-			readers.findAmong(pods, time.Now())
-			if hidden {
-				readers.Hidden = listRight(namespace)
-			}
+	}
+	index := indexOf(all)
+	err := eachPod(ctx, client, namespace, func(pod *corev1.Pod) {
+		for _, readers := range index.candidates(pod.Spec) {
+			readers.add(pod, time.Now())
 		}
-		return findResources(ctx, client, namespace, byNamespace[namespace])
 	})
+	if apierrors.IsForbidden(err) {
+		for _, readers := range all {
+			readers.Hidden = listRight(namespace)
+		}
+	} else if err != nil {
+		return err
+	}
+	return findResources(ctx, client, namespace, all)
 }
 
 func listRight(namespace string) string { return "list pods in " + namespace }
 
-// listPods leaves out the pods that have finished.
-func listPods(ctx context.Context, client *kube.Client, namespace string) (pods []*corev1.Pod, _ error) {
-	items, err := client.List(ctx, install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: namespace})
-	for _, item := range items {
-		pod, err := kube.As[corev1.Pod](&item)
-		if err != nil {
-			return nil, err
+// eachPod passes over the pods that have finished.
+func eachPod(ctx context.Context, client *kube.Client, namespace string, visit func(*corev1.Pod)) error {
+	return client.Each(ctx, install.ObjectID{APIVersion: "v1", Kind: "Pod", Namespace: namespace}, func(object *unstructured.Unstructured) error {
+		object.SetManagedFields(nil)
+		pod, err := kube.As[corev1.Pod](object)
+		if err == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			visit(pod)
 		}
-		if phase := pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed {
-			pods = append(pods, pod)
-		}
-	}
-	return pods, err
+		return err
+	})
 }
 
 // followCopy counts a key as delivered only from when the operator has copied it to where its pods read it.
@@ -120,30 +126,29 @@ func (r *Readers) followCopy(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-func (r *Readers) findAmong(pods []*corev1.Pod, now time.Time) {
-	for _, pod := range pods {
-		// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
-		restarted := !kube.RestartedAt(pod.ObjectMeta).Before(r.Since)
-		owner, template := ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-		if readingOf(r.Secret, owner, template, anyContainer) == notRead {
-			continue
-		}
-		started, _ := startOf(pod, "")
-		r.LastStart = later(r.LastStart, started)
-		reading := readingOf(r.Secret, owner, template, func(container string) bool {
-			started, holds := startOf(pod, container)
-			startedBefore := started.Before(r.Since) || started.Equal(r.Since) && !restarted
-			return holds && (r.Arriving || startedBefore)
-		})
-		switch {
-		case isOnDownNode(pod, owner, now):
-			r.lost = append(r.lost, owner)
-		case reading == notRead:
-		case pod.DeletionTimestamp == nil:
-			r.Old = append(r.Old, OldPod{pod, reading})
-		case now.Before(pod.DeletionTimestamp.Time):
-			r.Draining = append(r.Draining, OldPod{pod, reading})
-		}
+// add takes note of a pod, if it reads the Secret.
+func (r *Readers) add(pod *corev1.Pod, now time.Time) {
+	// The cluster's times have no finer unit than the second. A tie counts as before, unless a restart since then has made the pod.
+	restarted := !kube.RestartedAt(pod.ObjectMeta).Before(r.Since)
+	owner, template := ownerOf(pod), corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	if readingOf(r.Secret, owner, template, anyContainer) == notRead {
+		return
+	}
+	started, _ := startOf(pod, "")
+	r.LastStart = later(r.LastStart, started)
+	reading := readingOf(r.Secret, owner, template, func(container string) bool {
+		started, holds := startOf(pod, container)
+		startedBefore := started.Before(r.Since) || started.Equal(r.Since) && !restarted
+		return holds && (r.Arriving || startedBefore)
+	})
+	switch {
+	case isOnDownNode(pod, owner, now):
+		r.lost = append(r.lost, owner)
+	case reading == notRead:
+	case pod.DeletionTimestamp == nil:
+		r.Old = append(r.Old, OldPod{pod, reading})
+	case now.Before(pod.DeletionTimestamp.Time):
+		r.Draining = append(r.Draining, OldPod{pod, reading})
 	}
 }
 

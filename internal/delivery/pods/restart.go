@@ -53,23 +53,23 @@ type group struct {
 
 // PlanRestarts finds the workloads that use a changed Secret, and the owners of any other old pods.
 func PlanRestarts(ctx context.Context, client *kube.Client, all []Readers) (plan Restarts, _ error) {
-	byNamespace := map[string][]Readers{}
+	byNamespace := map[string][]*Readers{}
 	for _, readers := range all {
 		if readers.changes() || len(readers.NeedingRestart()) > 0 {
-			byNamespace[readers.Namespace] = append(byNamespace[readers.Namespace], readers)
+			byNamespace[readers.Namespace] = append(byNamespace[readers.Namespace], &readers)
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		listed, err := client.Workloads(ctx, namespace)
-		if err != nil {
+		secrets := byNamespace[namespace]
+		groups, index := groupsOf(secrets), indexOf(secrets)
+		if err := client.Workloads(ctx, namespace, func(workload kube.Workload) { groups.addWorkload(workload, index) }); err != nil {
 			return plan, err
 		}
 		mayEvict, err := client.MayEvict(ctx, namespace)
 		if err != nil {
 			return plan, err
 		}
-		secrets := byNamespace[namespace]
-		for _, g := range groupsOf(secrets, listed) {
+		for _, g := range groups.sorted() {
 			plan.add(g, mayEvict && secrets[0].Hidden != listRight(namespace))
 		}
 	}
@@ -79,33 +79,46 @@ func PlanRestarts(ctx context.Context, client *kube.Client, all []Readers) (plan
 // changes reports whether the Secret's readers have yet to be restarted for a delivery.
 func (s Secret) changes() bool { return s.Arriving || !s.RestartAt.IsZero() }
 
-func groupsOf(secrets []Readers, listed []kube.Workload) []*group {
-	groups := map[install.ObjectID]*group{}
-	templates := map[install.ObjectID]*kube.Workload{}
-	join := func(owner install.ObjectID, pod metav1.ObjectMeta, readers Readers) *group {
-		if groups[owner] == nil {
-			groups[owner] = &group{owner: owner, workload: templates[owner], program: known.ProgramIn(owner.Namespace, pod), old: map[string]OldPod{}}
-		}
-		g := groups[owner]
-		if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.ID() == readers.ID() }) {
-			g.secrets = append(g.secrets, readers)
-		}
-		return g
-	}
-	for _, workload := range listed {
-		templates[workload.ID] = &workload
-	}
+// groups holds those of one namespace, by their owners.
+type groups map[install.ObjectID]*group
+
+// groupsOf starts with the owners of old pods.
+func groupsOf(secrets []*Readers) groups {
+	gs := groups{}
 	for _, readers := range secrets {
-		for id, workload := range templates {
-			if readers.changes() && readingOf(readers.Secret, id, workload.Template, anyContainer) > Reloaded {
-				join(id, workload.Template.ObjectMeta, readers)
-			}
-		}
 		for _, pod := range readers.NeedingRestart() {
-			join(ownerOf(pod.Pod), pod.ObjectMeta, readers).old[pod.Name] = pod
+			gs.join(ownerOf(pod.Pod), pod.ObjectMeta, readers).old[pod.Name] = pod
 		}
 	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Compare(a.owner.String(), b.owner.String()) })
+	return gs
+}
+
+func (gs groups) join(owner install.ObjectID, pod metav1.ObjectMeta, readers *Readers) *group {
+	if gs[owner] == nil {
+		gs[owner] = &group{owner: owner, program: known.ProgramIn(owner.Namespace, pod), old: map[string]OldPod{}}
+	}
+	g := gs[owner]
+	if !slices.ContainsFunc(g.secrets, func(r Readers) bool { return r.ID() == readers.ID() }) {
+		g.secrets = append(g.secrets, *readers)
+	}
+	return g
+}
+
+// addWorkload keeps one that has old pods, or uses a Secret that changes.
+func (gs groups) addWorkload(workload kube.Workload, secrets index) {
+	for _, readers := range secrets.candidates(workload.Template.Spec) {
+		if readers.changes() && readingOf(readers.Secret, workload.ID, workload.Template, anyContainer) > Reloaded {
+			gs.join(workload.ID, workload.Template.ObjectMeta, readers).program = known.ProgramIn(workload.ID.Namespace, workload.Template.ObjectMeta)
+		}
+	}
+	if g := gs[workload.ID]; g != nil {
+		g.workload = &workload
+		slices.SortFunc(g.secrets, func(a, b Readers) int { return a.ID().Compare(b.ID()) })
+	}
+}
+
+func (gs groups) sorted() []*group {
+	return slices.SortedFunc(maps.Values(gs), func(a, b *group) int { return cmp.Compare(a.owner.String(), b.owner.String()) })
 }
 
 // specHash is the annotation by which OpenShift's operators notice, and undo, a change to a workload.

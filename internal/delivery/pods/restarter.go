@@ -160,12 +160,10 @@ func (rs Restarter) workload(ctx context.Context, owner install.ObjectID) (kube.
 	}
 	// Planning has shown that the user may list these, which need not hold for get.
 	items, err := rs.Client.List(ctx, owner)
-	for _, item := range items {
-		if item.GetName() == owner.Name {
-			return kube.AsWorkload(&item)
-		}
+	if len(items) == 0 {
+		return kube.Workload{}, err
 	}
-	return kube.Workload{}, err
+	return kube.AsWorkload(&items[0])
 }
 
 func lastArrival(secrets []Secret) (latest time.Time) {

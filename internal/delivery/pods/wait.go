@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -69,15 +68,15 @@ type podSet struct {
 
 // members lists an owner's pods, without those that are being deleted. lost names those that no kubelet answers for.
 func (rs Restarter) members(ctx context.Context, owner install.ObjectID) (members []*corev1.Pod, lost []string, _ error) {
-	pods, err := listPods(ctx, rs.Client, owner.Namespace)
-	for _, pod := range lists.Filter(pods, func(pod *corev1.Pod) bool { return ownerOf(pod) == owner }) {
+	err := eachPod(ctx, rs.Client, owner.Namespace, func(pod *corev1.Pod) {
 		switch {
+		case ownerOf(pod) != owner:
 		case isOnDownNode(pod, owner, time.Now()):
 			lost = append(lost, pod.Name)
 		case pod.DeletionTimestamp == nil:
 			members = append(members, pod)
 		}
-	}
+	})
 	return members, lost, err
 }
 

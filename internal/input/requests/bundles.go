@@ -125,11 +125,13 @@ func (h *hierarchy) readSource(b *bundle, kind string, source bundleSource) {
 	case given == nil || !source.AllKeys && len(h.in.entries(given)[source.Key]) == 0:
 		b.leave(fmt.Sprintf("the input lacks its source, entry %q of %s %s; add that with -f", shown(source.Key), kind, ref))
 	default:
+		var cas tls.Certificates
 		for key, data := range h.in.entries(given) {
 			if source.AllKeys || key == source.Key {
-				b.sources.Certificates = b.sources.Certificates.With(h.set.checker(given).trustedCAs(entryField(given, key), data)...)
+				cas = append(cas, h.set.checker(given).trustedCAs(entryField(given, key), data)...)
 			}
 		}
+		b.sources.Certificates = b.sources.Certificates.With(cas...)
 		// The entries come in any order, and the request must not change with that.
 		slices.SortFunc(b.sources.Certificates, func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
 	}

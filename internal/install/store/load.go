@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,7 +18,6 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/pkg/tls"
 )
 
 func (s *Store) load(options Options) (*install.Inventory, error) {
@@ -152,7 +149,6 @@ func (s *Store) loadRecords(records install.Records, access Access) error {
 	if err := s.noteOldNames(names); err != nil && access != Salvage {
 		return err
 	}
-	var previous *install.Record
 	err = parallel.All(context.Background(), names, runtime.GOMAXPROCS(0), func(name string) error {
 		record, known, err := s.readRecord(name, access)
 		if err != nil {
@@ -162,9 +158,7 @@ func (s *Store) loadRecords(records install.Records, access Access) error {
 		defer s.mu.Unlock()
 		s.stored[currentName(name)] = known
 		if filepath.Dir(name) == recordsFolder {
-			dropRepeats(record, previous)
 			records[record.ID] = record
-			previous = record
 		}
 		return nil
 	})
@@ -230,27 +224,4 @@ func (s *Store) checkAuthorities(inv *install.Inventory) (err error) {
 		}
 	}
 	return err
-}
-
-// dropRepeats has a certificate's record share the parts that it repeats of itself and of the one read
-// before it, which are a fifth of its memory. These parts are only ever replaced, never edited in place.
-func dropRepeats(r, previous *install.Record) {
-	if r.Kind != install.KindCertificate {
-		return
-	}
-	request := &r.TLS.Request
-	if current := r.TLS.Current; current != nil && reflect.DeepEqual(current.Profile, &request.Profile) {
-		current.Profile = &request.Profile
-	}
-	if previous == nil {
-		return
-	}
-	for _, labels := range []*map[string]string{&r.Shape.Labels, &request.Shape.Labels} {
-		if maps.Equal(*labels, previous.Shape.Labels) {
-			*labels = previous.Shape.Labels
-		}
-	}
-	if cas := previous.Private.Data[tls.CAEntry]; cas != nil && bytes.Equal(cas, r.Private.Data[tls.CAEntry]) {
-		r.Private.Data[tls.CAEntry] = cas
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,13 +26,23 @@ import (
 )
 
 // SOPS runs the sops program, which finds its keys in .sops.yaml or the environment.
-type SOPS struct{}
+type SOPS struct {
+	rules rules
+	// keys holds, for each rule, a function that asks sops once.
+	keys sync.Map
+}
 
 // Method implements [Sealer].
-func (SOPS) Method() install.Sealing { return install.SOPS }
+func (*SOPS) Method() install.Sealing { return install.SOPS }
 
-// Key encrypts a Secret that holds nothing of value, since only sops knows which keys its rules give this path.
-func (s SOPS) Key(ctx context.Context, path string) (string, error) {
+// Key implements [Sealer].
+func (s *SOPS) Key(ctx context.Context, path string) (string, error) {
+	key, _ := s.keys.LoadOrStore(s.rules.of(path), sync.OnceValues(func() (string, error) { return s.askKey(ctx, path) }))
+	return key.(func() (string, error))()
+}
+
+// askKey encrypts a Secret that holds nothing of value, since only sops knows which keys its rules give this path.
+func (s *SOPS) askKey(ctx context.Context, path string) (string, error) {
 	const trial = "trial"
 	text, err := s.Seal(ctx, path, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: trial, Name: trial, Annotations: map[string]string{manifests.InstallAnnotation: trial}},
@@ -61,7 +72,7 @@ func keysOf(text []byte) (string, error) {
 const entriesOnly = "^(data|stringData)$"
 
 // Seal leaves the metadata in clear, as Flux and kustomize need it.
-func (SOPS) Seal(ctx context.Context, path string, secret *corev1.Secret) ([]byte, error) {
+func (*SOPS) Seal(ctx context.Context, path string, secret *corev1.Secret) ([]byte, error) {
 	manifest, err := manifests.RenderSecret(secret)
 	if err != nil {
 		return nil, err

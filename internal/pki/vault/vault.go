@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-cleanhttp"
@@ -55,6 +56,8 @@ func (c Config) Check() error {
 type signer struct {
 	config Config
 	client func() (*api.Client, error)
+	// outage is set once a call has used up its retries, so that the other certificates fail at once.
+	outage atomic.Pointer[error]
 }
 
 // New makes no call yet. It returns nil if the configuration has no address.
@@ -62,7 +65,7 @@ func New(config Config) pki.Vault {
 	if config.Address == "" {
 		return nil
 	}
-	return &signer{config, sync.OnceValues(config.connect)}
+	return &signer{config: config, client: sync.OnceValues(config.connect)}
 }
 
 func (s *signer) HasToken() bool { return s.config.Token != "" }
@@ -109,6 +112,9 @@ type reply struct {
 }
 
 func (s *signer) Sign(ctx context.Context, at install.Signer, p tls.Profile, key crypto.Signer) (tls.Bundle, error) {
+	if outage := s.outage.Load(); outage != nil {
+		return tls.Bundle{}, *outage
+	}
 	client, err := s.client()
 	if err != nil {
 		return tls.Bundle{}, err
@@ -129,7 +135,12 @@ func (s *signer) Sign(ctx context.Context, at install.Signer, p tls.Profile, key
 		defer response.Body.Close()
 	}
 	if err != nil || response.StatusCode != http.StatusOK {
-		return tls.Bundle{}, s.explain(response, err, at.VaultPath)
+		err = s.explain(response, err, at.VaultPath)
+		// Vault answers 500 to some faults of a single request.
+		if response == nil || response.StatusCode > http.StatusInternalServerError {
+			s.outage.Store(&err)
+		}
+		return tls.Bundle{}, err
 	}
 	var r reply
 	if err := response.DecodeJSON(&r); err != nil {
