@@ -12,22 +12,18 @@ func (v *invocation) apply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Put the manifests into a running cluster",
-		Long: `apply writes the state's objects to a cluster by server-side apply, Secrets
-first. It checks everything before it writes, and names the entries that change
-but never their values. It needs --force for a Secret that is not this install's,
-except ccoctl's for a service ID that the install has adopted. The state
-remembers the cluster, so that retire asks for proof from it. A further cluster
-that holds nothing of the install needs --add-cluster.
+		Long: `apply writes the install's Secrets and other objects to a running cluster. It
+checks everything before its first write.
 
-For a Certificate with credmint.io/serves, it then points OpenShift's ingress or
-API at the Secret, provided that the cluster trusts the certificate's root.
-
-Without --kubeconfig it uses kubectl's current cluster or, in a pod, its own.`,
-		Example: `  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run`,
-		PreRun:  func(*cobra.Command, []string) { v.global.alwaysConnect = true },
+Without --kubeconfig it uses kubectl's cluster or, in a pod, its own.`,
+		Example: `  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run
+  credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox --restart`,
+		PreRun: func(*cobra.Command, []string) { v.global.alwaysConnect = true },
 	}
-	v.global.registerKubeconfig(cmd.Flags(), "to write to")
-	v.global.registerDelivery(cmd.Flags())
+	v.global.registerKubeconfig(cmd.Flags(), asLastStep)
+	v.global.registerOverrides(cmd.Flags())
+	v.global.registerRestart(cmd.Flags())
+	v.global.registerAccount(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
 	v.global.registerEndpoints(cmd.Flags())
 	only := registerOnly(cmd.Flags(), "deliver only this Secret, as `NS/NAME`, and its copies")

@@ -55,6 +55,7 @@ type invocation struct {
 
 func newInvocation(a App) *invocation {
 	v := &invocation{App: a}
+	v.global.IAM.Concurrency = defaultConcurrency
 	v.console = &console{App: a, global: &v.global, stdout: &checkedWriter{w: a.Stdout}, warned: map[string]bool{}}
 	return v
 }
@@ -97,6 +98,9 @@ func misunderstood(cmd *cobra.Command, err error) error {
 	if match := exclusiveFlags.FindStringSubmatch(message); match != nil {
 		message = "--" + strings.ReplaceAll(match[1], " ", " and --") + " cannot be used together"
 	}
+	if name, isUnknown := strings.CutPrefix(message, "unknown flag: --"); isUnknown && allFlags(cmd.Root()).Lookup(name) != nil {
+		return problem.Usage(cmd.Name()+" does not take --"+name, "leave it out; flags that several commands share can stand in a file, with --config")
+	}
 	return problem.Usage(message, "see "+cmd.CommandPath()+" --help")
 }
 
@@ -111,20 +115,16 @@ func (v *invocation) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "credmint",
 		Short: "Mint a cluster's IBM Cloud keys and certificates, outside the cluster",
-		Long: `credmint reads credential and TLS requests from manifests, makes least-privilege
-IBM Cloud service IDs, API keys and certificates, and writes them as Secrets.
-Every command is safe to run twice, and safe to kill.
+		Long: `credmint reads requests from manifests, makes least-privilege IBM Cloud API keys
+and certificates, and writes them as Secrets. Every command is safe to run twice,
+and safe to kill.
 
-mint, rotate and accept only add credentials. retire, revoke and destroy remove
-them, as do ccoctl's refresh-keys and delete-service-id.
-
-The admin's key comes from IC_API_KEY, IBMCLOUD_API_KEY, BM_API_KEY or
-BLUEMIX_API_KEY. In its place, set a bearer token in IC_IAM_TOKEN, or a trusted
-profile in IBMCLOUD_CR_PROFILE and IBMCLOUD_CR_TOKEN. A run with no cloud work
-needs none.
+The admin's key comes from IC_API_KEY. A run with no cloud work needs none.
 
 Exit codes: 0 done; 1 failed; 2 bad usage or input, and nothing changed;
-3 needs attention.`,
+3 needs a person.`,
+		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo
+  credmint status --output-dir demo`,
 		Version: v.Version, SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
 			if cmd.Name() == cobra.ShellCompRequestCmd {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,9 +12,12 @@ import (
 func TestMistakesAreWordedPlainly(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
-		"statsu":                  "hint: did you mean status?\n",
-		"rotate --all --only a/b": "error: --all and --only cannot be used together\n",
-		"rotate extra":            "only flags\n",
+		"statsu":                     "hint: did you mean status?\n",
+		"rotate --all --only a/b":    "error: --all and --only cannot be used together\n",
+		"plan --restart":             "plan does not take --restart",
+		"history --age-identity key": "history does not take --age-identity",
+		"version --sandbox":          "version does not take --sandbox",
+		"rotate extra":               "only flags\n",
 	} {
 		var stderr strings.Builder
 		code := App{Getenv: func(string) string { return "" }, Stdout: io.Discard, Stderr: &stderr}.Run(t.Context(), strings.Fields(line))
@@ -56,7 +60,10 @@ func TestLostOutputIsAFailure(t *testing.T) {
 	run := func(stdout io.Writer, line string) (int, string) {
 		var stderr strings.Builder
 		app := App{Version: "test", Stdout: stdout, Stderr: &stderr, Getenv: func(string) string { return "" }}
-		return app.Run(t.Context(), append(strings.Fields(line), "--output-dir="+dir)), stderr.String()
+		if !strings.HasPrefix(line, "version") {
+			line += " --output-dir=" + dir
+		}
+		return app.Run(t.Context(), strings.Fields(line)), stderr.String()
 	}
 	const mint = "mint -f ../../examples/release --name demo --resource-group-name demo --sandbox"
 	if code, stderr := run(io.Discard, mint); code != exitDone {
@@ -68,6 +75,32 @@ func TestLostOutputIsAFailure(t *testing.T) {
 	} {
 		if code, stderr := run(fullDisk{}, line); code != exitFailed || strings.Count(stderr, "no space left") != 1 {
 			t.Errorf("%s: exit code %d: %s", line, code, stderr)
+		}
+	}
+}
+
+func TestEachCommandsOutputSaysEachThingOnce(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "a\x1b[2Jb")
+	run := func(line string) string {
+		var out strings.Builder
+		App{Stdout: &out, Stderr: &out, Getenv: func(string) string { return "" }}.Run(t.Context(), append(strings.Fields(line), "--output-dir="+dir))
+		return out.String()
+	}
+	const certificates, release = "mint --sandbox -f ../../examples/postgres", " -f ../../examples/release --name demo --resource-group-name demo"
+	for _, c := range []struct {
+		line, text string
+		want       int
+	}{
+		{certificates, "openshift-install", 0},
+		{certificates + release, "shop/checkout-db-tls", 0},
+		{"revoke --all --yes", "\nopenshift-machine-api/ibmcloud-credentials", 1},
+		{"revoke --all --yes", "ApiKey-", 5},
+		{"status --metrics", "\x1b", 0},
+		{"status --metrics", "credmint_status_success{", 1},
+	} {
+		if out := run(c.line); strings.Count(out, c.text) != c.want {
+			t.Errorf("%s should have %q %d times:\n%s", c.line, c.text, c.want, out)
 		}
 	}
 }

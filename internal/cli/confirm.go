@@ -11,6 +11,7 @@ import (
 
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -62,7 +63,7 @@ func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*min
 			return problem.Usage("this cannot be undone, and there is no terminal to ask on", "pass --yes to go ahead, or --dry-run to look")
 		}
 		prompt, agrees := ask(report)
-		fmt.Fprint(c.Stderr, "This cannot be undone. "+printable(prompt))
+		fmt.Fprint(c.Stderr, "This cannot be undone. "+words.Printable(prompt))
 		if !agrees(c.readAnswer(ctx)) {
 			return &mint.Refusal{Message: "not confirmed, so nothing was changed"}
 		}

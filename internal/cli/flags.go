@@ -37,21 +37,34 @@ func (g *globalFlags) namesCluster() bool {
 
 func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&g.config, "config", "", "take flags from this YAML `file`; also "+configVariable)
-	f.StringVar(&g.OutputDir, "output-dir", "",
-		"`folder` for manifests/ or sealed/, after-install/, patches/, ca/ and csr/; an installer's also gives its settings (default .)")
+	f.StringVar(&g.OutputDir, "output-dir", "", "`folder` for the manifests and the state (default .)")
 	f.StringVar(&g.StateDir, "state-dir", "", "`folder` for the state, or s3://BUCKET/NAME (default credmint-state in the output folder)")
 	f.StringVar(&g.S3.Endpoint, "s3-endpoint", "", "`URL` of the bucket's server; the login is AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or, at IBM, the admin's")
-	f.StringVar(&g.Name, "name", "", "the install's `name`, prefix of its cloud resources; remembered")
-	f.BoolVar(&g.Sandbox, "sandbox", false, "use the embedded IAM simulator, not IBM Cloud; remembered, unless the run has a login for IBM Cloud")
+	f.StringVar(&g.Name, "name", "", "the install's `name`, for its service IDs; remembered")
+	f.BoolVar(&g.Sandbox, "sandbox", false, "use the built-in IAM simulator, not IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
-	f.BoolVar(&g.verbose, "verbose", false, "log each IAM call, with IBM's transaction ID, and list all next steps, and all that is skipped or unchanged")
-	f.IntVar(&g.IAM.Concurrency, "concurrency", 16, "IAM calls in flight")
+	f.BoolVar(&g.verbose, "verbose", false, "list what is otherwise only counted, and log each IAM call")
+	// A bucket's login may need these two, whatever the command.
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
+}
+
+const defaultConcurrency = 16
+
+// registerAccount is for the commands that may read or change service IDs. All of them open the state's keys.
+func (g *globalFlags) registerAccount(f *pflag.FlagSet) {
+	f.IntVar(&g.IAM.Concurrency, "concurrency", defaultConcurrency, "IAM calls in flight")
 	f.StringVar(&g.managerURL, "resource-manager-url", "", "the resource manager's `URL`; also IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT")
-	f.StringArrayVar(&g.recipients, "age-recipient", nil,
-		"encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
+	g.registerIdentity(f)
+}
+
+func (g *globalFlags) registerIdentity(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.identities, "age-identity", nil, "open the state with this age identity `file`; repeatable; also CREDMINT_AGE_IDENTITY")
+}
+
+// registerRecipients is for the commands that save keys.
+func (g *globalFlags) registerRecipients(f *pflag.FlagSet) {
+	f.StringArrayVar(&g.recipients, "age-recipient", nil, "encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
 }
 
 // registerCluster is for the commands that can do without one.
@@ -70,10 +83,10 @@ func (g *globalFlags) registerEndpoints(f *pflag.FlagSet) {
 	f.StringVar(&g.InstallConfig, "install-config", "", "take IBM Cloud's endpoints from this `file`; flags and variables win")
 }
 
-func (g *globalFlags) registerDelivery(f *pflag.FlagSet) {
+// registerOverrides adds the consents without which some deliveries are refused.
+func (g *globalFlags) registerOverrides(f *pflag.FlagSet) {
 	f.BoolVar(&g.Force, "force", false, "overwrite objects in the cluster that are someone else's, or newer than the state")
 	g.registerAddCluster(f)
-	g.registerRestart(f)
 }
 
 func (g *globalFlags) registerAddCluster(f *pflag.FlagSet) {
@@ -115,24 +128,37 @@ func (g *globalFlags) registerPassphrase(f *pflag.FlagSet) {
 }
 
 // asLastStep is the cluster's purpose for the commands that only add.
-const asLastStep = "to apply the Secrets to, as the last step"
+const asLastStep = "to deliver to"
 
 // registerWriting is for the commands that make credentials and write them out.
 func (g *globalFlags) registerWriting(f *pflag.FlagSet, clusterPurpose string) {
+	g.registerPlanning(f, clusterPurpose)
+	g.registerActing(f)
+}
+
+// registerPlanning adds those of the flags that decide what such a command does.
+func (g *globalFlags) registerPlanning(f *pflag.FlagSet, clusterPurpose string) {
 	g.registerCluster(f, clusterPurpose)
-	g.registerDelivery(f)
+	g.registerOverrides(f)
 	g.registerIssuing(f)
 	f.BoolVar(&g.stdout, "stdout", false, "print the manifests as one stream, and write no manifests/; refuses a terminal")
 }
 
-func (g *globalFlags) registerIssuing(f *pflag.FlagSet) {
+// registerActing adds those that matter only as it is done.
+func (g *globalFlags) registerActing(f *pflag.FlagSet) {
 	g.registerDryRun(f)
+	g.registerRestart(f)
+	f.StringVar(&g.ACME.DNSResolver, "acme-dns-resolver", "", "ask only the name server at `HOST:PORT` whether a TXT record has appeared")
+}
+
+func (g *globalFlags) registerIssuing(f *pflag.FlagSet) {
+	g.registerAccount(f)
+	g.registerRecipients(f)
 	g.registerPassphrase(f)
 	g.registerSealing(f)
 	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")
 	f.StringVar(&g.ACME.Server, "acme-server", "", "serve the acme Issuers that name the directory at this `URL`, and agree to its terms")
 	f.StringVar(&g.ACME.DNSCommand, "acme-dns-command", "", "answer DNS-01 by `PROGRAM` present|cleanup FQDN. VALUE, whatever solver the Issuer has")
-	f.StringVar(&g.ACME.DNSResolver, "acme-dns-resolver", "", "ask only the name server at `HOST:PORT` whether a TXT record has appeared")
 }
 
 // registerSealing is for the commands that write Secrets' files.

@@ -20,7 +20,7 @@ func showFleet(p *printer, report *mint.Report) {
 	for _, install := range report.Installs {
 		urgent := cmp.Or(install.MostUrgent(), &mint.Step{})
 		status, note := describeInstall(install)
-		rows = append(rows, cells(install.Folder, cmp.Or(install.Install.Name, "-"), status, strconv.Itoa(len(install.Credentials)), relativeDate(urgent.Due, install.Time), note))
+		rows = append(rows, cells(install.Folder, cmp.Or(install.Install.Name, "-"), status, strconv.Itoa(len(install.Credentials)), relative(urgent.Due, install.Time), note))
 	}
 	p.table(rows)
 }

@@ -9,10 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/credmint/credmint/internal/input/requests"
-	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/pkg/mint"
 )
 
 // group is some commands or flags that serve one job.
@@ -25,14 +22,38 @@ var commandGroups = []group{
 	{"Other commands", ""},
 }
 
+// commonFlags lists, for each command, the few that most people need.
+var commonFlags = map[string]string{
+	"mint":              "filename release output-dir name resource-group-name kubeconfig sandbox",
+	"plan":              "filename release output-dir name resource-group-name admin-access exit-code",
+	"sync":              "filename output-dir kubeconfig grace config dry-run",
+	"status":            "output-dir within kubeconfig metrics",
+	"rotate":            "output-dir within all only ca switch kubeconfig",
+	"accept":            "output-dir kubeconfig dry-run",
+	"retire":            "output-dir kubeconfig prune assume-delivered yes dry-run",
+	"revoke":            "output-dir kubeconfig all yes dry-run",
+	"apply":             "output-dir kubeconfig restart only dry-run",
+	"verify":            "output-dir filename kubeconfig no-cloud",
+	"history":           "output-dir since",
+	"destroy":           "output-dir forget-cluster yes dry-run",
+	"rekey":             "output-dir age-recipient age-identity",
+	"move-state":        "output-dir state-dir s3-endpoint",
+	"rbac":              "output-dir service-account",
+	"create-service-id": "name credentials-requests-dir resource-group-name output-dir",
+	"refresh-keys":      "name credentials-requests-dir kubeconfig create",
+	"delete-service-id": "name credentials-requests-dir force",
+	"version":           "json",
+}
+
 var flagGroups = []group{
-	{"Flags", ""},
 	{"Input", "filename release install-config registry-auth platform feature-set namespace cluster-resource-namespace rbac credentials-requests-dir enable-tech-preview"},
+	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age passthrough-key-env inherited no-cloud sandbox " +
+		"api-endpoint iam-url resource-manager-url concurrency"},
 	{"Cluster", "kubeconfig context no-cluster add-cluster force restart restart-timeout assume-delivered forget-cluster"},
-	{"Signing", "ca-passphrase-file vault-addr acme-server acme-dns-command acme-dns-resolver include-ca-keys"},
-	{"IBM Cloud", "resource-group-name network-resource-group-name account-wide key-max-age adopt passthrough-key-env no-cloud sandbox api-endpoint iam-url resource-manager-url concurrency"},
-	{"Install and state", "config name output-dir state-dir s3-endpoint lock-timeout age-recipient age-identity"},
-	{"Output", "seal-cert sops stdout create-namespaces json verbose help"},
+	{"Signing", "acme-server acme-dns-command acme-dns-resolver vault-addr ca-passphrase-file include-ca-keys withdraw"},
+	{"State", "name output-dir state-dir s3-endpoint lock-timeout age-recipient age-identity adopt"},
+	{"Output", "gitops seal-cert sops stdout create-namespaces json verbose"},
+	{"Other", ""},
 }
 
 // rank is a name's position in its group, or -1. The group that lists none takes those that no other has.
@@ -43,29 +64,57 @@ func (g group) rank(name string, all []group) int {
 	return slices.Index(strings.Fields(g.names), name)
 }
 
-// help prints a command's help, with its commands and flags grouped by job.
+// help opens with a command's job, its examples and its common flags. Unless it is verbose, it only names the other flags.
 func (v *invocation) help(cmd *cobra.Command, _ []string) {
 	v.console.printTo(v.console.stdout, func(p *printer) {
-		prose := &printer{w: p.w, width: min(cmp.Or(p.width, 100), 100)}
-		for paragraph := range strings.SplitSeq(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n") {
-			if cmd.Parent() != nil && cmd.Parent().Name() == "completion" {
-				fmt.Fprintln(p.w, paragraph) // These are cobra's own, and hold shell commands.
-			} else {
-				prose.line(strings.ReplaceAll(paragraph, "\n", " "))
-			}
-			p.line("")
-		}
+		p.width = min(cmp.Or(p.width, 100), 100)
+		job, details, _ := strings.Cut(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n")
+		p.paragraphs(job)
 		usage := cmd.UseLine()
 		if cmd.HasAvailableSubCommands() {
 			usage = cmd.CommandPath() + " COMMAND [flags]"
 		}
-		fmt.Fprintf(p.w, "Usage:\n  %s\n\n", usage)
+		fmt.Fprintf(p.w, "Usage: %s\n\n", usage)
 		if cmd.HasExample() {
-			fmt.Fprintf(p.w, "Examples:\n%s\n\n", cmd.Example)
+			p.examples(cmd.Example)
 		}
-		prose.commands(cmd)
-		prose.flags(cmd)
+		p.commands(cmd)
+		common, others := FlagsOf(cmd)
+		p.section("Common flags", lists.Map(common, flagRow))
+		if cmd.HasParent() && cmd.Parent().Name() == "completion" {
+			fmt.Fprintln(p.w, details) // These are cobra's own, and hold shell commands.
+			return
+		}
+		p.paragraphs(details)
+		p.otherFlags(cmd, others)
 	})
+}
+
+func (p *printer) paragraphs(text string) {
+	for paragraph := range strings.SplitSeq(text, "\n\n") {
+		if paragraph != "" {
+			p.line(strings.ReplaceAll(paragraph, "\n", " "))
+			p.line("")
+		}
+	}
+}
+
+// examples breaks a long one before a flag, as a shell takes it.
+func (p *printer) examples(text string) {
+	p.line("Examples:")
+	for example := range strings.SplitSeq(text, "\n") {
+		parts := strings.Split(example, " --")
+		line := parts[0]
+		for _, flag := range parts[1:] {
+			if len(line+" --"+flag+` \`) > p.width {
+				p.command(line, ` \`)
+				line = "     "
+			}
+			line += " --" + flag
+		}
+		p.command(line, "")
+	}
+	p.line("")
 }
 
 func (p *printer) commands(parent *cobra.Command) {
@@ -82,74 +131,68 @@ func (p *printer) commands(parent *cobra.Command) {
 	}
 }
 
-func (p *printer) flags(cmd *cobra.Command) {
+// FlagGroup is some of a command's flags that serve one job.
+type FlagGroup struct {
+	Title string
+	Flags []*pflag.Flag
+}
+
+// FlagsOf sorts a command's flags as its help does.
+func FlagsOf(cmd *cobra.Command) (common []*pflag.Flag, others []FlagGroup) {
+	common = lists.Map(strings.Fields(commonFlags[cmd.Name()]), cmd.Flag)
+	if cmd.PersistentPreRunE == nil {
+		return common, nil // It opens no install, so it has no use for the flags that it inherits.
+	}
 	cmd.InheritedFlags() // That adds them to cmd.Flags.
 	for _, g := range flagGroups {
-		var rows []row
+		var flags []*pflag.Flag
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if !flag.Hidden && g.rank(flag.Name, flagGroups) >= 0 {
-				rows = append(rows, flagRow(flag))
+			if !flag.Hidden && flag.Name != "help" && !slices.Contains(common, flag) && g.rank(flag.Name, flagGroups) >= 0 {
+				flags = append(flags, flag)
 			}
 		})
-		p.section(g.title, rows)
+		slices.SortStableFunc(flags, func(a, b *pflag.Flag) int { return g.rank(a.Name, flagGroups) - g.rank(b.Name, flagGroups) })
+		if len(flags) > 0 {
+			others = append(others, FlagGroup{g.title, flags})
+		}
+	}
+	return common, others
+}
+
+func (p *printer) otherFlags(cmd *cobra.Command, groups []FlagGroup) {
+	if len(groups) > 0 && !p.verbose {
+		p.line("More flags, which " + cmd.CommandPath() + " --help --verbose describes:")
+	}
+	for _, g := range groups {
+		if p.verbose {
+			p.section(g.Title, lists.Map(g.Flags, flagRow))
+		} else {
+			p.labelled(fmt.Sprintf("  %-11s", g.Title), strings.Join(lists.Map(g.Flags, func(flag *pflag.Flag) string { return "--" + flag.Name }), " "))
+		}
 	}
 }
 
 func flagRow(flag *pflag.Flag) row {
+	name, usage := DescribeFlag(flag)
+	return cells("  "+name, usage)
+}
+
+// DescribeFlag returns a flag's names with its value's, and its meaning with its default.
+func DescribeFlag(flag *pflag.Flag) (name, usage string) {
 	value, usage := pflag.UnquoteUsage(flag)
-	name := strings.TrimSpace("--" + flag.Name + " " + value)
+	name = strings.TrimSpace("--" + flag.Name + " " + value)
 	if flag.Shorthand != "" {
 		name = "-" + flag.Shorthand + ", " + name
 	}
 	if !slices.Contains([]string{"", "false", "[]"}, flag.DefValue) {
 		usage += " (default " + flag.DefValue + ")"
 	}
-	return cells("  "+name, usage)
+	return name, usage
 }
 
 func (p *printer) section(title string, rows []row) {
 	if len(rows) > 0 {
 		p.line(title + ":")
 		p.table(append([]row{cells("", "")}, rows...))
-	}
-}
-
-// registerCompletions offers the values of flags, and keeps a shell from offering file names for flags that take none.
-func (v *invocation) registerCompletions(cmd *cobra.Command) {
-	completions := map[string]cobra.CompletionFunc{
-		"platform":    cobra.FixedCompletions(requests.Platforms, cobra.ShellCompDirectiveNoFileComp),
-		"feature-set": cobra.FixedCompletions(requests.FeatureSets, cobra.ShellCompDirectiveNoFileComp),
-		"only":        v.completeSecrets(),
-		"ca":          v.completeSecrets(install.KindCA),
-	}
-	for name := range strings.FieldsSeq(`within key-max-age context since forget-cluster restart-timeout lock-timeout
-		namespace cluster-resource-namespace resource-group-name network-resource-group-name passthrough-key-env`) {
-		completions[name] = cobra.NoFileCompletions
-	}
-	for name, complete := range completions {
-		_ = cmd.RegisterFlagCompletionFunc(name, complete) // It fails only for a flag that this command lacks.
-	}
-}
-
-// completeSecrets offers the install's credentials of these kinds, or of all. It needs no key, and is silent if there is no state.
-func (v *invocation) completeSecrets(kinds ...install.Kind) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-		_ = v.loadConfig(cmd)
-		report, _ := mint.Status(mint.Options{OutputDir: v.global.OutputDir, StateDir: v.global.StateDir}, 0)
-		for _, step := range report.Credentials {
-			isOfKind := len(kinds) == 0 || slices.Contains(kinds, install.Kind(step.Kind))
-			if isOfKind && strings.HasPrefix(step.Name, typed) && !slices.Contains(args, step.Name) {
-				names = append(names, cobra.CompletionWithDesc(printable(step.Name), step.Kind))
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// unquoteUsages drops the backquotes that name a flag's value, which cobra's completions would show.
-func unquoteUsages(cmd *cobra.Command) {
-	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { _, flag.Usage = pflag.UnquoteUsage(flag) })
-	for _, child := range cmd.Commands() {
-		unquoteUsages(child)
 	}
 }

@@ -14,13 +14,8 @@ func (v *invocation) history() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [NS/NAME | KEY_ID | SERVICE_ID]",
 		Short: "List who changed what, and when",
-		Long: `history lists each run that changed something, oldest first: its time, command,
-local user, IAM identity and cluster, the key IDs and certificate serials that it
-made and revoked, and the roles that it granted and removed. It needs no network,
-API key or age identity.
-
-To see one credential, name its Secret, the ID of any API key that it has had, or
-its service ID.`,
+		Long: `history lists each run that changed something: who ran it, and the keys, serial
+numbers and roles that it made or removed. It needs no API key or age identity.`,
 		Example: `  credmint history --output-dir demo --since 30d
   credmint history shop/web-tls --output-dir demo`,
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: v.completeSecrets(),
@@ -65,7 +60,7 @@ func (p *printer) history(entries []mint.HistoryEntry) {
 		for _, event := range entry.Credentials {
 			p.labelled("  ", strings.TrimSpace(event.Name+": "+describeEvent(event, revoked)))
 			for _, permission := range event.Permissions {
-				p.labelled("    ", roleVerb(permission)+" "+permission.String())
+				p.command("    ", roleVerb(permission)+" "+permission.String())
 			}
 		}
 		p.line("")

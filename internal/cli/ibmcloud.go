@@ -30,6 +30,8 @@ func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.I
 	folder := f.String("credentials-requests-dir", "", "`folder` of CredentialsRequests (required)")
 	preview := f.Bool("enable-tech-preview", false, "also select tech-preview requests")
 	v.global.registerDryRun(f)
+	v.global.registerAccount(f)
+	v.global.registerRecipients(f)
 	if selects {
 		registerResourceGroup(f, &in)
 		v.global.registerSealing(f)
@@ -54,26 +56,26 @@ func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.I
 
 func (v *invocation) createServiceID() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "create-service-id",
-		Short:   "Make a service ID, its policies and a key for each request",
-		Long:    `create-service-id is mint for a folder of CredentialsRequests. Unlike ccoctl's, it can be run again.`,
-		Example: `  credmint ibmcloud create-service-id --name demo --credentials-requests-dir examples/release --sandbox --output-dir demo`,
+		Use:   "create-service-id",
+		Short: "Make a service ID, its policies and a key for each request",
+		Long:  `create-service-id is mint for a folder of CredentialsRequests. Unlike ccoctl's, it can be run again.`,
+		Example: `  credmint ibmcloud create-service-id --name demo --credentials-requests-dir examples/release --output-dir demo --sandbox --dry-run
+  credmint ibmcloud create-service-id --name demo --credentials-requests-dir examples/release --output-dir demo --sandbox`,
 	}
 	input := v.ccoctlInput(cmd, true)
-	return v.runs(cmd, showMint, func(ctx context.Context, o mint.Options) (*mint.Report, error) { return mint.Mint(ctx, o, input()) })
+	return v.runs(cmd, showChanges, func(ctx context.Context, o mint.Options) (*mint.Report, error) { return mint.Mint(ctx, o, input()) })
 }
 
 func (v *invocation) refreshKeys() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "refresh-keys",
 		Short: "Replace each key in a running cluster, and revoke the old one at once",
-		Long: `refresh-keys makes new keys, updates the cluster, and only then revokes the
-earlier keys that credmint or ccoctl made, and restarts their pods. It needs no
-state, but keeps the install's up to date when --output-dir holds it. It never
-changes the policies of an existing service ID.
+		Long: `refresh-keys makes new keys, updates the cluster, revokes the earlier keys and
+restarts their pods. It needs no state.
 
 rotate and retire are the safer pair: they leave time to restart pods in between.`,
-		Example: `  credmint ibmcloud refresh-keys --name demo --credentials-requests-dir examples/release --kubeconfig kubeconfig --sandbox --output-dir demo`,
+		Example: `  credmint ibmcloud refresh-keys --name demo --credentials-requests-dir examples/release --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run
+  credmint ibmcloud refresh-keys --name demo --credentials-requests-dir examples/release --output-dir demo --kubeconfig kubeconfig --sandbox`,
 	}
 	input := v.ccoctlInput(cmd, true)
 	create := cmd.Flags().Bool("create", false, "make a service ID that does not exist")
@@ -82,7 +84,7 @@ rotate and retire are the safer pair: they leave time to restart pods in between
 	v.global.registerRestart(cmd.Flags())
 	restartsByDefault(cmd.Flags())
 	show := func(p *printer, report *mint.Report) {
-		p.changedSteps(report)
+		p.changes(report)
 		p.deliveries(report)
 	}
 	return v.runs(cmd, show, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
@@ -96,7 +98,8 @@ func (v *invocation) deleteServiceID() *cobra.Command {
 		Short: "Delete the service ID of each request",
 		Long: `delete-service-id deletes the service IDs that the requests name, tech-preview
 ones included. It needs no state, and asks nothing.`,
-		Example: `  credmint ibmcloud delete-service-id --name demo --credentials-requests-dir examples/release --output-dir demo`,
+		Example: `  credmint ibmcloud delete-service-id --name demo --credentials-requests-dir examples/release --output-dir demo --dry-run
+  credmint ibmcloud delete-service-id --name demo --credentials-requests-dir examples/release --output-dir demo`,
 	}
 	input := v.ccoctlInput(cmd, false)
 	force := cmd.Flags().Bool("force", false, "delete all of several service IDs that share a name")

@@ -13,8 +13,8 @@ import (
 
 // registerInput adds the flags that say where the requests are and which are wanted.
 func registerInput(f *pflag.FlagSet, in *mint.Input) {
-	f.StringArrayVarP(&in.Paths, "filename", "f", nil, "`path` of a file or folder (recursive), or - for standard input; repeatable")
-	f.StringVar(&in.Release, "release", "", "release `image`: a registry reference, an OCI layout folder or an archive")
+	f.StringArrayVarP(&in.Paths, "filename", "f", nil, "`path` of manifests: a file, a folder or -; repeatable")
+	f.StringVar(&in.Release, "release", "", "OpenShift release `image`: a reference, an OCI folder or an archive")
 	f.StringVar(&in.InstallConfig, "install-config", "",
 		"take the name, platform, resource groups, endpoints, selection, pull secret, mirrors and proxy from this `file`; flags win")
 	f.StringVar(&in.RegistryAuth, "registry-auth", "", "Docker or Podman login `file`, or pull secret, for --release and for pull Secrets")
@@ -27,7 +27,7 @@ func registerInput(f *pflag.FlagSet, in *mint.Input) {
 }
 
 func registerResourceGroup(f *pflag.FlagSet, in *mint.Input) {
-	f.Var(&groupName{name: &in.ResourceGroup}, "resource-group-name", "limit every policy to the resource group of this `name`; remembered")
+	f.Var(&groupName{name: &in.ResourceGroup}, "resource-group-name", "limit each grant to the group of this `name`; remembered")
 	f.Var(&groupName{name: &in.NetworkResourceGroup}, "network-resource-group-name",
 		"let machine-api and the cloud controller use an existing VPC in the resource group of this `name`; remembered")
 }

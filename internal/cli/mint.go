@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -14,24 +13,23 @@ func (v *invocation) mint() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mint",
 		Short: "Make what is missing, and write the manifests",
-		Long: `mint makes each requested credential that is missing or no longer matches its
-request, and writes the Secrets to manifests/. It only adds: what is no longer
-requested is reported, and stays until retire --prune. With nothing to do it
-changes no file.
+		Long: `mint makes each requested credential that is missing or has been edited, and
+writes the Secrets to manifests/. It only adds.
 
-Before an install, run it after openshift-install create manifests, with that
-folder as --output-dir: the name, resource groups and DNS instance come from
-there. For a running cluster, run apply next.`,
-		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo`,
+Before an install, give it the folder of openshift-install create manifests as
+--output-dir: the name, resource groups and DNS instance come from there.`,
+		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo
+  credmint mint -f examples/postgres --output-dir certificates`,
 	}
-	return v.runs(cmd, showMint, v.minting(cmd))
+	v.global.registerActing(cmd.Flags())
+	return v.runs(cmd, showChanges, v.minting(cmd, asLastStep))
 }
 
-// minting registers the flags that mint and plan share, so that one command line serves both.
-func (v *invocation) minting(cmd *cobra.Command) action {
+// minting registers the flags that mint and plan share.
+func (v *invocation) minting(cmd *cobra.Command, clusterPurpose string) action {
 	f := cmd.Flags()
 	input := v.registerRequests(f)
-	v.global.registerWriting(f, asLastStep)
+	v.global.registerPlanning(f, clusterPurpose)
 	adopt := f.Bool("adopt", false, "take over service IDs from ccoctl or a lost state and, with --kubeconfig, the cluster's keys, certificates and passwords")
 	return func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		in, err := input(ctx)
@@ -61,14 +59,4 @@ func (v *invocation) registerRequests(f *pflag.FlagSet) func(context.Context) (m
 		}
 		return in, err
 	}
-}
-
-func showMint(p *printer, report *mint.Report) {
-	credentials, objects := report.Credentials, report.Objects
-	if isIdle(report) && !p.verbose {
-		credentials, objects = lists.Filter(credentials, differs), lists.Filter(objects, differs)
-	}
-	p.tables(credentials, objects)
-	p.deliveries(report)
-	p.outcome(report)
 }

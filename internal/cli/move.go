@@ -12,13 +12,10 @@ func (v *invocation) moveState() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "move-state DEST",
 		Short: "Move the state between a folder and a bucket",
-		Long: `move-state moves the state to DEST, which is a folder or s3://BUCKET/NAME. The
-state must be encrypted. No credential changes, and no age identity is needed.
-The old place then refuses every run, and says where the state went.
-
-If it is cut short, run it again. It never overwrites a state that is in use.`,
-		Example: `  credmint rekey --output-dir demo --age-recipient "$RECIPIENT"
-  credmint move-state "s3://$BUCKET/demo" --output-dir demo --s3-endpoint "$S3_ENDPOINT"`,
+		Long: `move-state moves an encrypted state to DEST, a folder or s3://BUCKET/NAME. The old
+place then refuses every run, and says where the state went.`,
+		Example: `  credmint move-state "s3://$BUCKET/demo" --output-dir demo --s3-endpoint "$S3_ENDPOINT"
+  credmint move-state back --state-dir "s3://$BUCKET/demo" --s3-endpoint "$S3_ENDPOINT"`,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	}
 	v.global.registerDryRun(cmd.Flags())

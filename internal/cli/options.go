@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/cluster"
 	"github.com/credmint/credmint/pkg/ibmcloud"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -32,7 +33,7 @@ func (v *invocation) options() (mint.Options, error) {
 	o := v.global.Options
 	o.Now, o.BeforeDiskStep = v.Now, v.BeforeDiskStep
 	o.Progress = v.console.progress.reporter(v.console)
-	o.Log = func(line string) { v.console.progress.say(v.Stderr, printable(line)) }
+	o.Log = func(line string) { v.console.progress.say(v.Stderr, words.Printable(line)) }
 	o.Warn = func(warning manifests.Problem) { v.console.printWarnings(manifests.Problems{warning}) }
 	if restart := v.global.restart; restart != nil {
 		// revoke --no-cluster is the way out of a cluster that is down, so the flag must not stand in its way.
@@ -70,7 +71,7 @@ func (v *invocation) iamOptions(o *mint.Options) error {
 	o.IAM.TrustedProfile = ibmcloud.TrustedProfile{Profile: v.env("IBMCLOUD_CR_PROFILE"), CRToken: v.env("IBMCLOUD_CR_TOKEN")}
 	o.IAM.Backoff, o.IAM.Timeout = v.Backoff, v.Timeout
 	if g.verbose {
-		o.IAM.Log = func(line string) { v.console.progress.say(v.Stderr, "iam: "+printable(line)) }
+		o.IAM.Log = func(line string) { v.console.progress.say(v.Stderr, "iam: "+words.Printable(line)) }
 	}
 	switch {
 	case o.IAM.Concurrency == 0: // The library takes that for its default, and checks the rest of the range.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -15,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/problem"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -33,6 +32,8 @@ type console struct {
 	streaming bool
 	// listed means that the report was printed for confirmation.
 	listed bool
+	// endsHistory means that the run deletes the history, and so prints its last entries.
+	endsHistory bool
 	// warned holds the warnings that were printed with that list.
 	warned map[string]bool
 }
@@ -71,30 +72,18 @@ func (c *checkedWriter) Write(data []byte) (int, error) {
 	return n, err
 }
 
-func printable(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			safe.WriteRune(r)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return safe.String()
-}
-
 func (p *printer) line(text string) { p.labelled("", text) }
 
 // labelled indents the further lines of a text that is too long for the terminal.
 func (p *printer) labelled(label, text string) {
-	for _, line := range p.wrap(printable(text), len(label)) {
+	for _, line := range p.wrap(words.Printable(text), len(label)) {
 		fmt.Fprintln(p.w, label+line)
 		label = strings.Repeat(" ", len(label))
 	}
 }
 
 // command is never wrapped, so that it can be pasted.
-func (p *printer) command(label, text string) { fmt.Fprintln(p.w, label+printable(text)) }
+func (p *printer) command(label, text string) { fmt.Fprintln(p.w, label+words.Printable(text)) }
 
 // advice prints a text that ends in commands. lead is the part before those.
 func (p *printer) advice(label, lead, text string) {
@@ -106,71 +95,6 @@ func (p *printer) advice(label, lead, text string) {
 	if text != "" {
 		p.command(label, text)
 	}
-}
-
-func (p *printer) problem(label, hintLabel string, problem manifests.Problem) {
-	p.labelled(label+": ", problem.String())
-	prefix := hintLabel + ": "
-	if problem.Advice != nil && !strings.Contains(problem.Hint, "\n") {
-		p.advice(prefix, problem.Advice.Text, problem.Hint)
-		return
-	}
-	for line := range strings.Lines(problem.Hint) {
-		p.labelled(prefix, strings.TrimSuffix(line, "\n"))
-		prefix = strings.Repeat(" ", len(prefix))
-	}
-}
-
-func (c *console) printErrors(err error) {
-	c.printTo(c.Stderr, func(p *printer) {
-		for _, problem := range c.advisor.hints(problem.ListOf(err)) {
-			p.problem("error", "hint", problem)
-		}
-	})
-}
-
-func (c *console) printWarnings(warnings manifests.Problems) { c.printProblems("warning", warnings) }
-
-// printAttention says why a run needs a person. The findings of verify say so already, and each command is among the next steps.
-func (c *console) printAttention(report *mint.Report) {
-	if !report.Attention || len(report.Findings) > 0 {
-		return
-	}
-	var problems manifests.Problems
-	for _, condition := range report.Conditions {
-		if condition.Advice != nil && !c.global.json {
-			condition.Hint, condition.Advice = "", nil
-		}
-		if condition.Needs == assess.Person {
-			problems.Add(condition.Problem)
-		}
-	}
-	c.printProblems("attention", problems)
-}
-
-// printProblems gives only the first few of a kind, lest ten thousand alike bury the rest.
-func (c *console) printProblems(label string, problems manifests.Problems) {
-	const most = 10
-	c.printTo(c.Stderr, func(p *printer) {
-		seen := map[string]int{}
-		more := 0
-		for _, problem := range problems {
-			text := problem.String() + "\n" + problem.Hint
-			if c.warned[text] {
-				continue
-			}
-			c.warned[text] = true
-			seen[problem.Hint]++
-			if seen[problem.Hint] <= most {
-				p.problem(label, "hint", problem)
-			} else {
-				more++
-			}
-		}
-		if more > 0 {
-			p.line(fmt.Sprintf("%s: %d more like these; --json lists them all", label, more))
-		}
-	})
 }
 
 func (c *console) printJSON(cmd *cobra.Command, report *mint.Report, err error) {
@@ -214,24 +138,24 @@ func (c *console) printReport(report *mint.Report, show view, err error) {
 			p.line("")
 		}
 		switch {
-		case err == nil && c.listed:
-			p.deliveries(report)
-			p.history(report.History)
-			if !report.Attention {
+		case c.listed:
+			p.failures(report)
+			if c.endsHistory {
+				p.history(report.History)
+			}
+			if err == nil && !report.Attention {
 				p.line("Done.")
 			}
 		case err == nil || len(report.Installs) > 0:
 			show(p, report)
 		case hasFailure(report):
 			// Some steps were done, and the table says which.
-			p.changedSteps(report)
+			p.changes(report)
 			p.deliveries(report)
 		}
 		if !c.listed {
 			p.restarts(report, c.advisor.line)
 		}
-		if err == nil {
-			p.next(report, c.advisor.line)
-		}
+		p.next(report, c.advisor.line)
 	})
 }

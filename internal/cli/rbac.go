@@ -16,11 +16,9 @@ func (v *invocation) rbac() *cobra.Command {
 		Use:   "rbac",
 		Short: "Print the Kubernetes rights that sync needs",
 		Long: `rbac prints the roles and bindings with which a ServiceAccount can run sync for
-this install, as YAML for kubectl apply. They name each object where they can.
-Apply them again when the install gains a Secret or a namespace.
-
-It reads only the state, and needs no cluster, API key or age identity.`,
-		Example: `  credmint rbac --service-account credmint/credmint --output-dir demo`,
+this install. Apply them again when the install gains a Secret or a namespace.`,
+		Example: `  credmint rbac --service-account credmint/credmint --output-dir demo
+  credmint rbac --service-account credmint/credmint --output-dir demo > rbac.yaml`,
 	}
 	account := cmd.Flags().String("service-account", "", "the ServiceAccount that runs sync, as `NS/NAME`")
 	show := func(p *printer, report *mint.Report) { fmt.Fprint(p.w, report.RBAC) }

@@ -12,17 +12,10 @@ func (v *invocation) retire() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retire",
 		Short: "Revoke superseded keys and roots",
-		Long: `retire lists, then removes, the API keys and CA roots that rotate superseded.
-With --kubeconfig it refuses while a Secret or a pod still holds an old value,
-here or in any other cluster that the install was delivered to. Without a cluster
-it needs --assume-delivered. It shows when IAM last saw each old key in use.
+		Long: `retire removes the API keys and CA roots that rotate has superseded. It refuses
+while a Secret or a pod in any cluster still holds an old value.
 
-With --prune it also removes the roles, policies, credentials and objects that
-the last mint did not request, unless the cluster still uses them.
-
-retire removes only grants and keys that credmint made or adopted. With
---inherited it also revokes the keys that ccoctl made. A removed
-CA's key is archived in the state.`,
+Without a cluster to check, it needs --assume-delivered.`,
 		Example: `  credmint retire --output-dir demo --prune --dry-run
   credmint retire --output-dir demo --assume-delivered --yes`,
 	}
@@ -38,6 +31,8 @@ CA's key is archived in the state.`,
 	v.global.registerRestart(f)
 	v.global.registerSealing(f)
 	v.global.registerDryRun(f)
+	v.global.registerAccount(f)
+	v.global.registerRecipients(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
 		if o.Only, err = only(); err != nil {
 			return mint.NewReport(), err

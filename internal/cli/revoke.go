@@ -13,20 +13,13 @@ func (v *invocation) revoke() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke {NS/NAME | KEY_ID | SERVICE_ID}... | --all",
 		Short: "Replace a leaked credential, and end its earlier keys at once",
-		Long: `revoke gives each named Secret a new key, delivers only those Secrets, and then
-deletes every earlier API key that credmint made or inherited, and restarts the
-pods. It exits 3 while anything is left: a pod or another cluster that has the
-old value, or a key on the service ID that someone else added.
+		Long: `revoke gives each named Secret a new key, delivers it, ends the earlier keys and
+restarts the pods. It exits 3 while the leaked value may still be used.
 
-In place of a Secret, name what IAM shows: the ID of any API key that it has had,
-or the name or ID of its service ID. Never pass the key itself.
-
-A certificate gets a new key too. If its CA has credmint.io/crl, all of its
-earlier certificates go on that CA's list, and the Secrets with ca.crl are
-delivered too. If not, they stay valid, and every run exits 3 until they expire
-or their root is rolled over.`,
-		Example: `  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --yes`,
-		Args:    cobra.ArbitraryArgs, ValidArgsFunction: v.completeSecrets(install.KindAPIKey, install.KindCertificate),
+Name a Secret, the ID of an API key, or a service ID. Never pass the key itself.`,
+		Example: `  credmint revoke --all --output-dir demo --dry-run
+  credmint revoke openshift-machine-api/ibmcloud-credentials --output-dir demo --kubeconfig kubeconfig --sandbox --yes`,
+		Args: cobra.ArbitraryArgs, ValidArgsFunction: v.completeSecrets(install.KindAPIKey, install.KindCertificate),
 	}
 	f := cmd.Flags()
 	var leak mint.Leak

@@ -14,17 +14,12 @@ func (v *invocation) rotate() *cobra.Command {
 		Use:   "rotate",
 		Short: "Renew what is due, or roll a CA to a new key",
 		Long: `rotate renews credentials from the state alone, and writes the manifests again.
-An old API key keeps working, and a renewed CA keeps its key. Next, run apply,
-and then retire to revoke what was superseded.
+An old API key keeps working until retire.
 
-Replacing a CA's key takes three steps. Deliver each before you run the next.
-First, --ca adds the new root to every Secret that trusts the old one. Second,
---ca with --switch reissues the CA's certificates. Third, retire drops the old
-root. Running a step twice does not start the next one.`,
+Replacing a CA's key takes --ca, then --ca with --switch, and then retire.
+Deliver each step before you run the next.`,
 		Example: `  credmint rotate --output-dir demo --within 30d
-  credmint rotate --output-dir demo --only shop/web-tls
-  credmint rotate --output-dir demo --ca shop/root
-  credmint rotate --output-dir demo --ca shop/root --switch --assume-delivered`,
+  credmint rotate --output-dir demo --ca shop/root`,
 	}
 	var rotation mint.Rotation
 	f := cmd.Flags()
@@ -41,7 +36,7 @@ root. Running a step twice does not start the next one.`,
 	f.Lookup("force").Usage += "; with --switch, also go on although a pod or a peer does not trust the new key"
 	cmd.MarkFlagsMutuallyExclusive("all", "only", "ca")
 	cmd.MarkFlagsMutuallyExclusive("within", "only", "ca")
-	return v.runs(cmd, showRotation, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
+	return v.runs(cmd, showChanges, func(ctx context.Context, o mint.Options) (*mint.Report, error) {
 		var err error
 		rotation.Only, err = only()
 		if f.Changed("ca") {
@@ -55,10 +50,4 @@ root. Running a step twice does not start the next one.`,
 		o.IgnoreConsumers = o.Force
 		return mint.Rotate(ctx, o, rotation)
 	})
-}
-
-func showRotation(p *printer, report *mint.Report) {
-	p.changedSteps(report)
-	p.deliveries(report)
-	p.outcome(report)
 }

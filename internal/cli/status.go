@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
@@ -16,15 +17,11 @@ func (v *invocation) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [DIR...]",
 		Short: "List each credential with its dates and next step",
-		Long: `status reads only the state: it needs no API key or age identity.
-It shows the release, when each credential was last rotated, and what waits for a
-prune. With --verbose or --json it also lists the roles of each API key.
+		Long: `status lists each credential with its dates. It exits 3 when something is due,
+or needs a person. It needs no API key or age identity.
 
-It exits 3 when something is due, or needs a person. With --kubeconfig it also
-exits 3 when that cluster lacks a current Secret, or a pod will never see one.
-
-Given the output or state folders of several installs, it prints a line for each,
-the most urgent first. If one cannot be read, it lists the others and exits 1.`,
+Given the folders of several installs, it prints a line for each, the most
+urgent first. With --verbose it also lists the grants of each API key.`,
 		Example: `  credmint status --output-dir demo --within 30d
   credmint status demo --metrics`,
 		Args: cobra.ArbitraryArgs, ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
@@ -56,14 +53,21 @@ the most urgent first. If one cannot be read, it lists the others and exits 1.`,
 	})
 }
 
-func relativeDate(t, now time.Time) string {
+func date(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Format(time.DateOnly)
+}
+
+func relative(t, now time.Time) string {
 	switch {
 	case t.IsZero():
 		return "-"
 	case t.After(now):
-		return t.Format(time.DateOnly) + " (in " + words.Span(t.Sub(now)) + ")"
+		return "in " + words.Span(t.Sub(now))
 	}
-	return t.Format(time.DateOnly) + " (" + words.Span(t.Sub(now)) + " ago)"
+	return words.Span(t.Sub(now)) + " ago"
 }
 
 func showStatus(p *printer, report *mint.Report) {
@@ -71,21 +75,16 @@ func showStatus(p *printer, report *mint.Report) {
 		showFleet(p, report)
 		return
 	}
-	now := report.Time
-	rows := []row{cells(credentialHeading, "KIND", "ROTATED", "EXPIRES", "DUE", "NOTE")}
+	rows := []row{cells(credentialHeading, "KIND", "ROTATED", "EXPIRES", "DUE", "STATUS")}
 	for _, step := range report.Credentials {
-		note := ""
-		if step.Next != "" {
-			note = step.Detail + "; next: " + step.Next
-		} else if step.Action != mint.Keep || step.Due.IsZero() || !step.Due.After(now) {
-			note = step.Detail
+		r := cells(step.Name, step.Kind, date(step.Issued), date(step.Expires), relative(step.Due, report.Time), statusOf(step, report))
+		if p.verbose {
+			r.grants = step.Permissions
 		}
-		rows = append(rows, cells(step.Name, step.Kind, relativeDate(step.Issued, now), relativeDate(step.Expires, now), relativeDate(step.Due, now), note))
+		rows = append(rows, r)
 	}
 	p.table(rows)
-	if p.verbose {
-		p.grants(report.Credentials)
-	}
+	p.notes(report)
 	p.steps("TO BE PRUNED", report.PendingPrune)
 	p.release(report.Install)
 	for _, c := range report.KnownClusters {
@@ -97,12 +96,33 @@ func showStatus(p *printer, report *mint.Report) {
 	}
 }
 
-func (p *printer) grants(credentials []*mint.Step) {
-	rows := []row{cells(credentialHeading, "ROLES")}
-	for _, step := range credentials {
-		for _, permission := range step.Permissions {
-			rows = append(rows, cells(step.Name, permission.String()+changeNotes[permission.Change]))
+// statusOf is one word, so that a credential fits on one line.
+func statusOf(step *mint.Step, report *mint.Report) string {
+	hasPassed := func(t time.Time) bool { return !t.IsZero() && !t.After(report.Time) }
+	switch {
+	case step.Action == mint.Orphan:
+		return "unrequested"
+	case hasPassed(step.Expires):
+		return "expired"
+	case step.Action == mint.Wait || !step.WaitingSince.IsZero():
+		return "waiting"
+	case step.Action != mint.Keep || hasPassed(step.Due):
+		return "due"
+	case !step.RotatingSince.IsZero() || step.Next != "":
+		return "rotating"
+	}
+	return "ok"
+}
+
+// notes says once what the credentials that are not settled have in common.
+func (p *printer) notes(report *mint.Report) {
+	noted := lists.Filter(report.Credentials, func(step *mint.Step) bool {
+		return step.Detail != "" && step.Action != mint.Orphan && (p.verbose || statusOf(step, report) != "ok")
+	})
+	byDetail := lists.Group(noted, func(step *mint.Step) string { return step.Detail })
+	for _, step := range noted {
+		if alike := byDetail[step.Detail]; alike[0] == step {
+			p.line(words.List(lists.Map(alike, func(step *mint.Step) string { return step.Name })) + ": " + step.Detail)
 		}
 	}
-	p.table(rows)
 }

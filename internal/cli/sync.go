@@ -13,17 +13,15 @@ import (
 func (v *invocation) sync() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sync",
-		Short: "Take the next safe step for each credential; for a scheduled job",
-		Long: `sync mints if it has input. It renews what is due, delivers it, restarts the
-pods and waits for them. It retires an old key or root, or carries on a rollover,
-once the last step has stood for --grace and nothing could break. It takes one
-step for each credential in a run, and never prunes, forces or prompts.
+		Short: "Take the next safe step for each credential, on a schedule",
+		Long: `sync takes the next safe step for each credential: it mints, renews, delivers,
+restarts and retires. It never prunes, forces or prompts.
 
 It exits 0 when all is settled or only needs time, and 3 when something needs a
-person. Without --kubeconfig it uses kubectl's current cluster or, in a pod, its
-own. With --no-cluster it only writes the manifests, and takes nothing away.`,
-		Example: `  credmint sync --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run`,
-		PreRun:  func(*cobra.Command, []string) { v.global.alwaysConnect = true },
+person. Without --kubeconfig it uses kubectl's cluster or, in a pod, its own.`,
+		Example: `  credmint sync --output-dir demo --kubeconfig kubeconfig --sandbox --dry-run
+  credmint sync --output-dir demo -f examples/release --no-cluster`,
+		PreRun: func(*cobra.Command, []string) { v.global.alwaysConnect = true },
 	}
 	f := cmd.Flags()
 	input := v.registerRequests(f)
@@ -33,7 +31,7 @@ own. With --no-cluster it only writes the manifests, and takes nothing away.`,
 	f.Lookup("grace").DefValue = words.Flag(mint.DefaultGrace)
 	v.global.registerCluster(f, "to keep in step")
 	v.global.registerAddCluster(f)
-	v.global.registerRestart(f)
+	v.global.registerActing(f)
 	restartsByDefault(f)
 	v.global.registerIssuing(f)
 	var unsaid string
@@ -73,9 +71,7 @@ func countRemarks(report *mint.Report) string {
 func showSync(p *printer, report *mint.Report, unsaid string) {
 	switch waiting := report.Conditions; {
 	case !isIdle(report) || report.Attention || p.verbose:
-		p.tables(lists.Filter(report.Credentials, notKept), lists.Filter(report.Objects, notKept))
-		p.deliveries(report)
-		p.outcome(report)
+		showChanges(p, report)
 	case len(waiting) > 0:
 		p.line("Nothing to do yet: " + andMore(waiting[0].Subject+": "+waiting[0].Message, len(waiting)-1) + "." + unsaid)
 	default:

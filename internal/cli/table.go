@@ -7,18 +7,19 @@ import (
 	"unicode/utf8"
 
 	"github.com/mitchellh/go-wordwrap"
+
+	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/mint"
 )
 
 // row is one entry of a table. Only its last cell is ever wrapped.
 type row struct {
 	cells []string
-	// sign goes before the last cell, and chooses its colour.
-	sign string
+	// grants go beneath it, each on a line of its own.
+	grants []mint.Permission
 }
 
 func cells(texts ...string) row { return row{cells: texts} }
-
-var signColours = map[string]string{"+ ": "\x1b[32m", "- ": "\x1b[31m", "? ": "\x1b[33m"}
 
 const (
 	gap = 2
@@ -36,7 +37,7 @@ func (p *printer) table(rows []row) {
 	}
 	for _, r := range rows {
 		for i, cell := range r.cells {
-			r.cells[i] = printable(cell)
+			r.cells[i] = words.Printable(cell)
 		}
 	}
 	places := layOut(rows, p.width)
@@ -77,9 +78,9 @@ func (r row) need(column int) int {
 	if column < len(r.cells)-1 {
 		return utf8.RuneCountInString(text)
 	}
-	needed := min(narrowest, len(r.sign)+utf8.RuneCountInString(text))
+	needed := min(narrowest, utf8.RuneCountInString(text))
 	for word := range strings.FieldsSeq(text) {
-		needed = max(needed, len(r.sign)+utf8.RuneCountInString(word))
+		needed = max(needed, utf8.RuneCountInString(word))
 	}
 	return needed
 }
@@ -93,15 +94,16 @@ func (p *printer) row(r row, places []place) {
 			lines[at.line] += r.cells[column]
 		}
 	}
-	for i, part := range p.wrap(r.cells[last], places[last].offset+len(r.sign)) {
-		if i == 0 {
-			lines[len(lines)-1] += p.paint(r.sign, r.sign+part)
-		} else {
-			lines = append(lines, strings.Repeat(" ", places[last].offset+len(r.sign))+p.paint(r.sign, part))
-		}
+	wrapped := p.wrap(r.cells[last], places[last].offset)
+	lines[len(lines)-1] += wrapped[0]
+	for _, part := range wrapped[1:] {
+		lines = append(lines, strings.Repeat(" ", places[last].offset)+part)
 	}
 	for _, line := range slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }) {
 		fmt.Fprintln(p.w, strings.TrimRight(line, " "))
+	}
+	for _, grant := range r.grants {
+		p.grant(grant)
 	}
 }
 
@@ -113,9 +115,27 @@ func (p *printer) wrap(text string, margin int) []string {
 	return strings.Split(wordwrap.WrapString(text, uint(max(p.width-margin, 1))), "\n")
 }
 
-func (p *printer) paint(sign, text string) string {
-	if colour := signColours[sign]; p.colours && colour != "" {
-		return colour + text + "\x1b[0m"
+// grantMarks says how each kind of grant is set off.
+var grantMarks = map[mint.Change]struct{ sign, colour, note string }{
+	mint.Added:       {"+", "\x1b[32m", ""},
+	mint.Removed:     {"-", "\x1b[31m", ""},
+	mint.Unrequested: {"-", "\x1b[31m", ", no longer requested"},
+	mint.Foreign:     {"?", "\x1b[33m", ", not granted by credmint"},
+}
+
+// grant is never wrapped, so that no role is read without its service and scope. One that is too long is printed as two.
+func (p *printer) grant(grant mint.Permission) {
+	mark := grantMarks[grant.Change]
+	text := fmt.Sprintf("%1s %s%s", mark.sign, words.Printable(grant.String()), mark.note)
+	if half := len(grant.Roles) / 2; half > 0 && p.width > 0 && gap+utf8.RuneCountInString(text) > p.width {
+		first, second := grant, grant
+		first.Roles, second.Roles = grant.Roles[:half], grant.Roles[half:]
+		p.grant(first)
+		p.grant(second)
+		return
 	}
-	return text
+	if p.colours && mark.colour != "" {
+		text = mark.colour + text + "\x1b[0m"
+	}
+	fmt.Fprintln(p.w, "  "+text)
 }

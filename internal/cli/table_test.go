@@ -29,6 +29,12 @@ func TestHelpAndConfigNameOnlyFlagsThatExist(t *testing.T) {
 	for _, g := range flagGroups {
 		names = append(names, strings.Fields(g.names)...)
 	}
+	ccoctl, _, _ := Command().Find([]string{"ibmcloud"})
+	for _, cmd := range slices.Concat(ccoctl.Root().Commands(), ccoctl.Commands()) {
+		if common, _ := FlagsOf(cmd); slices.Contains(common, nil) || len(common) == 0 && !cmd.HasSubCommands() {
+			t.Errorf("%s lacks one of its common flags", cmd.Name())
+		}
+	}
 	for _, name := range names {
 		if flags.Lookup(name) == nil && name != "help" {
 			t.Errorf("there is no --%s", name)

@@ -3,16 +3,20 @@ package cli
 import (
 	"crypto/fips140"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func (v *invocation) version() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version of this build", Args: cobra.NoArgs,
+		Use: "version", Short: "Print the version of this build", Args: cobra.MatchAll(cobra.NoArgs, onlyJSON),
+		Example: `  credmint version
+  credmint version --json`,
 		RunE: func(*cobra.Command, []string) error {
 			v.started = true
 			build := struct {
@@ -56,4 +60,14 @@ func fipsMode() string {
 		return "on"
 	}
 	return "off"
+}
+
+// onlyJSON refuses the flags of an install, which every command inherits.
+func onlyJSON(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "json" {
+			err = errors.New("version does not take --" + flag.Name)
+		}
+	})
+	return err
 }

@@ -12,10 +12,6 @@ import (
 	"github.com/credmint/credmint/pkg/mint"
 )
 
-var changeSigns = map[mint.Change]string{mint.Added: "+ ", mint.Kept: "  ", mint.Unrequested: "- ", mint.Removed: "- ", mint.Foreign: "? "}
-
-var changeNotes = map[mint.Change]string{mint.Unrequested: ", no longer requested", mint.Foreign: ", not granted by credmint"}
-
 func hasFailure(report *mint.Report) bool {
 	return slices.ContainsFunc(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool {
 		return s.Action == mint.Failed
@@ -33,13 +29,12 @@ func (p *printer) tables(credentials, objects []*mint.Step) {
 	p.steps("OBJECT", objects)
 }
 
+// steps leaves out the grants that stay as they are, unless the run is verbose.
 func (p *printer) steps(heading string, steps []*mint.Step) {
 	rows := []row{cells(heading, "KIND", "ACTION", "DETAIL")}
 	for _, step := range steps {
-		rows = append(rows, cells(step.Name, step.Kind, string(step.Action), step.Detail))
-		for _, permission := range step.Permissions {
-			rows = append(rows, row{[]string{"", "", "", permission.String() + changeNotes[permission.Change]}, changeSigns[permission.Change]})
-		}
+		grants := lists.Filter(step.Permissions, func(grant mint.Permission) bool { return p.verbose || grant.Change != mint.Kept })
+		rows = append(rows, row{[]string{step.Name, step.Kind, string(step.Action), step.Detail}, grants})
 	}
 	p.table(rows)
 }
@@ -56,9 +51,22 @@ func isIdle(report *mint.Report) bool {
 	return !report.DryRun && !report.Changes && len(report.Files) == 0
 }
 
-func (p *printer) changedSteps(report *mint.Report) {
-	isNews := func(s *mint.Step) bool { return s.Action != mint.Skip && (notKept(s) || s.Next != "") }
-	p.tables(lists.Filter(report.Credentials, isNews), lists.Filter(report.Objects, isNews))
+// changes prints the credentials and objects that have something to show. A verbose run shows all.
+func (p *printer) changes(report *mint.Report) {
+	shows := func(s *mint.Step) bool { return p.verbose || differs(s) || s.Next != "" }
+	p.tables(lists.Filter(report.Credentials, shows), lists.Filter(report.Objects, shows))
+}
+
+// showChanges is the view of the commands that make credentials.
+func showChanges(p *printer, report *mint.Report) {
+	p.changes(report)
+	p.deliveries(report)
+	p.outcome(report)
+}
+
+// failures is what is left to say of a plan that was listed before it was carried out.
+func (p *printer) failures(report *mint.Report) {
+	p.steps("NOT DONE", lists.Filter(slices.Concat(report.Credentials, report.Objects, report.Cluster), func(s *mint.Step) bool { return s.Action == mint.Failed }))
 }
 
 func (p *printer) deliveries(report *mint.Report) {
@@ -75,7 +83,7 @@ func (p *printer) outcome(report *mint.Report) {
 	case report.DryRun && !report.Changes && len(report.Files) == 0:
 		p.line("Nothing to do.")
 	case report.DryRun:
-		p.line(files + " would be written.")
+		p.line(files + " would be written" + countKept(report) + ".")
 	case isIdle(report) && report.Attention:
 		p.line("Nothing changed, and something needs attention.")
 	case isIdle(report) && report.Install.Sandbox:
@@ -83,7 +91,7 @@ func (p *printer) outcome(report *mint.Report) {
 	case isIdle(report):
 		p.line("Nothing to do: no credential and no file changed.")
 	default:
-		p.line(countChanged(report.Credentials) + " changed, " + files + " written.")
+		p.line(countChanged(report.Credentials) + " changed, " + files + " written" + countKept(report) + ".")
 	}
 	if !isIdle(report) || p.verbose {
 		p.release(report.Install)
@@ -94,6 +102,23 @@ func (p *printer) release(install mint.Summary) {
 	if install.ReleaseDigest != "" {
 		p.line("Release " + install.ReleaseVersion + " " + install.ReleaseDigest)
 	}
+}
+
+// countKept ends the line of the outcome.
+func countKept(report *mint.Report) string {
+	var counts []string
+	for _, group := range []struct {
+		noun  string
+		steps []*mint.Step
+	}{{"credential", report.Credentials}, {"other object", report.Objects}} {
+		if kept := len(group.steps) - len(lists.Filter(group.steps, differs)); kept > 0 {
+			counts = append(counts, words.Count(kept, group.noun))
+		}
+	}
+	if len(counts) == 0 {
+		return ""
+	}
+	return "; " + strings.Join(counts, " and ") + " unchanged"
 }
 
 // countChanged counts the Secrets and the ConfigMaps that have new content.
@@ -149,11 +174,16 @@ func (p *printer) next(report *mint.Report, line func(mint.Command) string) {
 	}
 }
 
-// files lists those that a removal writes again or deletes.
+// files counts those that a removal writes again or deletes. A verbose run lists them.
 func (p *printer) files(report *mint.Report) {
-	if len(report.Files) > 0 {
-		p.line("Files written again or removed: " + words.List(report.Files))
-		p.line("")
+	if len(report.Files) == 0 {
+		return
+	}
+	p.line("It rewrites or removes " + words.Count(len(report.Files), "file") + ".")
+	if p.verbose {
+		for _, file := range report.Files {
+			p.command("  ", file)
+		}
 	}
 }
 

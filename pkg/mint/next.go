@@ -57,6 +57,11 @@ func (r nextSteps) hasSandboxKeys() bool {
 	return r.latest.Install.Sandbox && r.latest.Records.Any((*install.Record).HasKey)
 }
 
+// isForOpenShift reports whether the input has what only OpenShift asks for: a CredentialsRequest, or a certificate for its own endpoints.
+func (r nextSteps) isForOpenShift() bool {
+	return r.latest.Records.Any(func(record *install.Record) bool { return record.Kind.IsCloudKey() || record.Placement.Serves != "" })
+}
+
 // adviseToApply does not make it easy to put the simulator's keys in a real cluster.
 func (r nextSteps) adviseToApply(text string, flags ...string) {
 	if r.hasSandboxKeys() {
@@ -113,8 +118,10 @@ func (r nextSteps) adviseOfDelivery() {
 		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
 	case r.changedSecrets() && r.inInstaller:
 		r.advise("Run openshift-install create cluster in " + r.OutputDir + ".")
-	case r.changedSecrets() && r.first:
+	case r.changedSecrets() && r.first && r.isForOpenShift():
 		r.advise("Put the files of "+folder+" in the installer's manifests folder after openshift-install create manifests, or run", advice.Apply())
+	case r.changedSecrets() && r.first:
+		r.adviseToApply("Deliver the Secrets")
 	case r.changedSecrets() || r.changedPatches() || r.changes.HasWork(change.Object):
 		r.adviseToApply("Deliver the changes")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/mint"
 )
 
@@ -63,7 +64,7 @@ type gauges struct {
 }
 
 func (g gauges) addInstall(install mint.InstallStatus, now time.Time) {
-	labels := prometheus.Labels{"folder": strings.ToValidUTF8(install.Folder, "?"), "install": install.Install.Name}
+	labels := prometheus.Labels{"folder": install.Folder, "install": install.Install.Name}
 	g.setFlag(readable, labels, install.Error == "")
 	g.setTime(checked, labels, now)
 	if install.Install.ID == "" {
@@ -119,7 +120,12 @@ func (g gauges) set(m metric, labels prometheus.Labels, value float64) {
 		g.byMetric[m] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: m.name, Help: m.help}, slices.Collect(maps.Keys(labels)))
 		g.registry.MustRegister(g.byMetric[m])
 	}
-	g.byMetric[m].With(labels).Set(value)
+	// Prometheus's format escapes only line breaks, and people read it in terminals too.
+	escaped := prometheus.Labels{}
+	for name, text := range labels {
+		escaped[name] = words.Printable(text)
+	}
+	g.byMetric[m].With(escaped).Set(value)
 }
 
 // setTime leaves out a time that is zero.

@@ -84,3 +84,16 @@ func Capitalised(text string) string {
 	}
 	return string(unicode.ToUpper(first)) + text[size:]
 }
+
+// Printable writes each control character, and anything else that a terminal would not show, as an escape.
+func Printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
