@@ -30,7 +30,7 @@ build:
 	$(BUILD) -o $(BIN)/credmint ./cmd/credmint
 
 test:
-	$(GO) test $(GOTESTFLAGS) ./...
+	$(GO) run ./tools/testreport -timeout 60m $(GOTESTFLAGS) ./...
 
 # Makes and removes real resources in the IBM Cloud account of CREDMINT_LIVE_API_KEY.
 test-live:

@@ -3,6 +3,7 @@
 package testkit
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,12 +14,25 @@ import (
 // startDir is noted before any test runs, because tests may change directory.
 var startDir, startDirErr = os.Getwd()
 
+const conda, debian = "micromamba install -c conda-forge ", "apt-get install "
+
+// installCommands says how to get each program. .ci/run has the versions that it tests with.
+var installCommands = map[string]string{
+	"kube-apiserver": conda + "kubernetes-server kubernetes-client etcd", "kube-controller-manager": conda + "kubernetes-server",
+	"kubectl": conda + "kubernetes-client", "etcd": conda + "etcd", "oc": conda + "openshift-cli", "vault": conda + "vault",
+	"kubeseal": conda + "kubeseal", "sops": conda + "go-sops", "kustomize": conda + "kustomize", "minio": conda + "minio-server",
+	"java": debian + "default-jdk-headless", "keytool": debian + "default-jdk-headless", "ssh-keygen": debian + "openssh-client",
+	"libpostgresql-jdbc-java": debian + "libpostgresql-jdbc-java",
+	"initdb":                  debian + "postgresql", "postgres": debian + "postgresql", "psql": debian + "postgresql",
+	"promtool": debian + "prometheus", "knotd": debian + "knot", "pebble": "go install github.com/letsencrypt/pebble/v2/cmd/pebble@latest",
+}
+
 // Program returns the path of the named program. A missing one skips the test,
 // except when CI=true, where a skip would pass for a success. -short skips it in any case.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	if testing.Short() {
-		t.Skipf("-short leaves out the tests that run %s", name)
+		t.Skipf("-short leaves out the tests that run other programs")
 	}
 	if path, err := exec.LookPath(name); err == nil {
 		return path
@@ -30,7 +44,7 @@ func Program(t testing.TB, name string) string {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is not installed, and CI must run every test", name)
 	}
-	t.Skipf("%s is not installed", name)
+	t.Skipf("%s is not installed: %s", name, cmp.Or(installCommands[name], "install it with the system's package manager"))
 	return ""
 }
 
@@ -49,7 +63,7 @@ func Shared(t testing.TB, elem ...string) string {
 	t.Helper()
 	path := filepath.Join(filepath.Dir(Root(t)), "shared", filepath.Join(elem...))
 	if _, err := os.Stat(path); err != nil {
-		t.Skipf("reference material is not available: %v", err)
+		t.Skipf("the folder of other projects' manifests, ../shared, is absent or lacks a file")
 	}
 	return path
 }
