@@ -47,12 +47,13 @@ func shows(t *testing.T, script, out, sample string) {
 }
 
 func runsReadme(t *testing.T, binary string) {
-	first := exchange.FindStringSubmatch(string(read(t, testkit.Root(t), "README.md")))
-	script, isGoRun := strings.CutPrefix(first[1], "go run ./cmd/credmint ")
-	if !isGoRun || first[2] == "" {
-		t.Fatal("the README does not begin with a go run line and its output")
+	for _, block := range exchange.FindAllStringSubmatch(string(read(t, testkit.Root(t), "README.md")), -1) {
+		if script, isGoRun := strings.CutPrefix(block[1], "go run ./cmd/credmint "); isGoRun && block[2] != "" {
+			shows(t, script, run(t, checkout(t), []string{}, append([]string{binary}, strings.Fields(script)...)...), block[2])
+			return
+		}
 	}
-	shows(t, script, run(t, checkout(t), []string{}, append([]string{binary}, strings.Fields(script)...)...), first[2])
+	t.Fatal("the README has no go run line with its output")
 }
 
 func runsTutorial(t *testing.T, binary string) {
