@@ -19,7 +19,7 @@ writes the Secrets to manifests/. It only adds.
 Before an install, give it the folder of openshift-install create manifests as
 --output-dir: the name, resource groups and DNS instance come from there.`,
 		Example: `  credmint mint -f examples/release --name demo --resource-group-name demo --sandbox --output-dir demo
-  credmint mint -f examples/postgres --output-dir certificates`,
+  credmint mint -f examples/postgres --output-dir ../certificates`,
 	}
 	v.global.registerActing(cmd.Flags())
 	return v.runs(cmd, showChanges, v.minting(cmd, asLastStep))

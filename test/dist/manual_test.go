@@ -108,6 +108,9 @@ func runsHelp(t *testing.T, binary string) {
 		if cmd.Name() == "revoke" || cmd.Name() == "refresh-keys" {
 			script += "credmint apply --output-dir demo --kubeconfig kubeconfig --sandbox\n"
 		}
+		if cmd.Name() == "move-state" {
+			script += "credmint rekey --output-dir demo --age-recipient \"$RECIPIENT\"\n"
+		}
 		script += cmd.Example
 		env := []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "RECIPIENT=" + identity.Recipient().String()}
 		if cmd.Name() == "move-state" {

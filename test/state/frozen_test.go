@@ -28,6 +28,7 @@ var frozen = map[string]struct {
 }{
 	"v1": {made: time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)},
 	"v2": {made: time.Date(2026, 12, 29, 4, 20, 0, 0, time.UTC), rotateAllExits: 3},
+	"v3": {made: time.Date(2027, 1, 1, 8, 48, 0, 0, time.UTC), rotateAllExits: 3},
 }
 
 func TestReleasedStateStillOpens(t *testing.T) {
@@ -39,15 +40,19 @@ func TestReleasedStateStillOpens(t *testing.T) {
 				source := filepath.Join("testdata", version)
 				w := thaw(t, source, form)
 				w.Ahead = time.Until(sample.made.Add(time.Hour))
-				w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
+				if report := w.Must("status", "--json").Report(); report.Step("shop/uploader").RotatingSince.IsZero() || report.Step("shop/root").RotatingSince.IsZero() {
+					t.Error("the rotation or the rollover is lost")
+				}
 
 				w.Must("rotate")
-				now := rendered(w)
-				maps.DeleteFunc(now, func(path, _ string) bool { return filepath.Ext(path) == ".der" }) // No release wrote these.
-				if diff := cmp.Diff(frozenFiles(w, filepath.Join(source, "rendered")), now); diff != "" {
+				then, now := frozenFiles(w, filepath.Join(source, "rendered")), rendered(w)
+				maps.DeleteFunc(now, func(path, _ string) bool { return filepath.Ext(path) == ".der" && then[path] == "" }) // These came with format 3.
+				if diff := cmp.Diff(then, now); diff != "" {
 					t.Errorf("the state no longer renders as it did:\n%s", diff)
 				}
-				w.Must("mint", "-f", filepath.Join(source, "input.yaml")).Says("Nothing to do")
+				if w.Must("mint", "-f", filepath.Join(source, "input.yaml"), "--json").Report().Changes {
+					t.Error("the same input changes something")
+				}
 				w.Must("verify")
 
 				w.Must(switchCA...)
@@ -59,6 +64,20 @@ func TestReleasedStateStillOpens(t *testing.T) {
 			})
 		}
 	}
+}
+
+// Format 3 has a second sample, with a Component, sealed files and a certificate from an ACME server.
+func TestAReleasedGitOpsStateStillOpens(t *testing.T) {
+	t.Parallel()
+	source := filepath.Join("testdata", "v3", "gitops")
+	w := thaw(t, source, "encrypted")
+	w.Ahead = time.Until(frozen["v3"].made.Add(time.Hour))
+	w.Must("rotate")
+	if diff := cmp.Diff(frozenFiles(w, filepath.Join(source, "rendered")), rendered(w)); diff != "" {
+		t.Errorf("the state no longer renders as it did:\n%s", diff)
+	}
+	w.Unchanged(func() { w.Must("mint", "-f", filepath.Join(source, "input.yaml")) })
+	w.Must("verify")
 }
 
 func thaw(t *testing.T, source, form string) *clitest.World {
