@@ -155,7 +155,7 @@ func (f *facts) lacksRootInUse(earlier, present install.Edition) bool {
 func caBundlesBehind(f *facts) (all Conditions) {
 	for i := range f.Clusters {
 		cluster := &f.Clusters[i]
-		for _, patch := range caBundlesOf(&f.Snapshot) {
+		for _, patch := range f.Catalog.CABundlePatches() {
 			h, exists := cluster.caBundleOf(f.Records, patch)
 			var c Condition
 			switch {

@@ -193,14 +193,14 @@ func Clock(inv *install.Inventory, now time.Time) (warnings manifests.Problems, 
 	return nil, nil
 }
 
-// ErrCutShort refuses a step that relies on the last run's Secrets having been handed out.
-var ErrCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
+// errCutShort refuses a step that relies on the last run's Secrets having been handed out.
+var errCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
 	"run the same command again, then deliver the Secrets")
 
-// Finished returns ErrCutShort unless the last run finished, or was of the kind that this one resumes.
+// Finished refuses unless the last run finished, or was of the kind that this one resumes.
 func Finished(inv *install.Inventory, resumes install.Unfinished) error {
 	if unfinished := inv.Install.Unfinished; unfinished != "" && unfinished != resumes {
-		return ErrCutShort
+		return errCutShort
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func Finished(inv *install.Inventory, resumes install.Unfinished) error {
 // A run that plans no certificates does not mend that, so it must not mark the install as finished.
 func NotLeftLagging(inv *install.Inventory) error {
 	if inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0 {
-		return ErrCutShort
+		return errCutShort
 	}
 	return nil
 }

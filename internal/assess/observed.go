@@ -127,11 +127,6 @@ func (c *Cluster) command(command advice.Command, all Observed) advice.Command {
 	return command
 }
 
-// caBundlesOf lists the patches that have a caBundle.
-func caBundlesOf(inv *install.Snapshot) []install.Object {
-	return lists.Filter(inv.Catalog.Objects, func(patch install.Object) bool { return patch.InjectedFrom != nil })
-}
-
 // delivered lists the Secrets that have had content to hand out.
 func delivered(inv *install.Snapshot) []install.Secret {
 	return lists.Filter(inv.Secrets(), func(secret install.Secret) bool { return secret.Record.Generation > 0 })
@@ -140,7 +135,7 @@ func delivered(inv *install.Snapshot) []install.Secret {
 // Settled is when the last pod that was seen in any cluster got a credential's present content. It is zero if none was seen to.
 func (o Observed) Settled(record *install.Record, now time.Time) (last time.Time) {
 	for _, c := range o.Clusters {
-		for _, secret := range install.SecretsOf([]*install.Record{record}) {
+		for _, secret := range record.Secrets() {
 			if h, exists := c.holderOf(secret, now); exists && h.Settled.After(last) {
 				last = h.Settled
 			}

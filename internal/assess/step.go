@@ -92,7 +92,7 @@ func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 			all = append(all, shift{credential: record.ID, from: from, to: to})
 		}
 	}
-	for _, patch := range caBundlesOf(s.saved) {
+	for _, patch := range s.saved.Catalog.CABundlePatches() {
 		if from, to := s.trustOf(patch); !patch.Orphaned && !from.Equal(to) {
 			all = append(all, shift{s.sourceOf(patch), install.Edition{Acceptance: from}, install.Edition{Acceptance: to}, s.scopeOf(patch)})
 		}
@@ -149,7 +149,7 @@ func (s step) stays(secret install.Secret) bool {
 
 // caBundles leaves out those that the step changes: each is written before the Secrets, and the API server reads it at once.
 func (s step) caBundles() (all []held) {
-	for _, patch := range caBundlesOf(s.saved) {
+	for _, patch := range s.saved.Catalog.CABundlePatches() {
 		from, to := s.trustOf(patch)
 		if len(from.Roots) == 0 || !from.Equal(to) {
 			continue
@@ -171,7 +171,7 @@ func (s step) caBundles() (all []held) {
 
 // hiddenCABundles lists those that the step must change, and that the user may not read.
 func (s step) hiddenCABundles(shifts []shift) (breaks Breaks) {
-	for _, patch := range caBundlesOf(s.saved) {
+	for _, patch := range s.saved.Catalog.CABundlePatches() {
 		changes := slices.ContainsFunc(shifts, func(sh shift) bool { return sh.caBundle != nil && sh.credential == s.sourceOf(patch) })
 		for i, c := range s.clusters {
 			if h := c.Live[patch.ID()]; changes && h.Lag == Unchecked {
@@ -229,11 +229,6 @@ func Delivery(inv *install.Snapshot, c Cluster, arriving map[install.ObjectID]bo
 // Credentials holds those whose holders would break.
 func (b Breaks) Credentials() map[install.ID]bool {
 	return lists.Set(lists.Map(b, func(one Break) install.ID { return one.Credential }))
-}
-
-// Stranded lists the breaks that no delivery would mend.
-func (b Breaks) Stranded() Breaks {
-	return lists.Filter(b, func(one Break) bool { return one.cluster == nil })
 }
 
 // Hold adds to a hold what would avoid these breaks, and reports whether that is anything new.

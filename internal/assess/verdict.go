@@ -35,7 +35,7 @@ func (b Breaks) Judge(force bool) (v Verdict) {
 	for _, group := range groupBy(b, Break.kind) {
 		first := group.members[0]
 		p := refusalFor(group.members)
-		switch refusal := problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...); {
+		switch refusal := problem.RefusalOf(p); {
 		case force && first.Lag < Outdated:
 			v.Waived.Add(problem.New(p.Message, "the step goes on all the same, as you asked"))
 		case first.cluster != nil && first.cluster.Live == nil:
@@ -71,41 +71,38 @@ func namesOfIDs(ids []install.ID) string {
 // refusalFor takes breaks of one kind.
 func refusalFor(breaks []Break) manifests.Problem {
 	b, names := breaks[0], namesOf(breaks)
-	say := func(message, hint string, commands ...advice.Command) manifests.Problem {
-		return manifests.Problem{Message: message, Advice: new(advice.New(hint, commands...))}
-	}
 	restart := advice.Apply("--restart")
 	switch c := b.cluster; {
 	case c == nil:
-		return say(strandedMessage(breaks), trustBothHint+"; if they do not talk to each other, pass --force")
+		return problem.New(strandedMessage(breaks), trustBothHint+"; if they do not talk to each other, pass --force")
 	case c.Live == nil && b.Lag >= Outdated:
-		return say(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, names),
+		return problem.New(fmt.Sprintf("cluster %s also has this install, and was not seen with the current %s", c, names),
 			fmt.Sprintf(ForgetHint, c.ID)+" if it is not meant to have that, run this command with its kubeconfig; otherwise deliver to it first:", advice.InOtherCluster(advice.Apply()))
 	case c.Live == nil:
-		return say(fmt.Sprintf("cluster %s also has this install, and its pods were not seen to have the current %s", c, names),
+		return problem.New(fmt.Sprintf("cluster %s also has this install, and its pods were not seen to have the current %s", c, names),
 			fmt.Sprintf(ForgetHint, c.ID)+" otherwise restart them, as a user who may list pods:", advice.InOtherCluster(restart))
 	}
 	if b.ByCommit && (b.Lag == Outdated || b.Lag == Missing) {
-		return say("the cluster has not been synced with the current "+names, "commit the output folder, and try again once the workloads have picked the Secrets up")
+		return problem.New("the cluster has not been synced with the current "+names, "commit the output folder, and try again once the workloads have picked the Secrets up")
 	}
 	if b.Unstamped != "" && b.Lag < Unchecked {
-		return say(podsMessage(names, b.Holder), "restart them yourself, as no commit does; or pass --force to break them")
+		return problem.New(podsMessage(names, b.Holder), "restart them yourself, as no commit does; or pass --force to break them")
 	}
 	switch b.Lag {
 	case Newer:
-		return say(names+" in the cluster is newer than this state, so the state is a stale copy", staleHint)
+		return problem.New(names+" in the cluster is newer than this state, so the state is a stale copy", staleHint)
 	case Missing:
-		return say("the cluster is missing "+names, "if this is the right cluster, "+deliverHint, advice.Apply())
+		return problem.New("the cluster is missing "+names, "if this is the right cluster, "+deliverHint, advice.Apply())
 	case Outdated:
-		return say("the cluster still holds the old value of "+names, deliverHint, advice.Apply())
+		return problem.New("the cluster still holds the old value of "+names, deliverHint, advice.Apply())
 	case Unchecked:
-		return say("this user may not "+b.Detail+", so nothing shows that the current "+names+" is in use", RightsHint)
+		return problem.New("this user may not "+b.Detail+", so nothing shows that the current "+names+" is in use", RightsHint)
 	case Unreported:
-		return say("the status of "+b.Detail+" does not show the current "+names, "wait for its operator, or pass --force to break it")
+		return problem.New("the status of "+b.Detail+" does not show the current "+names, "wait for its operator, or pass --force to break it")
 	case Reloading, EndingPods:
-		return say(podsMessage(names, b.Holder), waitHint(b.Holder)+", or pass --force to break them")
+		return problem.New(podsMessage(names, b.Holder), waitHint(b.Holder)+", or pass --force to break them")
 	}
-	return say(podsMessage(names, b.Holder), "restart them, or pass --force to break them: run", restart)
+	return problem.New(podsMessage(names, b.Holder), "restart them, or pass --force to break them: run", restart)
 }
 
 const staleHint = "use the latest copy of the state, or merge it into this checkout"

@@ -6,7 +6,6 @@ import (
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
 )
@@ -36,7 +35,7 @@ func Find(ctx context.Context, client *kube.Client, inv *install.Snapshot, secre
 
 // FindCAs lists what the cluster's caBundles trust.
 func FindCAs(ctx context.Context, client *kube.Client, inv *install.Snapshot) (cas tls.Certificates, _ error) {
-	for _, patch := range lists.Filter(inv.Catalog.Objects, func(o install.Object) bool { return o.InjectedFrom != nil }) {
+	for _, patch := range inv.Catalog.CABundlePatches() {
 		in := &injection{id: patch.ID()}
 		if err := in.fetch(ctx, client); err != nil {
 			return nil, explain(client, err)

@@ -229,8 +229,7 @@ func (in *injection) write(ctx context.Context, client *kube.Client, mark manife
 			return err
 		}
 		if in.isFromLaterRun() && !force {
-			p := in.staleProblem()
-			return problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
+			return problem.RefusalOf(in.staleProblem())
 		}
 		changed := in.live.DeepCopy()
 		known.SetCABundles(changed, in.desired())

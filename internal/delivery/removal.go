@@ -100,7 +100,7 @@ func NewRemoval(ctx context.Context, t Target, inv *install.Snapshot, pruned Pru
 		if ignoreConsumers {
 			r.Warnings.Add(problem.New(use.Message, "--force prunes it all the same"))
 		} else {
-			err = errors.Join(err, problem.Refuse(use.Message, use.Hint))
+			err = errors.Join(err, problem.RefusalOf(use))
 		}
 	}
 	return r, err

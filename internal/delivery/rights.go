@@ -60,7 +60,7 @@ func rightsToWatch(inv *install.Snapshot, all kube.Rights) kube.Rights {
 }
 
 func rightsToUnseal(record *install.Record) (rights kube.Rights) {
-	for _, secret := range install.SecretsOf([]*install.Record{record}) {
+	for _, secret := range record.Secrets() {
 		rights = append(rights, kube.RightsTo(sealedSecretID(secret.ID()), "get")...)
 	}
 	if record.Placement.Selector != "" && !record.Orphaned {
@@ -74,7 +74,7 @@ func namespaceID(name string) install.ObjectID {
 }
 
 func rightsToRecord(record *install.Record) (rights kube.Rights) {
-	for _, secret := range install.SecretsOf([]*install.Record{record}) {
+	for _, secret := range record.Secrets() {
 		rights = slices.Concat(rights, kube.RightsTo(secret.ID(), "get", "patch"), pods.RightsToFind(secret.Ref()))
 		rights = append(rights, pods.RightsToFindResources(record, secret.Namespace)...)
 		if !secret.Orphaned {

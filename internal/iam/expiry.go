@@ -15,7 +15,7 @@ import (
 // ReadExpiries returns the inventory with the dates that people have given its current keys in IAM. No renewal depends on it, so a
 // failure is only a warning.
 func ReadExpiries(ctx context.Context, session *Session, from *install.Inventory) (*install.Inventory, manifests.Problems) {
-	records := from.Records.Where(func(record *install.Record) bool { return record.HasKey() && len(record.Copies) > 0 })
+	records := from.Records.Where((*install.Record).HasKeyInSecret)
 	if len(records) == 0 || !session.config.HasLogin() || from.Install.Sandbox {
 		return from, nil
 	}

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/pkg/tls"
 )
 
@@ -78,4 +79,9 @@ type Object struct {
 	Attached []string        `json:"attached,omitempty"`
 	Detached []string        `json:"detached,omitempty"`
 	Body     json.RawMessage `json:"body"`
+}
+
+// CABundlePatches lists the objects whose caBundle credmint fills, including those that are no longer requested.
+func (c Catalog) CABundlePatches() []Object {
+	return lists.Filter(c.Objects, func(o Object) bool { return o.InjectedFrom != nil })
 }

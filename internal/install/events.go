@@ -85,9 +85,9 @@ func certificatesOf(record *Record) []*x509.Certificate {
 
 func serials(record *Record) []string { return lists.Map(certificatesOf(record), Serial) }
 
-// CompleteKilledRuns adds to the entry of each run that was killed the keys and certificates that it made.
+// completeKilledRuns adds to the entry of each run that was killed the keys and certificates that it made.
 // They bear its time, and no other entry has them. It edits the runs in memory.
-func (h History) CompleteKilledRuns(records []*Record) {
+func (h History) completeKilledRuns(records []*Record) {
 	if !slices.ContainsFunc(h.Runs, func(run *Run) bool { return run.Unfinished }) {
 		return
 	}

@@ -86,7 +86,7 @@ func (inv *Inventory) Recover() {
 			inv.Install.Generation = max(inv.Install.Generation, record.Generation)
 		}
 	}
-	inv.History.CompleteKilledRuns(inv.Records.Sorted())
+	inv.History.completeKilledRuns(inv.Records.Sorted())
 	inv.History.RecoverLostKeys(inv.Records)
 }
 

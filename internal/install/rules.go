@@ -32,6 +32,9 @@ func (t *TLS) Versions() []*Version {
 // HasKey reports whether the record holds an API key that credmint made.
 func (r *Record) HasKey() bool { return r.IBM != nil && r.IBM.Key != nil }
 
+// HasKeyInSecret reports whether some Secret holds that key. None does after a mint or a prune that was cut short.
+func (r *Record) HasKeyInSecret() bool { return r.HasKey() && len(r.Copies) > 0 }
+
 // HasInheritedKey reports whether a key that ccoctl made waits for retire --inherited.
 func (r *Record) HasInheritedKey() bool { return r.HasKey() && len(r.IBM.Ccoctl) > 0 }
 
@@ -89,6 +92,12 @@ func (r *Record) PassThrough(key string) {
 	ibm.Passthrough = true
 	r.Private.APIKey = key
 }
+
+// IsTLS reports whether the record is a certificate's or a CA's, whether or not that is signed yet.
+func (r *Record) IsTLS() bool { return r.TLS != nil }
+
+// IsTLSOrTrust also counts a record whose Secret holds only trusted CAs.
+func (r *Record) IsTLSOrTrust() bool { return r.TLS != nil || r.Trust != nil }
 
 // HasCertificate is false of a certificate that waits for its first signature, and of any other credential.
 func (r *Record) HasCertificate() bool {

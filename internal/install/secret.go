@@ -14,6 +14,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
 )
@@ -49,16 +50,17 @@ func (inv *Snapshot) HasSecrets() bool {
 	return inv.Records.Any(func(record *Record) bool { return len(record.Copies) > 0 && !record.Placement.Withheld })
 }
 
-// SecretsOf lists the records' Secrets, but for those that stay outside the cluster.
-func SecretsOf(records []*Record) (secrets []Secret) {
-	for _, record := range records {
-		for _, c := range record.Copies {
-			if !record.Placement.Withheld {
-				secrets = append(secrets, Secret{record, c})
-			}
-		}
+// Secrets lists the record's Secret in each namespace. It lists none if the key stays outside the cluster.
+func (r *Record) Secrets() []Secret {
+	if r.Placement.Withheld {
+		return nil
 	}
-	return secrets
+	return lists.Map(r.Copies, func(c Copy) Secret { return Secret{r, c} })
+}
+
+// SecretsOf lists the Secrets of each record.
+func SecretsOf(records []*Record) []Secret {
+	return slices.Concat(lists.Map(records, (*Record).Secrets)...)
 }
 
 // MarkOf is what the annotations of a record's Secret say.

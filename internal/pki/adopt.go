@@ -200,7 +200,7 @@ func (a *adopter) adoptTrust(record *install.Record, text []byte) {
 
 // shareOldRoots has a CA's clients, and all else that it signs, trust the roots that its adopted certificates are still under.
 func (a *adopter) shareOldRoots() {
-	certificates := a.records.Where(func(record *install.Record) bool { return record.TLS != nil })
+	certificates := a.records.Where((*install.Record).IsTLS)
 	for _, record := range lists.Filter(certificates, func(record *install.Record) bool { return a.Taken[record.ID] && isUnderGoneCA(record) }) {
 		for _, ca := range a.above(record.TLS.Request.Issuer) {
 			ca.TLS.Former = ca.TLS.Former.With(record.TLS.Current.Certificates.Top())

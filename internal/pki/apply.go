@@ -91,7 +91,7 @@ func (i *issuer) followSigners() error {
 	}
 	i.journal.Surprised = true
 	// The API keys' records are being written meanwhile.
-	holders := i.records.Where(func(record *install.Record) bool { return record.TLS != nil || record.Trust != nil })
+	holders := i.records.Where((*install.Record).IsTLSOrTrust)
 	for _, record := range holders {
 		if saved := i.plan.before.h.records[record.ID]; saved != nil && len(i.displaced) > 0 {
 			had, has := i.plan.before.h.trustedCAs(saved), i.trustedCAs(record)

@@ -80,7 +80,7 @@ type assessor struct {
 
 // inSigningOrder lists every certificate as needing nothing, issuers before what they sign.
 func (h hierarchy) inSigningOrder() (all []assessment) {
-	for _, record := range h.records.Where(func(record *install.Record) bool { return record.TLS != nil }) {
+	for _, record := range h.records.Where((*install.Record).IsTLS) {
 		depth := len(h.ancestors(record))
 		if isLeavingCA(record.TLS) {
 			depth = max(depth, len(h.above(record.TLS.Current.Issuer)))

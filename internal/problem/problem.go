@@ -46,6 +46,14 @@ func Refuse(message, hint string, commands ...advice.Command) error {
 	return &Refusal{Message: message, Hint: way.String(), Advice: &way}
 }
 
+// RefusalOf returns a [Refusal] with a problem's message and way out.
+func RefusalOf(p manifests.Problem) error {
+	if p.Advice == nil {
+		return Refuse(p.Message, p.Hint)
+	}
+	return Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
+}
+
 // Causes lists the errors that an error joins, at any depth.
 func Causes(err error) (all []error) {
 	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {

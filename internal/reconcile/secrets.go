@@ -88,7 +88,7 @@ func (p *placer) selectedNamespaces(record *install.Record) []string {
 	if record.IsBundle() {
 		names = p.namespaces.ForBundle(record.Placement.Selector, p.presumed)
 	}
-	copies := lists.Filter(install.SecretsOf([]*install.Record{record}), func(s install.Secret) bool { return !s.Orphaned && !s.IsOriginal() })
+	copies := lists.Filter(record.Secrets(), func(s install.Secret) bool { return !s.Orphaned && !s.IsOriginal() })
 	names = p.withElsewhere(names, lists.Map(copies, install.Secret.ID))
 	if len(names) == 0 {
 		p.Warnings.Add(p.origins.Problem(record, selectorField, fmt.Sprintf("%q matches no namespace", record.Placement.Selector), noMatchHint))

@@ -96,7 +96,7 @@ func (p *plan) adopt(ctx context.Context, s *session, w *wanted, intent *pki.Int
 func isAdopted(records install.Records, f delivery.Found, adoption pki.Adoption, now time.Time) bool {
 	record := f.Record
 	switch {
-	case record.TLS != nil || record.Trust != nil:
+	case record.IsTLSOrTrust():
 		return adoption.Taken[record.ID] || pki.Fits(records, record, f.Entries, now)
 	case record.IBM != nil && !record.IBM.Passthrough:
 		return false // Its service ID shows whose it is.

@@ -116,9 +116,10 @@ func otherRecipients(given, recorded []string) manifests.Problems {
 		"if nobody was to be added, find out who edited the state or the run's recipients; to add them, run", advice.Rekey())
 }
 
+// notOutdated stops a run whose records are older than its history.
 func notOutdated(s *session) error {
-	for _, p := range assess.StaleRecords(s.saved) {
-		return problem.Refuse(p.Message, p.Advice.Text, p.Advice.Commands...)
+	if stale := assess.StaleRecords(s.saved); len(stale) > 0 {
+		return problem.RefusalOf(stale[0])
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func (l Leak) line(secrets []manifests.Ref) commandLine {
 // secretsIn names each leaked credential by its Secret.
 func (l Leak) secretsIn(inv *install.Inventory) (secrets []manifests.Ref, problems manifests.Problems) {
 	if l.All {
-		for _, record := range inv.Records.Where(hasReplaceableKey) {
+		for _, record := range inv.Records.Where((*install.Record).HasKeyInSecret) {
 			secrets = append(secrets, record.ID.Ref())
 		}
 		if len(secrets) == 0 {
@@ -62,14 +62,12 @@ func (l Leak) secretsIn(inv *install.Inventory) (secrets []manifests.Ref, proble
 	return secrets, problems
 }
 
-func hasReplaceableKey(record *install.Record) bool { return record.HasKey() && len(record.Copies) > 0 }
-
 // beyondReach names the leaked API keys that revoke cannot end. secrets is what secretsIn has returned.
 func (l Leak) beyondReach(records install.Records, secrets []manifests.Ref) (left manifests.Problems) {
 	if !l.All {
 		records = records.Among(idsOf(secrets))
 	}
-	for _, record := range records.Where(func(record *install.Record) bool { return record.IBM != nil && !hasReplaceableKey(record) }) {
+	for _, record := range records.Where(func(record *install.Record) bool { return record.IBM != nil && !record.HasKeyInSecret() }) {
 		switch ibm := record.IBM; {
 		case ibm.Passthrough:
 			left.Add(record.Problem("its key was passed through, so it still works", "replace it in IAM, mint with the new one, and retire any earlier key of credmint's"))

@@ -195,7 +195,7 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 		r.adviseToApply("Deliver the caBundles in patches/")
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
-	hasCertificates := r.latest.Records.Any(func(record *install.Record) bool { return record.TLS != nil })
+	hasCertificates := r.latest.Records.Any((*install.Record).IsTLS)
 	if resumed := r.applied && r.resumed && hasCertificates; r.Cluster == nil && (r.changedSecrets() || resumed) {
 		r.adviseToApply("Deliver the Secrets that no longer trust the old key", "--restart")
 	}

@@ -205,7 +205,7 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 func checkUnrequested(ctx context.Context, s *session, pruning reconcile.Pruning) (warnings manifests.Problems, _ error) {
 	if s.saved.Install.Minting {
 		// What it had yet to record may be requested again.
-		return nil, problem.Refuse(assess.MintCutShort.Message, assess.MintCutShort.Hint)
+		return nil, problem.RefusalOf(assess.MintCutShort)
 	}
 	if missing := s.saved.History.MissingSources(); len(missing) > 0 && len(s.Only) == 0 && (!pruning.IsEmpty() || iam.HasUnrequestedRoles(s.saved)) {
 		message := "the last mint read nothing from " + words.List(missing)
@@ -263,7 +263,6 @@ func (r retirement) changesSecretOf(saved *install.Inventory) func(*install.Reco
 	// Nothing records which Secrets a retire that was cut short had repackaged.
 	resumed := saved.Install.Unfinished != ""
 	return func(record *install.Record) bool {
-		holdsTrust := record.TLS != nil || record.Trust != nil
-		return record.Generation == generation || resumed && holdsTrust || narrowed[record.ID]
+		return record.Generation == generation || resumed && record.IsTLSOrTrust() || narrowed[record.ID]
 	}
 }

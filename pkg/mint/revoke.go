@@ -53,7 +53,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 		return p, err
 	}
 	u.contents.KeepEdits()
-	if certificates := lists.Filter(leaked, func(record *install.Record) bool { return record.TLS != nil }); len(certificates) > 0 {
+	if certificates := lists.Filter(leaked, (*install.Record).IsTLS); len(certificates) > 0 {
 		intent := s.certificateIntent()
 		intent.Operation = pki.Revoke{Leaked: install.IDs(certificates)}
 		var problems manifests.Problems

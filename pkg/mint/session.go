@@ -210,6 +210,6 @@ func (p *plan) askRenewalTimes(ctx context.Context, s *session, from *install.In
 // checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out.
 func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {
 	return iam.CheckLive(ctx, s.iam, s.saved, s.Force, s.saved.Records.Where(func(record *install.Record) bool {
-		return record.HasKey() && len(record.Copies) > 0 && handsOut(record.ID)
+		return record.HasKeyInSecret() && handsOut(record.ID)
 	}))
 }

@@ -64,10 +64,7 @@ func (rs Rights) Least() Rights {
 
 // Manifest is a YAML stream that gives a ServiceAccount these rights and no other: a role of this name and its binding for each namespace, and for the cluster.
 func (rs Rights) Manifest(name string, account manifests.Ref) ([]byte, error) {
-	byNamespace := map[string]Rights{}
-	for _, r := range rs.Least() {
-		byNamespace[r.Namespace] = append(byNamespace[r.Namespace], r)
-	}
+	byNamespace := lists.Group(rs.Least(), func(r Right) string { return r.Namespace })
 	var documents [][]byte
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		kind, version := "Role", rbacv1.SchemeGroupVersion.String()

@@ -43,7 +43,7 @@ type Config struct {
 
 // Check finds what is wrong with the settings that are given.
 func (c Config) Check() (problems manifests.Problems) {
-	if c.Server != "" && !IsDirectory(c.Server) {
+	if c.Server != "" && !isDirectory(c.Server) {
 		// The text is not quoted, as it may hold a password.
 		problems.Add(problem.New("--acme-server must be an https URL with no login", "copy the Issuer's spec.acme.server, like https://acme-v02.api.letsencrypt.org/directory"))
 	}
@@ -56,8 +56,8 @@ func (c Config) Check() (problems manifests.Problems) {
 	return problems
 }
 
-// IsDirectory reports whether a URL can be a server's: it uses https, or stays on this machine.
-func IsDirectory(text string) bool {
+// isDirectory reports whether a URL can be a server's: it uses https, or stays on this machine.
+func isDirectory(text string) bool {
 	address, err := url.Parse(text)
 	if err != nil || address.Hostname() == "" || address.User != nil {
 		return false
