@@ -12,7 +12,7 @@ const CommitHint = "Commit the output folder, and let the cluster sync it."
 
 const unsyncedHint = "Commit the output folder. If that is done, check that your kustomization lists it, and read the status of the sync and of the SealedSecret."
 
-// judgeCommit takes a holder that waits for a commit. That needs a person only when it has taken too long, or would not help.
+// judgeCommit judges a holder that waits for a commit. It needs a person only if the commit is late, or would not help.
 func (f *facts) judgeCommit(h Holder, record *install.Record) Condition {
 	isLate := !f.now.Before(f.commitDeadline(h, record))
 	wait := func(reason Reason, needs Actor, message string) Condition {
@@ -36,7 +36,7 @@ func (f *facts) judgeCommit(h Holder, record *install.Record) Condition {
 	return condition(PodsBehind, Time, "pods keep its old value until their rollout has ended: "+h.Detail, "")
 }
 
-// commitDeadline leaves a commit half of the time that the certificate in the cluster had left, and a day at most.
+// commitDeadline allows a commit half of the life that the cluster's certificate had left, and a day at most.
 func (f *facts) commitDeadline(h Holder, record *install.Record) time.Time {
 	if h.Lag == Missing || record.Generation == 0 { // The object may be new, or have no record.
 		return f.past.lastChange.Add(longestWait)

@@ -33,7 +33,7 @@ const (
 	Rotating        Reason = "rotating"
 )
 
-// order is that in which the conditions should be seen to.
+// order lists the reasons, the most urgent first.
 var order = []Reason{
 	Stale, CutShort, OutOfStep, ClockBehind, LeakOpen, NotChecked, Faulty, Undelivered, LastSeenBehind, Unfinished, PodsBehind,
 	WaitsForSigner, Due, PeersLeftBehind, KeysNotRetired, Rotating,
@@ -57,7 +57,7 @@ type Condition struct {
 	Needs   Actor
 	// Cluster is the ID of the one that it is about, if any.
 	Cluster string
-	// Problem words it, with the next step as its hint.
+	// Problem is its message, with the next step as the hint.
 	Problem manifests.Problem
 }
 
@@ -77,7 +77,7 @@ func (c Condition) IsOverdue() bool {
 	return c.NeedsPerson() || c.Needs == Credmint && (c.Reason == Due || c.Reason == Undelivered)
 }
 
-// Sorted puts them in the order of their next steps.
+// Sorted returns the conditions, the most urgent first.
 func (all Conditions) Sorted() Conditions {
 	return slices.SortedStableFunc(slices.Values(all), func(a, b Condition) int {
 		return slices.Index(order, a.Reason) - slices.Index(order, b.Reason)
@@ -93,4 +93,8 @@ func HeldUp(id install.ID, refusal error) (all Conditions) {
 	return lists.Map(problem.ListOf(refusal), func(p manifests.Problem) Condition {
 		return Condition{Subject: id, Reason: Unfinished, Needs: Person, Problem: p}
 	})
+}
+
+func condition(reason Reason, needs Actor, message, hint string, commands ...advice.Command) Condition {
+	return Condition{Reason: reason, Needs: needs, Problem: problem.New(message, hint, commands...)}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 )
 
@@ -33,16 +32,17 @@ func secretsBehind(f *facts) (all Conditions) {
 				continue
 			}
 			if c := f.judgeHolder(cluster, h, secret.Record); c.Reason != "" {
-				c.Subject, c.Cluster, c.Problem.Object = h.Credential, cluster.ID, h.Object.String()
-				all = append(all, c)
+				all = append(all, c.of(h, cluster))
 			}
 		}
 	}
 	return all
 }
 
-func condition(reason Reason, needs Actor, message, hint string, commands ...advice.Command) Condition {
-	return Condition{Reason: reason, Needs: needs, Problem: problem.New(message, hint, commands...)}
+// of returns the condition with the holder as its subject.
+func (c Condition) of(h Holder, cluster *Cluster) Condition {
+	c.Subject, c.Cluster, c.Problem.Object = h.Credential, cluster.ID, h.Object.String()
+	return c
 }
 
 // judgeHolder returns the zero Condition for a holder of which there is nothing to say.
@@ -54,7 +54,7 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 	case h.Lag == Reloading || h.Lag == EndingPods:
 		return condition(PodsBehind, Time, "old pods "+cmp.Or(h.Detail, "read it")+": "+waitHint(h), "")
 	case h.Lag != Missing && f.mayHoldLeak(h, record):
-		return condition(LeakOpen, Person, "cluster "+c.String()+" may still use what it had before revoke"+f.podsOf(h), "Deliver at once:", restart.With("--only", record.ID.String()))
+		return condition(LeakOpen, Person, "cluster "+c.String()+" may still use what it had before revoke"+podsOf(h), "Deliver at once:", restart.With("--only", record.ID.String()))
 	case !c.isLive(h):
 		return f.judgeRemembered(c, h)
 	case h.Lag == Unreported && f.now.Sub(record.Changed) < longestWait:
@@ -82,7 +82,8 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 	return condition(PodsBehind, needs, "pods keep "+cmp.Or(harm, "its old value")+" until they are restarted: "+h.Detail, "Restart the pods that have an old value:", restart)
 }
 
-func (f *facts) podsOf(h Holder) string {
+// podsOf names the old pods for the end of a message, or returns "".
+func podsOf(h Holder) string {
 	if h.Detail == "" || h.Lag >= Unchecked {
 		return ""
 	}
@@ -119,12 +120,13 @@ func (f *facts) mayHoldLeak(h Holder, record *install.Record) bool {
 	return hasLeakedKey || install.GenerationOf(h.Oldest) < f.past.leak[record.ID]
 }
 
+// earlierEditions lists the contents before the present one that a holder may still have, oldest first.
 func (f *facts) earlierEditions(h Holder, record *install.Record) []install.Edition {
 	since := record.EditionsSince(f.contents.Editions(record.ID), h.Oldest)
 	return since[:max(0, len(since)-1)]
 }
 
-// harmTo names what an old pod has that is dead or will die, or returns "".
+// harmTo names what an old pod has that no longer works, or soon will not. It returns "" if there is no such thing.
 func (f *facts) harmTo(h Holder, record *install.Record) string {
 	if record.IBM != nil && f.past.lostKeys[record.ID] && !record.HasSupersededKey() && !record.HasInheritedKey() {
 		return "a key that is revoked"
@@ -133,10 +135,12 @@ func (f *facts) harmTo(h Holder, record *install.Record) string {
 	for i, e := range slices.Backward(earlier) {
 		// Where nothing shows how old a pod's copy is, one that kubelet refreshes gets the benefit of the doubt.
 		isLikely := h.Oldest != "" || i == len(earlier)-1
+		isStuck := h.Lag == StuckPods
+		expiresSoon := e.Expires.Before(f.now.Add(expiryNotice))
 		switch {
-		case e.Serial != present.Serial && (h.Lag == StuckPods || isLikely && e.Expires.Before(f.now.Add(expiryNotice))):
+		case e.Serial != present.Serial && (isStuck || isLikely && expiresSoon):
 			return "a certificate that expires on " + e.Expires.Format(time.DateOnly)
-		case (h.Lag == StuckPods || isLikely) && f.lacksRootInUse(e, present):
+		case (isStuck || isLikely) && f.lacksRootInUse(e, present):
 			return "trusted roots that lack one which is in use"
 		}
 	}
@@ -172,8 +176,7 @@ func caBundlesBehind(f *facts) (all Conditions) {
 				c = condition(Rotating, Credmint, "its caBundle still trusts the CAs that it had before", continueHint, advice.Retire())
 			}
 			if c.Reason != "" {
-				c.Subject, c.Cluster, c.Problem.Object = h.Credential, cluster.ID, h.Object.String()
-				all = append(all, c)
+				all = append(all, c.of(h, cluster))
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func Install(inv *install.Inventory, observed Observed, now time.Time) (all Cond
 	f := &facts{Inventory: inv, Observed: observed, now: now, contents: pki.ContentsOf(inv.Records), past: pastOf(inv.History)}
 	f.chains = sync.OnceValue(func() [][]string {
 		offers := lists.Map(delivered(&inv.Snapshot), func(s install.Secret) install.Offer { return f.contents.Wanted(s.Record.ID).Offer })
-		return lists.Map(groupBy(offers, chainKey), func(group *alike[install.Offer]) []string { return group.members[0].Chain })
+		return lists.Map(groupBy(offers, chainKey), func(group []install.Offer) []string { return group[0].Chain })
 	})
 	for _, check := range checks {
 		all = append(all, check(f)...)
@@ -46,16 +46,23 @@ func Install(inv *install.Inventory, observed Observed, now time.Time) (all Cond
 
 // past is what the history says of each credential.
 type past struct {
+	// replaced holds those whose Secret has ever changed, and lostKeys those that have had an API key revoked.
 	replaced, lostKeys map[install.ID]bool
-	// leak is the generation of the last revoke that changed it, and safeKeys holds the API keys that were made then or since.
+	// leak is the generation of the last revoke that changed each. safeKeys holds the API keys that were made then or since.
 	leak     map[install.ID]int
 	safeKeys map[string]bool
 	// lastChange is the time of the last run that did more than look.
 	lastChange time.Time
 }
 
+// hasLeakedKey reports whether a record still has an API key from before its last revoke.
+func (p past) hasLeakedKey(record *install.Record) bool {
+	isUnsafe := func(key install.Key) bool { return !p.safeKeys[key.ID] }
+	return record.IBM != nil && p.leak[record.ID] > 0 && slices.ContainsFunc(record.IBM.Superseded, isUnsafe)
+}
+
 func pastOf(history install.History) past {
-	p := past{map[install.ID]bool{}, map[install.ID]bool{}, map[install.ID]int{}, map[string]bool{}, time.Time{}}
+	p := past{replaced: map[install.ID]bool{}, lostKeys: map[install.ID]bool{}, leak: map[install.ID]int{}, safeKeys: map[string]bool{}}
 	for _, run := range slices.Backward(history.Runs) {
 		if !run.OnlyLooked && p.lastChange.IsZero() {
 			p.lastChange = run.Time
@@ -123,18 +130,18 @@ func outOfStep(f *facts) Conditions {
 // leaks finds the leaked keys that still work, wherever they are.
 func leaks(f *facts) (all Conditions) {
 	open := pki.OpenLeaks(f.Records, f.now)
-	for _, record := range f.Records.Where(func(record *install.Record) bool { return record.HasSupersededKey() || open[record.ID].Message != "" }) {
+	for _, record := range f.Records.Sorted() {
 		if p, isOpen := open[record.ID]; isOpen {
 			p.Object = record.Problem("", "").Object
 			all = append(all, Condition{Subject: record.ID, Reason: LeakOpen, Needs: Person, Problem: p})
-		} else if f.past.leak[record.ID] > 0 && slices.ContainsFunc(record.IBM.Superseded, func(key install.Key) bool { return !f.past.safeKeys[key.ID] }) {
+		} else if f.past.hasLeakedKey(record) {
 			all = append(all, about(record, LeakOpen, Person, "its leaked key still works, as revoke did not finish", "", advice.Revoke(record.ID.String())))
 		}
 	}
 	return all
 }
 
-// handovers finds what a cert-manager would spoil.
+// handovers finds the certificates that cert-manager would spoil once it has taken over their CA.
 func handovers(f *facts) Conditions { return ForPerson(Faulty, pki.HandoverHazards(f.Records)...) }
 
 // Reminders lists what falls due within a time, each with the command that renews it.
@@ -148,18 +155,20 @@ func Reminders(inv *install.Inventory, within time.Duration, now time.Time) map[
 		return list(change.Within(0, now), advice.Rotate())
 	}
 	rotate := advice.Rotate("--within", words.Flag(within))
-	renewed, all := list(change.Within(within, now), rotate), list(change.Selection{DueBy: now.Add(within)}, rotate)
+	all := list(change.Selection{DueBy: now.Add(within)}, rotate)
+	renewed := list(change.Within(within, now), rotate)
 	for id, reminder := range all {
 		if _, isRenewed := renewed[id]; !isRenewed && reminder.Action.IsWork() {
-			// The flags that follow name its signer.
-			reminder.Fix = new(advice.New("", advice.Renew(id.String()).With(reminder.Fix.Commands[0].Args[len(rotate.Args):]...)))
+			// It is too young for rotate --within, so the user must name it.
+			signerFlags := reminder.Fix.Commands[0].Args[len(rotate.Args):]
+			reminder.Fix = new(advice.New("", advice.Renew(id.String()).With(signerFlags...)))
 			all[id] = reminder
 		}
 	}
 	return all
 }
 
-// due leaves out what only waits for another credential.
+// due finds what needs renewing. It leaves out a credential that only waits for another.
 func due(f *facts) (all Conditions) {
 	reminders := Reminders(f.Inventory, f.Within, f.now)
 	for _, record := range f.Records.Where(func(record *install.Record) bool { return reminders[record.ID].Fix != nil }) {
@@ -191,25 +200,4 @@ func Clock(inv *install.Inventory, now time.Time) (warnings manifests.Problems, 
 		return manifests.Problems{p}, nil
 	}
 	return nil, nil
-}
-
-// errCutShort refuses a step that relies on the last run's Secrets having been handed out.
-var errCutShort = problem.Refuse("the last run was cut short, so the cluster cannot have all of its Secrets",
-	"run the same command again, then deliver the Secrets")
-
-// Finished refuses unless the last run finished, or was of the kind that this one resumes.
-func Finished(inv *install.Inventory, resumes install.Unfinished) error {
-	if unfinished := inv.Install.Unfinished; unfinished != "" && unfinished != resumes {
-		return errCutShort
-	}
-	return nil
-}
-
-// NotLeftLagging refuses if a run that was cut short has left a Secret out of step with its CAs.
-// A run that plans no certificates does not mend that, so it must not mark the install as finished.
-func NotLeftLagging(inv *install.Inventory) error {
-	if inv.Install.Unfinished != "" && len(pki.Lagging(inv.Records)) > 0 {
-		return errCutShort
-	}
-	return nil
 }

@@ -119,7 +119,7 @@ func (c *Cluster) isLive(h Holder) bool {
 	return isLive
 }
 
-// command is for this cluster.
+// command returns a suggested command for this cluster, which may need another kubeconfig than the run has.
 func (c *Cluster) command(command advice.Command, all Observed) advice.Command {
 	if c.Live == nil && len(all.Clusters) > 1 {
 		return advice.InOtherCluster(command)

@@ -58,38 +58,54 @@ func awaitsSwitch(record *install.Record) bool {
 	return record.TLS != nil && record.Successor == nil && record.TLS.Phase() == install.NextTrusted
 }
 
-// switches finds the rollovers that have yet to be switched, and the peers that no delivery will make ready for that.
+// switches finds the rollovers that have yet to be switched.
 func switches(f *facts) (all Conditions) {
 	waiting := f.Records.Where(func(record *install.Record) bool {
-		return record.TLS != nil && NextStep(record) != nil && (awaitsSwitch(record) || !record.HasPreviousKey())
+		return record.IsTLS() && NextStep(record) != nil && (awaitsSwitch(record) || !record.HasPreviousKey())
 	})
-	var shifts []shift
-	for _, record := range lists.Filter(waiting, awaitsSwitch) {
-		from, to := f.contents.Move(record)
-		shifts = append(shifts, shift{credential: record.ID, from: install.Edition{Offer: from}, to: install.Edition{Offer: to}})
+	stranded := f.strandedBySwitch(lists.Filter(waiting, awaitsSwitch))
+	for _, record := range waiting {
+		switch peers := stranded[record.ID]; {
+		case len(peers) > 0 && f.Install.Unfinished == "":
+			all = append(all, about(record, PeersLeftBehind, Person, namesOf(peers)+" would not accept its new certificate",
+				peersHint(record), NextStep(record).With("--force")))
+		case pki.WasMovedByServer(record):
+			all = append(all, about(record, WaitsForSigner, Person, "its signer has moved it to another root, so the old certificate still serves",
+				continueHint, *NextStep(record)))
+		default:
+			all = append(all, f.rotating(record))
+		}
 	}
-	stranded := map[install.ID]Breaks{}
-	if len(shifts) > 0 {
-		s := newStep(&f.Snapshot, &f.Snapshot, Observed{}, f.now)
-		for _, b := range refusedCertificates(shifts, slices.Concat(s.secrets(), s.caBundles()), f.now) {
-			for _, id := range b.causes {
-				if len(stranded[id]) < mostNamed {
-					stranded[id] = append(stranded[id], b)
-				}
+	return all
+}
+
+func peersHint(record *install.Record) string {
+	return "For " + record.ID.String() + " and its peers, " + trustBothHint + "; if they do not talk to each other, run"
+}
+
+// strandedBySwitch lists, for each record, the peers that would refuse its next certificate even after a delivery.
+func (f *facts) strandedBySwitch(records []*install.Record) map[install.ID]Breaks {
+	if len(records) == 0 {
+		return nil
+	}
+	shifts := lists.Map(records, func(record *install.Record) shift {
+		from, to := f.contents.Move(record)
+		return shift{credential: record.ID, from: install.Edition{Offer: from}, to: install.Edition{Offer: to}}
+	})
+	loaded := newStep(&f.Snapshot, &f.Snapshot, Observed{}, f.now).loaded()
+	stranded, named := map[install.ID]Breaks{}, map[*cause]int{}
+	for _, b := range refusedCertificates(shifts, loaded, f.now) {
+		named[b.cause]++
+		if named[b.cause] > mostNamed {
+			continue // Each of its credentials has enough peers already.
+		}
+		for _, id := range b.cause.credentials {
+			if len(stranded[id]) < mostNamed {
+				stranded[id] = append(stranded[id], b)
 			}
 		}
 	}
-	for _, record := range waiting {
-		c := f.rotating(record)
-		if peers := stranded[record.ID]; len(peers) > 0 && f.Install.Unfinished == "" {
-			c = about(record, PeersLeftBehind, Person, namesOf(peers)+" would not accept its new certificate",
-				"For "+record.ID.String()+" and its peers, "+trustBothHint+"; if they do not talk to each other, run", NextStep(record).With("--force"))
-		} else if pki.WasMovedByServer(record) {
-			c = about(record, WaitsForSigner, Person, "its signer has moved it to another root, so the old certificate still serves", continueHint, *NextStep(record))
-		}
-		all = append(all, c)
-	}
-	return all
+	return stranded
 }
 
 // mostNamed is more peers than a message lists.
@@ -97,17 +113,7 @@ const mostNamed = 100
 
 // retirements finds the keys and roots that wait for retire.
 func retirements(f *facts) (all Conditions) {
-	var stranded Breaks
-	if f.Records.Any((*install.Record).HasPreviousKey) {
-		retired := f.Snapshot
-		retired.Records = pki.Retired(f.Records)
-		s := newStep(&f.Snapshot, &retired, Observed{}, f.now)
-		stranded = lockedOutPeers(s.shiftsOf(install.AnyRecord), s.secrets(), f.now)
-	}
-	byRoot := map[string]Breaks{}
-	for _, b := range stranded {
-		byRoot[b.lostRoot] = append(byRoot[b.lostRoot], b)
-	}
+	byRoot := lists.Group(f.strandedByRetire(), func(b Break) string { return b.cause.lostRoot })
 	for _, record := range f.Records.Where(func(record *install.Record) bool { return NextStep(record) != nil && !awaitsSwitch(record) }) {
 		switch {
 		case record.IBM != nil:
@@ -120,18 +126,30 @@ func retirements(f *facts) (all Conditions) {
 	return all
 }
 
+// strandedByRetire lists the peers whose current certificates would be refused once every old root is retired.
+func (f *facts) strandedByRetire() Breaks {
+	if !f.Records.Any((*install.Record).HasPreviousKey) {
+		return nil
+	}
+	retired := f.Snapshot
+	retired.Records = pki.Retired(f.Records)
+	s := newStep(&f.Snapshot, &retired, Observed{}, f.now)
+	return lockedOutPeers(s.shiftsOf(install.AnyRecord), s.secrets(), f.now)
+}
+
 func (f *facts) supersededKeys(record *install.Record) Condition {
 	c := f.rotating(record)
 	since := Describe(f.Inventory, record, f.now).Rotating
 	superseded, lost := len(record.IBM.Superseded), len(record.IBM.Lost)
-	if superseded > 1 || superseded+lost > 0 && f.now.Sub(since) > longestOverlap {
+	isOverdue := superseded+lost > 0 && f.now.Sub(since) > longestOverlap
+	if superseded > 1 || isOverdue {
 		c.Reason, c.Needs = KeysNotRetired, Person
 		c.Problem.Message += ", from a rotation that began on " + since.Format(time.DateOnly)
 	}
 	return c
 }
 
-// outgoingRoots takes the peers that still present a certificate under one of them.
+// outgoingRoots says what a record's old roots wait for. peers still present a certificate under one of them.
 func (f *facts) outgoingRoots(record *install.Record, peers Breaks) Condition {
 	staying := lists.Filter(peers, func(b Break) bool { return !f.isLeaving(f.Records[b.Credential]) })
 	requested := lists.Filter(staying, func(b Break) bool { return !f.Records[b.Credential].Orphaned })
@@ -145,7 +163,7 @@ func (f *facts) outgoingRoots(record *install.Record, peers Breaks) Condition {
 			"Once nothing uses what is no longer requested, remove it:", advice.Retire("--prune"))
 	}
 	return about(record, PeersLeftBehind, Person, "retire leaves it a root that it no longer requests, as that of "+namesOf(requested),
-		"For "+record.ID.String()+" and its peers, "+trustBothHint+"; if they do not talk to each other, run", advice.Retire("--only", record.ID.String(), "--force"))
+		peersHint(record), advice.Retire("--only", record.ID.String(), "--force"))
 }
 
 // isLeaving reports whether a certificate, or a CA above it, is on its way to another root.

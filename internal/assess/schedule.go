@@ -10,7 +10,7 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 )
 
-// Steps is one step for each of some credentials whose rotation is under way.
+// Steps is what a sync does to the rotations that are under way. Each credential takes at most one step.
 type Steps struct {
 	pki.Advance
 	// Keys names the credentials whose superseded API keys are revoked, and Trims the certificates whose caBundles lose their earlier CAs.
@@ -35,9 +35,10 @@ func Ripe(inv *install.Inventory, grace time.Duration, now time.Time) (ripe Step
 		return ripe
 	}
 	stepped := lastSteps(inv)
-	for _, record := range inv.Records.Where(func(record *install.Record) bool {
+	hasWaited := func(record *install.Record) bool {
 		return NextStep(record) != nil && !now.Before(stepped[record.ID].Add(grace))
-	}) {
+	}
+	for _, record := range inv.Records.Where(hasWaited) {
 		switch {
 		case record.HasSupersededKey():
 			ripe.Keys = append(ripe.Keys, record.ID)
@@ -70,8 +71,8 @@ func lastSteps(inv *install.Inventory) map[install.ID]time.Time {
 	return stepped
 }
 
-// Takers names the credentials of the steps that take something away.
-func (s Steps) Takers() []install.ID { return slices.Concat(s.Switch, s.Retire, s.Keys, s.Trims) }
+// Credentials names those whose step takes something away. A roll only adds, so it does not count.
+func (s Steps) Credentials() []install.ID { return slices.Concat(s.Switch, s.Retire, s.Keys, s.Trims) }
 
 // Without leaves out the steps of the matching credentials.
 func (s Steps) Without(matches func(install.ID) bool) Steps {
@@ -81,42 +82,40 @@ func (s Steps) Without(matches func(install.ID) bool) Steps {
 	return s
 }
 
-// Ends names the credentials whose earlier values stop working, whatever their peers trust.
+// Ends returns [Plan.Ends] for these steps: the API keys, and each certificate under a caBundle that is trimmed.
 func (s Steps) Ends(records install.Records) []install.ID {
-	ends := slices.Clone(s.Keys)
-	for _, source := range records.Named(s.Trims) {
-		ends = append(ends, install.IDs(records.Where(func(record *install.Record) bool {
-			return record.TLS != nil && pki.IsSignedBy(records, record, source)
-		}))...)
-	}
-	return ends
+	trimmed := lists.Set(s.Trims)
+	return slices.Concat(s.Keys, install.IDs(records.Where(func(record *install.Record) bool {
+		return record.IsTLS() && pki.IsUnderAny(records, record, trimmed)
+	})))
 }
 
-// Spare leaves out the steps that cause these breaks. If it can blame none, it leaves out all.
-func (s Steps) Spare(breaks Breaks, records install.Records) Steps {
-	moved, lost := map[install.ID]bool{}, map[string]bool{}
-	seen := map[*install.ID]bool{} // The breaks of one group share their causes.
+// WithoutCausesOf leaves out the steps that cause these breaks. If it can blame no step, it leaves out all.
+func (s Steps) WithoutCausesOf(breaks Breaks, records install.Records) Steps {
+	blamed, lostRoots := map[install.ID]bool{}, map[string]bool{}
 	for _, b := range breaks {
-		switch {
-		case b.lostRoot != "":
-			lost[b.lostRoot] = true
-		case len(b.causes) == 0:
-			blame(moved, records, b.Credential)
-		case !seen[&b.causes[0]]:
-			seen[&b.causes[0]] = true
-			blame(moved, records, b.causes...)
+		if b.cause == nil {
+			blame(blamed, records, b.Credential)
+		}
+	}
+	for _, c := range breaks.causes() {
+		if c.lostRoot != "" {
+			lostRoots[c.lostRoot] = true
+		} else {
+			blame(blamed, records, c.credentials...)
 		}
 	}
 	left := s.Without(func(id install.ID) bool {
-		return moved[id] || slices.ContainsFunc(pki.Outgoing(records, records[id]), func(root string) bool { return lost[root] })
+		dropsNeededRoot := slices.ContainsFunc(pki.Outgoing(records, records[id]), func(root string) bool { return lostRoots[root] })
+		return blamed[id] || dropsNeededRoot
 	})
-	if len(left.Takers()) == len(s.Takers()) {
+	if len(left.Credentials()) == len(s.Credentials()) {
 		return Steps{}
 	}
 	return left
 }
 
-// blame adds credentials with the CAs above them.
+// blame adds these credentials to the set, and the CAs above them.
 func blame(blamed map[install.ID]bool, records install.Records, ids ...install.ID) {
 	for _, id := range ids {
 		record := records[id]

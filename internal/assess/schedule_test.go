@@ -54,6 +54,6 @@ func TestOnlyTheStepThatBreaksSomethingWaits(t *testing.T) {
 	} {
 		after := enginetest.Issued(t, c.saved, pki.Intent{Operation: c.step})
 		breaks := assess.Step(&c.saved.Snapshot, assess.Plan{After: &after.Snapshot}, clusterAt(c.saved, c.podsAt, assess.OldPods), enginetest.Now)
-		enginetest.Same(t, name, assess.Steps{Advance: c.step}.Spare(breaks, c.saved.Records).Advance, c.want)
+		enginetest.Same(t, name, assess.Steps{Advance: c.step}.WithoutCausesOf(breaks, c.saved.Records).Advance, c.want)
 	}
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/problem"
-	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/internal/reconcile"
 )
 
 // Plan is a step that is about to be taken.
@@ -22,29 +19,16 @@ type Plan struct {
 	Successors []install.ID
 }
 
-// Break is a holder that works now, and may not after a step.
-type Break struct {
-	Holder
-	// cluster is nil if the holder would fail even with the content that the state wants it to have.
-	cluster *Cluster
-	// causes names the credentials whose change does it. lostRoot is set if they stop accepting the holder, and empty if it would refuse them.
-	causes   []install.ID
-	lostRoot string
-}
-
-// Breaks is all that a step would break.
-type Breaks []Break
-
 // Step has one rule: whatever works now must work afterwards. It judges by every content that each holder may have loaded.
 func Step(saved *install.Snapshot, plan Plan, observed Observed, now time.Time) Breaks {
 	s := newStep(saved, plan.After, observed, now)
 	var breaks Breaks
 	if shifts := s.shifts(); len(shifts) > 0 {
-		loaded := slices.Concat(s.secrets(), s.caBundles())
+		loaded := s.loaded()
 		breaks = slices.Concat(refusedCertificates(shifts, loaded, now), lockedOutPeers(shifts, loaded, now), s.hiddenCABundles(shifts))
 	}
 	breaks = append(breaks, s.behind(install.SecretsOf(saved.Records.Named(plan.Ends)), Reloading)...)
-	breaks = append(breaks, s.behind(s.takenOver(plan.Ends), Reloading)...)
+	breaks = append(breaks, s.behind(plan.takenOver(saved), Reloading)...)
 	return append(breaks, s.behind(install.SecretsOf(saved.Records.Named(plan.Successors)), Outdated)...)
 }
 
@@ -80,10 +64,11 @@ func (s step) shifts() []shift {
 // shiftsOf compares only the matching records.
 func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 	planned := pki.ContentsOf(s.after.Records)
-	for _, record := range s.after.Records.Where(func(record *install.Record) bool {
+	compared := s.after.Records.Where(func(record *install.Record) bool {
 		before := s.saved.Records[record.ID]
 		return before != nil && (hasSecret(before) && mayDiffer(record) || signs(before))
-	}) {
+	})
+	for _, record := range compared {
 		from, to := s.contents.Wanted(record.ID), planned.Wanted(record.ID)
 		if !hasSecret(s.saved.Records[record.ID]) {
 			from.Acceptance, to.Acceptance = install.Acceptance{}, install.Acceptance{}
@@ -94,7 +79,10 @@ func (s step) shiftsOf(mayDiffer func(*install.Record) bool) (all []shift) {
 	}
 	for _, patch := range s.saved.Catalog.CABundlePatches() {
 		if from, to := s.trustOf(patch); !patch.Orphaned && !from.Equal(to) {
-			all = append(all, shift{s.sourceOf(patch), install.Edition{Acceptance: from}, install.Edition{Acceptance: to}, s.scopeOf(patch)})
+			all = append(all, shift{
+				credential: s.sourceOf(patch), caBundle: s.scopeOf(patch),
+				from: install.Edition{Acceptance: from}, to: install.Edition{Acceptance: to},
+			})
 		}
 	}
 	return all
@@ -118,6 +106,9 @@ func (s step) scopeOf(patch install.Object) *scope {
 	}
 	return &scope{s.sourceOf(patch)}
 }
+
+// loaded lists every content that a holder may have loaded.
+func (s step) loaded() []held { return slices.Concat(s.secrets(), s.caBundles()) }
 
 // secrets lists what the holders of each Secret that stays should have, and what else they may have.
 func (s step) secrets() (all []held) {
@@ -159,7 +150,10 @@ func (s step) caBundles() (all []held) {
 			all = append(all, held{Edition: install.Edition{Acceptance: from}, holder: Holder{Object: patch.ID(), Credential: source}, caBundle: scope})
 		}
 		for i := range s.clusters {
-			if h, exists := s.clusters[i].caBundleOf(s.saved.Records, patch); exists && h.Lag != Current && h.Lag != Missing && s.saved.Records[source] != nil {
+			h, exists := s.clusters[i].caBundleOf(s.saved.Records, patch)
+			isBehind := exists && h.Lag != Current && h.Lag != Missing
+			if isBehind && s.saved.Records[source] != nil {
+				// Nothing records what it had, so it is taken to trust only the root that its server uses.
 				inUse := s.contents.Wanted(source).Chain
 				least := install.Acceptance{Roots: lists.Filter(from.Roots, func(root install.Root) bool { return slices.Contains(inUse, root.ID) })}
 				all = append(all, held{Edition: install.Edition{Acceptance: least}, holder: h, cluster: &s.clusters[i], caBundle: scope})
@@ -169,12 +163,17 @@ func (s step) caBundles() (all []held) {
 	return all
 }
 
-// hiddenCABundles lists those that the step must change, and that the user may not read.
+// hiddenCABundles returns a break for each caBundle that the step must change, and that the user may not read.
 func (s step) hiddenCABundles(shifts []shift) (breaks Breaks) {
+	changed := map[install.ID]bool{}
+	for _, sh := range shifts {
+		if sh.caBundle != nil {
+			changed[sh.credential] = true
+		}
+	}
 	for _, patch := range s.saved.Catalog.CABundlePatches() {
-		changes := slices.ContainsFunc(shifts, func(sh shift) bool { return sh.caBundle != nil && sh.credential == s.sourceOf(patch) })
 		for i, c := range s.clusters {
-			if h := c.Live[patch.ID()]; changes && h.Lag == Unchecked {
+			if h := c.Live[patch.ID()]; h.Lag == Unchecked && changed[s.sourceOf(patch)] {
 				breaks = append(breaks, Break{Holder: h, cluster: &s.clusters[i]})
 			}
 		}
@@ -194,15 +193,6 @@ func (s step) behind(secrets []install.Secret, least Lag) (breaks Breaks) {
 	return breaks
 }
 
-// takenOver lists the Secrets that hold another request's value until they are delivered, if the step may end that value.
-func (s step) takenOver(ends []install.ID) []install.Secret {
-	return reconcile.TakenOverFrom(s.saved, s.saved.Records.Where(func(giver *install.Record) bool {
-		after := s.after.Records[giver.ID]
-		changes := after == nil || after.Version() != giver.Version() || len(after.Copies) != len(giver.Copies)
-		return len(giver.TakenOverIn) > 0 && (changes || slices.Contains(ends, giver.ID))
-	}))
-}
-
 // Delivery is [Step] for a cluster that may have missed a step: it lists the holders there that the arrival of these Secrets would break.
 func Delivery(inv *install.Snapshot, c Cluster, arriving map[install.ObjectID]bool, now time.Time) Breaks {
 	s := newStep(inv, inv, Observed{Clusters: []Cluster{c}}, now)
@@ -219,64 +209,10 @@ func Delivery(inv *install.Snapshot, c Cluster, arriving map[install.ObjectID]bo
 	if !slices.ContainsFunc(shifts, func(sh shift) bool { return !sh.from.LooksLike(sh.to) }) {
 		return nil
 	}
-	// What the state wants of each holder was judged when it took the step.
+	// Only earlier contents count. The wanted ones were judged when the state took the step.
 	loaded := lists.Filter(s.secrets(), func(h held) bool {
-		return h.cluster != nil && h.holder.Lag != Missing && (h.holder.IsRead || !arriving[h.holder.Object])
+		outlastsDelivery := h.holder.IsRead || !arriving[h.holder.Object]
+		return h.cluster != nil && h.holder.Lag != Missing && outlastsDelivery
 	})
 	return slices.Concat(refusedCertificates(shifts, loaded, now), lockedOutPeers(shifts, loaded, now))
-}
-
-// Credentials holds those whose holders would break.
-func (b Breaks) Credentials() map[install.ID]bool {
-	return lists.Set(lists.Map(b, func(one Break) install.ID { return one.Credential }))
-}
-
-// Hold adds to a hold what would avoid these breaks, and reports whether that is anything new.
-// Certificates are staged first, since a staged one keeps its old root by itself.
-func (b Breaks) Hold(hold *pki.Hold) (grew bool) {
-	if hold.Staged == nil {
-		*hold = pki.Hold{Staged: map[install.ID]bool{}, Roots: map[install.ID][]string{}}
-	}
-	// The breaks of one group share their causes.
-	type group struct {
-		first *install.ID
-		root  string
-	}
-	done := map[group]bool{}
-	each := func(losesRoot bool, add func(id install.ID, root string)) {
-		for _, one := range b {
-			if len(one.causes) == 0 || losesRoot != (one.lostRoot != "") || done[group{&one.causes[0], one.lostRoot}] {
-				continue
-			}
-			done[group{&one.causes[0], one.lostRoot}] = true
-			for _, id := range one.causes {
-				add(id, one.lostRoot)
-			}
-		}
-	}
-	each(false, func(id install.ID, _ string) {
-		grew = grew || !hold.Staged[id]
-		hold.Staged[id] = true
-	})
-	if grew {
-		return true
-	}
-	each(true, func(id install.ID, root string) {
-		if !slices.Contains(hold.Roots[id], root) {
-			hold.Roots[id] = append(hold.Roots[id], root)
-			grew = true
-		}
-	})
-	return grew
-}
-
-// CheckTakeovers refuses to end a value that a Secret must keep, as the request which has taken it over has nothing yet.
-func CheckTakeovers(saved *install.Snapshot, plan Plan) error {
-	for _, secret := range (step{saved: saved, after: plan.After}).takenOver(plan.Ends) {
-		if !secret.Ready() && !secret.Orphaned {
-			return problem.Refuse("Secret "+secret.Ref().String()+" has no new key yet, and still holds what an earlier request gave it",
-				"before you try again, get this to succeed and deliver its Secrets:", advice.Mint())
-		}
-	}
-	return nil
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/credmint/credmint/internal/lists"
 )
 
-// shift is a record's content before and after a step. For a caBundle, it is that of the certificate which fills it.
+// shift is how a step changes what a Secret or a caBundle presents and trusts. A caBundle's credential is the certificate that fills it.
 type shift struct {
 	credential install.ID
 	from, to   install.Edition
-	// caBundle is set if that is what changes.
+	// caBundle is nil for a Secret.
 	caBundle *scope
 }
 
@@ -27,35 +27,35 @@ type held struct {
 	caBundle *scope
 }
 
-// scope limits a caBundle to the server that it is for. It has no server if the caBundle names a CA.
+// scope says which servers a caBundle checks: one, or, if the caBundle names a CA, any. A Secret has no scope, and checks every peer.
 type scope struct{ server install.ID }
 
 func (s *scope) covers(presenter install.ID) bool {
 	return s == nil || s.server == install.ID{} || s.server == presenter
 }
 
-// meets is false of a pair that never talks.
-func meets(verifier install.ID, caBundle *scope, presenter install.ID, offer install.Offer) bool {
-	isItself := caBundle == nil && verifier == presenter
-	return caBundle.covers(presenter) && (!offer.ServerOnly || !isItself)
+// mayVerify reports whether one credential's holders may ever check a certificate of another's.
+func mayVerify(verifier install.ID, caBundle *scope, presenter install.ID, offer install.Offer) bool {
+	if caBundle == nil && verifier == presenter {
+		return !offer.ServerOnly
+	}
+	return caBundle.covers(presenter)
 }
 
-// alike is the items that no peer can tell apart. Comparing such groups, and not Secrets, keeps the cost linear.
-type alike[T any] struct{ members []T }
-
-// groupBy leaves out the items whose key is "".
-func groupBy[T any](items []T, key func(T) string) (groups []*alike[T]) {
-	byKey := map[string]*alike[T]{}
+// groupBy keeps the order in which the keys first appear, and leaves out the items whose key is "".
+// Comparing groups that no peer can tell apart, instead of single Secrets, keeps the cost linear.
+func groupBy[T any](items []T, keyOf func(T) string) (groups [][]T) {
+	index := map[string]int{}
 	for _, item := range items {
-		k := key(item)
-		if k == "" {
+		key := keyOf(item)
+		if key == "" {
 			continue
 		}
-		if byKey[k] == nil {
-			byKey[k] = &alike[T]{}
-			groups = append(groups, byKey[k])
+		if _, exists := index[key]; !exists {
+			index[key] = len(groups)
+			groups = append(groups, nil)
 		}
-		byKey[k].members = append(byKey[k].members, item)
+		groups[index[key]] = append(groups[index[key]], item)
 	}
 	return groups
 }
@@ -71,10 +71,10 @@ func trustKey(a install.Acceptance) string {
 }
 
 // indexBy maps each CA to the groups that name it.
-func indexBy(groups []*alike[held], cas func(held) []string) map[string][]*alike[held] {
-	index := map[string][]*alike[held]{}
+func indexBy(groups [][]held, cas func(held) []string) map[string][][]held {
+	index := map[string][][]held{}
 	for _, group := range groups {
-		for _, id := range cas(group.members[0]) {
+		for _, id := range cas(group[0]) {
 			index[id] = append(index[id], group)
 		}
 	}
@@ -85,17 +85,20 @@ func rootIDs(a install.Acceptance) []string {
 	return lists.Map(a.Roots, func(root install.Root) string { return root.ID })
 }
 
-// pairUp returns a break for each holder, with those of the shifts that it meets.
-func pairUp(shifts []shift, holders []held, root string, meet func(shift, held) bool) (breaks Breaks) {
-	everyone := lists.Map(shifts, func(s shift) install.ID { return s.credential })
-	hasScope := slices.ContainsFunc(shifts, func(s shift) bool { return s.caBundle != nil })
+// breaksOf returns a break for each holder that talks to any of the shifts' credentials. lostRoot is that of a [cause].
+func breaksOf(holders []held, shifts []shift, lostRoot string, talk func(shift, held) bool) (breaks Breaks) {
+	causeOf := func(shifts []shift) *cause {
+		return &cause{credentials: lists.Map(shifts, func(s shift) install.ID { return s.credential }), lostRoot: lostRoot}
+	}
+	shared := causeOf(shifts)
+	talkToAll := !shifts[0].from.ServerOnly && !slices.ContainsFunc(shifts, func(s shift) bool { return s.caBundle != nil })
 	for _, h := range holders {
-		causes := everyone
-		if hasScope || h.caBundle != nil || h.ServerOnly || shifts[0].from.ServerOnly {
-			causes = lists.Map(lists.Filter(shifts, func(s shift) bool { return meet(s, h) }), func(s shift) install.ID { return s.credential })
+		c := shared
+		if !talkToAll || h.caBundle != nil || h.ServerOnly {
+			c = causeOf(lists.Filter(shifts, func(s shift) bool { return talk(s, h) }))
 		}
-		if len(causes) > 0 {
-			breaks = append(breaks, Break{Holder: h.holder, cluster: h.cluster, causes: causes, lostRoot: root})
+		if len(c.credentials) > 0 {
+			breaks = append(breaks, Break{Holder: h.holder, cluster: h.cluster, cause: c})
 		}
 	}
 	return breaks
@@ -112,14 +115,15 @@ func refusedCertificates(shifts []shift, loaded []held, now time.Time) (breaks B
 	if len(moves) == 0 {
 		return nil
 	}
-	verifiers := indexBy(groupBy(loaded, func(h held) string { return trustKey(h.Acceptance) }), func(h held) []string { return rootIDs(h.Acceptance) })
+	byTrust := groupBy(loaded, func(h held) string { return trustKey(h.Acceptance) })
+	verifiers := indexBy(byTrust, func(h held) []string { return rootIDs(h.Acceptance) })
 	for _, move := range moves {
-		from, to := move.members[0].from.Chain, move.members[0].to.Chain
+		from, to := move[0].from.Chain, move[0].to.Chain
 		for _, ca := range from {
 			for _, group := range verifiers[ca] {
-				if trust := group.members[0].Acceptance; trust.Accepts(from, now) && !trust.Accepts(to, now) {
-					breaks = append(breaks, pairUp(move.members, group.members, "", func(s shift, h held) bool {
-						return meets(h.holder.Credential, h.caBundle, s.credential, s.from.Offer)
+				if trust := group[0].Acceptance; trust.Accepts(from, now) && !trust.Accepts(to, now) {
+					breaks = append(breaks, breaksOf(group, move, "", func(s shift, h held) bool {
+						return mayVerify(h.holder.Credential, h.caBundle, s.credential, s.from.Offer)
 					})...)
 				}
 			}
@@ -140,14 +144,15 @@ func lockedOutPeers(shifts []shift, loaded []held, now time.Time) (breaks Breaks
 		return nil
 	}
 	valid := lists.Filter(loaded, func(h held) bool { return h.Expires.After(now) })
-	presenters := indexBy(groupBy(valid, func(h held) string { return chainKey(h.Offer) }), func(h held) []string { return h.Chain })
+	byChain := groupBy(valid, func(h held) string { return chainKey(h.Offer) })
+	presenters := indexBy(byChain, func(h held) []string { return h.Chain })
 	for _, edit := range edits {
-		from, to := edit.members[0].from.Acceptance, edit.members[0].to.Acceptance
+		from, to := edit[0].from.Acceptance, edit[0].to.Acceptance
 		for _, root := range rootIDs(from) {
 			for _, group := range presenters[root] {
-				if chain := group.members[0].Chain; from.Accepts(chain, now) && !to.Accepts(chain, now) {
-					breaks = append(breaks, pairUp(edit.members, group.members, root, func(s shift, h held) bool {
-						return meets(s.credential, s.caBundle, h.holder.Credential, h.Offer)
+				if chain := group[0].Chain; from.Accepts(chain, now) && !to.Accepts(chain, now) {
+					breaks = append(breaks, breaksOf(group, edit, root, func(s shift, h held) bool {
+						return mayVerify(s.credential, s.caBundle, h.holder.Credential, h.Offer)
 					})...)
 				}
 			}

@@ -30,11 +30,11 @@ const ForgetHint = "if that cluster is gone, pass --forget-cluster %s;"
 
 const deliverHint = "deliver the Secrets, and try again once the workloads have picked them up: run"
 
-// Judge words the breaks. With force, only an object that was not delivered stops the step.
+// Judge turns the breaks into refusals. With force, only an object that was not delivered stops the step.
 func (b Breaks) Judge(force bool) (v Verdict) {
 	for _, group := range groupBy(b, Break.kind) {
-		first := group.members[0]
-		p := refusalFor(group.members)
+		first := group[0]
+		p := refusalFor(group)
 		switch refusal := problem.RefusalOf(p); {
 		case force && first.Lag < Outdated:
 			v.Waived.Add(problem.New(p.Message, "the step goes on all the same, as you asked"))
@@ -51,7 +51,7 @@ func (b Breaks) Judge(force bool) (v Verdict) {
 func (b Break) kind() string {
 	switch {
 	case b.cluster == nil:
-		return fmt.Sprint(b.lostRoot != "", b.causes[0])
+		return fmt.Sprint(b.cause.lostRoot != "", b.cause.credentials[0])
 	case b.cluster.Live == nil:
 		return fmt.Sprint(b.cluster.ID, b.Lag >= Outdated)
 	case b.Lag >= Outdated:
@@ -68,7 +68,7 @@ func namesOfIDs(ids []install.ID) string {
 	return words.List(lists.Distinct(lists.Map(ids, install.ID.String)))
 }
 
-// refusalFor takes breaks of one kind.
+// refusalFor describes breaks of one kind, and their way out.
 func refusalFor(breaks []Break) manifests.Problem {
 	b, names := breaks[0], namesOf(breaks)
 	restart := advice.Apply("--restart")
@@ -109,11 +109,13 @@ const staleHint = "use the latest copy of the state, or merge it into this check
 
 const trustBothHint = "have each side trust the other's root with the annotation " + manifests.AnnotationPrefix + "extra-trust, or move them all to one root"
 
+// strandedMessage describes breaks that no delivery would mend.
 func strandedMessage(breaks []Break) string {
-	if b := breaks[0]; b.lostRoot != "" {
-		return namesOfIDs(b.causes) + " would stop accepting the certificate of " + namesOf(breaks)
+	c := breaks[0].cause
+	if c.lostRoot != "" {
+		return namesOfIDs(c.credentials) + " would stop accepting the certificate of " + namesOf(breaks)
 	}
-	return namesOf(breaks) + " would not accept the new certificate of " + namesOfIDs(breaks[0].causes)
+	return namesOf(breaks) + " would not accept the new certificate of " + namesOfIDs(c.credentials)
 }
 
 func podsMessage(secrets string, h Holder) string {
@@ -127,7 +129,7 @@ func waitHint(h Holder) string {
 	return "let them finish"
 }
 
-// RefuseDelivery words the breaks of a [Delivery]. It returns nil if there are none.
+// RefuseDelivery returns the refusal for the breaks of a [Delivery], or nil if there are none.
 func (b Breaks) RefuseDelivery() error {
 	if len(b) == 0 {
 		return nil

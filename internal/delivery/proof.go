@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/assess"
+	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/delivery/serving"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
@@ -58,15 +59,34 @@ func (p Proof) HasNoOldPods(secret manifests.Ref) bool {
 	return h != assess.Holder{} && h.Lag == assess.Current
 }
 
-// CheckRoots refuses a step that moves one of OpenShift's own certificates to a root that the cluster does not trust. outputDir is for messages.
-// With cas, it judges only the certificates under those.
-func (p Proof) CheckRoots(ctx context.Context, before, after install.Records, outputDir string, cas ...*install.Record) error {
-	var moved []serving.Certificate
+// RootChanges lists those of OpenShift's own certificates that a step moves to another root.
+type RootChanges struct {
+	client *kube.Client
+	before install.Records
+	moved  []serving.Certificate
+}
+
+// RootChanges compares the records before and after a step. outputDir is for messages.
+func (p Proof) RootChanges(before, after install.Records, outputDir string) RootChanges {
+	changes := RootChanges{client: p.target.Client, before: before}
 	for _, record := range lists.Filter(known.MaybeServing(after), (*install.Record).HasCertificate) {
-		isUnder := len(cas) == 0 || slices.ContainsFunc(cas, func(ca *install.Record) bool { return pki.IsSignedBy(before, before[record.ID], ca) })
-		if root := pki.RootOf(after, record); isUnder && !root.Certificate.Equal(pki.RootOf(before, before[record.ID]).Certificate) {
-			moved = append(moved, served(record, root, outputDir))
+		from, to := pki.RootOf(before, before[record.ID]), pki.RootOf(after, record)
+		if !to.Certificate.Equal(from.Certificate) {
+			changes.moved = append(changes.moved, served(record, to, outputDir))
 		}
 	}
-	return explain(p.target.Client, serving.CheckTrust(ctx, p.target.Client, moved))
+	return changes
+}
+
+// Under keeps only the certificates under one CA.
+func (r RootChanges) Under(ca install.ID) RootChanges {
+	r.moved = lists.Filter(r.moved, func(c serving.Certificate) bool {
+		return pki.IsUnderAny(r.before, r.before[c.Record.ID], map[install.ID]bool{ca: true})
+	})
+	return r
+}
+
+// CheckTrusted refuses the step unless the cluster trusts each new root.
+func (r RootChanges) CheckTrusted(ctx context.Context) error {
+	return explain(r.client, serving.CheckTrust(ctx, r.client, r.moved))
 }

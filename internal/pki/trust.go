@@ -225,7 +225,7 @@ func rootIn(top *install.Record, v *install.Version) Root {
 	return root
 }
 
-// IsSignedBy reports whether a CA is anywhere above a certificate, or is that certificate.
-func IsSignedBy(records install.Records, record, ca *install.Record) bool {
-	return record == ca || slices.Contains(hierarchyOf(records).ancestors(record), ca)
+// IsUnderAny reports whether a certificate, or any CA above it, is among these.
+func IsUnderAny(records install.Records, record *install.Record, cas map[install.ID]bool) bool {
+	return cas[record.ID] || slices.ContainsFunc(hierarchyOf(records).ancestors(record), func(ca *install.Record) bool { return cas[ca.ID] })
 }

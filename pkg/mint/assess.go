@@ -70,7 +70,7 @@ func (p *plan) prove(ctx context.Context, s *session, step assess.Plan, losers [
 		}
 		found, err := delivery.Prove(ctx, target, saved, assess.Step(saved, step, assess.Unseen(), s.now).Credentials(), losers)
 		if err == nil {
-			err = found.CheckRoots(ctx, saved.Records, p.inventory.Records, s.OutputDir)
+			err = found.RootChanges(saved.Records, p.inventory.Records, s.OutputDir).CheckTrusted(ctx)
 		}
 		if err != nil {
 			return nil, err

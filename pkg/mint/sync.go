@@ -110,7 +110,7 @@ func (p *plan) chooseSteps(ctx context.Context, s *session, edited *install.Inve
 	steps = steps.Without(func(id install.ID) bool {
 		return edited.Records[id] == nil || isEdited[id] && !slices.Contains(steps.Keys, id) || p.isHeldUp(id, target.CheckHeldEarlier(id))
 	})
-	if len(steps.Takers()) == 0 || !target.Known {
+	if len(steps.Credentials()) == 0 || !target.Known {
 		return assess.Steps{}, s.clusters.remembered(), nil
 	}
 	everyone := lists.Set(install.IDs(saved.Records.Sorted()))
@@ -127,7 +127,7 @@ func (p *plan) chooseSteps(ctx context.Context, s *session, edited *install.Inve
 // narrow drops steps until the rest break nothing. Their conditions say what the others wait for.
 func (p *plan) narrow(ctx context.Context, s *session, steps assess.Steps, proof delivery.Proof, observed assess.Observed) assess.Steps {
 	saved := &s.saved.Snapshot
-	for len(steps.Takers()) > 0 {
+	for len(steps.Credentials()) > 0 {
 		intent := s.certificateIntent()
 		intent.Operation = steps.Advance
 		certificates, inv, problems := pki.NewPlan(s.saved, intent)
@@ -137,16 +137,17 @@ func (p *plan) narrow(ctx context.Context, s *session, steps assess.Steps, proof
 		}
 		step := assess.Plan{After: &previewOf(inv, certificates).Snapshot, Ends: steps.Ends(saved.Records)}
 		if breaks := assess.Step(saved, step, observed, s.now); len(breaks) > 0 {
-			steps = steps.Spare(breaks, saved.Records)
+			steps = steps.WithoutCausesOf(breaks, saved.Records)
 			continue
 		}
+		switches, roots := lists.Set(steps.Switch), proof.RootChanges(saved.Records, inv.Records, s.OutputDir)
 		left := steps.Without(func(id install.ID) bool {
-			if slices.Contains(steps.Switch, id) {
-				return p.isHeldUp(id, proof.CheckRoots(ctx, saved.Records, inv.Records, s.OutputDir, saved.Records[id]))
+			if switches[id] {
+				return p.isHeldUp(id, roots.Under(id).CheckTrusted(ctx))
 			}
-			return p.isHeldUp(id, assess.CheckTakeovers(saved, assess.Plan{After: saved, Ends: []install.ID{id}}))
+			return p.isHeldUp(id, assess.CheckTakeoversFrom(saved, saved.Records[id]))
 		})
-		if len(left.Takers()) == len(steps.Takers()) {
+		if len(left.Credentials()) == len(steps.Credentials()) {
 			break
 		}
 		steps = left
