@@ -44,7 +44,7 @@ type deliverer struct {
 // writeAll writes the planned objects, with the content that the journal's inventory has now.
 // Making keys and asking the user take time, so it reads and checks those objects again before its first write.
 func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error {
-	journal.Leave(d.left...)
+	journal.Leave(d.undone...)
 	due := map[install.ObjectID]*step{}
 	for i := range d.steps {
 		if s := &d.steps[i]; s.change.Action.IsWork() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
@@ -12,88 +13,124 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// setAsideObstacles takes out of the plan each object that [Plan.check] would refuse it for, and returns the others.
+// setAsideObstacles takes out of the plan each object for which [Plan.check] would refuse it, and returns the other objects.
 func (p *Plan) setAsideObstacles(ctx context.Context, before, preview *install.Snapshot) ([]*item, error) {
-	client := p.target.Client
-	for i, s := range p.steps {
-		if s.hidden {
-			p.setAside(p.steps[i:i+1], func(step) bool { return true }, right{"get", s.id}.problem())
-		} else if isStale := s.record != nil && s.live != nil && s.isNewerThanState(); !isStale {
-			p.setAside(p.steps[i:i+1], func(step) bool { return true }, p.guard(before).obstacles(s.item)...)
+	p.setAside(func(s step) manifests.Problems {
+		switch {
+		case s.hidden:
+			return manifests.Problems{right{"get", s.id}.problem()}
+		case s.record != nil && s.live != nil && s.isNewerThanState():
+			return nil // A stale state stops the whole run.
 		}
-	}
-	missing, err := missingNamespaces(ctx, client, p.writes())
-	if err != nil {
-		return nil, explain(client, err)
-	}
-	for _, namespace := range missing {
-		p.setAside(p.steps, func(s step) bool { return s.id.Namespace == namespace.name }, namespace.problem)
-	}
-	denied, err := deniedWrites(ctx, client, p.writes())
-	if err != nil {
-		return nil, explain(client, err)
-	}
-	for _, right := range denied {
-		p.setAside(p.steps, func(s step) bool { return s.id == right.id }, right.problem())
+		return p.guard(before).obstacles(s.item)
+	})
+	if err := p.setAsideUnwritable(ctx); err != nil {
+		return nil, explain(p.target.Client, err)
 	}
 	if err := p.setAsideServed(ctx, before); err != nil {
-		return nil, explain(client, err)
+		return nil, explain(p.target.Client, err)
 	}
-	err = p.setAsideInjected(ctx, preview)
-	return p.inPlay(), err
+	err := p.setAsideInjected(ctx, preview)
+	return p.remaining(), err
 }
 
-// setAsideServed takes OpenShift's own certificates one by one.
+// setAsideUnwritable sets aside each object whose namespace is missing, or that the user may not write.
+func (p *Plan) setAsideUnwritable(ctx context.Context) error {
+	missing, err := missingNamespaces(ctx, p.target.Client, p.writes())
+	if err != nil {
+		return err
+	}
+	ofNamespace := map[string]manifests.Problems{}
+	for _, namespace := range missing {
+		ofNamespace[namespace.name] = manifests.Problems{namespace.problem}
+	}
+	p.setAside(func(s step) manifests.Problems { return ofNamespace[s.id.Namespace] })
+
+	denied, err := deniedWrites(ctx, p.target.Client, p.writes())
+	if err != nil {
+		return err
+	}
+	byObject := lists.Group(denied, func(r right) install.ObjectID { return r.id })
+	p.setAside(func(s step) manifests.Problems { return lists.Map(byObject[s.id], right.problem) })
+	return nil
+}
+
+// setAsideServed plans each of OpenShift's own certificates alone, and sets aside those that the cluster cannot serve.
 func (p *Plan) setAsideServed(ctx context.Context, before *install.Snapshot) error {
-	for _, it := range lists.Filter(p.inPlay(), func(it *item) bool { return it.record != nil && it.record.Placement.Serves != "" }) {
+	problems := map[*item]manifests.Problems{}
+	for _, it := range lists.Filter(p.remaining(), func(it *item) bool { return it.record != nil && it.record.Placement.Serves != "" }) {
 		trial := *p
 		trial.Warnings = nil
 		err := trial.planServing(ctx, before, []*item{it})
 		if ctx.Err() != nil {
 			return err
 		}
-		problems := slices.Concat(trial.serving.Problems, problem.ListOf(errors.Join(trial.serving.Lockout, err)))
-		p.setAside(p.steps, func(s step) bool { return s.item == it }, problems...)
+		problems[it] = slices.Concat(trial.serving.Problems, problem.ListOf(errors.Join(trial.serving.Lockout, err)))
 	}
+	p.setAside(func(s step) manifests.Problems { return problems[s.item] })
 	return nil
 }
 
-// setAsideInjected finds the caBundles that the user may not set, and holds back a certificate that needs one of them changed.
+// setAsideInjected sets aside each caBundle that the user may not set, and its certificate too if that has a new root.
 func (p *Plan) setAsideInjected(ctx context.Context, preview *install.Snapshot) error {
 	injections, err := fetchInjections(ctx, p.target.Client, preview, nil)
+	if err != nil {
+		return err
+	}
+	trims, heldBack := lists.Set(p.options.Trims), map[install.ID]manifests.Problems{}
+	p.unpatched = map[install.ObjectID]bool{}
 	for _, in := range injections {
-		in.trims = slices.Contains(p.options.Trims, in.source())
-		denied := []right{{"get", in.id}}
-		if !in.hidden && !in.difference().Action.IsWork() {
-			continue
-		} else if !in.hidden {
-			if denied, err = deniedWrites(ctx, p.target.Client, []*item{{id: in.id, live: in.live}}); err != nil {
-				return explain(p.target.Client, err)
-			}
+		source := in.source()
+		in.trims = trims[source]
+		denied, err := in.deniedRights(ctx, p.target.Client)
+		if err != nil {
+			return explain(p.target.Client, err)
 		}
 		for _, right := range denied {
-			p.unpatched = append(p.unpatched, in.id)
-			needsIt := p.bringsNewRoot(preview, in.source())
-			p.setAside(p.steps, func(s step) bool { return needsIt && s.record != nil && s.record.ID == in.source() }, right.problem())
+			p.unpatched[in.id] = true
+			p.undone.Add(right.problem())
+			if p.bringsNewRoot(preview, source) {
+				heldBack[source] = append(heldBack[source], right.problem())
+			}
 		}
 	}
-	return err
+	p.setAside(func(s step) manifests.Problems {
+		if s.record == nil {
+			return nil
+		}
+		return heldBack[s.record.ID]
+	})
+	return nil
 }
 
-// setAside does nothing if there is no problem.
-func (p *Plan) setAside(steps []step, matches func(step) bool, problems ...manifests.Problem) {
-	p.left.Add(problems...)
-	for i, s := range steps {
-		if len(problems) > 0 && !s.isAside && matches(s) {
-			steps[i] = step{item: s.item, change: change.ToCluster(s.id, change.Skip, problems[0].Message), isAside: true}
+// deniedRights lists the rights that the user needs to bring a caBundle up to date, and lacks.
+func (in *injection) deniedRights(ctx context.Context, client *kube.Client) ([]right, error) {
+	switch {
+	case in.hidden:
+		return []right{{"get", in.id}}, nil
+	case in.difference().Action.IsWork():
+		return deniedWrites(ctx, client, []*item{{id: in.id, live: in.live}})
+	}
+	return nil, nil
+}
+
+// setAside skips each step that has problems, and leaves those to a person. The report drops a problem that is repeated.
+func (p *Plan) setAside(problemsOf func(step) manifests.Problems) {
+	for i, s := range p.steps {
+		problems := problemsOf(s)
+		p.undone.Add(problems...)
+		if len(problems) > 0 && !s.isAside {
+			p.steps[i] = step{item: s.item, change: change.ToCluster(s.id, change.Skip, problems[0].Message), isAside: true}
 		}
 	}
 }
 
-func (p *Plan) inPlay() []*item {
+// remaining lists the objects that are not set aside.
+func (p *Plan) remaining() []*item {
 	return lists.Map(lists.Filter(p.steps, func(s step) bool { return !s.isAside }), func(s step) *item { return s.item })
 }
 
+// writes lists the objects that the plan writes.
 func (p *Plan) writes() []*item {
 	return lists.Map(lists.Filter(p.steps, func(s step) bool { return s.change.Action.IsWork() }), func(s step) *item { return s.item })
 }

@@ -64,7 +64,7 @@ func (t Target) checkIsProof(ctx context.Context, inv *install.Snapshot, losers 
 
 // CheckHeldEarlier refuses if the only known cluster never held these credentials' earlier values.
 func (t Target) CheckHeldEarlier(losers ...install.ID) error {
-	never := lists.Filter(losers, func(id install.ID) bool { return slices.Contains(t.remembered.NeverHadOld, id) })
+	never := lists.Filter(losers, func(id install.ID) bool { return t.neverHadOld[id] })
 	if len(never) == 0 || len(t.Others) > 0 {
 		return nil
 	}

@@ -33,14 +33,15 @@ func Find(ctx context.Context, client *kube.Client, inv *install.Snapshot, secre
 	return found, nil
 }
 
-// FindCAs lists what the cluster's caBundles trust.
-func FindCAs(ctx context.Context, client *kube.Client, inv *install.Snapshot) (cas tls.Certificates, _ error) {
+// FindCAs lists the CAs that the cluster's caBundles trust, each once.
+func FindCAs(ctx context.Context, client *kube.Client, inv *install.Snapshot) (tls.Certificates, error) {
+	var cas tls.Certificates
 	for _, patch := range inv.Catalog.CABundlePatches() {
 		in := &injection{id: patch.ID()}
 		if err := in.fetch(ctx, client); err != nil {
 			return nil, explain(client, err)
 		}
-		cas = cas.With(slices.Concat(in.bundles()...)...)
+		cas = append(cas, slices.Concat(in.bundles()...)...)
 	}
-	return cas, nil
+	return cas.Without(nil), nil
 }

@@ -35,7 +35,7 @@ func (p Plan) watch(ctx context.Context, before, preview *install.Snapshot, item
 	var refused manifests.Problems
 	object := func(it *item, problems ...manifests.Problem) {
 		if it.record != nil && !p.changes(it.record) && !it.isNewerThanState() {
-			p.left.Add(problems...)
+			p.undone.Add(problems...)
 		} else {
 			refused.Add(problems...)
 		}
@@ -46,7 +46,7 @@ func (p Plan) watch(ctx context.Context, before, preview *install.Snapshot, item
 	for _, r := range rivals {
 		switch {
 		case r.secret.isOurs():
-			p.left.Add(r.problem())
+			p.undone.Add(r.problem())
 		case !r.goesWithCommit:
 			object(r.secret, r.problem())
 		}
@@ -61,7 +61,7 @@ func (p Plan) changes(record *install.Record) bool {
 }
 
 func (p Plan) noteLook(journal *change.Journal) {
-	journal.Leave(p.left...)
+	journal.Leave(p.undone...)
 	journal.Saw(p.target.news(p.look.seen))
 }
 

@@ -173,11 +173,12 @@ func (in *injection) difference() change.Change {
 // planInjections returns the objects to patch.
 func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (writes []*item, problems manifests.Problems, err error) {
 	p.injections, err = fetchInjections(ctx, p.target.Client, preview, p.options.Only)
+	trims := lists.Set(p.options.Trims)
 	for _, in := range p.injections {
-		in.trims = slices.Contains(p.options.Trims, in.source())
+		in.trims = trims[in.source()]
 		in.change = in.difference()
 		switch {
-		case slices.Contains(p.unpatched, in.id):
+		case p.unpatched[in.id]:
 			in.change = change.ToCluster(in.id, change.Skip, "this user may not set its caBundle")
 		case in.hidden && p.bringsNewRoot(preview, in.source()):
 			err = errors.Join(err, problem.Refuse("this user may not read "+in.id.String()+", whose caBundle must have the new root of "+

@@ -70,10 +70,10 @@ type Plan struct {
 	injections []*injection
 	restarts   pods.Restarts
 	serving    serving.Plan
-	// left says why some objects are set aside.
-	left manifests.Problems
-	// unpatched lists the objects whose caBundles are set aside.
-	unpatched []install.ObjectID
+	// undone says which objects are left to a person, and why.
+	undone manifests.Problems
+	// unpatched holds the objects whose caBundles are set aside.
+	unpatched map[install.ObjectID]bool
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
 	// Cluster is for the run's entry in the history.

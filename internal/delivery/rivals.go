@@ -52,7 +52,7 @@ func (p *Plan) findRivals(ctx context.Context, inv *install.Snapshot, items []*i
 	for _, namespace := range lists.Distinct(lists.Map(slices.Collect(maps.Keys(contested)), func(ref manifests.Ref) string { return ref.Namespace })) {
 		objects, err := p.target.Client.List(ctx, certificateID(namespace, ""))
 		if apierrors.IsForbidden(err) {
-			p.left.Add(problem.New("this user may not list Certificates in "+namespace+", so nothing shows that no cert-manager writes its Secrets too", assess.RightsHint))
+			p.undone.Add(problem.New("this user may not list Certificates in "+namespace+", so nothing shows that no cert-manager writes its Secrets too", assess.RightsHint))
 		} else if err != nil {
 			return nil, explain(p.target.Client, err)
 		}

@@ -31,6 +31,8 @@ type Target struct {
 	// Known means that the state remembers it, as remembered says.
 	Known      bool
 	remembered install.Cluster
+	// neverHadOld is that of remembered, as a set.
+	neverHadOld map[install.ID]bool
 	// Others lists the other clusters that the state remembers.
 	Others []install.Cluster
 	// saved is the records as the run found them.
@@ -69,6 +71,7 @@ func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot, n
 	}
 	if i >= 0 {
 		t.Known, t.remembered = true, t.Others[i]
+		t.neverHadOld = lists.Set(t.remembered.NeverHadOld)
 		t.Others = slices.Delete(t.Others, i, i+1)
 		if system == nil {
 			t.ID = t.remembered.ID

@@ -14,7 +14,7 @@ import (
 // reasonToRenew says why a key that exists is to be replaced, from its record and the time alone. It returns "" if it is not.
 func (o owner) reasonToRenew(record *install.Record, selection change.Selection, now time.Time) string {
 	switch {
-	case !record.HasKeyInSecret() || slices.Contains(selection.Except, record.ID):
+	case !record.HasKeyInSecret() || selection.Except[record.ID]:
 	case selection.All || selection.Names(record.ID):
 		return "as asked"
 	case record.IBM.Pending != nil && !selection.DueBy.IsZero():

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/credmint/credmint/internal/lists"
 )
 
 // Cluster is one that the install has been delivered to.
@@ -34,17 +36,23 @@ func (h History) Clusters() []Cluster {
 			remember(known, run)
 		}
 		for id, cluster := range known {
-			cluster.NeverHadOld = slices.DeleteFunc(cluster.NeverHadOld, func(secret ID) bool { return retires(run, secret) })
-			known[id] = cluster
+			if len(cluster.NeverHadOld) > 0 {
+				cluster.NeverHadOld = lists.Without(cluster.NeverHadOld, retiredBy(run))
+				known[id] = cluster
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(known), func(a, b Cluster) int { return strings.Compare(a.ID, b.ID) })
 }
 
-func retires(run *Run, secret ID) bool {
-	return !run.Unfinished && slices.ContainsFunc(run.Events, func(e Event) bool {
-		return e.Credential == secret && len(e.KeysRevoked)+len(e.SerialsRevoked) > 0
-	})
+// retiredBy names the credentials of which a run has revoked a key or a certificate. A run that was killed may have revoked none.
+func retiredBy(run *Run) (retired []ID) {
+	for _, e := range run.Events {
+		if !run.Unfinished && len(e.KeysRevoked)+len(e.SerialsRevoked) > 0 {
+			retired = append(retired, e.Credential)
+		}
+	}
+	return retired
 }
 
 func remember(known map[string]Cluster, run *Run) {

@@ -149,7 +149,7 @@ func unlistedEvents(run *Run, records []*Record, listed map[string]bool) (events
 // RecoverLostKeys marks as superseded each key that a run has made and none has revoked, and that its record lacks. When two
 // checkouts rotate one key, resolving the conflict keeps one record, and both entries of the history. It edits the records in memory.
 func (h History) RecoverLostKeys(records map[ID]*Record) {
-	revoked, outdated := map[string]bool{}, h.Outdated(records)
+	revoked, outdated := map[string]bool{}, lists.Set(h.Outdated(records))
 	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			for _, id := range event.KeysRevoked {
@@ -160,7 +160,7 @@ func (h History) RecoverLostKeys(records map[ID]*Record) {
 	for _, run := range h.Runs {
 		for _, event := range run.Events {
 			record := records[event.Credential]
-			if record == nil || record.IBM == nil || record.IBM.ID != event.ServiceID || slices.Contains(outdated, event.Credential) {
+			if record == nil || record.IBM == nil || record.IBM.ID != event.ServiceID || outdated[event.Credential] {
 				continue
 			}
 			for _, id := range lists.Without(event.KeysMade, slices.Concat(KeyIDs(keysOf(record)), record.IBM.Inherited)) {

@@ -45,9 +45,7 @@ type Found struct {
 // Adopt gives the records the keys and certificates that were found. The caller owns the records, and plans them with [Adoption.Follow].
 func Adopt(records install.Records, found Found, now time.Time) Adoption {
 	a := adopter{hierarchy: hierarchyOf(records), Found: found, now: now, Adoption: Adoption{Taken: map[install.ID]bool{}}}
-	for _, id := range slices.SortedFunc(maps.Keys(found.Secrets), install.ID.Compare) {
-		a.CAs = a.CAs.With(lists.Filter(certificatesIn(found.Secrets[id]), func(c *x509.Certificate) bool { return c.IsCA })...)
-	}
+	a.CAs = a.CAs.With(casIn(found.Secrets)...)
 	for _, next := range a.inSigningOrder() {
 		a.adoptCertificate(next.record)
 	}
@@ -77,12 +75,15 @@ type adopter struct {
 	now time.Time
 }
 
-func certificatesIn(entries map[string][]byte) (all tls.Certificates) {
-	for _, entry := range slices.Sorted(maps.Keys(entries)) {
-		certificates, _ := tls.ParseCertificates(entries[entry]) // Most entries hold something else.
-		all = all.With(certificates...)
+// casIn lists the CA certificates in any entry of these Secrets.
+func casIn(secrets map[install.ID]map[string][]byte) (all tls.Certificates) {
+	for _, id := range slices.SortedFunc(maps.Keys(secrets), install.ID.Compare) {
+		for _, entry := range slices.Sorted(maps.Keys(secrets[id])) {
+			certificates, _ := tls.ParseCertificates(secrets[id][entry]) // Most entries hold something else.
+			all = append(all, certificates...)
+		}
 	}
-	return all
+	return lists.Filter(all, func(c *x509.Certificate) bool { return c.IsCA })
 }
 
 func (a *adopter) note(record *install.Record, action change.Action, detail string) {
@@ -213,33 +214,46 @@ func (a *adopter) shareOldRoots() {
 	}
 }
 
-// keepLists carries the revocation lists that were found on: a CA that was adopted takes their entries, and the lists of any other stay as they are.
+// keepLists keeps the cluster's revocation lists. An adopted CA takes over the entries of its own. The list of a CA whose key is gone stays as it is.
 func (a *adopter) keepLists() {
 	var gone install.GoneLists
 	seen := map[string]bool{}
-	for _, id := range slices.SortedFunc(maps.Keys(a.Secrets), install.ID.Compare) {
-		record := a.certificate(&id)
-		if record == nil {
+	for _, block := range a.foundLists() {
+		list, signer := a.readList(block.Bytes)
+		if signer == "" || seen[signer] {
 			continue
 		}
-		for block, rest := pem.Decode(a.Secrets[id][record.TLS.Request.Packaging.Name(tls.CRLEntry)]); block != nil; block, rest = pem.Decode(rest) {
-			list, signer := a.readList(block.Bytes)
-			if signer == "" || seen[signer] {
-				continue
-			}
-			seen[signer] = true
-			if i := slices.IndexFunc(a.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, signer) }); i >= 0 {
-				takeEntries(a.cas()[i], list, signer)
-			} else {
-				gone.Text, gone.Of = gone.Text+string(pem.EncodeToMemory(block)), append(gone.Of, signer)
-			}
+		seen[signer] = true
+		if i := slices.IndexFunc(a.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, signer) }); i >= 0 {
+			takeEntries(a.cas()[i], list, signer)
+		} else {
+			gone.Text += string(pem.EncodeToMemory(block))
+			gone.Of = append(gone.Of, signer)
 		}
 	}
-	for _, record := range a.records.Where(func(record *install.Record) bool { return record.TLS != nil && record.TLS.Request.Packaging.CRL }) {
-		if gone.Text != "" && len(record.Kept) > 0 {
+	if gone.Text == "" {
+		return
+	}
+	for _, record := range a.records.Where((*install.Record).IsTLS) {
+		if record.TLS.Request.Packaging.CRL && len(record.Kept) > 0 {
 			record.TLS.GoneLists = gone
 		}
 	}
+}
+
+// foundLists returns each revocation list in the certificates' Secrets once, however many of them hold it.
+func (a *adopter) foundLists() (blocks []*pem.Block) {
+	seen := map[string]bool{}
+	for _, record := range a.records.Where((*install.Record).IsTLS) {
+		text := a.Secrets[record.ID][record.TLS.Request.Packaging.Name(tls.CRLEntry)]
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			if !seen[string(block.Bytes)] {
+				seen[string(block.Bytes)] = true
+				blocks = append(blocks, block)
+			}
+		}
+	}
+	return blocks
 }
 
 // readList returns the identity of the CA that has signed a list, or "" if none that was found has.
@@ -251,13 +265,17 @@ func (a *adopter) readList(der []byte) (_ *x509.RevocationList, signer string) {
 	return nil, ""
 }
 
+// takeEntries adds the entries of a revocation list to those of its CA.
 func takeEntries(ca *install.Record, list *x509.RevocationList, signer string) {
+	revoked := slices.Clone(ca.TLS.Revoked)
+	isListed := lists.Set(lists.Map(revoked, func(issued install.Issued) string { return issued.Serial }))
 	for _, entry := range list.RevokedCertificateEntries {
-		serial := install.Serial(&x509.Certificate{SerialNumber: entry.SerialNumber})
-		if !slices.ContainsFunc(ca.TLS.Revoked, func(issued install.Issued) bool { return issued.Serial == serial }) {
-			ca.TLS.Revoked = append(slices.Clip(ca.TLS.Revoked), install.Issued{Serial: serial, Expires: list.NextUpdate, Issuer: signer, Revoked: entry.RevocationTime})
+		if serial := install.Serial(&x509.Certificate{SerialNumber: entry.SerialNumber}); !isListed[serial] {
+			isListed[serial] = true
+			revoked = append(revoked, install.Issued{Serial: serial, Expires: list.NextUpdate, Issuer: signer, Revoked: entry.RevocationTime})
 		}
 	}
+	ca.TLS.Revoked = revoked
 }
 
 // Fits reports whether the holders of a Secret that someone else has made, and of a record's own, would accept each other.

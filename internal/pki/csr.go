@@ -150,14 +150,14 @@ func (a *acceptance) take(record *install.Record) (need change.Need) {
 			a.warnings.Add(a.about(v.Certificates[0], "was accepted before, for "+record.ID.String()+", and changes nothing now", ""))
 		}
 	}
-	fresh := lists.Filter(a.sent.Certificates, func(c *x509.Certificate) bool { return answers(t, c) })
+	fresh := answersTo(t, a.sent.Certificates)
 	if len(fresh) == 0 {
 		return need
 	}
 	key := fresh[0].PublicKey
 	above := lists.Filter(a.sent.Certificates, func(c *x509.Certificate) bool { return !tls.HasKey(c, key) })
 	// The chains that lose are accounted for too, and so is that of a reply which is refused.
-	a.used = a.used.With(slices.Concat(tls.Certificates(fresh).With(above...).Chains(key, nil, a.now)...)...)
+	a.used = a.used.With(slices.Concat(fresh.With(above...).Chains(key, nil, a.now)...)...)
 	want := &install.Version{Profile: &t.CSR.Profile, Signer: install.Signer{CSR: true}}
 	s, err := checkSigned(record, want, key, tls.Bundle{Certificates: slices.Concat(fresh, above), Unreadable: a.sent.Unreadable}, a.now)
 	if err == nil && !s.Version.Certificates.HasRoot() {
@@ -186,16 +186,23 @@ func (a *acceptance) take(record *install.Record) (need change.Need) {
 
 func isByCSR(v *install.Version) bool { return signerOf(v).about().waits }
 
-// answers reports whether a certificate is for the key of the CSR that waits, and is not an earlier one for that key.
-func answers(t *install.TLS, c *x509.Certificate) bool {
+// answersTo lists the certificates that are for the key of the CSR that waits, and that are not earlier ones for that key.
+func answersTo(t *install.TLS, sent tls.Certificates) tls.Certificates {
 	if t.CSR == nil {
-		return false
+		return nil
 	}
 	key, err := tls.KeyOfCSR(t.CSR.Text)
-	return err == nil && tls.HasKey(c, key) && !slices.ContainsFunc(PublicCertificates(t), func(have *x509.Certificate) bool {
-		signedEarlier := c.NotBefore.Before(have.NotBefore) || c.NotBefore.Before(t.CSR.Since.Add(-mostBackdated))
-		return have.Equal(c) || tls.HasKey(have, key) && signedEarlier && !c.NotAfter.After(have.NotAfter)
-	})
+	if err != nil {
+		return nil
+	}
+	isOld := func(c *x509.Certificate) bool {
+		return slices.ContainsFunc(PublicCertificates(t), func(have *x509.Certificate) bool {
+			signedEarlier := c.NotBefore.Before(have.NotBefore) || c.NotBefore.Before(t.CSR.Since.Add(-mostBackdated))
+			isSuperseded := tls.HasKey(have, key) && signedEarlier && !c.NotAfter.After(have.NotAfter)
+			return have.Equal(c) || isSuperseded
+		})
+	}
+	return lists.Filter(sent, func(c *x509.Certificate) bool { return tls.HasKey(c, key) && !isOld(c) })
 }
 
 // mostBackdated is how much earlier than its CSR a signer may let a certificate start.

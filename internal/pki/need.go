@@ -68,8 +68,8 @@ type issuerOutlook struct {
 type assessor struct {
 	change.Selection
 	now time.Time
-	// roll lists the CAs that get a next key.
-	roll []*install.Record
+	// roll holds the CAs that get a next key.
+	roll map[install.ID]bool
 	// leaked holds the certificates that need a new key.
 	leaked map[install.ID]bool
 	// staged is that of the [Hold].
@@ -168,7 +168,7 @@ func (s assessor) awaited(ca assessment, issuer issuerOutlook) *install.Record {
 // nextNeed keeps the certificate of a rollover's next key fresh too, since the switch may be months away.
 func (s assessor) nextNeed(record *install.Record, issuer issuerOutlook) change.Need {
 	switch {
-	case slices.Contains(s.roll, record):
+	case s.roll[record.ID]:
 		return change.Need{Action: change.Roll, Reason: "a new key is trusted, and does not sign yet"}
 	case awaitsNextReply(record.TLS):
 		return change.Need{Action: change.Roll, Reason: "its request changed"}
@@ -188,7 +188,7 @@ func (s assessor) deferToSigner(record *install.Record, stage install.Stage, nee
 	want := t.Wanted(stage)
 	signer := signerOf(want)
 	about := signer.about()
-	isOnItsWayOut := stage == install.Current && (slices.Contains(s.roll, record) || t.Phase().IsRolling())
+	isOnItsWayOut := stage == install.Current && (s.roll[record.ID] || t.Phase().IsRolling())
 	switch {
 	case record.Orphaned && (t.Current == nil || about.waits):
 		return nothing

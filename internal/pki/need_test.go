@@ -81,7 +81,7 @@ func TestNextNeed(t *testing.T) {
 		want change.Action
 	}{
 		"no rollover": {func(s *situation) { s.Next, s.now = nil, day(90) }, change.Keep},
-		"starting":    {func(s *situation) { s.Next, s.roll = nil, []*install.Record{s.record} }, change.Roll},
+		"starting":    {func(s *situation) { s.Next, s.roll = nil, map[install.ID]bool{s.record.ID: true} }, change.Roll},
 		"fresh":       {func(*situation) {}, change.Keep},
 		"due":         {func(s *situation) { s.DueBy = day(60) }, change.Renew},
 		"expired":     {func(s *situation) { s.now = day(90) }, change.Renew},

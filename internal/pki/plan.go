@@ -94,7 +94,7 @@ func NewPlan(from *install.Inventory, intent Intent) (Plan, *install.Inventory, 
 	}
 	p := &planner{
 		Intent: intent, hierarchy: hierarchyOf(inv.Records), inv: inv, edits: map[install.ID]change.Need{},
-		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers, staged: intent.Hold.Staged},
+		assessor:        assessor{Selection: intent.Renew, now: intent.Now, signers: &intent.Signers, staged: intent.Hold.Staged, roll: map[install.ID]bool{}},
 		trustedByOthers: extraTrust(inv.Records),
 		plan:            Plan{signers: intent.Signers, passphrases: intent.Passphrases, before: ContentsOf(intent.Saved)},
 	}

@@ -31,7 +31,7 @@ func (p *planner) roll(ca *install.Record) {
 	case wasOutdated && suppliesCurrent(t):
 		p.edits[ca.ID] = change.Need{Action: change.Update, Reason: "its rollover is called off, as the input has the current CA again"}
 	case phase != install.NextTrusted && phase != install.Switched && !awaitsNextReply(t):
-		p.assessor.roll = append(p.assessor.roll, ca)
+		p.assessor.roll[ca.ID] = true
 	}
 }
 

@@ -98,11 +98,12 @@ func (p Pruning) Preview(preview *install.Preview) {
 	}
 }
 
-// dropSecrets returns the records that it has edited.
+// dropSecrets takes the pruned Secrets out of their records, and returns those records.
 func (p Pruning) dropSecrets(records install.Records) (edited []*install.Record) {
-	for _, secret := range p.Secrets {
-		record := records[secret.Record.ID]
-		record.DropCopy(secret.Namespace)
+	for id, secrets := range lists.Group(p.Secrets, func(s install.Secret) install.ID { return s.Record.ID }) {
+		record := records[id]
+		isPruned := lists.Set(lists.Map(secrets, func(s install.Secret) string { return s.Namespace }))
+		record.Copies = slices.DeleteFunc(record.Copies, func(c install.Copy) bool { return isPruned[c.Namespace] })
 		if record.Kind.IsCloudKey() && len(record.Copies) == 0 {
 			record.Private.Data = nil
 		}

@@ -31,14 +31,45 @@ func (p *planner) followRenames(set *requests.Set) {
 	}
 }
 
-// pair tries each sign of a rename in turn, and takes only a match that is the one of its kind on both sides.
-func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[install.ID]*requests.Request {
-	origins := p.inv.History.Origins()
-	all := set.Sorted()
-	isNew := func(r *requests.Request) bool {
-		return p.inv.Records[r.ID] == nil || p.inv.Records[r.ID].Orphaned
+// renameRule is one way to recognise a vanished record in a request. Only those with the same key, other than "", are compared.
+type renameRule struct {
+	among      []*requests.Request
+	recordKey  func(*install.Record) string
+	requestKey func(*requests.Request) string
+	// matches, when set, must hold too.
+	matches func(*install.Record, *requests.Request) bool
+}
+
+// renameRules lists the rules in the order in which they are tried.
+func (p *planner) renameRules(set *requests.Set) []renameRule {
+	origins, all := p.inv.History.Origins(), set.Sorted()
+	arrived := lists.Filter(all, func(r *requests.Request) bool { return p.inv.Records[r.ID] == nil || p.inv.Records[r.ID].Orphaned })
+	sameCertificate := renameRule{
+		among: all,
+		recordKey: func(old *install.Record) string {
+			if !old.IsTLS() {
+				return ""
+			}
+			return certificateName(old.ID, &old.TLS.Request)
+		},
+		requestKey: func(r *requests.Request) string { return certificateName(r.ID, r.TLS) },
 	}
-	arrived := lists.Filter(all, isNew)
+	sameObject := renameRule{
+		among:      arrived,
+		recordKey:  func(old *install.Record) string { return origins[old.ID.String()].Object },
+		requestKey: func(r *requests.Request) string { return r.Origin.Object.String() },
+	}
+	sameCA := renameRule{
+		among:      lists.Filter(arrived, func(r *requests.Request) bool { return r.Kind == install.KindCA }),
+		recordKey:  func(old *install.Record) string { return old.ID.Namespace },
+		requestKey: func(r *requests.Request) string { return r.ID.Namespace },
+		matches:    func(old *install.Record, r *requests.Request) bool { return pki.AsksFor(*r.TLS, old) },
+	}
+	return []renameRule{sameCertificate, sameObject, sameCA}
+}
+
+// pair finds the request that each vanished record has become.
+func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[install.ID]*requests.Request {
 	pairs := map[install.ID]*requests.Request{}
 	for _, old := range vanished {
 		if old.Successor != nil && set.Requests[*old.Successor] != nil {
@@ -46,41 +77,38 @@ func (p *planner) pair(vanished []*install.Record, set *requests.Set) map[instal
 		}
 	}
 	vanished = lists.Filter(vanished, func(old *install.Record) bool { return !old.Orphaned })
-	for _, sign := range []struct {
-		among   []*requests.Request
-		matches func(*install.Record, *requests.Request) bool
-	}{
-		{all, isSameCertificate},
-		{arrived, func(old *install.Record, r *requests.Request) bool {
-			return origins[old.ID.String()].Object == r.Origin.Object.String()
-		}},
-		{arrived, func(old *install.Record, r *requests.Request) bool {
-			return old.Kind == install.KindCA && old.ID.Namespace == r.ID.Namespace && pki.AsksFor(*r.TLS, old)
-		}},
-	} {
-		taken := lists.Set(slices.Collect(maps.Values(pairs)))
-		predecessors := map[*requests.Request][]install.ID{}
-		for _, old := range vanished {
-			found := lists.Filter(sign.among, func(r *requests.Request) bool { return r.Kind == old.Kind && !taken[r] && sign.matches(old, r) })
-			if len(found) == 1 && pairs[old.ID] == nil {
-				predecessors[found[0]] = append(predecessors[found[0]], old.ID)
-			}
-		}
-		for request, from := range predecessors {
-			if len(from) == 1 {
-				pairs[from[0]] = request
-			}
-		}
+	for _, rule := range p.renameRules(set) {
+		rule.addPairs(pairs, vanished)
 	}
 	return pairs
 }
 
-func isSameCertificate(old *install.Record, r *requests.Request) bool {
-	if old.TLS == nil || old.ID.Namespace != r.ID.Namespace {
-		return false
+// addPairs pairs a record with a request only if neither matches any other.
+func (rule renameRule) addPairs(pairs map[install.ID]*requests.Request, vanished []*install.Record) {
+	byKey := lists.Group(lists.Without(rule.among, slices.Collect(maps.Values(pairs))), rule.requestKey)
+	delete(byKey, "")
+	predecessors := map[*requests.Request][]install.ID{}
+	for _, old := range vanished {
+		found := lists.Filter(byKey[rule.recordKey(old)], func(r *requests.Request) bool {
+			return r.Kind == old.Kind && (rule.matches == nil || rule.matches(old, r))
+		})
+		if len(found) == 1 && pairs[old.ID] == nil {
+			predecessors[found[0]] = append(predecessors[found[0]], old.ID)
+		}
 	}
-	name := old.TLS.Request.Shape.Annotations[cmapi.CertificateNameKey]
-	return name != "" && name == r.TLS.Shape.Annotations[cmapi.CertificateNameKey]
+	for request, from := range predecessors {
+		if len(from) == 1 {
+			pairs[from[0]] = request
+		}
+	}
+}
+
+// certificateName is the NAMESPACE/NAME of the Certificate that asks for a Secret, or "" if none does. request may be nil.
+func certificateName(secret install.ID, request *install.Request) string {
+	if request == nil || request.Shape.Annotations[cmapi.CertificateNameKey] == "" {
+		return ""
+	}
+	return secret.Namespace + "/" + request.Shape.Annotations[cmapi.CertificateNameKey]
 }
 
 // moveCA gives a CA's keys to the record of its new name. It returns false if that name has another CA.

@@ -1,8 +1,6 @@
 package reconcile
 
 import (
-	"slices"
-
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/lists"
@@ -17,8 +15,9 @@ func WithSpareCAs(inv *install.Snapshot) []install.ID {
 
 // TrimCABundles takes those CAs out of the caBundles of these certificates. The caller owns the snapshot.
 func TrimCABundles(inv *install.Snapshot, sources []install.ID) (edits change.List) {
+	isTrimmed := lists.Set(sources)
 	for i, o := range inv.Catalog.Objects {
-		if len(o.SpareCAs) > 0 && slices.Contains(sources, pki.SourceOf(inv.Records, o)) {
+		if len(o.SpareCAs) > 0 && isTrimmed[pki.SourceOf(inv.Records, o)] {
 			inv.Catalog.Objects[i].SpareCAs = nil
 			edits = append(edits, change.ToObject(o.ID(), change.Update, "its caBundle loses the CAs that it had before"))
 		}

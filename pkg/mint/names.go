@@ -109,5 +109,6 @@ func unknownCredential(records install.Records, name manifests.Ref) manifests.Pr
 }
 
 func isAmong(secrets []install.ID) func(*install.Record) bool {
-	return func(record *install.Record) bool { return slices.Contains(secrets, record.ID) }
+	set := lists.Set(secrets)
+	return func(record *install.Record) bool { return set[record.ID] }
 }

@@ -64,10 +64,8 @@ func planRefresh(ctx context.Context, s *session, in Input, create bool) (plan, 
 	u.delivery.Force = true
 	u.delivery.Restart = s.restart(delivery.RestartByDefault)
 	// Only a new key is delivered. The one in the state may have been revoked by a run without it.
-	generation := inv.NextGeneration()
-	u.delivery.Only = func(record *install.Record) bool {
-		return slices.Contains(requested.Keys, record.ID) && record.Generation == generation
-	}
+	generation, isRequested := inv.NextGeneration(), isAmong(requested.Keys)
+	u.delivery.Only = func(record *install.Record) bool { return isRequested(record) && record.Generation == generation }
 	if inv.Stateless {
 		u.delivery.Owners = keys.Owners
 	}

@@ -90,7 +90,7 @@ func (p *plan) readOrRemember(ctx context.Context, s *session, in Input) (wanted
 }
 
 // chooseSteps finds the steps that take something away and break nothing, and returns what it has judged them by.
-// A credential that the run's input has edited takes none.
+// A certificate that the run's input has edited takes none.
 func (p *plan) chooseSteps(ctx context.Context, s *session, edited *install.Inventory, grace time.Duration) (steps assess.Steps, _ assess.Observed, _ error) {
 	if s.Cluster == nil {
 		return steps, s.clusters.remembered(), nil
@@ -107,8 +107,10 @@ func (p *plan) chooseSteps(ctx context.Context, s *session, edited *install.Inve
 		}
 	}
 	isEdited := lists.Set(install.IDs(edited.Records.EditedSince(saved.Records)))
+	isAPIKey := lists.Set(steps.Keys)
 	steps = steps.Without(func(id install.ID) bool {
-		return edited.Records[id] == nil || isEdited[id] && !slices.Contains(steps.Keys, id) || p.isHeldUp(id, target.CheckHeldEarlier(id))
+		waitsForEdit := edited.Records[id] == nil || isEdited[id] && !isAPIKey[id]
+		return waitsForEdit || p.isHeldUp(id, target.CheckHeldEarlier(id))
 	})
 	if len(steps.Credentials()) == 0 || !target.Known {
 		return assess.Steps{}, s.clusters.remembered(), nil
@@ -168,18 +170,21 @@ func (p *plan) planKeys(
 	inv, ofExpiries := iam.ReadExpiries(ctx, s.iam, inv)
 	p.warnings.Add(ofExpiries...)
 	p.inventory = inv
-	retirements, err := iam.RetireEach(ctx, s.iam, inv, iam.RetireIntent{
+	retire := iam.RetireIntent{
 		Only: retiring, Offline: s.DryRun, Settled: func(record *install.Record) time.Time { return observed.Settled(record, s.now) },
-	}, func(id install.ID, refusal error) {
-		p.isHeldUp(id, refusal)
-		retiring = lists.Without(retiring, []install.ID{id})
+	}
+	renew.Except = lists.Set(retiring)
+	retirements, err := iam.RetireEach(ctx, s.iam, inv, retire, func(id install.ID, refusal error) {
+		p.conditions = append(p.conditions, assess.HeldUp(id, refusal)...)
+		delete(renew.Except, id)
 	})
 	if err != nil {
 		return err
 	}
-	renew.Except = retiring
 	intent := w.keyIntent(s)
-	intent.Secrets, intent.Renew = install.IDs(install.Distinct(inv.Records.Named(slices.Concat(intent.Secrets, iam.Watched(inv, renew, s.now))))), renew
+	intent.Renew = renew
+	compared := inv.Records.Named(slices.Concat(intent.Secrets, iam.Watched(inv, renew, s.now)))
+	intent.Secrets = install.IDs(install.Distinct(compared))
 	keys, inv, err := iam.NewPlan(ctx, s.iam, inv, intent)
 	if err != nil {
 		return err

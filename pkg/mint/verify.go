@@ -53,24 +53,33 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 	})
 }
 
-// joinFindings makes a finding of each overdue condition, and a condition of each finding, unless the other list names its object already.
+// joinFindings makes a condition of each finding, and a finding of each overdue condition, unless the other list covers it already.
 func (r *result) joinFindings() {
-	found := lists.Set(lists.Map(r.findings, func(p manifests.Problem) string { return p.Object }))
 	overdue := lists.Filter(r.conditions, assess.Condition.IsOverdue)
-	named := lists.Set(lists.Map(overdue, func(c assess.Condition) string { return c.Problem.Object }))
-	r.conditions = append(r.conditions, assess.ForPerson(assess.Faulty, lists.Filter(r.findings, func(p manifests.Problem) bool {
-		return p.Object == "" || !named[p.Object]
-	})...)...).Sorted()
+	hasFinding := objectsOf(r.findings)
+	hasCondition := objectsOf(lists.Map(overdue, func(c assess.Condition) manifests.Problem { return c.Problem }))
+
+	faults := lists.Filter(r.findings, func(p manifests.Problem) bool { return !hasCondition[p.Object] })
+	r.conditions = append(r.conditions, assess.ForPerson(assess.Faulty, faults...)...).Sorted()
 	for _, c := range overdue {
-		if c.NeedsPerson() && c.Reason != assess.Due && c.Reason != assess.WaitsForSigner || c.Problem.Object == "" || !found[c.Problem.Object] {
+		// The finding about an object says as much as a condition that it is due, waits or is undelivered.
+		saysMore := c.NeedsPerson() && c.Reason != assess.Due && c.Reason != assess.WaitsForSigner
+		if saysMore || !hasFinding[c.Problem.Object] {
 			r.findings.Add(c.Problem)
 		}
 	}
 	r.attention = len(r.findings) > 0
-	// Each finding comes with its fix.
-	r.next = lists.Filter(r.next, func(next Advice) bool {
-		return !slices.ContainsFunc(r.findings, func(p manifests.Problem) bool { return p.Hint == next.String() })
-	})
+
+	// Each finding is printed with its fix, so the next steps need not repeat that.
+	isFix := lists.Set(lists.Map(r.findings, func(p manifests.Problem) string { return p.Hint }))
+	r.next = lists.Filter(r.next, func(next Advice) bool { return !isFix[next.String()] })
+}
+
+// objectsOf returns the set of objects that the problems name.
+func objectsOf(problems manifests.Problems) map[string]bool {
+	objects := lists.Set(lists.Map(problems, func(p manifests.Problem) string { return p.Object }))
+	delete(objects, "")
+	return objects
 }
 
 // verifyConsumers uses the input's settings only to choose what to read. The account is still compared with what was minted.

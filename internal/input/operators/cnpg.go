@@ -41,10 +41,10 @@ func CNPGPairs(cluster *manifests.Object) (server, replication CNPGPair) {
 		CNPGPair{at.In("replicationTLSSecret"), at.In("clientCASecret"), cmapi.UsageClientAuth}
 }
 
-// CNPGPoolersOf lists the input's Poolers for a Cluster.
-func (in Input) CNPGPoolersOf(cluster *manifests.Object) []*manifests.Object {
-	return lists.Filter(in.ByKind[CNPGPoolerKind], func(pooler *manifests.Object) bool {
-		return Beside(pooler, pooler.Text("spec.cluster.name")) == cluster.Ref()
+// cnpgPoolers groups the input's Poolers by their Cluster.
+func (in Input) cnpgPoolers() map[manifests.Ref][]*manifests.Object {
+	return lists.Group(in.ByKind[CNPGPoolerKind], func(pooler *manifests.Object) manifests.Ref {
+		return Beside(pooler, pooler.Text("spec.cluster.name"))
 	})
 }
 
@@ -228,7 +228,7 @@ func (d *deriver) cnpgServices(cluster cnpgCluster) (services []string) {
 		services = append(services, cluster.Name+"-"+kind)
 	}
 	others := lists.Map(Places(cluster.Object, "spec.managed.services.additional[*].serviceTemplate.metadata.name"), Origin.Text)
-	for _, pooler := range d.CNPGPoolersOf(cluster.Object) {
+	for _, pooler := range d.poolers[cluster.Ref()] {
 		if pooler.Text("spec.pgbouncer.clientTLSSecret.name") == "" {
 			others = append(others, pooler.Name)
 		}

@@ -42,6 +42,8 @@ type deriver struct {
 	annotated    map[manifests.Ref]int
 	issuers      map[objectKey]Issuer
 	nifiClusters map[*manifests.Object]*nifiPKI
+	// poolers holds those of each CloudNativePG Cluster.
+	poolers map[manifests.Ref][]*manifests.Object
 }
 
 func newDeriver(in Input) *deriver {
@@ -53,6 +55,7 @@ func newDeriver(in Input) *deriver {
 		annotated:    map[manifests.Ref]int{},
 		issuers:      map[objectKey]Issuer{},
 		nifiClusters: map[*manifests.Object]*nifiPKI{},
+		poolers:      in.cnpgPoolers(),
 	}
 	for _, o := range in.ByKind[CertificateKind] {
 		d.supplied[Beside(o, o.Text("spec.secretName"))] = true

@@ -17,8 +17,8 @@ type Selection struct {
 	Now  time.Time
 	All  bool
 	Only []install.ID
-	// Except names API keys that are to wait for a later run.
-	Except []install.ID
+	// Except holds the API keys that are to wait for a later run.
+	Except map[install.ID]bool
 }
 
 // Within selects what is due, or will be within this time.
