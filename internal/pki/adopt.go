@@ -42,7 +42,7 @@ type Found struct {
 	KeepsOwnCAs bool
 }
 
-// Adopt gives the records the keys and certificates that were found. The caller owns the records, and plans them with [Adoption.Follow].
+// Adopt gives the records the keys and certificates that were found. The caller owns the records, and plans them with [Adoption.AddTo].
 func Adopt(records install.Records, found Found, now time.Time) Adoption {
 	a := adopter{hierarchy: hierarchyOf(records), Found: found, now: now, Adoption: Adoption{Taken: map[install.ID]bool{}}}
 	a.CAs = a.CAs.With(casIn(found.Secrets)...)
@@ -60,12 +60,14 @@ func Adopt(records install.Records, found Found, now time.Time) Adoption {
 	return a.Adoption
 }
 
-// Follow adds what the adopted certificates need of a plan. One that gets another issuer waits for the switch, until its peers trust that.
-func (a Adoption) Follow(records install.Records, intent *Intent) {
+// AddTo tells a plan to start the rollovers that the adopted CAs need. An adopted certificate that requests another issuer
+// is staged, so that its peers can trust that issuer first.
+func (a Adoption) AddTo(intent *Intent, records install.Records) {
+	toRoll := records.Where(func(record *install.Record) bool {
+		return a.Taken[record.ID] && record.IsTLS() && record.TLS.Phase() == install.RollWanted
+	})
+	intent.Operation = Advance{Roll: install.IDs(toRoll)}
 	intent.Hold = Hold{Staged: maps.Clone(a.Taken), Roots: map[install.ID][]string{}}
-	intent.Operation = Advance{Roll: install.IDs(records.Where(func(record *install.Record) bool {
-		return a.Taken[record.ID] && record.TLS != nil && record.TLS.Phase() == install.RollWanted
-	}))}
 }
 
 type adopter struct {

@@ -89,7 +89,7 @@ func (i *issuer) followSigners() error {
 	if !i.newChain {
 		return nil
 	}
-	i.journal.Surprised = true
+	i.journal.NewChains = true
 	// The API keys' records are being written meanwhile.
 	holders := i.records.Where((*install.Record).IsTLSOrTrust)
 	for _, record := range holders {

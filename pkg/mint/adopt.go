@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,14 +12,12 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/pki"
-	"github.com/credmint/credmint/internal/problem/advice"
-	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // adopts reports whether a mint is to take over what its cluster has.
 func (in Input) adopts(s *session) bool { return in.Adopt && !in.CloudOnly && s.Cluster != nil }
 
-// mayAdopt is false of a credential that another cluster has been given, since that one would lose its value.
+// mayAdopt refuses a credential that another cluster may have been given, since that cluster would lose its value.
 func (s *session) mayAdopt(id install.ID) bool {
 	return s.saved.Records[id] == nil || len(s.clusters.others()) == 0
 }
@@ -40,7 +37,9 @@ func findValues(ctx context.Context, s *session, set *requests.Set) (map[install
 	found, err := delivery.Find(ctx, target.Client, &s.saved.Snapshot, secrets)
 	values := map[install.ID]map[string][]byte{}
 	for _, f := range found {
-		if f.Mark.Install != s.saved.Install.ID || f.Record.Generators != nil && !f.Record.MayReplaceValues(f.Mark.Generation) {
+		isForeign := f.Mark.Install != s.saved.Install.ID
+		keepsValues := f.Record.Generators != nil && !f.Record.MayReplaceValues(f.Mark.Generation)
+		if isForeign || keepsValues {
 			values[f.Record.ID] = f.Entries
 		}
 	}
@@ -51,49 +50,63 @@ func ownSecret(record *install.Record) install.Secret {
 	return install.Secret{Record: record, Copy: install.Copy{Namespace: record.ID.Namespace}}
 }
 
-// adopt gives the wanted records the keys and certificates of the cluster's Secrets, and leave to write those.
+// adopt gives the wanted records the keys and certificates of the cluster's Secrets, and lets delivery overwrite those Secrets.
 func (p *plan) adopt(ctx context.Context, s *session, w *wanted, intent *pki.Intent) error {
-	inv, client := w.inventory.Clone(), s.clusters.client
-	records := inv.Records.Where(func(record *install.Record) bool { return !record.Orphaned })
-	withheld := lists.Filter(records, func(record *install.Record) bool { return record.Placement.Withheld })
-	all, err := delivery.Find(ctx, client, &inv.Snapshot, slices.Concat(install.SecretsOf(records), lists.Map(withheld, ownSecret)))
+	inv := w.inventory.Clone()
+	foreign, found, err := findForeign(ctx, s, inv)
 	if err != nil {
 		return err
 	}
-	found := pki.Found{Secrets: map[install.ID]map[string][]byte{}, KeepsOwnCAs: len(s.saved.History.Clusters()) > 0}
-	if found.CAs, err = delivery.FindCAs(ctx, client, &inv.Snapshot); err != nil {
-		return err
-	}
-	foreign := lists.Filter(all, func(f delivery.Found) bool {
-		return f.Mark.Install != inv.Install.ID && !slices.Contains(f.Adopted, f.UID)
-	})
-	found.KeepsOwnCAs = found.KeepsOwnCAs || slices.ContainsFunc(all, func(f delivery.Found) bool { return f.Mark.Install == inv.Install.ID })
-	for _, f := range foreign {
-		isFirst := f.IsOriginal() || f.Record.IsBundle() && found.Secrets[f.Record.ID] == nil
-		if isFirst && s.mayAdopt(f.Record.ID) {
-			found.Secrets[f.Record.ID] = f.Entries
-		}
-	}
 	adoption := pki.Adopt(inv.Records, found, s.now)
-	adoption.Follow(inv.Records, intent)
+	adoption.AddTo(intent, inv.Records)
 	for _, f := range foreign {
-		if own := f.Record.CopyIn(f.Namespace); own != nil && isAdopted(inv.Records, f, adoption, s.now) {
+		if own := f.Record.CopyIn(f.Namespace); own != nil && mayOverwrite(inv.Records, f, adoption, s.now) {
 			own.Adopted = append(slices.Clip(own.Adopted), f.UID)
 		}
 		if former := f.Mark.Install; former != "" {
 			inv.Install.Predecessors = lists.Distinct(append(slices.Clip(inv.Install.Predecessors), former))
 		}
+		if f.Record.Placement.Withheld && adoption.Taken[f.Record.ID] {
+			p.spareKeys = append(p.spareKeys, f.Ref())
+		}
 	}
-	w.inventory, p.edits = inv, slices.Concat(adoption.Changes, p.edits)
+	w.inventory = inv
+	p.edits = slices.Concat(adoption.Changes, p.edits)
 	if !s.Force {
 		w.problems.Add(adoption.Problems...)
 	}
-	p.spareKeys = lists.Map(lists.Filter(foreign, func(f delivery.Found) bool { return f.Record.Placement.Withheld && adoption.Taken[f.Record.ID] }), delivery.Found.Ref)
 	return nil
 }
 
-// isAdopted reports whether the install now has what a Secret in the cluster holds, or is meant to replace that.
-func isAdopted(records install.Records, f delivery.Found, adoption pki.Adoption, now time.Time) bool {
+// findForeign lists the requested Secrets that someone else has put in the cluster, and what may be adopted from them.
+func findForeign(ctx context.Context, s *session, inv *install.Inventory) (foreign []delivery.Found, found pki.Found, _ error) {
+	records := inv.Records.Where(func(record *install.Record) bool { return !record.Orphaned })
+	withheld := lists.Filter(records, func(record *install.Record) bool { return record.Placement.Withheld })
+	all, err := delivery.Find(ctx, s.clusters.client, &inv.Snapshot, slices.Concat(install.SecretsOf(records), lists.Map(withheld, ownSecret)))
+	if err != nil {
+		return nil, found, err
+	}
+	found = pki.Found{Secrets: map[install.ID]map[string][]byte{}, KeepsOwnCAs: len(s.saved.History.Clusters()) > 0}
+	for _, f := range all {
+		if f.Mark.Install == inv.Install.ID {
+			found.KeepsOwnCAs = true
+		} else if !slices.Contains(f.Adopted, f.UID) {
+			foreign = append(foreign, f)
+		}
+	}
+	for _, f := range foreign {
+		// A Bundle has no original, so its first copy stands for one.
+		isSource := f.IsOriginal() || f.Record.IsBundle() && found.Secrets[f.Record.ID] == nil
+		if isSource && s.mayAdopt(f.Record.ID) {
+			found.Secrets[f.Record.ID] = f.Entries
+		}
+	}
+	found.CAs, err = delivery.FindCAs(ctx, s.clusters.client, &inv.Snapshot)
+	return foreign, found, err
+}
+
+// mayOverwrite reports whether the install now has what a foreign Secret holds, or is meant to replace that.
+func mayOverwrite(records install.Records, f delivery.Found, adoption pki.Adoption, now time.Time) bool {
 	record := f.Record
 	switch {
 	case record.IsTLSOrTrust():
@@ -102,16 +115,13 @@ func isAdopted(records install.Records, f delivery.Found, adoption pki.Adoption,
 		return false // Its service ID shows whose it is.
 	case record.Kind == install.KindGenerated:
 		return true // Delivery refuses to replace another value.
+	case f.Mark.Install != "" && record.Kind != install.KindPassword:
+		return true // A lost state wrote it from the input.
 	}
-	return f.Mark.Install != "" && record.Kind != install.KindPassword || !slices.ContainsFunc(slices.Collect(maps.Keys(record.Private.Data)), func(entry string) bool {
-		return f.Entries[entry] != nil && !bytes.Equal(f.Entries[entry], record.Private.Data[entry])
-	})
-}
-
-// adviseOfSpareKeys names the CAs and ACME accounts whose keys were adopted, and are still in the cluster.
-func (r nextSteps) adviseOfSpareKeys(secrets []manifests.Ref) {
-	for _, secret := range secrets {
-		r.advise("The key of "+string(r.latest.Records[install.IDOf(secret)].Kind)+" "+secret.String()+" is still in the cluster. Once the state is safe and cert-manager has let go, delete it there:",
-			advice.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace))
+	for entry, value := range record.Private.Data {
+		if live := f.Entries[entry]; live != nil && !bytes.Equal(live, value) {
+			return false
+		}
 	}
+	return true
 }

@@ -20,8 +20,8 @@ type S3 = s3.Config
 
 func (o Options) inBucket() bool { return s3.IsURL(o.StateDir) }
 
-// storeOptions returns, with the options, the IAM session that a bucket may sign in through. The caller closes that.
-// It is apart from the run's own, which needs the state to be open.
+// storeOptions also returns the IAM session that a bucket may sign in through, which the caller closes.
+// The run's own session cannot serve, since it needs the state to be open.
 func (o Options) storeOptions(access store.Access, lock bool) (store.Options, *iam.Session) {
 	host, _ := os.Hostname()
 	options := store.Options{
@@ -44,25 +44,11 @@ func (o Options) storeOptions(access store.Access, lock bool) (store.Options, *i
 	return options, login
 }
 
-// encryptsForBucket stops the first run of a state that would be in a bucket in clear.
-func encryptsForBucket(s *session) error {
-	if !s.inBucket() || s.saved.Stateless || s.store.IsEncrypted() || len(s.Keys.Recipients()) > 0 {
-		return nil
-	}
-	return problem.Usage("the state in a bucket must be encrypted, and this run names no recipient",
-		"make a key with age-keygen, and pass --age-recipient or set CREDMINT_AGE_RECIPIENTS")
-}
-
-// onceOnly reports a bucket's failure once, however many steps have ended with it.
-func onceOnly(err, failure error) error {
+// withoutRepeats reports a bucket's failure once, however many steps have ended with it.
+func withoutRepeats(err, failure error) error {
 	if failure == nil || !errors.Is(err, failure) {
 		return err
 	}
 	others := slices.DeleteFunc(problem.Causes(err), func(cause error) bool { return errors.Is(cause, failure) })
 	return errors.Join(append(others, failure)...)
-}
-
-func isEmptyFolder(dir string) bool {
-	entries, err := os.ReadDir(dir)
-	return err == nil && len(entries) == 0
 }

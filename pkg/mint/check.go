@@ -55,8 +55,9 @@ func (o Options) checkPlaces() (problems manifests.Problems) {
 
 // checkDelivery is for the commands that deliver if they are given a cluster.
 func (o Options) checkDelivery() manifests.Problems {
-	// A switch takes --force for the peers that it leaves behind too.
-	if o.Cluster == nil && (o.Force && !o.AssumeDelivered || o.Restart || o.AddCluster) {
+	// With --assume-delivered, --force needs no cluster: it lets a switch leave peers behind.
+	forcesCluster := o.Force && !o.AssumeDelivered
+	if o.Cluster == nil && (forcesCluster || o.Restart || o.AddCluster) {
 		return problem.Usage("--force, --restart and --add-cluster are about a cluster, and none is named", "pass --kubeconfig FILE")
 	}
 	return nil

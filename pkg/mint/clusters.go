@@ -30,7 +30,7 @@ type clusters struct {
 	forgotten []string
 	log       func(line string)
 	now       time.Time
-	// skipsHidden is that of the target.
+	// skipsHidden lets the run go on without the objects that its user may not read.
 	skipsHidden bool
 	// target and warnings are set by reach.
 	target   *delivery.Target
@@ -125,7 +125,7 @@ func (p *plan) forgetClusters(c *clusters) (changes change.List, _ error) {
 	return changes, problems.Err()
 }
 
-// remembered is what the history knows of the holders. Where it knows no cluster, they may have anything that was handed out.
+// remembered is what the history knows of the holders. If it knows no cluster, they may have anything that was ever handed out.
 func (c *clusters) remembered() assess.Observed {
 	if known := c.saved.History.Clusters(); len(known) > 0 {
 		return delivery.Remembered(known)

@@ -38,8 +38,8 @@ const (
 	stateIfNamed
 )
 
-// ofWriters adds more to the guards of each command that changes both the state and the output folder.
-func ofWriters(more ...guard) []guard {
+// writerGuards lists the guards of every command that changes both the state and the output folder, and then these.
+func writerGuards(more ...guard) []guard {
 	return append([]guard{notARehearsal, namesItsFolder, encryptsForBucket, opensWhatItEncrypts, sameRecipients}, more...)
 }
 
@@ -47,7 +47,7 @@ func mintCommand(o Options, in Input) command {
 	c := command{
 		line: commandLine{"mint"}, writes: true, state: stateOptional, likeCcoctl: in.CloudOnly,
 		problems: slices.Concat(o.checkDelivery(), in.check(o)),
-		guards:   ofWriters(stateHasOwnFolder),
+		guards:   writerGuards(stateHasOwnFolder),
 	}
 	if in.CloudOnly {
 		c.line = commandLine{"ibmcloud", "create-service-id"}
@@ -66,7 +66,7 @@ func rotateCommand(o Options, rotation Rotation) command {
 	return command{
 		line: rotation.line(), writes: true, takesProof: rotation.Switch,
 		problems: slices.Concat(o.checkDelivery(), rotation.check()),
-		guards:   ofWriters(canRotate(rotation), notOutdated),
+		guards:   writerGuards(canRotate(rotation), notOutdated),
 	}
 }
 
@@ -74,7 +74,7 @@ func syncCommand(o Options, in Input, schedule Schedule) command {
 	c := command{
 		line: commandLine{"sync"}, writes: true,
 		problems: slices.Concat(o.checkDelivery(), in.check(o), Rotation{Within: schedule.Within}.check()),
-		guards:   ofWriters(stateHasOwnFolder, notOutdated, gitOpsHasInput(in)),
+		guards:   writerGuards(stateHasOwnFolder, notOutdated, gitOpsHasInput(in)),
 	}
 	if in.isGiven() {
 		c.state = stateOptional
@@ -89,7 +89,7 @@ func acceptCommand(o Options, ofReplies manifests.Problems) command {
 	return command{
 		line: commandLine{"accept"}, writes: true,
 		problems: slices.Concat(o.checkDelivery(), ofReplies),
-		guards:   ofWriters(notOutdated),
+		guards:   writerGuards(notOutdated),
 	}
 }
 
@@ -98,7 +98,7 @@ func retireCommand(o Options, prune bool) command {
 		line:   commandLine{"retire"}.with("--prune", prune).with("--inherited", o.Inherited),
 		writes: true, takesOnly: true, takesProof: true,
 		problems: o.checkDelivery(),
-		guards:   ofWriters(finishedOrRetiring, notOutdated, inStep),
+		guards:   writerGuards(finishedOrRetiring, notOutdated, inStep),
 	}
 }
 
@@ -107,7 +107,7 @@ func revokeCommand(o Options, leak Leak) command {
 	return command{
 		line: commandLine{"revoke"}, writes: true,
 		problems: slices.Concat(o.checkDelivery(), leak.check()),
-		guards:   ofWriters(canRevoke(leak), notOutdated),
+		guards:   writerGuards(canRevoke(leak), notOutdated),
 	}
 }
 
@@ -152,7 +152,7 @@ func refreshCommand(o Options, in Input) command {
 
 // ccoctlCommand needs no state, as ccoctl has none.
 func ccoctlCommand(name string, o Options) command {
-	c := command{line: commandLine{"ibmcloud", name}, writes: true, state: stateIfNamed, likeCcoctl: true, guards: ofWriters()}
+	c := command{line: commandLine{"ibmcloud", name}, writes: true, state: stateIfNamed, likeCcoctl: true, guards: writerGuards()}
 	if o.Name == "" {
 		c.problems = problem.Usage("service IDs are named after the install, and it has no name", "pass --name NAME")
 	}

@@ -3,6 +3,7 @@ package mint
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -75,4 +76,9 @@ func (p *plan) checkFolderIsKnown(s *session, contents *output.Contents) error {
 	p.newFolder = new(problem.New(message, "if that is a mistake, delete them there, and pass the install's --output-dir or --config"))
 	p.warnings.Add(*p.newFolder)
 	return nil
+}
+
+func isEmptyFolder(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return err == nil && len(entries) == 0
 }

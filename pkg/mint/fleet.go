@@ -40,12 +40,27 @@ func (s InstallStatus) HasExpired() bool {
 
 // urgency is lower for an install that needs a person sooner.
 func (s InstallStatus) urgency() int {
-	return slices.Index([]bool{s.Error != "", s.HasExpired(), s.Attention, true}, true)
+	switch {
+	case s.Error != "":
+		return 0
+	case s.HasExpired():
+		return 1
+	case s.Attention:
+		return 2
+	}
+	return 3
+}
+
+// actBy is the date of the most urgent credential, or the far future if there is none.
+func (s InstallStatus) actBy() time.Time {
+	if step := s.MostUrgent(); step != nil {
+		return step.actBy()
+	}
+	return time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 }
 
 func (s InstallStatus) compare(other InstallStatus) int {
-	never := &Step{Due: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
-	return cmp.Or(s.urgency()-other.urgency(), cmp.Or(s.MostUrgent(), never).actBy().Compare(cmp.Or(other.MostUrgent(), never).actBy()))
+	return cmp.Or(s.urgency()-other.urgency(), s.actBy().Compare(other.actBy()))
 }
 
 // FleetStatus is [StatusContext] for several installs, each named by its output or state folder, or its s3:// URL. It lists them in

@@ -50,7 +50,7 @@ func gitOpsHasInput(in Input) guard {
 	}
 }
 
-// fitToCluster lets the cluster shape the files of a sealed install, as nothing can mend those once they are on their way.
+// fitToCluster adapts a sealed install's files to what the cluster has, since credmint cannot mend them once they are committed.
 func (p *plan) fitToCluster(ctx context.Context, s *session, trims []install.ID) error {
 	if s.Cluster == nil || p.inventory.Install.Sealing == "" {
 		return nil
@@ -65,17 +65,20 @@ func (p *plan) fitToCluster(ctx context.Context, s *session, trims []install.ID)
 	return err
 }
 
-// byCommit words advice for a GitOps install, in which a commit takes the place of apply. It passes nil through.
-func byCommit(a *Advice) *Advice {
-	isApply := func(c Command) bool { return c.Program == advice.Credmint && c.Args[0] == "apply" }
-	if a == nil || !slices.ContainsFunc(a.Commands, isApply) {
+// withCommit rewords advice for a GitOps install, in which a commit takes the place of apply. It passes nil through.
+func withCommit(a *Advice) *Advice {
+	if a == nil {
+		return nil
+	}
+	at := slices.IndexFunc(a.Commands, func(c Command) bool { return c.Program == advice.Credmint && c.Args[0] == "apply" })
+	if at < 0 {
 		return a
 	}
-	at := slices.IndexFunc(a.Commands, isApply)
-	switch rest := slices.Delete(slices.Clone(a.Commands), at, at+1); {
-	case slices.Contains(a.Commands[at].Args, "--force"):
+	apply, rest := a.Commands[at], slices.Delete(slices.Clone(a.Commands), at, at+1)
+	switch {
+	case slices.Contains(apply.Args, "--force"):
 		return new(advice.New(a.Text, slices.Insert(rest, at, advice.Rotate("--force").InCluster())...))
-	case a.Commands[at].OtherCluster:
+	case apply.OtherCluster:
 		return new(advice.New("Commit the output folder. Once the other cluster has synced it, let credmint see that:", advice.InOtherCluster(advice.Sync())))
 	case len(rest) > 0:
 		return new(advice.New("Commit the output folder. Once the cluster has synced it, run", rest...))
@@ -84,7 +87,8 @@ func byCommit(a *Advice) *Advice {
 }
 
 func reword(p *manifests.Problem) {
-	if p.Advice = byCommit(p.Advice); p.Advice != nil {
+	if p.Advice != nil {
+		p.Advice = withCommit(p.Advice)
 		p.Hint = p.Advice.String()
 	}
 }
@@ -92,7 +96,7 @@ func reword(p *manifests.Problem) {
 // adviseCommits rewords all the advice of a run, and that of its error.
 func (r *result) adviseCommits(err error) {
 	for i := range r.next {
-		r.next[i] = *byCommit(&r.next[i])
+		r.next[i] = *withCommit(&r.next[i])
 	}
 	for i := range r.conditions {
 		reword(&r.conditions[i].Problem)
@@ -100,7 +104,7 @@ func (r *result) adviseCommits(err error) {
 	all := []manifests.Problems{r.warnings, r.findings}
 	for _, cause := range problem.Causes(err) {
 		if refusal, is := errors.AsType[*Refusal](cause); is && refusal.Advice != nil {
-			refusal.Advice = byCommit(refusal.Advice)
+			refusal.Advice = withCommit(refusal.Advice)
 			refusal.Hint = refusal.Advice.String()
 		} else if problems, is := errors.AsType[manifests.Problems](cause); is {
 			all = append(all, problems)

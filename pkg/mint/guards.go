@@ -11,6 +11,7 @@ import (
 	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/pkg/manifests"
@@ -65,7 +66,9 @@ func namesItsFolder(s *session) error {
 	if !filepath.IsAbs(last) {
 		own = filepath.Join(manifests.RealPath(s.StateDir), last)
 	}
-	if here == last || own == manifests.RealPath(s.OutputDir) || s.defaults.stateDir && slices.Contains(used, here) {
+	isLast := here == last || own == manifests.RealPath(s.OutputDir)
+	isEarlier := s.defaults.stateDir && slices.Contains(used, here)
+	if isLast || isEarlier {
 		return nil
 	}
 	return problem.Usage("this install's output folder is "+own+", and the run names none", forgottenFolderHint)
@@ -81,7 +84,7 @@ func stateHasOwnFolder(s *session) error {
 	return nil
 }
 
-// opensWhatItEncrypts stops the first encryption of a state for recipients among whom the run's own identity is not.
+// opensWhatItEncrypts stops the first encryption of a state that the run's own identity could not open afterwards.
 func opensWhatItEncrypts(s *session) error {
 	if s.store.IsEncrypted() || !s.Keys.Mismatched() {
 		return nil
@@ -127,3 +130,30 @@ func notOutdated(s *session) error {
 func finishedOrRetiring(s *session) error { return assess.Finished(s.saved, install.UnfinishedRetire) }
 
 func notLeftLagging(s *session) error { return assess.NotLeftLagging(s.saved) }
+
+// hasProof refuses a step that takes something away, if the run has neither a cluster nor the user's word.
+func hasProof(s *session) error {
+	if s.AssumeDelivered || s.Cluster != nil || s.DryRun {
+		return nil
+	}
+	return problem.Usage("cannot confirm that the cluster has the Secrets of the last step",
+		"pass --kubeconfig FILE to have that checked, or --assume-delivered to vouch for it")
+}
+
+// inStep refuses to build on Secrets that a git merge has left out of step with their CAs.
+// It passes those that a run which was cut short has left, since this run mends them.
+func inStep(s *session) error {
+	if lagging := pki.Lagging(s.saved.Records); len(lagging) > 0 && s.saved.Install.Unfinished == "" {
+		return pki.OutOfStep(lagging)
+	}
+	return nil
+}
+
+// encryptsForBucket stops the first run of a state that would be in a bucket in clear.
+func encryptsForBucket(s *session) error {
+	if !s.inBucket() || s.saved.Stateless || s.store.IsEncrypted() || len(s.Keys.Recipients()) > 0 {
+		return nil
+	}
+	return problem.Usage("the state in a bucket must be encrypted, and this run names no recipient",
+		"make a key with age-keygen, and pass --age-recipient or set CREDMINT_AGE_RECIPIENTS")
+}

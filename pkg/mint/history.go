@@ -4,9 +4,7 @@ import (
 	"context"
 	"os"
 	"os/user"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/credmint/credmint/internal/iam"
@@ -77,34 +75,6 @@ func changingRuns(inv *install.Inventory) (runs []install.Run) {
 		}
 	}
 	return runs
-}
-
-// commandLine is a command as the history shows it: its name, and those of its flags that say what it was to do.
-type commandLine []string
-
-func (l commandLine) with(flag string, given bool) commandLine {
-	if given {
-		return append(slices.Clone(l), flag)
-	}
-	return l
-}
-
-// withEach takes no flag for arguments.
-func (l commandLine) withEach(flag string, secrets []manifests.Ref) commandLine {
-	for _, secret := range secrets {
-		l = l.with(strings.TrimSpace(flag+" "+secret.String()), true)
-	}
-	return l
-}
-
-// text adds what the user consented to.
-func (l commandLine) text(o Options) string {
-	l = l.withEach("--only", o.Only).with("--assume-delivered", o.AssumeDelivered).with("--force", o.Force || o.IgnoreConsumers).with("--restart", o.Restart)
-	l = l.with("--add-cluster", o.AddCluster)
-	for _, id := range o.ForgetClusters {
-		l = l.with("--forget-cluster "+id, true)
-	}
-	return strings.Join(l, " ")
 }
 
 // localUser is the user's number where, as in a container, it has no name.

@@ -29,7 +29,7 @@ func (l Leak) check() manifests.Problems {
 	return nil
 }
 
-// line takes the leak's Secrets, so that the history never holds a name that was not checked.
+// line is the command for the history. It names the Secrets that were found, since an unchecked argument could be a key's value.
 func (l Leak) line(secrets []manifests.Ref) commandLine {
 	if l.All {
 		return commandLine{"revoke", "--all"}

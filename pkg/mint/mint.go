@@ -32,8 +32,10 @@ func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
 	if err != nil {
 		return p, err
 	}
-	u, intent, options := update{kind: install.UnfinishedRun}, s.certificateIntent(), s.deliveryOptions()
-	if options.Adopts = in.adopts(s); options.Adopts {
+	u := update{kind: install.UnfinishedRun}
+	intent, options := s.certificateIntent(), s.deliveryOptions()
+	options.Adopts = in.adopts(s)
+	if options.Adopts {
 		if err := p.adopt(ctx, s, &wanted, &intent); err != nil {
 			return p, err
 		}
@@ -56,7 +58,7 @@ func planMint(ctx context.Context, s *session, in Input) (p plan, _ error) {
 	return p, err
 }
 
-// wanted is the state with what a run is asked for.
+// wanted is the state with the run's requests stored in it.
 type wanted struct {
 	inventory *install.Inventory
 	// problems wait to be reported with those of the certificates.
@@ -99,7 +101,10 @@ func (p *plan) readRequests(ctx context.Context, s *session, in Input) (wanted, 
 	placed, err := place(ctx, s, inv, reading, requested.Origins, in.CloudOnly)
 	p.edits = slices.Concat(requested.Changes, placed.Changes)
 	p.warnings = slices.Concat(p.warnings, reading.Findings, requested.Warnings, placed.Warnings)
-	return wanted{placed.Inventory, slices.Concat(reading.Problems, ofRequests, placed.Problems), in, reading, requested.Origins, requested.Keys}, err
+	return wanted{
+		inventory: placed.Inventory, problems: slices.Concat(reading.Problems, ofRequests, placed.Problems),
+		in: in, reading: reading, origins: requested.Origins, keys: requested.Keys,
+	}, err
 }
 
 // planIssue plans the certificates and reads the output folder, for an update. It reports every problem of the input.
@@ -159,12 +164,13 @@ func requestsKeys(inv *install.Inventory) bool {
 	return inv.Records.Any(func(record *install.Record) bool { return record.Kind.IsCloudKey() && !record.Orphaned })
 }
 
-// checkInstallerReads applies unless the Secrets have another way to the cluster.
+// checkInstallerReads makes sure that the installer will find the Secrets, unless they have another way to the cluster.
 func checkInstallerReads(s *session, reading *input.Reading, planned *install.Inventory, in Input) manifests.Problems {
 	isSealed := s.sealer != nil || planned.Install.Sealing != ""
 	// An install that is in a cluster may go on in the folder where its install-config is kept.
 	isInstalled := len(s.saved.History.Clusters()) > 0 && slices.Contains(s.saved.History.OutputFolders(), s.outputFromState())
-	if s.Stream != nil || s.Cluster != nil || isSealed || isInstalled && !input.IsInstallerFolder(s.OutputDir) {
+	hasOtherWay := s.Stream != nil || s.Cluster != nil || isSealed
+	if hasOtherWay || isInstalled && !input.IsInstallerFolder(s.OutputDir) {
 		return nil
 	}
 	firstKeys := !s.store.Existed() && !in.Adopt && requestsKeys(planned)

@@ -5,17 +5,16 @@ import (
 	"slices"
 
 	"github.com/credmint/credmint/internal/assess"
-	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/input"
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/reconcile"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // nextSteps says what to do with a run's files. The steps that the install needs come from its conditions. It reads nothing but its fields.
@@ -33,9 +32,13 @@ type nextSteps struct {
 
 func nextStepsOf(s *session, r *result) nextSteps {
 	return nextSteps{
-		result: r, Options: s.Options, beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
-		beginsGitOps: !s.stored.Settings.GitOps,
-		first:        !s.store.Existed(), resumed: s.stored.Unfinished != "", inInstaller: input.IsInstallerFolder(s.OutputDir),
+		result:        r,
+		Options:       s.Options,
+		first:         !s.store.Existed(),
+		resumed:       s.stored.Unfinished != "",
+		beginsSealing: s.saved.Install.Sealing != r.latest.Install.Sealing,
+		beginsGitOps:  !s.stored.Settings.GitOps,
+		inInstaller:   input.IsInstallerFolder(s.OutputDir),
 	}
 }
 
@@ -79,8 +82,10 @@ func (r nextSteps) adviseAfterUpdate() {
 		return
 	}
 	r.adviseOfClusterTrust()
-	for _, c := range lists.Filter(r.changes, func(c change.Change) bool { return c.Kind == string(install.KindGenerated) && c.Action == change.Renew }) {
-		r.advise("Give the new value of " + c.Name() + " to whatever has stored the old one, such as a database.")
+	for _, c := range r.changes {
+		if c.Kind == string(install.KindGenerated) && c.Action == change.Renew {
+			r.advise("Give the new value of " + c.Name() + " to whatever has stored the old one, such as a database.")
+		}
 	}
 	if r.latest.Install.Settings.GitOps {
 		r.adviseOfComponent()
@@ -162,7 +167,7 @@ func (r nextSteps) adviseOfClusterTrust() {
 	}
 }
 
-// adviseOfDNS speaks when the ingress operator gets its roles in the cluster's group, because the run cannot know where the DNS instance is.
+// adviseOfDNS warns when the ingress operator gets its roles in the cluster's group, because the run cannot know where the DNS instance is.
 func (r nextSteps) adviseOfDNS() {
 	settings := r.latest.Install.Settings
 	isGranted := r.anyChange(func(c change.Change) bool { return c.Credential == requests.IngressSecret && c.Action == change.Create })
@@ -173,16 +178,17 @@ func (r nextSteps) adviseOfDNS() {
 }
 
 func (r nextSteps) adviseOfUnrequested() {
-	if len(r.missingSources) == 0 && r.anyChange(func(c change.Change) bool {
-		return c.Action == change.Orphan && c.Subject != change.InCluster ||
-			slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Change == change.Unrequested })
-	}) {
+	isUnrequested := func(c change.Change) bool {
+		isOrphan := c.Action == change.Orphan && c.Subject != change.InCluster
+		return isOrphan || slices.ContainsFunc(c.Permissions, func(p change.Permission) bool { return p.Change == change.Unrequested })
+	}
+	if len(r.missingSources) == 0 && r.anyChange(isUnrequested) {
 		r.advise("Once nothing uses what is no longer requested, remove it:", advice.Retire("--prune"))
 	}
 }
 
 func (r nextSteps) adviseAfterRetire(pruned bool) {
-	if !pruned && len(r.latest.History.MissingSources()) == 0 && (!reconcile.NewPruning(r.latest).IsEmpty() || iam.HasUnrequestedRoles(r.latest)) {
+	if !pruned && len(r.latest.History.MissingSources()) == 0 && hasUnrequested(r.latest, reconcile.NewPruning(r.latest)) {
 		r.advise("Some things are no longer requested, and stay. To see them:", advice.PreviewPrune())
 	}
 	if r.latest.Install.Settings.GitOps {
@@ -196,7 +202,16 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 	}
 	// A retire that was cut short may have repackaged the Secrets that this one hands out.
 	hasCertificates := r.latest.Records.Any((*install.Record).IsTLS)
-	if resumed := r.applied && r.resumed && hasCertificates; r.Cluster == nil && (r.changedSecrets() || resumed) {
+	resumed := r.applied && r.resumed && hasCertificates
+	if r.Cluster == nil && (r.changedSecrets() || resumed) {
 		r.adviseToApply("Deliver the Secrets that no longer trust the old key", "--restart")
+	}
+}
+
+// adviseOfSpareKeys names the CAs and ACME accounts whose keys were adopted, and are still in the cluster.
+func (r nextSteps) adviseOfSpareKeys(secrets []manifests.Ref) {
+	for _, secret := range secrets {
+		r.advise("The key of "+string(r.latest.Records[install.IDOf(secret)].Kind)+" "+secret.String()+" is still in the cluster. Once the state is safe and cert-manager has let go, delete it there:",
+			advice.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace))
 	}
 }

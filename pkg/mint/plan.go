@@ -114,7 +114,7 @@ func (r *result) apply(ctx context.Context, s *session, p plan) error {
 	err := change.InOrder(p.steps...).Apply(ctx, journal)
 	r.changes = slices.Concat(r.changes, journal.Unplanned).WithOutcomes(journal.Outcomes())
 	r.applied = true
-	r.conditions = append(r.conditions, assess.ForPerson(assess.Unfinished, journal.Undone.Sorted()...)...)
+	r.leaveToPerson(assess.Unfinished, journal.Undone.Sorted()...)
 	r.warnings.Add(journal.Warnings...)
 	if s.store.Failure() == nil {
 		r.warnOfEncryption("encrypted", p.encrypts-len(s.store.ToEncrypt()))
@@ -128,8 +128,8 @@ func (r *result) apply(ctx context.Context, s *session, p plan) error {
 		r.runs = append(r.runs, *entry)
 	}
 	if closeErr != nil && p.needsNoState {
-		r.conditions = append(r.conditions, assess.ForPerson(assess.Unfinished, problem.New(
-			"this delivery is not recorded in the state, so retire may overlook this cluster: "+closeErr.Error(), "Where the state can be written, run", advice.Apply()))...)
+		r.leaveToPerson(assess.Unfinished, problem.New(
+			"this delivery is not recorded in the state, so retire may overlook this cluster: "+closeErr.Error(), "Where the state can be written, run", advice.Apply()))
 		return err
 	}
 	return errors.Join(err, closeErr)

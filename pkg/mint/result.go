@@ -38,6 +38,11 @@ func (r *remarks) warn(message, hint string) {
 	r.warnings.Add(problem.New(message, hint))
 }
 
+// leaveToPerson adds a condition for each problem, so the run exits 3.
+func (r *remarks) leaveToPerson(reason assess.Reason, problems ...manifests.Problem) {
+	r.conditions = append(r.conditions, assess.ForPerson(reason, problems...)...)
+}
+
 func (r *remarks) add(more remarks) {
 	r.warnings.Add(more.warnings...)
 	r.findings.Add(more.findings...)

@@ -73,7 +73,9 @@ func planRetire(ctx context.Context, s *session, prunes bool) (p plan, _ error) 
 	}
 	intent := iam.RetireIntent{Only: only, Inherited: s.Inherited, Narrow: prunes, Pruned: r.pruning.Records, Offline: s.DryRun, Force: s.IgnoreConsumers}
 	var proof *delivery.Proof
-	if step, losers := r.step(s, intent); len(losers)+len(step.Ends) > 0 || !r.pruning.IsEmpty() || prunes && iam.HasUnrequestedRoles(s.saved) {
+	step, losers := r.step(s, intent)
+	takesAway := len(losers)+len(step.Ends) > 0 || prunes && hasUnrequested(s.saved, r.pruning)
+	if takesAway {
 		if proof, err = p.prove(ctx, s, step, losers); err != nil || p.blocked != nil {
 			return p, err
 		}
@@ -109,7 +111,11 @@ func (r *retirement) planRoots(s *session) (inv *install.Inventory, _ error) {
 		r.preview = inv.Preview(install.AnyRecord)
 		r.certificates.Preview(r.preview)
 		r.pruning.Preview(r.preview)
-		if s.IgnoreConsumers || !assess.Step(&s.saved.Snapshot, assess.Plan{After: &r.preview.Snapshot}, assess.Observed{}, s.now).Hold(&intent.Hold) {
+		if s.IgnoreConsumers {
+			return inv, nil
+		}
+		breaks := assess.Step(&s.saved.Snapshot, assess.Plan{After: &r.preview.Snapshot}, assess.Observed{}, s.now)
+		if !breaks.Hold(&intent.Hold) {
 			return inv, nil
 		}
 	}
@@ -133,12 +139,12 @@ func findSpareCAs(ctx context.Context, s *session) ([]install.ID, error) {
 // step describes the retirement to the assessment. losers names the credentials that lose a key, a root or their Secret.
 func (r retirement) step(s *session, intent iam.RetireIntent) (_ assess.Plan, losers []install.ID) {
 	records := s.saved.Records
-	step := assess.Plan{After: &r.preview.Snapshot, Ends: install.IDs(records.Among(intent.Only).Where(intent.LosesKeys))}
-	losers = slices.Concat(step.Ends, install.IDs(records.Where(func(record *install.Record) bool {
+	keys := install.IDs(records.Among(intent.Only).Where(intent.LosesKeys))
+	losers = slices.Concat(keys, install.IDs(records.Where(func(record *install.Record) bool {
 		after := r.preview.Records[record.ID]
 		return after == nil || record.HasPreviousKey() && !after.HasPreviousKey()
 	})))
-	step.Ends = assess.Steps{Keys: step.Ends, Trims: r.trims}.Ends(records)
+	step := assess.Plan{After: &r.preview.Snapshot, Ends: assess.Steps{Keys: keys, Trims: r.trims}.Ends(records)}
 	if !s.IgnoreConsumers {
 		step.Successors = install.IDs(r.pruning.Successors(records))
 	}
@@ -150,14 +156,16 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 	revokeKeys := r.keys.RevokeKeys(s.iam)
 	reconcile.TrimCABundles(&r.preview.Snapshot, r.trims)
 	trimmed := reconcile.TrimCABundles(&p.inventory.Snapshot, r.trims)
-	dropRoots := change.InOrder(r.certificates.Step(), change.Each(trimmed, func(_ change.Change, journal *change.Journal) error { return journal.SaveCatalog() }))
+	saveTrimmed := change.Each(trimmed, func(_ change.Change, journal *change.Journal) error { return journal.SaveCatalog() })
+	dropRoots := change.InOrder(r.certificates.Step(), saveTrimmed)
 	// Secrets are withdrawn before what they hold is revoked, so that no manifest ever has a dead key.
 	prune := change.InOrder(r.pruning.Withdraw(), r.keys.RemoveRoles(s.iam), r.keys.RemoveServiceIDs(s.iam), r.pruning.Forget())
 	p.destroys = true
 	p.blocked = r.keys.Blocked()
 	p.resumes = p.inventory.Install.Unfinished != ""
 	listed := change.InOrder(forgetClusters, revokeKeys, dropRoots, prune).Changes
-	if !p.resumes && len(r.trims) == 0 && !slices.Concat(listed, r.removal.Step().Changes).HasWork(change.Credential, change.Object, change.InCluster) {
+	hasWork := slices.Concat(listed, r.removal.Step().Changes).HasWork(change.Credential, change.Object, change.InCluster)
+	if !hasWork && !p.resumes && len(r.trims) == 0 {
 		p.add(change.Step{Changes: listed, Apply: fail(p.blocked).Apply})
 		return nil
 	}
@@ -201,13 +209,18 @@ func (p *plan) addRetirement(ctx context.Context, s *session, r retirement, cont
 	return nil
 }
 
+// hasUnrequested reports whether a prune has anything to remove, from the state or the account.
+func hasUnrequested(inv *install.Inventory, pruning reconcile.Pruning) bool {
+	return !pruning.IsEmpty() || iam.HasUnrequestedRoles(inv)
+}
+
 // checkUnrequested makes sure that what the state calls unrequested really is.
 func checkUnrequested(ctx context.Context, s *session, pruning reconcile.Pruning) (warnings manifests.Problems, _ error) {
 	if s.saved.Install.Minting {
 		// What it had yet to record may be requested again.
 		return nil, problem.RefusalOf(assess.MintCutShort)
 	}
-	if missing := s.saved.History.MissingSources(); len(missing) > 0 && len(s.Only) == 0 && (!pruning.IsEmpty() || iam.HasUnrequestedRoles(s.saved)) {
+	if missing := s.saved.History.MissingSources(); len(missing) > 0 && len(s.Only) == 0 && hasUnrequested(s.saved, pruning) {
 		message := "the last mint read nothing from " + words.List(missing)
 		if !s.IgnoreConsumers {
 			return nil, problem.Refuse(message+", which may only have been forgotten, so nothing was pruned",

@@ -30,7 +30,7 @@ func RevokeLeak(ctx context.Context, o Options, leak Leak) (*Report, error) {
 		secrets, _ := leak.secretsIn(s.saved) // canRevoke has reported the problems.
 		s.line = leak.line(secrets).text(o)
 		p, err := planRevoke(ctx, s, install.Distinct(s.saved.Records.Named(idsOf(secrets))))
-		p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, leak.beyondReach(s.saved.Records, secrets)...)...)
+		p.leaveToPerson(assess.LeakOpen, leak.beyondReach(s.saved.Records, secrets)...)
 		if err != nil {
 			p.warn("nothing was revoked, so the leaked value still works", "if a cluster is in the way, pass --no-cluster, and deliver afterwards")
 		}
@@ -62,7 +62,7 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 		for _, record := range certificates {
 			warnings, undone := pki.RemarksOnLeak(s.saved.Records, record, s.now)
 			p.warnings.Add(warnings...)
-			p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, undone...)...)
+			p.leaveToPerson(assess.LeakOpen, undone...)
 		}
 		if len(problems) > 0 {
 			return p, problems.Err()
@@ -77,14 +77,14 @@ func planRevoke(ctx context.Context, s *session, leaked []*install.Record) (p pl
 	}
 	p.edits = regenerated
 	for _, c := range regenerated {
-		p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, inv.Records[c.Credential].Problem(
-			"its old value works wherever that is stored, as in a database, and credmint cannot change it there", "give the new value to whatever checks it"))...)
+		p.leaveToPerson(assess.LeakOpen, inv.Records[c.Credential].Problem(
+			"its old value works wherever that is stored, as in a database, and credmint cannot change it there", "give the new value to whatever checks it"))
 	}
 	keys, inv, err := iam.NewRevocation(ctx, s.iam, inv, iam.Intent{
 		Secrets: install.IDs(lists.Filter(leaked, (*install.Record).HasKey)), Offline: s.DryRun, Now: s.now,
 	})
 	p.addKeys(keys.Plan)
-	p.conditions = append(p.conditions, assess.ForPerson(assess.LeakOpen, keys.Strangers...)...)
+	p.leaveToPerson(assess.LeakOpen, keys.Strangers...)
 	if err != nil {
 		return p, err
 	}

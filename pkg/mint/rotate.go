@@ -52,10 +52,9 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if len(rotation.Only) > 0 {
 		u.contents.KeepEdits()
 	}
-	ca := s.saved.Records[install.IDOf(*cmp.Or(rotation.CA, &manifests.Ref{}))]
-	switches := rotation.Switch && ca.TLS.Next != nil
-	if switches {
-		if err := cmp.Or(assess.Finished(s.saved, install.UnfinishedSwitch), inStep(s), pki.CheckNextRoot(s.saved.Records, ca, s.now), hasProof(s)); err != nil {
+	switching := rotation.switchingCA(s.saved.Records)
+	if switching != nil {
+		if err := checkSwitch(s, switching); err != nil {
 			return p, err
 		}
 	}
@@ -70,9 +69,10 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	if err := slices.Concat(placed.Problems, ofValues, ofCertificates).Err(); err != nil {
 		return p, err
 	}
-	if switches {
+	if switching != nil {
 		p.inventory = inv
-		if _, err := p.prove(ctx, s, assess.Plan{After: &previewOf(inv, certificates).Snapshot}, []install.ID{ca.ID}); err != nil || p.blocked != nil {
+		step := assess.Plan{After: &previewOf(inv, certificates).Snapshot}
+		if _, err := p.prove(ctx, s, step, []install.ID{switching.ID}); err != nil || p.blocked != nil {
 			return p, err
 		}
 	}
@@ -92,4 +92,20 @@ func planRotate(ctx context.Context, s *session, rotation Rotation) (p plan, _ e
 	}
 	err = p.addWholeUpdate(ctx, s, u, s.deliveryOptions())
 	return p, err
+}
+
+// switchingCA returns the CA whose next key the rotation puts in use. It is nil if there is none, as when a switch is repeated.
+func (r Rotation) switchingCA(records install.Records) *install.Record {
+	if !r.Switch {
+		return nil
+	}
+	if ca := records[install.IDOf(*r.CA)]; ca.TLS.Next != nil {
+		return ca
+	}
+	return nil
+}
+
+// checkSwitch returns the first reason to refuse a switch that needs no look at the cluster.
+func checkSwitch(s *session, ca *install.Record) error {
+	return cmp.Or(assess.Finished(s.saved, install.UnfinishedSwitch), inStep(s), pki.CheckNextRoot(s.saved.Records, ca, s.now), hasProof(s))
 }

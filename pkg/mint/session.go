@@ -57,7 +57,8 @@ type defaults struct{ outputDir, stateDir bool }
 // run opens the install, calls body, and reports. It releases the lock however body ends.
 func (c command) run(ctx context.Context, o Options, body func(*session, *result) error) (*Report, error) {
 	// A bucket has no room for two writers, so there a run that only adds to the history waits its turn too.
-	options, login := o.storeOptions(c.access, c.writes || c.addsToHistory && o.inBucket())
+	locks := c.writes || c.addsToHistory && o.inBucket()
+	options, login := o.storeOptions(c.access, locks)
 	defer login.Close()
 	s, err := c.open(ctx, o, options)
 	if err != nil {
@@ -78,11 +79,12 @@ func (c command) run(ctx context.Context, o Options, body func(*session, *result
 	if r.latest.Install.Settings.GitOps {
 		r.adviseCommits(err)
 	}
-	return r.report(s), iam.Explain(onceOnly(err, s.store.Failure()))
+	return r.report(s), iam.Explain(withoutRepeats(err, s.store.Failure()))
 }
 
 func (c command) open(ctx context.Context, o Options, options store.Options) (_ *session, err error) {
-	s := &session{Options: o.withFolders(), defaults: defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}, line: c.line.text(o), now: o.now()}
+	s := &session{Options: o.withFolders(), line: c.line.text(o), now: o.now()}
+	s.defaults = defaults{outputDir: o.OutputDir == "", stateDir: o.StateDir == ""}
 	if err := slices.Concat(s.check(), c.checkOptions(o), c.problems).Err(); err != nil {
 		return nil, err
 	}
@@ -98,7 +100,7 @@ func (c command) open(ctx context.Context, o Options, options store.Options) (_ 
 
 const ageAndFIPSHint = "run with GODEBUG=fips140=on, or keep a clear state on a disk that is encrypted"
 
-// checkOptions refuses those that would be dangerous to pass over.
+// checkOptions refuses the options that the command would ignore, where that could do harm.
 func (c command) checkOptions(o Options) (problems manifests.Problems) {
 	if len(o.Only) > 0 && !c.takesOnly {
 		problems.Add(problem.New("Options.Only is for Apply and Retire", "for Rotate, set Rotation.Only"))
@@ -197,19 +199,4 @@ func (s *session) acmeClient() *acme.Client {
 		}
 	}
 	return client
-}
-
-// askRenewalTimes returns the inventory with the due dates that the ACME server gives now.
-func (p *plan) askRenewalTimes(ctx context.Context, s *session, from *install.Inventory) *install.Inventory {
-	inv, edits, warnings := pki.AskRenewalTimes(ctx, s.acme, from, s.now)
-	p.edits = append(p.edits, edits...)
-	p.warnings.Add(warnings...)
-	return inv
-}
-
-// checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out.
-func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {
-	return iam.CheckLive(ctx, s.iam, s.saved, s.Force, s.saved.Records.Where(func(record *install.Record) bool {
-		return record.HasKeyInSecret() && handsOut(record.ID)
-	}))
 }

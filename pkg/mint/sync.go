@@ -69,7 +69,8 @@ func planSync(ctx context.Context, s *session, in Input, schedule Schedule) (p p
 	}
 
 	options := s.deliveryOptions()
-	options.Trims, options.GoesOn = steps.Trims, true
+	options.Trims = steps.Trims
+	options.GoesOn = true
 	if !s.KeepPods {
 		options.Restart = delivery.RestartByDefault
 	}
@@ -123,11 +124,11 @@ func (p *plan) chooseSteps(ctx context.Context, s *session, edited *install.Inve
 	p.add(proof.Step())
 	observed := proof.Observed()
 	observed.Grace = grace
-	return p.narrow(ctx, s, steps, proof, observed), observed, nil
+	return p.dropUnsafe(ctx, s, steps, proof, observed), observed, nil
 }
 
-// narrow drops steps until the rest break nothing. Their conditions say what the others wait for.
-func (p *plan) narrow(ctx context.Context, s *session, steps assess.Steps, proof delivery.Proof, observed assess.Observed) assess.Steps {
+// dropUnsafe drops steps until the rest break nothing. The install's conditions later say what the dropped ones wait for.
+func (p *plan) dropUnsafe(ctx context.Context, s *session, steps assess.Steps, proof delivery.Proof, observed assess.Observed) assess.Steps {
 	saved := &s.saved.Snapshot
 	for len(steps.Credentials()) > 0 {
 		intent := s.certificateIntent()
@@ -157,13 +158,14 @@ func (p *plan) narrow(ctx context.Context, s *session, steps assess.Steps, proof
 	return steps
 }
 
-// isHeldUp leaves to a person the refusal of one credential's step, if there is one.
+// isHeldUp reports whether a credential's step is refused. If so, it adds the refusal to the conditions, for a person to see to.
 func (p *plan) isHeldUp(id install.ID, refusal error) bool {
 	p.conditions = append(p.conditions, assess.HeldUp(id, refusal)...)
 	return refusal != nil
 }
 
-// planKeys plans to revoke these credentials' superseded keys, and to make or renew the others'. It sets the plan's inventory even if it fails.
+// planKeys plans to revoke the superseded keys of the retiring credentials, and to make or renew the other API keys.
+// It sets the plan's inventory even if it fails.
 func (p *plan) planKeys(
 	ctx context.Context, s *session, u *update, w wanted, inv *install.Inventory, renew change.Selection, retiring []install.ID, observed assess.Observed,
 ) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/delivery"
 	"github.com/credmint/credmint/internal/iam"
 	"github.com/credmint/credmint/internal/install"
@@ -13,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/pki"
 	"github.com/credmint/credmint/internal/problem/words"
+	"github.com/credmint/credmint/pkg/manifests"
 )
 
 // update is the new keys and certificates of mint, rotate or accept, or of the first half of revoke or refresh-keys.
@@ -56,7 +58,8 @@ func (p *plan) addUpdate(ctx context.Context, s *session, u update) (files outpu
 	isMint := p.entry.IsMint()
 	p.resumes = p.inventory.Install.Unfinished != "" || isMint && s.stored.Minting
 	p.encrypts = len(s.store.ToEncrypt())
-	if u.delivery.Restart < delivery.RestartByDefault || s.Cluster == nil || p.inventory.Install.Settings.GitOps {
+	restartsPods := s.Cluster != nil && u.delivery.Restart >= delivery.RestartByDefault && !p.inventory.Install.Settings.GitOps
+	if !restartsPods {
 		p.manualRestarts = install.IDs(preview.Records.Where((*install.Record).HasEarlierKeys))
 	}
 
@@ -127,7 +130,7 @@ func commit(edits change.List) change.Step {
 	}}
 }
 
-// unlistedEdits has a line for a run that would otherwise change the state without a word.
+// unlistedEdits describes the edits to the state that no other line of the plan shows.
 func (p *plan) unlistedEdits(s *session) change.List {
 	var edits []string
 	if !install.SavedAlike(p.inventory.Install, s.stored) {
@@ -148,7 +151,8 @@ func (p *plan) unlistedEdits(s *session) change.List {
 	return change.List{change.ToState(s.StateDir, change.Update, "remembers "+strings.Join(edits, "; "))}
 }
 
-// addWholeUpdate is addUpdate and its delivery, for a command that hands out every key, and not only those that it has compared with the account.
+// addWholeUpdate is addUpdate followed by its delivery. It is for the commands that hand out every Secret,
+// so it also checks that the API keys which the plan has not compared with the account still work.
 func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update, options delivery.Options) error {
 	u.delivery = options
 	u.delivery.Rotates = !p.entry.IsMint()
@@ -157,7 +161,7 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update, options
 		return err
 	}
 	p.add(cluster.Steps())
-	p.add(followSigner(s, u, p.look), pki.FinishACME(s.acme, p.inventory.Records))
+	p.add(redeliverNewChains(s, u, p.look), pki.FinishACME(s.acme, p.inventory.Records))
 	compared := u.keys.Compared()
 	delivered := cluster.Credentials()
 	warnings, err := s.checkKeysAreLive(ctx, func(id install.ID) bool {
@@ -168,10 +172,10 @@ func (p *plan) addWholeUpdate(ctx context.Context, s *session, u update, options
 	return err
 }
 
-// followSigner plans the files and the cluster again if a signer has brought a root that the plan could not know of.
-func followSigner(s *session, u update, look delivery.Look) change.Step {
+// redeliverNewChains plans the files and the cluster again if a signer has brought a root that the plan could not know of.
+func redeliverNewChains(s *session, u update, look delivery.Look) change.Step {
 	return change.Step{Apply: func(ctx context.Context, journal *change.Journal) error {
-		if !journal.Surprised {
+		if !journal.NewChains {
 			return nil
 		}
 		contents, err := s.folder.Read(ctx)
@@ -223,4 +227,17 @@ func (r *result) carryOutUpdate(ctx context.Context, s *session, p plan, planErr
 		next.adviseOfUnrequested()
 	}
 	return r.conclude(ctx, s, p)
+}
+
+// addKeys adds an API key plan's warnings and conditions. Only a dry run can leave the account unchecked.
+func (r *remarks) addKeys(keys iam.Plan) {
+	r.warnings = slices.Concat(r.warnings, keys.Warnings, keys.Unchecked)
+	r.leaveToPerson(assess.NotChecked, keys.Unchecked...)
+}
+
+// checkKeysAreLive asks IAM about the keys of earlier runs that this one hands out.
+func (s *session) checkKeysAreLive(ctx context.Context, handsOut func(install.ID) bool) (warnings manifests.Problems, _ error) {
+	return iam.CheckLive(ctx, s.iam, s.saved, s.Force, s.saved.Records.Where(func(record *install.Record) bool {
+		return record.HasKeyInSecret() && handsOut(record.ID)
+	}))
 }

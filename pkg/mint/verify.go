@@ -44,7 +44,7 @@ func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
 		ofDNS := iam.VerifyDNS(s.saved, requests.IngressSecret, input.FolderDNSInstance(s.OutputDir))
 		r.add(ofCluster)
 		r.findings = slices.Concat(r.findings, ofCertificates, ofFiles, ofKeys.Findings, ofDNS, checkNotIgnored(s, nil, records))
-		r.conditions = append(r.conditions, assess.ForPerson(assess.NotChecked, ofKeys.Unchecked...)...)
+		r.leaveToPerson(assess.NotChecked, ofKeys.Unchecked...)
 		if clusterErr == nil {
 			_, clusterErr = r.survey(ctx, s, 0)
 		}

@@ -15,8 +15,13 @@ import (
 
 // isIrreplaceable reports whether a record holds a value that credmint made, and that no later run could make again.
 func isIrreplaceable(record *install.Record) bool {
-	return record != nil && (pki.IsMintedCA(record) || record.Kind == install.KindPassword || record.Kind == install.KindGenerated || record.Account != nil ||
-		record.TLS != nil && record.TLS.Request.Signer.CSR)
+	switch {
+	case record == nil:
+		return false
+	case record.IsTLS():
+		return pki.IsMintedCA(record) || record.TLS.Request.Signer.CSR
+	}
+	return record.Kind == install.KindPassword || record.Kind == install.KindGenerated || record.Account != nil
 }
 
 // isTrial reports whether the install's keys may be lost. Certificates from the sandbox work anywhere,
@@ -25,7 +30,7 @@ func isTrial(s *session) bool {
 	return s.saved.Install.Sandbox && (s.Sandbox || s.saved.Records.Any((*install.Record).HasKey))
 }
 
-// checkNotIgnored objects to the irreplaceable values among records that earlier lacks, if git clean would delete their only copy.
+// checkNotIgnored refuses new irreplaceable values if git clean would delete their only copy. A value is new if earlier lacks it.
 func checkNotIgnored(s *session, earlier, records install.Records) manifests.Problems {
 	if !s.defaults.stateDir || isTrial(s) {
 		return nil

@@ -25,8 +25,8 @@ type Journal struct {
 
 	// Warnings is what only applying could show, and Undone the work that it has left to a person.
 	Warnings, Undone manifests.Problems
-	// Surprised means that a signer has answered under other CAs than the plan expected. Unplanned lists the changes that this has brought.
-	Surprised bool
+	// NewChains means that a server has signed under other CAs than the plan expected. Unplanned lists the changes that this has brought.
+	NewChains bool
 	Unplanned List
 
 	store *store.Store
