@@ -282,3 +282,9 @@ func ArchiveCAs(journal *change.Journal, secrets []install.ID) error {
 	}
 	return listAuthorities(journal, secrets)
 }
+
+func (i *issuer) warn(warnings ...manifests.Problem) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.warnings.Add(warnings...)
+}

@@ -194,3 +194,8 @@ func Depth(records install.Records, record *install.Record) int {
 	}
 	return len(hierarchyOf(records).ancestors(record))
 }
+
+// IsUnderAny reports whether a certificate, or any CA above it, is among these.
+func IsUnderAny(records install.Records, record *install.Record, cas map[install.ID]bool) bool {
+	return cas[record.ID] || slices.ContainsFunc(hierarchyOf(records).ancestors(record), func(ca *install.Record) bool { return cas[ca.ID] })
+}
