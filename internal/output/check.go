@@ -48,7 +48,7 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 		case f.wiring != nil && exists && !annotated:
 			problems.Add(c.foreignKustomization(f.path))
 		case !exists || ours:
-		case adopt && f.isCA() && pki.Succeeds(f.record, found.certificates):
+		case adopt && f.isCA() && pki.TrustsAnyIn(f.record, found.certificates):
 		case adopt && annotated && f.isSecret() && f.record.IsAdopted():
 		case f.isCA() && pki.IsMintedCA(f.record):
 			lost = append(lost, problem.Refuse(

@@ -59,7 +59,7 @@ func (op Accept) addTasks(p *planner) {
 	}
 }
 
-// take returns the zero value if no reply is for the record.
+// take stores the reply to a record's CSR, and says what that has changed. It returns the zero value if no reply is for the record.
 func (a *acceptance) take(record *install.Record) (need change.Need) {
 	t := record.TLS
 	for _, v := range t.Versions() {
@@ -125,7 +125,7 @@ func answersTo(t *install.TLS, sent tls.Certificates) tls.Certificates {
 // mostBackdated is how much earlier than its CSR a signer may let a certificate start.
 const mostBackdated = 24 * time.Hour
 
-// checkUsed refuses a file that is of no use, or that has a leaf which is of none. It may have spare CAs beside those that are needed.
+// checkUsed refuses a file in which nothing was used, or that has an unused leaf. A file may have spare CAs beside those that are needed.
 func (a *acceptance) checkUsed(reply Reply) {
 	spare := reply.Certificates.Without(a.used)
 	byIssuer := lists.Group(reply.Certificates, func(c *x509.Certificate) string { return c.Issuer.String() })
@@ -175,7 +175,7 @@ func (a *acceptance) whySpare(c *x509.Certificate, owner *install.Record) (messa
 	return "is an old reply for " + owner.ID.String() + ", which has a later certificate", "leave that file out"
 }
 
-// about blames the first file that has a certificate.
+// about returns a problem with a certificate, at the first file that has it.
 func (a *acceptance) about(c *x509.Certificate, message, hint string, commands ...advice.Command) manifests.Problem {
 	i := slices.IndexFunc(a.replies, func(reply Reply) bool { return slices.ContainsFunc(reply.Certificates, c.Equal) })
 	name := c.Subject.String()

@@ -39,7 +39,8 @@ func (s acmeSigner) lacks(signers Signers, t *install.TLS) (flags []flag) {
 
 var acmeServerFlag = flag{"--acme-server", "URL"}
 
-// due is never in the first half of a certificate's life, unless the server says so: a renewBefore that was written for 90 days would use up the quota.
+// due is never in the first half of a certificate's life, unless the server says so.
+// A renewBefore that was written for 90-day certificates would otherwise use up the rate limit.
 func (s acmeSigner) due(v *install.Version, renewal tls.Renewal) time.Time {
 	due := s.traits.due(v, renewal)
 	if half := issuedAt(v).Add(v.Certificates.Expiry().Sub(issuedAt(v)) / 2); due.Before(half) {
@@ -72,7 +73,7 @@ func (acmeSigner) check(c *checker, a assessment) {
 	}
 }
 
-// recognize takes a certificate with no ca.crt beside it for the server's, as cert-manager writes none for one.
+// recognize assumes that the server has signed a certificate whose Secret has no ca.crt, since cert-manager writes none for ACME.
 func (acmeSigner) recognize(request install.Request, served tls.Certificates, hasCAEntry bool) *install.Version {
 	own := served[0]
 	if hasCAEntry || tls.IsSignedBy(own, own) {
@@ -120,7 +121,8 @@ func (i *issuer) saveAccount(id install.ID) error {
 	return err
 }
 
-// checkIssued judges the chain by the server's clock. An order whose certificate it refuses is kept, since another would give the same.
+// checkIssued refuses a certificate that cannot serve. It verifies the chain as of its start, since the server's clock may be ahead.
+// The order of a refused certificate is kept, since another order would give the same.
 func checkIssued(record *install.Record, issued acme.Issued) error {
 	own := issued.Chain[0]
 	key, err := tls.ParseKey(issued.Key)
@@ -145,8 +147,8 @@ func checkIssued(record *install.Record, issued acme.Issued) error {
 	return nil
 }
 
-// putIssued stores a certificate. Its chain may change freely while clients bring their own roots. One that this install tells
-// anyone to trust, and one that leaves for another private root, waits for a switch when its root changes, as any signer's does.
+// putIssued stores an ACME server's certificate. Its chain may change freely as long as its clients bring their own roots.
+// A new root waits for a switch if this install tells anyone to trust the certificate, or if that root is another private one.
 func (i *issuer) putIssued(j job, v *install.Version) error {
 	t, now := j.record.TLS, i.journal.Now
 	earlier := slices.Concat(t.ACME.Earlier, revocableAtServer(t))
@@ -166,9 +168,7 @@ func (i *issuer) putIssued(j job, v *install.Version) error {
 	}
 	acme.Forget(j.record)
 	t.ACME.Limit = install.RateLimit{}
-	t.ACME.Earlier = tls.Certificates(nil).With(lists.Filter(earlier, func(c *x509.Certificate) bool {
-		return c.NotAfter.After(now) && !slices.ContainsFunc(t.ACME.Leaked, c.Equal)
-	})...)
+	t.ACME.Earlier = unexpiredAt(now, earlier).Without(t.ACME.Leaked)
 	return nil
 }
 
@@ -181,7 +181,7 @@ func LacksClientAuth(record *install.Record) bool {
 	return record.TLS.Request.Profile.HasUsage("client auth") && len(granted) > 0 && !slices.Contains(granted, x509.ExtKeyUsageClientAuth)
 }
 
-// revocableAtServer lists the certificates of a record's versions that the server which it requests has signed.
+// revocableAtServer lists the certificates that the requested ACME server has signed, among the current, next and previous ones.
 func revocableAtServer(t *install.TLS) (all tls.Certificates) {
 	for _, v := range t.Versions() {
 		if server := v.Signer.ACME; server != "" && server == t.Request.Signer.ACME {
@@ -193,7 +193,8 @@ func revocableAtServer(t *install.TLS) (all tls.Certificates) {
 
 // noteLeak has [FinishACME] revoke each unexpired certificate, once it is out of use.
 func (acmeSigner) noteLeak(record *install.Record) {
-	open := &record.TLS.ACME
-	open.Leaked, open.Earlier = open.Leaked.With(open.Earlier...).With(revocableAtServer(record.TLS)...), nil
+	t := record.TLS
+	t.ACME.Leaked = t.ACME.Leaked.With(t.ACME.Earlier...).With(revocableAtServer(t)...)
+	t.ACME.Earlier = nil
 	record.Private.LeakedKey = record.Private.Key
 }

@@ -3,13 +3,11 @@ package pki
 import (
 	"context"
 	"crypto"
-	"crypto/x509"
 	"errors"
 	"time"
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/lists"
 	"github.com/credmint/credmint/internal/parallel"
 	"github.com/credmint/credmint/internal/pki/acme"
 	"github.com/credmint/credmint/internal/problem"
@@ -24,7 +22,8 @@ func isServedBy(client *acme.Client, record *install.Record) bool {
 	return record.TLS != nil && client.Server != "" && record.TLS.Request.Signer.ACME == client.Server
 }
 
-// AskRenewalTimes returns the inventory with what the ACME server now says of when to renew. A certificate's own life still counts if it says nothing.
+// AskRenewalTimes returns the inventory with the renewal times that the ACME server gives now.
+// If the server gives none, a certificate is due by its own dates.
 func AskRenewalTimes(ctx context.Context, client *acme.Client, from *install.Inventory, now time.Time) (_ *install.Inventory, edits change.List, warnings manifests.Problems) {
 	type answer struct {
 		id  install.ID
@@ -32,7 +31,11 @@ func AskRenewalTimes(ctx context.Context, client *acme.Client, from *install.Inv
 		err error
 	}
 	asked := from.Records.Where(func(record *install.Record) bool {
-		return isServedBy(client, record) && record.HasCertificate() && record.TLS.Current.Signer.ACME == client.Server && now.Before(record.TLS.Current.Certificates.Expiry())
+		if !isServedBy(client, record) || !record.HasCertificate() {
+			return false
+		}
+		current := record.TLS.Current
+		return current.Signer.ACME == client.Server && now.Before(current.Certificates.Expiry())
 	})
 	answers, _ := parallel.Collect(ctx, asked, acme.AtOnce, func(record *install.Record) ([]answer, error) {
 		at, err := client.RenewalTime(ctx, from.Records[record.TLS.Request.ACME.Account], record.TLS.Current.Certificates[0])
@@ -89,25 +92,32 @@ func hasLeftovers(record *install.Record) bool {
 	return t != nil && (len(t.ACME.TXT) > 0 || t.ACME.Order != nil && !t.ACME.Order.IsFor(t.Requested()))
 }
 
-// revokeLeaked leaves the certificate in use alone, since clients would refuse it and there is no other.
+// revokeLeaked revokes a record's leaked certificates, and keeps on its list those that are still to be revoked.
+// It leaves the one in use alone, since clients would refuse it and there is no other.
 func revokeLeaked(ctx context.Context, client *acme.Client, journal *change.Journal, record *install.Record) (failures error) {
 	t := record.TLS
 	leakedKey, _ := tls.ParseKey(record.Private.LeakedKey)
-	t.ACME.Leaked = lists.Filter(t.ACME.Leaked, func(c *x509.Certificate) (stays bool) {
-		if isInUse := c.Equal(t.Current.Certificates[0]); isInUse || !c.NotAfter.After(journal.Now) {
-			return isInUse
+	var left tls.Certificates
+	for _, c := range t.ACME.Leaked {
+		if c.Equal(t.Current.Certificates[0]) {
+			left = append(left, c)
+			continue
+		}
+		if !c.NotAfter.After(journal.Now) {
+			continue
 		}
 		var key crypto.Signer
 		if leakedKey != nil && tls.Matches(leakedKey, c) {
 			key = leakedKey
 		}
-		err := client.Revoke(ctx, journal.Inventory.Records[t.Request.ACME.Account], c, key)
-		if err != nil {
-			failures = errors.Join(failures, problem.Refuse(record.ID.String()+": the ACME server did not revoke serial "+install.Serial(c)+": "+err.Error(), "each later run with --acme-server tries again"))
+		if err := client.Revoke(ctx, journal.Inventory.Records[t.Request.ACME.Account], c, key); err != nil {
+			left = append(left, c)
+			failures = errors.Join(failures, problem.Refuse(record.ID.String()+": the ACME server did not revoke serial "+install.Serial(c)+": "+err.Error(),
+				"each later run with --acme-server tries again"))
 		}
-		return err != nil
-	})
-	if len(t.ACME.Leaked) == 0 {
+	}
+	t.ACME.Leaked = left
+	if len(left) == 0 {
 		record.Private.LeakedKey = ""
 	}
 	return failures

@@ -18,7 +18,7 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// goneSigner has signed an adopted certificate, and can sign no other.
+// goneSigner stands for the CA of an adopted certificate, whose key nobody has. It can sign nothing.
 type goneSigner struct{ traits }
 
 func (goneSigner) obtain(_ context.Context, _ *issuer, j job) error {
@@ -33,9 +33,9 @@ type Adoption struct {
 	Problems manifests.Problems
 }
 
-// Found is what a cluster has of someone else's making.
+// Found is the keys and certificates that someone else has put in a cluster.
 type Found struct {
-	// Secrets holds the entries of each.
+	// Secrets holds the entries of each record's Secret.
 	Secrets map[install.ID]map[string][]byte
 	// CAs are those of the caBundles. KeepsOwnCAs means that some cluster may rely on the CAs which the state has made.
 	CAs         tls.Certificates
@@ -104,7 +104,7 @@ func (a *adopter) adoptCertificate(record *install.Record) {
 	}
 	name := t.Request.Packaging.Name
 	served, _ := tls.ParseCertificates(entries[name(tls.CertificateEntry)])
-	if len(served) == 0 || t.Current != nil && t.Request.Signs && (a.KeepsOwnCAs || len(t.Versions()) > 1 || HasKeyOf(record, recordOf(served))) {
+	if len(served) == 0 || a.keepsOwnCA(t, served[0]) {
 		return
 	}
 	key, err := tls.ParseKey(string(entries[name(tls.KeyEntry)]))
@@ -130,8 +130,13 @@ func (a *adopter) adoptCertificate(record *install.Record) {
 	a.keepTrust(record, trusted, install.Edition{Offer: offerOf(a.chain(v))})
 }
 
-func recordOf(certificates tls.Certificates) *install.Record {
-	return &install.Record{TLS: &install.TLS{Current: &install.Version{Certificates: certificates}}}
+// keepsOwnCA reports whether a signing CA that the state has stays in place of the one that was found.
+// It does if a cluster may rely on it, if it is in a rollover, or if both are the same.
+func (a *adopter) keepsOwnCA(t *install.TLS, found *x509.Certificate) bool {
+	if t.Current == nil || !t.Request.Signs {
+		return false
+	}
+	return a.KeepsOwnCAs || len(t.Versions()) > 1 || hasIdentity(t, tls.Identity(found))
 }
 
 // versionOf works out who has signed a certificate. It returns nil if that leads to no root.
@@ -175,17 +180,17 @@ func (a *adopter) keep(record *install.Record, v *install.Version, key crypto.Si
 	a.note(record, change.Adopt, detail)
 }
 
-// keepTrust goes on trusting what the cluster's Secret does, until retire, and notes that as the content which its pods have.
+// keepTrust has a record trust, until retire, what the cluster's Secret trusts. It also notes that content as the one that the pods have.
 func (a *adopter) keepTrust(record *install.Record, trusted tls.Certificates, held install.Edition) {
 	if record.Placement.Withheld {
 		return
 	}
 	held.Acceptance = AcceptanceOf(trusted)
 	record.Editions = []install.Edition{held}
-	record.Kept = record.Kept.With(lists.Filter(trusted, func(c *x509.Certificate) bool { return c.NotAfter.After(a.now) })...)
+	record.Kept = record.Kept.With(unexpiredAt(a.now, trusted)...)
 }
 
-// adoptAccount takes the cluster's key in place of one that this run has made, since a binding may serve only once.
+// adoptAccount takes the cluster's ACME account key in place of one that this run has made, since an External Account Binding may work only once.
 func (a *adopter) adoptAccount(record *install.Record) {
 	text := string(a.Secrets[record.ID][record.Account.KeyEntry])
 	if _, err := tls.ParseKey(text); err == nil {
@@ -258,11 +263,16 @@ func (a *adopter) foundLists() (blocks []*pem.Block) {
 	return blocks
 }
 
-// readList returns the identity of the CA that has signed a list, or "" if none that was found has.
+// readList parses a revocation list, and identifies the CA that has signed it. signer is "" if that is none of the CAs that were found.
 func (a *adopter) readList(der []byte) (_ *x509.RevocationList, signer string) {
 	list, err := x509.ParseRevocationList(der)
-	if i := slices.IndexFunc(a.CAs, func(ca *x509.Certificate) bool { return err == nil && list.CheckSignatureFrom(ca) == nil }); i >= 0 {
-		return list, tls.Identity(a.CAs[i])
+	if err != nil {
+		return nil, ""
+	}
+	for _, ca := range a.CAs {
+		if list.CheckSignatureFrom(ca) == nil {
+			return list, tls.Identity(ca)
+		}
 	}
 	return nil, ""
 }
@@ -280,8 +290,8 @@ func takeEntries(ca *install.Record, list *x509.RevocationList, signer string) {
 	ca.TLS.Revoked = revoked
 }
 
-// Fits reports whether the holders of a Secret that someone else has made, and of a record's own, would accept each other.
-func Fits(records install.Records, record *install.Record, entries map[string][]byte, now time.Time) bool {
+// IsCompatible reports whether the holders of a Secret that someone else has made, and of a record's own, would accept each other.
+func IsCompatible(records install.Records, record *install.Record, entries map[string][]byte, now time.Time) bool {
 	h := hierarchyOf(records)
 	own := h.edition(record)
 	if record.Trust != nil {
@@ -299,15 +309,15 @@ func isUnderGoneCA(record *install.Record) bool {
 	return record.HasCertificate() && record.TLS.Current.Signer.Gone
 }
 
-// adoptedRoots identifies those that an adopted certificate is still served under. Clients outside the cluster may trust them through ca/.
+// adoptedRoots identifies the roots that adopted certificates are still served under. Clients outside the cluster may trust them through ca/.
 func adoptedRoots(records install.Records) []string {
 	return lists.Map(records.Where(func(record *install.Record) bool { return isUnderGoneCA(record) && !record.Orphaned }), func(record *install.Record) string {
 		return AnchorID(record.TLS.Current.Certificates.Top())
 	})
 }
 
-// Succeeds reports whether a CA has, or still trusts, one of the certificates in a file under ca/.
-func Succeeds(record *install.Record, file []byte) bool {
+// TrustsAnyIn reports whether a CA has, or still trusts, one of the certificates in a file under ca/.
+func TrustsAnyIn(record *install.Record, file []byte) bool {
 	published, _ := tls.ParseCertificates(file)
 	held := lists.Set(lists.Map(PublicCertificates(record.TLS).With(record.TLS.Former...), tls.Identity))
 	return slices.ContainsFunc(published, func(c *x509.Certificate) bool { return held[tls.Identity(c)] })

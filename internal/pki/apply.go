@@ -50,7 +50,7 @@ type issuer struct {
 	refused error
 	// newChain means that a server has signed under other CAs than before.
 	newChain bool
-	// displaced holds the roots of the next certificates that it has replaced in doing so. Some peer may serve under one.
+	// displaced holds the roots of the staged certificates that such a server has replaced. Some peer may still serve under one.
 	displaced tls.Certificates
 }
 
@@ -81,11 +81,11 @@ func (i *issuer) apply(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return i.followSigners()
+	return i.repackNewChains()
 }
 
-// followSigners packages what trusts a certificate to which a server has given another chain than the plan expected.
-func (i *issuer) followSigners() error {
+// repackNewChains packages again each Secret that is out of step, after a server has signed under another chain than the plan expected.
+func (i *issuer) repackNewChains() error {
 	if !i.newChain {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (i *issuer) followSigners() error {
 		}
 	}
 	for _, record := range lists.Filter(holders, i.secretLags) {
-		i.plan.before.recall(record)
+		i.plan.before.backfillEditions(record)
 		if record.Trust != nil {
 			i.packTrust(record)
 		} else if err := i.pack(record, nil); err != nil {
@@ -123,7 +123,7 @@ func (i *issuer) packTrust(record *install.Record) {
 	record.PackedCAs = i.caDigest(record)
 }
 
-// each takes the tasks that use the CPU apart from those that wait for a server, of which more can run at once.
+// each runs the tasks that wait for a server first, as many at once as that server allows, and then those that only use the CPU.
 func (i *issuer) each(ctx context.Context, tasks []*task, work func(*task) error) error {
 	byLimit := map[int][]*task{}
 	for _, t := range tasks {

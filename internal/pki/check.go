@@ -114,7 +114,8 @@ const fipsHint = "use a PKCS#12 store with profile: Modern2026, or run with GODE
 // mayHaveNewChain reports whether the run may put a certificate under a chain that allows less than the last one, although its key is the same.
 func (c *checker) mayHaveNewChain(record *install.Record, packaged bool) bool {
 	_, switches := c.Operation.(Switch)
-	return !record.Orphaned && (c.accepts() || switches && (packaged || isCA(record)))
+	followsSwitch := switches && (packaged || isCA(record))
+	return !record.Orphaned && (c.accepts() || followsSwitch)
 }
 
 func (c *checker) accepts() bool {

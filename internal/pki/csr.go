@@ -46,8 +46,8 @@ func stageOf(csr *install.CSR) install.Stage {
 	return install.Current
 }
 
-// hasLeakedKey reports whether revoke has asked for a certificate's replacement, and that has yet to come.
-func hasLeakedKey(t *install.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
+// csrAnswersLeak reports whether revoke wrote the CSR that waits.
+func csrAnswersLeak(t *install.TLS) bool { return t.CSR != nil && t.CSR.Leaked }
 
 func waitsForReply(csr *install.CSR) change.Need {
 	return change.Need{Action: change.Wait, Reason: "its CSR has waited since " + csr.Since.Format(time.DateOnly)}
@@ -58,7 +58,7 @@ func (s assessor) csrNeed(record *install.Record, stage install.Stage, need chan
 	csr := record.TLS.CSR
 	want := record.TLS.Wanted(stage).Profile
 	isWanted := csr != nil && stageOf(csr) == stage && csr.Profile.Differences(*want) == nil
-	mayHaveLeaked := s.leaked[record.ID] && !hasLeakedKey(record.TLS)
+	mayHaveLeaked := s.leaked[record.ID] && !csrAnswersLeak(record.TLS)
 	request := change.Need{Action: change.Request, Reason: "csr/" + record.TLS.CSRFile}
 	switch serves := isWanted && !mayHaveLeaked; {
 	case serves && csr.Profile.CSROptions == want.CSROptions:
@@ -80,7 +80,7 @@ func orderCSR(record *install.Record, stage install.Stage, leaked bool) *order {
 	t := record.TLS
 	var key string
 	switch {
-	case leaked && !hasLeakedKey(t): // Every key that it has may have leaked.
+	case leaked && !csrAnswersLeak(t): // Every key that it has may have leaked.
 	case t.CSR != nil && stageOf(t.CSR) == stage && t.CSR.Profile.Key == t.Request.Profile.Key:
 		key = record.Private.CSRKey // A reply that is on its way may still serve.
 	case stage == install.Next && isCA(record), stage == install.Current && !leaked && keepsKey(t):

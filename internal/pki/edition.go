@@ -22,7 +22,7 @@ func AnchorID(c *x509.Certificate) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(c.Raw))
 }
 
-// AcceptanceOf is that of a holder which trusts these certificates, and checks no revocation list.
+// AcceptanceOf describes a holder that trusts these certificates, and checks no revocation list.
 func AcceptanceOf(trusted tls.Certificates) install.Acceptance {
 	roots := lists.Map(trusted, func(c *x509.Certificate) install.Root { return install.Root{ID: AnchorID(c), Expires: c.NotAfter} })
 	slices.SortStableFunc(roots, func(a, b install.Root) int { return cmp.Compare(a.ID, b.ID) })
@@ -74,27 +74,25 @@ type Contents struct {
 	earlier func() hierarchy
 }
 
-// ContentsOf does no work until it is asked.
+// ContentsOf is cheap: each answer is worked out when it is asked for.
 func ContentsOf(records install.Records) Contents {
 	return Contents{hierarchyOf(records), sync.OnceValue(func() hierarchy {
-		return withSlots(records, func(record *install.Record) {
-			t := record.TLS
-			t.Current, t.Next, t.Previous = cmp.Or(t.Previous, t.Current), nil, nil
-		})
+		return hierarchyOf(beforeRollovers(records))
 	})}
 }
 
-// withSlots is the hierarchy in which edit has moved the versions of each certificate that is in a rollover.
-func withSlots(records install.Records, edit func(*install.Record)) hierarchy {
+// beforeRollovers returns the records as they were before the rollovers that are under way. They are only to be read.
+func beforeRollovers(records install.Records) install.Records {
 	records = maps.Clone(records)
 	for id, record := range records {
-		if record.TLS != nil && len(record.TLS.Versions()) > 1 {
+		if record.IsTLS() && len(record.TLS.Versions()) > 1 {
+			t := new(*record.TLS)
+			t.Current, t.Next, t.Previous = cmp.Or(t.Previous, t.Current), nil, nil
 			records[id] = new(*record)
-			records[id].TLS = new(*record.TLS)
-			edit(records[id])
+			records[id].TLS = t
 		}
 	}
-	return hierarchyOf(records)
+	return records
 }
 
 // Wanted is the content that follows from the records as they are.
@@ -118,8 +116,8 @@ func (c Contents) Editions(id install.ID) (all []install.Edition) {
 	return append(all, present)
 }
 
-// recall gives a record of an earlier format the editions that its Secret has had, before it gets another.
-func (c Contents) recall(record *install.Record) {
+// backfillEditions gives a record of an earlier format the editions that its Secret has had, before it gets another.
+func (c Contents) backfillEditions(record *install.Record) {
 	if record.Editions == nil && c.h.records[record.ID] != nil {
 		record.Editions = c.Editions(record.ID)
 	}
@@ -144,7 +142,7 @@ func Retired(records install.Records) install.Records {
 	return records
 }
 
-// Outgoing identifies what a record has for retire to take out of trust.
+// Outgoing identifies the certificates that a record stops trusting at retire.
 func Outgoing(records install.Records, record *install.Record) []string {
 	outgoing := record.Kept
 	if t := record.TLS; t != nil {

@@ -105,6 +105,9 @@ func (i *issuer) putSigned(j job, s signed, now time.Time) error {
 		i.displaced = i.displaced.With(next.Certificates.Top())
 		j.record.Kept = j.record.Kept.With(next.Certificates.Top())
 	}
-	i.newChain = i.newChain || stage != j.stage || before != nil && !before.Certificates[1:].Equal(s.Version.Certificates[1:])
+	hasOtherCAs := before != nil && !before.Certificates[1:].Equal(s.Version.Certificates[1:])
+	if stage != j.stage || hasOtherCAs {
+		i.newChain = true
+	}
 	return nil
 }

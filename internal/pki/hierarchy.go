@@ -49,6 +49,11 @@ func hasIdentity(t *install.TLS, identity string) bool {
 	return slices.Contains(lists.Map(PublicCertificates(t), tls.Identity), identity)
 }
 
+// unexpiredAt returns the certificates that have not expired, each once.
+func unexpiredAt(now time.Time, certificates tls.Certificates) tls.Certificates {
+	return certificates.Without(lists.Filter(certificates, func(c *x509.Certificate) bool { return !c.NotAfter.After(now) }))
+}
+
 func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
 
 func (h hierarchy) record(t *task) *install.Record { return h.records[t.change.Credential] }

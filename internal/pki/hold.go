@@ -6,7 +6,6 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/pkg/tls"
 )
 
 // Hold is what a plan must leave for a later step, as a peer would otherwise be locked out.
@@ -17,20 +16,21 @@ type Hold struct {
 	Roots map[install.ID][]string
 }
 
-// keepRoots brings each record's kept roots up to date: those that the hold names come in, and those that are requested again go out.
+// keepRoots has each record keep the roots that the hold names, and stop keeping those that it requests again.
 func (p *planner) keepRoots() {
 	before := hierarchyOf(p.Saved)
 	for id, record := range p.records {
-		if held := p.Hold.Roots[id]; len(held) > 0 {
-			record.Kept = record.Kept.With(lists.Filter(before.trustedCAs(p.Saved[id]), func(c *x509.Certificate) bool { return slices.Contains(held, AnchorID(c)) })...)
+		isHeld := func(c *x509.Certificate) bool { return slices.Contains(p.Hold.Roots[id], AnchorID(c)) }
+		kept := record.Kept
+		if len(p.Hold.Roots[id]) > 0 {
+			kept = kept.With(lists.Filter(before.trustedCAs(p.Saved[id]), isHeld)...)
 		}
-		if kept := record.Kept; len(kept) > 0 {
-			record.Kept = nil
-			requested := lists.Set(lists.Map(p.trustedCAs(record), AnchorID))
-			record.Kept = tls.Certificates(nil).With(lists.Filter(kept, func(c *x509.Certificate) bool {
-				// A root that is held may still count as requested, until this run has moved the last certificate off it.
-				return !requested[AnchorID(c)] || slices.Contains(p.Hold.Roots[id], AnchorID(c))
-			})...)
+		if len(kept) == 0 {
+			continue
 		}
+		record.Kept = nil // trustedCAs now lists only what is requested.
+		requested := lists.Set(lists.Map(p.trustedCAs(record), AnchorID))
+		// A root that is held may still count as requested, until this run has moved the last certificate off it.
+		record.Kept = kept.Without(lists.Filter(kept, func(c *x509.Certificate) bool { return requested[AnchorID(c)] && !isHeld(c) }))
 	}
 }

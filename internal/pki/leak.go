@@ -2,7 +2,6 @@ package pki
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,7 +16,8 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// noteLeak remembers what a new key will not end, and drops the other versions that may have that key and that this run cannot sign again.
+// noteLeak records the leaked certificates that no revocation list can take. It also drops a next or previous version
+// that may have the leaked key, if this run cannot sign that again.
 func (p *planner) noteLeak(record *install.Record) {
 	t := record.TLS
 	t.Leak = install.Leak{Serial: install.Serial(t.Current.Certificates[0])}
@@ -27,7 +27,8 @@ func (p *planner) noteLeak(record *install.Record) {
 			t.Leak.Unlisted = append(t.Leak.Unlisted, install.Issued{Serial: issued.Serial, Expires: issued.Expires, Issuer: root})
 		}
 	}
-	if t.Current.IsSelfSigned() || t.Next != nil && isByCSR(t.Next) && record.Private.NextKey == record.Private.Key {
+	nextHasSameKey := t.Next != nil && isByCSR(t.Next) && record.Private.NextKey == record.Private.Key
+	if t.Current.IsSelfSigned() || nextHasSameKey {
 		record.SetSlot(install.Next, install.Slot{})
 	}
 	if t.Previous != nil && t.Previous.IsSelfSigned() {
@@ -38,7 +39,7 @@ func (p *planner) noteLeak(record *install.Record) {
 // holdsLeakedKey reports whether revoke has asked a signer for a certificate's replacement, and that has yet to come.
 func holdsLeakedKey(t *install.TLS) bool {
 	isByServer := t.Current != nil && signerOf(t.Current).about().name != ""
-	return hasLeakedKey(t) || isByServer && t.Leak.Serial == install.Serial(t.Current.Certificates[0])
+	return csrAnswersLeak(t) || isByServer && t.Leak.Serial == install.Serial(t.Current.Certificates[0])
 }
 
 // rootAbove identifies the root of the CA key that signed one of a record's certificates. It is "" if that is not known.
@@ -85,8 +86,8 @@ func OpenLeaks(records install.Records, now time.Time) map[install.ID]manifests.
 		case install.Serial(current) == t.Leak.Serial && current.NotAfter.After(now):
 			fix := cmp.Or(nextAction(record), new(advice.New("", advice.Revoke(record.ID.String()))))
 			leaks[record.ID] = problem.New("its Secret still holds the leaked key", fix.Text, fix.Commands...)
-		case slices.ContainsFunc(t.ACME.Leaked, func(c *x509.Certificate) bool { return c.NotAfter.After(now) }):
-			leaks[record.ID] = problem.New("its ACME server has yet to revoke serial "+words.List(lists.Map(t.ACME.Leaked, install.Serial)), "", with(advice.Rotate(), acmeServerFlag))
+		case len(unexpiredAt(now, t.ACME.Leaked)) > 0:
+			leaks[record.ID] = problem.New("its ACME server has yet to revoke serial "+words.List(lists.Map(t.ACME.Leaked, install.Serial)), "", withFlags(advice.Rotate(), acmeServerFlag))
 		case len(unlisted) > 0:
 			last := unlisted[len(unlisted)-1]
 			fix := h.endTrustIn(last.Issuer)
@@ -104,7 +105,8 @@ func (h hierarchy) endTrustIn(root string) advice.Advice {
 			return advice.New("To end the leak, annotate the CA with "+manifests.AnnotationPrefix+"crl, mint, and revoke again; or roll its root over:", nextStepOrRoll(ca))
 		}
 	}
-	needed, staying := StillNeeded(h.records, func(record *install.Record) bool { return !record.Orphaned }), maps.Clone(h.records)
+	needed := StillNeeded(h.records, func(record *install.Record) bool { return !record.Orphaned })
+	staying := maps.Clone(h.records)
 	maps.DeleteFunc(staying, func(id install.ID, record *install.Record) bool { return record.Orphaned && !needed[id] })
 	if !LiveAnchors(staying)[root] {
 		return advice.New("Only what is no longer requested is under its root. To end the leak, remove that:", advice.Retire("--prune"))

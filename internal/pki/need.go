@@ -72,7 +72,7 @@ type assessor struct {
 	roll map[install.ID]bool
 	// leaked holds the certificates that need a new key.
 	leaked map[install.ID]bool
-	// staged is that of the [Hold].
+	// staged holds the certificates whose replacement must wait for a switch.
 	staged map[install.ID]bool
 	// signers is nil for status, which says what a run that reaches them all would do.
 	signers *Signers
@@ -123,7 +123,7 @@ func (s assessor) assess(h hierarchy) []assessment {
 	return all
 }
 
-// canStage is true of a certificate that gets another issuer, or is its own. One that only follows its CA's switch is not held up again.
+// canStage is true of a leaf that is self-signed, or that moves to another issuer. One that only follows its CA's switch never waits again.
 func (s assessor) canStage(record *install.Record) bool {
 	t := record.TLS
 	return t.Current != nil && !t.Request.Signs && !s.leaked[record.ID] && (t.Current.IsSelfSigned() || !t.Current.SameIssuer(wanted(t)))

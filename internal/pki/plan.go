@@ -130,49 +130,53 @@ func extraTrust(records install.Records) map[install.ID]bool {
 // meetNeeds adds the tasks of a run that signs.
 func (p *planner) meetNeeds() {
 	p.keepRoots()
-	held := heldSources(p.inv)
-	p.plan.trusted = maps.Clone(held)
+	inBundle := bundleSources(p.inv)
+	p.plan.trusted = maps.Clone(inBundle)
 	maps.Copy(p.plan.trusted, p.trustedByOthers)
 	for _, record := range p.records.Where(func(record *install.Record) bool { return record.Trust != nil }) {
 		p.plan.trusted[record.Trust.Of] = true
 	}
 	p.assessments = p.assessor.assess(p.hierarchy)
 	for _, a := range p.assessments {
-		t := p.addTask(a)
-		record := a.record
-		leaked := p.assessor.leaked[record.ID] || p.isRevoked(record) || holdsLeakedKey(record.TLS)
-		if a.issues() {
-			isSigned := !wanted(record.TLS).IsSupplied()
-			newKey := isSigned && (leaked || !keepsKey(record.TLS))
-			t.current = &order{stage: install.Current, key: record.Private.Key, newKey: newKey, keepsRoot: held[record.ID] && !leaked}
-			if isSigned && replacesRoot(record.TLS) {
-				t.archive = record.Slot(install.Current)
-			}
-			if leaked {
-				record.TLS.Former = nil
-			}
+		p.addOrders(p.addTask(a), a, inBundle[a.record.ID])
+		p.checkWait(a.record, install.Current, a.current)
+		p.checkWait(a.record, install.Next, a.next)
+	}
+}
+
+// addOrders gives a task the orders that meet a certificate's needs. inBundle means that a caBundle or a Bundle names the certificate.
+func (p *planner) addOrders(t *task, a assessment, inBundle bool) {
+	record := a.record
+	isRevoked := p.assessor.leaked[record.ID] || p.isRevoked(record)
+	leaked := isRevoked || holdsLeakedKey(record.TLS)
+	switch {
+	case a.issues():
+		isSigned := !wanted(record.TLS).IsSupplied()
+		newKey := isSigned && (leaked || !keepsKey(record.TLS))
+		t.current = &order{stage: install.Current, key: record.Private.Key, newKey: newKey, keepsRoot: inBundle && !leaked}
+		if isSigned && replacesRoot(record.TLS) {
+			t.archive = record.Slot(install.Current)
 		}
-		if isMetNow(a.upkeep) {
-			newKey := p.assessor.leaked[record.ID] || p.isRevoked(record) || !keepsKey(record.TLS)
-			t.current = &order{stage: install.Current, key: record.Private.Key, newKey: newKey, asBefore: true}
+		if leaked {
+			record.TLS.Former = nil
 		}
-		switch {
-		case a.isStaged:
-			t.next = &order{stage: install.Next, key: record.Private.Key, newKey: !keepsKey(record.TLS)}
-		case a.issuesNext():
-			t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll || p.assessor.leaked[record.ID]}
-		}
-		switch {
-		case a.next.Action == change.Request:
-			t.csr = orderCSR(record, install.Next, leaked)
-		case a.current.Action == change.Request:
-			t.csr = orderCSR(record, install.Current, leaked)
-		case a.hasSpareCSR():
-			record.TLS.CSR, record.Private.CSRKey = nil, ""
-			t.ensureWork(change.Update, "its CSR is no longer needed")
-		}
-		p.checkWait(record, install.Current, a.current)
-		p.checkWait(record, install.Next, a.next)
+	case isMetNow(a.upkeep):
+		t.current = &order{stage: install.Current, key: record.Private.Key, newKey: isRevoked || !keepsKey(record.TLS), asBefore: true}
+	}
+	switch {
+	case a.isStaged:
+		t.next = &order{stage: install.Next, key: record.Private.Key, newKey: !keepsKey(record.TLS)}
+	case a.issuesNext():
+		t.next = &order{stage: install.Next, key: record.Private.NextKey, newKey: a.next.Action == change.Roll || p.assessor.leaked[record.ID]}
+	}
+	switch {
+	case a.next.Action == change.Request:
+		t.csr = orderCSR(record, install.Next, leaked)
+	case a.current.Action == change.Request:
+		t.csr = orderCSR(record, install.Current, leaked)
+	case a.hasSpareCSR():
+		record.TLS.CSR, record.Private.CSRKey = nil, ""
+		t.ensureWork(change.Update, "its CSR is no longer needed")
 	}
 }
 
@@ -193,7 +197,7 @@ func (p *planner) checkWait(record *install.Record, stage install.Stage, need ch
 	}
 }
 
-// addTask adds one that has nothing signed yet.
+// addTask adds a task with no orders yet.
 func (p *planner) addTask(a assessment) *task {
 	record := a.record
 	if record.Placement.Withheld {
@@ -236,7 +240,7 @@ func (p *planner) planPackaging() {
 		t.change.NewContent = hasSecret && (t.current != nil || after.isStale(record))
 		if t.change.NewContent {
 			t.ensureWork(change.Repackage, "same certificate")
-			p.plan.before.recall(p.record(t))
+			p.plan.before.backfillEditions(p.record(t))
 		}
 	}
 	for _, record := range after.records.Where(func(record *install.Record) bool { return record.Trust != nil && !p.plan.pruned[record.ID] }) {

@@ -85,14 +85,18 @@ func (op Retire) addTasks(p *planner) {
 	}
 }
 
-// retire returns the keys to archive. A root that must stay holds up the retirement of no other.
+// retire drops the previous key and the old roots of each record, unless one of them must stay trusted. It returns the keys to archive.
 func (p *planner) retire(records []*install.Record) map[install.ID]install.Slot {
-	held := lists.Set(slices.Concat(append(slices.Collect(maps.Values(p.Hold.Roots)), adoptedRoots(p.Saved))...))
+	mustStay := lists.Set(adoptedRoots(p.Saved))
+	for _, roots := range p.Hold.Roots {
+		maps.Copy(mustStay, lists.Set(roots))
+	}
 	retired := map[install.ID]install.Slot{}
-	for _, record := range lists.Filter(records, func(record *install.Record) bool {
-		return !slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return held[id] })
-	}) {
-		if record.TLS != nil {
+	for _, record := range records {
+		if slices.ContainsFunc(Outgoing(p.Saved, record), func(id string) bool { return mustStay[id] }) {
+			continue
+		}
+		if record.IsTLS() {
 			retired[record.ID] = record.Slot(install.Previous)
 		}
 		p.edits[record.ID] = dropPrevious(record)

@@ -15,7 +15,7 @@ import (
 	"github.com/credmint/credmint/pkg/tls"
 )
 
-// signer is one way for a certificate to get signed. Each embeds its [traits], which answer for one that needs nothing special.
+// signer is one way for a certificate to get signed. Each embeds [traits], which has a default for every method but obtain.
 type signer interface {
 	about() traits
 	// lacks lists the flags without which a run cannot have it sign a certificate's request.
@@ -28,7 +28,7 @@ type signer interface {
 	check(*checker, assessment)
 	// obtain does a job in memory. An error stops the run, unless it is a [refusedError].
 	obtain(context.Context, *issuer, job) error
-	// recognize returns the version for a certificate in a cluster that it knows for its own, or nil.
+	// recognize returns the version for a cluster's certificate if it can tell that it has signed that, and otherwise nil.
 	recognize(request install.Request, served tls.Certificates, hasCAEntry bool) *install.Version
 	// noteLeak edits a record that the user wants revoked.
 	noteLeak(*install.Record)
@@ -41,15 +41,15 @@ func (f flag) String() string { return f.name }
 
 func namesOfFlags(flags []flag) string { return words.List(lists.Map(flags, flag.String)) }
 
-// with adds the flags to a command, for the user to fill in.
-func with(command advice.Command, flags ...flag) advice.Command {
+// withFlags adds the flags to a command, for the user to fill in.
+func withFlags(command advice.Command, flags ...flag) advice.Command {
 	for _, f := range flags {
 		command = command.With(f.name, f.value)
 	}
 	return command
 }
 
-// traits is what differs between signers, and takes no code.
+// traits is the plain data about a signer.
 type traits struct {
 	// name is what messages call a server.
 	name string

@@ -87,14 +87,14 @@ func Reminders(records install.Records, selection change.Selection, now time.Tim
 		signer := signerOf(t.Requested())
 		switch flags := signer.lacks(Signers{}, t); {
 		case isRateLimited(t, reminder.Need):
-			reminder.Fix = new(advice.New("after that, run", with(rotate, flags...)))
+			reminder.Fix = new(advice.New("after that, run", withFlags(rotate, flags...)))
 			reminder.WaitsForSigner, reminder.NeedsPerson = true, !servesUntil(t, signer.busyUntil(t))
 		case reminder.Action == change.Wait:
 			reminder.Fix = nextAction(record)
 			reminder.WaitsForSigner, reminder.NeedsPerson = t.CSR != nil, reminder.Fix != nil
 		case reminder.Action != change.Keep && flags != nil:
 			reminder.Reason = cmp.Or(reminder.Reason, "it has no certificate yet")
-			reminder.Fix = new(advice.New("", with(rotate, flags...)))
+			reminder.Fix = new(advice.New("", withFlags(rotate, flags...)))
 		case reminder.Action != change.Keep:
 			reminder.Fix = new(advice.New("", rotate))
 		case t.Current == nil, record.Orphaned && signer.about().waits, !selection.Covers(issuedAt(t.Current), Condition(records, record, now).Due):

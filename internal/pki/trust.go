@@ -83,7 +83,7 @@ func (h hierarchy) trustedCAs(record *install.Record) tls.Certificates {
 	return nil
 }
 
-// trustContent is the content of such a Secret. It cannot fail, since the passwords were checked with the request.
+// trustContent is the content of a Secret that holds only trusted CAs. It cannot fail, since the passwords were checked with the request.
 func (h hierarchy) trustContent(record *install.Record) install.Content {
 	trust := record.Trust
 	cas := h.trustedCAs(record)
@@ -123,8 +123,8 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 		return
 	}
 	content, unwritable := after.trustContent(record), checkStoresForFIPS(record)
-	saved := p.Saved[record.ID]
-	hasNewSettings := unwritable != nil && saved != nil && (saved.Private.Passwords != record.Private.Passwords || !install.SavedAlike(record.Trust, saved.Trust))
+	// A store that may not be written keeps its bytes, so only its settings show that it should change.
+	hasNewSettings := unwritable != nil && storeSettingsDiffer(p.Saved[record.ID], record)
 	if content.IsIn(record) && !after.casDiffer(record) && !hasNewSettings {
 		return
 	}
@@ -138,11 +138,16 @@ func (p *planner) planTrust(after hierarchy, record *install.Record) {
 		c.Action, c.Detail = change.Create, "the CAs that "+record.Trust.Of.String()+" trusts"
 	}
 	c.NewContent = true
-	p.plan.before.recall(p.records[record.ID])
+	p.plan.before.backfillEditions(p.records[record.ID])
 	p.plan.trust = append(p.plan.trust, c)
 	warnings, problems := install.CheckSize(record, install.DataSize(content.Data), p.Origins)
 	p.plan.Warnings.Add(warnings...)
 	p.problems.Add(problems...)
+}
+
+// storeSettingsDiffer is false of a new record, whose saved form is nil.
+func storeSettingsDiffer(saved, record *install.Record) bool {
+	return saved != nil && (saved.Private.Passwords != record.Private.Passwords || !install.SavedAlike(record.Trust, saved.Trust))
 }
 
 func checkStoresForFIPS(record *install.Record) error {
@@ -150,8 +155,8 @@ func checkStoresForFIPS(record *install.Record) error {
 	return tls.Packaging{JKSAlias: bundle.JKSEntry, PKCS12Profile: bundle.PKCS12Profile}.CheckFIPS()
 }
 
-// heldSources holds the certificates that a caBundle or a Bundle names.
-func heldSources(inv *install.Inventory) map[install.ID]bool {
+// bundleSources holds the certificates that a caBundle or a Bundle names.
+func bundleSources(inv *install.Inventory) map[install.ID]bool {
 	var held []install.ID
 	for _, object := range inv.Catalog.Objects {
 		held = append(held, SourcesOf(inv.Records, object)...)
@@ -172,8 +177,7 @@ func (h hierarchy) fill(record *install.Record, o order, v *install.Version, now
 	root := h.chain(old).Top()
 	// A CA that is renewed with its key vouches for all that it signed before. A self-signed leaf vouches only for itself.
 	if !root.IsCA || !slices.ContainsFunc(h.trusted(record), func(c *x509.Certificate) bool { return sameIdentity(c, root) }) {
-		unexpired := lists.Filter(record.TLS.Former, func(c *x509.Certificate) bool { return c.NotAfter.After(now) })
-		record.TLS.Former = tls.Certificates(unexpired).With(root)
+		record.TLS.Former = unexpiredAt(now, record.TLS.Former).With(root)
 	}
 }
 

@@ -47,7 +47,7 @@ func needsWithoutCSRs(inv *install.Inventory, now time.Time) map[install.ID]chan
 // whyCSRStays returns "" for a CSR that may go. need is what the certificate would need without it.
 func whyCSRStays(record *install.Record, need change.Need, now time.Time) string {
 	switch t := record.TLS; {
-	case hasLeakedKey(t), t.Current != nil && t.Leak.Serial == install.Serial(t.Current.Certificates[0]):
+	case csrAnswersLeak(t), t.Current != nil && t.Leak.Serial == install.Serial(t.Current.Certificates[0]):
 		return "it answers a leak"
 	case record.Orphaned:
 		return ""

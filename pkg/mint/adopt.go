@@ -110,7 +110,7 @@ func mayOverwrite(records install.Records, f delivery.Found, adoption pki.Adopti
 	record := f.Record
 	switch {
 	case record.IsTLSOrTrust():
-		return adoption.Taken[record.ID] || pki.Fits(records, record, f.Entries, now)
+		return adoption.Taken[record.ID] || pki.IsCompatible(records, record, f.Entries, now)
 	case record.IBM != nil && !record.IBM.Passthrough:
 		return false // Its service ID shows whose it is.
 	case record.Kind == install.KindGenerated:

@@ -92,36 +92,44 @@ func (o *order) challenges(ctx context.Context) (all []challenge, _ error) {
 	return all, nil
 }
 
-// prove takes each step for all the challenges before the next, so that their waits overlap.
+// prove takes each step for all the challenges before the next step, so that their waits overlap.
 func (o *order) prove(ctx context.Context, challenges []challenge) error {
-	for _, step := range []func(challenge) error{
-		func(c challenge) error { return o.client.edit(ctx, present, c.txt, o.Records[c.txt.Account]) },
-		func(c challenge) error { return o.client.await(ctx, c.txt) },
-		func(c challenge) (err error) {
-			if c.Status == acmez.StatusPending { // A run that was killed may have asked already.
-				_, err = o.session.InitiateChallenge(ctx, o.account, c.Challenge)
-			}
-			if isFinal(err) {
-				return nil // So may a request whose answer was lost. The authorization tells.
-			}
-			return err
-		},
-		func(c challenge) error {
-			_, err := o.session.PollAuthorization(ctx, o.account, c.authorization)
-			if isFinal(err) {
-				return problem.Refuse("the ACME server did not accept the proof of "+c.authorization.IdentifierValue()+": "+brief(err),
-					"check that it sees the same DNS as this machine, and that no CAA record forbids it; "+rerun)
-			}
-			return err
-		},
-	} {
+	for _, step := range []func(context.Context, challenge) error{o.publish, o.awaitRecord, o.askToValidate, o.awaitValidation} {
 		for _, c := range challenges {
-			if err := step(c); err != nil {
+			if err := step(ctx, c); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (o *order) publish(ctx context.Context, c challenge) error {
+	return o.client.edit(ctx, present, c.txt, o.Records[c.txt.Account])
+}
+
+func (o *order) awaitRecord(ctx context.Context, c challenge) error {
+	return o.client.await(ctx, c.txt)
+}
+
+func (o *order) askToValidate(ctx context.Context, c challenge) error {
+	if c.Status != acmez.StatusPending {
+		return nil // A run that was killed has asked already.
+	}
+	_, err := o.session.InitiateChallenge(ctx, o.account, c.Challenge)
+	if isFinal(err) {
+		return nil // The server may be refusing a repeat of a request whose answer was lost. The authorization shows the outcome.
+	}
+	return err
+}
+
+func (o *order) awaitValidation(ctx context.Context, c challenge) error {
+	_, err := o.session.PollAuthorization(ctx, o.account, c.authorization)
+	if isFinal(err) {
+		return problem.Refuse("the ACME server did not accept the proof of "+c.authorization.IdentifierValue()+": "+brief(err),
+			"check that it sees the same DNS as this machine, and that no CAA record forbids it; "+rerun)
+	}
+	return err
 }
 
 // longestCleanup is for how long the removal of a record is tried. Its solver may be gone for good, and the record does no harm.

@@ -194,7 +194,7 @@ func (o observer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// limitEnds reads a Retry-After header. A limit with none lasts an hour, and none lasts over a week, as Let's Encrypt's longest does.
+// limitEnds reads a Retry-After header. Without one, a limit lasts an hour. No limit lasts over a week, which is Let's Encrypt's longest.
 func limitEnds(header string, now time.Time) time.Time {
 	const longest = 7 * 24 * time.Hour
 	wait := time.Hour

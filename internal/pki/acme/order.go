@@ -106,7 +106,7 @@ func (o *order) complete(ctx context.Context) (_ Issued, err error) {
 func (o *order) resume(ctx context.Context) (_ bool, err error) {
 	t := o.Record.TLS
 	saved := t.ACME.Order
-	// The state does not say where a request goes.
+	// Only the run may say where a request goes, so a saved URL on another host is ignored.
 	if !saved.IsFor(t.Requested()) || !sameHost(saved.URL, o.session.directory.NewOrder) {
 		return false, nil
 	}

@@ -108,7 +108,7 @@ func (c *Client) editCIS(ctx context.Context, do action, txt install.TXT) error 
 	return cloud.RemoveTXT(ctx, zone, name, txt.Value)
 }
 
-// cisZone is the longest that has the name.
+// cisZone finds the most specific zone that the name is in.
 func (c *Client) cisZone(ctx context.Context, cloud *ibmcloud.Client, txt install.TXT) (best ibmcloud.Zone, _ error) {
 	for _, instance := range txt.Solver.CIS {
 		zones, err := c.zones.get(instance, func() ([]ibmcloud.Zone, error) { return cloud.Zones(ctx, instance) })
