@@ -23,7 +23,7 @@ func (p Plan) Steps() (write, restart change.Step) {
 	if p.target.Client == nil {
 		return change.InOrder(), change.InOrder()
 	}
-	if p.watches {
+	if p.readOnly {
 		return change.Note(p.noteLook), change.InOrder()
 	}
 	changes := slices.Concat(
@@ -53,7 +53,7 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 			journal.Leave(problem.New("the cluster has no CRD for "+s.id.Kind+", so those objects are not applied", "Install cert-manager's CRDs, then run", advice.Apply()))
 		}
 	}
-	defer func() { journal.Saw(d.target.news(d.look.seen)) }()
+	defer func() { journal.Saw(d.target.unrecorded(d.look.seen)) }()
 	items := lists.Filter(d.options.items(&journal.Inventory.Snapshot), func(it *item) bool { return due[it.id] != nil })
 	for _, it := range items {
 		// The plan's own item is a preview's.
@@ -70,37 +70,48 @@ func (d *deliverer) writeAll(ctx context.Context, journal *change.Journal) error
 	items = slices.DeleteFunc(items, func(it *item) bool {
 		return it.record != nil && journal.HasFailed(it.record.ID) && !it.difference().Action.IsWork()
 	})
-	started := time.Now()
-	var mu sync.Mutex
-	for n := range 3 {
-		if err := parallel.All(ctx, lists.Filter(items, func(it *item) bool { return wave(it.id) == n }), parallel.Workers(), func(it *item) error {
-			arrives := it.changesEntries()
-			if arrives && due[it.id].restarts {
-				it.restartAt = started
-			}
-			err := writer{d.target.Client}.put(ctx, it)
-			if err == nil {
-				mu.Lock()
-				d.noteWritten(it, arrives)
-				mu.Unlock()
-			}
-			due[it.id].restarts = due[it.id].restarts && err == nil
-			return explain(d.target.Client, journal.Record(due[it.id].change, err))
-		}); err != nil {
-			if !d.options.GoesOn {
-				return err
-			}
-			// What depends on those objects waits, and the pods of the others are restarted.
-			d.wrote = true
-			return change.Partial(err)
+	if err := d.writeInWaves(ctx, items, due, journal); err != nil {
+		if !d.options.SkipsObstacles {
+			return err
 		}
+		// What depends on those objects waits, and the pods of the others are restarted.
+		d.wrote = true
+		return change.Partial(err)
 	}
 	d.wrote = len(items) > 0
 	err := explain(d.target.Client, d.serving.Apply(ctx, d.target.Client, journal))
-	if d.options.GoesOn {
+	if d.options.SkipsObstacles {
 		return change.Partial(err)
 	}
 	return err
+}
+
+// writeInWaves writes the objects of each wave side by side, and stops after a wave in which any has failed.
+func (d *deliverer) writeInWaves(ctx context.Context, items []*item, steps map[install.ObjectID]*step, journal *change.Journal) error {
+	started := time.Now()
+	var mu sync.Mutex
+	write := func(it *item) error {
+		s, arrives := steps[it.id], it.changesEntries()
+		if arrives && s.restarts {
+			it.restartAt = started
+		}
+		err := writer{d.target.Client}.put(ctx, it)
+		if err == nil {
+			mu.Lock()
+			d.noteWritten(it, arrives)
+			mu.Unlock()
+		} else {
+			s.restarts = false
+		}
+		return explain(d.target.Client, journal.Record(s.change, err))
+	}
+	waves := lists.Group(items, func(it *item) int { return wave(it.id) })
+	for n := range lastWave + 1 {
+		if err := parallel.All(ctx, waves[n], parallel.Workers(), write); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // noteWritten brings an object's observation up to date. Its pods are looked at once they have been restarted.

@@ -32,7 +32,7 @@ func (it *item) compare() (_ change.Action, detail string) {
 		return change.Orphan, "no longer requested"
 	case it.live == nil:
 		return change.Create, ""
-	case it.isTrustManagers():
+	case it.isFilledByTrustManager():
 		return change.Skip, "trust-manager fills it"
 	case it.changesEntries():
 		return change.Update, strings.Join(it.staleEntries(it.record), ", ")

@@ -21,16 +21,16 @@ func (it *item) isCurrent() bool {
 	case it.hasEntries():
 		return len(it.staleEntries(it.record)) == 0
 	}
-	return it.isTrustManagers() || it.writtenBy() == it.inv.MarkOf(it.record) && it.hasCertificate() && it.hasKey()
+	return it.isFilledByTrustManager() || it.writtenBy() == it.inv.MarkOf(it.record) && it.hasCertificate() && it.hasKey()
 }
 
-// hasCertificate is true of a Secret that is not meant to hold one.
+// hasCertificate reports whether the live Secret has the state's certificate. It is true if the state has none.
 func (it *item) hasCertificate() bool {
 	t := it.record.TLS
 	return t == nil || t.Current == nil || bytes.HasPrefix(it.liveSecret.Data[t.Request.Packaging.Name(tls.CertificateEntry)], t.Current.Certificates[:1].PEM())
 }
 
-// hasKey is true of a Secret whose key has no digest.
+// hasKey reports whether the live Secret has the state's API key. It is true if the state has no digest to compare with.
 func (it *item) hasKey() bool {
 	ibm := it.record.IBM
 	return ibm == nil || ibm.Key == nil || ibm.Key.Digest == "" || ibm.Key.Digest == disk.Digest(string(it.liveSecret.Data[install.APIKeyEntry]))

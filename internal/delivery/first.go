@@ -33,7 +33,8 @@ func (p *Plan) admit(ctx context.Context, preview *install.Snapshot, items []*it
 	}
 	hasRotated := preview.History.HasRotated() || preview.Records.Any(func(record *install.Record) bool {
 		saved := t.saved[record.ID]
-		return isRotating(record) || p.options.Rotates && saved != nil && saved.Generation > 0 && saved.Version() != record.Version()
+		isReplaced := saved != nil && saved.Generation > 0 && saved.Version() != record.Version()
+		return isRotating(record) || p.options.Rotates && isReplaced
 	})
 	const hint = "check --kubeconfig and --context; if this cluster is meant to have the install, pass --add-cluster"
 	switch empty := "cluster " + t.String() + " holds nothing of this install, "; {

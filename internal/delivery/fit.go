@@ -22,9 +22,9 @@ func Fit(ctx context.Context, t Target, inv *install.Inventory, force bool) (edi
 	if err := t.fetch(ctx, &inv.Snapshot, items); err != nil {
 		return nil, err
 	}
-	g := guard{before: &inv.Snapshot, force: force, ownsCluster: t.Known || len(t.Others) == 0}
+	g := guard{before: &inv.Snapshot, force: force, ownsCluster: t.isOwnOrFirst()}
 	for _, it := range items {
-		// Only the plan of the account shows whose an API key's Secret is. The delivery's plan refuses one that is someone else's.
+		// Only IAM shows who owns an API key's Secret, and it is asked later. The delivery's plan refuses one that is someone else's.
 		mayTake := it.live == nil || force || it.holdsCloudKey() || len(g.checkOwner(it)) == 0
 		if mayTake && !it.hidden && !it.leftAlone() {
 			edits = append(edits, t.fitSecret(inv, it)...)
@@ -41,7 +41,8 @@ func Fit(ctx context.Context, t Target, inv *install.Inventory, force bool) (edi
 	return slices.Concat(edits, ofBundles, ofPods), err
 }
 
-// fitSecret takes the type of the live Secret, and claims that for its SealedSecret until the controller has taken it over.
+// fitSecret keeps the type that the live Secret has. It also lists a Secret among the Component's claims, from when
+// the cluster has it until the sealed-secrets controller has taken it over.
 func (t Target) fitSecret(inv *install.Inventory, it *item) (edits change.List) {
 	own := it.record.CopyIn(it.id.Namespace)
 	edit := func(detail string) {
@@ -88,8 +89,8 @@ func (t Target) keepSpareCAs(ctx context.Context, inv *install.Inventory) (edits
 	return edits, nil
 }
 
-// stampAgain rolls each workload whose last rollout has made old pods. One commit brings both the stamp
-// and the SealedSecret, so a new pod may start before the controller has unsealed that.
+// stampAgain has the next commit restart each workload whose pods have the current stamp and an old Secret.
+// One commit brings both the stamp and the SealedSecret, so a new pod may start before the controller has unsealed that.
 func (t Target) stampAgain(ctx context.Context, inv *install.Inventory, items []*item) (edits change.List, _ error) {
 	stamps := map[install.ObjectID]string{}
 	for _, stamp := range inv.PodStamps() {

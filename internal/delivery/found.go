@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"slices"
 
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/install"
@@ -41,7 +40,7 @@ func FindCAs(ctx context.Context, client *kube.Client, inv *install.Snapshot) (t
 		if err := in.fetch(ctx, client); err != nil {
 			return nil, explain(client, err)
 		}
-		cas = append(cas, slices.Concat(in.bundles()...)...)
+		cas = append(cas, in.held()...)
 	}
 	return cas.Without(nil), nil
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
-// watch is the plan of a GitOps install. It refuses a commit that would harm what the cluster has. Where
-// an earlier run has written that file already, it leaves the object to a person, and holds up no other.
-func (p Plan) watch(ctx context.Context, before, preview *install.Snapshot, items []*item) (Plan, error) {
-	p.watches = true
+// planGitOps plans to write nothing, and refuses a commit that would harm what the cluster has.
+// If an earlier run has written the harmful file already, it leaves that object to a person, so that the others go on.
+func (p Plan) planGitOps(ctx context.Context, before, preview *install.Snapshot, items []*item) (Plan, error) {
+	p.readOnly = true
 	if _, err := p.target.lookAt(ctx, p.look, items); err != nil {
 		return Plan{}, err
 	}
@@ -33,36 +33,36 @@ func (p Plan) watch(ctx context.Context, before, preview *install.Snapshot, item
 		return Plan{}, err
 	}
 	var refused manifests.Problems
-	object := func(it *item, problems ...manifests.Problem) {
-		if it.record != nil && !p.changes(it.record) && !it.isNewerThanState() {
+	report := func(it *item, problems ...manifests.Problem) {
+		if it.record != nil && !p.getsNewFile(it.record) && !it.isNewerThanState() {
 			p.undone.Add(problems...)
 		} else {
 			refused.Add(problems...)
 		}
 	}
 	for _, it := range items {
-		object(it, slices.Concat(p.guard(before).obstacles(it), p.guard(before).lostByCommit(it))...)
+		report(it, slices.Concat(p.guard(before).obstacles(it), p.guard(before).lostByCommit(it))...)
 	}
 	for _, r := range rivals {
 		switch {
 		case r.secret.isOurs():
 			p.undone.Add(r.problem())
 		case !r.goesWithCommit:
-			object(r.secret, r.problem())
+			report(r.secret, r.problem())
 		}
 	}
 	return p, refused.Err()
 }
 
-// changes reports whether the run gives a record's Secret another file.
-func (p Plan) changes(record *install.Record) bool {
+// getsNewFile reports whether the run gives a record's Secret another file.
+func (p Plan) getsNewFile(record *install.Record) bool {
 	saved := p.target.saved[record.ID]
 	return saved == nil || saved.Version() != record.Version()
 }
 
 func (p Plan) noteLook(journal *change.Journal) {
 	journal.Leave(p.undone...)
-	journal.Saw(p.target.news(p.look.seen))
+	journal.Saw(p.target.unrecorded(p.look.seen))
 }
 
 // lostByCommit says what a commit would take from an object that someone else has made.

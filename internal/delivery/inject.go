@@ -64,7 +64,7 @@ func (in *injection) fetch(ctx context.Context, client *kube.Client) (err error)
 
 func (in *injection) source() install.ID { return pki.SourceOf(in.inv.Records, in.patch) }
 
-// wanted is what the state has it trust.
+// wanted is the CAs that the state wants in the caBundle.
 func (in *injection) wanted() tls.Certificates { return pki.CABundle(in.inv.Records, in.patch) }
 
 func (in *injection) bundles() []tls.Certificates {
@@ -74,15 +74,20 @@ func (in *injection) bundles() []tls.Certificates {
 	return known.CABundlesIn(in.live)
 }
 
+// held lists each CA that is in any of the live object's caBundles, once.
+func (in *injection) held() tls.Certificates { return slices.Concat(in.bundles()...).Without(nil) }
+
 func (in *injection) trustsAny() bool {
 	wanted := lists.Set(lists.Map(in.wanted(), tls.Identity))
-	return slices.ContainsFunc(slices.Concat(in.bundles()...), func(held *x509.Certificate) bool { return wanted[tls.Identity(held)] })
+	return slices.ContainsFunc(in.held(), func(c *x509.Certificate) bool { return wanted[tls.Identity(c)] })
 }
 
-// spare lists the CAs that it had before the wanted ones, and that its server may still present a certificate of. What credmint has retired is not among them.
+// spare lists the CAs in the live caBundle that are not wanted, and under which its server may still present a certificate.
+// It leaves out those that have expired, or that credmint has retired.
 func (in *injection) spare() tls.Certificates {
-	wanted, inUse := lists.Set(lists.Map(in.wanted(), pki.AnchorID)), sync.OnceValue(func() map[string]bool { return pki.LiveAnchors(in.inv.Records) })
-	return lists.Filter(tls.Certificates(nil).With(slices.Concat(in.bundles()...)...), func(c *x509.Certificate) bool {
+	wanted := lists.Set(lists.Map(in.wanted(), pki.AnchorID))
+	inUse := sync.OnceValue(func() map[string]bool { return pki.LiveAnchors(in.inv.Records) })
+	return lists.Filter(in.held(), func(c *x509.Certificate) bool {
 		if wanted[pki.AnchorID(c)] || time.Now().After(c.NotAfter) {
 			return false
 		}
@@ -91,13 +96,13 @@ func (in *injection) spare() tls.Certificates {
 	})
 }
 
-// wasTrusted reports whether its certificate's own Secret has had a root.
+// wasTrusted reports whether a CA was ever in the chain of the caBundle's own certificate.
 func (in *injection) wasTrusted(c *x509.Certificate) bool {
 	source := in.inv.Records[in.source()]
 	return source != nil && slices.ContainsFunc(source.Editions, func(e install.Edition) bool { return slices.Contains(e.Chain, pki.AnchorID(c)) })
 }
 
-// desired is what a write gives it.
+// desired is the CAs that a write puts in the caBundle.
 func (in *injection) desired() tls.Certificates {
 	if in.trims {
 		return in.wanted()
@@ -120,9 +125,11 @@ func (in *injection) staleProblem() manifests.Problem {
 
 // holder is Outdated if the API server would refuse the certificate, now or after a switch.
 func (in *injection) holder() assess.Holder {
-	h := assess.Holder{Object: in.id, Credential: in.source(), HasSpareCAs: len(in.spare()) > 0}
-	if h.ByCommit = in.inv.Install.Settings.GitOps; h.ByCommit {
+	h := assess.Holder{Object: in.id, Credential: in.source(), ByCommit: in.inv.Install.Settings.GitOps}
+	if h.ByCommit {
 		h.HasSpareCAs = len(in.patch.SpareCAs) > 0
+	} else {
+		h.HasSpareCAs = len(in.spare()) > 0
 	}
 	needed := pki.RootsOf(in.inv.Records, h.Credential)
 	lacks := func(held tls.Certificates) bool { return !held.HasAll(needed) }

@@ -41,7 +41,7 @@ type item struct {
 	copy install.Copy
 	// serviceIDOwner is set for a run without state: see Options.Owners.
 	serviceIDOwner *string
-	// force is that of the Options.
+	// force lets the run take the object from another owner.
 	force bool
 
 	// live is nil when the cluster lacks it, and liveSecret is its typed form.
@@ -90,9 +90,11 @@ func (it *item) fetch(ctx context.Context, batch kube.Batch) (err error) {
 	if errors.Is(err, kube.ErrNoKind) && it.object != nil && it.object.AfterInstall {
 		it.noCRD, err = true, nil
 	}
-	if it.hidden = it.mayBeHidden && apierrors.IsForbidden(err); it.hidden {
+	it.hidden = it.mayBeHidden && apierrors.IsForbidden(err)
+	if it.hidden {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return it.readLive()
@@ -155,7 +157,7 @@ func (it *item) leftAlone() bool { return it.orphaned && (it.object != nil || !i
 
 // staleEntries names the entries of the live Secret that are not as this record has them.
 func (it *item) staleEntries(record *install.Record) (names []string) {
-	if it.isTrustManagers() && it.hasOurCAs() {
+	if it.isFilledByTrustManager() && it.hasOurCAs() {
 		return nil
 	}
 	for name, value := range record.Private.Data {
@@ -181,7 +183,7 @@ func (it *item) wasDelivered(entry string) bool {
 }
 
 func (it *item) changesEntries() bool {
-	return it.record != nil && !it.leftAlone() && !it.isTrustManagers() && (it.live == nil || len(it.staleEntries(it.record)) > 0)
+	return it.record != nil && !it.leftAlone() && !it.isFilledByTrustManager() && (it.live == nil || len(it.staleEntries(it.record)) > 0)
 }
 
 // desired is the object as it is to be applied.
@@ -206,13 +208,15 @@ func (it *item) desired() (*unstructured.Unstructured, error) {
 	return object, err
 }
 
-// secretType is that of a Secret which the input declares or mint has adopted, if the cluster has had that first. A type cannot be changed.
+// secretType is the type to write. A type cannot be changed, so a Secret that the input declares, or that mint has adopted,
+// keeps the one that it has in the cluster if that can hold its entries.
 func (it *item) secretType() corev1.SecretType {
 	live, own := it.liveSecret, cmp.Or(it.copy.Type, it.record.RequestedType())
 	if live == nil || !it.record.Placement.Declared && !it.isAdopted() {
 		return own
 	}
-	if fits := live.Type == corev1.SecretTypeOpaque || live.Type == corev1.SecretTypeTLS && it.record.TLS != nil; fits || it.isAdopted() && it.record.TLS == nil {
+	fits := live.Type == corev1.SecretTypeOpaque || live.Type == corev1.SecretTypeTLS && it.record.IsTLS()
+	if fits || it.isAdopted() && !it.record.IsTLS() {
 		return live.Type
 	}
 	return own

@@ -3,7 +3,6 @@ package delivery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -14,80 +13,9 @@ import (
 	"github.com/credmint/credmint/internal/delivery/kube"
 	"github.com/credmint/credmint/internal/delivery/pods"
 	"github.com/credmint/credmint/internal/install"
-	"github.com/credmint/credmint/internal/install/change"
-	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
-	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
-	"github.com/credmint/credmint/internal/reconcile"
 )
-
-// observations holds how objects stand, by their kinds and names.
-type observations = map[string]install.Observation
-
-// Look is how some of an install's Secrets, with their pods, and its caBundles stand in a cluster.
-type Look struct {
-	// holders has the zero Holder for an object that the cluster neither has nor needs.
-	holders map[install.ObjectID]assess.Holder
-	seen    observations
-}
-
-func newLook() Look { return Look{map[install.ObjectID]assess.Holder{}, observations{}} }
-
-// Observe looks at the Secrets of the matching records, and at every caBundle. It needs none of the state's secrets.
-func Observe(ctx context.Context, t Target, inv *install.Snapshot, matches func(*install.Record) bool) (Look, error) {
-	items := secretItems(inv, lists.Filter(inv.Secrets(), func(s install.Secret) bool { return s.Record.Generation > 0 && matches(s.Record) }))
-	if err := t.fetch(ctx, inv, items); err != nil {
-		return Look{}, err
-	}
-	look := newLook()
-	if _, err := t.lookAt(ctx, look, items); err != nil {
-		return look, err
-	}
-	injections, err := fetchInjections(ctx, t.Client, inv, nil)
-	look.addInjections(injections)
-	return look, err
-}
-
-// Observed is what the look shows of the target, with what the history remembers of it and of the other clusters.
-func (t Target) Observed(look Look) assess.Observed {
-	own := assess.Cluster{Cluster: t.remembered, Live: look.holders}
-	own.ID, own.Servers = t.ID, []string{t.Server}
-	if own.Live == nil {
-		own.Live = newLook().holders
-	}
-	return assess.Observed{Clusters: append([]assess.Cluster{own}, Remembered(t.Others).Clusters...)}
-}
-
-// Remembered is what a run knows of clusters that it does not reach.
-func Remembered(clusters []install.Cluster) assess.Observed {
-	return assess.Observed{Clusters: lists.Map(clusters, func(c install.Cluster) assess.Cluster { return assess.Cluster{Cluster: c} })}
-}
-
-// Changes lists what apply would do to each object of the look.
-func (l Look) Changes() (changes change.List) {
-	for _, id := range slices.SortedFunc(maps.Keys(l.holders), install.ObjectID.Compare) {
-		switch h := l.holders[id]; {
-		case h.Lag == assess.Missing && known.CABundleGroup(id.Kind) == "":
-			changes = append(changes, change.ToCluster(id, change.Create, h.Detail))
-		case h.Lag >= assess.Outdated:
-			changes = append(changes, change.ToCluster(id, change.Update, h.Detail))
-		case known.CABundleGroup(id.Kind) == "":
-			changes = append(changes, change.ToCluster(id, change.Keep, ""))
-		}
-	}
-	return changes
-}
-
-// WithSpareCAs names the certificates that fill a caBundle which still has the CAs from before credmint's.
-func (l Look) WithSpareCAs() (sources []install.ID) {
-	for _, h := range l.holders {
-		if h.HasSpareCAs {
-			sources = append(sources, h.Credential)
-		}
-	}
-	return sources
-}
 
 // lookAt adds fetched items to a look. For each Secret that is about to change, it also returns the pods that will then be old.
 func (t Target) lookAt(ctx context.Context, look Look, items []*item) (map[install.ObjectID]pods.Readers, error) {
@@ -134,61 +62,79 @@ func (t Target) lastSeen(look Look, id install.ObjectID) install.Observation {
 	return t.remembered.Seen[id.String()]
 }
 
-// note takes an item's readers as they are, and as they will be once it is current.
+// note adds one item to a look. readers is its pods as they are, and afterwards as they will be once it is current.
 func (t Target) note(look Look, it *item, readers, afterwards pods.Readers) {
-	last, seen := t.lastSeen(look, it.id), install.Observation{}
-	h := assess.Holder{Object: it.id}
-	if it.isOurs() || it.record != nil && it.isCurrent() {
-		seen = install.Observation{UID: string(it.live.GetUID()), Unselected: it.unselected}
-	} else if it.unselected {
-		seen = install.Unused
-	}
+	name, last := it.id.String(), t.lastSeen(look, it.id)
+	isRead := len(afterwards.Old)+len(afterwards.Resources) > 0 || afterwards.Hidden != ""
 	switch {
 	case it.record == nil:
-		look.seen[it.id.String()] = seen
-		return
+		look.seen[name] = it.presence()
 	case it.leftAlone():
-		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, seen
-		return
+		look.holders[it.id], look.seen[name] = assess.Holder{}, it.presence()
+	case it.live == nil && last == install.Unused && !isRead:
+		look.holders[it.id], look.seen[name] = assess.Holder{}, install.Unused
+	default:
+		h, seen := t.judgeSecret(look, it, readers)
+		h.IsRead = isRead
+		look.holders[it.id], look.seen[name] = h, seen
 	}
-	h.Credential, h.Holds, h.Oldest = it.record.ID, it.version(), last.Floor()
+}
+
+// presence observes only whether the cluster has the install's object.
+func (it *item) presence() install.Observation {
+	if it.isOurs() || it.record != nil && it.isCurrent() {
+		return install.Observation{UID: string(it.live.GetUID()), Unselected: it.unselected}
+	}
+	return it.absence()
+}
+
+// judgeSecret compares a Secret, its pods and its SealedSecret with the state. It returns the result for the assessment, and for the history.
+func (t Target) judgeSecret(look Look, it *item, readers pods.Readers) (assess.Holder, install.Observation) {
+	last, seen := t.lastSeen(look, it.id), it.presence()
+	h := assess.Holder{
+		Object: it.id, Credential: it.record.ID, Holds: it.version(), Oldest: last.Floor(),
+		Restarting: !it.restartAt.IsZero(), ByCommit: it.inv.Install.Settings.GitOps, Unstamped: it.unstamped(readers),
+	}
 	if install.GenerationOf(h.Holds) < install.GenerationOf(h.Oldest) {
 		h.Oldest = h.Holds // Someone has deleted, edited or reverted it.
 	}
-	h.IsRead, h.Restarting = len(afterwards.Old)+len(afterwards.Resources) > 0 || afterwards.Hidden != "", !it.restartAt.IsZero()
-	if it.live == nil && last == install.Unused && !h.IsRead {
-		look.holders[it.id], look.seen[it.id.String()] = assess.Holder{}, last
-		return
-	}
 	if it.live != nil {
 		judgePods(&h, readers, t.now)
-		seen.Holds, seen.Since, seen.Pods, seen.Settled = h.Holds, t.since(it, look), podChecks[h.Lag], h.Settled
-		wasSettled := last.Pods == install.PodsCurrent && last.UID == seen.UID && last.Holds == seen.Holds && last.Since.Equal(seen.Since)
-		switch {
-		case wasSettled && (h.Lag == assess.Current || h.Lag == assess.Unchecked): // No pod can get the earlier entries again.
-			seen.Pods, seen.Settled = last.Pods, last.Settled
-			h.Settled = cmp.Or(last.Settled, h.Settled)
-		case h.Lag != assess.Current && h.Oldest == h.Holds: // It has had other entries in between.
-			h.Oldest = ""
-		case h.Lag != assess.Current:
-			seen.Oldest = h.Oldest
-		}
+		seen.Holds, seen.Since = h.Holds, t.since(it, look)
+		seen.Pods, seen.Settled = podChecks[h.Lag], h.Settled
+		mergeLastSeen(&h, &seen, last)
 	}
-	h.ByCommit, h.Unstamped = it.inv.Install.Settings.GitOps, it.unstamped(readers)
 	switch lag, detail := it.lag(); {
 	case lag != assess.Current:
-		h.Lag, h.Detail, h.UnsealFailure = lag, detail, it.unsealFailure()
+		h.Lag, h.Detail = lag, detail
+		h.UnsealFailure = it.unsealFailure()
 	case it.sealedLags():
-		h.Lag, h.Detail, h.ByCommit = assess.Outdated, "has an earlier SealedSecret, from which its controller would bring the old value back", true
+		h.Lag, h.Detail = assess.Outdated, "has an earlier SealedSecret, from which its controller would bring the old value back"
+		h.ByCommit = true
 	case it.sealed.hidden:
-		h.Lag, h.Detail, seen.Pods = assess.Unchecked, right{"get", sealedSecretID(it.id)}.String(), install.PodsHidden
+		h.Lag, h.Detail = assess.Unchecked, right{"get", sealedSecretID(it.id)}.String()
 		h.Oldest = last.Floor()
-		seen.Oldest = h.Oldest
+		seen.Pods, seen.Oldest = install.PodsHidden, h.Oldest
 	}
 	if seen.UID == "" {
 		seen = install.Observation{}
 	}
-	look.holders[it.id], look.seen[it.id.String()] = h, seen
+	return h, seen
+}
+
+// mergeLastSeen adds what the last observation of a Secret shows of its pods.
+func mergeLastSeen(h *assess.Holder, seen *install.Observation, last install.Observation) {
+	isUnchanged := last.UID == seen.UID && last.Holds == seen.Holds && last.Since.Equal(seen.Since)
+	wasSettled := isUnchanged && last.Pods == install.PodsCurrent
+	switch {
+	case wasSettled && (h.Lag == assess.Current || h.Lag == assess.Unchecked): // No pod can get the earlier entries again.
+		seen.Pods, seen.Settled = last.Pods, last.Settled
+		h.Settled = cmp.Or(last.Settled, h.Settled)
+	case h.Lag != assess.Current && h.Oldest == h.Holds: // It has had other entries in between.
+		h.Oldest = ""
+	case h.Lag != assess.Current:
+		seen.Oldest = h.Oldest
+	}
 }
 
 var podChecks = map[assess.Lag]install.PodCheck{
@@ -260,8 +206,8 @@ func (t Target) secretOf(it *item, look Look) pods.Secret {
 	return secret
 }
 
-// news leaves out the observations that the state has already.
-func (t Target) news(seen observations) observations {
+// unrecorded returns the observations that differ from those in the history.
+func (t Target) unrecorded(seen observations) observations {
 	fresh := observations{}
 	for name, now := range seen {
 		if last, wasSeen := t.remembered.Seen[name]; !wasSeen || !install.SavedAlike(now, last) {
@@ -271,57 +217,10 @@ func (t Target) news(seen observations) observations {
 	return fresh
 }
 
-// fetch reads each item from the cluster, and marks those that a selector gives only to other clusters.
-func (t Target) fetch(ctx context.Context, inv *install.Snapshot, items []*item) error {
-	unselected, err := t.unselected(ctx, inv)
-	if err != nil {
-		return err
+// absence is the observation of an item that the cluster does not have.
+func (it *item) absence() install.Observation {
+	if it.unselected {
+		return install.Unused
 	}
-	for _, it := range items {
-		it.unselected, it.mayBeHidden = unselected[it.id], t.SkipsHidden
-		it.orphaned = it.orphaned || it.unselected
-	}
-	return fetch(ctx, t.Client, items)
-}
-
-// unselected holds the objects whose namespaces a selector matches in another cluster, and not in this one.
-func (t Target) unselected(ctx context.Context, inv *install.Snapshot) (map[install.ObjectID]bool, error) {
-	if len(t.Others) == 0 || !reconcile.HasSelectors(inv) {
-		return nil, nil
-	}
-	namespaces, err := t.Client.Namespaces(ctx)
-	if err != nil {
-		return nil, explain(t.Client, err)
-	}
-	return lists.Set(lists.Filter(reconcile.Unselected(inv, namespaces), t.IsSelectedElsewhere)), nil
-}
-
-// IsSelectedElsewhere reports whether another cluster was last seen to have an object, and to want it.
-func (t Target) IsSelectedElsewhere(id install.ObjectID) bool {
-	return slices.ContainsFunc(t.Others, func(c install.Cluster) bool {
-		seen := c.Seen[id.String()]
-		return seen.UID != "" && !seen.Unselected
-	})
-}
-
-// Completed adds the Secrets that a run has not looked at, as far as its user may read them.
-func (l Look) Completed(ctx context.Context, t Target, inv *install.Snapshot) (Look, error) {
-	rest, err := Observe(ctx, t, inv, func(record *install.Record) bool {
-		return slices.ContainsFunc(record.Copies, func(c install.Copy) bool { return !l.has(record.ID.In(c.Namespace)) })
-	})
-	if refusal, ok := errors.AsType[*problem.Refusal](err); ok && refusal.Hint == assess.RightsHint {
-		return l, nil
-	} else if err != nil {
-		return l, err
-	}
-	rest.Update(l)
-	return rest, nil
-}
-
-// Update takes over what a later look has seen.
-func (l Look) Update(later Look) { maps.Copy(l.holders, later.holders) }
-
-func (l Look) has(id install.ObjectID) bool {
-	_, has := l.holders[id]
-	return has
+	return install.Observation{}
 }

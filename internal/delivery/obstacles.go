@@ -32,7 +32,7 @@ type guard struct {
 
 // obstacles says why the object in the cluster may not be written.
 func (g guard) obstacles(it *item) (problems manifests.Problems) {
-	if it.live == nil || it.leftAlone() || it.isTrustManagers() {
+	if it.live == nil || it.leftAlone() || it.isFilledByTrustManager() {
 		return nil
 	}
 	if lost := g.liveValues(it); len(lost) > 0 {

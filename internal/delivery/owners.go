@@ -38,8 +38,8 @@ func (it *item) takesFromOwner() bool {
 	return kind == cmapi.CertificateKind || kind != "" && (it.force || it.isOurs())
 }
 
-// isTrustManagers is true of a Bundle's target that a running trust-manager fills. credmint then only checks it.
-func (it *item) isTrustManagers() bool {
+// isFilledByTrustManager is true of a Bundle's target that a running trust-manager fills. credmint then only checks it.
+func (it *item) isFilledByTrustManager() bool {
 	return it.record != nil && it.record.IsBundle() && it.formerOwner().Kind == bundleKind && !it.takesFromOwner()
 }
 

@@ -24,14 +24,14 @@ type Options struct {
 	// Force overwrites others' objects. AddCluster delivers to a cluster that holds nothing of the install.
 	Force, AddCluster bool
 	Restart           Restart
-	// RestartTimeout and Log are those of [pods.Restarter].
+	// RestartTimeout is how long to wait for each pod. Log is told of each eviction and wait.
 	RestartTimeout time.Duration
 	Log            func(line string)
 	// MayBreak means that the run goes on although a pod would refuse what it delivers.
 	MayBreak bool
-	// GoesOn leaves an object that cannot be written to a person, and delivers the rest. A stale state still stops it all.
-	GoesOn bool
-	// Adopts means that the run takes over what others have made, and so must not leave it to be fought for.
+	// SkipsObstacles leaves an object that cannot be written to a person, and delivers the rest. A stale state still stops it all.
+	SkipsObstacles bool
+	// Adopts refuses a Secret that cert-manager would write again after credmint has taken it over.
 	Adopts bool
 	// Rotates means that the run changes a Secret only to renew it, and never to follow the input.
 	Rotates bool
@@ -78,8 +78,8 @@ type Plan struct {
 	hasOldPods bool
 	// Cluster is for the run's entry in the history.
 	Cluster *install.ClusterState
-	// watches means that it writes nothing, as the install goes to the cluster by commits.
-	watches bool
+	// readOnly is set for a GitOps install, which reaches the cluster only by commits.
+	readOnly bool
 	// ownsCluster means that the cluster is this install's, or its first.
 	ownsCluster bool
 }
@@ -88,7 +88,7 @@ type Plan struct {
 type step struct {
 	*item
 	change change.Change
-	// arrives means that a Secret gets other entries, and restarts that its pods are seen to.
+	// arrives means that a Secret gets other entries, and restarts that its old pods are restarted.
 	arrives, restarts bool
 	// isAside means that it is left to a person.
 	isAside bool
@@ -102,8 +102,10 @@ func wave(id install.ObjectID) int {
 	case install.SecretKind, install.ConfigMapKind:
 		return 1
 	}
-	return 2
+	return lastWave
 }
+
+const lastWave = 2
 
 // NewPlan compares the cluster with a preview of the state, and finds every reason not to write.
 // before is the state without the new keys and certificates that the preview shows.
@@ -114,18 +116,18 @@ func NewPlan(ctx context.Context, t Target, before *install.Snapshot, preview *i
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return wave(a.id) - wave(b.id) })
 	p := Plan{target: t, options: options, generation: before.Install.Generation, Cluster: t.State(), look: newLook()}
-	p.ownsCluster = t.Known || len(t.Others) == 0 || slices.ContainsFunc(items, (*item).isOurs)
+	p.ownsCluster = t.isOwnOrFirst() || slices.ContainsFunc(items, (*item).isOurs)
 	if err := p.admit(ctx, &preview.Snapshot, items); err != nil {
 		return Plan{}, err
 	}
 	if preview.Install.Settings.GitOps {
-		return p.watch(ctx, before, &preview.Snapshot, items)
+		return p.planGitOps(ctx, before, &preview.Snapshot, items)
 	}
 	for _, it := range items {
 		p.add(it)
 	}
 	readers, err := t.lookAt(ctx, p.look, items)
-	if err == nil && options.GoesOn {
+	if err == nil && options.SkipsObstacles {
 		items, err = p.setAsideObstacles(ctx, before, &preview.Snapshot)
 	}
 	if err == nil {

@@ -38,7 +38,7 @@ func missingNamespaces(ctx context.Context, client *kube.Client, writes []*item)
 		}
 	}
 	return parallel.Gather(ctx, slices.Collect(maps.Keys(needed)), func(name string) ([]missingNamespace, error) {
-		switch namespace, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.NamespaceKind, Name: name}); {
+		switch namespace, err := client.Get(ctx, namespaceID(name)); {
 		case apierrors.IsForbidden(err), namespace != nil && namespace.GetDeletionTimestamp() == nil:
 			return nil, nil // A user with rights in one namespace may not be able to read it.
 		case err != nil:

@@ -32,9 +32,9 @@ func Prove(ctx context.Context, t Target, inv *install.Snapshot, atRisk map[inst
 	}
 	for id, h := range look.holders {
 		hasHeld := func(c install.Cluster) bool { return c.Seen[id.String()].UID != "" }
+		isOnlyElsewhere := t.Known && !hasHeld(t.remembered) && slices.ContainsFunc(t.Others, hasHeld) // As after apply --only.
 		switch {
-		case h.Lag == assess.Missing && !h.IsRead && t.Known && !hasHeld(t.remembered) && slices.ContainsFunc(t.Others, hasHeld):
-			// It was delivered only to other clusters, as by apply --only.
+		case h.Lag == assess.Missing && !h.IsRead && isOnlyElsewhere:
 			h = assess.Holder{}
 			look.seen[id.String()] = install.Unused
 		case h.Lag == assess.Unchecked:
@@ -50,7 +50,7 @@ func (p Proof) Observed() assess.Observed { return p.target.Observed(p.Look) }
 
 // Step notes in the history what the proof has seen.
 func (p Proof) Step() change.Step {
-	return change.Note(func(journal *change.Journal) { journal.Saw(p.target.news(p.seen)) })
+	return change.Note(func(journal *change.Journal) { journal.Saw(p.target.unrecorded(p.seen)) })
 }
 
 // HasNoOldPods reports whether the run's cluster was seen to have no pod that keeps a Secret's earlier value.

@@ -106,14 +106,6 @@ func NewRemoval(ctx context.Context, t Target, inv *install.Snapshot, pruned Pru
 	return r, err
 }
 
-// absence is the observation of an item that the cluster does not have.
-func (it *item) absence() install.Observation {
-	if it.unselected {
-		return install.Unused
-	}
-	return install.Observation{}
-}
-
 const stillUsedHint = "if it should stay, mint with the input that requests it; otherwise change what uses it, or pass --force"
 
 // findRequested names the roles that the cluster's own CredentialsRequests still list.
@@ -167,7 +159,7 @@ func (r *Removal) findUses(ctx context.Context, items []*item) (uses manifests.P
 	return uses, explain(r.target.Client, err)
 }
 
-// checkRemovedFrom wants each cluster pruned before the state forgets what there is to prune.
+// checkRemovedFrom refuses if another cluster may still have what is pruned. Once the state forgets that, no run could remove it there.
 func checkRemovedFrom(c install.Cluster, items []*item, roles map[install.ID][]ibmcloud.Grant) error {
 	var left []string
 	for _, id := range slices.SortedFunc(maps.Keys(roles), install.ID.Compare) {
@@ -218,7 +210,7 @@ func (r Removal) Step() change.Step {
 
 func (r Removal) apply(ctx context.Context, journal *change.Journal) error {
 	client := r.target.Client
-	journal.Saw(r.target.news(r.absent))
+	journal.Saw(r.target.unrecorded(r.absent))
 	for _, s := range r.steps {
 		var err error
 		switch s.change.Action {

@@ -63,7 +63,7 @@ func (d *deliverer) finish(ctx context.Context, journal *change.Journal) error {
 		return it.record != nil && journal.Inventory.Records[it.record.ID].Version() == it.record.Version()
 	})
 	_, lookErr := d.target.lookAt(ctx, d.look, items)
-	journal.Saw(d.target.news(d.look.seen))
+	journal.Saw(d.target.unrecorded(d.look.seen))
 	return errors.Join(err, lookErr)
 }
 

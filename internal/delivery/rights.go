@@ -50,7 +50,8 @@ func Rights(inv *install.Snapshot) (kube.Rights, error) {
 	return rights.Least(), nil
 }
 
-// rightsToWatch keeps those that only read, less what a restart needs, and adds those that find a rival.
+// rightsToWatch returns the rights of a GitOps install, which only reads. It drops those that only a restart needs,
+// and adds the right to list Certificates, by which it finds a cert-manager that writes the same Secrets.
 func rightsToWatch(inv *install.Snapshot, all kube.Rights) kube.Rights {
 	rights := lists.Filter(all, func(r kube.Right) bool { return (r.Verb == "get" || r.Verb == "list") && r.Group != appsv1.GroupName })
 	for _, record := range inv.Records.Where(func(record *install.Record) bool { return mayHaveRival(inv, record) }) {

@@ -40,7 +40,7 @@ func (r rival) problem() manifests.Problem {
 		advice.Kubectl("delete", "certificate.cert-manager.io", r.Name, "-n", r.Namespace, "--cascade=orphan"))
 }
 
-// findRivals goes by a Certificate's status, which only a cert-manager that has run gives it.
+// findRivals lists the rivals in the cluster. It passes over a Certificate with no status, since no cert-manager has acted on that.
 func (p *Plan) findRivals(ctx context.Context, inv *install.Snapshot, items []*item) (rivals []rival, _ error) {
 	contested := map[manifests.Ref]*item{}
 	for _, it := range items {

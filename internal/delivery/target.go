@@ -51,7 +51,7 @@ func Identify(ctx context.Context, client *kube.Client, inv *install.Snapshot, n
 		address.User = nil
 		t.Server = address.String()
 	}
-	system, err := client.Get(ctx, install.ObjectID{APIVersion: "v1", Kind: install.NamespaceKind, Name: "kube-system"})
+	system, err := client.Get(ctx, namespaceID("kube-system"))
 	if err != nil && !apierrors.IsForbidden(err) {
 		return t, nil, explain(client, err)
 	}
@@ -123,6 +123,9 @@ func anyLive(ctx context.Context, client *kube.Client, items []*item, matches fu
 	}
 	return false, err
 }
+
+// isOwnOrFirst reports whether the state remembers this cluster, or no cluster at all.
+func (t Target) isOwnOrFirst() bool { return t.Known || len(t.Others) == 0 }
 
 // String is the line that names the cluster to the user.
 func (t Target) String() string { return t.ID + " (" + t.Server + ")" }

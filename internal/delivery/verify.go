@@ -114,7 +114,7 @@ func (v verifier) verify(it *item) (none manifests.Problem) {
 		return it.problem("is missing from a namespace that now matches its selector", "", followSelectors)
 	case difference.Action == change.Create:
 		return it.problem("is missing from the cluster", "", advice.Apply())
-	case it.isTrustManagers() && !it.hasOurCAs():
+	case it.isFilledByTrustManager() && !it.hasOurCAs():
 		return it.problem("in the cluster lacks a CA, and trust-manager fills it", "give trust-manager its sources, or take it over with", advice.Apply("--force"))
 	case difference.Action == change.Update:
 		return it.staleFinding(difference.Detail)

@@ -51,7 +51,7 @@ type RFC2136 struct {
 	TCP       bool   `json:"tcp,omitempty"`
 }
 
-// ACME is a certificate's open business with its ACME server. Each part is saved before the server or the DNS hears of it.
+// ACME is what a certificate has under way with its ACME server. Each part is saved before the server or the DNS hears of it.
 type ACME struct {
 	// Order is placed, and its certificate is not yet saved. Its key is Private.OrderKey.
 	Order *Order `json:"order,omitempty"`

@@ -2,6 +2,7 @@ package install
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/credmint/credmint/internal/disk"
 	"github.com/credmint/credmint/internal/lists"
@@ -46,7 +47,7 @@ type Workload struct {
 // Replaced lists the objects that the Component takes out. One stays while a credential that is to serve it waits for its signer.
 func (inv *Snapshot) Replaced() []Replaced {
 	return lists.Filter(inv.Catalog.Rules.Wiring.Replaced, func(r Replaced) bool {
-		return len(lists.Filter(inv.Records.Named(r.By), isUnserved)) == 0
+		return !slices.ContainsFunc(inv.Records.Named(r.By), isUnserved)
 	})
 }
 

@@ -3,11 +3,9 @@ package output
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"reflect"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -35,30 +33,20 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 	})
 	var problems manifests.Problems
 	var lost []error
-	adoptCluster := advice.Mint("--adopt").InCluster()
 	for _, f := range files {
+		// Another install may have the same Secret sealed where this one has it in clear, or the reverse.
 		if other := f.counterpart(); !c.has(f.path) && c.found[other].Install != "" && c.found[other].Install != planned.Install.ID {
 			f.path = other
 		}
 		found, exists := c.found[f.path]
 		annotated := found.Install != ""
-		ours := c.Owns(f.path) && (!annotated || found.Install == planned.Install.ID)
-		isCloudKey := found.holdsAPIKey && f.record != nil && f.record.Kind.IsCloudKey()
+		isOurs := c.Owns(f.path) && (!annotated || found.Install == planned.Install.ID)
 		switch {
-		case f.wiring != nil && exists && !annotated:
+		case !exists:
+		case f.isWiring && !annotated:
 			problems.Add(c.foreignKustomization(f.path))
-		case !exists || ours:
-		case adopt && f.isCA() && pki.TrustsAnyIn(f.record, found.certificates):
-		case adopt && annotated && f.isSecret() && f.record.IsAdopted():
-		case f.isCA() && pki.IsMintedCA(f.record):
-			lost = append(lost, problem.Refuse(
-				fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
-				"restore the state, or name it with --state-dir; "+
-					"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests; to carry on from what the cluster has, run", adoptCluster))
-		case f.folder() == CSRFolder:
-			lost = append(lost, problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", c.path(f.path), f.record.ID, c.stateDir),
-				"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed"))
-		case f.isCA():
+		case isOurs, adopt && c.mayAdopt(f, makesCA):
+		case f.isCA() && !pki.IsMintedCA(f.record): // The input has that CA's key.
 		case f.isPatch() && c.holdsPatch(f):
 			if !adopt {
 				problems.Add(manifests.Problem{
@@ -66,18 +54,10 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 					Hint: "restore that state, or name it with --state-dir; if it is lost, pass --adopt",
 				})
 			}
-		case adopt && (isCloudKey || annotated && (f.record == nil || !makesCA && f.record.Kind != install.KindGenerated)):
-		case annotated:
-			lost = append(lost, problem.Refuse(
-				fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", c.path(f.path), c.stateDir, found.Install),
-				"restore that state, or name it with --state-dir; "+
-					"if it is lost and no cluster has this Secret, delete the file; otherwise carry on from the cluster with", adoptCluster))
+		case annotated || f.isCA() || f.folder() == CSRFolder:
+			lost = append(lost, c.lostState(f))
 		default:
-			hint := "move it away"
-			if !f.isPatch() {
-				hint += "; if ccoctl wrote it, pass --adopt"
-			}
-			problems.Add(manifests.Problem{File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there", Hint: hint})
+			problems.Add(c.foreignFile(f))
 		}
 	}
 	for _, name := range otherKustomizations {
@@ -86,6 +66,49 @@ func (c *Contents) Check(planned *install.Snapshot, adopt bool) error {
 		}
 	}
 	return problem.Join(problems, lost...)
+}
+
+// mayAdopt reports whether mint --adopt may overwrite a file of ccoctl's or of a lost state. makesCA means that the run makes a new CA.
+func (c *Contents) mayAdopt(f file, makesCA bool) bool {
+	switch found := c.found[f.path]; {
+	case f.isCA():
+		return pki.TrustsAnyIn(f.record, found.certificates)
+	case f.folder() == CSRFolder:
+		return false
+	case found.holdsAPIKey && f.record != nil && f.record.Kind.IsCloudKey():
+		return true
+	case found.Install == "":
+		return false
+	case f.record == nil, f.isSecret() && f.record.IsAdopted():
+		return true
+	}
+	// The file may be the only copy of a generated value, or of a certificate that a new CA's peers would refuse.
+	return !makesCA && f.record.Kind != install.KindGenerated
+}
+
+// lostState refuses to overwrite a file that another state has written.
+func (c *Contents) lostState(f file) error {
+	path, adopt := c.path(f.path), advice.Mint("--adopt").InCluster()
+	switch {
+	case f.isCA():
+		return problem.Refuse(fmt.Sprintf("%s shows that CA %s was made before, and %s does not have its key", path, f.record.ID, c.stateDir),
+			"restore the state, or name it with --state-dir; "+
+				"to start again with a new CA that nothing trusts, delete ca/ and credmint's manifests; to carry on from what the cluster has, run", adopt)
+	case f.folder() == CSRFolder:
+		return problem.Refuse(fmt.Sprintf("%s shows that a CSR for %s was written before, and %s does not have its key", path, f.record.ID, c.stateDir),
+			"restore the state, or name it with --state-dir; to start again, delete that file, and have the new one signed")
+	}
+	return problem.Refuse(fmt.Sprintf("%s was written from another state than the one in %s (install ID %s)", path, c.stateDir, c.found[f.path].Install),
+		"restore that state, or name it with --state-dir; "+
+			"if it is lost and no cluster has this Secret, delete the file; otherwise carry on from the cluster with", adopt)
+}
+
+func (c *Contents) foreignFile(f file) manifests.Problem {
+	hint := "move it away"
+	if !f.isPatch() {
+		hint += "; if ccoctl wrote it, pass --adopt"
+	}
+	return manifests.Problem{File: c.path(f.path), Message: "credmint would write this file, and did not make the one that is there", Hint: hint}
 }
 
 func (c *Contents) foreignKustomization(path string) manifests.Problem {
@@ -137,7 +160,8 @@ func (c *Contents) fromLaterRun(files []file) (stale string) {
 		}
 		// A file from a run in the history is an earlier one, or lost a merge. Either way the state's replaces it.
 		isKnown := c.saved.History.Has(found.Revision)
-		if found.Install == install.ID && !isKnown && (found.Generation > limit || c.saved.History.IsUnknown(found.Mark, c.owned[path].record)) {
+		isLater := found.Generation > limit || c.saved.History.IsUnknown(found.Mark, c.owned[path].record)
+		if found.Install == install.ID && !isKnown && isLater {
 			stale = max(stale, path)
 		}
 	}
@@ -179,43 +203,4 @@ func (c *Contents) ShowsInstall() bool {
 	}
 	ignore, _ := os.ReadFile(c.path(ignoreFile))
 	return !hasOthers && bytes.Contains(ignore, []byte(ignoreHeading))
-}
-
-// Verify compares the folder with the saved state.
-func (f *Folder) Verify(ctx context.Context) (findings manifests.Problems, _ error) {
-	c, err := f.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	files := f.filesOf(&f.saved.Snapshot)
-	// The installer deletes them all, and --stdout writes none.
-	noManifests := !slices.ContainsFunc(files, func(owned file) bool { return owned.isMain() && c.has(owned.path) })
-	for _, owned := range files {
-		if owned.render == nil || noManifests && owned.isMain() {
-			continue
-		}
-		differs, err := c.differs(owned)
-		if err != nil {
-			return findings, err
-		}
-		if differs {
-			findings.Add(c.finding(owned))
-		}
-	}
-	return findings, nil
-}
-
-func (c *Contents) finding(f file) manifests.Problem {
-	finding := manifests.Problem{File: c.path(f.path), Message: "differs from the state"}
-	switch found, exists := c.found[f.path]; {
-	case !exists:
-		finding.Message = "is missing"
-	case found.encrypted:
-		finding.Message = "was encrypted in place, so credmint cannot keep it current"
-		return problem.WithAdvice(finding, "have credmint encrypt it, with --seal-cert FILE or with", advice.Rotate("--sops"))
-	case found.Generation > c.saved.Install.Generation || c.saved.History.IsUnknown(found.Mark, f.record) || c.isLaterCA(f):
-		finding.Message = "is newer than the state"
-		return problem.WithAdvice(finding, "use the latest copy of the state")
-	}
-	return problem.WithAdvice(finding, "", advice.Rotate())
 }

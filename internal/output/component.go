@@ -37,14 +37,15 @@ const (
 
 var turns = []turn{trustFirst, secretsNext, listsLast}
 
-// wiringFile is a file of the Component itself.
-type wiringFile struct{ turn turn }
-
+// turn is when a file is written.
 func (f file) turn() turn {
-	if f.wiring != nil {
-		return f.wiring.turn
+	switch {
+	case !f.isWiring:
+		return secretsNext
+	case filepath.Base(f.path) == kustomizationFile:
+		return listsLast
 	}
-	return secretsNext
+	return trustFirst
 }
 
 type component struct {
@@ -70,11 +71,11 @@ func componentFiles(inv *install.Snapshot, others []file) []file {
 	}
 	claims := claimsOf(inv)
 	files := []file{
-		{path: filepath.Join(patchesFolder, caBundlesFile), wiring: &wiringFile{trustFirst}, render: func() ([]byte, error) { return yaml.Marshal(caBundlesOf(inv)) }},
-		{path: filepath.Join(SealedFolder, claimsFile), wiring: &wiringFile{trustFirst}, render: func() ([]byte, error) { return renderClaims(inv, claims) }},
+		{path: filepath.Join(patchesFolder, caBundlesFile), isWiring: true, render: func() ([]byte, error) { return yaml.Marshal(caBundlesOf(inv)) }},
+		{path: filepath.Join(SealedFolder, claimsFile), isWiring: true, render: func() ([]byte, error) { return renderClaims(inv, claims) }},
 	}
 	add := func(folder string, content func() component) {
-		files = append(files, file{path: filepath.Join(folder, kustomizationFile), wiring: &wiringFile{listsLast}, render: func() ([]byte, error) {
+		files = append(files, file{path: filepath.Join(folder, kustomizationFile), isWiring: true, render: func() ([]byte, error) {
 			c := content()
 			c.TypeMeta = metav1.TypeMeta{APIVersion: "kustomize.config.k8s.io/v1alpha1", Kind: "Component"}
 			c.Metadata.Annotations = map[string]string{manifests.InstallAnnotation: inv.Install.ID}

@@ -103,7 +103,7 @@ func (c *Contents) obsolete(planned []file) (paths []string) {
 	for path, f := range c.owned {
 		isSpent := f.isPublic() && !f.isCA() && stay[f.record.ID] && !holds[path]
 		// The Component and the caBundles' own patches take each other's place.
-		isReplaced := (f.wiring != nil && c.found[path].Install != "" || f.isPatch()) && !wanted[path]
+		isReplaced := (f.isWiring && c.found[path].Install != "" || f.isPatch()) && !wanted[path]
 		if (isSpent || isReplaced) && c.has(path) {
 			paths = append(paths, path)
 		}
@@ -114,7 +114,7 @@ func (c *Contents) obsolete(planned []file) (paths []string) {
 // removeCounterparts removes the install's files from manifests/ once it seals, and from sealed/ once it no longer does.
 func (p *Plan) removeCounterparts(c *Contents, planned []file) {
 	for _, f := range planned {
-		if other := c.found[f.counterpart()]; other.Install != "" && f.wiring == nil {
+		if other := c.found[f.counterpart()]; other.Install != "" && !f.isWiring {
 			p.obsolete = append(p.obsolete, other.path)
 		} else if other.encrypted {
 			p.Warnings.Add(manifests.Problem{File: c.path(other.path), Message: "was encrypted in place, and will go stale", Hint: "delete it, as sealed/ now has that Secret"})

@@ -54,8 +54,8 @@ type file struct {
 	record *install.Record
 	// object is set for one of the catalog.
 	object *install.Object
-	// wiring is set for a file of the kustomize Component.
-	wiring *wiringFile
+	// isWiring is set for a file that only the kustomize Component has.
+	isWiring bool
 	// render is nil for a file that has nothing to hold now.
 	render func() ([]byte, error)
 }
@@ -82,7 +82,7 @@ func (f file) counterpart() string {
 func (f file) isPublic() bool { return f.folder() == CAFolder || f.folder() == CSRFolder }
 
 func (f file) mode() fs.FileMode {
-	if f.isPublic() || f.folder() == SealedFolder || f.wiring != nil {
+	if f.isPublic() || f.folder() == SealedFolder || f.isWiring {
 		return 0o644
 	}
 	return 0o600

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/credmint/credmint/internal/input/requests"
@@ -50,16 +49,4 @@ func passwordSecrets(record *install.Record) map[requests.Store][]string {
 		}
 	}
 	return byStore
-}
-
-// withDefaultProfile gives a Bundle's PKCS#12 store a profile that an old JVM opens, as it does trust-manager's LegacyRC2, and that
-// OpenSSL 3 opens too. Its weak cipher hides only public certificates. A store that was written as Modern2023 stays so, since its readers take that.
-func withDefaultProfile(trust install.Trust, saved *install.Record) *install.Trust {
-	const modern = string(cmapi.Modern2023PKCS12Profile)
-	trust.Bundle = new(*trust.Bundle)
-	trust.Bundle.PKCS12Profile = string(cmapi.LegacyDESPKCS12Profile)
-	if saved != nil && saved.IsBundle() && saved.Trust.Bundle.PKCS12Profile == modern {
-		trust.Bundle.PKCS12Profile = modern
-	}
-	return &trust
 }

@@ -15,7 +15,7 @@ type generated struct {
 	// passwords are those of each Secret's keystores, and entries what credmint writes in a Secret beside any key.
 	passwords map[install.ID]tls.Passwords
 	entries   map[install.ID]map[string][]byte
-	// found is that of the Options.
+	// found holds the entries of the cluster's Secrets that are being adopted.
 	found map[install.ID]map[string][]byte
 }
 

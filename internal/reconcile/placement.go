@@ -161,7 +161,7 @@ type placer struct {
 	// presumed is empty if the cluster was asked.
 	presumed []string
 	origins  install.Origins
-	// elsewhere is that of [PlacementInput].
+	// elsewhere, when set, reports whether a selector has given an object to another cluster.
 	elsewhere func(install.ObjectID) bool
 }
 

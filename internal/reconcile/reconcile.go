@@ -8,6 +8,8 @@ import (
 	"maps"
 	"time"
 
+	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+
 	"github.com/credmint/credmint/internal/input/requests"
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/install/change"
@@ -54,7 +56,8 @@ type Plan struct {
 
 // NewPlan returns the inventory with each request stored in its record.
 func NewPlan(from *install.Inventory, set *requests.Set, options Options) (Plan, *install.Inventory, manifests.Problems) {
-	p := planner{Options: options, saved: from.Records, generated: generate(from.Records, set.Passwords, options.Found), inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
+	p := planner{Options: options, saved: from.Records, inv: from.Clone(), plan: Plan{Origins: install.Origins{}}}
+	p.generated = generate(from.Records, set.Passwords, options.Found)
 	p.followRenames(set)
 	for _, record := range p.inv.Records.Named(options.Outdated) {
 		p.restamp(record, "carries on from an older copy of the state")
@@ -236,4 +239,16 @@ func (p *planner) setContent(record *install.Record, content install.Content) {
 	c.NewContent = true
 	p.plan.Changes = append(p.plan.Changes, c)
 	content.PutIn(record, p.inv.NextStamp(), p.Now)
+}
+
+// withDefaultProfile gives a Bundle's PKCS#12 store the profile LegacyDES, which both an old JVM and OpenSSL 3 open.
+// Its weak cipher hides only public certificates. A store that was written as Modern2023 stays so, since its readers take that.
+func withDefaultProfile(trust install.Trust, saved *install.Record) *install.Trust {
+	const modern = string(cmapi.Modern2023PKCS12Profile)
+	trust.Bundle = new(*trust.Bundle)
+	trust.Bundle.PKCS12Profile = string(cmapi.LegacyDESPKCS12Profile)
+	if saved != nil && saved.IsBundle() && saved.Trust.Bundle.PKCS12Profile == modern {
+		trust.Bundle.PKCS12Profile = modern
+	}
+	return &trust
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/credmint/credmint/internal/pki"
 )
 
-// WithSpareCAs names the certificates whose caBundles the Component gives the CAs from before credmint's.
+// WithSpareCAs names the certificates whose caBundles, in the Component, still trust the CAs from before credmint's.
 func WithSpareCAs(inv *install.Snapshot) []install.ID {
 	patches := lists.Filter(inv.Catalog.Objects, func(o install.Object) bool { return len(o.SpareCAs) > 0 })
 	return lists.Map(patches, func(o install.Object) install.ID { return pki.SourceOf(inv.Records, o) })

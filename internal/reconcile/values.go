@@ -33,7 +33,8 @@ func (p *planner) storeGenerated(record *install.Record, request *requests.Reque
 	var adopted []string
 	for _, entry := range slices.Sorted(maps.Keys(request.Generators)) {
 		if len(found[entry]) > 0 && !bytes.Equal(found[entry], values[entry]) {
-			values[entry], adopted = found[entry], append(adopted, entry)
+			values[entry] = found[entry]
+			adopted = append(adopted, entry)
 		}
 		if was, g := record.Generators[entry], request.Generators[entry]; was != g && was.Kind != "" {
 			p.plan.Warnings.Add(p.plan.Origins.Problem(record, "", "its "+entry+" keeps its value, although its kind or size has changed", "to replace it, run", advice.Renew(record.ID.String())))
@@ -73,7 +74,7 @@ func Regenerate(from *install.Inventory, named []install.ID, now time.Time) (cha
 	return p.plan.Changes, p.inv, p.problems
 }
 
-// entriesOf adds what is missing to the values, and returns the Secret's entries.
+// entriesOf makes each generated value that is missing from values, and returns all of the Secret's entries.
 func entriesOf(record *install.Record, values map[string][]byte) (map[string][]byte, error) {
 	data := map[string][]byte{}
 	maps.Copy(data, record.Private.Extra)

@@ -70,7 +70,7 @@ func planSync(ctx context.Context, s *session, in Input, schedule Schedule) (p p
 
 	options := s.deliveryOptions()
 	options.Trims = steps.Trims
-	options.GoesOn = true
+	options.SkipsObstacles = true
 	if !s.KeepPods {
 		options.Restart = delivery.RestartByDefault
 	}
