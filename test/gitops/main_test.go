@@ -55,7 +55,7 @@ type shop struct {
 	moreInput     []string
 
 	webhook  *webhook
-	postgres *postgres
+	database *database
 }
 
 // part is some files of the example's base.

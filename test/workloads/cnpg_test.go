@@ -119,16 +119,16 @@ func TestAReplicaLogsInToRealPostgresThroughARollover(t *testing.T) {
 	db := startPostgres(t, w)
 	run(t, db.queryAs(unpack(w, "shop/checkout-db-tls"), "orders-db-rw", "create role streaming_replica login replication"))
 	// This is the rule that CloudNativePG writes.
-	w.Write("postgres/data/pg_hba.conf", "hostssl replication streaming_replica 127.0.0.1/32 cert\n")
+	db.Allow("hostssl replication streaming_replica 127.0.0.1/32 cert")
 	restart := func() {
 		db.mount()
-		w.Write("postgres/ca.crt", trust())
-		run(t, db.command("pg_ctl", "restart", "--wait", "--timeout=300", "--log=log"))
+		db.Write("ca.crt", []byte(trust()))
+		db.Start(clientCAs)
 	}
 	restart()
 	logIn := func(client, host string) *exec.Cmd {
 		cmd := exec.Command(testkit.Program(t, "psql"), "--no-psqlrc", "--no-password", "-At", "-c", "IDENTIFY_SYSTEM", fmt.Sprintf(
-			"hostaddr=127.0.0.1 port=%s host=%s user=streaming_replica replication=true sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.port, host))
+			"hostaddr=127.0.0.1 port=%s host=%s user=streaming_replica replication=true sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.Port, host))
 		cmd.Dir, cmd.Env = client, []string{"LC_ALL=C"}
 		return cmd
 	}

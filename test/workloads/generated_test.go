@@ -72,11 +72,11 @@ func TestPostgresTakesTheGeneratedPasswordUntilItIsNamed(t *testing.T) {
 	db := startPostgres(t, w)
 	entry := func(name string) string { return string(w.Secret("shop/login")[name]) }
 	run(t, db.query("orders-db", "create extension pgcrypto; create role app login password '"+entry("password")+"'"))
-	w.Write("postgres/data/pg_hba.conf", "hostssl all checkout 127.0.0.1/32 cert\nhost all app 127.0.0.1/32 scram-sha-256\n")
-	run(t, db.command("pg_ctl", "reload"))
+	db.Allow("hostssl all checkout 127.0.0.1/32 cert", "host all app 127.0.0.1/32 scram-sha-256")
+	db.Reload()
 	logsIn := func() bool {
 		psql := exec.Command(testkit.Program(t, "psql"), "--no-psqlrc", "--no-password", "-c", "select 1", entry("url"))
-		psql.Env = []string{"PGPORT=" + db.port}
+		psql.Env = []string{"PGPORT=" + db.Port}
 		return psql.Run() == nil
 	}
 	// pgcrypto's bcrypt is Openwall's, as Apache's is.

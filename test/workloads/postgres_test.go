@@ -2,13 +2,9 @@ package workloads_test
 
 import (
 	"fmt"
-	"io/fs"
-	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,6 +12,7 @@ import (
 
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/internal/testkit/postgres"
 )
 
 func postgresql(annotations, tls string) string {
@@ -114,80 +111,46 @@ func TestRealPostgres(t *testing.T) {
 	before := serial()
 	w.Must("rotate", "--all")
 	db.mount()
-	run(t, db.command("pg_ctl", "reload"))
+	db.Reload()
 	eventually(t, "the new certificate is served", func() bool { return db.servedSerial() != before })
 	same(t, "served certificate", db.servedSerial(), serial())
 	same(t, "new client certificate", run(t, db.query("orders-db", "select current_user")), "checkout")
 }
 
-// postgres is a server on loopback that lets in only checkout, by certificate.
-type postgres struct {
-	t         *testing.T
-	w         *clitest.World
-	dir, port string
-	// user is nil unless the test runs as root, which Postgres refuses to be.
-	user *syscall.Credential
+// ordersDB is a server that lets in only checkout, by certificate.
+type ordersDB struct {
+	*postgres.Server
+	t *testing.T
+	w *clitest.World
 }
 
-func startPostgres(t *testing.T, w *clitest.World, settings ...string) postgres {
-	t.Helper()
-	const nobody = 65534
-	db := postgres{t: t, w: w, dir: filepath.Join(w.Dir, "postgres")}
-	if os.Geteuid() == 0 {
-		db.user = &syscall.Credential{Uid: nobody, Gid: nobody}
-	}
-	w.Check(os.Chmod(w.Dir, 0o711))
-	db.mount()
-	run(t, db.command("initdb", "--username=checkout", "--no-sync", "--no-locale"))
-	w.Write("postgres/data/pg_hba.conf", "hostssl all checkout 127.0.0.1/32 cert\n")
+const clientCAs = "ssl_ca_file = 'ca.crt'"
 
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	w.Check(err)
-	_, db.port, _ = net.SplitHostPort(free.Addr().String())
-	w.Check(free.Close())
-	w.Write("postgres/data/postgresql.conf", "listen_addresses = '127.0.0.1'\nport = "+db.port+"\nunix_socket_directories = ''\nfsync = off\n"+
-		"ssl = on\nssl_cert_file = '../tls.crt'\nssl_key_file = '../tls.key'\nssl_ca_file = '../ca.crt'\n"+strings.Join(settings, "\n"))
-	t.Cleanup(func() { run(t, db.command("pg_ctl", "stop", "--mode=immediate")) })
-	run(t, db.command("pg_ctl", "start", "--wait", "--timeout=300", "--log=log"))
+func startPostgres(t *testing.T, w *clitest.World, settings ...string) ordersDB {
+	t.Helper()
+	db := ordersDB{postgres.New(t, "checkout", ""), t, w}
+	db.mount()
+	db.Allow("hostssl all checkout 127.0.0.1/32 cert")
+	db.Start(append(settings, clientCAs)...)
 	return db
 }
 
-// mount gives the server its Secret's files, as kubelet would.
-func (db postgres) mount() {
-	for entry, value := range db.w.Secret("shop/orders-db-tls") {
-		db.w.Write("postgres/"+entry, string(value))
-	}
-	db.w.Check(filepath.WalkDir(db.dir, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil || db.user == nil:
-			return err
-		case entry.Name() == "data":
-			return fs.SkipDir
-		}
-		return os.Chown(path, int(db.user.Uid), int(db.user.Gid))
-	}))
-}
+func (db ordersDB) mount() { db.Mount(db.w.Secret("shop/orders-db-tls")) }
 
-func (db postgres) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(testkit.Program(db.t, program), append(args, "--pgdata=data")...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = db.dir, []string{"LC_ALL=C"}, &syscall.SysProcAttr{Credential: db.user}
-	return cmd
-}
-
-func (db postgres) query(host, sql string) *exec.Cmd {
+func (db ordersDB) query(host, sql string) *exec.Cmd {
 	return db.queryAs(unpack(db.w, "shop/checkout-db-tls"), host, sql)
 }
 
 // queryAs logs in with the files of a client's folder.
-func (db postgres) queryAs(client, host, sql string) *exec.Cmd {
+func (db ordersDB) queryAs(client, host, sql string) *exec.Cmd {
 	cmd := exec.Command(testkit.Program(db.t, "psql"), "--no-psqlrc", "--no-password", "-At", "-c", sql,
-		fmt.Sprintf("hostaddr=127.0.0.1 port=%s host=%s user=checkout dbname=postgres sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.port, host))
+		fmt.Sprintf("hostaddr=127.0.0.1 port=%s host=%s user=checkout dbname=postgres sslmode=verify-full sslrootcert=ca.crt sslcert=tls.crt sslkey=tls.key", db.Port, host))
 	cmd.Dir, cmd.Env = client, []string{"LC_ALL=C"}
 	return cmd
 }
 
-func (db postgres) servedSerial() string {
-	cmd := exec.Command(testkit.Program(db.t, "openssl"), "s_client", "-starttls", "postgres", "-connect", "127.0.0.1:"+db.port)
+func (db ordersDB) servedSerial() string {
+	cmd := exec.Command(testkit.Program(db.t, "openssl"), "s_client", "-starttls", "postgres", "-connect", "127.0.0.1:"+db.Port)
 	_, rest, _ := strings.Cut(run(db.t, cmd), "Server certificate\n")
 	pem, _, _ := strings.Cut(rest, "subject=")
 	return db.w.Certificates([]byte(pem))[0].SerialNumber.Text(16)

@@ -19,11 +19,11 @@ func checkout(secret, issuer string, lines ...string) string {
 }
 
 // reload gives the server its Secret again, and waits until it has read that.
-func (db postgres) reload() {
-	log := func() int { return strings.Count(read(db.w, db.dir, "log"), "received SIGHUP") }
+func (db ordersDB) reload() {
+	log := func() int { return strings.Count(db.Log(), "received SIGHUP") }
 	before := log()
 	db.mount()
-	run(db.t, db.command("pg_ctl", "reload"))
+	db.Reload()
 	eventually(db.t, "the server has reloaded", func() bool { return log() > before })
 }
 
@@ -42,7 +42,7 @@ func TestPostgresRefusesALeakedClientThroughARollover(t *testing.T) {
 	w.Check(os.WriteFile(filepath.Join(first, "tls.crt"), append(leaf, w.Certificates(w.Secret("shop/good")["tls.crt"])[1:]...).PEM(), 0o600))
 	w.Must("rotate", "--only", "shop/checkout-db-tls")
 	leaked := []string{first, unpack(w, "shop/checkout-db-tls")}
-	db := startPostgres(t, w, "ssl_crl_file = '../ca.crl'")
+	db := startPostgres(t, w, "ssl_crl_file = 'ca.crl'")
 	logsIn := func(step, client string) {
 		t.Helper()
 		same(t, "after "+step, run(t, db.queryAs(client, "orders-db", "select current_user")), "checkout")
@@ -102,7 +102,7 @@ func TestTheJDBCDriverFindsTheKeyUnderItsAlias(t *testing.T) {
 	for secret, want := range map[string]string{"named": "/CN=checkout", "plain": "requires a valid client certificate"} {
 		dir := unpack(w, "shop/"+secret)
 		output, _ := exec.Command(java, "-cp", driver, filepath.Join("testdata", "JDBCLogin.java"), fmt.Sprintf(
-			"jdbc:postgresql://127.0.0.1:%s/postgres?user=checkout&sslmode=verify-ca&sslrootcert=%s/ca.crt&sslkey=%[2]s/keystore.p12&sslpassword=open-sesame", db.port, dir)).CombinedOutput()
+			"jdbc:postgresql://127.0.0.1:%s/postgres?user=checkout&sslmode=verify-ca&sslrootcert=%s/ca.crt&sslkey=%[2]s/keystore.p12&sslpassword=open-sesame", db.Port, dir)).CombinedOutput()
 		contains(t, string(output), want)
 	}
 }
