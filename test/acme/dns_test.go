@@ -52,7 +52,7 @@ func TestTheUsersCommandTakesThePlaceOfAnySolver(t *testing.T) {
 	u.settled(1)
 	u.asksNothing(func() {
 		u.mint(site("web")).Exits(0).Omits("skipped")
-		u.run("rotate", "--all").Exits(2).Says("--acme-dns-command")
+		u.run("rotate", "--all").Exits(2).Names("--acme-dns-command")
 	})
 
 	u.Write("credmint.yaml", "acme-dns-command: ./"+hookName+"\n")
@@ -108,7 +108,7 @@ func TestNoChallengeIsAnsweredBeforeItsRecordIsSeen(t *testing.T) {
 	})
 	neverUpdated := signers.StartKnot(t)
 	u.Run("mint", u.input(site("web")), "--acme-server="+u.server.Directory, "--acme-dns-resolver="+neverUpdated.Address).
-		Exits(1).Says("waiting for the TXT record of _acme-challenge.web.example.com", "has not appeared")
+		Exits(1).Blames("TXT", "_acme-challenge.web.example.com").Says("has not appeared")
 	u.settled(0)
 }
 
@@ -116,9 +116,9 @@ func TestAWrongTSIGKeyIsNamed(t *testing.T) {
 	u, _ := withPebble(t)
 	right := u.issuer
 	u.issuer = strings.Replace(right, u.server.DNS.Key, "d3Jvbmcga2V5", 1)
-	u.mint(site("web")).Exits(1).Says("NOTAUTH", "TSIG key")
+	u.mint(site("web")).Exits(1).Blames("NOTAUTH", "TSIG")
 	u.issuer = strings.Replace(right, "tsigKeyName:", "protocol: TCP, tsigKeyName:", 1)
-	u.mint(site("web")).Exits(0).Omits("warning")
+	u.mint(site("web")).Exits(0).NoWarning()
 	u.settled(1)
 }
 
@@ -138,7 +138,7 @@ func TestInternetServicesTakeTheAdminsLogin(t *testing.T) {
 	u.asksNothing(func() {
 		access := u.run("plan", u.input(site("web")), "--admin-access", "--json").Exits(0).Report().AdminAccess
 		same(t, "the admin's access", lists.Map(access, mint.Permission.String), []string{"internet-svcs serviceInstance=" + clitest.PublicDNSID + ": Manager (one instance)"})
-		u.mint(site("web")).Exits(2).Says("IC_API_KEY")
+		u.mint(site("web")).Exits(2).Names("IC_API_KEY")
 	})
 	u.Env["IC_API_KEY"] = key
 	u.IAM.Intercept(func(call sandbox.Call) sandbox.Fault {
@@ -147,7 +147,7 @@ func TestInternetServicesTakeTheAdminsLogin(t *testing.T) {
 		}
 		return sandbox.Fault{}
 	})
-	u.mint(site("web")).Exits(1).Says("needs Manager")
+	u.mint(site("web")).Exits(1).Blames("Manager")
 	u.IAM.Intercept(nil)
 	u.mint(site("web")).Exits(0)
 	u.serves("web")

@@ -38,7 +38,7 @@ func TestACertificateIsOrderedOnceRenewedAndRevoked(t *testing.T) {
 		u.asksNothing(func() {
 			same(t, "the plan", u.run("plan", u.input(web), "--json").Exits(0).Report().Step("shop/web").Action, mint.Create)
 		})
-		u.mint(web).Exits(0).Omits("warning")
+		u.mint(web).Exits(0).NoWarning()
 		first := u.serves("web")
 		u.settled(1)
 		same(t, "Secrets", slices.Collect(maps.Keys(u.Secrets())), []string{"shop/web"})
@@ -76,7 +76,7 @@ func TestWhatCannotBeOrderedIsNamed(t *testing.T) {
 		flags          []string
 	}{
 		"no flag":          {u.issuer, "only with --acme-server", nil},
-		"another server":   {u.issuer, "is not that of --acme-server", []string{"--acme-server=https://127.0.0.1:1/dir"}},
+		"another server":   {u.issuer, "is not that of --acme-server", []string{"--acme-server=https://" + clitest.Unreachable(t) + "/dir"}},
 		"the sandbox":      {u.issuer, "sandbox", u.line("--sandbox")},
 		"HTTP-01":          {u.server.Issuer("shop/public", "solvers: [{http01: {ingress: {}}}]"), "HTTP-01", u.line()},
 		"another provider": {u.server.Issuer("shop/public", "solvers: [{dns01: {route53: {region: x}}}]"), "--acme-dns-command", u.line()},
@@ -110,11 +110,11 @@ func TestBadInputOrdersNothing(t *testing.T) {
 		"also claimed":        edit("name: public-account", "name: web"),
 		"cisCRN":              u.server.Issuer("shop/public", "solvers: [{dns01: {webhook: {groupName: x, solverName: ibmcis, config: {cisCRN: [nonsense]}}}}]") + site("web"),
 	} {
-		u.asksNothing(func() { u.run("mint", "-f", u.Write("in.yaml", input)).Exits(2).Says(field) })
+		u.asksNothing(func() { u.run("mint", "-f", u.Write("in.yaml", input)).Exits(2).Blames(field) })
 	}
 	for _, flag := range []string{"--acme-server=http://acme.example.com/dir", "--acme-dns-command=./missing", "--acme-dns-resolver=192.0.2.1"} {
 		name, _, _ := strings.Cut(flag, "=")
-		u.asksNothing(func() { u.Run("mint", u.input(site("web")), flag).Exits(2).Says(name) })
+		u.asksNothing(func() { u.Run("mint", u.input(site("web")), flag).Exits(2).Blames(name) })
 	}
 }
 
@@ -124,12 +124,12 @@ func TestARunThatForgetsTheFlagIsRefused(t *testing.T) {
 	input := site("web") + clitest.CA("shop/root", "") + clitest.Certificate("shop/db", "root", "commonName: db")
 	u.mint(input).Exits(0)
 	u.asksNothing(func() {
-		u.Run("mint", u.input(input+site("blog"))).Exits(2).Says("shop/blog.*", "--acme-server")
-		u.Run("rotate", "--all").Exits(2).Says("--acme-server")
-		u.Run("revoke", "shop/web", "--yes").Exits(2).Says("--acme-server")
+		u.Run("mint", u.input(input+site("blog"))).Exits(2).Blames("shop/blog", "--acme-server")
+		u.Run("rotate", "--all").Exits(2).Names("--acme-server")
+		u.Run("revoke", "shop/web", "--yes").Exits(2).Names("--acme-server")
 		u.Ahead = 31 * day
-		u.Run("sync", "--no-cluster").Exits(2).Says("--acme-server")
-		u.Run("status").Exits(3).Says("rotate --acme-server URL")
+		u.Run("sync", "--no-cluster").Exits(2).Names("--acme-server")
+		u.Run("status").Exits(3).Names("rotate --acme-server URL")
 	})
 	u.Must("revoke", "shop/db", "--yes", "--dry-run")
 	u.Run("rotate", "--only=shop/db").Done()
@@ -156,7 +156,7 @@ func TestAProfileAndAPreferredChain(t *testing.T) {
 	same(t, "due after", report.Step("shop/web").Due.Sub(web.NotBefore).Round(time.Hour), 3*day)
 
 	u.issuer = strings.Replace(u.issuer, "profile: short", "profile: shrot", 1)
-	u.mint(site("web")).Exits(1).Says("shrot")
+	u.mint(site("web")).Exits(1).Blames("shrot")
 	same(t, "the certificate", u.serves("web").Equal(web), true)
 }
 
@@ -264,7 +264,7 @@ func TestALostAnswerCostsNoCertificate(t *testing.T) {
 func TestOneFailureHoldsUpNoOtherCertificate(t *testing.T) {
 	u, _ := withPebble(t)
 	input := site("web") + clitest.Certificate("shop/away", "public", "dnsNames: [example.org]") + clitest.CA("shop/root", "") + clitest.Certificate("shop/db", "root", "commonName: db")
-	u.mint(input).Exits(1).Says("shop/away")
+	u.mint(input).Exits(1).Names("shop/away")
 	same(t, "Secrets", slices.Sorted(maps.Keys(u.Secrets())), []string{"shop/db", "shop/web"})
 	u.settled(1)
 	u.Run("status").Exits(3)
@@ -295,7 +295,7 @@ func TestAMoveToAnotherPrivateServerWaitsForTheSwitch(t *testing.T) {
 	next := u
 	next.server = signers.StartPebble(t).ACME
 	next.issuer = next.server.Issuer("shop/public", next.server.RFC2136("public"))
-	u.Unchanged(func() { u.run("mint", next.input(site("web"))).Exits(2).Says("--acme-server") })
+	u.Unchanged(func() { u.run("mint", next.input(site("web"))).Exits(2).Names("--acme-server") })
 	next.mint(site("web")).Exits(0)
 	next.mint(site("web")).Exits(0)
 	same(t, "the certificate", u.serves("web").Equal(old), true)
@@ -332,7 +332,7 @@ func TestAnOrderWorksInFIPSMode(t *testing.T) {
 	u.serves("web")
 	u.issuer = strings.Replace(u.issuer, "HMACSHA256", "HMACSHA1", 1)
 	u.asksNothing(func() {
-		u.Start(clitest.DiskFault{}, u.line("mint", u.input(site("blog")))...).Wait().Exits(2).Says("fips140=only")
+		u.Start(clitest.DiskFault{}, u.line("mint", u.input(site("blog")))...).Wait().Exits(2).Names("fips140=only")
 	})
 }
 

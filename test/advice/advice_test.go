@@ -57,7 +57,15 @@ func newUser(t *testing.T) *user {
 
 func (u *user) run(args ...string) clitest.Result {
 	u.t.Helper()
-	return u.Run(slices.Concat(args, u.flags)...)
+	hasNoUseFor := map[string][]string{
+		"status": {"--age-identity", "--age-recipient"}, "verify": {"--age-recipient"}, "apply": {"--age-recipient"},
+	}[args[0]]
+	for flag := range slices.Chunk(u.flags, 2) {
+		if !slices.Contains(hasNoUseFor, flag[0]) {
+			args = slices.Concat(args, flag)
+		}
+	}
+	return u.Run(args...)
 }
 
 var (
@@ -201,7 +209,7 @@ func TestASandboxSuggestsNoDestroyInTheRealAccount(t *testing.T) {
 	w := clitest.New(t)
 	w.Must("mint", "-f", w.Write("input.yaml", key), "--name", "demo", "--account-wide", "--sandbox")
 	w.Check(os.Remove(filepath.Join(w.StateDir(), "sandbox.json")))
-	w.Must("destroy", "--yes", "--sandbox").Says("already gone").Omits("credmint destroy")
+	w.Must("destroy", "--yes", "--sandbox").Says("already gone").NamesNone("credmint destroy")
 }
 
 func TestNextStepsAreNeverCutInSilence(t *testing.T) {

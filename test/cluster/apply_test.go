@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -39,7 +40,7 @@ func names[V any](objects map[string]V) []string { return slices.Sorted(maps.Key
 func TestApplyWritesEverythingOnce(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader+root+web+everyKind, s.everyKindFlags()...)
-	s.untouched(func() { s.apply("--dry-run").Exits(0).Says(`/uploader +Secret +create`, "dry run") })
+	s.untouched(func() { s.apply("--dry-run", "--json").Exits(0).InCluster("create", "Secret", s.ns+"/uploader") })
 
 	s.apply().Exits(0).Says(`/web +Secret +create`, `RoleBinding +create`)
 	s.delivered()
@@ -47,14 +48,14 @@ func TestApplyWritesEverythingOnce(t *testing.T) {
 	writer := s.live("web").ManagedFields[0]
 	s.equal("writer", "credmint "+string(metav1.ManagedFieldsOperationApply), writer.Manager+" "+string(writer.Operation))
 
-	s.untouched(func() { s.Must("apply", s.refusingWrites()).Says("The cluster is up to date") })
+	s.untouched(func() { s.Must("apply", s.refusingWrites(), "--json").UpToDate() })
 
 	s.Must("rotate", "--all")
 	s.untouched(func() {
 		s.apply("--dry-run").Exits(0).Says(`/uploader +Secret +update +ibm-credentials.env, ibmcloud_api_key$`, `/web +Secret +update +tls.crt`)
 		s.equal("changes", true, s.apply("--dry-run", "--json").Report().Changes)
 	})
-	s.apply().Exits(0).Says("credmint retire")
+	s.apply().Exits(0).Names("credmint retire")
 	s.delivered()
 }
 
@@ -63,7 +64,7 @@ func TestNothingIsWrittenBeforeTheSecretsThatItNeeds(t *testing.T) {
 	s.mint(everyKind, s.everyKindFlags()...)
 	noSecrets := s.behind(func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "/secrets/") })
 	s.onlyNoted(func() {
-		s.Run("apply", noSecrets).Exits(1).Says("applying Secret .*/pull: a webhook denied", `/builder +ServiceAccount +skip`).Omits(` create`)
+		s.Run("apply", noSecrets, "--json").Exits(1).Blames(s.ns+"/pull", denial).InCluster("skip", "ServiceAccount", s.ns+"/builder").NamesNone(`"create"`)
 	})
 }
 
@@ -79,7 +80,7 @@ func TestKubectlAcceptsTheManifests(t *testing.T) {
 		s.Must(mint...)
 		install(s, mint)
 		s.delivered()
-		s.onlyNoted(func() { s.apply().Exits(0).Says("The cluster is up to date") })
+		s.onlyNoted(func() { s.apply("--json").Exits(0).UpToDate() })
 
 		s.mint(uploader+root+clitest.Annotated(web, `credmint.io/ca-crt: "false"`)+everyKind, s.everyKindFlags()...)
 		s.Must("rotate", "--all")
@@ -147,21 +148,21 @@ spec:
 func TestMissingCRDHoldsUpNoSecret(t *testing.T) {
 	s := newSite(t)
 	s.mint(nifi)
-	s.apply().Exits(3).Says("the cluster has no CRD for Certificate", `Certificate +skip`)
+	s.apply("--json").Needs(assess.Unfinished).Has(assess.Unfinished, "CRD", "Certificate").Names(`"action": "skip"`)
 	s.delivered()
 
 	s.kubectl(certificateCRD, "create", "-f", "-")
 	t.Cleanup(func() { s.kubectl(certificateCRD, "delete", "--wait=false", "-f", "-") })
 	s.kubectl(certificateCRD, "wait", "--for=condition=Established", "--timeout=5m", "-f", "-")
-	s.apply().Exits(0).Says(`Certificate +create`).Omits("no CRD")
-	s.Must("apply", s.refusingWrites()).Says("The cluster is up to date")
+	s.apply().Exits(0).Says(`Certificate +create`).NamesNone("CRD")
+	s.Must("apply", s.refusingWrites(), "--json").UpToDate()
 }
 
 func TestMissingNamespace(t *testing.T) {
 	s := newSite(t)
 	input := root + web + clitest.Request("shop-b/uploader", "is:Viewer")
 	s.mint(input)
-	s.untouched(func() { s.apply().Exits(2).Says(s.local("namespace shop-b does not exist"), "--create-namespaces") })
+	s.untouched(func() { s.apply().Exits(2).Blames(s.ns+"-b", "--create-namespaces") })
 
 	s.mint(input, "--create-namespaces", s.admin)
 	s.equal("created", "secret/uploader\n", s.kubectl("", "get", "secrets", "-o", "name", "--namespace", s.local("shop-b")))
@@ -184,9 +185,9 @@ func TestSandboxKeysNeedTheFlagAgain(t *testing.T) {
 	s.mint(uploader+root+web, "--sandbox")
 	delete(s.Env, "IC_API_KEY")
 	s.untouched(func() {
-		s.apply().Exits(2).Says("from the sandbox", "pass --sandbox again")
+		s.apply().Exits(2).Blames("--sandbox")
 		s.apply("--force").Exits(2)
-		s.Run("rotate", "--all", s.admin).Exits(2).Says("from the sandbox")
+		s.Run("rotate", "--all", s.admin).Exits(2).Blames("--sandbox")
 	})
 	s.apply("--sandbox").Exits(0)
 	s.delivered()
@@ -198,14 +199,14 @@ func TestMintAndRotateApplyLast(t *testing.T) {
 	s.delivered()
 	s.untouched(func() { s.Must("rotate", "--all", "--dry-run", s.admin) })
 	first := s.liveKey("uploader")
-	s.Must("rotate", "--all", s.admin).Says(`/uploader +Secret +update`)
+	s.Must("rotate", "--all", s.admin, "--json").InCluster("update", "Secret", s.ns+"/uploader")
 	s.delivered()
 	if second := s.liveKey("uploader"); second == first || !s.Works(first) || !s.Works(second) {
 		t.Error("want two keys that both work")
 	}
 
 	s.Must("retire", "--yes", s.admin)
-	s.Run("rotate", "--all", s.refusingWrites()).Exits(1).Says("a webhook denied")
+	s.Run("rotate", "--all", s.refusingWrites()).Exits(1).Blames(denial)
 	s.Must("rotate", s.admin)
 	s.delivered()
 }

@@ -1,6 +1,10 @@
 package cluster_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/credmint/credmint/internal/assess"
+)
 
 func TestAnOldBackupNeverOutranksTheCluster(t *testing.T) {
 	s := newSite(t)
@@ -12,9 +16,9 @@ func TestAnOldBackupNeverOutranksTheCluster(t *testing.T) {
 		backup.Must("rotate", "--all")
 	}
 	backup.untouched(func() {
-		backup.Run("status", s.admin).Exits(3).Says("stale copy").Omits("credmint apply")
-		backup.apply().Exits(2).Says("newer than this state")
-		backup.Run("rotate", "--all", s.admin).Exits(2).Says("newer than this state")
+		backup.Run("status", s.admin, "--json").Needs(assess.Stale).NamesNone("credmint apply")
+		backup.apply().Exits(2).Blames(s.ns+"/web", "credmint apply --force")
+		backup.Run("rotate", "--all", s.admin).Exits(2).Blames(s.ns+"/web", "credmint apply --force")
 	})
 }
 
@@ -40,11 +44,11 @@ func TestABackupDeliversNoRevokedKey(t *testing.T) {
 		backup.apply().Exits(1).Says("stale")
 		backup.apply("--force").Exits(1).Says("stale")
 		backup.Run("rotate").Exits(1).Says("stale")
-		backup.Run("rotate", "--stdout").Exits(1).Says("stale").Omits("ibmcloud_api_key")
+		backup.Run("rotate", "--stdout").Exits(1).Says("stale").NamesNone("ibmcloud_api_key")
 	})
 	delete(backup.Env, "IC_API_KEY")
-	backup.Run("rotate", "--stdout").Exits(1).Omits("ibmcloud_api_key")
+	backup.Run("rotate", "--stdout").Exits(1).NamesNone("ibmcloud_api_key")
 	// With no endpoint, the run cannot reach the install's IAM.
 	delete(backup.Env, "IBMCLOUD_IAM_API_ENDPOINT")
-	backup.Must("rotate", "--stdout").Says("warning: .*did not check")
+	backup.Must("rotate", "--stdout").Warns("credmint verify")
 }

@@ -26,7 +26,7 @@ func TestAJobWithABucketNeedsNoVolume(t *testing.T) {
 	afresh := func(line ...string) {
 		t.Helper()
 		s.Out = t.TempDir()
-		s.Must(append(line, s.admin)...).Omits("warning")
+		s.Must(append(line, s.admin)...).NoWarning()
 	}
 	afresh(s.mintLine(input)...)
 	old := s.liveKey("uploader")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -34,19 +35,19 @@ func TestABundleCountsInTheProofOfEachStep(t *testing.T) {
 	reader := app{kind: "Deployment", name: "proxy", container: "env: [{name: ROOTS, valueFrom: {configMapKeyRef: {name: roots, key: ca.pem}}}]"}
 	old := s.start(1, reader)
 	switchCA := []string{"rotate", "--ca", s.ns + "/root", "--switch", s.admin}
-	s.Must("rotate", "--ca", s.ns+"/root").Says("Deliver the changes")
-	s.Run(switchCA...).Exits(1).Says("old value of ConfigMap " + s.ns + "/roots")
+	s.Must("rotate", "--ca", s.ns+"/root", "--json").Has(assess.LastSeenBehind, "ConfigMap "+s.ns+"/roots", "credmint apply")
+	s.Run(switchCA...).Exits(1).Blames("ConfigMap "+s.ns+"/roots", "credmint apply").NamesNone("--restart")
 	s.apply().Exits(0)
 	s.equal("roots", 2, s.bundledRoots())
-	s.Run(switchCA...).Exits(1).Says("before ConfigMap .*/roots was delivered", "has it in a variable")
+	s.Run(switchCA...).Exits(1).Blames("ConfigMap "+s.ns+"/roots", "proxy-", "credmint apply --restart")
 	s.apply("--restart").Exits(0)
 	s.awaitPods("proxy", 1, old)
 	s.AsPlanned(switchCA...).Exits(0)
 	s.AsPlanned("retire", "--yes", s.admin).Exits(0)
 	s.equal("roots", 1, s.bundledRoots())
-	s.apply().Says("up to date")
+	s.apply("--json").UpToDate()
 	s.mint(root)
-	s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("ConfigMap .*/roots is still used by Deployment")
+	s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Blames("ConfigMap "+s.ns+"/roots", "Deployment "+s.ns+"/proxy")
 }
 
 const ownedByManager = `ownerReferences: [{apiVersion: example.com/v1, kind: KIND, name: a, uid: "1", controller: true}]`
@@ -54,8 +55,8 @@ const ownedByManager = `ownerReferences: [{apiVersion: example.com/v1, kind: KIN
 func TestATargetThatTrustManagerFillsIsOnlyChecked(t *testing.T) {
 	s := newSite(t)
 	s.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: roots, " + strings.Replace(ownedByManager, "KIND", "Bundle", 1) + "}, data: {ca.pem: x}}")
-	s.mintBundle(s.admin).Says("trust-manager fills it")
-	s.Run("verify", s.admin).Exits(3).Says("lacks a CA")
+	s.mintBundle(s.admin, "--json").InCluster("skip", "ConfigMap", s.ns+"/roots", "trust-manager")
+	s.Run("verify", s.admin, "--json").Exits(3).Has(assess.Undelivered).Finds("ConfigMap "+s.ns+"/roots", "trust-manager")
 	s.apply("--force").Exits(0)
 	s.equal("roots", 1, s.bundledRoots())
 	s.equal("owners", 0, len(s.list("ConfigMap")["ConfigMap/roots"].GetOwnerReferences()))
@@ -78,7 +79,7 @@ func TestForceTakesRBACManagersObjectsOverWhole(t *testing.T) {
 			t.Errorf("%s would still go with rbac-manager", name)
 		}
 	}
-	s.untouched(func() { s.apply().Says("up to date") })
+	s.untouched(func() { s.apply("--json").UpToDate() })
 }
 
 func TestApplyFillsAnEmptySecretThatTheInputDeclares(t *testing.T) {
@@ -120,7 +121,7 @@ func TestVerifyDoesNotCountOnCertManager(t *testing.T) {
 	s.mint(input, s.admin)
 	verify := []string{"verify", "-f", filepath.Join(s.Dir, "input.yaml")}
 	s.Must(verify...)
-	s.Run(append(verify, s.admin)...).Exits(3).Says("the cluster lacks Secret .*/public")
+	s.Run(append(verify, s.admin)...).Exits(3).Finds("Pod "+s.ns+"/a", "Secret "+s.ns+"/public")
 	s.create("{apiVersion: v1, kind: Secret, metadata: {name: public}}")
 	s.Must(append(verify, s.admin)...)
 }

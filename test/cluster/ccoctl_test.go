@@ -93,8 +93,8 @@ func TestCcoctlsFlagsAreAllKnown(t *testing.T) {
 		"delete-service-id": {"--force"},
 	} {
 		s.untouched(func() {
-			s.Run(s.ccoctlLine(command, uploader, append(flags, "--api-endpoint", "cloud.invalid")...)...).Exits(2).Says("no API key is set")
-			s.Run("ibmcloud", command).Exits(2).Says("--name and --credentials-requests-dir are required")
+			s.Run(s.ccoctlLine(command, uploader, append(flags, "--api-endpoint", "cloud.invalid")...)...).Exits(2).Blames("IC_API_KEY")
+			s.Run("ibmcloud", command).Exits(2).Blames("--name", "--credentials-requests-dir")
 		})
 	}
 }
@@ -107,12 +107,12 @@ func TestDeleteServiceIDWithoutState(t *testing.T) {
 	bothPlatforms := uploader + strings.NewReplacer("IBMCloudProviderSpec", "IBMCloudPowerVSProviderSpec", "name: shop.", "name: powervs.").Replace(uploader)
 	line := s.ccoctlLine("delete-service-id", bothPlatforms+preview+volumes)
 	s.untouched(func() {
-		s.Run(line...).Exits(2).Says("several service IDs are named demo-.*-uploader", "--force")
+		s.Run(line...).Exits(2).Blames("demo-"+s.ns+"-uploader", "--force")
 		s.Must(append(line, "--force", "--dry-run")...)
 	})
 	s.Must(append(line, "--force")...)
 	s.equal("service IDs", []string{"demo-shop-uploader-2", "demo2-shop-uploader"}, s.serviceIDs())
-	s.untouched(func() { s.Must(line...).Says("found no service ID") })
+	s.untouched(func() { s.Must(append(line, "--json")...).ChangedNothing().Warns("demo") })
 	s.leavesNoFiles()
 }
 
@@ -142,7 +142,7 @@ func TestMovingFromCcoctl(t *testing.T) {
 	installed, byHand := s.installWithCcoctl("uploader")
 	s.Write(s.local("out/manifests/shop-uploader-credentials.yaml"), s.local(ccoctlSecret("uploader", installed)))
 	s.create(workload("Deployment", "a", "", reads("uploader")))
-	s.untouched(func() { s.Run(s.mintLine(uploader)...).Exits(2).Says("--adopt") })
+	s.untouched(func() { s.Run(s.mintLine(uploader)...).Exits(2).Names("--adopt") })
 
 	s.mint(uploader, "--adopt")
 	s.equal("service IDs", []string{"demo-shop-uploader"}, s.serviceIDs())
@@ -169,7 +169,7 @@ func TestCcoctlsKeyGoesOnlyOnceNoPodHasIt(t *testing.T) {
 	s.Run(retire...).Exits(1)
 	s.awaitNextSecond()
 	s.apply().Exits(0)
-	s.Run(retire...).Exits(1).Says(old[0].Name)
+	s.Run(retire...).Exits(1).Blames(old[0].Name)
 	s.equal("ccoctl's key works", true, s.Works(installed))
 
 	s.apply("--restart").Exits(0)

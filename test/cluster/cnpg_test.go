@@ -66,16 +66,16 @@ func aRolloverWaitsForTheClustersStatus(s *site) {
 	s.Must("rotate", ca, s.admin)
 	for _, step := range [][]string{{"rotate", ca, "--switch", s.admin}, {"retire", "--yes", s.admin}} {
 		s.Ahead = time.Hour
-		s.onlyNoted(func() { s.Run(step...).Exits(1).Says("Cluster rollover/db") })
+		s.onlyNoted(func() { s.Run(step...).Exits(1).Blames("Cluster rollover/db") })
 		s.reportSecrets()
 		s.Ahead = -time.Hour // The instances have had no time to follow.
-		s.onlyNoted(func() { s.Run(step...).Exits(1).Says("Cluster rollover/db") })
+		s.onlyNoted(func() { s.Run(step...).Exits(1).Blames("Cluster rollover/db") })
 		s.Ahead = time.Hour
 		s.Must(step...)
 	}
 	s.equal("roots", 1, len(s.Certificates(s.live("trust").Data["ca.crt"])))
 	s.Ahead = 2 * day
-	s.apply().Exits(3).Says("Cluster rollover/db")
+	s.apply().Exits(3).Names("Cluster rollover/db")
 	s.reportSecrets()
 	s.apply().Exits(0)
 }
@@ -117,7 +117,7 @@ func otherInstallsNeverAskForClusters(s *site) {
 	s.Must("rotate", "--ca="+s.ns+"/root", watched)
 	s.Must("rotate", "--ca="+s.ns+"/root", "--switch", watched)
 	s.equal("asked for Clusters", false, asked.Load())
-	s.Must("rbac", "--service-account", s.ns+"/job").Omits("cnpg")
+	s.Must("rbac", "--service-account", s.ns+"/job").NamesNone("cnpg")
 }
 
 func anInstanceIsNeverEvicted(s *site) {
@@ -128,7 +128,7 @@ func anInstanceIsNeverEvicted(s *site) {
   ownerReferences: [{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, name: db, controller: true, uid: ` + uid + `}]},
   spec: {containers: [{name: postgres, image: a, envFrom: [{secretRef: {name: trust}}]}]}}`)
 	before := s.awaitPods("db", 1, nil)
-	s.Run("rotate", "--ca="+s.local(cnpgCA), "--restart", "--restart-timeout=1s", s.admin).Exits(3).Says("kubectl cnpg restart -n eviction db")
+	s.Run("rotate", "--ca="+s.local(cnpgCA), "--restart", "--restart-timeout=1s", s.admin).Exits(3).Names("kubectl cnpg restart -n eviction db")
 	s.equal("instances", uids(before), uids(s.pods("db")))
 }
 
@@ -149,7 +149,8 @@ func aPruneSparesWhatAnOperatorsResourceNames(s *site) {
 	s.mint(root + web)
 	s.untouched(func() {
 		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).
-			Says("/server .*Cluster", "/role .*Cluster", "/superuser .*Cluster", "/owner .*Cluster", "/login .*Pooler", "/listener .*Kafka")
+			Blames("/server ", "Cluster").Blames("/role ", "Cluster").Blames("/superuser ", "Cluster").Blames("/owner ", "Cluster").
+			Blames("/login ", "Pooler").Blames("/listener ", "Kafka")
 	})
 	s.kubectl("", "delete", "clusters.postgresql.cnpg.io,poolers,kafkas", "--all")
 	s.Must("retire", "--prune", "--yes", s.admin)

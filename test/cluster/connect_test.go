@@ -45,7 +45,7 @@ func TestContextChoosesTheCluster(t *testing.T) {
 	s.mint(root + web)
 	s.untouched(func() {
 		s.Run("apply", "--kubeconfig", path).Exits(1)
-		s.Run("apply", "--kubeconfig", path, "--context", "typo").Exits(2).Says("typo")
+		s.Run("apply", "--kubeconfig", path, "--context", "typo").Exits(2).Blames("typo")
 	})
 	s.Must("apply", "--kubeconfig", path, "--context", "real")
 	s.delivered()
@@ -61,8 +61,8 @@ func TestOnlyApplyUsesTheDefaultCluster(t *testing.T) {
 	for _, args := range [][]string{s.mintLine(uploader + root + web), {"rotate", "--all"}, {"status"}, {"verify"}, {"retire", "--assume-delivered", "--yes"}} {
 		s.process(args...).Exits(0)
 	}
-	s.process("retire", "--yes").Exits(2).Says("--kubeconfig", "--assume-delivered")
-	s.process("ibmcloud", "refresh-keys", "--name", "demo", "--credentials-requests-dir", s.Dir).Exits(2).Says("--kubeconfig")
+	s.process("retire", "--yes").Exits(2).Names("--kubeconfig", "--assume-delivered")
+	s.process("ibmcloud", "refresh-keys", "--name", "demo", "--credentials-requests-dir", s.Dir).Exits(2).Names("--kubeconfig")
 	// As when a pipeline's variable is unset.
 	s.process("apply", "--kubeconfig", "").Exits(2)
 	s.process("apply", "--kubeconfig", s.Write("empty", "")).Exits(2).Says("no kubeconfig names a cluster")

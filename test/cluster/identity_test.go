@@ -31,9 +31,9 @@ func TestAnotherClusterIsNoProofForProduction(t *testing.T) {
 	a.keysStayAlive()
 	a.mint(uploader, a.admin)
 	old := a.liveKey("uploader")
-	b.untouched(func() { a.Run("rotate", "--all", b.admin).Exits(1).Says(a.clusterID(), "--add-cluster") })
+	b.untouched(func() { a.Run("rotate", "--all", b.admin).Exits(1).Blames(a.clusterID(), "--add-cluster") })
 	a.Must("rotate", "--all", b.admin, "--add-cluster")
-	a.Run("retire", "--yes", b.admin).Exits(1).Says(a.clusterID()+".*/uploader", "--forget-cluster")
+	a.Run("retire", "--yes", b.admin).Exits(1).Blames(a.clusterID(), "/uploader").Names("--forget-cluster")
 	a.Run("retire", "--yes", "--force", b.admin).Exits(1)
 	a.liveKeysWork()
 
@@ -50,11 +50,11 @@ func TestSwitchNeedsProofFromEachCluster(t *testing.T) {
 	b.join()
 	ca := "--ca=" + a.ns + "/root"
 	a.Must("rotate", ca, a.admin).Says("Next: .*" + b.clusterID())
-	a.Run("rotate", ca, "--switch", a.admin).Exits(1).Says(b.clusterID())
+	a.Run("rotate", ca, "--switch", a.admin).Exits(1).Blames(b.clusterID())
 	a.Unchanged(func() {
-		a.Run("rotate", ca, "--switch", a.admin, "--forget-cluster=typo").Exits(2).Says("typo", b.clusterID())
+		a.Run("rotate", ca, "--switch", a.admin, "--forget-cluster=typo").Exits(2).Blames("typo", b.clusterID())
 		a.Run("rotate", ca, "--switch", a.admin, "--forget-cluster", a.clusterID()).Exits(2).Says("this run's own cluster")
-		a.Run("rotate", ca, "--forget-cluster", b.clusterID()).Exits(2).Says("--switch")
+		a.Run("rotate", ca, "--forget-cluster", b.clusterID()).Exits(2).Names("--switch")
 	})
 	a.AsPlanned("rotate", ca, "--switch", a.admin, "--forget-cluster", b.clusterID()).Exits(0)
 	a.Unchanged(func() { a.Must("rotate", ca, "--switch", a.admin, "--forget-cluster", b.clusterID()) })
@@ -73,7 +73,7 @@ func TestPruneGoesThroughEachCluster(t *testing.T) {
 	a.mint(uploader+root+web, a.admin)
 	b.join()
 	a.mint(root + web)
-	a.AsPlanned("retire", "--prune", "--yes", b.admin).Exits(1).Says(a.clusterID())
+	a.AsPlanned("retire", "--prune", "--yes", b.admin).Exits(1).Blames(a.clusterID())
 	a.equal("service IDs while a cluster has the key", 1, len(a.IAM.Account().ServiceIDs))
 	a.AsPlanned("retire", "--prune", "--yes", a.admin).Exits(0)
 	a.equal("service IDs", 0, len(a.IAM.Account().ServiceIDs))
@@ -121,12 +121,12 @@ func TestCcoctlsSecretGoesOnlyToItsAdopterInItsOwnCluster(t *testing.T) {
 	b.create(ccoctlSecret("uploader", "an-unrelated-key"))
 	stranger := a.elsewhere()
 	stranger.Must(append(a.mintLine(uploader), "--name=other")...)
-	stranger.untouched(func() { stranger.apply().Exits(2).Says("ccoctl", "--force") })
+	stranger.untouched(func() { stranger.apply().Exits(2).Blames("ccoctl", "--force") })
 
 	a.mint(uploader, "--adopt")
 	a.apply().Exits(0)
 	a.delivered()
-	b.untouched(func() { b.apply("--add-cluster").Exits(2).Says("ccoctl", "--force") })
+	b.untouched(func() { b.apply("--add-cluster").Exits(2).Blames("ccoctl", "--force") })
 	b.join("--force")
 }
 
@@ -145,7 +145,7 @@ func TestClusterIsRememberedWhereverApplyDies(t *testing.T) {
 		other := b.copyOfState()
 		killed = other.Start(clitest.DiskFault{N: n, Kill: true}, "apply", b.admin, "--add-cluster").Wait().Code == -1
 		if delivered := len(b.list("Secret")) > 0; delivered {
-			other.Must("status").Says(b.clusterID())
+			other.Must("status").Names(b.clusterID())
 		}
 		other.join()
 		other.untouched(func() { other.apply().Exits(0) })
@@ -158,21 +158,24 @@ func TestStatusComparesTheClusterWithoutAnIdentity(t *testing.T) {
 	s := newSite(t)
 	s.Env["CREDMINT_AGE_RECIPIENTS"] = s.encrypt()
 	s.mint(uploader+root+web, s.admin)
-	status := func() clitest.Result {
+	status := func(flags ...string) clitest.Result {
 		identity := s.Env["CREDMINT_AGE_IDENTITY"]
 		defer func() { s.Env["CREDMINT_AGE_IDENTITY"] = identity }()
 		delete(s.Env, "CREDMINT_AGE_IDENTITY")
-		return s.Run("status", s.admin)
+		return s.Run(append([]string{"status", s.admin}, flags...)...)
 	}
 	s.untouched(func() { status().Exits(0) })
 	s.Must("rotate", "--only", s.ns+"/uploader")
-	s.untouched(func() { status().Exits(3).Says("/uploader .*earlier", "credmint apply").Omits("/web +Secret") })
+	s.untouched(func() {
+		status("--json").Exits(3).Has(assess.Undelivered, "/uploader", "credmint apply").InCluster("update", "Secret", s.ns+"/uploader", "earlier").
+			InCluster("keep", "Secret", s.ns+"/web")
+	})
 	s.apply().Exits(0)
 	status().Exits(0)
 	s.patch("Secret", "uploader", "{stringData: {ibmcloud_api_key: another}}")
-	status().Exits(3).Says("/uploader .*another API key")
+	status("--json").Exits(3).InCluster("update", "Secret", s.ns+"/uploader").Says("another API key")
 	s.remove("Secret", "web")
-	status().Exits(3).Says("/web .*missing")
+	status("--json").Exits(3).InCluster("create", "Secret", s.ns+"/web")
 }
 
 func TestAnInstallFromFormat1IsRotatedInItsCluster(t *testing.T) {
@@ -183,7 +186,7 @@ func TestAnInstallFromFormat1IsRotatedInItsCluster(t *testing.T) {
 	s.server.Kubectl(t, "", "create", "-f", filepath.Join(s.Out, "manifests"))
 	// The sample has a superseded key, which has grown old.
 	s.Ahead = 30 * day
-	s.apply("--sandbox").Exits(3).Says("The cluster is up to date", "warning: .*newer format")
+	s.apply("--sandbox", "--json").Exits(3).UpToDate().Says("warning: .*newer format")
 	s.Must("retire", "--yes", s.admin, "--sandbox")
 	s.Must("rotate", "--all", s.admin, "--sandbox")
 	s.Must("retire", "--yes", s.admin, "--sandbox")
@@ -203,7 +206,7 @@ func TestAnEmptyClusterIsNoProofForAnInstallThatTheInstallerDelivered(t *testing
 			a.kubectl("", "create", "-f", a.Out+"/manifests")
 			mistake(a, b.admin)
 			a.Must("revoke", a.ns+"/volumes", "--yes", b.admin)
-			a.Run("retire", "--yes", "--prune", b.admin).Exits(1).Says("never held .*/uploader", "--assume-delivered")
+			a.Run("retire", "--yes", "--prune", b.admin).Exits(1).Blames("/uploader", "--assume-delivered").Says("never held")
 			a.equal("the key in production works", true, a.Works(a.liveKey("uploader")))
 			a.apply().Exits(0)
 			a.Run("retire", "--yes", "--prune", b.admin)
@@ -217,12 +220,12 @@ func TestAClusterThatApplyFilledAfterARotationIsNoProofOfIt(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader)
 	s.Must("rotate", "--all")
-	s.untouched(func() { s.apply().Exits(1).Says("--add-cluster") })
+	s.untouched(func() { s.apply().Exits(1).Names("--add-cluster") })
 	s.join()
-	s.Run("retire", "--yes", s.admin).Exits(1).Says("never held .*/uploader")
+	s.Run("retire", "--yes", s.admin).Exits(1).Blames("/uploader", "ITS_KUBECONFIG")
 	s.Must("retire", "--yes", "--assume-delivered")
 	s.Must("rotate", "--all", s.admin)
-	s.Must("retire", "--yes", s.admin).Omits("never held")
+	s.Must("retire", "--yes", s.admin).NamesNone("ITS_KUBECONFIG")
 }
 
 func TestAClusterThatHasOnlySomeSecretsHoldsUpNoOthers(t *testing.T) {
@@ -230,7 +233,7 @@ func TestAClusterThatHasOnlySomeSecretsHoldsUpNoOthers(t *testing.T) {
 	a.mint(uploader+volumes, a.admin)
 	b.join("--only", a.ns+"/volumes")
 	a.Must("rotate", "--only", a.ns+"/uploader", a.admin)
-	a.Run("retire", "--yes", a.admin).Exits(1).Says(b.clusterID())
+	a.Run("retire", "--yes", a.admin).Exits(1).Blames(b.clusterID())
 	a.Must("retire", "--yes", b.admin)
 	a.equal("keys, and Secrets in the second cluster", []int{2, 1}, []int{len(a.IAM.Account().Keys), len(b.list("Secret"))})
 	a.liveKeysWork()

@@ -21,8 +21,8 @@ func TestPruneRefusesWhatIsInUse(t *testing.T) {
 		s.mint(uploader+root+web+db, s.admin)
 		s.kubectl("---\n"+user, "create", "-f", "-")
 		s.mint(root + web)
-		s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/user", "--force") })
-		s.Must("retire", "--prune", "--yes", "--force", s.admin).Says("warning: .*/user")
+		s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Names("/user", "--force") })
+		s.Must("retire", "--prune", "--yes", "--force", s.admin).Warns("/user")
 		s.equal("Secrets", []string{"Secret/web"}, names(s.list("Secret")))
 	})
 }
@@ -52,7 +52,7 @@ func TestPruneRefusesWhatOpenShiftIsConfiguredWith(t *testing.T) {
 		"create", "-f", "-")
 	s.mint(root + db)
 	s.untouched(func() {
-		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/web .*IngressController", "/api .*APIServer cluster", "/uploader .*CredentialsRequest")
+		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Blames("/web ", "IngressController").Blames("/api ", "APIServer cluster").Blames("/uploader ", "CredentialsRequest")
 	})
 }
 
@@ -63,7 +63,7 @@ func TestPruneWaitsForARenamedSecretsSuccessor(t *testing.T) {
 		input := uploader + root + web
 		s.mint(input, s.admin)
 		s.mint(strings.Replace(input, edit[0], edit[1], 1))
-		s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/renamed", "credmint apply") })
+		s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Names("/renamed", "credmint apply") })
 		s.apply().Exits(0)
 		s.Must("retire", "--prune", "--yes", s.admin)
 		s.equal("Secrets", 2, len(s.list("Secret")))
@@ -77,5 +77,7 @@ func TestPruneSparesAKeyInUseWhoseSecretHasLostItsAnnotations(t *testing.T) {
 	s.create(workload("Deployment", "user", "", reads("uploader")))
 	s.patch("Secret", "uploader", "{metadata: {annotations: null}}")
 	s.mint(volumes)
-	s.untouched(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/uploader is still used") })
+	s.untouched(func() {
+		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Blames("/uploader ", "Deployment "+s.ns+"/user")
+	})
 }

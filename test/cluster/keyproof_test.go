@@ -40,7 +40,7 @@ func TestRetireSparesAKeyThatIsUsedOutsideThePods(t *testing.T) {
 		s.Must("rotate", "--all", s.admin, "--restart")
 		s.Ahead = 2 * time.Hour
 		s.logIn(old)
-		s.retire().Exits(1).Says("--force")
+		s.retire().Exits(1).Names("--force")
 		s.equal("the old key works", true, s.Works(old))
 
 		s.Ahead += c.wait

@@ -113,7 +113,7 @@ func TestRevokeCanDoWithoutTheClusterOfTheConfigFile(t *testing.T) {
 	leaked := s.liveKey("uploader")
 	down := s.kubeconfigAt(closedPort())[len("--kubeconfig="):]
 	line := []string{"revoke", s.ns + "/uploader", "--yes", "--config", s.Write("credmint.yaml", "kubeconfig: "+down+"\n")}
-	s.Run(line...).Exits(1).Says("--no-cluster")
+	s.Run(line...).Exits(1).Names("--no-cluster")
 
 	s.Run(append(line, "--no-cluster", "--json")...).Needs(assess.LeakOpen)
 	s.equal("the leaked key works", false, s.Works(leaked))

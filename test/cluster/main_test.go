@@ -257,6 +257,9 @@ func (s *site) kubeconfigAt(server string) string {
 		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server))
 }
 
+// denial is what the API says of a write that a test refuses.
+const denial = "a webhook denied the request"
+
 // behind returns the flag for a proxy to the cluster that refuses each write for which admit is false, as a webhook would.
 func (s *site) behind(admit func(*http.Request) bool) string {
 	return s.behindAll(func(r *http.Request) bool {
@@ -281,7 +284,7 @@ func (s *site) behindAll(admit func(*http.Request) bool) string {
 		w.WriteHeader(http.StatusBadRequest)
 		_ = json.NewEncoder(w).Encode(metav1.Status{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-			Status:   metav1.StatusFailure, Code: http.StatusBadRequest, Message: "a webhook denied the request",
+			Status:   metav1.StatusFailure, Code: http.StatusBadRequest, Message: denial,
 		})
 	}))
 	s.t.Cleanup(server.Close)

@@ -200,7 +200,7 @@ func TestAnImmutableSecretIsReplacedOnlyWithItsPodsGone(t *testing.T) {
 	pods := s.startCurrent(1, mounting("uploader"))
 	s.Must("rotate", "--all")
 	// The API server cannot show which copy kubelet has, so the advice is the only guard.
-	s.untouched(func() { s.apply().Exits(2).Says("scale .* to zero", "kubectl delete") })
+	s.untouched(func() { s.apply().Exits(2).Blames("kubectl delete Secret uploader").Says("scale .* to zero") })
 	s.retire().Exits(1)
 
 	s.patch("Deployment", "uploader", "{spec: {replicas: 0}}")

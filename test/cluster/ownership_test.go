@@ -53,7 +53,7 @@ func TestStaleStateSparesASecretThatItNoLongerRequests(t *testing.T) {
 	s.copyOfState().Must("rotate", "--only", s.ns+"/db", s.admin)
 	s.mint(root + web)
 	s.untouched(func() {
-		s.apply().Exits(2).Says("/db.* newer than this state")
+		s.apply().Exits(2).Blames(s.ns+"/db", "credmint apply --force")
 		s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("/db.* newer than this state")
 	})
 }
@@ -73,7 +73,7 @@ func TestForceCannotChangeWhatIsImmutable(t *testing.T) {
 	s.patch("Secret", "uploader", "{immutable: true}")
 	s.untouched(func() {
 		s.apply().Exits(0)
-		s.Run("rotate", "--all", s.admin).Exits(2).Says("marked immutable")
+		s.Run("rotate", "--all", s.admin).Exits(2).Blames("immutable", "kubectl delete Secret uploader")
 	})
 
 	s.Must("rotate", "--all")
@@ -84,7 +84,8 @@ func TestForceCannotChangeWhatIsImmutable(t *testing.T) {
 		s.create("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: " + binding.GetName() + "}, roleRef: {kind: ClusterRole, name: edit}}")
 	}
 	s.untouched(func() {
-		s.apply("--force").Exits(2).Says("/uploader.* marked immutable", "/web.* has type Opaque, ours is kubernetes.io/tls", "binds another role", "kubectl delete Secret web -n "+s.ns)
+		s.apply("--force").Exits(2).Blames("immutable", "kubectl delete Secret uploader").Blames("Opaque", "kubernetes.io/tls", "kubectl delete Secret web -n "+s.ns).
+			Blames("kubectl delete RoleBinding team-devs-view")
 	})
 }
 

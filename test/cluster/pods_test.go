@@ -21,9 +21,9 @@ func TestRestartReachesTheStorageDriver(t *testing.T) {
 	s.start(3, app{kind: "DaemonSet", name: node, pod: mounts("storage-secret-store"), container: mounted})
 	s.revertTemplates()
 
-	s.Must("rotate", "--all", s.admin).Says("deployment/"+controller, "apply --restart").Omits("oc rollout")
+	s.Must("rotate", "--all", s.admin).Names("deployment/"+controller, "apply --restart").NamesNone("oc rollout")
 	s.untouched(func() {
-		s.Run("retire", "--yes", s.admin).Exits(1).Says(node+`-\w+`, "only at start", "apply --restart")
+		s.Run("retire", "--yes", s.admin).Exits(1).Blames(node+"-", "apply --restart").Says("only at start")
 	})
 	for _, line := range [][]string{{"apply"}, {"rotate", "--all"}} {
 		fewest := s.fewestReady(node)
@@ -80,7 +80,7 @@ func TestRestartLeavesSpiloAndReplacesThePooler(t *testing.T) {
 	pooler := s.start(1, app{kind: "Deployment", name: "pooler", labels: "application: db-connection-pooler", pod: mounts("web"), container: mounted})
 	ca := "--ca=" + s.ns + "/root"
 	s.Must("rotate", ca, s.admin)
-	s.Run("rotate", ca, "--switch", s.admin).Exits(1).Says("error: .*pooler-").Omits("error: .*db-0")
+	s.Run("rotate", ca, "--switch", s.admin).Exits(1).Blames("pooler-").Omits("error: .*db-0")
 	s.apply("--restart").Exits(0).Says(`/pooler +Deployment +restart`).Omits(`/db +StatefulSet +restart`)
 	s.awaitPods("pooler", 1, pooler)
 	s.Ahead = 10 * time.Minute // Spilo has read its files again by then.
@@ -107,10 +107,10 @@ func TestRestartEvictsNiFisBarePodsAndSparesAnOwnerlessOne(t *testing.T) {
 		}
 		return true
 	})
-	s.Run("rotate", "--ca", s.ns+"/root", nifikop, "--restart").Exits(3).Says(`/main +NifiCluster +restart`, "lone has no controller")
+	s.Run("rotate", "--ca", s.ns+"/root", nifikop, "--restart", "--json").Exits(3).InCluster("restart", "NifiCluster", s.ns+"/main").Has(assess.Unfinished, "Pod "+s.ns+"/lone")
 	s.awaitPods("nifi", 2, old)
 	s.equal("the ownerless pod", uids(lone), uids(s.pods("lone")))
-	s.Run("rotate", "--ca", s.ns+"/root", "--switch", s.admin).Exits(1).Says("error: .*lone")
+	s.Run("rotate", "--ca", s.ns+"/root", "--switch", s.admin).Exits(1).Blames("lone")
 	s.remove("Pod", "lone")
 	s.Must("rotate", "--ca", s.ns+"/root", "--switch", nifikop, "--restart")
 }
@@ -120,7 +120,7 @@ func TestEvictionRespectsADisruptionBudgetUntilTheDeadline(t *testing.T) {
 	s.mint(uploader, s.admin)
 	old := s.start(2, app{kind: "Deployment", name: "api", metadata: ownedBy("Shop"), spec: "replicas: 2", container: reads("uploader")})
 	s.kubectl("", "create", "poddisruptionbudget", "api", "--selector=app=api", "--min-available=2")
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(3).Says("disruption budget", `/api +Deployment +restart .*not finished`, "apply --restart")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s", "--json").Exits(3).Has(assess.Unfinished, "disruption budget", "apply --restart").InCluster("restart", "Deployment", s.ns+"/api")
 	s.equal("pods", uids(old), uids(s.pods("api")))
 	s.Run("retire", "--yes", s.admin).Exits(1)
 
@@ -136,8 +136,8 @@ func TestEvictionStopsAtAReplacementThatIsNotReady(t *testing.T) {
 	old := s.start(3, app{kind: "StatefulSet", name: "db", metadata: ownedBy("Shop"), container: reads("uploader"),
 		spec: "replicas: 3, podManagementPolicy: Parallel, updateStrategy: {type: OnDelete}"})
 	s.patch("StatefulSet", "db", "{spec: {template: {metadata: {annotations: {"+apiserver.NeverReady+": x}}}}}")
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s").Exits(3).Says("not ready")
-	s.apply("--restart", "--restart-timeout=2s").Exits(3).Says("not ready")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s", "--json").Exits(3).Has(assess.Unfinished, "StatefulSet "+s.ns+"/db", "db-0")
+	s.apply("--restart", "--restart-timeout=2s", "--json").Exits(3).Has(assess.Unfinished, "StatefulSet "+s.ns+"/db", "db-0")
 	s.equal("old pods left", uids(old)[1:], uids(s.pods("db"))[1:])
 }
 
@@ -159,11 +159,11 @@ func TestAnOlderPodHoldsUpRetireHoweverItReads(t *testing.T) {
 			s.Ahead = 30 * day
 			s.Must("rotate", "--all")
 			s.kubectl("", "apply", "--server-side", "--force-conflicts", "-f", s.Out+"/manifests")
-			s.untouched(func() { s.Run("retire", "--yes", s.admin).Exits(1).Says("error: .*"+old[0].Name, "--force") })
-			s.Must("retire", "--dry-run", "--force", s.admin).Says("warning: .*" + old[0].Name)
+			s.untouched(func() { s.Run("retire", "--yes", s.admin).Exits(1).Blames(old[0].Name, "--force") })
+			s.Must("retire", "--dry-run", "--force", s.admin).Warns(old[0].Name)
 			s.apply("--restart").Exits(0)
 			s.awaitPods("reader", 1, old)
-			s.Must("retire", "--yes", s.admin).Omits("reader-")
+			s.Must("retire", "--yes", s.admin).NamesNone("reader-")
 			s.podsCanLogIn("uploader", "reader")
 			s.equal("keys", 1, len(s.IAM.Account().Keys))
 		})
@@ -192,7 +192,7 @@ func TestEachNewTryWaitsForThePodThatWasEvicted(t *testing.T) {
 	s.create(node("one"), node("two"))
 	s.awaitPods("nifi", 2, nil)
 	for _, line := range [][]string{{"rotate", "--all"}, {"apply"}, {"rotate", "--all"}} {
-		s.Run(append(line, s.admin, "--restart", "--restart-timeout=1s")...).Exits(3).Says("1 of the 2 pods")
+		s.Run(append(line, s.admin, "--restart", "--restart-timeout=1s", "--json")...).Exits(3).Has(assess.Unfinished, "credmint.io/pods-")
 		s.equal("pods while the operator is down", 1, len(s.pods("nifi")))
 	}
 }
@@ -206,7 +206,7 @@ func TestRetireNoticesAPodThatStartedWhileTheSecretWasReverted(t *testing.T) {
 	s.kubectl(old, "apply", "-f", "-")
 	pods := s.start(1, app{kind: "Deployment", name: "reader", container: reads("uploader")})
 	s.kubectl("", "apply", "-f", s.Out+"/manifests")
-	s.Run("retire", "--yes", s.admin).Exits(1).Says(pods[0].Name)
+	s.Run("retire", "--yes", s.admin).Exits(1).Blames(pods[0].Name)
 	s.apply("--restart").Exits(0)
 	s.awaitPods("reader", 1, pods)
 	s.Must("retire", "--yes", s.admin)

@@ -233,15 +233,15 @@ func isAboutRights(warning manifests.Problem) bool {
 func TestRBACNeedsOnlyTheState(t *testing.T) {
 	t.Parallel()
 	s := &site{World: clitest.New(t), t: t, ns: "shop"}
-	s.Run("rbac", "--service-account=a/b").Exits(2).Says("there is no state")
+	s.Run("rbac", "--service-account=a/b").Exits(2).Blames(s.StateDir(), "--state-dir")
 	s.mint(uploader, "--age-recipient", s.encrypt())
 	clear(s.Env)
 	s.Unchanged(func() {
-		printed := s.Must("rbac", "--service-account=jobs/sync").Says("name: credmint:demo:jobs:sync", "- uploader")
+		printed := s.Must("rbac", "--service-account=jobs/sync").Names("name: credmint:demo:jobs:sync", "- uploader")
 		s.equal("standard error", "", printed.Stderr)
 		s.equal("in JSON", printed.Stdout, s.Must("rbac", "--service-account=jobs/sync", "--json").Report().RBAC)
 		for _, account := range []string{"", "sync", "jobs/", "Jobs/sync", "jobs/a/b", "jobs/a:b"} {
-			s.equal("the output for "+account, "", s.Run("rbac", "--service-account="+account).Exits(2).Says("--service-account").Stdout)
+			s.equal("the output for "+account, "", s.Run("rbac", "--service-account="+account).Exits(2).Names("--service-account").Stdout)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
@@ -39,7 +40,7 @@ func TestRefreshKeysMakesServiceIDsOnlyWithCreate(t *testing.T) {
 	s := newSite(t)
 	s.installWithCcoctl("uploader")
 	line := s.ccoctlLine("refresh-keys", uploader+volumes, s.admin, "--resource-group-name", clitest.Group)
-	s.untouched(func() { s.Run(line...).Exits(2).Says("no service ID demo-.*-volumes", "--create") })
+	s.untouched(func() { s.Run(line...).Exits(2).Blames("demo-"+s.ns+"-volumes", "--create") })
 	s.Must(append(line, "--create")...)
 	s.equal("the new key works", true, s.Works(s.liveKey("volumes")))
 	policies := s.IAM.Account().Policies
@@ -52,7 +53,7 @@ func TestRefreshKeysMakesServiceIDsOnlyWithCreate(t *testing.T) {
 
 	s.addServiceID("demo-shop-uploader")
 	s.untouched(func() {
-		s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin)...).Exits(2).Says("2 service IDs are named")
+		s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin)...).Exits(2).Blames("demo-"+s.ns+"-uploader", "--name").Says("2 service IDs")
 	})
 }
 
@@ -61,7 +62,7 @@ func TestRefreshKeysRevokesNothingWhenTheClusterRefuses(t *testing.T) {
 	first, _ := s.installWithCcoctl("uploader")
 	second, _ := s.installWithCcoctl("volumes")
 	s.untouched(func() {
-		s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, s.refusingWrites())...).Exits(1).Says("a webhook denied", "no earlier key was revoked")
+		s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, s.refusingWrites())...).Exits(1).Blames(denial).Says("no earlier key was revoked")
 	})
 	half := s.behind(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/uploader") })
 	s.Run(s.ccoctlLine("refresh-keys", uploader+volumes, half)...).Exits(1)
@@ -88,7 +89,7 @@ func TestRefreshKeysRefusesAnotherOfCcoctlsClusters(t *testing.T) {
 		s.create(ccoctlSecret("uploader", held))
 		s.untouched(func() {
 			for _, create := range []string{"--create=false", "--create"} {
-				s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin, create)...).Exits(2).Says("in the cluster holds a key", "check --kubeconfig and --name")
+				s.Run(s.ccoctlLine("refresh-keys", uploader, s.admin, create)...).Exits(2).Blames("--kubeconfig", "--name")
 			}
 		})
 	})
@@ -106,7 +107,7 @@ func TestRefreshKeysKeepsTheStateAtHandTrue(t *testing.T) {
 	s.equal("policies", policies, s.IAM.Account().Policies)
 	s.untouched(func() {
 		s.Must("verify", s.admin)
-		s.Must("retire", "--prune", "--yes", s.admin).Says("Nothing to remove")
+		s.Must("retire", "--prune", "--yes", s.admin, "--json").ChangedNothing()
 		s.mint(uploader+root+web, s.admin)
 	})
 }
@@ -123,7 +124,7 @@ func TestStateElsewhereNeverDeliversTheKeyThatWasRevoked(t *testing.T) {
 		}
 		other.leavesNoFiles()
 		s.equal("keys", 1, len(s.IAM.Account().Keys))
-		s.untouched(func() { s.apply().Exits(2).Says("refresh-keys ran without the state", "credmint rotate --only") })
+		s.untouched(func() { s.apply().Exits(2).Blames("refresh-keys", "credmint rotate --only") })
 
 		s.Must("rotate", "--only", s.ns+"/uploader", s.admin)
 		s.delivered()
@@ -217,5 +218,5 @@ func TestRefreshKeysHasADryRunWithNoAdminKey(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader, s.admin)
 	delete(s.Env, "IC_API_KEY")
-	s.elsewhere().Must(s.ccoctlLine("refresh-keys", uploader, s.admin, "--dry-run")...).Says("did not look at the account", "/uploader .* renew")
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", uploader, s.admin, "--dry-run", "--json")...).Has(assess.NotChecked).Does("renew", s.ns+"/uploader")
 }

@@ -46,11 +46,13 @@ func TestRestartRollsExactlyTheUsersOfAChangedSecret(t *testing.T) {
 	s.untouched(func() { s.apply("--restart").Exits(0) })
 
 	s.Must("rotate", "--only", s.ns+"/web", "--only", s.ns+"/uploader")
-	s.untouched(func() { s.apply("--restart", "--dry-run").Exits(0).Says(`/both +Deployment +restart`) })
-	s.apply("--restart").Exits(0).Says(`/variable +DaemonSet +restart +uses uploader`)
+	s.untouched(func() {
+		s.apply("--restart", "--dry-run", "--json").Exits(0).InCluster("restart", "Deployment", s.ns+"/both")
+	})
+	s.apply("--restart", "--json").Exits(0).InCluster("restart", "DaemonSet", s.ns+"/variable", "uploader")
 	want := map[string]int64{"Deployment/both": 1, "StatefulSet/projected": 1, "DaemonSet/variable": 1, "Deployment/init": 1}
 	s.equal("rolls", want, s.rolls())
-	s.untouched(func() { s.apply("--restart").Exits(0).Says("up to date") })
+	s.untouched(func() { s.apply("--restart", "--json").Exits(0).UpToDate() })
 
 	s.Must("rotate", "--only", s.ns+"/db", s.admin)
 	s.equal("rolls without --restart", want, s.rolls())
@@ -95,7 +97,7 @@ func TestTheNextDeliveryFinishesARestart(t *testing.T) {
 	s.mint(uploader, s.admin)
 	s.create(workload("Deployment", "a", "", reads("uploader")))
 	onlySecrets := s.behind(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/secrets/") })
-	s.Run("rotate", "--all", "--restart", onlySecrets).Exits(1).Says(`/a +Deployment +failed`)
+	s.Run("rotate", "--all", "--restart", onlySecrets, "--json").Exits(1).InCluster("failed", "Deployment", s.ns+"/a")
 	s.apply("--restart=false").Exits(0)
 	s.equal("rolls", map[string]int64{}, s.rolls())
 	s.apply().Exits(0)
@@ -108,7 +110,7 @@ func TestRestartLeavesAWorkloadThatWillNotRoll(t *testing.T) {
 	s.create(workload("StatefulSet", "manual", mounts("web"), ""), workload("Deployment", "paused", mounts("web"), ""))
 	s.patch("StatefulSet", "manual", "{spec: {updateStrategy: {type: OnDelete, rollingUpdate: null}}}")
 	s.patch("Deployment", "paused", "{spec: {paused: true}}")
-	s.mint(root+web, s.admin, "--restart").Says("/manual +StatefulSet +skip", "/paused +Deployment +skip")
+	s.mint(root+web, s.admin, "--restart", "--json").InCluster("skip", "StatefulSet", s.ns+"/manual").InCluster("skip", "Deployment", s.ns+"/paused")
 	s.equal("rolls", map[string]int64{"Deployment/paused": 1, "StatefulSet/manual": 1}, s.rolls()) // Those are the test's own edits.
 }
 
@@ -118,10 +120,10 @@ func TestKnownComponentsAreNamedForARestart(t *testing.T) {
 	s.create("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}")
 	t.Cleanup(func() { s.kubectl("", "delete", "secrets", "--all", "--namespace", namespace) })
 	input := clitest.Request(namespace+"/ibm-cloud-credentials", "is:Viewer")
-	s.mint(input, s.admin).Omits("--restart")
+	s.mint(input, s.admin).NamesNone("--restart")
 	s.Must("rotate", "--all")
-	s.apply().Exits(0).Says(command)
-	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin, "--restart=false")...).Says(command, "daemonset/ibm-vpc-block-csi-node")
+	s.apply().Exits(0).Names(command)
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin, "--restart=false")...).Names(command, "daemonset/ibm-vpc-block-csi-node")
 }
 
 func TestRetireRestartsWhatTrustedTheOldRoot(t *testing.T) {

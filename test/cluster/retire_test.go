@@ -39,20 +39,20 @@ func TestRetireWaitsForTheNewKey(t *testing.T) {
 	old := s.liveKey("uploader")
 	s.Must("rotate", "--all")
 	s.untouched(func() {
-		s.Run("retire", "--yes", s.admin).Exits(1).Says("still holds the old value of .*/uploader", "credmint apply")
+		s.Run("retire", "--yes", s.admin).Exits(1).Blames(s.ns+"/uploader", "credmint apply").NamesNone("--restart")
 	})
 	s.remove("Secret", "uploader")
 	s.untouched(func() { s.Run("retire", "--yes", s.admin).Exits(1).Says("missing", "/uploader") })
 
 	s.apply().Exits(0)
 	s.untouched(func() {
-		s.Run("retire", s.admin).Exits(2).Says("pass --yes")
-		s.Must("retire", "--dry-run", s.admin).Says("/uploader .*revoke")
+		s.Run("retire", s.admin).Exits(2).Blames("--yes")
+		s.Must("retire", "--dry-run", s.admin, "--json").Does("revoke", s.ns+"/uploader")
 	})
 	s.Must("retire", "--yes", s.reader())
 	s.equal("the old key works", false, s.Works(old))
 	s.liveKeysWork()
-	s.untouched(func() { s.Must("retire", "--yes", s.admin).Says("Nothing to remove") })
+	s.untouched(func() { s.Must("retire", "--yes", s.admin, "--json").ChangedNothing() })
 }
 
 func (s *site) roots(secret string) int { return len(s.Certificates(s.live(secret).Data["ca.crt"])) }
@@ -86,7 +86,7 @@ func TestRolloverMovesOnlyAsTheClusterDoes(t *testing.T) {
 	s.Must("rotate", ca)
 	refused("still holds the old value of .*/db, .*/web", "rotate", ca, "--switch")
 	s.keepingTrust(func() { s.apply().Exits(0) })
-	s.untouched(func() { s.Must("retire", "--yes", s.admin).Says("left alone") })
+	s.untouched(func() { s.Must("retire", "--yes", s.admin, "--json").ChangedNothing().Does("keep", s.ns+"/root") })
 	s.remove("Secret", "db")
 	refused("missing", "rotate", ca, "--switch")
 	s.apply().Exits(0)
@@ -97,8 +97,10 @@ func TestRolloverMovesOnlyAsTheClusterDoes(t *testing.T) {
 	s.equal("roots", 2, s.roots("web"))
 
 	reader := s.reader()
-	s.untouched(func() { s.Run("retire", "--yes", reader).Exits(1).Says("forbids this user to patch") })
-	s.keepingTrust(func() { s.Must("retire", "--yes", s.admin).Says(`/web +Secret +update +ca.crt`) })
+	s.untouched(func() { s.Run("retire", "--yes", reader).Exits(1).Blames("patch Secret " + s.ns + "/web") })
+	s.keepingTrust(func() {
+		s.Must("retire", "--yes", s.admin, "--json").InCluster("update", "Secret", s.ns+"/web", "ca.crt")
+	})
 	s.equal("roots", 1, s.roots("web"))
 	s.delivered()
 }
@@ -147,7 +149,7 @@ func TestPruneDeletesOnlyOurObjects(t *testing.T) {
 	s.onlyNoted(func() { s.apply().Exits(0) })
 	s.untouched(func() {
 		s.Must("retire", "--yes", s.admin)
-		s.Must("retire", "--prune", "--dry-run", s.admin).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)
+		s.Must("retire", "--prune", "--dry-run", s.admin, "--json").InCluster("delete", "Secret", s.ns+"/db")
 		s.Run("retire", "--prune", s.admin).Exits(2).Says(`IN THE CLUSTER(?s:.*)/db +Secret +delete`)
 	})
 

@@ -104,7 +104,7 @@ func TestANodeThatIsDownBlocksNoOther(t *testing.T) {
 			}
 		}
 		const patient = "--restart-timeout=30s"
-		s.revoke("uploader", patient, "--json").Needs(assess.Unfinished).Says(down.Name)
+		s.revoke("uploader", patient, "--json").Needs(assess.Unfinished).Has(assess.Unfinished, down.Name)
 		othersHaveTheKey("after revoke")
 		s.Must("rotate", "--only", s.ns+"/volumes", s.admin, "--restart", patient)
 		if again := s.Run("rotate", "--only", s.ns+"/uploader", s.admin, "--restart", patient, "--json"); again.Code != 0 {

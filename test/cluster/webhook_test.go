@@ -151,7 +151,7 @@ func TestAnOperatorWorksWithoutCertManager(t *testing.T) {
 	o.reload()
 	o.kubectl(o.callers(), "apply", "--server-side", "-f", "-")
 	o.await("a refusal", func() bool { return strings.Contains(fmt.Sprint(o.call()), "unknown authority") })
-	o.Run("verify", o.admin).Exits(3).Says("CustomResourceDefinition baskets.* has no caBundle", "APIService .* has no caBundle")
+	o.Run("verify", o.admin).Exits(3).Finds("CustomResourceDefinition baskets", "caBundle").Finds("APIService ", "caBundle")
 	o.Run("status", o.admin).Exits(3)
 	o.AsPlanned("apply", o.admin).Exits(0)
 	o.works("after apply")
@@ -163,7 +163,7 @@ func TestAnOperatorWorksWithoutCertManager(t *testing.T) {
 
 	first := o.serves.Load()
 	o.Must("rotate", "--all")
-	o.Run("retire", "--yes", o.admin).Exits(1).Says("old value of shop-system/webhook-server-cert")
+	o.Run("retire", "--yes", o.admin).Exits(1).Blames("shop-system/webhook-server-cert", "credmint apply")
 	o.Run("apply", o.behind(func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "validatingwebhook") })).Exits(1)
 	o.reload()
 	o.equal("the certificate that serves while a caBundle lags", first.Certificate, o.serves.Load().Certificate)
@@ -207,7 +207,7 @@ func TestAWebhookFollowsItsCertificateToACAAndThroughARollover(t *testing.T) {
 func TestKustomizeBuildsThePatches(t *testing.T) {
 	kustomize := testkit.Program(t, "kustomize")
 	o := newOperator(t)
-	o.mint().Says("caBundles in patches/")
+	o.mint().Names("caBundles", "patches/")
 	build := func() string {
 		kustomization := "resources: [callers.yaml]\npatches:\n"
 		for path := range o.Files() {
@@ -229,7 +229,7 @@ func TestKustomizeBuildsThePatches(t *testing.T) {
 	o.works("through kustomize")
 	o.Must("rotate", "--all")
 	o.Run("verify", "-f", o.Write("built.yaml", strings.Replace(o.bundle, "path: /mutate}\n", "path: /mutate}\n      "+regexp.MustCompile(`caBundle: \S+`).FindString(built)+"\n", 1))).
-		Exits(3).Says(`webhooks\[0\].clientConfig.caBundle: is stale`)
+		Exits(3).Finds("webhooks[0].clientConfig.caBundle", "patches/")
 	o.kubectl(build(), "apply", "--server-side", "-f", "-", "-f", filepath.Join(o.Out, "manifests"))
 	o.Check(o.call())
 	o.reload()

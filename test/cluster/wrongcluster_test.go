@@ -9,7 +9,7 @@ func TestASecondClusterGetsNothingUnlessItIsAdded(t *testing.T) {
 	production.mint(uploader+root+web, production.admin)
 	production.Must("rotate", "--all")
 	for _, line := range [][]string{{"apply"}, {"apply", "--force"}, {"rotate", "--all"}, dev.mintLine(uploader + root + web)} {
-		dev.untouched(func() { dev.Run(append(line, dev.admin)...).Exits(1).Says("--add-cluster") })
+		dev.untouched(func() { dev.Run(append(line, dev.admin)...).Exits(1).Names("--add-cluster") })
 	}
 	dev.apply("--add-cluster").Exits(0)
 	dev.delivered()
@@ -32,7 +32,7 @@ func TestTheWrongClusterCannotRetireAKeyThatTheInstallerDelivered(t *testing.T) 
 			dev.Must(line...)
 		}
 		delivery := steps[len(steps)-1]
-		dev.Run(append(delivery, dev.admin)...).Exits(1).Says("--add-cluster")
+		dev.Run(append(delivery, dev.admin)...).Exits(1).Names("--add-cluster")
 		dev.retire()
 		dev.equal("Secrets in the wrong cluster", 0, len(dev.list("Secret")))
 		production.liveKeysWork()
@@ -51,8 +51,8 @@ func TestDestroyIsRefusedWhileAClusterIsRecorded(t *testing.T) {
 	b.apply("--add-cluster").Exits(0)
 	key := a.liveKey("uploader")
 	a.untouched(func() {
-		a.Run("destroy", "--yes").Exits(1).Says("--forget-cluster")
-		a.Run("destroy", "--yes", "--forget-cluster", a.clusterID()).Exits(1).Says(b.clusterID())
+		a.Run("destroy", "--yes").Exits(1).Names("--forget-cluster")
+		a.Run("destroy", "--yes", "--forget-cluster", a.clusterID()).Exits(1).Blames(b.clusterID())
 	})
 	a.Must("destroy", "--yes", "--forget-cluster", a.clusterID(), "--forget-cluster", b.clusterID())
 	a.equal("the key works", false, a.Works(key))

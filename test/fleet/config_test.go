@@ -65,7 +65,7 @@ func TestAFlagThenAVariableThenTheFileThenWhatIsRemembered(t *testing.T) {
 	w := newSite(t)
 	// The variables name the account, so the file's closed port is never tried.
 	config := func(age string) string {
-		return "--config=" + w.Write("site/credmint.yaml", basics+"iam-url: http://127.0.0.1:1\n"+age)
+		return "--config=" + w.Write("site/credmint.yaml", basics+"iam-url: http://"+clitest.Unreachable(t)+"\n"+age)
 	}
 	days := func(args ...string) float64 {
 		step := w.Must(append(args, "--json")...).Report().Step("shop/uploader")
@@ -101,7 +101,7 @@ func TestEveryFaultOfAConfigFileIsNamedAndNothingChanges(t *testing.T) {
 		} {
 			w.Run("mint", "--json", "--config", w.Write("bad.yaml", text)).Exits(2).Says(pattern).Omits("AGE-SECRET")
 		}
-		w.Run("mint", "--config", filepath.Join(w.Dir, "absent.yaml")).Exits(2).Says("reading the config file")
+		w.Run("mint", "--config", filepath.Join(w.Dir, "absent.yaml")).Exits(2).Blames("absent.yaml", "--config")
 	})
 }
 
@@ -109,7 +109,7 @@ func TestAConfigFileDoesNotConsentToSandboxKeysInACluster(t *testing.T) {
 	w, server := newSite(t), apiserver.Start(t)
 	server.Kubectl(t, "", "create", "namespace", "shop")
 	config := "--config=" + w.Write("site/credmint.yaml", basics+"sandbox: true\nkubeconfig: "+server.Kubeconfig)
-	w.Unchanged(func() { w.Run("mint", config).Exits(2).Says("--sandbox") })
+	w.Unchanged(func() { w.Run("mint", config).Exits(2).Names("--sandbox") })
 	w.Must("mint", config, "--sandbox")
 	w.Must("rotate", "--all", config, "--sandbox").Says("credmint retire --sandbox --config \\S+$")
 	w.Must("retire", "--yes", config)

@@ -172,7 +172,7 @@ func TestAdoptionRefusesASecretThatCertManagerWouldFightFor(t *testing.T) {
 	s.create("{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: by-hand, namespace: shop}," +
 		" spec: {secretName: webhook-tls, dnsNames: [webhook.shop.svc], issuerRef: {name: ca}}}")
 	s.markReady("by-hand")
-	s.isRefused(func() clitest.Result { return s.mint("--adopt").Says("by-hand") })
+	s.isRefused(func() clitest.Result { return s.mint("--adopt").Blames("by-hand") })
 
 	s.Check(s.admin.Delete(t.Context(), s.get(certManagerAPI, "Certificate", "by-hand")))
 	s.adopt()

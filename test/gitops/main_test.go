@@ -55,7 +55,7 @@ type shop struct {
 	moreInput     []string
 
 	webhook  *webhook
-	database *database
+	database *dbServer
 }
 
 // part is some files of the example's base.

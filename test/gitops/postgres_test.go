@@ -10,8 +10,8 @@ import (
 	"github.com/credmint/credmint/internal/testkit/postgres"
 )
 
-// database is a real server in place of the database's pod. Like the image, it takes its login from the first pod alone.
-type database struct {
+// dbServer is a real server in place of the database's pod. Like the image, it takes its login from the first pod alone.
+type dbServer struct {
 	*postgres.Server
 	shop *shop
 	// serves is the certificate with which it runs.
@@ -28,7 +28,7 @@ func (s *shop) logsIn(step string, generations ...pods) {
 			continue
 		}
 		if s.database == nil {
-			s.database = newDatabase(s, read(server, "db-login"))
+			s.database = newDBServer(s, read(server, "db-login"))
 		}
 		s.database.serve(read(server, "db-tls"))
 		for j, clients := range generations {
@@ -41,15 +41,15 @@ func (s *shop) logsIn(step string, generations ...pods) {
 	}
 }
 
-func newDatabase(s *shop, login entries) *database {
+func newDBServer(s *shop, login entries) *dbServer {
 	s.t.Helper()
-	db := &database{Server: postgres.New(s.t, string(login["username"]), string(login["password"])), shop: s}
+	db := &dbServer{Server: postgres.New(s.t, string(login["username"]), string(login["password"])), shop: s}
 	db.Allow("hostssl all all 127.0.0.1/32 scram-sha-256")
 	return db
 }
 
 // serve starts the server again if the certificate is another.
-func (db *database) serve(secret entries) {
+func (db *dbServer) serve(secret entries) {
 	db.shop.t.Helper()
 	if db.serves != nil && bytes.Equal(db.serves, secret["tls.crt"]) {
 		return
@@ -60,7 +60,7 @@ func (db *database) serve(secret entries) {
 }
 
 // logIn has the settings of the example's client.
-func (db *database) logIn(login entries, roots []byte) error {
+func (db *dbServer) logIn(login entries, roots []byte) error {
 	cmd := exec.Command(testkit.Program(db.shop.t, "psql"), "--no-psqlrc", "--no-password", "--command=select 1", "postgres")
 	cmd.Env = []string{
 		"LC_ALL=C", "PGHOSTADDR=127.0.0.1", "PGPORT=" + db.Port, "PGHOST=" + db.shop.local("db.shop.svc"), "PGSSLMODE=verify-full",

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
 )
@@ -18,7 +19,7 @@ func TestWhatAPersonGrantedOutlivesEveryPrune(t *testing.T) {
 	w.addPolicy(uploaderID, "kms", clitest.GroupID, "Reader")
 	w.editPolicy("cloud-object-storage", func(p *sandbox.Policy) { p.Roles = append(p.Roles, clitest.Role("Manager")) })
 
-	w.Must(w.mintLine(shop, "--adopt")...).Says(`\? is: Editor \(group network\), not granted by credmint`).Omits("no longer requested", "--prune")
+	w.Must(w.mintLine(shop, "--adopt", "--json")...).Grants("foreign", "is: Editor (group network)").NamesNone(`"unrequested"`, "--prune")
 	w.Must(w.mintLine(nextShop)...)
 	w.Must(with(prune, "--inherited")...)
 	w.holds(grants{
@@ -40,7 +41,7 @@ func TestWhatAPersonGrantedOutlivesAnAdoptionByFormat1(t *testing.T) {
 	w.IAM.Edit(func(a *sandbox.Account) { *a = loaded.Account() })
 	before := w.grants()
 
-	w.Run("status").Says("1 inherited key still live")
+	w.Run("status", "--json").Has(assess.Rotating, "credmint retire --inherited")
 	w.Must(with(prune, "--inherited")...)
 	w.holds(before, 2)
 	w.Must(w.mintLine(nextShop)...)
@@ -55,12 +56,12 @@ func TestAMoveFromCcoctlEndsWithNoHandWork(t *testing.T) {
 	w := newWorld(t)
 	keys := w.ccoctl()
 	persons := w.addKey(scalerID, "terraform")
-	w.Must(w.mintLine(shop, "--adopt")...).Says("Next: .*credmint retire --inherited")
+	w.Must(w.mintLine(shop, "--adopt")...).Names("credmint retire --inherited")
 	later := w.addKey(uploaderID, "ccoctl-generated-key")
-	w.Must("status").Says(`shop/uploader .* 1 inherited key still live; next: credmint retire --inherited`)
+	w.Must("status", "--json").Continues(uploader, "credmint retire --inherited")
 	w.writesNothing(func() {
-		w.Must(retire...).Says("Nothing to remove")
-		w.Run("retire", "--inherited", "--yes").Exits(2).Says("cannot confirm")
+		w.Idle(retire...)
+		w.Run("retire", "--inherited", "--yes").Exits(2).Blames("--kubeconfig", "--assume-delivered")
 	})
 
 	w.AsPlanned(with(retire, "--inherited", "--only", uploader)...).Exits(0)
@@ -71,7 +72,7 @@ func TestAMoveFromCcoctlEndsWithNoHandWork(t *testing.T) {
 	if w.Works(keys[1]) || !w.Works(persons) || !w.Works(later) {
 		t.Error("only the keys of ccoctl's that were there at the adoption must go")
 	}
-	w.Must("status").Omits("inherited")
+	w.Must("status").NamesNone("inherited")
 	w.KeysWork()
 }
 
@@ -81,7 +82,7 @@ func TestCcoctlsKeyStaysWhileOursIsDead(t *testing.T) {
 	w.ccoctl()
 	w.Must(w.mintLine(shop, "--adopt")...)
 	w.deleteKey(w.APIKey(uploader))
-	w.writesNothing(func() { w.Run(with(retire, "--inherited")...).Exits(1).Says("its current key does not work") })
+	w.writesNothing(func() { w.Run(with(retire, "--inherited")...).Exits(1).Blames("credmint rotate --only " + uploader) })
 }
 
 func TestAnInheritedKeyThatIsGoneIsForgotten(t *testing.T) {
@@ -90,8 +91,8 @@ func TestAnInheritedKeyThatIsGoneIsForgotten(t *testing.T) {
 	keys := w.ccoctl()
 	w.Must(w.mintLine(shop, "--adopt")...)
 	w.deleteKey(keys[0])
-	w.Must(with(retire, "--inherited")...).Says("no key of ccoctl's .*is left")
-	w.Must("status").Omits("inherited")
+	w.Must(with(retire, "--inherited", "--json")...).Does("update", uploader)
+	w.Must("status").NamesNone("inherited")
 	w.Must("verify")
 }
 

@@ -80,7 +80,7 @@ func TestA403FromTheTokenEndpointIsARefusedKey(t *testing.T) {
 	t.Parallel()
 	w, line := minted(t)
 	w.always(sandbox.OpToken, sandbox.Fault{Status: http.StatusForbidden})
-	w.Run(line...).Exits(1).Says("IAM does not accept the key", "check IC_API_KEY")
+	w.Run(line...).Exits(1).Blames("403", "IC_API_KEY")
 
 	w.IAM.Intercept(func(call sandbox.Call) (fault sandbox.Fault) {
 		if call.Op == sandbox.OpToken && call.N > 1 {
@@ -88,7 +88,7 @@ func TestA403FromTheTokenEndpointIsARefusedKey(t *testing.T) {
 		}
 		return fault
 	})
-	w.Run("verify").Exits(3).Says("its API key gets no token")
+	w.Run("verify").Exits(3).Finds("credmint rotate --only " + scaler)
 }
 
 // hide takes a service's policy out of the account, as if IAM did not show it yet, and returns what puts it back.
@@ -155,7 +155,7 @@ func TestVerifySaysThatAPolicyMayBeHidden(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
 	w.hide("is")
-	w.Run("verify").Exits(3).Says("lacks is: Editor.*\n.*the admin may not view")
+	w.Run("verify").Exits(3).Finds("is: Editor").Says("the admin may not view")
 }
 
 func TestTheSandboxBelievesAWellFormedCustomRole(t *testing.T) {
@@ -163,6 +163,6 @@ func TestTheSandboxBelievesAWellFormedCustomRole(t *testing.T) {
 	w := newWorld(t)
 	role := "crn:v1:bluemix:public:iam-access-management::a/77aa77aa77aa77aa77aa77aa77aa77aa::customRole:BucketPruner"
 	request := clitest.Request(uploader, "cloud-object-storage:Reader") + "          - " + role + "\n"
-	w.Must(w.mintLine(request, "--sandbox")...).Says("BucketPruner")
+	w.Must(w.mintLine(request, "--sandbox")...).Names("BucketPruner")
 	w.Must("verify", "--sandbox")
 }

@@ -44,7 +44,7 @@ func TestAKeyIsDueBeforeTheDateThatAPersonHasGivenIt(t *testing.T) {
 	w, _ := minted(t)
 	expiring, other := w.APIKey(uploader), w.APIKey(scaler)
 	w.editKey(expiring, func(key *sandbox.Key) { key.ExpiresAt = w.Now().Add(3 * time.Hour) })
-	w.Run("verify").Exits(3).Says(uploader)
+	w.Run("verify").Exits(3).Finds(uploader)
 
 	w.Must("rotate")
 	if w.APIKey(uploader) == expiring || w.APIKey(scaler) != other {
@@ -62,11 +62,11 @@ func TestVerifyDoesNotPassWhatItCouldNotCheck(t *testing.T) {
 	w.Run("verify", "--output-dir", filepath.Join(w.Dir, "uot")).Exits(2)
 
 	w.Env["IC_API_KEY"] = ""
-	w.Run("verify", "--json").Needs(assess.NotChecked).Says("--no-cloud")
+	w.Run("verify", "--json").Needs(assess.NotChecked).Names("--no-cloud")
 	w.callsNothing(func() { w.Must("verify", "--no-cloud") })
 
 	w.Env["IC_API_KEY"] = w.IAM.AdminKey()
-	w.Run("verify").Exits(3).Says(uploader)
+	w.Run("verify").Exits(3).Finds(uploader)
 	w.Must("rotate", "--only", uploader)
 	w.KeysWork()
 	w.Must("verify")

@@ -94,7 +94,7 @@ func TestStatusShowsTheGrantsTheRotationAndAPendingPruneFromTheStateAlone(t *tes
 	w.Env["CREDMINT_AGE_RECIPIENTS"], w.Env["CREDMINT_AGE_IDENTITY"] = identity.Recipient().String(), identity.String()
 	input := w.mintLine(shop)
 	w.Must(input...)
-	w.Must("status").Omits("PRUNE", "prune", "Editor")
+	w.Must("status").NamesNone("PRUNE", "prune", "Editor")
 	w.Ahead = 40 * 24 * time.Hour
 	w.Must("rotate", "--only", uploader)
 	rotated := w.Must("status", "--json").Report().Step(uploader).Issued
@@ -105,10 +105,9 @@ func TestStatusShowsTheGrantsTheRotationAndAPendingPruneFromTheStateAlone(t *tes
 	env := w.Env
 	w.Env, w.Ahead = nil, 43*24*time.Hour
 	w.callsNothing(func() {
-		w.Must("status").Says(
-			`CREDENTIAL +KIND +ROTATED`, `shop/uploader +IBM API key +`+rotated.Format(time.DateOnly)+` \(3 days ago\)`,
+		w.Must("status").Says(`CREDENTIAL +KIND +ROTATED`, `shop/uploader +IBM API key +`+rotated.Format(time.DateOnly)+` `,
 			`(?s)TO BE PRUNED.*shop/scaler .*delete.*shop/uploader .*revoke.*- resource-group: Viewer`, "Next: .*credmint retire --prune --dry-run",
-		).Omits("dns-svcs")
+		).NamesNone("dns-svcs")
 		w.Must("status", "--verbose").Says(`(?s)shop/uploader .*dns-svcs: Reader \(group prod\).*TO BE PRUNED`)
 		// A key that is due has its grants too.
 		report := w.Run("status", "--json", "--within", "90d").Exits(3).Report()
@@ -130,5 +129,5 @@ func TestStatusShowsTheGrantsTheRotationAndAPendingPruneFromTheStateAlone(t *tes
 	})
 	w.Env = env
 	w.Must(prune...)
-	w.Must("status").Omits("PRUNE", "prune")
+	w.Must("status").NamesNone("PRUNE", "prune")
 }

@@ -42,7 +42,7 @@ func TestUpgradePermissionsCase(t *testing.T) {
 
 	w.writesNothing(func() {
 		w.Must(first...)
-		w.Must(asPlan(second)...).Says(`\+ cloud-object-storage: Writer`, `- is: Viewer .*no longer requested`, `orchard-retired/cloud-creds .* orphan`)
+		w.Must(asPlan(second, "--json")...).Grants("add", "cloud-object-storage: Writer").Grants("unrequested", "is: Viewer ").Does("orphan", "orchard-retired/cloud-creds")
 	})
 
 	id, manifest, old := w.id(shelfID).ID, w.Files()[file], w.APIKey(shelf)
@@ -52,7 +52,7 @@ func TestUpgradePermissionsCase(t *testing.T) {
 		}
 		return sandbox.Fault{}
 	})
-	w.Must(second...).Says("retire --prune")
+	w.Must(second...).Names("retire --prune")
 	want[shelfID][0] = "cloud-object-storage: Reader,Writer"
 	if w.settled(want, 2); w.id(shelfID).ID != id || w.Files()[file] != manifest {
 		t.Error("the service ID or the Secret changed")
@@ -89,10 +89,10 @@ func TestResourceGroupScopeCase(t *testing.T) {
 
 	w := orchard()
 	w.writesNothing(func() {
-		w.Run(line("input.yaml", "orchard")...).Exits(2).Says(`no group named "orchard"`)
-		w.Run(line("input.yaml", "twice")...).Exits(2).Says(`2 groups named "twice"`)
+		w.Run(line("input.yaml", "orchard")...).Exits(2).Blames(`"orchard"`)
+		w.Run(line("input.yaml", "twice")...).Exits(2).Blames(`"twice"`).Says("2 groups")
 	})
-	w.Must(line("input.yaml", "orchard-rg")...).Omits("account-wide")
+	w.Must(line("input.yaml", "orchard-rg")...).NamesNone("account-wide")
 	w.settled(want, 1)
 
 	// Someone gets in first with a policy that lacks a role, so that the create is answered 409.
@@ -103,7 +103,7 @@ func TestResourceGroupScopeCase(t *testing.T) {
 	w.settled(want, 1)
 
 	w = orchard()
-	w.Must(line("variant-account-service.yaml", "orchard-rg")...).Says("warning: .*iam-identity.*may grant nothing")
+	w.Must(line("variant-account-service.yaml", "orchard-rg")...).Warns("spec.providerSpec.policies[0].attributes", "iam-identity")
 	w.settled(grants{"demo-orchard-keeper": {"iam-identity" + inProd + ": Operator"}}, 1)
 }
 
@@ -149,20 +149,20 @@ func TestRealRequestsGetCcoctlsGrants(t *testing.T) {
 	mint := []string{"mint", "--name", "demo", "--resource-group-name", clitest.Group, "-f", folder}
 
 	w := newWorld(t)
-	w.writesNothing(func() { w.Run(mint...).Exits(2).Says("--platform") })
+	w.writesNothing(func() { w.Run(mint...).Exits(2).Names("--platform") })
 	w.Must(with(mint, "--platform", "ibmcloud")...)
 	if w.settled(ccoctlGrants(w, folder, "IBMCloudProviderSpec"), 5); len(w.IAM.Account().Policies) != 10 {
 		t.Errorf("got %d policies, want 10", len(w.IAM.Account().Policies))
 	}
 
 	w = newWorld(t)
-	w.Must(with(mint, "--platform", "powervs")...).Says("warning: .*gate")
+	w.Must(with(mint, "--platform", "powervs")...).Warns("release.openshift.io/feature-gate")
 	w.settled(ccoctlGrants(w, folder, "IBMCloudPowerVSProviderSpec"), 6)
 }
 
 func TestSandboxCustomRoleCase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.Must("mint", "-f", testkit.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Says("LogWriter")
+	w.Must("mint", "-f", testkit.Shared(t, "cases", "sandbox-custom-role", "input.yaml"), "--sandbox", "--name", "demo", "--resource-group-name", "demo").Names("LogWriter")
 	w.Must("verify", "--sandbox")
 }

@@ -31,16 +31,17 @@ func serveNobody(t *testing.T) string {
 func TestAnInstallMovesOnlyToAnEndpointThatTheRunNames(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
+	first := w.Env[iamVariable]
 	delete(w.Env, iamVariable)
 	delete(w.Env, managerVariable)
 	// Were this check to fail, the proxy would keep the key from leaving the machine.
 	w.Env["HTTPS_PROXY"] = serveNobody(t)
 	w.Unchanged(func() {
 		for _, line := range [][]string{mint, asPlan(mint), rotateAll, destroy, {"verify"}} {
-			w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Says("was made through")
+			w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Blames(first, "--iam-url")
 		}
 	})
-	w.Must(with(rotateAll, "--iam-url", serve(t, w.IAM))...).Says("the install moves from")
+	w.Must(with(rotateAll, "--iam-url", serve(t, w.IAM))...).Warns(first)
 	w.settled(shopGrants, 4)
 }
 
@@ -51,7 +52,7 @@ func TestAnotherAccountIsRefusedAfterSigningIn(t *testing.T) {
 	w.never(func(op sandbox.Op) bool { return op != sandbox.OpToken }, func() {
 		w.Unchanged(func() {
 			for _, line := range [][]string{mint, rotateAll, destroy} {
-				w.Run(line...).Exits(2).Says("belongs to account another")
+				w.Run(line...).Exits(2).Says("account another")
 			}
 		})
 	})
@@ -61,7 +62,7 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	redirector := serve(t, http.RedirectHandler(serveNobody(t), http.StatusTemporaryRedirect))
-	w.Unchanged(func() { w.Run(w.mintLine(shop, "--iam-url", redirector)...).Exits(1).Says("307: a redirect") })
+	w.Unchanged(func() { w.Run(w.mintLine(shop, "--iam-url", redirector)...).Exits(1).Blames("307") })
 }
 
 func TestAdminsKey(t *testing.T) {
@@ -70,10 +71,10 @@ func TestAdminsKey(t *testing.T) {
 	mint := w.mintLine(shop)
 	w.Env["IC_API_KEY"] = "mistyped-0123456789"
 	w.KeepSecret(w.Env["IC_API_KEY"])
-	w.writesNothing(func() { w.Run(mint...).Exits(1).Says("does not accept the key", "mistyped, deleted or disabled") })
+	w.writesNothing(func() { w.Run(mint...).Exits(1).Blames("400", "IC_API_KEY") })
 
 	delete(w.Env, "IC_API_KEY")
-	w.callsNothing(func() { w.Unchanged(func() { w.Run(mint...).Exits(2).Says("no API key is set") }) })
+	w.callsNothing(func() { w.Unchanged(func() { w.Run(mint...).Exits(2).Blames("IC_API_KEY", "IC_IAM_TOKEN") }) })
 	for _, name := range []string{"IBMCLOUD_API_KEY", "BM_API_KEY", "BLUEMIX_API_KEY"} {
 		w.Env[name] = w.IAM.AdminKey() + "\n"
 		// IAM now and then refuses a good key.
@@ -95,11 +96,11 @@ func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T)
 	opened.Close()
 
 	// Whatever this run does, it can reach only loopback.
-	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey(), "HTTPS_PROXY": "http://127.0.0.1:1"}
+	w.Env = map[string]string{"IC_API_KEY": w.IAM.AdminKey(), "HTTPS_PROXY": serveNobody(t)}
 	config := w.Write("install-config.yaml", strings.Replace(installConfig, "prod}",
 		"prod, serviceEndpoints: [{name: IAM, url: '"+private+"'}, {name: ResourceManager, url: '"+private+"'}]}", 1))
 	line := with(mint, "--install-config", config)
-	w.Unchanged(func() { w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Says("say where the admin's key goes") })
+	w.Unchanged(func() { w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Blames("platform.ibmcloud.serviceEndpoints", "--iam-url") })
 	w.Start(clitest.DiskFault{}, with(line, "--iam-url", private)...).Wait().Exits(0)
 }
 
@@ -110,20 +111,20 @@ func TestSandboxAndRealStateNeverMix(t *testing.T) {
 	w.callsNothing(func() {
 		w.Unchanged(func() {
 			for _, line := range [][]string{mint, rotateAll, retire, destroy} {
-				w.Run(with(line, "--sandbox")...).Exits(2).Says("never mixes")
+				w.Run(with(line, "--sandbox")...).Exits(2).Blames("--sandbox", "--output-dir")
 			}
 		})
 		// The real key and endpoint are in the environment throughout.
 		trial.Must(with(mint, "--sandbox")...)
 		for _, line := range [][]string{mint, asPlan(mint), rotateAll, w.mintLine(nextShop), prune, {"verify"}} {
 			// Without the flag, this could pass for the real run.
-			trial.Unchanged(func() { trial.Run(line...).Exits(2).Says("holds a sandbox install") })
+			trial.Unchanged(func() { trial.Run(line...).Exits(2).Blames("destroy --sandbox") })
 			trial.Must(with(line, "--sandbox")...)
 		}
 		if trial.Secrets()[uploader].Annotations["credmint.io/sandbox"] != "true" || w.Secrets()[uploader].Annotations["credmint.io/sandbox"] != "" {
 			t.Error("sandbox Secrets, and no others, must say what they are")
 		}
-		if trial.Must(with(destroy, "--sandbox")...).Says(uploaderID); len(trial.Files()) > 0 {
+		if trial.Must(with(destroy, "--sandbox")...).Names(uploaderID); len(trial.Files()) > 0 {
 			t.Errorf("left: %v", trial.Files())
 		}
 	})
@@ -190,7 +191,7 @@ func TestProxyAndItsCAComeFromTheEnvironment(t *testing.T) {
 
 	w.Env["HTTPS_PROXY"] = serve(t, tunnel(t, "cloud.test", server.Listener.Addr().String()))
 	mint := w.mintLine(shop, "--api-endpoint", "cloud.test")
-	w.callsNothing(func() { w.Start(clitest.DiskFault{}, mint...).Wait().Exits(1).Says("set SSL_CERT_FILE") })
+	w.callsNothing(func() { w.Start(clitest.DiskFault{}, mint...).Wait().Exits(1).Names("SSL_CERT_FILE") })
 	w.Env["SSL_CERT_FILE"] = filepath.Join(pki.Out, "ca", "net-root.crt")
 	w.Start(clitest.DiskFault{}, mint...).Wait().Exits(0)
 	w.settled(shopGrants, 2)

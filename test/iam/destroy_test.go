@@ -42,8 +42,8 @@ func TestDestroyRemovesOnlyThisInstall(t *testing.T) {
 			c.damage(w)
 
 			w.writesNothing(func() {
-				w.Must(with(c.flags, "destroy", "--dry-run")...).Says(scalerID, uploaderID).Omits("demo-2")
-				w.Run(with(c.flags, "destroy")...).Exits(2).Says(scalerID, "--yes")
+				w.Must(with(c.flags, "destroy", "--dry-run")...).Names(scalerID, uploaderID).NamesNone("demo-2")
+				w.Run(with(c.flags, "destroy")...).Exits(2).Names(scalerID).Blames("--yes")
 			})
 			w.Must(with(destroy, c.flags...)...)
 			w.holds(others, 4)
@@ -51,8 +51,8 @@ func TestDestroyRemovesOnlyThisInstall(t *testing.T) {
 				t.Errorf("left: %v", left)
 			}
 			w.writesNothing(func() {
-				w.Must(with(destroy, "--name", "demo")...).Says("found nothing")
-				w.Run(destroy...).Exits(2).Says("no state", "--name")
+				w.Must(with(destroy, "--name", "demo", "--json")...).ChangedNothing().Warns("demo")
+				w.Run(destroy...).Exits(2).Blames(w.StateDir(), "--name")
 			})
 		})
 	}
@@ -62,7 +62,7 @@ func TestDestroyWithAnUnreadableInstallFile(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
 	w.Write("out/credmint-state/install.json", "{")
-	w.writesNothing(func() { w.Run(destroy...).Exits(1).Says(`install\.json`) })
+	w.writesNothing(func() { w.Run(destroy...).Exits(1).Blames("install.json") })
 	w.Must(with(destroy, "--name", "demo", "--state-dir", filepath.Join(w.Dir, "none"))...)
 	w.holds(nil, 0)
 }
@@ -72,8 +72,8 @@ func TestDestroyWithTwoInstallsOfOneName(t *testing.T) {
 	first, _ := minted(t)
 	second, nowhere := first.elsewhere(), first.elsewhere()
 	second.Must(second.mintLine(clitest.Request("bank/ledger", "is:Viewer"))...)
-	nowhere.writesNothing(func() { nowhere.Run(with(destroy, "--name", "demo")...).Exits(2).Says("2 installs are named demo") })
-	second.Must(destroy...).Says("demo-shop-scaler stays")
+	nowhere.writesNothing(func() { nowhere.Run(with(destroy, "--name", "demo")...).Exits(2).Blames("demo", "--state-dir") })
+	second.Must(destroy...).Warns(scalerID)
 	first.settled(shopGrants, 2)
 }
 
@@ -108,7 +108,7 @@ func TestDestroyFindsWhatAKilledMintHadJustMade(t *testing.T) {
 	fresh := w.IAM.Account().ServiceIDs
 	w.deleteID(scalerID)
 	w.strike(point{sandbox.OpListServiceIDs, 2}, sandbox.Fault{Then: func() { w.IAM.Edit(func(a *sandbox.Account) { a.ServiceIDs = fresh }) }})
-	w.Must(destroy...).Says(scalerID)
+	w.Must(destroy...).Names(scalerID)
 	w.holds(nil, 0)
 }
 
@@ -179,7 +179,7 @@ func TestDestroyKeepsTheStateWhileIAMHidesAServiceIDWhoseKeyWorks(t *testing.T) 
 	requests := filepath.Dir(w.Write("requests/shop.yaml", shop))
 	w.writesNothing(func() {
 		for _, line := range [][]string{destroy, {"ibmcloud", "delete-service-id", "--name=demo", "--credentials-requests-dir", requests}} {
-			w.Run(with(line, "--iam-url", hiding.URL)...).Exits(1).Says("cannot see service ID .* although its API key works")
+			w.Run(with(line, "--iam-url", hiding.URL)...).Exits(1).Blames(scalerID, "Operator", "iam-identity")
 		}
 	})
 	w.Must(destroy...)

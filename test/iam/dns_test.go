@@ -30,7 +30,7 @@ func TestTheDNSInstanceOutlivesTheInstallersFiles(t *testing.T) {
 	w := newWorld(t)
 	w.installerChooses("cisInstanceCRN", clitest.PublicDNS)
 	line := w.bareLine(ingress)
-	w.Must(asPlan(line, "--admin-access")...).Says(`^  internet-svcs serviceInstance=\S+: Administrator \(one instance\)`).Omits("dns-svcs", "account-wide\\)\n +\\+")
+	w.Must(asPlan(line, "--admin-access", "--json")...).Grants("need", "internet-svcs serviceInstance="+clitest.PublicDNSID+": Administrator (one instance)").NamesNone("dns-svcs")
 	w.AsPlanned(line...).Exits(0)
 	w.holds(grants{ingressID: {onPublic}}, 1)
 
@@ -49,7 +49,7 @@ func TestAnExistingInstallMovesToItsDNSInstanceWithTheSameKey(t *testing.T) {
 	key := w.APIKey("openshift-ingress-operator/cloud-credentials")
 
 	w.installerChooses("dnsInstanceCRN", clitest.PrivateDNS)
-	w.Run("verify").Exits(3).Says("has no role on " + clitest.PrivateDNS)
+	w.Run("verify").Exits(3).Finds(clitest.PrivateDNS, "credmint mint")
 	w.AsPlanned(line...).Exits(0)
 	w.holds(grants{ingressID: with(inOwnGroup, onPrivate)}, 1)
 	w.Must(prune...)

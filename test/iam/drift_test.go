@@ -15,13 +15,13 @@ func TestRerunWritesNothing(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
 	w.writesNothing(func() {
-		w.Must(mint...).Says("Nothing to do")
-		w.Must(with(mint, "--adopt")...).Says("Nothing to do")
+		w.Idle(mint...)
+		w.Idle(with(mint, "--adopt")...)
 		w.Must("verify")
-		w.Must(prune...).Says("Nothing to remove")
+		w.Idle(prune...)
 	})
 	delete(w.Env, "IC_API_KEY")
-	w.Unchanged(func() { w.Must("rotate").Says("Nothing to do") })
+	w.Idle("rotate")
 }
 
 func TestMintMakesAgainWhatSomeoneTookAway(t *testing.T) {
@@ -72,8 +72,8 @@ func TestRotateLeavesADeletedServiceIDToMint(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
 	w.deleteID(scalerID)
-	w.writesNothing(func() { w.Run(with(rotateAll, "--dry-run")...).Exits(1).Says("demo-shop-scaler is gone") })
-	w.Run(rotateAll...).Exits(1).Says("demo-shop-scaler is gone", "run credmint mint")
+	w.writesNothing(func() { w.Run(with(rotateAll, "--dry-run")...).Exits(1).Blames(scalerID, "credmint mint") })
+	w.Run(rotateAll...).Exits(1).Blames(scalerID, "credmint mint")
 	w.Must(mint...)
 	w.settled(shopGrants, 3)
 }
@@ -86,7 +86,7 @@ func TestAdminWhoCannotSeeAServiceIDMakesNoTwin(t *testing.T) {
 	w.editID(scalerID, func(id *sandbox.ServiceID) { id.Name = "not in the list" })
 	w.always(sandbox.OpGetServiceID, sandbox.Fault{Status: http.StatusNotFound})
 	w.Unchanged(func() {
-		w.Run(mint...).Exits(1).Says("cannot see service ID demo-shop-scaler", "Operator on iam-identity")
+		w.Run(mint...).Exits(1).Blames(scalerID, "Operator", "iam-identity")
 	})
 }
 
@@ -102,8 +102,8 @@ func TestWhatPeopleAddedSurvives(t *testing.T) {
 
 	w.Must(rotateAll...)
 	w.Must(retire...)
-	w.Must(w.mintLine(nextShop)...).Says(`\? kms: Reader .*not granted by credmint`, `\? cloud-object-storage: Manager`)
-	w.Must(prune...).Says("demo-shop-scaler stays")
+	w.Must(w.mintLine(nextShop, "--json")...).Grants("foreign", "kms: Reader ", "cloud-object-storage: Manager")
+	w.Must(prune...).Warns(scalerID)
 	w.holds(grants{
 		uploaderID: {"cloud-object-storage" + inProd + ": Manager,Reader,Writer", "dns-svcs" + inProd + ": Reader", "kms: Reader", "logs: Writer"},
 		scalerID:   {"is" + inProd + ": Viewer"},
@@ -119,7 +119,7 @@ func TestPruneRemembersAServiceIDThatItHadToLeave(t *testing.T) {
 	byHand, id := w.addKey(scalerID, "laptop"), w.id(scalerID).ID
 	w.Must(w.mintLine(nextShop)...)
 	w.Must(prune...)
-	w.writesNothing(func() { w.Must(prune...).Says("Nothing to remove", "demo-shop-scaler stays") })
+	w.writesNothing(func() { w.Must(with(prune, "--json")...).ChangedNothing().Warns(scalerID) })
 
 	if w.Must(mint...); w.id(scalerID).ID != id || !w.Works(byHand) {
 		t.Error("the request did not get its service ID back")
@@ -157,7 +157,7 @@ func TestRetireKeepsOldKeysWhileTheCurrentOneIsDead(t *testing.T) {
 	w, _ := minted(t)
 	w.Must(rotateAll...)
 	w.editKey(w.APIKey(scaler), func(k *sandbox.Key) { k.Disabled = true })
-	w.writesNothing(func() { w.Run(retire...).Exits(1).Says("shop/scaler: its current key does not work") })
+	w.writesNothing(func() { w.Run(retire...).Exits(1).Blames("credmint rotate --only " + scaler) })
 }
 
 func TestKeyCeiling(t *testing.T) {
@@ -168,8 +168,10 @@ func TestKeyCeiling(t *testing.T) {
 	}
 	w.Must(rotateAll...)
 	key := w.APIKey(scaler)
-	w.writesNothing(func() { w.Run(with(rotateAll, "--dry-run")...).Exits(1).Says("has 16 keys") })
-	w.Run(rotateAll...).Exits(1).Says("demo-shop-scaler has 16 keys, and IAM allows 20", "credmint retire")
+	w.writesNothing(func() {
+		w.Run(with(rotateAll, "--dry-run")...).Exits(1).Blames(scalerID, "16", "20", "credmint retire")
+	})
+	w.Run(rotateAll...).Exits(1).Blames(scalerID, "16", "20", "credmint retire")
 	if w.holds(shopGrants, 16+3); w.APIKey(scaler) != key {
 		t.Error("the Secret changed")
 	}
@@ -192,7 +194,7 @@ func TestKeyMaxAge(t *testing.T) {
 	w.Must("rotate", "--key-max-age", "100d")
 	w.Must("rotate")
 	w.settled(shopGrants, 2)
-	w.Must("rotate", "--key-max-age", "30d").Says("91 days old")
+	w.Must("rotate", "--key-max-age", "30d", "--json").Does("renew", scaler)
 	w.Must(retire...)
 	w.Ahead += 29 * day
 	w.writesNothing(func() { w.Must("rotate") })
@@ -208,9 +210,9 @@ func TestChangingTheResourceGroup(t *testing.T) {
 	w.Must(with(bare, "--account-wide")...)
 	key := w.APIKey(scaler)
 
-	w.Must(with(bare, "--resource-group-name", clitest.Group)...).Says(`\+ is: Editor \(group prod\)`, `- is: Editor \(account-wide\)`)
+	w.Must(with(bare, "--resource-group-name", clitest.Group, "--json")...).Grants("add", "is: Editor (group prod)").Grants("unrequested", "is: Editor (account-wide)")
 	w.writesNothing(func() {
-		w.Must(bare...).Omits("warning")
+		w.Must(bare...).NoWarning()
 		w.Must(with(bare, "--resource-group-name", "")...)
 		w.Run(with(bare, "--resource-group-name", "Next")...).Exits(2)
 	})
@@ -218,7 +220,7 @@ func TestChangingTheResourceGroup(t *testing.T) {
 	// The earlier grants stay for as long as the new one is not in place.
 	w.always(sandbox.OpCreatePolicy, sandbox.Fault{Status: http.StatusForbidden})
 	w.Run(with(bare, "--resource-group-name", "next")...).Exits(1)
-	w.Run(prune...).Exits(1).Says("not in place")
+	w.Run(prune...).Exits(1).Blames(scaler, "credmint mint")
 	w.settled(grants{scalerID: {"is: Editor", "is" + inProd + ": Editor"}}, 1)
 
 	w.IAM.Intercept(nil)

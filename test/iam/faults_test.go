@@ -152,7 +152,7 @@ func TestHangEndsAtTheDeadline(t *testing.T) {
 	// The first call hangs, so no other has to beat the short deadline.
 	w.Timeout = 20 * time.Millisecond
 	w.always(sandbox.OpToken, sandbox.Fault{Hang: true})
-	w.Unchanged(func() { w.Run(mint...).Exits(1).Says("signing in.*no answer within 20ms") })
+	w.Unchanged(func() { w.Run(mint...).Exits(1).Blames("20ms") })
 
 	// Any other call that misses this one is tried again, too.
 	w.Timeout = usual / 15
@@ -236,14 +236,14 @@ func TestRefusedRotationLeavesTheSecretAlone(t *testing.T) {
 	w, _ := minted(t)
 	before := w.APIKey(uploader)
 	w.always(sandbox.OpCreateKey, sandbox.Fault{Status: http.StatusForbidden})
-	w.Run(rotateAll...).Exits(1).Says("shop/uploader: creating API key: .*403.*Operator on iam-identity")
+	w.Run(rotateAll...).Exits(1).Blames(uploader, "403", "Operator", "iam-identity")
 	if w.settled(shopGrants, 2); w.APIKey(uploader) != before {
 		t.Error("the Secret changed")
 	}
 	w.writesNothing(func() { w.Must(retire...) })
 
 	w.IAM.Intercept(nil)
-	w.Must("rotate").Says("cut short")
+	w.Must("rotate", "--json").Does("renew", scaler)
 	if w.settled(shopGrants, 4); w.APIKey(uploader) == before {
 		t.Error("the rotation was not finished")
 	}
@@ -269,7 +269,7 @@ func TestOneFailingCredentialStarvesNoOther(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	pki := clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "dnsNames: [web.shop.svc]")
-	w.Run(w.mintLine(clitest.Request("a/bad", "power-iaas:Writer")+shop+pki)...).Exits(1).Says("a/bad: creating the policy on power-iaas: .*400", `a/bad .*failed`)
+	w.Run(w.mintLine(clitest.Request("a/bad", "power-iaas:Writer")+shop+pki, "--json")...).Exits(1).Blames("a/bad", "power-iaas", "400").Does("failed", "a/bad")
 	if secrets := w.Secrets(); len(secrets) != 3 || secrets["a/bad"] != nil {
 		t.Errorf("got %d Secrets, want all but a/bad", len(secrets))
 	}
@@ -311,7 +311,7 @@ func TestTwinsAreClearedUp(t *testing.T) {
 		w.IAM.Edit(func(a *sandbox.Account) {
 			a.Keys = append(a.Keys, sandbox.Key{IAMID: original.IAMID, Name: original.Name, Description: original.Description, Hash: "other"})
 		})
-		w.Must(w.mintLine(input)...).Says("finishes what an earlier run left")
+		w.Must(w.mintLine(input, "--json")...).Does("update", scaler)
 		if w.settled(want, 1); w.APIKey(scaler) != key {
 			t.Error("the key changed")
 		}

@@ -35,7 +35,7 @@ func TestAPruneSparesASourceThatTheLastMintWasNotGiven(t *testing.T) {
 			w.Must(partial...)
 			w.Must("rotate", "--only", uploader)
 			w.Must(retire...)
-			w.writesNothing(func() { w.Run(prune...).Exits(1).Says("more.yaml", "--only", "--force") })
+			w.writesNothing(func() { w.Run(prune...).Exits(1).Names("more.yaml", "--only", "--force") })
 
 			if c.mintsAgain {
 				w.Must(whole...)

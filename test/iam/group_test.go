@@ -25,11 +25,11 @@ func TestNamingAnotherGroupMovesNoGrantUntilKeysAreMinted(t *testing.T) {
 				return w.Must(append([]string{"mint", "-f", w.Write("input.yaml", input), "--name", "demo"}, flags...)...)
 			}
 			mint(request, "--resource-group-name", clitest.Group)
-			mint(between[0], append([]string{"--resource-group-name", "next"}, between[1:]...)...).Omits("account-wide", `\(group next\)`)
-			w.Must("verify").Omits("account-wide")
+			mint(between[0], append([]string{"--resource-group-name", "next", "--verbose"}, between[1:]...)...).NamesNone("account-wide", "(group next)")
+			w.Must("verify").NamesNone("account-wide")
 			w.Must("retire", "--prune", "--dry-run").Omits("account-wide", "remove is: Viewer")
 
-			mint(request).Says(`\+ is: Viewer \(group next\)`)
+			mint(request).Names("+ is: Viewer (group next)")
 			w.Must("retire", "--prune", "--assume-delivered", "--yes")
 			if policies := w.IAM.Account().Policies; len(policies) != 1 || !strings.Contains(fmt.Sprint(policies), "rg-0002") {
 				t.Errorf("want one policy, in the new group: %v", policies)
@@ -55,6 +55,6 @@ func TestADryRunForetellsThatRolesMustStay(t *testing.T) {
 	}
 	w.IAM.Edit(func(a *sandbox.Account) { a.Policies = a.Policies[:1] })
 	w.Unchanged(func() {
-		w.AsPlanned("retire", "--prune", "--assume-delivered", "--yes").Exits(1).Says("is not in place")
+		w.AsPlanned("retire", "--prune", "--assume-delivered", "--yes").Exits(1).Blames("dns-svcs", "credmint mint")
 	})
 }

@@ -44,19 +44,20 @@ func TestOnlyWhatLooksTheVPCUpGetsRolesInItsGroup(t *testing.T) {
 	want[controller] = with(want[controller], onNetwork...)
 	w.Must(line...)
 
-	w.Must(asPlan(line, "--network-resource-group-name", "network", "--admin-access")...).
-		Says(`\+ is vpcId=\*: Operator, Viewer \(group network\)`, `^  is vpcId=\*: Administrator \(group network\)`, `^  resource-group: Administrator, Viewer \(group network\)`).Omits("rg-000")
+	w.Must(asPlan(line, "--network-resource-group-name", "network", "--admin-access", "--json")...).
+		Grants("add", "is vpcId=*: Operator, Viewer (group network)").
+		Grants("need", "is vpcId=*: Administrator (group network)", "resource-group: Administrator, Viewer (group network)")
 	w.writesNothing(func() {
-		w.Run(with(line, "--network-resource-group-name", "netwrk")...).Exits(2).Says(`the network's group: .*no group named "netwrk"`)
+		w.Run(with(line, "--network-resource-group-name", "netwrk")...).Exits(2).Blames("network", `"netwrk"`)
 	})
 	w.AsPlanned(with(line, "--network-resource-group-name", "network")...).Exits(0)
 	w.settled(want, 5)
 	w.Must("verify")
-	w.writesNothing(func() { w.Must(line...).Says("Nothing to do") })
+	w.writesNothing(func() { w.Idle(line...) })
 
 	// The cluster's own group undoes it.
-	w.Must(with(line, "--network-resource-group-name", clitest.Group)...).Says(`- is vpcId=\*: Operator, Viewer \(group network\), no longer requested`)
-	w.Must(prune...).Says(`remove is vpcId=\*: Operator, Viewer \(group network\)`)
+	w.Must(with(line, "--network-resource-group-name", clitest.Group, "--json")...).Grants("unrequested", "is vpcId=*: Operator, Viewer (group network)")
+	w.Must(with(prune, "--json")...).Grants("remove", "is vpcId=*: Operator, Viewer (group network)")
 	w.settled(releaseGrants, 5)
 }
 
@@ -69,16 +70,16 @@ func TestAnExtensionReachesAThirdGroup(t *testing.T) {
 	want := maps.Clone(shopGrants)
 	want[uploaderID] = []string{"cloud-object-storage" + inProd + ": Reader,Viewer,Writer", viewsProd, "dns-svcs resourceGroupId=rg-0003: Reader"}
 
-	w.Must(asPlan(extended, "--admin-access")...).
-		Says(`\+ dns-svcs: Reader \(group dns\)`, `dns-svcs: Administrator \(group dns\)`, `resource-group: Viewer \(group dns\)`)
+	w.Must(asPlan(extended, "--admin-access", "--json")...).
+		Grants("add", "dns-svcs: Reader (group dns)").Grants("need", "dns-svcs: Administrator (group dns)", "resource-group: Viewer (group dns)")
 	w.AsPlanned(extended...).Exits(0)
 	w.settled(want, 2)
 	w.Must("verify")
-	w.writesNothing(func() { w.Must(extended...).Says("Nothing to do"); w.Must(prune...) })
+	w.writesNothing(func() { w.Idle(extended...); w.Must(prune...) })
 
-	w.Must(line...).Says("A WHOLE SOURCE IS MISSING: .*dns.yaml").Omits("--prune")
-	w.Run("verify").Exits(3).Says(`still has dns-svcs: Reader \(group dns\)`)
-	w.writesNothing(func() { w.Run(prune...).Exits(1).Says("read nothing from .*dns.yaml") })
+	w.Must(line...).Warns("dns.yaml").NamesNone("--prune")
+	w.Run("verify").Exits(3).Finds("dns-svcs: Reader (group dns)", "credmint retire --prune")
+	w.writesNothing(func() { w.Run(prune...).Exits(1).Blames("dns.yaml", "--force") })
 	w.Must(with(prune, "--force")...)
 	w.settled(shopGrants, 2)
 }
@@ -88,7 +89,7 @@ func TestAnExtensionClearsTheFindingOfAGrantMadeByHand(t *testing.T) {
 	w := withGroups(t)
 	w.Must(w.mintLine(shop)...)
 	w.addPolicy(uploaderID, "dns-svcs", "rg-0003", "Reader")
-	w.Run("verify").Exits(3).Says(`did not make: dns-svcs: Reader \(group dns\)`, "credmint.io/extends")
+	w.Run("verify").Exits(3).Finds("dns-svcs: Reader (group dns)", "credmint.io/extends")
 	w.Must(w.mintLine(shop + annotated(clitest.Request(uploader, "dns-svcs:Reader"), extendsInDNS))...)
 	w.Must("verify")
 }
@@ -114,7 +115,7 @@ func TestAnExtensionOfAnUnselectedRequestIsSkipped(t *testing.T) {
 	w := withGroups(t)
 	preview := annotated(clitest.Request("shop/preview", "is:Viewer"), "release.openshift.io/feature-set: TechPreviewNoUpgrade")
 	extension := strings.Replace(annotated(clitest.Request("shop/preview", "dns-svcs:Reader"), extendsInDNS), "more-", "dns-", 1)
-	w.Must(w.mintLine(shop + preview + extension)...).Says("the request that it extends is not selected")
+	w.Must(w.mintLine(shop+preview+extension, "--json")...).Skips("dns-shop.preview")
 	w.settled(shopGrants, 2)
 }
 
@@ -123,6 +124,6 @@ func TestARepeatedGroupFlagIsRefused(t *testing.T) {
 	w := withGroups(t)
 	w.Must(w.mintLine(shop, "--resource-group-name", clitest.Group)...)
 	w.writesNothing(func() {
-		w.Run(w.mintLine(shop, "--resource-group-name", "network")...).Exits(2).Says("--network-resource-group-name")
+		w.Run(w.mintLine(shop, "--resource-group-name", "network")...).Exits(2).Names("--network-resource-group-name")
 	})
 }

@@ -25,5 +25,5 @@ func TestRetireWarnsOfAKeyThatWasUsedAfterItsRotation(t *testing.T) {
 		url.Values{"grant_type": {"urn:ibm:params:oauth:grant-type:apikey"}, "apikey": {old}})
 	w.Check(err)
 	w.Check(response.Body.Close())
-	w.Must(retire...).Says(`uploader .*\(last used `, "warning: .*scaler.*was used at").Omits("warning: .*uploader")
+	w.Must(retire...).Says(`uploader .*\(last used `).Warns(scaler, "--force").NoWarning(uploader)
 }

@@ -47,7 +47,7 @@ func TestAPrunedCredentialIsFoundOnlyInTheHistory(t *testing.T) {
 	w.Unchanged(func() {
 		for _, name := range []string{key, scalerID} {
 			w.Must("history", name).Says("shop/scaler: delete; revoked key " + key).Omits(uploader)
-			w.Run("revoke", name, "--yes").Exits(2).Says("shop/scaler, which was pruned", "credmint history shop/scaler")
+			w.Run("revoke", name, "--yes").Exits(2).Blames("credmint history " + scaler)
 		}
 	})
 }
@@ -59,12 +59,12 @@ func TestAKeysValueIsRefusedAndNeverRepeated(t *testing.T) {
 	w.KeepSecret(stranger[2:])
 	w.Unchanged(func() {
 		for _, command := range [][]string{{"revoke", "--yes"}, {"history"}, {"history", "--json"}} {
-			w.Run(with(command, "--", w.APIKey(scaler))...).Exits(2).Says("is the value of a key of shop/scaler")
+			w.Run(with(command, "--", w.APIKey(scaler))...).Exits(2).Blames("credmint revoke " + scaler)
 			for _, value := range []string{stranger, "a/" + stranger, "a/b/" + stranger, "-" + stranger, "--" + stranger} {
 				w.Run(with(command, value)...).Exits(2)
 			}
-			w.Run(with(command, "demo-shop-scalre")...).Exits(2).Says("did you mean demo-shop-scaler")
-			w.Run(with(command, "ApiKey-00000000-0000-0000-0000-000000000000")...).Exits(2).Says("ApiKey-00000000", "name its service ID")
+			w.Run(with(command, "demo-shop-scalre")...).Exits(2).Blames(scalerID)
+			w.Run(with(command, "ApiKey-00000000-0000-0000-0000-000000000000")...).Exits(2).Blames("ApiKey-00000000", "credmint status")
 		}
 		w.Run("revoke", uploader, stranger, "--yes").Exits(2)
 	})
@@ -80,9 +80,9 @@ func TestRevokeAllTakesEveryAPIKeyAndNoCertificate(t *testing.T) {
 	w.Must(w.mintLine(clitest.Request(scaler, "is:Editor") + pki)...) // A key that is no longer requested still works.
 	certificate := string(w.Secret("shop/web")["tls.key"])
 	w.Unchanged(func() {
-		w.Run("revoke", "--all").Exits(2).Says("--yes")
-		w.Run("revoke", "--all", scaler, "--yes").Exits(2).Says("cannot be used together")
-		w.Run("revoke", "--yes", "--config", w.Write("config.yaml", "all: true")).Exits(2).Says("a config file cannot hold it")
+		w.Run("revoke", "--all").Exits(2).Names("--yes")
+		w.Run("revoke", "--all", scaler, "--yes").Exits(2).Blames("--all")
+		w.Run("revoke", "--yes", "--config", w.Write("config.yaml", "all: true")).Exits(2).Blames("config.yaml", "--all")
 	})
 
 	w.AsPlanned("revoke", "--all", "--yes").Exits(0)
@@ -99,7 +99,7 @@ func TestRevokeAllGoesOnPastAServiceIDThatIsGone(t *testing.T) {
 	w, _ := minted(t)
 	leaked := w.APIKey(uploader)
 	w.deleteID(scalerID)
-	w.Run("revoke", "--all", "--yes").Exits(1).Says("demo-shop-scaler is gone")
+	w.Run("revoke", "--all", "--yes").Exits(1).Blames(scalerID, "credmint mint")
 	if w.Works(leaked) || !w.Works(w.APIKey(uploader)) {
 		t.Error("the uploader's key was not replaced")
 	}
@@ -111,7 +111,7 @@ func TestRevokeAllNamesTheKeysThatItCannotEnd(t *testing.T) {
 	w.shareKey()
 	w.Must(w.mintLine(clitest.Request(scaler, "is:Editor"), passthrough...)...)
 	leaked := w.APIKey(uploader)
-	w.Run("revoke", "--all", "--yes", "--json").Needs(assess.LeakOpen).Says("shop/scaler: .*passed through")
+	w.Run("revoke", "--all", "--yes", "--json").Needs(assess.LeakOpen).Has(assess.LeakOpen, scaler)
 	if w.Works(leaked) {
 		t.Error("the uploader's key still works")
 	}

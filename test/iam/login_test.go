@@ -32,7 +32,7 @@ func TestABearerTokenSignsIn(t *testing.T) {
 	w.Env["IC_IAM_TOKEN"] = "not a token"
 	w.Must(w.mintLine(shop)...) // The API key wins.
 	delete(w.Env, "IC_API_KEY")
-	w.writesNothing(func() { w.Run(rotateAll...).Exits(1).Says("IC_IAM_TOKEN").Omits("not a token") })
+	w.writesNothing(func() { w.Run(rotateAll...).Exits(1).Blames("IC_IAM_TOKEN").NamesNone("not a token") })
 
 	w.Env["IC_IAM_TOKEN"] = "IAM token:  Bearer " + w.token() + "\n"
 	w.Must(rotateAll...)
@@ -55,7 +55,7 @@ func TestATokenThatExpiresAtAnyCallStopsCleanly(t *testing.T) {
 		})
 		line := w.mintLine(shop)
 		if result := w.Run(line...); result.Code != 0 {
-			if result.Exits(1).Says("^error: the admin's token has expired", "run the same command again"); strings.Count(result.Stderr, "error:") != 1 {
+			if result.Exits(1).Blames("IC_IAM_TOKEN"); strings.Count(result.Stderr, "error:") != 1 {
 				t.Errorf("want one error: %s", result)
 			}
 		}
@@ -88,7 +88,7 @@ func TestATrustedProfileSignsIn(t *testing.T) {
 	w.strike(point{sandbox.OpCreateKey, 1}, sandbox.Fault{Then: w.IAM.ExpireTokens})
 	w.Must(rotateAll...)
 	w.settled(shopGrants, 4)
-	w.Must("history").Says("iam-Profile-5c1e")
+	w.Must("history").Names("iam-Profile-5c1e")
 
 	for want, login := range map[string][2]string{
 		"needs both":        {"installer", ""},
@@ -122,14 +122,14 @@ func TestTheInstallConfigNamesTheEndpoints(t *testing.T) {
 		}
 		line := w.mintLine(shop, "--platform", "ibmcloud")
 		// The variables win.
-		w.Must(with(line, config("http://127.0.0.1:1"))...)
+		w.Must(with(line, config(serveNobody(t)))...)
 		delete(w.Env, iamVariable)
 		delete(w.Env, managerVariable)
-		w.writesNothing(func() { w.Must(with(line, config(first))...).Omits("warning") })
+		w.writesNothing(func() { w.Must(with(line, config(first))...).NoWarning() })
 
-		w.Must("rotate", "--all", config(second.URL)).Says("the install moves from "+first+" to "+second.URL, "Next: .*credmint retire .*--install-config")
+		w.Must("rotate", "--all", config(second.URL)).Warns(first, second.URL).Says("Next: .*credmint retire .*--install-config")
 		w.callsNothing(func() {
-			w.Run(with(retire, config("http://iam.example.com"))...).Exits(2).Says("platform." + platform + ".serviceEndpoints: .*unencrypted")
+			w.Run(with(retire, config("http://iam.example.com"))...).Exits(2).Blames("platform."+platform+".serviceEndpoints", "http://iam.example.com")
 		})
 		w.Must(with(retire, config(second.URL))...)
 		w.Must("verify", config(second.URL))

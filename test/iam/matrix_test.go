@@ -71,7 +71,7 @@ var scenarios = []scenario{
 		w.Must(w.mintLine(shop, "--adopt")...)
 		return with(retire, "--inherited"), func() {
 			w.settled(shopGrants, 2)
-			w.Must("status").Omits("inherited")
+			w.Must("status").NamesNone("inherited")
 		}
 	}},
 	{"rotate", func(t *testing.T, w world) ([]string, func()) {

@@ -20,10 +20,10 @@ func TestCcoctlsServiceIDsAreRefusedThenAdopted(t *testing.T) {
 	w.Write("out/manifests/shop-scaler-credentials.yaml", "apiVersion: v1\nkind: Secret\nstringData:\n  ibmcloud_api_key: "+keys[1]+"\n")
 	input := shop + clitest.Request("shop/new", "is:Viewer")
 	w.writesNothing(func() {
-		w.Run(w.mintLine(input)...).Exits(2).Says("--adopt")
-		w.elsewhere().Run(w.mintLine(input)...).Exits(2).Says("demo-shop-scaler exists, and credmint did not make it", "demo-shop-uploader exists", "--adopt")
-		w.Run(w.accountWideLine(input, "--adopt")...).Exits(2).Says("would make its grants account-wide", "--resource-group-name")
-		w.Must(asPlan(w.mintLine(shop, "--adopt"))...).Says("shop/scaler .* adopt")
+		w.Run(w.mintLine(input)...).Exits(2).Names("--adopt")
+		w.elsewhere().Run(w.mintLine(input)...).Exits(2).Blames(scalerID, "--adopt").Blames(uploaderID, "--adopt")
+		w.Run(w.accountWideLine(input, "--adopt")...).Exits(2).Blames("account-wide", "--resource-group-name")
+		w.Must(asPlan(w.mintLine(shop, "--adopt"), "--json")...).Does("adopt", scaler)
 	})
 
 	w.Must(w.mintLine(shop, "--adopt")...)
@@ -44,7 +44,7 @@ func TestRefusedAdoptionGivesNoRightToDelete(t *testing.T) {
 	w.ccoctl()
 	before := w.grants()
 	w.always(sandbox.OpUpdateServiceID, sandbox.Fault{Status: http.StatusForbidden})
-	w.Run(w.mintLine(shop, "--adopt")...).Exits(1).Says("needs Editor on iam-identity")
+	w.Run(w.mintLine(shop, "--adopt")...).Exits(1).Blames("403", "Editor", "iam-identity")
 	w.Run(w.mintLine(nextShop)...).Exits(1)
 	w.Run(prune...)
 	w.Must(destroy...)
@@ -57,7 +57,7 @@ func TestSeveralStrangersAreNotAdopted(t *testing.T) {
 	w.ccoctl()
 	w.addID(scalerID)
 	w.writesNothing(func() {
-		w.Run(w.mintLine(shop, "--adopt")...).Exits(2).Says("2 service IDs are named demo-shop-scaler")
+		w.Run(w.mintLine(shop, "--adopt")...).Exits(2).Blames(scalerID, "--name").NamesNone("--adopt")
 	})
 }
 
@@ -68,7 +68,7 @@ func TestAnotherInstallIsRefusedThenAdopted(t *testing.T) {
 	second := first.elsewhere()
 	second.writesNothing(func() {
 		second.Run(mint...).Exits(2).Says("belongs to another install of this name")
-		second.Run(second.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
+		second.Run(second.accountWideLine(shop, "--adopt")...).Exits(2).Blames("account-wide", "--resource-group-name")
 	})
 	second.Must(with(mint, "--adopt")...)
 	second.holds(shopGrants, 6)
@@ -80,7 +80,7 @@ func TestAnotherInstallIsRefusedThenAdopted(t *testing.T) {
 		first.Run(rotateAll...).Exits(2).Says("another install")
 		first.Run(retire...).Exits(1).Says("another install")
 	})
-	first.Must(destroy...).Says("demo-shop-scaler stays")
+	first.Must(destroy...).Warns(scalerID)
 	second.holds(shopGrants, 6)
 }
 
@@ -90,8 +90,8 @@ func TestLostStateIsRefusedThenAdopted(t *testing.T) {
 	old := w.APIKey(scaler)
 	w.Check(os.RemoveAll(w.StateDir()))
 	w.writesNothing(func() {
-		w.Run(mint...).Exits(1).Says("--adopt")
-		w.Run(w.accountWideLine(shop, "--adopt")...).Exits(2).Says("account-wide")
+		w.Run(mint...).Exits(1).Names("--adopt")
+		w.Run(w.accountWideLine(shop, "--adopt")...).Exits(2).Blames("account-wide", "--resource-group-name")
 	})
 	w.Must(with(mint, "--adopt")...)
 	if w.holds(shopGrants, 4); !w.Works(old) || w.APIKey(scaler) == old {
@@ -145,7 +145,7 @@ func TestStaleStateKnowsNeitherANewIDNorANarrowerScope(t *testing.T) {
 	w.Must(prune...)
 	stale.writesNothing(func() {
 		stale.Run(w.mintLine(shop)...).Exits(2).Says("demo-shop-uploader exists.*stale copy")
-		stale.Run(w.accountWideLine(one, "--adopt")...).Exits(2).Says("would make its grants account-wide")
+		stale.Run(w.accountWideLine(one, "--adopt")...).Exits(2).Blames("account-wide", "--resource-group-name")
 	})
 	stale.Must(w.mintLine(shop, "--adopt")...)
 	stale.holds(shopGrants, 3)

@@ -23,7 +23,7 @@ func TestPassthroughCallsNothingAndGivesWayToOwnKeys(t *testing.T) {
 	key, mint := w.shareKey(), w.mintLine(shop)
 	w.callsNothing(func() {
 		w.Unchanged(func() { w.Run(with(mint, "--passthrough-key-env", "IC_API_KEY")...).Exits(2).Says("admin's") })
-		w.Must(with(mint, passthrough...)...).Says("warning: .*not least privilege")
+		w.Must(with(mint, passthrough...)...).Warns("--passthrough-key-env")
 		w.Unchanged(func() {
 			for _, line := range [][]string{with(mint, passthrough...), rotateAll, prune, {"verify"}} {
 				w.Must(line...)
@@ -87,7 +87,7 @@ func TestRetireSparesTheServiceIDOfAKeyThatWasPassedThrough(t *testing.T) {
 			w.Env["SHARED_KEY"] = w.APIKey(scaler)
 			w.Must(c.before...)
 			w.Run(w.mintLine(c.input, passthrough...)...).Done()
-			w.writesNothing(func() { w.Run(prune...).Exits(1).Says("passed through belongs to service ID " + scalerID) })
+			w.writesNothing(func() { w.Run(prune...).Exits(1).Blames(scalerID, "--passthrough-key-env") })
 
 			w.Run(w.mintLine(c.input)...).Done()
 			w.Must(with(prune, "--force")...) // Each mint has read a file of another name.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
 
@@ -13,14 +14,15 @@ func TestPlanComparesWithTheAccount(t *testing.T) {
 	w := newWorld(t)
 	mint := w.mintLine(shop)
 	w.writesNothing(func() {
-		w.Must(asPlan(mint)...).Says(`\+ is: Editor \(group prod\)`, `\+ resource-group: Viewer \(group prod\)`).Omits("warning")
+		w.Must(asPlan(mint)...).Says(`\+ is: Editor \(group prod\)`, `\+ resource-group: Viewer \(group prod\)`).NoWarning()
 		w.Run(asPlan(mint, "--exit-code")...).Exits(3)
 	})
 	w.Must(mint...)
 	w.writesNothing(func() {
-		w.Must(asPlan(mint, "--exit-code")...).Says(`   is: Editor \(group prod\)`, "Nothing to do")
-		w.Run(asPlan(w.mintLine(nextShop), "--exit-code")...).Exits(3).
-			Says(`\+ cloud-object-storage: Writer`, `   cloud-object-storage: Reader `, `- cloud-object-storage: Viewer`, "shop/scaler .* orphan")
+		w.Must(asPlan(mint, "--exit-code", "--json")...).Grants("keep", "is: Editor (group prod)").ChangedNothing()
+		w.Run(asPlan(w.mintLine(nextShop), "--exit-code", "--json")...).Exits(3).
+			Grants("add", "cloud-object-storage: Writer").Grants("keep", "cloud-object-storage: Reader ").
+			Grants("unrequested", "cloud-object-storage: Viewer").Does("orphan", scaler)
 	})
 }
 
@@ -29,11 +31,11 @@ func TestPlanWithoutAKeySaysThatItDidNotLook(t *testing.T) {
 	w, mint := minted(t)
 	delete(w.Env, "IC_API_KEY")
 	w.callsNothing(func() {
-		w.elsewhere().Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look", `\+ is: Editor \(group prod\)`).Omits("account-wide")
-		w.elsewhere().Must(asPlan(w.accountWideLine(shop))...).Says(`\+ is: Editor \(account-wide\)`)
+		w.elsewhere().Run(asPlan(mint, "--exit-code", "--json")...).Needs(assess.NotChecked).Grants("add", "is: Editor (group prod)").NamesNone("account-wide")
+		w.elsewhere().Must(asPlan(w.accountWideLine(shop), "--json")...).Grants("add", "is: Editor (account-wide)")
 		w.Unchanged(func() {
-			w.Run(asPlan(mint, "--exit-code")...).Exits(3).Says("did not look").Omits(`\+ `)
-			w.Must(asPlan(w.mintLine(nextShop))...).Says(`\+ dns-svcs: Reader`, `- resource-group: Viewer`)
+			w.Run(asPlan(mint, "--exit-code", "--json")...).Needs(assess.NotChecked).NamesNone(`"add"`)
+			w.Must(asPlan(w.mintLine(nextShop), "--json")...).Grants("add", "dns-svcs: Reader").Grants("unrequested", "resource-group: Viewer")
 		})
 	})
 }
@@ -48,7 +50,7 @@ func TestPlanPrintsTheAdminsLeastAccess(t *testing.T) {
 	for _, permission := range w.Must(with(plan, "--json")...).Report().AdminAccess {
 		got = append(got, permission.String())
 	}
-	if text := w.Must(plan...).Stdout; !slices.Equal(got, want) || !strings.Contains(text, strings.Join(want, "\n  ")) {
+	if text := w.Must(plan...).Stdout; !slices.Equal(got, want) || !strings.Contains(strings.Join(strings.Fields(text), " "), strings.Join(want, " ")) {
 		t.Errorf("got %q and:\n%s\nwant %q", got, text, want)
 	}
 	w.Must(asPlan(w.mintLine(clitest.CA("shop/root", "")), "--admin-access")...).Says("need no IAM access")
@@ -62,9 +64,9 @@ func TestPolicyCannotReachPastTheInstallsGroup(t *testing.T) {
 	}
 	everyGroup := scopedTo(`value: "*", operator: stringMatch`)
 	w.writesNothing(func() {
-		w.Run(w.mintLine(scopedTo("value: rg-0002"))...).Exits(2).Says("names resource group rg-0002")
-		w.Run(w.mintLine(everyGroup)...).Exits(2).Says("by a pattern")
-		w.Run(w.bareLine(everyGroup)...).Exits(2).Says("--account-wide")
+		w.Run(w.mintLine(scopedTo("value: rg-0002"))...).Exits(2).Blames("spec.providerSpec.policies", "rg-0002")
+		w.Run(w.mintLine(everyGroup)...).Exits(2).Blames("spec.providerSpec.policies", "credmint.io/resource-group")
+		w.Run(w.bareLine(everyGroup)...).Exits(2).Names("--account-wide")
 		w.Must(asPlan(w.accountWideLine(everyGroup))...)
 	})
 	w.Must(w.mintLine(scopedTo("value: " + clitest.GroupID))...)

@@ -108,7 +108,7 @@ func TestMessagesQuoteNoSecret(t *testing.T) {
 		"data: {password: a8675309!}":                         "is not base64",
 	} {
 		w := clitest.New(t)
-		refused(w, "mint", "-f", w.Write("in.yaml", secret+text)).Says(want).Omits("8675309")
+		refused(w, "mint", "-f", w.Write("in.yaml", secret+text)).Says(want).NamesNone("8675309")
 	}
 }
 
@@ -160,10 +160,10 @@ func TestBadFlags(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	path := w.Write("in.yaml", reader)
-	refused(w, mint()...).Says("no input was given")
+	refused(w, mint()...).Blames("-f PATH", "--release")
 	refused(w, mint("-f", path, "--platform", "ibm-cloud", "--feature-set", "techpreviewnoupgrade", "-n", "../x", "-f", w.Write("bad.yaml", "a: ["))...).
-		Says(`did you mean "ibmcloud"`, `did you mean "TechPreviewNoUpgrade"`, "not a valid namespace", "bad.yaml:1")
-	refused(w, "mint", "-f", path, "--name", "a/../b").Says("not a name for an install")
+		Blames("--platform", `"ibmcloud"`).Blames("--feature-set", `"TechPreviewNoUpgrade"`).Blames("--namespace", `"../x"`).Blames("bad.yaml:1")
+	refused(w, "mint", "-f", path, "--name", "a/../b").Blames(`"a/../b"`)
 	w.Env["KEY"] = "abcdefgh\nIBMCLOUD_URL=x"
-	refused(w, "mint", "-f", path, "--passthrough-key-env", "KEY").Says("line break").Omits("abcdefgh")
+	refused(w, "mint", "-f", path, "--passthrough-key-env", "KEY").Blames("--passthrough-key-env").Says("line break").NamesNone("abcdefgh")
 }

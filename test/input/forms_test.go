@@ -100,7 +100,7 @@ func sameAsClean(t *testing.T, name string, paths func(*clitest.World) []string)
 		for _, path := range paths(w) {
 			args = append(args, "-f", path)
 		}
-		w.Unchanged(func() { w.Must(args...).Says("Nothing to do").Omits("orphan", "warning") })
+		w.Idle(args...).DoesNot("orphan").NoWarning()
 	})
 }
 
@@ -242,7 +242,7 @@ func TestFormsOfOtherFiles(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := clitest.New(t)
-			run(w, save).Says(`group prod`)
+			run(w, save).Names("(group prod)")
 			wantSecrets(w, "shop/uploader", "shop/web", "shop/pull")
 			if got := w.Secret("shop/web")["ca.crt"]; string(got) != string(ca["tls.crt"]) {
 				t.Errorf("ca.crt is\n%s", got)

@@ -75,7 +75,7 @@ func TestWhereANewInstallsGrantsGo(t *testing.T) {
 			if line := append([]string{"mint", "-f", input}, strings.Fields(c.flags)...); c.groups == nil {
 				refused(w, line...).Says(c.says)
 			} else {
-				w.AsPlanned(line...).Exits(0).Omits(`"warnings": \[\n`)
+				w.AsPlanned(line...).Exits(0).NoWarning()
 				w.Unchanged(func() { w.Must(line...) })
 			}
 			if diff := cmp.Diff(c.groups, groupsOf(w)); diff != "" {
@@ -99,14 +99,14 @@ func TestAnEmptiedInfrastructureIsRefused(t *testing.T) {
 	w := clitest.New(t)
 	w.CreateManifests("out", installConfig, `ibmcloud: {resourceGroupName: prod, cisInstanceCRN: "`+clitest.PublicDNS+`"}`)
 	w.Write("out/manifests/cluster-infrastructure-02-config.yml", "")
-	refused(w, "mint", "-f", w.Write("in.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))).Says("02-config.yml: holds no Infrastructure")
+	refused(w, "mint", "-f", w.Write("in.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))).Blames("02-config.yml", "Infrastructure")
 }
 
 func TestAnInstallNeedsAGroupOnlyOnceItHasKeys(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	w.Must("mint", "--name=demo", "-f", w.Write("in.yaml", web))
-	refused(w, "mint", "-f", w.Write("in.yaml", web+reader)).Says("--account-wide")
+	refused(w, "mint", "-f", w.Write("in.yaml", web+reader)).Names("--account-wide")
 }
 
 func TestCcoctlsCommandKeepsItsMeaningInAnInstallersFolder(t *testing.T) {
@@ -114,7 +114,7 @@ func TestCcoctlsCommandKeepsItsMeaningInAnInstallersFolder(t *testing.T) {
 	w := clitest.New(t)
 	w.CreateManifests("out", installConfig, "ibmcloud: {resourceGroupName: prod}")
 	w.Write("requests/key.yaml", clitest.Request("openshift-machine-api/key", "is:Viewer"))
-	w.Must("ibmcloud", "create-service-id", "--name=demo", "--credentials-requests-dir", w.Dir+"/requests").Says("warning: .*account-wide")
+	w.Must("ibmcloud", "create-service-id", "--name=demo", "--credentials-requests-dir", w.Dir+"/requests").Warns("--resource-group-name")
 	if groups := groupsOf(w); !slices.Equal(groups, []string{"*"}) {
 		t.Errorf("the grants are in %v", groups)
 	}
@@ -124,8 +124,8 @@ func TestOnlyVPCWarnsOfAMissingCredentialsMode(t *testing.T) {
 	t.Parallel()
 	config, key := strings.Replace(installConfig, "credentialsMode: Manual\n", "", 1), clitest.Request("openshift-machine-api/key", "is:Viewer")
 	w := clitest.New(t)
-	w.Must("mint", "-f", w.Write("in.yaml", key), "--install-config", w.Write("config.yaml", config)).Says("warning: .*credentialsMode")
+	w.Must("mint", "-f", w.Write("in.yaml", key), "--install-config", w.Write("config.yaml", config)).Warns("config.yaml", "credentialsMode")
 
 	w, config = clitest.New(t), strings.NewReplacer("ibmcloud:", "powervs:", "resourceGroupName", "powervsResourceGroup").Replace(config)
-	w.Must("mint", "-f", w.Write("in.yaml", forPowerVS(key)), "--install-config", w.Write("config.yaml", config)).Omits("warning")
+	w.Must("mint", "-f", w.Write("in.yaml", forPowerVS(key)), "--install-config", w.Write("config.yaml", config)).NoWarning()
 }

@@ -47,9 +47,9 @@ func TestMissingNamespaceIsRefused(t *testing.T) {
 		w := installerFolder(t, installConfig)
 		w.Write("out/"+path, text)
 		line := mint("-f", w.Write("in.yaml", reader+namespace("shop")+clitest.Request("openshift-machine-api/key", "is:Viewer")))
-		refused(w, line...).Says(`in.yaml:2: .*namespace shop is created neither`, "--create-namespaces").Omits("namespace openshift-machine-api")
+		refused(w, line...).Blames("in.yaml:2", "namespace shop", "--create-namespaces").NamesNone("namespace openshift-machine-api")
 		w.Write("out/manifests/shop.yml", namespace("shop"))
-		w.Must(append(line, "--create-namespaces")...).Omits("Namespace")
+		w.Must(append(line, "--create-namespaces")...).NamesNone("Namespace")
 	}
 }
 
@@ -125,7 +125,7 @@ func TestAnUnchangedInstallConfigMayBePutBack(t *testing.T) {
 	t.Parallel()
 	w := installerFolder(t, installConfig+"publish: External\npullSecret: ''\n")
 	w.Write("out/install-config.yaml", "\ufeff"+strings.ReplaceAll(installConfig, "\n", "\r\n")+"pullSecret: '{}'\r\n")
-	w.Must("mint", "--create-namespaces", "-f", w.Write("in.yaml", reader)).Omits("warning")
+	w.Must("mint", "--create-namespaces", "-f", w.Write("in.yaml", reader)).NoWarning()
 }
 
 func TestOwnOutputIsNeverInput(t *testing.T) {
@@ -156,10 +156,10 @@ imagePullSecrets: [{name: theirs}]
 			w.Write("in.yaml", input)
 			login := w.Write("auth", `{"auths":{"registry.example.org":{"auth":"dXNlcjpwYXNzd29yZA=="}}}`)
 			line := mint("-f", w.Dir, "--create-namespaces", "--include-ca-keys", "--registry-auth", login)
-			w.Must(line...).Says(`blog/default +ServiceAccount +create`, `lone +Namespace +create`)
+			w.Must(append(line, "--json")...).Does("create", "blog/default", "lone")
 			same := func() {
 				t.Helper()
-				check := func() { w.Must(line...).Says("Nothing to do").Omits("orphan") }
+				check := func() { w.Must(append(line, "--json")...).ChangedNothing().DoesNot("orphan") }
 				if w == linked {
 					check() // Files cannot read a link to a folder.
 				} else {

@@ -25,18 +25,18 @@ func TestEverySkippedRequestIsNamed(t *testing.T) {
 		request("major", `release.openshift.io/major-version: "4"`)+
 		clitest.Issuer("shop/acme", "acme: {}")+clitest.Certificate("shop/public", "acme", "dnsNames: [example.org]")+
 		"---\napiVersion: template.openshift.io/v1\nkind: Template\nmetadata: {name: app}\nobjects: [{kind: Service}, {kind: Certificate}]\n"+
-		"---\napiVersion: networking.internal.knative.dev/v1alpha1\nkind: Certificate\nmetadata: {name: route}\n"))...).Says(
-		`^skipped .*shop.power \(.*in.yaml:15\): it is for platform powervs`, `^skipped .*shop.aws .*another cloud`, `^skipped .*shop.gone .*deletion`,
-		`^skipped .*shop.preview .*--feature-set TechPreviewNoUpgrade`, `^skipped .*shop.old .*--feature-set TechPreviewNoUpgrade`,
-		`^skipped .*shop.spaced .*unknown feature set " OKD"`, `^skipped .*shop.both .*both`, `^skipped .*shop.major .*major-version`,
-		`^skipped Template default/app .*oc process`, `^skipped Certificate shop/public `, `^skipped Certificate default/route .*knative`)
+		"---\napiVersion: networking.internal.knative.dev/v1alpha1\nkind: Certificate\nmetadata: {name: route}\n"), "--json")...).
+		Skips("shop.power", "powervs").Names("in.yaml:15").Skips("shop.aws", "AWSProviderSpec").Skips("shop.gone", "deletion").
+		Skips("shop.preview", "--feature-set TechPreviewNoUpgrade").Skips("shop.old", "--feature-set TechPreviewNoUpgrade").
+		Skips("shop.spaced", `" OKD"`).Skips("shop.both", " both").Skips("shop.major", "major-version").
+		Skips("Template default/app", "oc process").Skips("Certificate shop/public").Skips("Certificate default/route", "knative")
 	wantSecrets(w, "shop/reader")
 }
 
 func TestSelectingNothingIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	refused(w, mint("--platform", "powervs", "-f", w.Write("in.yaml", reader))...).Says("nothing to mint", "^skipped .*shop.reader")
+	refused(w, mint("--platform", "powervs", "-f", w.Write("in.yaml", reader), "--json")...).Says("nothing to mint").Skips("shop.reader")
 }
 
 func TestFlagsAreRemembered(t *testing.T) {
@@ -48,12 +48,12 @@ func TestFlagsAreRemembered(t *testing.T) {
 	w.Must(mint("-f", path, "--platform", "powervs", "--feature-set", "OKD", "-n", "pki", "--cluster-resource-namespace", "pki", "--include-ca-keys", "--create-namespaces")...)
 	wantSecrets(w, "shop/uploader", "pki/root", "pki/web")
 	w.Unchanged(func() {
-		w.Must("mint", "-f", path).Says("Nothing to do").Omits("orphan")
-		w.Must("mint", "-f", path, "--resource-group-name", "").Says("Nothing to do")
+		w.Idle("mint", "-f", path).DoesNot("orphan")
+		w.Idle("mint", "-f", path, "--resource-group-name", "")
 	})
-	w.Must("plan", "-f", path, "--create-namespaces=false").Says(`^shop +Namespace +orphan`)
-	w.Must("plan", "-f", path, "--feature-set", "Default").Says(`^shop/uploader .* orphan`)
-	refused(w, "mint", "-f", path, "--name", "other").Says(`belongs to install "demo"`)
+	w.Must("plan", "-f", path, "--create-namespaces=false", "--json").Does("orphan", "shop")
+	w.Must("plan", "-f", path, "--feature-set", "Default", "--json").Does("orphan", "shop/uploader")
+	refused(w, "mint", "-f", path, "--name", "other").Blames("--name demo")
 }
 
 func TestCcoctlCommandsReadOnlyCredentialsRequests(t *testing.T) {
@@ -68,9 +68,9 @@ func TestFeatureSetCase(t *testing.T) {
 	t.Parallel()
 	folder := testkit.Shared(t, "cases", "iam-feature-set-filter")
 	w := clitest.New(t)
-	refused(w, mint("-f", folder, "-f", w.Write("broken.yaml", "a: b\nc: d: e\n"))...).Says("broken.yaml:2")
+	refused(w, mint("-f", folder, "-f", w.Write("broken.yaml", "a: b\nc: d: e\n"))...).Names("broken.yaml:2")
 	refused(w, mint("-f", folder, "--platform", "powervs")...).Says("nothing to mint")
-	w.Must(mint("-f", folder)...).Says(`skipped .*/preview .*feature-set`, `skipped .*/old-preview .*feature-set`, `skipped .*/gone .*deletion`, `skipped .*/elsewhere .*another cloud`)
+	w.Must(mint("-f", folder, "--json")...).Skips("/preview", "feature-set").Skips("/old-preview", "feature-set").Skips("/gone", "deletion").Skips("/elsewhere", "ProviderSpec")
 	wantSecrets(w, "orchard/plain", "orchard/listed")
 	w.Must(mint("-f", folder, "--feature-set", "TechPreviewNoUpgrade")...)
 	wantSecrets(w, "orchard/plain", "orchard/listed", "orchard/preview", "orchard/old-preview")
@@ -80,15 +80,15 @@ func TestCurrentCorpus(t *testing.T) {
 	t.Parallel()
 	folder := testkit.Shared(t, "corpus", "credentials-requests", "current")
 	w := clitest.New(t)
-	refused(w, mint("-f", folder)...).Says("pass --platform")
-	w.Must(mint("-f", folder, "--platform", "ibmcloud")...).Omits("feature gate")
+	refused(w, mint("-f", folder)...).Blames("--platform")
+	w.Must(mint("-f", folder, "--platform", "ibmcloud")...).NoWarning("feature-gate")
 	if a := w.IAM.Account(); len(a.ServiceIDs) != 5 || len(a.Policies) != 10 {
 		t.Errorf("%d service IDs and %d policies, want 5 and 10", len(a.ServiceIDs), len(a.Policies))
 	}
 	w.KeysWork()
 
 	w = clitest.New(t)
-	w.Must(mint("-f", folder, "--platform", "powervs")...).Says("warning: .*cannot judge feature gate")
+	w.Must(mint("-f", folder, "--platform", "powervs")...).Warns("release.openshift.io/feature-gate")
 	if a := w.IAM.Account(); len(a.ServiceIDs) != 6 {
 		t.Errorf("%d service IDs, want 6", len(a.ServiceIDs))
 	}
@@ -105,7 +105,7 @@ func TestOlderCorpus(t *testing.T) {
 		return paths[0]
 	}
 	w := clitest.New(t)
-	refused(w, mint("-f", file("4.9"), "--platform", "ibmcloud")...).Says("policies: is missing")
+	refused(w, mint("-f", file("4.9"), "--platform", "ibmcloud")...).Blames("spec.providerSpec.policies: ", "4.10")
 	for _, platform := range []string{"ibmcloud", "powervs"} {
 		w = clitest.New(t)
 		w.Must(mint("-f", file("4.16"), "--platform", platform, "--install-config", w.Write("config.yaml", installConfig))...)
@@ -113,7 +113,7 @@ func TestOlderCorpus(t *testing.T) {
 	}
 	for _, release := range []string{"4.12", "4.19"} {
 		w = clitest.New(t)
-		refused(w, mint("-f", file(release))...).Says("needs --feature-set")
+		refused(w, mint("-f", file(release))...).Blames("--feature-set")
 		w.Must(mint("-f", file(release), "--feature-set", "TechPreviewNoUpgrade")...)
 		wantSecrets(w, "openshift-cluster-api/capi-ibmcloud-manager-bootstrap-credentials")
 	}

@@ -18,15 +18,15 @@ func TestAForgottenSourceIsNamedAndNoPruneIsRecommended(t *testing.T) {
 	}
 	mint("-f", keys, "-f", pki)
 	for range 2 {
-		mint("-f", keys).Says("warning: .*pki/all.yaml.*shop/web").Omits("--prune")
+		mint("-f", keys).Warns("pki/all.yaml", "shop/web").NamesNone("--prune")
 	}
-	w.Must("retire", "--assume-delivered", "--yes").Omits("--prune")
-	w.Run("retire", "--prune", "--dry-run").Exits(1).Says("pki/all.yaml")
+	w.Must("retire", "--assume-delivered", "--yes").NamesNone("--prune")
+	w.Run("retire", "--prune", "--dry-run").Exits(1).Names("pki/all.yaml")
 
 	// The same requests from another place are not missing, and one that is taken out of a file is meant to go.
 	moved := w.Write("moved.yaml", second)
-	mint("-f", moved, "-f", pki).Says("retire --prune").Omits("warning: .*missing")
+	mint("-f", moved, "-f", pki).Names("retire --prune").NoWarning("keys.yaml")
 
 	w.Write("pki/all.yaml", "# A template that failed leaves an empty file.\n")
-	mint("-f", moved, "-f", pki).Says("warning: .*pki/all.yaml").Omits("--prune")
+	mint("-f", moved, "-f", pki).Warns("pki/all.yaml").NamesNone("--prune")
 }

@@ -111,8 +111,8 @@ func TestACertificateThatTheClusterWouldRefuseIsNotServed(t *testing.T) {
 	s := newPublicSite(t)
 	s.trustPublicly(s.acme.OtherRoot)
 	input := "--filename=" + s.Write("input.yaml", s.publicApps())
-	s.signing("mint", input, s.admin).Exits(1).Says("bundle lacks the root")
-	s.refused(func() { s.signing("mint", input, s.admin).Exits(2).Says("bundle lacks the root") })
+	s.signing("mint", input, s.admin).Exits(1).Blames("CN=Public root", "trustedCA")
+	s.refused(func() { s.signing("mint", input, s.admin).Exits(2).Blames("CN=Public root", "trustedCA") })
 	if spec := s.ingressSpec(); strings.Contains(spec, "apps-tls") {
 		t.Errorf("it is in service: %s", spec)
 	}
@@ -124,7 +124,7 @@ func TestACertificateThatTheClusterWouldRefuseIsNotServed(t *testing.T) {
 	// The CA moves to a root that is newer than the cluster.
 	s.acme.FollowClock(s.Now)
 	s.Ahead = 31 * day
-	s.signing("sync", s.admin).Exits(1).Says("bundle lacks the root")
+	s.signing("sync", s.admin).Exits(1).Blames("CN=Public root", "trustedCA")
 	s.consoleWorks()
 	s.signing("sync", s.admin, "--json").Exits(3)
 	s.consoleWorks()
@@ -168,7 +168,7 @@ func TestAdoptionKeepsCertManagersAccountAndCertificate(t *testing.T) {
 	s.kubectl("create", "secret", "tls", "apps-tls", "-n", "openshift-ingress", "--cert="+s.Write("tls.crt", string(secret["tls.crt"])), "--key="+s.Write("tls.key", string(secret["tls.key"])))
 	s.Check(os.RemoveAll(s.Out))
 
-	s.signing("mint", input, "--adopt", s.admin).Exits(0).Says("delete secret letsencrypt-account")
+	s.signing("mint", input, "--adopt", s.admin).Exits(0).Names("delete secret letsencrypt-account")
 	s.consoleWorks()
 	s.acme.Intercept(func(r *http.Request, carryOut func() *httptest.ResponseRecorder) *httptest.ResponseRecorder {
 		answer := carryOut()

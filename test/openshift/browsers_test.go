@@ -56,7 +56,7 @@ func TestApplyTakesNoNameFromAWorkingCertificate(t *testing.T) {
 	s.kubectl("create", "-f", theirs.Out+"/manifests")
 	for _, item := range []string{`{"servingCertificate": {"name": "bought"}}`, `{"names": ["*.` + domain + `"], "servingCertificate": {"name": "bought"}}`} {
 		s.kubectl("patch", "apiserver", "cluster", "--type=merge", "-p", `{"spec": {"servingCerts": {"namedCertificates": [`+item+`]}}}`)
-		s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("is now Secret openshift-config/bought") })
+		s.refused(func() { s.Run("apply", s.admin).Exits(2).Blames("Secret openshift-config/bought", "--force") })
 	}
 	s.Must("apply", s.admin, "--force")
 	s.refused(func() { s.Must("apply", s.admin) })
@@ -92,7 +92,7 @@ func TestOnlyTheBundleThatOpenShiftUsesCounts(t *testing.T) {
 	setBundle("openshift-config-managed", "trusted-ca-bundle", public)
 	s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("has yet to merge it") })
 	setBundle("openshift-config", "custom-ca", ours+damaged)
-	s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("rejects the whole of custom-ca, as PEM block 2") })
+	s.refused(func() { s.Run("apply", s.admin).Exits(2).Blames("custom-ca", "PEM block 2") })
 
 	setBundle("openshift-config-managed", "trusted-ca-bundle", public+ours)
 	s.Run("apply", s.admin).Exits(3)

@@ -32,7 +32,7 @@ platform:
       - {name: IAM, url: %q}
       - {name: ResourceManager, url: %q}
 imageDigestSources:
-  - {source: 127.0.0.1:1/openshift-release-dev/ocp-release, mirrors: [%s/ocp/release]}
+  - {source: %[6]s/openshift-release-dev/ocp-release, mirrors: [%[3]s/ocp/release]}
 additionalTrustBundle: %q
 pullSecret: '{"auths": {%[3]q: {"auth": %[5]q}}}'
 `
@@ -60,13 +60,14 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	digest, err := image.Digest()
 	s.Check(err)
 	mirror := releasetest.ServeMirror(t, image, "puller", "m1rror-passw0rd")
+	source := clitest.Unreachable(t)
 	text := fmt.Sprintf(disconnectedConfig, s.privateEndpoint(false), s.privateEndpoint(true), mirror.Host, mirror.CA,
-		base64.StdEncoding.EncodeToString([]byte("puller:m1rror-passw0rd")))
+		base64.StdEncoding.EncodeToString([]byte("puller:m1rror-passw0rd")), source)
 	config := "--install-config=" + s.Write("install-config.yaml", text)
 	s.CreateManifests("out", text, `ibmcloud: {resourceGroupName: prod, dnsInstanceCRN: "`+clitest.PrivateDNS+`"}`)
 
-	s.Must("mint", "--release", "127.0.0.1:1/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testkit.Root(t), "examples", "ingress")).
-		Says("Add .*cert-manager-root.crt to the cluster's trusted CA bundle").Omits("account-wide")
+	s.Must("mint", "--release", source+"/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testkit.Root(t), "examples", "ingress")).
+		Says("Add .*cert-manager-root.crt to the cluster's trusted CA bundle").NamesNone("account-wide")
 	s.wantGrants(slices.Concat(inOwnGroup, onNetwork, []string{onPrivateDNS})...)
 
 	// The bootstrap creates what credmint has put in manifests/, which must be Secrets alone.
@@ -85,9 +86,9 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	if output, err := exec.Command("sh", "-ec", commands).CombinedOutput(); err != nil {
 		t.Fatalf("the hint does not work: %v: %s\n%s", err, output, refusal)
 	}
-	s.Must("apply", s.admin, config).Omits("warning")
+	s.Must("apply", s.admin, config).NoWarning()
 	s.consoleWorks()
 	s.wantSpec(s.ingressSpec(), `{"defaultCertificate":{"name":"apps-tls"},"endpointPublishingStrategy":{"loadBalancer":{"scope":"Internal"}},"replicas":3}`)
-	s.Must("verify", s.admin, config).Omits("warning")
+	s.Must("verify", s.admin, config).NoWarning()
 	s.KeysWork()
 }

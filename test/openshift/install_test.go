@@ -199,7 +199,7 @@ func TestARunningClusterNamesItsDNSInstance(t *testing.T) {
 	input := string(s.exampleRelease()["0000_50_dns.yaml"])
 	s.mint(input, "--name=demo", "--resource-group-name=prod", s.admin).Exits(0)
 	s.setPlatformStatus(`ibmcloud: {cisInstanceCRN: "` + clitest.PublicDNS + `"}`)
-	s.Run("verify", s.admin).Exits(3).Says("has no role on " + clitest.PublicDNS)
+	s.Run("verify", s.admin).Exits(3).Finds(clitest.PublicDNS)
 
 	s.mint(input, s.admin).Exits(0)
 	s.mint(input).Exits(0)
@@ -208,5 +208,5 @@ func TestARunningClusterNamesItsDNSInstance(t *testing.T) {
 	s.Must("verify", s.admin)
 
 	s.setPlatformStatus(`ibmcloud: {cisInstanceCRN: "", dnsInstanceCRN: "` + clitest.PrivateDNS + `"}`)
-	s.refused(func() { s.mint(input, s.admin).Exits(2).Says("check --kubeconfig") })
+	s.refused(func() { s.mint(input, s.admin).Exits(2).Blames("--kubeconfig") })
 }

@@ -102,8 +102,8 @@ func TestAPruneSparesTheRolesOfTheClustersOwnRequests(t *testing.T) {
 			s.server.Kubectl(t, wide, "apply", "-f", "-")
 
 			// The input is that of another release than the cluster runs, whether an earlier or a later one.
-			s.mint(narrow, flags...).Exits(0).Says("Editor").Omits("Nothing to do")
-			s.refused(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("CredentialsRequest") })
+			s.mint(narrow, flags...).Exits(0).Names("Editor").Omits("Nothing to do")
+			s.refused(func() { s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Blames("CredentialsRequest") })
 			if !s.hasRole("Editor") {
 				t.Error("the prune has removed a role that the cluster requests")
 			}

@@ -45,7 +45,7 @@ func TestApplySetsOnlyItsOwnListItem(t *testing.T) {
 	s.trustInKubeconfig()
 	s.AsPlanned("apply", s.admin).Exits(0).Says("any other kubeconfig that does not trust its root")
 	s.wantSpec(s.spec("apiserver", "cluster"), apiServerA+theirs+`,{"names":["api.demo.example.com"],"servingCertificate":{"name":"api"}}]}}`)
-	s.refused(func() { s.Must("apply", s.admin).Says("up to date").Omits("warning") })
+	s.refused(func() { s.Must("apply", s.admin, "--json").UpToDate().NoWarning() })
 	s.Must("verify", s.admin)
 
 	// Under a new name it takes the place of its own earlier Secret, which can then be pruned.
@@ -54,7 +54,7 @@ func TestApplySetsOnlyItsOwnListItem(t *testing.T) {
 	s.wantSpec(s.spec("apiserver", "cluster"), apiServerA+theirs+`,{"names":["api.demo.example.com"],"servingCertificate":{"name":"api-2"}}]}}`)
 
 	s.mint(root).Exits(0)
-	s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Says("still used by APIServer cluster")
+	s.Run("retire", "--prune", "--yes", s.admin).Exits(1).Blames("APIServer cluster")
 	s.Must("destroy", "--yes", "--forget-cluster", s.Run("status", "--json").Report().KnownClusters[0].ID)
 	if files := s.Files(); len(files) > 0 {
 		t.Errorf("destroy left %d files", len(files))
@@ -71,13 +71,13 @@ func TestAnotherCertificateOrClusterIsRefused(t *testing.T) {
 	}
 	patch(`{"spec": {"defaultCertificate": {"name": "bought"}}, "status": {"domain": "apps.other.example.com"}}`)
 	s.refused(func() {
-		s.Run("apply", s.admin).Exits(2).Says("is now Secret openshift-ingress/bought", "is now Secret openshift-config/theirs")
-		s.Run("apply", s.admin, "--force").Exits(2).Says(`does not cover the cluster's \*.apps.other.example.com`)
+		s.Run("apply", s.admin).Exits(2).Blames("Secret openshift-ingress/bought").Blames("Secret openshift-config/theirs")
+		s.Run("apply", s.admin, "--force").Exits(2).Blames("*.apps.other.example.com")
 	})
-	s.Run("verify", s.admin).Exits(3).Says("IngressController .*names Secret openshift-ingress/bought, which the cluster lacks")
+	s.Run("verify", s.admin).Exits(3).Finds("IngressController ", "Secret openshift-ingress/bought")
 
 	patch(`{"status": {"domain": "apps.` + domain + `"}}`)
-	s.Must("apply", s.admin, "--force").Says("in place of bought")
+	s.Must("apply", s.admin, "--force").Names("bought")
 	s.consoleWorks()
 	s.wantSpec(s.spec("apiserver", "cluster"), apiServerA+`{"names":["api.demo.example.com","kube.example.org"],"servingCertificate":{"name":"api"}}]}}`)
 }
@@ -91,12 +91,12 @@ func TestARolloverWaitsForTheBundle(t *testing.T) {
 	s.consoleWorks()
 	doSwitch := []string{"rotate", "--ca", "cert-manager/root", "--switch"}
 	s.refused(func() {
-		s.Run(append(doSwitch, s.admin)...).Exits(1).Says("bundle lacks the root", "edit configmap custom-ca")
-		s.Run(append(doSwitch, s.admin, "--assume-delivered", "--force")...).Exits(2).Says("bundle lacks the root")
+		s.Run(append(doSwitch, s.admin)...).Exits(1).Blames("edit configmap custom-ca")
+		s.Run(append(doSwitch, s.admin, "--assume-delivered", "--force")...).Exits(2).Blames("edit configmap custom-ca")
 	})
 	// A switch that nobody checked is stopped at the cluster's door.
 	s.Must(append(doSwitch, "--assume-delivered")...)
-	s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("bundle lacks the root") })
+	s.refused(func() { s.Run("apply", s.admin).Exits(2).Blames("edit configmap custom-ca") })
 	s.consoleWorks()
 
 	s.trust()
@@ -156,7 +156,7 @@ func TestVerifyFollowsTheReferencesInTheInput(t *testing.T) {
 	w.Must("mint", "-f", input)
 	w.Must("verify", "-f", input, "-f", config("apps", "api"))
 	w.Run("verify", "-f", input, "-f", config("aps", "apps")).Exits(3).
-		Says(`spec.defaultCertificate.name: nothing provides Secret openshift-ingress/aps`, `servingCertificate.name: nothing provides Secret openshift-config/apps`)
+		Finds("spec.defaultCertificate.name", "Secret openshift-ingress/aps").Finds("servingCertificate.name", "Secret openshift-config/apps")
 }
 
 func TestTheChecksOutliveTheAnnotationWhileTheClusterServesIt(t *testing.T) {

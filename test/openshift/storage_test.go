@@ -38,7 +38,7 @@ func TestRetireNeedsToSeeTheStorageDriversCopyOfTheKey(t *testing.T) {
 	old := s.APIKey(secret)
 	s.Must("rotate", "--all", s.admin)
 	s.Run("retire", "--yes", s.admin).Exits(1)
-	s.Run(retire...).Exits(1).Says("may not get .*storage-secret-store")
+	s.Run(retire...).Exits(1).Blames("get ", "storage-secret-store")
 	allow("get", "secrets", "storage-secret-store")
 	if s.Run(retire...).Exits(1); !s.Works(old) {
 		t.Error("the key that the driver has is revoked")

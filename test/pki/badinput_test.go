@@ -109,7 +109,7 @@ func TestEveryProblemIsReportedInOneRun(t *testing.T) {
 
 	w := newWorld(t)
 	line := w.line("mint", input, "--name", "demo", "--json")
-	problems := w.refuses(line...).Omits("hunter22", "pässwörd").Report().Errors
+	problems := w.refuses(line...).NamesNone("hunter22", "pässwörd").Report().Errors
 	if _, err := os.Stat(w.Out); err == nil {
 		t.Error("the output folder was made")
 	}
@@ -125,7 +125,7 @@ func TestEveryProblemIsReportedInOneRun(t *testing.T) {
 func TestDoubtfulNamesAreWarnedOf(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.mint(root+leaf("web", "root", "dnsNames: [a_b.shop, 10.0.0.1, web.shop.]")).Says("warning: .*underscore", "warning: .*is an IP address", "warning: .*ends in a dot")
+	w.mint(root+leaf("web", "root", "dnsNames: [a_b.shop, 10.0.0.1, web.shop.]")).Warns("spec.dnsNames[0]", "a_b.shop").Warns("spec.dnsNames[1]", "ipAddresses").Warns("spec.dnsNames[2]", "web.shop.")
 	same(t, "names", w.certificate("web").DNSNames, []string{"a_b.shop", "10.0.0.1", "web.shop."})
 }
 
@@ -133,21 +133,21 @@ func TestUsagesThatTheCAForbidsAreRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.refuses(w.line("mint", ca("shop/root", "", "usages: [server auth]")+leaf("web", "root", "usages: [server auth]")+leaf("db", "root", "usages: [server auth, client auth]"))...).
-		Says(`error: .*shop/db: spec.usages: CA shop/root .*client auth`).Omits("shop/web: spec.usages")
+		Blames("shop/db: spec.usages", "shop/root", "client auth").NamesNone("shop/web: spec.usages")
 }
 
 func TestATighterCAIsRefusedWhileALeafIsOutsideIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("web", "root"))
-	w.refuses(w.line("mint", ca("shop/root", "", "nameConstraints: {permitted: {dnsDomains: [example.org]}}")+leaf("web", "root"))...).Says("web.shop.svc is outside")
+	w.refuses(w.line("mint", ca("shop/root", "", "nameConstraints: {permitted: {dnsDomains: [example.org]}}")+leaf("web", "root"))...).Blames("spec.dnsNames[0]", "web.shop.svc", "example.org")
 }
 
 func TestLimits(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for _, cas := range []int{32, 500} {
-		said := w.refuses(w.line("mint", tower(cas))...).Says("chain of more than 32").Stderr
+		said := w.refuses(w.line("mint", tower(cas))...).Blames("spec.issuerRef", "32").Stderr
 		same(t, "errors", len(regexp.MustCompile("(?m)^error:").FindAllString(said, -1)), 1)
 	}
 	names := make([]string, 1000)
@@ -175,7 +175,7 @@ func TestASecretMayComeCloseToOneMiB(t *testing.T) {
 	}
 	var fitting int
 	for fitting = len(bundle); w.Run(w.line("plan", trusting(string(bundle[:fitting].PEM())))...).Code != 0; fitting -= 8 {
-		w.refuses(w.line("mint", trusting(string(bundle[:fitting].PEM())))...).Says(`input.yaml:\d+: Certificate shop/web: .*allows 1 MiB`)
+		w.refuses(w.line("mint", trusting(string(bundle[:fitting].PEM())))...).Blames("input.yaml:", "Certificate shop/web", "1 MiB")
 	}
 	w.mint(trusting(string(bundle[:fitting].PEM())))
 	size := 0

@@ -35,10 +35,10 @@ func TestCaseByoIntermediate(t *testing.T) {
 		openssl(t, w.unpack("orchard/portal-tls"), "verify -CAfile ca.crt -untrusted tls.crt tls.crt")
 	}
 	w := newWorld(t)
-	w.refuses(line(w, "variant-outside-constraint.yaml", "issuing.key")...).Says(`portal\.other\.example\.test.*permitted: corp\.example\.test`)
-	w.refuses(line(w, "variant-sub-ca.yaml", "issuing.key")...).Says("path length 0")
+	w.refuses(line(w, "variant-outside-constraint.yaml", "issuing.key")...).Blames("portal.other.example.test", "corp.example.test")
+	w.refuses(line(w, "variant-sub-ca.yaml", "issuing.key")...).Blames("orchard/sub: spec.isCA")
 	w.refuses(line(w, "input.yaml", "root.key")...).Says("key and the certificate do not match")
-	w.refuses(line(w, "input.yaml", "issuing.enc.key")...).Says("key is encrypted")
+	w.refuses(line(w, "input.yaml", "issuing.enc.key")...).Blames("data[tls.key]", "--ca-passphrase-file")
 	w.Env["CREDMINT_CA_PASSPHRASE"] = "example-pass"
 	w.Must(line(w, "input.yaml", "issuing.enc.key")...)
 }
@@ -66,7 +66,7 @@ func TestCaseCARenewalKeepsTrust(t *testing.T) {
 	for _, store := range []string{"truststore.jks", "truststore.p12"} {
 		matches(t, keytool(t, w.unpack(ring), store, "example-pass"), "contains 2 entries", "Alias name: ca$", "Alias name: ca-1$")
 	}
-	w.Unchanged(func() { w.Must(retire...).Says("left alone.*--switch") })
+	w.Unchanged(func() { w.Must(append(retire, "--json")...).ChangedNothing().Names("--switch") })
 
 	w.step(input, switchTo(name)...)
 	roots := w.Certificates(w.Secret(ring)["ca.crt"])
@@ -115,7 +115,7 @@ func TestLostCAKeyIsAnError(t *testing.T) {
 func TestCaseCNTooLong(t *testing.T) {
 	t.Parallel()
 	cases := testkit.Shared(t, "cases", "cn-too-long")
-	newWorld(t).refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Says(`orchard/flow: spec\.commonName: .*65.*64`, "hint: .*dnsNames")
+	newWorld(t).refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Blames("orchard/flow: spec.commonName", "65", "64", "dnsNames")
 	each(t, map[string][]string{
 		"variant-64.yaml":                    {`^Owner: CN=low-0-node\S{49}local$`},
 		"variant-no-cn.yaml":                 {`^Owner: $`, `2\.5\.29\.17 Criticality=true`, "DNSName: flow-0-node"},
@@ -129,8 +129,8 @@ func TestCaseCNTooLong(t *testing.T) {
 func TestCaseKeystorePasswordNewline(t *testing.T) {
 	t.Parallel()
 	cases, w := testkit.Shared(t, "cases", "keystore-password-newline"), newWorld(t)
-	w.refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Says(`orchard/store-pass: data\[password\]: .*trailing newline`).Omits("example-pass")
-	w.refuses("mint", "-f", filepath.Join(cases, "variant-non-ascii.yaml")).Says("non-ASCII").Omits("mple-pass")
+	w.refuses("mint", "-f", filepath.Join(cases, "input.yaml")).Blames("orchard/store-pass: data[password]", "printf").NamesNone("example-pass")
+	w.refuses("mint", "-f", filepath.Join(cases, "variant-non-ascii.yaml")).Blames("password", "ASCII").NamesNone("mple-pass")
 	w.Must("mint", "-f", filepath.Join(cases, "variant-short.yaml"))
 	for _, store := range []string{"keystore.jks", "keystore.p12"} {
 		matches(t, keytool(t, w.unpack("orchard/flow-tls"), store, "abc"), "PrivateKeyEntry")

@@ -47,7 +47,7 @@ func TestAnIngressAndAGatewayGetTheirCertificates(t *testing.T) {
   cert-manager.io/private-key-size: "384", cert-manager.io/subject-organizations: '"Shop, Inc.",Web', cert-manager.io/usages: "digital signature, server auth",
   cert-manager.io/alt-names: www.test, cert-manager.io/secret-template: '{"labels": {"team": "web"}}'`
 	input := root + ingress("one", settings, portal) + ingress("two", byRoot, "{hosts: [second.test], secretName: portal}") + gateway + route
-	w.mint(input).Says("skipped Route shop/r .*externalCertificate", `skipped Gateway shop/edge .*listeners\[5\].* is not a Secret of its own namespace`)
+	w.mint(input, "--json").Skips("Route shop/r", "externalCertificate").Skips("Gateway shop/edge", "listeners[5]")
 	same(t, "Secrets", entries(w.Secrets()), []string{"shop/edge", "shop/portal"})
 	same(t, "the Gateway's hosts", w.certificate("edge").DNSNames, []string{"a.test", "*.b.test"})
 	c := w.certificate("portal")
@@ -57,7 +57,7 @@ func TestAnIngressAndAGatewayGetTheirCertificates(t *testing.T) {
 	same(t, "label", w.Secrets()["shop/portal"].Labels["team"], "web")
 	w.opensslVerifies("portal")
 	w.Unchanged(func() { w.mint(input) })
-	w.waits(w.line("verify", input)...).Says("Route shop/r: nothing can serve it", "1 finding")
+	w.waits(w.line("verify", input)...).Finds("Route shop/r", "externalCertificate").Says("1 finding")
 }
 
 func TestWhatIsLeftToCertManagerIsNamed(t *testing.T) {
@@ -88,7 +88,7 @@ func TestAFlawIsBlamedOnItsAnnotationOrHost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.refuses(w.line("mint", root+ingress("i", byRoot+", cert-manager.io/duration: 90d, cert-manager.io/usages: web", "{hosts: [a.test, 'b test'], secretName: portal}"))...).
-		Says(`annotations\[cert-manager.io/duration\]: "90d"`, `annotations\[cert-manager.io/usages\]: "web"`, `spec.tls\[0\].hosts\[1\]: "b test"`)
+		Blames("annotations[cert-manager.io/duration]", `"90d"`).Blames("annotations[cert-manager.io/usages]", `"web"`).Blames("spec.tls[0].hosts[1]", `"b test"`)
 }
 
 const inShop = "--cluster-resource-namespace=shop"
@@ -135,7 +135,7 @@ func TestVerifyCountsOnNoBundleWhoseCAStaysOutside(t *testing.T) {
 	input := root + bundle("{secret: {name: root, key: ca.crt}}, {useDefaultCAs: true}", "secret: {key: a}") +
 		"---\n{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a, envFrom: [{secretRef: {name: roots}}]}]}}\n"
 	w.mint(input, inShop)
-	w.waits(w.line("verify", input)...).Says("Bundle roots: nothing can serve it", "nothing provides Secret default/roots")
+	w.waits(w.line("verify", input)...).Finds("Bundle roots", "useDefaultCAs").Finds("Pod default/a", "Secret default/roots")
 	w.mint(input, "--include-ca-keys")
 	w.Must(w.line("verify", input)...)
 }
@@ -175,7 +175,7 @@ func TestASecretTooLargeForKubectlApplyIsNamed(t *testing.T) {
 	}
 	input := root + material("ConfigMap", "public", "ca.pem", string(roots.PEM())) + clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: configmap/public/ca.pem") +
 		leaf("db", "root") + bundle("{configMap: {name: public, key: ca.pem}}", "secret: {key: a}")
-	w.mint(input, inShop).Says("Secret shop/web has up to .* fails above 256 KiB", "Secret roots has up to", "kubectl apply --server-side").Omits("Secret shop/db has")
+	w.mint(input, inShop).Warns("Secret shop/web", "256 KiB", "kubectl apply --server-side").Warns("Secret roots", "256 KiB").NoWarning("Secret shop/db")
 }
 
 func TestOneRootCountsOnceInASecretsSize(t *testing.T) {
@@ -184,7 +184,7 @@ func TestOneRootCountsOnceInASecretsSize(t *testing.T) {
 	for i := range 500 {
 		input, sources = input+leaf(fmt.Sprint("peer", i), "root"), append(sources, fmt.Sprintf("secret/peer%d/ca.crt", i))
 	}
-	w.Must(w.line("plan", input+clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: "+strings.Join(sources, ",")))...).Omits("KiB")
+	w.Must(w.line("plan", input+clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: "+strings.Join(sources, ",")))...).NoWarning("KiB")
 }
 
 func TestAListenerSetTakesItsGatewaysIssuer(t *testing.T) {
@@ -237,7 +237,7 @@ func TestAnIngressThatCertManagerWouldPassOverIsAFindingAfterTheHandOver(t *test
 		w.opensslVerifies("web")
 		w.Must(w.line("verify", input)...)
 		w.mint(input, "--include-ca-keys")
-		w.waits(w.line("verify", input)...).Says("cert-manager issues no certificate")
+		w.waits(w.line("verify", input)...).Finds("Ingress shop/i: spec.tls[1].secretName")
 	})
 }
 
@@ -258,7 +258,7 @@ func TestNoPasswordIsMadeUpForASecretThatAnOperatorMakes(t *testing.T) {
 		"SealedSecret":   "{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: store, namespace: shop}, spec: {encryptedData: {password: AgA=}}}",
 	}, func(w world, maker string) {
 		input := input + "---\n" + maker + "\n"
-		w.refuses(w.line("mint", input)...).Says("Secret shop/store is made by " + filepath.Base(w.t.Name()))
+		w.refuses(w.line("mint", input)...).Blames("Secret shop/store", filepath.Base(w.t.Name()))
 		w.mint(input + material("Secret", "store", "password", password))
 		same(w.t, "Secrets", entries(w.Secrets()), []string{"shop/web"})
 		matches(w.t, openssl(w.t, w.unpack("shop/web"), "pkcs12 -in keystore.p12 -nodes -passin pass:"+password), "BEGIN PRIVATE KEY")

@@ -66,7 +66,7 @@ func TestEveryFormOfAChainGivesTheSameSecret(t *testing.T) {
 			selfIssuer + clitest.Annotated(leaf("peer", "self", "commonName: peer"), "credmint.io/extra-trust: configmap/more/ca")
 	}
 	each(t, inputs, func(w world, input string) {
-		w.mint(input+corpLeaf, "--ca-passphrase-file", w.Write("phrase", phrase)).Omits("warning")
+		w.mint(input+corpLeaf, "--ca-passphrase-file", w.Write("phrase", phrase)).NoWarning()
 		same(w.t, "the chain and the root", []string{string(w.chain("web")[1:].PEM()), string(w.roots("web").PEM())}, []string{issuing, top})
 		if strings.Contains(input, "extra-trust") {
 			same(w.t, "trusted CAs", len(w.roots("peer")), 3)
@@ -80,7 +80,7 @@ func TestEveryFormOfAReplyIsAccepted(t *testing.T) {
 	w, corp := newWorld(t), newCorporation(t)
 	w.waits(w.line("mint", csrLeaf)...)
 	for _, form := range corp.forms(corp.sign(w, "web", "")) {
-		w.Must("accept", "--dry-run", w.Write("reply", form)).Says("shop/web .*accept")
+		w.Must("accept", "--dry-run", w.Write("reply", form), "--json").Does("accept", "shop/web")
 	}
 }
 
@@ -89,7 +89,7 @@ func TestACorporateCAIsGivenOnlyOnce(t *testing.T) {
 	w, corp := newWorld(t), newCorporation(t)
 	w.mint(corp.issuing("") + corpLeaf)
 	without := clitest.Issuer("shop/corp", "ca: {secretName: corp}") + corpLeaf
-	w.Unchanged(func() { w.mint(without).Omits("warning", "no longer") })
+	w.Unchanged(func() { w.mint(without, "--json").NoWarning().DoesNot("orphan") })
 	w.mint(without + leaf("db", "corp"))
 	w.opensslVerifies("db")
 	w.Must("verify", "-f", w.Write("input.yaml", without+leaf("db", "corp")))
@@ -104,11 +104,11 @@ func TestTheBestChainIsTaken(t *testing.T) {
 	cross := corp.file("req -x509 -key ca.key -days 700 -subj /CN=Corp-Issuing -CA " + other.root() + " -CAkey " + other.dir + "/root.key" + caUsages)
 
 	w := newWorld(t)
-	w.mint(supplied("tls.crt", expired+read(t, other.root())+issuing+top, "tls.key", key) + corpLeaf).Omits("warning")
+	w.mint(supplied("tls.crt", expired+read(t, other.root())+issuing+top, "tls.key", key) + corpLeaf).NoWarning()
 	same(t, "ca.crt", string(w.roots("web").PEM()), top)
 	// A chain that lasts longer does not take the place of the root that clients trust.
 	both := supplied("tls.crt", cross+issuing+top+read(t, other.root()), "tls.key", key) + corpLeaf
-	w.Unchanged(func() { w.mint(both).Says("also leads to the root").Omits("rollover") })
+	w.Unchanged(func() { w.mint(both).Warns("data[tls.crt]", "CN=Corp-Root").NamesNone("--ca shop/corp") })
 
 	w = newWorld(t)
 	w.mint(both)
@@ -139,7 +139,7 @@ func TestWhatOnlyGoRefusesIsNamed(t *testing.T) {
 	w := newWorld(t)
 	trusting := root + clitest.Annotated(leaf("web", "root"), "credmint.io/extra-trust: configmap/roots/ca")
 	for _, bundle := range []string{negative + top, corp.file("crl2pkcs7 -nocrl -certfile " + w.Write("both", negative+top))} {
-		w.mint(trusting+material("ConfigMap", "roots", "ca", bundle), "--verbose").Says(`warning: .*"CN=Corp-Root": negative serial number, so it is left out`)
+		w.mint(trusting+material("ConfigMap", "roots", "ca", bundle), "--verbose").Warns("ConfigMap shop/roots: data[ca]", `"CN=Corp-Root"`)
 		same(t, "the rest of ca.crt", string(w.roots("web")[1:].PEM()), top)
 	}
 }
@@ -153,7 +153,7 @@ func TestVerifyChecksTheInputsOwnTLSSecrets(t *testing.T) {
 	}
 	input := own("good", "ca.key") + material("Secret", "stub", "tls.crt", "later", "tls.key", "")
 	w.Must(w.line("verify", input)...)
-	w.waits(w.line("verify", input+own("mixed", "root.key"))...).Says(`shop/mixed: data\[tls.crt\]: .*is not for the key`).Omits("shop/good")
+	w.waits(w.line("verify", input+own("mixed", "root.key"))...).Finds("shop/mixed: data[tls.crt]", "tls.key").NamesNone("shop/good")
 	w.Ahead = 340 * day
 	w.waits(w.line("verify", input)...).Says("shop/good: .*is about to expire")
 	w.Ahead = 370 * day
@@ -197,8 +197,8 @@ func TestThePKCS12Alias(t *testing.T) {
 	named := func(lines ...string) string {
 		return root + clitest.Annotated(leaf("web", "root", lines...), "credmint.io/pkcs12-alias: user")
 	}
-	w.refuses(w.line("mint", named())...).Says("means nothing without a PKCS#12 keystore")
-	w.refuses(w.line("mint", named("keystores: {pkcs12: {create: true, password: "+password+", profile: Modern2026}}"))...).Says("Modern2026")
+	w.refuses(w.line("mint", named())...).Blames("annotations[credmint.io/pkcs12-alias]", "keystores.pkcs12")
+	w.refuses(w.line("mint", named("keystores: {pkcs12: {create: true, password: "+password+", profile: Modern2026}}"))...).Blames("Modern2026")
 	w.mint(named(stores))
 	matches(t, keytool(t, w.unpack("shop/web"), "keystore.p12", password), "Alias name: user\n.*\nEntry type: PrivateKeyEntry")
 

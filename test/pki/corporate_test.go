@@ -74,8 +74,8 @@ func TestAnEncryptedKeyStaysEncrypted(t *testing.T) {
 	w := newWorld(t)
 	corp := newCorporation(t).newKey(ecKey + " -aes256 -pass pass:" + phrase).issuing("")
 	wrong, right := w.Write("wrong", "battery-staple\n"), w.Write("right", phrase+"\n")
-	w.refuses(w.line("mint", corp+corpLeaf)...).Says(`input.yaml:\d+: Secret shop/corp: data\[tls.key\]: the key is encrypted`, "--ca-passphrase-file")
-	w.refuses(w.line("mint", corp+corpLeaf, "--ca-passphrase-file", wrong)...).Says("does not open it").Omits("battery")
+	w.refuses(w.line("mint", corp+corpLeaf)...).Blames("input.yaml:", "Secret shop/corp: data[tls.key]", "--ca-passphrase-file FILE")
+	w.refuses(w.line("mint", corp+corpLeaf, "--ca-passphrase-file", wrong)...).Says("does not open it").NamesNone("battery")
 	w.mint(corp+corpLeaf, "--ca-passphrase-file", wrong, "--ca-passphrase-file", right)
 	record := read(t, w.StateDir(), "records", "shop_corp.record")
 	if strings.Count(record, "BEGIN ENCRYPTED PRIVATE KEY")*2 != strings.Count(record, "PRIVATE KEY") || strings.Contains(record, phrase) {
@@ -87,8 +87,8 @@ func TestAnEncryptedKeyStaysEncrypted(t *testing.T) {
 		w.Must("status")
 	})
 	w.does(changes{"web": mint.Repackage}, w.line("mint", corp+leaf("web", "corp"))...)
-	w.refuses(w.line("mint", corp+corpLeaf+leaf("db", "corp"))...).Says("key is encrypted")
-	w.refuses("rotate", "--all").Says("key is encrypted")
+	w.refuses(w.line("mint", corp+corpLeaf+leaf("db", "corp"))...).Blames("shop/corp", "--ca-passphrase-file FILE")
+	w.refuses("rotate", "--all").Blames("shop/corp", "--ca-passphrase-file FILE")
 	w.does(changes{"web": mint.Renew}, "rotate", "--all", "--ca-passphrase-file", right)
 }
 
@@ -99,26 +99,26 @@ func TestCorporateChains(t *testing.T) {
 	issuing, top, key := read(t, corp.dir, "ca.crt"), read(t, corp.dir, "root.crt"), read(t, corp.dir, "ca.key")
 
 	w := newWorld(t)
-	w.mint(supplied("tls.crt", strings.ReplaceAll(issuing, "\n", "\r\n"), "ca.crt", top, "tls.key", key) + corpLeaf).Omits("warning")
+	w.mint(supplied("tls.crt", strings.ReplaceAll(issuing, "\n", "\r\n"), "ca.crt", top, "tls.key", key) + corpLeaf).NoWarning()
 	same(t, "ca.crt", string(w.roots("web").PEM()), top)
 
 	w = newWorld(t)
-	w.mint(supplied("tls.crt", issuing, "tls.key", key) + corpLeaf).Says(`warning: .*lacks the certificate of "CN=Corp-Root"`)
+	w.mint(supplied("tls.crt", issuing, "tls.key", key)+corpLeaf).Warns("data[tls.crt]", `"CN=Corp-Root"`)
 	same(t, "ca.crt", string(w.roots("web").PEM()), issuing)
 	own := w.Secret("shop/web")
 
 	w = newWorld(t)
 	refuses := func(input string) clitest.Result { return w.refuses(w.line("mint", input)...) }
 	refuses(supplied("tls.crt", issuing+top, "tls.key", read(t, corp.dir, "root.key")) + corpLeaf).Says("do not match")
-	refuses(supplied("tls.crt", issuing) + corpLeaf).Says(`data\[tls.key\]: is missing`)
+	refuses(supplied("tls.crt", issuing)+corpLeaf).Blames("data[tls.key]", "Issuer shop/corp")
 	refuses(supplied("tls.crt", issuing+top[:200], "tls.key", key) + corpLeaf).Says("cut short")
-	refuses(supplied("tls.crt", string(own["tls.crt"]), "tls.key", string(own["tls.key"])) + corpLeaf).Says("is not a CA")
+	refuses(supplied("tls.crt", string(own["tls.crt"]), "tls.key", string(own["tls.key"]))+corpLeaf).Blames("data[tls.crt]", "CA:TRUE")
 	openssl(t, corp.dir, "pkcs8 -topk8 -v1 PBE-SHA1-3DES -in ca.key -out old.key -passout pass:"+phrase)
 	w.Env["CREDMINT_CA_PASSPHRASE"] = phrase
-	refuses(supplied("tls.crt", issuing+top, "tls.key", read(t, corp.dir, "old.key")) + corpLeaf).Says("scheme that credmint cannot read; convert it")
-	refuses(corp.newKey("genrsa -out ca.key 1024").issuing("") + corpLeaf).Says("cannot sign: .*1024")
-	refuses(corp.newKey(ecKey).issuing(",pathlen:1") + ca("shop/a", "corp") + ca("shop/b", "a")).Says(`shop/b: spec.isCA: .*path length 1`).Omits("shop/a: spec.isCA")
-	refuses(corp.issuing(" -addext nameConstraints=critical,excluded;DNS:shop.svc") + ca("shop/a", "corp") + leaf("web", "a")).Says(`dnsNames\[0\]: .*excluded: shop.svc`)
+	refuses(supplied("tls.crt", issuing+top, "tls.key", read(t, corp.dir, "old.key"))+corpLeaf).Blames("data[tls.key]", "openssl pkcs8")
+	refuses(corp.newKey("genrsa -out ca.key 1024").issuing("")+corpLeaf).Blames("data[tls.crt]", "RSA", "1024")
+	refuses(corp.newKey(ecKey).issuing(",pathlen:1") + ca("shop/a", "corp") + ca("shop/b", "a")).Blames("shop/b: spec.isCA").NamesNone("shop/a: spec.isCA")
+	refuses(corp.issuing(" -addext nameConstraints=critical,excluded;DNS:shop.svc")+ca("shop/a", "corp")+leaf("web", "a")).Blames("dnsNames[0]", "excluded: shop.svc")
 	w.Ahead = 400 * day
 	refuses(corp.issuing("") + corpLeaf).Says("cannot sign: .*expired")
 }
@@ -128,19 +128,19 @@ func TestACorporateCARunsOut(t *testing.T) {
 	w, corp := newWorld(t), newCorporation(t)
 	web := leaf("web", "corp", "duration: 20000h")
 	input := corp.issuing("") + web
-	w.mint(input).Says("is cut to 365 days")
-	w.refuses("rotate", "--only", "shop/corp").Says("cannot renew it")
-	w.refuses(roll("shop/corp")...).Says("the input has no other")
+	w.mint(input).Warns("shop/web: spec.duration", "365")
+	w.refuses("rotate", "--only", "shop/corp").Blames("CA shop/corp", "credmint mint")
+	w.refuses(roll("shop/corp")...).Blames("CA shop/corp", "credmint mint")
 	w.Ahead = 250 * day
 	if due := w.Must("status", "--json").Report().Step("shop/web").Due; due.Before(w.Now()) {
 		t.Errorf("nothing needs attention, yet the leaf was due on %s", due)
 	}
 	w.Ahead = 300 * day
 	w.Unchanged(func() {
-		w.Run("status").Exits(3).Says("shop/corp .*only its owner can renew it", "shop/web .*cannot outlive its CA")
+		w.Run("status", "--json").Needs(assess.Due).Has(assess.Due, "shop/corp").Says("cannot outlive its CA")
 		w.Run("rotate", "--json").Needs(assess.Due)
 		w.Ahead = 400 * day
-		w.Run(w.line("mint", input)...).Exits(3).Says("attention: .*shop/corp")
+		w.Run(w.line("mint", input, "--json")...).Needs(assess.Due).Has(assess.Due, "shop/corp")
 	})
 	w.refuses(w.line("mint", corp.issuing(" -days 380")+web)...).Says("cannot sign: .*expired")
 	w.does(changes{"corp": mint.Update, "web": mint.Renew}, w.line("mint", corp.issuing(" -days 900")+web)...)
@@ -153,8 +153,8 @@ func TestACorporateCAThatExpiredCanBeReplaced(t *testing.T) {
 	w.mint(newCorporation(t).issuing("") + corpLeaf)
 	w.Ahead = 400 * day
 	input := newCorporation(t).issuing(" -days 900") + corpLeaf
-	w.refuses(w.line("mint", input+leaf("db", "corp"))...).Says("cannot sign", "roll over to its successor first")
-	w.Run(w.line("mint", input)...).Exits(3).Says("takes a rollover")
+	w.refuses(w.line("mint", input+leaf("db", "corp"))...).Blames("data[tls.key]", "credmint rotate --ca shop/corp")
+	w.Run(w.line("mint", input, "--json")...).Exits(3).Has(assess.Rotating, "credmint rotate --ca shop/corp")
 	w.Run(roll("shop/corp")...).Exits(3)
 	w.Must(switchTo("shop/corp")...)
 	w.Check(verify(w.chain("web"), w.roots("web"), w.Now()))
@@ -173,7 +173,7 @@ func TestRolloverOfACorporateCA(t *testing.T) {
 		w.mint(cas[0] + corpLeaf)
 		for _, next := range cas[1:] {
 			old := w.snapshot()
-			w.mint(next + corpLeaf).Says("takes a rollover")
+			w.mint(next+corpLeaf, "--json").Has(assess.Rotating, "credmint rotate --ca shop/corp")
 			same(w.t, "Secrets", w.snapshot(), old)
 			w.step(next+corpLeaf, "rotate", "--only", "shop/web")
 			w.rollOver(next+corpLeaf, "shop/corp")
@@ -213,7 +213,7 @@ func TestTheCommandThatConvertsBERWorks(t *testing.T) {
 	ber := "\x30\x80" + read(t, corp.dir, "plain.p12")[4:] + "\x00\x00"
 	w.Write("ca.p12", ber)
 	w.Env["CREDMINT_CA_PASSPHRASE"] = phrase
-	_, command, _ := strings.Cut(w.refuses(w.line("mint", supplied("ca.p12", ber)+corpLeaf)...).Omits("--ca-passphrase-file").Stderr, "run: ")
+	_, command, _ := strings.Cut(w.refuses(w.line("mint", supplied("ca.p12", ber)+corpLeaf)...).NamesNone("--ca-passphrase-file").Stderr, "run: ")
 	run(t, w.Dir, "sh", "-ec", "export CREDMINT_CA_PASSPHRASE="+phrase+"\n"+command)
 	w.mint(supplied("ca.p12", read(t, w.Dir, "ca-der.p12")) + corpLeaf)
 	openssl(t, w.unpack("shop/web"), "verify -CAfile "+corp.root()+" -untrusted tls.crt tls.crt")

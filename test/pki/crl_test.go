@@ -126,7 +126,7 @@ func TestAChainThatCannotBeCoveredIsRefused(t *testing.T) {
 	w.mint(threeTier)
 	w.Must(roll("shop/root")...)
 	w.Must(switchTo("shop/root")...)
-	w.refuses(w.line("mint", withCRL(threeTier))...).Says("has an old key that may not sign revocation lists")
+	w.refuses(w.line("mint", withCRL(threeTier))...).Blames("shop/root: metadata.annotations[credmint.io/crl]")
 }
 
 func TestADistributionPointGetsOneSoundListForEachKey(t *testing.T) {

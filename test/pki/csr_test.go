@@ -67,13 +67,13 @@ func TestWhatWaitsForACSRIsListedAndAllElseIsMinted(t *testing.T) {
 	matches(t, openssl(t, w.Out, "req -verify -noout -text -in csr/shop-corp.csr"), "verify OK", "CA:TRUE", "Certificate Sign")
 	w.Ahead = 3 * day
 	w.Unchanged(func() {
-		w.waits(line...).Says("shop/deep .*waits for the certificate of CA shop/corp", "Next: Have .*csr/shop-corp.csr signed, and run credmint accept")
+		w.waits(append(line, "--json")...).Needs(assess.WaitsForSigner).Does("wait", "shop/deep").Has(assess.WaitsForSigner, "csr/shop-corp.csr", "credmint accept")
 		w.waits("rotate")
-		w.waits("status").Says(`shop/corp .*has waited since \d{4}`)
-		w.waits("verify").Says("shop/web: has no certificate yet")
+		w.waits("status").Says(`^shop/corp .* waiting$`, `^shop/corp: .*has waited since \d{4}`)
+		w.waits("verify").Finds("shop/web", "credmint status")
 		w.waits(retire...)
-		w.refuses(roll("shop/corp")...).Says("has no certificate yet")
-		w.refuses("revoke", "shop/web", "--yes").Says("has no certificate yet")
+		w.refuses(roll("shop/corp")...).Blames("shop/corp", "credmint status")
+		w.refuses("revoke", "shop/web", "--yes").Blames("shop/web", "credmint status")
 	})
 	if since := w.waits("status", "--json").Report().Step("shop/corp").WaitingSince; w.Now().Sub(since) < 3*day {
 		t.Errorf("it has waited since %s", since)
@@ -95,9 +95,9 @@ func TestWhatASignerChangesIsShownAndIsNoEdit(t *testing.T) {
 	w.waits(w.line("mint", input)...)
 	extensions := w.Write("extensions", "subjectAltName=DNS:web.shop.svc\nextendedKeyUsage=serverAuth,clientAuth")
 	w.Must("accept", corp.sign(w, "web", "-days 47 -subj /O=Corp/CN=web -copy_extensions none -extfile "+extensions), corp.root()).
-		Says(`the subject "CN=web,O=Corp", not "CN=web"; a life of 47 days, not 90 days; the usages "client auth, server auth", not`)
+		Warns("shop/web", `"CN=web,O=Corp"`, `"CN=web"`, "47", "90", `"client auth, server auth"`)
 	w.opensslVerifies("web")
-	w.Unchanged(func() { w.mint(input).Omits("warning"); w.Must("rotate"); w.Must("verify") })
+	w.Unchanged(func() { w.mint(input).NoWarning(); w.Must("rotate"); w.Must("verify") })
 }
 
 func TestABadReplyChangesNothing(t *testing.T) {
@@ -120,11 +120,11 @@ func TestABadReplyChangesNothing(t *testing.T) {
 	} {
 		w.refuses("accept", good, reply, corp.root()).Says(want)
 	}
-	w.refuses("accept", corp.sign(w, "user", "-subj /CN=bob"), corp.root()).Says(`lacks the common name "ann"`)
-	w.refuses("accept", corp.root()).Says("is for no CSR")
+	w.refuses("accept", corp.sign(w, "user", "-subj /CN=bob"), corp.root()).Blames("shop/user", `"ann"`)
+	w.refuses("accept", corp.root()).Blames("root.crt", "--output-dir")
 	w.refuses("accept")
 	w.waits("accept", good, corp.root())
-	w.Unchanged(func() { w.waits("accept", good, corp.root()).Says("was accepted before") })
+	w.Unchanged(func() { w.waits("accept", good, corp.root(), "--json").ChangedNothing().Warns(good, "shop/user") })
 }
 
 func TestTheOldCertificateServesUntilTheReplyComes(t *testing.T) {
@@ -137,14 +137,14 @@ func TestTheOldCertificateServesUntilTheReplyComes(t *testing.T) {
 		w.Ahead = 49 * day
 		w.Unchanged(func() { w.Must("rotate") })
 		w.Ahead = 51 * day
-		w.waits("status").Says("shop/" + name + " .*it is due")
+		w.waits("status", "--json").Has(assess.Due, "shop/"+name)
 		old := w.snapshot()
 		w.AsPlanned("rotate").Exits(3)
 		same(w.t, "Secrets", w.snapshot(), old)
 		w.Unchanged(func() {
 			w.waits("rotate")
 			w.waits(w.line("mint", input)...)
-			w.waits("accept", first).Says("was accepted before")
+			w.waits("accept", first, "--json").ChangedNothing().Warns(first, "shop/"+name)
 			w.refuses("accept", shorter).Says("is an old reply for shop/" + name)
 		})
 		w.planned("accept", corp.sign(w, name, "-days 400"))
@@ -164,11 +164,11 @@ func TestAnEditWritesACSRAndUndoingItWithdrawsThat(t *testing.T) {
 	w.AsPlanned(edited("a.shop.svc")...).Exits(3)
 	early := corp.sign(w, "web", "")
 	w.AsPlanned(edited("a.shop.svc, b.shop.svc")...).Exits(3)
-	w.refuses("accept", early).Says(`lacks the name "b.shop.svc"`)
+	w.refuses("accept", early).Blames("shop/web", `"b.shop.svc"`)
 	w.does(changes{"web": mint.Update}, w.line("mint", csrLeaf)...)
 	same(t, "the CSR", w.Files()["csr/shop-web.csr"], "")
 
-	w.waits("revoke", "shop/web", "--yes").Says("ask its signer to revoke it", "credmint accept")
+	w.waits("revoke", "shop/web", "--yes", "--json").Needs(assess.LeakOpen, assess.WaitsForSigner).Has(assess.LeakOpen, "credmint accept").Says("ask its signer to revoke it")
 	w.Run(w.line("mint", root+leaf("db", "root"))...).Done()
 	w.Must("retire", "--prune", "--yes", "--assume-delivered")
 	same(t, "the CSR", w.Files()["csr/shop-web.csr"], "")
@@ -212,7 +212,7 @@ func TestMovingUnderAnOfflineRoot(t *testing.T) {
 	w, corp := newWorld(t), newCorporation(t)
 	w.mint(ca("shop/corp", "") + corpLeaf)
 	old := w.snapshot()
-	w.mint(offline).Says("takes a rollover")
+	w.mint(offline, "--json").Has(assess.Rotating, "credmint rotate --ca shop/corp")
 	w.waits(roll("shop/corp")...)
 	w.step(offline, "accept", corp.sign(w, "corp", ""), corp.root())
 	w.step(offline, switchTo("shop/corp")...)
@@ -251,7 +251,7 @@ func TestPeersUnderTheOldRootAreNamed(t *testing.T) {
 	w.waits(w.line("mint", csrLeaf+byCSR(leaf("db", "offline")))...)
 	w.Must("accept", w.Write("all.pem", read(t, corp.sign(w, "db", ""))+read(t, corp.root())+read(t, corp.sign(w, "web", ""))))
 	w.waits("rotate", "--only", "shop/web")
-	w.Run("accept", other.sign(w, "web", ""), other.root(), "--json").Needs(assess.PeersLeftBehind).Says("shop/db would not accept")
+	w.Run("accept", other.sign(w, "web", ""), other.root(), "--json").Needs(assess.PeersLeftBehind).Has(assess.PeersLeftBehind, "shop/db")
 }
 
 func TestAKillLosesNoCSRsKey(t *testing.T) {
@@ -290,7 +290,7 @@ func TestACSRWhoseStateIsLostIsNotOverwritten(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.waits(w.line("mint", csrLeaf)...)
-	w.Run(w.line("mint", csrLeaf, "--state-dir", t.TempDir())...).Exits(1).Says("a CSR for shop/web was written before")
+	w.Run(w.line("mint", csrLeaf, "--state-dir", t.TempDir())...).Exits(1).Blames("csr/shop-web.csr", "--state-dir")
 	w.Must("destroy", "--yes")
 	same(t, "files", len(w.Files()), 0)
 }
@@ -301,9 +301,9 @@ func TestAReplyThatWouldBreakWhatIsBeneathItIsRefused(t *testing.T) {
 	for _, renewal := range [][]string{{"rotate", "--only", "shop/corp"}, roll("shop/corp")} {
 		w, corp := signedOnce(t, input, "corp")
 		w.waits(renewal...)
-		w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE,pathlen:0")).Says("shop/mid")
+		w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE,pathlen:0")).Names("shop/mid")
 		for _, limit := range []string{"extendedKeyUsage=serverAuth", "nameConstraints=permitted;DNS:elsewhere.test"} {
-			w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE", limit)).Says("shop/deep")
+			w.refuses("accept", corp.with(w, "corp", "basicConstraints=critical,CA:TRUE", limit)).Names("shop/deep")
 		}
 		w.Must("accept", corp.sign(w, "corp", ""))
 		w.opensslVerifies("deep")
@@ -319,7 +319,7 @@ func TestARevokedLeafWaitsForItsReplyThroughRerunsAndEdits(t *testing.T) {
 	w.waits("revoke", "shop/web", "--yes")
 	w.waits(w.line("mint", byCSR(leaf("web", "offline", stores, "commonName: other")))...)
 	w.waits(w.line("mint", csrLeaf)...)
-	w.refuses("accept", corp.with(w, "web", "subjectAltName=DNS:"+w.chain("web")[0].DNSNames[0], "keyUsage=cRLSign")).Says("no part in TLS")
+	w.refuses("accept", corp.with(w, "web", "subjectAltName=DNS:"+w.chain("web")[0].DNSNames[0], "keyUsage=cRLSign")).Blames("shop/web", `"crl sign"`)
 	if w.Must("accept", reply); string(w.Secret("shop/web")["tls.key"]) == leaked {
 		t.Error("the leaked key still serves")
 	}

@@ -105,20 +105,20 @@ func TestRotationPolicyNeverRefusesAnotherKeyType(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("web", "root", "privateKey: {algorithm: ECDSA, rotationPolicy: Never}"))
-	w.refuses(w.line("mint", root+leaf("web", "root", "privateKey: {algorithm: Ed25519, rotationPolicy: Never}"))...).Says("spec.privateKey: .*keeps the ECDSA-256 key")
+	w.refuses(w.line("mint", root+leaf("web", "root", "privateKey: {algorithm: Ed25519, rotationPolicy: Never}"))...).Blames("spec.privateKey", "rotationPolicy", "ECDSA-256")
 }
 
 func TestALeafIsCutToItsChainAndStaysPut(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	input := ca("shop/root", "", "duration: 2400h", "renewBefore: 24h") + ca("shop/mid", "root") + leaf("web", "mid", "duration: 8760h")
-	w.mint(input).Says(`warning: .*shop/web: spec.duration: is cut to 100 days`)
+	w.mint(input).Warns("shop/web: spec.duration", "100")
 	same(t, "notAfter", w.certificate("web").NotAfter, w.published("root")[0].NotAfter)
 	for _, w.Ahead = range []time.Duration{0, 50 * day, 98 * day} {
 		w.Unchanged(func() {
-			w.mint(input).Omits("is cut")
+			w.mint(input).NoWarning("spec.duration")
 			w.Must("rotate")
-			w.Must("status").Omits(`ago\).* ago\)`) // The first is when it was rotated.
+			w.Must("status").Omits(` ago`) // No due date has passed.
 		})
 	}
 	w.does(changes{"root": mint.Renew, "mid": mint.Renew, "web": mint.Renew}, "rotate", "--within", "36h")

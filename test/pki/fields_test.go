@@ -89,7 +89,7 @@ func TestClusterIssuerFindsItsCAInTheResourceNamespace(t *testing.T) {
 	w := newWorld(t)
 	input := ca("pki/root", "") + strings.Replace(clitest.Issuer("ignored/all", "ca: {secretName: root}"), "Issuer", "ClusterIssuer", 1) +
 		leaf("web", "all, kind: ClusterIssuer, group: cert-manager.io")
-	w.refuses(w.line("mint", input)...).Says("cert-manager/root, which no input provides", "there is pki/root")
+	w.refuses(w.line("mint", input)...).Blames("spec.ca.secretName", "cert-manager/root", "pki/root")
 	w.mint(input, "--cluster-resource-namespace", "pki")
 	same(t, "issuer-kind", w.Secrets()["shop/web"].Annotations["cert-manager.io/issuer-kind"], "ClusterIssuer")
 }
@@ -98,8 +98,8 @@ func TestOthersIssuersAreSkipped(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root+leaf("web", "root")+clitest.Issuer("shop/acme", "acme: {server: x}")+leaf("public", "acme")+
-		leaf("cloud", "pca, kind: AWSPCAIssuer, group: awspca.cert-manager.io")+ca("shop/sub", "acme")+leaf("below", "sub")).
-		Says("shop/public.*acme", "shop/cloud.*external", "shop/below.*shop/sub is skipped")
+		leaf("cloud", "pca, kind: AWSPCAIssuer, group: awspca.cert-manager.io")+ca("shop/sub", "acme")+leaf("below", "sub"), "--json").
+		Skips("shop/public", "acme").Skips("shop/cloud", "external").Skips("shop/below", "shop/sub")
 	same(t, "Secrets", entries(w.Secrets()), []string{"shop/web"})
 }
 
@@ -186,7 +186,7 @@ func TestAForgottenPasswordFileGeneratesNothing(t *testing.T) {
 	w, input := newWorld(t), root+leaf("web", "root", storesWith("pass"))
 	w.mint(input + material("Secret", "pass", "password", password))
 	same(t, "Secrets", entries(w.Secrets()), []string{"shop/web"})
-	w.Unchanged(func() { w.mint(input).Says("no longer in the input, so its last password is kept") })
+	w.Unchanged(func() { w.mint(input).Warns("passwordSecretRef", "Secret shop/pass") })
 }
 
 func TestAForgottenIssuerHandsNoKeyOver(t *testing.T) {

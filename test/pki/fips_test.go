@@ -18,7 +18,7 @@ func (w world) inFIPSMode(args ...string) clitest.Result {
 
 func (w world) fipsRefuses(args ...string) {
 	w.t.Helper()
-	w.Unchanged(func() { w.inFIPSMode(args...).Exits(2).Says("fips140=only") })
+	w.Unchanged(func() { w.inFIPSMode(args...).Exits(2).Names("fips140=only") })
 }
 
 func pkcs12Profile(profile string) string {
@@ -38,7 +38,8 @@ func TestWhatFIPSModeAllowsWorks(t *testing.T) {
 	w.KeysWork()
 	w.opensslVerifies("web")
 	w.Must("verify")
-	w.inFIPSMode("version").Exits(0).Says("fips140=only")
+	w.NamesOwnFolders = true
+	w.inFIPSMode("version").Exits(0).Names("fips140=only")
 }
 
 func TestFIPSModeRefusesTheRestBeforeAnythingIsMade(t *testing.T) {
@@ -74,7 +75,7 @@ func TestFIPSModeLeavesEarlierStoresAlone(t *testing.T) {
 	w.Unchanged(func() {
 		w.inFIPSMode(w.line("mint", input)...).Exits(0)
 		w.inFIPSMode("status").Exits(0)
-		w.inFIPSMode("verify").Exits(3).Says("stores are not checked")
+		w.inFIPSMode("verify").Exits(3).Finds("shop/web", "JKS", "fips140=only")
 	})
 	w.fipsRefuses("rotate", "--only=shop/web")
 	w.fipsRefuses(roll("shop/root")...)
@@ -93,6 +94,6 @@ func TestFIPSModeDoesNotTakeAnEncryptedStateForDamaged(t *testing.T) {
 		w.fipsRefuses("rotate", "--all")
 		w.fipsRefuses("verify")
 		w.fipsRefuses("destroy", "--yes")
-		w.inFIPSMode("status").Exits(0).Omits("warning")
+		w.inFIPSMode("status").Exits(0).NoWarning()
 	}
 }

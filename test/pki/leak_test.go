@@ -48,7 +48,7 @@ func TestRevokeListsTheCertificatesThatAKeyHadUnderAnEarlierCA(t *testing.T) {
 	same(t, "the first certificate is accepted", w.accepts(first), true)
 
 	// Only the corporation can revoke the second, so the user must be told its serial number.
-	w.waits("revoke", "shop/web", "--yes").Says("(?i)" + second.SerialNumber.Text(16))
+	w.waits("revoke", "shop/web", "--yes", "--json").Has(assess.LeakOpen, second.SerialNumber.Text(16))
 	same(t, "the first certificate is accepted", w.accepts(first), false)
 	w.Run("accept", corp.sign(w, "web", "")).Done()
 	same(t, "the leaked key serves", sameKey(key, w.certificate("web")), false)

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/credmint/credmint/internal/assess"
 )
 
 // merge runs each side on the present state, and then keeps the files that either has added or changed, as git does.
@@ -47,8 +49,8 @@ func TestStatusFindsASecretThatAMergeLeftBehind(t *testing.T) {
 			w.mint(input+c.added, inShop)
 			w.Unchanged(func() { w.mint(input+c.added, inShop); w.Must("status") })
 		})
-		w.Run("status").Exits(3).Says("out of step with their CAs: "+c.lags+"\n", "credmint rotate")
-		w.Run("verify").Exits(3).Says("out of step with their CAs: " + c.lags)
+		w.Run("status", "--json").Exits(3).Has(assess.OutOfStep, ": "+c.lags+"\n", "credmint rotate")
+		w.Run("verify", "--json").Exits(3).Has(assess.OutOfStep).Finds(c.lags)
 		w.Must("rotate")
 		w.Unchanged(func() { w.Must("status"); w.Must("verify"); w.Must("rotate"); w.mint(input+c.added, inShop) })
 	})

@@ -46,8 +46,8 @@ func TestACARenamedAndRenamedBackKeepsItsRollover(t *testing.T) {
 	input := clitest.CA("shop/root", "") + clitest.Certificate("shop/web", "root", "commonName: web")
 	w.Must(mintOf(w, input)...)
 	w.Must("rotate", "--ca", "shop/root")
-	w.Must(mintOf(w, strings.ReplaceAll(input, "secretName: root", "secretName: new"))...).Omits("--ca shop/root")
-	w.Run("rotate", "--ca", "shop/root", "--switch", "--assume-delivered").Exits(2).Says("was renamed", "shop/new")
+	w.Must(mintOf(w, strings.ReplaceAll(input, "secretName: root", "secretName: new"))...).NamesNone("--ca shop/root")
+	w.Run("rotate", "--ca", "shop/root", "--switch", "--assume-delivered").Exits(2).Blames("shop/root", "shop/new")
 	w.Must("rotate", "--ca", "shop/new", "--switch", "--assume-delivered")
 	w.Must("retire", "--yes", "--assume-delivered")
 	was := w.Secret("shop/web")
@@ -74,7 +74,7 @@ func TestMovingALeafToARootThatItsPeersDistrustIsStaged(t *testing.T) {
 	w.Must(mintOf(w, input("root"))...)
 	moved := mintOf(w, input("other"))
 	before := w.Secret("shop/web")["tls.crt"]
-	w.Run(append(moved, "--json")...).Needs(assess.PeersLeftBehind).Says("shop/db", "extra-trust")
+	w.Run(append(moved, "--json")...).Needs(assess.PeersLeftBehind).Has(assess.PeersLeftBehind, "shop/db", "extra-trust")
 	same(t, "the certificate", w.Secret("shop/web")["tls.crt"], before)
 	prepared, both := clitest.New(t), "credmint.io/extra-trust: secret/root/ca.crt,secret/other/ca.crt"
 	prepared.Must(mintOf(prepared, input("root", both))...)

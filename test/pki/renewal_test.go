@@ -28,9 +28,9 @@ func TestWhenACertificateIsDue(t *testing.T) {
 
 		w.Ahead = c.after - day
 		w.Unchanged(func() {
-			w.Must("status").Says("Nothing is due")
+			w.Must("status")
 			w.Must("rotate")
-			w.Run("status", "--within", "2d").Exits(3).Says("shop/web .*it is due in .*; next: credmint rotate --within 2d$", "^Next: credmint rotate --within 2d --output-dir /")
+			w.Run("status", "--within", "2d", "--json").Exits(3).Has(assess.Due, "shop/web", "credmint rotate --within 2d --output-dir /").Continues("shop/web", "credmint rotate --within 2d")
 			w.Ahead = c.after + day
 			report := w.Run("status", "--json").Exits(3).Report()
 			same(w.t, "status", []any{report.Attention, report.Changes, report.Next}, []any{true, false, []string{"credmint rotate"}})
@@ -61,7 +61,7 @@ func TestDisabledRenewal(t *testing.T) {
 	w.mint(input)
 	w.Ahead = 80 * day
 	w.Must("status")
-	w.Run("status", "--within", "11d").Exits(3).Says("disabled; next: credmint rotate --only shop/web")
+	w.Run("status", "--within", "11d", "--json").Needs(assess.Due).Continues("shop/web", "credmint rotate --only shop/web")
 	w.Ahead = 91 * day
 	w.Unchanged(func() {
 		w.Run(w.line("mint", input, "--json")...).Needs(assess.Due)
@@ -104,14 +104,17 @@ func TestStatusShowsTheEarliestExpiryOfTheChain(t *testing.T) {
 	w.mint(root + leaf("web", "root"))
 	w.mint(ca("shop/root", "", "duration: 240h") + leaf("web", "root"))
 	w.Ahead = 3 * day
-	w.Must("status").Says(`shop/web +certificate +\S+ \(3 days ago\) +\S+ \(in 7 days\)`)
+	expires := w.published("root")[0].NotAfter
+	same(t, "expires", w.Must("status", "--json").Report().Step("shop/web").Expires, expires)
+	w.Must("status").Says(`^shop/web +certificate +\S+ +` + expires.Format(time.DateOnly))
 }
 
 func TestAgeLeavesOutTheBackdatedMinutes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("web", "root"))
-	w.Must("status").Says(`shop/web +certificate +\S+ \([0-4] minutes? ago\) `)
+	issued := w.Must("status", "--json").Report().Step("shop/web").Issued
+	same(t, "issued under five minutes ago", w.Now().Sub(issued) < 5*time.Minute, true)
 }
 
 func TestAPIKeysAreDueByAge(t *testing.T) {
@@ -119,25 +122,27 @@ func TestAPIKeysAreDueByAge(t *testing.T) {
 	w := newWorld(t)
 	w.mint(clitest.Request("shop/uploader", "is:Viewer"), "--name", "demo", "--account-wide")
 	w.Ahead = 89 * day
-	w.Must("status").Says(`shop/uploader +IBM API key +\S+ \(89 days ago\) +- `)
+	step := w.Must("status", "--json").Report().Step("shop/uploader")
+	same(t, "age in days", int(w.Now().Sub(step.Issued)/day), 89)
+	same(t, "expires", step.Expires, time.Time{})
 	w.Run("status", "--key-max-age", "30d").Exits(3)
 	w.does(changes{}, "rotate")
 	w.does(changes{"uploader": mint.Renew}, "rotate", "--within", "2d")
-	w.Must("status").Says("1 superseded key not yet retired; next: credmint retire")
+	w.Must("status", "--json").Continues("shop/uploader", "credmint retire")
 	w.KeysWork()
 }
 
 func TestRotateRefusesWhatItCannotDo(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.refuses("status").Says("no state")
-	w.refuses("rotate").Says("no state")
+	w.refuses("status").Blames(w.StateDir(), "--state-dir")
+	w.refuses("rotate").Blames(w.StateDir(), "--state-dir")
 	w.mint(root + leaf("web", "root", storesWith("pass")))
-	w.refuses("rotate", "--only", "shop/wbe", "--only", "shop/pass").Says(`did you mean shop/web\?`, "shop/pass.*nothing to renew")
-	w.refuses("rotate", "--only", "web").Says("--only")
-	w.refuses("rotate", "--only", "").Says("--only")
-	w.refuses("rotate", "--ca", "shop/web").Says("is not a CA")
-	w.refuses("rotate", "--switch").Says("needs --ca")
+	w.refuses("rotate", "--only", "shop/wbe", "--only", "shop/pass").Blames("shop/wbe", "shop/web").Blames("shop/pass", "passwordSecretRef")
+	w.refuses("rotate", "--only", "web").Names("--only")
+	w.refuses("rotate", "--only", "").Names("--only")
+	w.refuses("rotate", "--ca", "shop/web").Blames("credmint rotate --only shop/web")
+	w.refuses("rotate", "--switch").Blames("--switch", "--ca")
 	w.refuses("rotate", "--all", "--ca", "shop/root")
 	w.refuses("rotate", "--within", "soon")
 	w.refuses("status", "--within", "-1d")

@@ -45,9 +45,9 @@ func TestAChainThatOpenSSLFindsTooWeakIsRefused(t *testing.T) {
 	t.Parallel()
 	w, corp := newWorld(t), corporation{t, t.TempDir()}
 	openssl(t, corp.dir, "req -x509 -newkey rsa:1024 -nodes -keyout root.key -out root.crt -days 3650 -subj /CN=Old-Root"+caUsages)
-	w.refuses(w.line("mint", corp.newKey(ecKey).issuing("")+corpLeaf)...).Says("RSA key of 1024 bits")
+	w.refuses(w.line("mint", corp.newKey(ecKey).issuing("")+corpLeaf)...).Blames("data[tls.crt]", "RSA", "1024")
 	w.waits(w.line("mint", csrLeaf)...)
-	w.refuses("accept", corp.sign(w, "web", ""), corp.root()).Says("RSA key of 1024 bits")
+	w.refuses("accept", corp.sign(w, "web", ""), corp.root()).Blames("shop/web", "RSA", "1024")
 }
 
 func TestAReplyForTheIngressMustSuitBrowsers(t *testing.T) {
@@ -59,7 +59,7 @@ func TestAReplyForTheIngressMustSuitBrowsers(t *testing.T) {
 	sign := func(days string) string {
 		return w.Write(days+".crt", openssl(t, corp.dir, "x509 -req -CA root.crt -CAkey root.key -copy_extensions copyall -days "+days+csr))
 	}
-	w.refuses("accept", sign("826"), corp.root()).Says("825 days")
+	w.refuses("accept", sign("826"), corp.root()).Blames("825")
 	w.Must("accept", sign("397"), corp.root())
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/mint"
 )
@@ -86,15 +87,15 @@ func TestEachStepChangesOnlyWhatItMust(t *testing.T) {
 	w.refuses(switchTo("shop/root")...).Says("no rollover to switch")
 	w.does(changes{"root": mint.Roll, "web": mint.Repackage, "db": mint.Repackage}, roll("shop/root")...)
 	same(t, "certificates under ca/", len(w.published("root")), 2)
-	w.Must("status").Says("shop/root .*does not sign yet; next: credmint rotate --ca shop/root --switch")
-	w.refuses("rotate", "--ca", "shop/root", "--switch").Says("--assume-delivered")
-	w.Unchanged(func() { w.Must(retire...).Says("left alone") })
+	w.Must("status", "--json").Continues("shop/root", "credmint rotate --ca shop/root --switch")
+	w.refuses("rotate", "--ca", "shop/root", "--switch").Names("--assume-delivered")
+	w.Unchanged(func() { w.Must(append(retire, "--json")...).ChangedNothing().Does("keep", "shop/root") })
 
 	w.does(changes{"root": mint.Switch, "mid": mint.Reissue, "web": mint.Reissue, "db": mint.Reissue}, switchTo("shop/root")...)
 	same(t, "the intermediate keeps its key", sameKey(mid, w.published("mid")[0]), true)
 	w.Check(verify(w.chain("web"), w.roots("web")[:1], w.Now())) // cert-manager reads only the first root.
-	w.Must("status").Says("shop/root .*next: credmint retire")
-	w.Unchanged(func() { w.Must(roll("shop/root")...).Says("credmint retire") })
+	w.Must("status", "--json").Continues("shop/root", "credmint retire")
+	w.Unchanged(func() { w.Must(roll("shop/root")...).Names("credmint retire") })
 
 	w.Must(retire...)
 	archived, err := filepath.Glob(filepath.Join(w.StateDir(), "archive", "*"))
@@ -123,12 +124,12 @@ func TestAnEditThatTakesARollover(t *testing.T) {
 	}, func(w world, c struct{ ca, input string }) {
 		w.mint(threeTier + other)
 		old, input := w.snapshot(), c.input+other+twoLeaves
-		edited := w.AsPlanned(w.line("mint", input)...).Exits(0).Says("takes a rollover")
+		edited := w.AsPlanned(w.line("mint", input)...).Exits(0).Has(assess.Rotating, "credmint rotate --ca "+c.ca)
 		same(w.t, "changes", changesOf(edited.Report()), changes{})
-		w.mint(input).Says("credmint rotate --ca " + c.ca)
+		w.mint(input).Names("credmint rotate --ca " + c.ca)
 		w.does(changes{}, "rotate")
 		same(w.t, "Secrets", w.snapshot(), old)
-		w.Must("status").Says("next: credmint rotate --ca " + c.ca + "$")
+		w.Must("status", "--json").Continues(c.ca, "credmint rotate --ca "+c.ca)
 		w.rollOver(input, c.ca)
 		w.settled(old)
 		w.mint(input).Omits("rollover")
@@ -140,7 +141,7 @@ func TestAnIntermediateMovesToAnotherRoot(t *testing.T) {
 	w, rest := newWorld(t), root+ca("shop/other", "")+leaf("web", "mid", stores)
 	w.mint(ca("shop/mid", "root") + rest)
 	input := ca("shop/mid", "other") + rest
-	w.mint(input).Says("takes a rollover")
+	w.mint(input, "--json").Has(assess.Rotating, "credmint rotate --ca shop/mid")
 	w.rollOver(input, "shop/mid")
 	same(t, "ca.crt", w.roots("web").PEM(), w.published("other").PEM())
 }
@@ -228,7 +229,7 @@ func TestRetireListsEveryLeafAndFileThatLosesTheOldRoot(t *testing.T) {
 	w.mint(root + leaf("web", "root") + leaf("db", "root", stores))
 	w.Must(roll("shop/root")...)
 	w.Must(switchTo("shop/root")...)
-	w.Must("retire", "--dry-run").Says(`shop/web +certificate +repackage`, `manifests/shop-db-secret.yaml`)
+	w.Must("retire", "--dry-run", "--verbose").Says(`shop/web +certificate +repackage`).Names("manifests/shop-db-secret.yaml")
 	report := w.planned("retire", "--assume-delivered", "--yes")
 	same(t, "changes", changesOf(report), changes{"root": mint.Revoke, "web": mint.Repackage, "db": mint.Repackage})
 	same(t, "files", report.Files, []string{"ca/shop-root.crt", "manifests/shop-db-secret.yaml", "manifests/shop-web-secret.yaml"})

@@ -101,7 +101,7 @@ func TestEditingARootThatAWorkloadSignsWithIsStaged(t *testing.T) {
 		w.mint(input("commonName: mesh"))
 		first := w.certificate("mesh")
 		step(w.line("mint", input(edit...))...)
-		w.Run("status").Says("credmint rotate --ca shop/mesh")
+		w.Run("status").Names("credmint rotate --ca shop/mesh")
 		step(roll("shop/mesh")...)
 		step(switchTo("shop/mesh")...)
 		step(retire...)

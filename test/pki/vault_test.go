@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/internal/testkit/signers"
 	"github.com/credmint/credmint/pkg/mint"
@@ -64,8 +65,8 @@ func TestVault(t *testing.T) {
 	t.Run("a role that trims, and a rerun that asks nothing", func(t *testing.T) {
 		u := newVaultUser(t, v)
 		input := u.issuer("trims", "sign/trims") + web + root + leaf("db", "root")
-		u.mint(input).Says("skipped Certificate shop/web .*only with --vault-addr")
-		u.mint(input, u.flag).Says(`the subject "", not "O=Shop"; a life of 30 days, not 90 days`)
+		u.mint(input, "--json").Skips("Certificate shop/web", "--vault-addr")
+		u.mint(input, u.flag).Warns("shop/web", `"O=Shop"`, "30", "90")
 		u.opensslVerifies("web")
 		for path, text := range u.Files() {
 			if strings.Contains(text, u.Token) || strings.Contains(text, strings.TrimPrefix(u.flag, "--vault-addr=")) {
@@ -74,20 +75,20 @@ func TestVault(t *testing.T) {
 		}
 		u.answers(func(http.ResponseWriter) bool { t.Error("Vault was asked"); return true })
 		u.Unchanged(func() {
-			u.mint(input, u.flag).Omits("warning")
-			u.mint(input).Omits("skipped", "no longer requested")
+			u.mint(input, u.flag).NoWarning()
+			u.mint(input, "--json").DoesNot("orphan").NamesNone(`"reason"`)
 			u.Must("rotate", u.flag)
 			u.Must("verify")
 			u.Must("rotate", "--all", "--dry-run", u.flag)
-			u.refuses("rotate", "--only", "shop/web").Says("run this again with --vault-addr")
-			u.refuses(u.line("mint", input+leaf("new", "trims"))...).Says("shop/new", "run this again with --vault-addr")
-			u.waits("status", "--within=25d").Says("rotate --only shop/web --vault-addr URL")
-			u.refuses("revoke", "shop/web", "--yes").Says("pass --vault-addr")
+			u.refuses("rotate", "--only", "shop/web").Blames("--vault-addr")
+			u.refuses(u.line("mint", input+leaf("new", "trims"))...).Blames("shop/new", "--vault-addr")
+			u.waits("status", "--within=25d").Names("rotate --only shop/web --vault-addr URL")
+			u.refuses("revoke", "shop/web", "--yes").Blames("--vault-addr")
 		})
 		u.answer.Store(nil)
 		old := u.snapshot()
 		u.does(changes{"web": mint.Renew}, "rotate", "--only", "shop/web", u.flag)
-		u.waits("revoke", "shop/web", "--yes", u.flag).Says("revoke that serial number in Vault")
+		u.waits("revoke", "shop/web", "--yes", u.flag, "--json").Needs(assess.LeakOpen).Has(assess.LeakOpen, "shop/web", "Vault")
 		same(t, "ca.crt", u.Secret("shop/web")["ca.crt"], old["shop/web"]["ca.crt"])
 	})
 
@@ -117,7 +118,7 @@ func TestVault(t *testing.T) {
 		issuers := u.issuer("drops", "sign/drops") + u.issuer("trims", "sign/trims") + u.issuer("servers", "sign/servers")
 		const server = "usages: [digital signature, server auth]"
 		u.Run(u.line("mint", issuers+leaf("ann", "drops", upn)+leaf("web", "trims", server), u.flag)...).Exits(1).
-			Says("shop/ann: .*lacks the name .*ann@shop.example", `shop/web: .*has the usage "client auth"`)
+			Blames("shop/ann", "ann@shop.example").Blames("shop/web", `"client auth"`)
 		same(t, "Secrets", len(u.Secrets()), 0)
 		u.mint(issuers+leaf("ann", "servers", upn)+leaf("web", "servers", server), u.flag)
 		matches(t, openssl(t, u.unpack("shop/ann"), "x509 -in tls.crt -noout -text"), "UPN:+ann@shop.example")
@@ -139,13 +140,13 @@ func TestVault(t *testing.T) {
 		u.mint(input, u.flag)
 		old := u.snapshot()
 		u.newRoot("second")
-		u.waits("rotate", "--all", u.flag).Says("to another root", "rotate --ca shop/web --switch")
+		u.waits("rotate", "--all", u.flag, "--json").Has(assess.WaitsForSigner, "rotate --ca shop/web --switch")
 		same(t, "tls.crt", u.Secret("shop/web")["tls.crt"], old["shop/web"]["tls.crt"])
 		u.step(input, switchTo("shop/web")...)
 		u.step(input, retire...)
 		u.settled(old)
 		u.newRoot("third")
-		u.waits("revoke", "shop/web", "--yes", u.flag).Says("still holds the leaked key", "rotate --ca shop/web --switch")
+		u.waits("revoke", "shop/web", "--yes", u.flag, "--json").Has(assess.LeakOpen, "rotate --ca shop/web --switch")
 	})
 
 	t.Run("it signs side by side, and retries", func(t *testing.T) {
@@ -196,8 +197,8 @@ func TestVault(t *testing.T) {
 		t.Cleanup(stranger.Close)
 		elsewhere := clitest.Issuer("shop/trims", fmt.Sprintf("vault: {server: %q, path: %s/sign/trims}", stranger.URL, u.mount))
 		u.Env["VAULT_ADDR"], u.Env["VAULT_AGENT_ADDR"] = stranger.URL, stranger.URL
-		u.Start(clitest.DiskFault{}, u.line("mint", elsewhere+web, u.flag)...).Wait().Exits(0).Says("spec.vault.server: is " + stranger.URL)
-		u.mint(elsewhere+web+u.issuer("own", "sign/trims")+leaf("db", "own"), u.flag).Says("skipped Certificate shop/web .*several Vaults")
+		u.Start(clitest.DiskFault{}, u.line("mint", elsewhere+web, u.flag)...).Wait().Exits(0).Warns("spec.vault.server", stranger.URL)
+		u.mint(elsewhere+web+u.issuer("own", "sign/trims")+leaf("db", "own"), u.flag, "--json").Skips("Certificate shop/web", stranger.URL, "--vault-addr")
 		u.answers(func(w http.ResponseWriter) bool {
 			w.Header().Set("Location", stranger.URL)
 			w.WriteHeader(http.StatusTemporaryRedirect)
@@ -206,12 +207,12 @@ func TestVault(t *testing.T) {
 		u.Run("rotate", "--only", "shop/db", u.flag).Exits(1).Says("answered 307", "name the active node")
 		u.answer.Store(nil)
 		for _, path := range []string{"config/issuers", "../sys/sign/x", "sign/trims?x=1"} {
-			u.refuses(u.line("mint", strings.Replace(u.issuer("own", "PATH"), u.mount+"/PATH", `"`+u.mount+"/"+path+`"`, 1)+leaf("db", "own"), u.flag)...).Says("is not a signing path")
+			u.refuses(u.line("mint", strings.Replace(u.issuer("own", "PATH"), u.mount+"/PATH", `"`+u.mount+"/"+path+`"`, 1)+leaf("db", "own"), u.flag)...).Blames("spec.vault.path", "MOUNT/sign/ROLE")
 		}
 		u.refuses("rotate", "--vault-addr=http://vault.example.com").Says("unencrypted")
 		u.Env["VAULT_TOKEN"] = ""
-		u.refuses("rotate", "--only", "shop/db", u.flag).Says("VAULT_TOKEN is not set")
+		u.refuses("rotate", "--only", "shop/db", u.flag).Blames("VAULT_TOKEN")
 		u.Env["VAULT_TOKEN"] = "wrong"
-		u.Run("rotate", "--only", "shop/db", u.flag).Exits(1).Says("answered 403 .*permission denied", "check VAULT_TOKEN")
+		u.Run("rotate", "--only", "shop/db", u.flag).Exits(1).Blames("403", "VAULT_TOKEN")
 	})
 }

@@ -78,7 +78,7 @@ func TestVaultsRootChanges(t *testing.T) {
 		// Vault backdates a certificate, and refuses if it would then start before its CA.
 		time.Sleep(time.Until(u.Certificates([]byte(read(t, corp.dir, "ca.crt")))[0].NotBefore.Add(2 * time.Second)))
 		u.Run(u.line("mint", u.issuer("issuing", "sign/web")+leaf("web", "issuing")+leaf("db", "issuing"), u.flag)...).
-			Done().Says("import.* root.*credmint rotate")
+			Done().Warns("CN=Corp-Root", "credmint rotate")
 		first := u.certificate("web")
 
 		u.importPEM(read(t, corp.root()))

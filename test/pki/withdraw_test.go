@@ -19,7 +19,7 @@ func TestACSRThatNothingNeedsCanBeWithdrawn(t *testing.T) {
 		w.Unchanged(func() {
 			w.Must("status")
 			w.Must("rotate")
-			w.Must("rotate", selection, "--withdraw").Says("Nothing to do")
+			w.Idle("rotate", selection, "--withdraw")
 		})
 		w.refuses("accept", late)
 		w.Must("history").Says("rotate .*--withdraw")
@@ -59,7 +59,7 @@ func TestWithdrawTakesOnlyCertificatesThatACSRSigns(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.mint(root + leaf("db", "root"))
-	w.refuses("rotate", "--withdraw").Says("needs --all or --only")
-	w.refuses("rotate", "--withdraw", "--all", "--within", "1d").Says("cannot be used together")
-	w.refuses("rotate", "--withdraw", "--only", "shop/db").Says("has no CSR to withdraw")
+	w.refuses("rotate", "--withdraw").Blames("--withdraw", "--all", "--only")
+	w.refuses("rotate", "--withdraw", "--all", "--within", "1d").Blames("--withdraw", "--within")
+	w.refuses("rotate", "--withdraw", "--only", "shop/db").Blames("shop/db", "credmint status")
 }

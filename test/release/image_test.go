@@ -48,7 +48,7 @@ func TestEveryPlaceGivesTheSameInstall(t *testing.T) {
 		// With nowhere else to write, a copy of the image would have to be in the world's folder.
 		w.Out, w.Env["TMPDIR"], w.Env["HOME"] = w.Dir, filepath.Join(w.Dir, "absent"), filepath.Join(w.Dir, "absent")
 		line := []string{"mint", "--release", ref, "--install-config", w.Write("config.yaml", installConfig)}
-		w.Start(clitest.DiskFault{}, line...).Wait().Exits(0).Says("Release 4.20.1 " + want)
+		w.Start(clitest.DiskFault{}, line...).Wait().Exits(0).Names("4.20.1 " + want)
 		wantSecrets(w, "one two")
 		w.KeysWork()
 		for path, text := range w.Files() {
@@ -59,8 +59,8 @@ func TestEveryPlaceGivesTheSameInstall(t *testing.T) {
 		if got := w.Must("status", "--json").Report().Install; got.ReleaseDigest != want || got.ReleaseVersion != "4.20.1" {
 			t.Errorf("%s is recorded as %+v", ref, got)
 		}
-		w.Must("status").Says("^Release 4.20.1 " + want)
-		w.Unchanged(func() { w.Must(line...).Says("Nothing to do") })
+		w.Must("status").Names("4.20.1 " + want)
+		w.Idle(line...)
 	}
 }
 
@@ -104,7 +104,7 @@ func TestRequestThatDoesNotParseIsNotDropped(t *testing.T) {
 	w := clitest.New(t)
 	ref := served(t, "4.20.1", request("one"), request("two")+"\tx: y\n")
 	w.Unchanged(func() {
-		w.Run("mint", "--name", "demo", "--release", ref, "-f", w.Write("own.yaml", "a: [")).Exits(2).Says(`release-manifests/0000_01.yaml:\d+: not valid`, "own.yaml:1")
+		w.Run("mint", "--name", "demo", "--release", ref, "-f", w.Write("own.yaml", "a: [")).Exits(2).Blames("release-manifests/0000_01.yaml:", "YAML").Blames("own.yaml:1")
 	})
 }
 
@@ -124,7 +124,7 @@ func TestAForgottenReleaseIsNamedAndNoPruneIsRecommended(t *testing.T) {
 	release := "--release=" + releasetest.Serve(t, image(t, "4.20.1", request("one", profile)), "", "")
 	files := "--filename=" + w.Write("pki.yaml", clitest.CA("ns/root", "")+clitest.Certificate("ns/router", "root", "commonName: router"))
 	w.Must("mint", release, files, "--install-config", w.Write("config.yaml", installConfig))
-	w.Must("mint", files).Says("SOURCE IS MISSING.*release image.*ns/one", "--release IMAGE").Omits("--prune")
-	w.Must("mint", release).Says("SOURCE IS MISSING.*pki.yaml.*ns/router").Omits("--prune", "release image")
-	w.Must("mint", release, files).Omits("MISSING")
+	w.Must("mint", files).Warns("ns/one", "--release IMAGE").NamesNone("--prune")
+	w.Must("mint", release).Warns("pki.yaml", "ns/router").NamesNone("--prune").Omits("release image")
+	w.Must("mint", release, files).NoWarning("ns/")
 }

@@ -16,9 +16,6 @@ import (
 	"github.com/credmint/credmint/internal/testkit/releasetest"
 )
 
-// nowhere is a registry that cannot be reached: nothing listens on that port.
-const nowhere = "127.0.0.1:1"
-
 func mirrored(t *testing.T) (_ releasetest.Mirror, digest string) {
 	img := image(t, "4.20.0", request("key"))
 	hash, err := img.Digest()
@@ -36,6 +33,7 @@ func mintWith(w *clitest.World, ref, config string) clitest.Result {
 func TestTheReleaseComesFromAMirror(t *testing.T) {
 	t.Parallel()
 	mirror, digest := mirrored(t)
+	nowhere := clitest.Unreachable(t)
 	trust := "additionalTrustBundle: " + strconv.Quote(mirror.CA) + "\n"
 	sources := func(field, source string, mirrors ...string) string {
 		return fmt.Sprintf("%s: [{source: %q, mirrors: [%s]}]\n", field, source, strings.Join(mirrors, ", "))
@@ -110,7 +108,7 @@ func TestOtherCloudsTakeOneLineAndWarningsComeLast(t *testing.T) {
 	config := w.Write("config.yaml", strings.Replace(installConfig, "credentialsMode: Manual", "", 1))
 	line := []string{"plan", "--release", served(t, "4.20.0", texts...), "--install-config", config}
 	w.Must(line...).Says("^skipped 20 requests for other clouds", "^skipped .*preview.*--feature-set").Omits("aws")
-	w.Must(append(line, "--verbose")...).Says("aws0", "aws18", "for platform powervs")
+	w.Must(append(line, "--verbose")...).Names("aws0", "aws18", "powervs")
 	if skipped := w.Must(append(line, "--json")...).Report().Skipped; len(skipped) != 21 {
 		t.Errorf("--json lists %d skipped requests, want 21", len(skipped))
 	}

@@ -36,10 +36,10 @@ func TestInstallConfigChoosesAndFlagsWin(t *testing.T) {
 	}
 
 	w := clitest.New(t)
-	w.Must("mint", "--release", ref, "--install-config", w.Write("config.yaml", config)).Says("skipped .*registry .*ImageRegistry is not enabled").Omits("warning")
+	w.Must("mint", "--release", ref, "--install-config", w.Write("config.yaml", config), "--json").Skips("ns.registry", "ImageRegistry").NoWarning()
 	wantSecrets(w, "power preview")
 	check(w, "demo", clitest.GroupID)
-	w.Unchanged(func() { w.Must("mint", "--release", ref).Says("Nothing to do") })
+	w.Idle("mint", "--release", ref)
 
 	w = clitest.New(t)
 	w.IAM.Edit(func(a *sandbox.Account) { a.Groups = append(a.Groups, sandbox.Group{ID: "rg-test", Name: "test"}) })
@@ -66,9 +66,9 @@ func TestFeatureGatesComeFromThePayload(t *testing.T) {
 		w := clitest.New(t)
 		r := w.Must("mint", "--name", "demo", "--resource-group-name", clitest.Group, "--release", served(t, c.version, payload...), "--feature-set", c.set)
 		if wantSecrets(w, c.want); c.doubt == "" {
-			r.Omits("cannot judge")
+			r.NoWarning("feature-gate")
 		} else {
-			r.Says("cannot judge feature gate " + c.doubt)
+			r.Warns("feature-gate", c.doubt)
 		}
 	}
 }
@@ -84,7 +84,7 @@ func TestUpgrade(t *testing.T) {
 	next := served(t, "4.15.0", request("kept", capability+"CloudCredential"), strings.Replace(request("wider"), "Viewer", "Editor", 1),
 		request("added", capability+"CloudCredential+Storage"), request("unwanted", capability+"CloudCredential+OperatorLifecycleManager"))
 	w.Unchanged(func() {
-		w.Run("plan", "--release", next, "--exit-code").Exits(3).Says(`\+ is: Editor`, `- is: Viewer.*no longer requested`, "skipped .*unwanted", "Release 4.15.0")
+		w.Run("plan", "--release", next, "--exit-code", "--json").Exits(3).Grants("add", "is: Editor").Grants("unrequested", "is: Viewer").Skips("ns.unwanted").Names(`"releaseVersion": "4.15.0"`)
 		report := w.Must("plan", "--release", next, "--install-config", config, "--json").Report()
 		for name, want := range map[string]mint.Action{"kept": mint.Keep, "wider": mint.Update, "added": mint.Create, "dropped": mint.Orphan, "unwanted": ""} {
 			if got := report.Step("ns/" + name).Action; got != want {
@@ -94,7 +94,7 @@ func TestUpgrade(t *testing.T) {
 	})
 	w.Must("mint", "--release", next)
 	wantSecrets(w, "added dropped kept wider")
-	w.Unchanged(func() { w.Must("mint", "--release", next).Says("Nothing to do") })
+	w.Idle("mint", "--release", next)
 
 	w.Must("mint", "--release", next, "--install-config", w.Write("config.yaml", installConfig+"capabilities: {baselineCapabilitySet: None}\n"))
 	w.Must("retire", "--prune", "--assume-delivered", "--yes")

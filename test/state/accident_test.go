@@ -35,7 +35,7 @@ func TestGitCleanLosesNothingThatCannotBeMadeAgain(t *testing.T) {
 	} {
 		r := newCheckout(t)
 		line := mintLine(r.World, input)
-		r.Unchanged(func() { r.Run(line...).Exits(2).Says("git clean would delete the only copy") })
+		r.Unchanged(func() { r.Run(line...).Exits(2).Blames("git clean", "--state-dir") })
 
 		encrypt(r.World)
 		code, before := r.Run(line...).Code, r.Secrets()
@@ -54,13 +54,13 @@ func TestEncryptingDoesNotSaveAStateThatTheWorkTreeIgnores(t *testing.T) {
 	encrypt(r.World)
 	line := mintLine(r.World, everything)
 	r.Write("out/.git/info/exclude", "credmint-state/\n")
-	r.Unchanged(func() { r.Run(line...).Exits(2).Says("git clean would delete the only copy") })
+	r.Unchanged(func() { r.Run(line...).Exits(2).Blames("git clean", "--state-dir") })
 
 	r.Write("out/.git/info/exclude", "")
 	r.Must(line...)
 	r.Must("verify")
 	r.Write("out/.git/info/exclude", "credmint-state/\n")
-	r.Run("verify").Exits(3).Says("git clean would delete the only copy")
+	r.Run("verify").Exits(3).Finds("git clean", "--state-dir")
 }
 
 func TestATrialOfCertificatesDoesNotBecomeTheRealInstall(t *testing.T) {
@@ -70,7 +70,7 @@ func TestATrialOfCertificatesDoesNotBecomeTheRealInstall(t *testing.T) {
 	r.Must(append(line, "--sandbox")...)
 	delete(r.Env, "IC_API_KEY")
 	r.Unchanged(func() {
-		r.Run(line...).Exits(2).Says("git clean would delete the only copy")
+		r.Run(line...).Exits(2).Blames("git clean", "--state-dir")
 		r.Run("verify").Exits(3)
 		r.Must(append(line, "--sandbox")...)
 	})
@@ -83,7 +83,7 @@ func TestARehearsalTakesNoPassthroughKey(t *testing.T) {
 	w.Must(append(line, "--sandbox")...)
 	w.Env = map[string]string{"SHARED_KEY": w.IAM.AdminKey()}
 	w.Unchanged(func() {
-		w.Run(append(line, "--passthrough-key-env=SHARED_KEY")...).Exits(2).Says("holds a sandbox install")
+		w.Run(append(line, "--passthrough-key-env=SHARED_KEY")...).Exits(2).Blames("destroy --sandbox")
 	})
 }
 
@@ -106,7 +106,7 @@ func TestAnInstallThatIsInAWorkTreeAlreadyGoesOnWithAFinding(t *testing.T) {
 	w.Write("out/.git", "gitdir: elsewhere")
 	w.Must(mint...)
 	w.Must("rotate", "--all")
-	w.Run("verify").Exits(3).Says("git clean would delete the only copy")
+	w.Run("verify").Exits(3).Finds("git clean", "--state-dir")
 	encrypt(w)
 	w.Must("rekey")
 	w.Must("verify")
@@ -173,7 +173,7 @@ func TestAClearStateRefusesALinkedGitignore(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
 	intact := link(w, "credmint-state/.gitignore", "*\n")
-	w.Unchanged(func() { w.Run("rotate", "--all").Exits(1).Says("symbolic link, which git does not read") })
+	w.Unchanged(func() { w.Run("rotate", "--all").Exits(1).Blames("credmint-state/.gitignore") })
 	intact()
 }
 

@@ -61,7 +61,7 @@ func TestAnInstallLivesInABucket(t *testing.T) {
 	historyIsWhole(w)
 
 	w.Must("destroy", "--yes")
-	w.Run("status").Exits(2).Says("there is no state in " + w.Bucket.URL)
+	w.Run("status").Exits(2).Blames(w.Bucket.URL, "--state-dir")
 	w.Unchanged(func() { w.Must("destroy", "--name", "demo", "--yes") })
 	w.Must(mint...)
 	w.Must("verify")
@@ -83,10 +83,10 @@ func TestAnIdleRunOnlyReadsTheBucket(t *testing.T) {
 	}
 	// A scheduled job starts with an empty folder each time, which it may name or be in.
 	w.Out = t.TempDir()
-	w.Must(mint...).Omits("warning")
+	w.Must(mint...).NoWarning()
 	w.NamesOwnFolders, w.Dir = true, t.TempDir()
 	w.Out = w.Dir
-	w.Start(clitest.DiskFault{}, append(w.Bucket.Flags(), "rotate")...).Wait().Exits(0).Omits("warning")
+	w.Start(clitest.DiskFault{}, append(w.Bucket.Flags(), "rotate")...).Wait().Exits(0).NoWarning()
 	if writes.Load() > 0 || w.APIKey("shop/uploader") != key {
 		t.Errorf("the runs sent %d writes, or changed the key", writes.Load())
 	}
@@ -102,7 +102,7 @@ func TestASandboxKeepsItsAccountInTheBucket(t *testing.T) {
 	w.Must("rotate", "--all")
 	w.Must(retire...)
 	w.Unchanged(func() {
-		w.Must(mint...).Says("Nothing to do")
+		w.Idle(mint...)
 		w.Must("verify")
 	})
 }
@@ -137,7 +137,7 @@ func TestBadBucketSettingsChangeNothing(t *testing.T) {
 		w.Unchanged(func() { w.Run(slices.Concat(mint, c.flags)...).Exits(c.code).Says(c.says) })
 	}
 	w.Env, w.NamesOwnFolders = env, true
-	w.Run("status", "--state-dir", w.Bucket.URL).Exits(2).Says("pass --s3-endpoint")
+	w.Run("status", "--state-dir", w.Bucket.URL).Exits(2).Blames("--s3-endpoint")
 }
 
 func TestAServerThatIgnoresAConditionIsRefused(t *testing.T) {
@@ -145,7 +145,7 @@ func TestAServerThatIgnoresAConditionIsRefused(t *testing.T) {
 	refuses := func(line ...string) {
 		for _, header := range []string{"If-None-Match", "If-Match"} {
 			w.Bucket.Intercept(func(bucket.Request) bucket.Fault { return bucket.Fault{Ignore: header} })
-			w.Unchanged(func() { w.Run(line...).Exits(1).Says("ignores " + header + " on a write") })
+			w.Unchanged(func() { w.Run(line...).Exits(1).Blames(header) })
 		}
 		w.Bucket.Intercept(nil)
 	}

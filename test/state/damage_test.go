@@ -64,7 +64,7 @@ func TestADamagedSandboxAccountIsNamed(t *testing.T) {
 	w.Must(mint...)
 	account := w.Files()["credmint-state/sandbox.json"]
 	w.Write("out/credmint-state/sandbox.json", account[:len(account)/2])
-	w.Unchanged(func() { w.Run(mint...).Exits(1).Says("sandbox.json: the state file is damaged") })
+	w.Unchanged(func() { w.Run(mint...).Exits(1).Blames("sandbox.json") })
 }
 
 func TestEachLostStateFileIsNoticed(t *testing.T) {
@@ -91,7 +91,7 @@ func TestALostCAIsNoticedAfterTheInstallerTookTheManifests(t *testing.T) {
 	w.Check(os.RemoveAll(w.StateDir()))
 	w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
 	w.Unchanged(func() {
-		w.Run(mint...).Exits(1).Says("CA shop/root was made before")
+		w.Run(mint...).Exits(1).Blames("ca/shop-root.crt", "CA shop/root")
 		w.Run(append(mint, "--adopt")...).Exits(1)
 	})
 }
@@ -104,7 +104,7 @@ func TestAStaleCopyOfTheStateIsRefused(t *testing.T) {
 	w.Must("rotate", "--only", "shop/web")
 	w.Unchanged(func() {
 		for _, line := range [][]string{mint, {"rotate"}, retire} {
-			w.Run(append(line, "--state-dir", stale)...).Exits(1).Says("this state is stale")
+			w.Run(append(line, "--state-dir", stale)...).Exits(1).Blames("manifests/shop-web-secret.yaml", "--adopt")
 		}
 	})
 }
@@ -120,7 +120,7 @@ func TestAStaleStateDoesNotBringAnOldCABack(t *testing.T) {
 	}
 	w.Check(os.RemoveAll(filepath.Join(w.Out, "manifests")))
 	w.Unchanged(func() {
-		w.Run(append(mint, "--state-dir", stale)...).Exits(1).Says("this state is stale: .*ca/shop-root.crt")
+		w.Run(append(mint, "--state-dir", stale)...).Exits(1).Blames("ca/shop-root.crt", "--adopt")
 	})
 }
 
@@ -244,7 +244,7 @@ func TestTheStateNeedsAFolderOfItsOwn(t *testing.T) {
 	for _, theirs := range []string{"tmp/notes.txt", ".gitignore", "README.md"} {
 		w := clitest.New(t)
 		w.Write("out/credmint-state/"+theirs, "theirs\n")
-		w.Unchanged(func() { w.Run(mintLine(w, everything)...).Exits(2).Says("a folder of its own") })
+		w.Unchanged(func() { w.Run(mintLine(w, everything)...).Exits(2).Blames(w.StateDir(), "--state-dir") })
 	}
 	w := clitest.New(t)
 	w.Write("out/credmint-state/lost+found/a", "")

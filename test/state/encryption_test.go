@@ -40,7 +40,7 @@ func TestEncryptedStateHoldsNoSecretAndKeepsItsBytes(t *testing.T) {
 	w.Unchanged(func() {
 		w.Must(mint...)
 		w.Must("rotate")
-		w.Must("rekey").Says("Nothing to do")
+		w.Idle("rekey")
 	})
 
 	before := w.Files()
@@ -64,7 +64,7 @@ func TestStatusNeedsNoIdentityAndTheRestDo(t *testing.T) {
 	w.Must(mint...)
 	delete(w.Env, "CREDMINT_AGE_IDENTITY")
 	w.Unchanged(func() {
-		w.Must("status").Says("shop/web", "shop/uploader")
+		w.Must("status").Names("shop/web", "shop/uploader")
 		w.Run(mint...).Exits(2).Says("no identity was given", "--age-identity")
 		w.Must(append(mint, "--age-identity", w.Write("key.txt", "# a comment\r\n"+identity.String()+"\r\n"))...)
 		w.Env["CREDMINT_AGE_IDENTITY"] = filepath.Join(w.Dir, "key.txt")
@@ -74,8 +74,8 @@ func TestStatusNeedsNoIdentityAndTheRestDo(t *testing.T) {
 		w.Check(err)
 		w.Env["CREDMINT_AGE_IDENTITY"] = other.String()
 		w.Run("rotate").Exits(2).Says("for another identity")
-		w.Run("rotate", "--age-identity", other.String()).Exits(2).Says("takes a file")
-		w.Run("rotate", "--age-recipient", other.String()).Exits(2).Says("not a public key")
+		w.Run("rotate", "--age-identity", other.String()).Exits(2).Blames("--age-identity", "CREDMINT_AGE_IDENTITY")
+		w.Run("rotate", "--age-recipient", other.String()).Exits(2).Blames("age-keygen -y")
 	})
 }
 
@@ -96,7 +96,7 @@ func TestEncryptingAndRekeyingChangeNoCredential(t *testing.T) {
 		next := encrypt(w)
 		w.Env["CREDMINT_AGE_IDENTITY"] = old.String()
 		w.Unchanged(func() {
-			w.Run(mint...).Exits(2).Says("recorded as encrypted for " + old.Recipient().String()).Omits("rekey")
+			w.Run(mint...).Exits(2).Blames(old.Recipient().String()).NamesNone("rekey")
 		})
 		w.Must("rekey").Says("no longer opens")
 		w.Run("verify").Exits(2).Says("for another identity")

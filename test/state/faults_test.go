@@ -221,8 +221,8 @@ func TestOnlyMintFinishesAMint(t *testing.T) {
 	w.Start(clitest.DiskFault{N: 5, Kill: true}, mint...).Wait().Exits(-1)
 	w.Run("rotate", "--json").Needs(assess.CutShort)
 	w.Unchanged(func() {
-		w.Run("status").Exits(3).Says("the last mint was cut short")
-		w.Run("verify").Exits(3).Says("the last mint was cut short")
+		w.Run("status", "--json").Needs(assess.CutShort).Has(assess.CutShort, "mint")
+		w.Run("verify", "--json").Needs(assess.CutShort).Finds("mint")
 		w.Run(append(retire, "--prune")...).Exits(1).Says("run that mint again")
 	})
 	w.Must(mint...)

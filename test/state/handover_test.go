@@ -78,7 +78,7 @@ func (h handover) strike(t *testing.T, fault clitest.DiskFault, rotateBetween bo
 		if now := teamFiles(w); !slices.Equal(now, files) {
 			t.Errorf("team/key moved from %v to %v", files, now)
 		}
-		w.Unchanged(func() { w.Must(mint...).Says("Nothing to do") })
+		w.Idle(mint...)
 
 		w.Must(prune...)
 		w.Must("verify")
@@ -109,12 +109,12 @@ func TestTheGiversKeyStaysUntilTheTakerHasOne(t *testing.T) {
 				return fault
 			})
 			mint := mintLine(w, team+h.after)
-			w.Run(mint...).Exits(1).Says("403")
+			w.Run(mint...).Exits(1).Names("403")
 			if strings.Contains(h.after, key("a")) {
 				// The giver is still requested, so its key goes by being superseded.
 				w.Must("rotate", "--only", h.giver)
 			}
-			w.Unchanged(func() { w.Run(prune...).Exits(1).Says("team/key has no new key yet", "credmint mint") })
+			w.Unchanged(func() { w.Run(prune...).Exits(1).Blames("Secret team/key", "credmint mint") })
 			w.KeysWork()
 
 			w.IAM.Intercept(nil)

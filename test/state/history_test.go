@@ -30,9 +30,9 @@ func TestHistoryTellsWhoMadeAndRevokedWhat(t *testing.T) {
 	w.Check(err)
 	w.Unchanged(func() {
 		w.Must("history").Says(`(?s)mint.*`+first+`.*`+serial+`.*rotate --all.*`+second+`.*retire --assume-delivered.*revoked key `+first, me.Username, "IBMid-sandbox-admin")
-		w.Must("history", "shop/web").Says(serial).Omits(first, "retire")
+		w.Must("history", "shop/web").Names(serial).NamesNone(first, "retire")
 		w.Must("history", "--since", "1d").Says("retire").Omits(`Z +mint`)
-		w.Run("history", "shop/wbe").Exits(2).Says("did you mean shop/web")
+		w.Run("history", "shop/wbe").Exits(2).Blames("shop/wbe", "shop/web")
 	})
 	w.Env = env
 	w.Must("destroy", "--yes").Says(`destroy(?s:.*)revoked key `+second, me.Username)
@@ -44,11 +44,11 @@ func TestAClockBehindTheLastRunIsNamedAndItsCertificatesAreDue(t *testing.T) {
 	w.Ahead = 400 * 24 * time.Hour
 	w.Must(mintLine(w, everything)...)
 	w.Ahead = 0
-	w.Run("status").Exits(3).Says("clock", "shop/web .*not valid until")
+	w.Run("status", "--json").Needs(assess.ClockBehind).Has(assess.Due, "shop/web")
 	w.Run("rotate", "--json").Needs(assess.ClockBehind)
 	web := w.Secret("shop/web")
 	trustEachOther(w, web, web)
-	w.Must("status").Omits("clock")
+	w.Must("status").NamesNone("clock")
 }
 
 // historyIsWhole fails the test unless the history accounts for each key that works, and has none that is gone as still live.
@@ -90,5 +90,5 @@ func TestABundleIsFoundByTheNameOfItsConfigMap(t *testing.T) {
 		}
 	}
 	w.Run("history", "Secret/roots").Exits(2)
-	w.Run("retire", "--only", "shop/roots", "--dry-run").Exits(2).Says("ConfigMap/roots")
+	w.Run("retire", "--only", "shop/roots", "--dry-run").Exits(2).Names("ConfigMap/roots")
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit/bucket"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 	"github.com/credmint/credmint/pkg/ibmcloud/sandbox"
@@ -122,12 +123,12 @@ func TestADeadRunsLeaseKeepsOthersOutUntilItEnds(t *testing.T) {
 	w.Must(mint...)
 	w.Start(clitest.DiskFault{N: 2, Kill: true}, "rotate", "--all").Wait().Exits(-1)
 	w.Unchanged(func() {
-		w.Run("rotate", "--all", "--lock-timeout", "0").Exits(1).Says("held by another credmint, run by .+@", "--lock-timeout")
+		w.Run("rotate", "--all", "--lock-timeout", "0").Exits(1).Says("held by another credmint, run by .+@").Blames("--lock-timeout")
 		// The run's own clock has no say.
 		w.Ahead = time.Hour
-		w.Run("rotate", "--lock-timeout", "10ms").Exits(1).Says("held by another")
+		w.Run("rotate", "--lock-timeout", "10ms").Exits(1).Blames("--lock-timeout")
 		w.Ahead = 0
-		w.Run("status").Exits(3).Says("cut short")
+		w.Run("status", "--json").Exits(3).Has(assess.CutShort)
 		w.Must("rotate", "--all", "--dry-run")
 	})
 

@@ -41,7 +41,7 @@ func TestTheRecoveryFromALostStateReplacesItsPatch(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	mint, patch, _ := loseState(w)
-	w.Unchanged(func() { w.Run(mint...).Exits(2).Says(patch, "--adopt") })
+	w.Unchanged(func() { w.Run(mint...).Exits(2).Blames(patch, "--adopt") })
 	w.Must(append(mint, "--adopt")...)
 	if root := base64.StdEncoding.EncodeToString(w.Secret("shop/web")["ca.crt"]); !strings.Contains(w.Files()[patch], root) {
 		t.Errorf("the patch lacks the new root:\n%s", w.Files()[patch])
@@ -54,7 +54,7 @@ func TestAdoptionLeavesAPersonsPatch(t *testing.T) {
 	mint, patch, _ := loseState(w)
 	w.Write("out/"+patch, strings.Replace(w.Files()[patch], "  name: check.", "  failurePolicy: Ignore\n  name: check.", 1))
 	w.Unchanged(func() {
-		w.Run(append(mint, "--adopt")...).Exits(2).Says("did not make the one that is there").Omits("ccoctl")
+		w.Run(append(mint, "--adopt")...).Exits(2).Blames(filepath.Base(patch)).NamesNone("ccoctl", "--adopt")
 	})
 }
 
@@ -63,8 +63,8 @@ func TestTheKeysOfALostStateAreShownAndRetired(t *testing.T) {
 	w := clitest.New(t)
 	mint, patch, lost := loseState(w)
 	w.Check(os.Remove(filepath.Join(w.Out, patch)))
-	w.Must(append(mint, "--adopt")...).Says("Next: .*credmint retire")
-	w.Must("status").Says("shop/uploader .*1 key of a lost state still live; next: credmint retire")
+	w.Must(append(mint, "--adopt")...).Names("credmint retire")
+	w.Must("status", "--json").Continues("shop/uploader", "credmint retire").Says("1 key of a lost state")
 	w.Ahead = 8 * 24 * time.Hour
 	w.Run("status", "--json").Needs(assess.KeysNotRetired)
 	if !w.Works(lost) {
@@ -76,7 +76,7 @@ func TestTheKeysOfALostStateAreShownAndRetired(t *testing.T) {
 		t.Error("the lost state's key still works")
 	}
 	w.KeysWork()
-	w.Must("status").Omits("lost", "inherited")
+	w.Must("status", "--json").Continues("shop/uploader", "").Omits("lost", "inherited")
 	w.Must("verify")
 }
 
@@ -100,7 +100,7 @@ func TestNoHintProposesARekeyThatDropsARecipient(t *testing.T) {
 			w.Run("rotate").Exits(2).Says("leaves out .*"+admins[1], "from your own records").Omits("rekey")
 		}
 		name(append(admins, ci)...)
-		w.Run("rotate").Exits(2).Says("adds "+admins[2], "credmint rekey")
+		w.Run("rotate").Exits(2).Blames(admins[2], "credmint rekey")
 	})
 	name(ci, admins[0])
 	w.Must("rekey").Says(admins[1] + " can no longer open")

@@ -32,8 +32,8 @@ func TestSecondRunChangesNothing(t *testing.T) {
 	w, mint := minted(t)
 	w.KeysWork()
 	w.Unchanged(func() {
-		w.Must(mint...).Says("Nothing to do")
-		w.Must("rotate").Says("Nothing to do")
+		w.Idle(mint...)
+		w.Idle("rotate")
 		w.Start(clitest.DiskFault{}, mint...).Wait().Exits(0)
 	})
 }

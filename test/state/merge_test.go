@@ -73,12 +73,12 @@ func TestAStepWaitsForALeafThatWasMergedIn(t *testing.T) {
 				r.Must("rotate", "--only", "shop/late")
 			})
 			r.git("merge", "-q", "--no-edit", "theirs")
-			r.Unchanged(func() { r.Run(steps[last]...).Exits(1).Says("shop/late", "merge", "credmint rotate") })
+			r.Unchanged(func() { r.Run(steps[last]...).Exits(1).Blames("shop/late", "git merge", "credmint rotate") })
 			r.Must("rotate")
 			delivered := r.Secret("shop/late")
 			r.Must(steps[last]...)
 			trustEachOther(r.World, delivered, r.Secret("shop/web"))
-			r.Must("history").Says("rotate --ca shop/root", "rotate --only shop/late")
+			r.Must("history").Names("rotate --ca shop/root", "rotate --only shop/late")
 		})
 	}
 }
@@ -102,7 +102,7 @@ func TestTwoRotationsOfOneKeyEndWithOneKey(t *testing.T) {
 			if out, err := r.try("merge", "theirs"); err == nil {
 				t.Fatalf("there was no conflict: %s", out)
 			}
-			r.Run("status").Exits(1).Says("shop_uploader.record.*merge conflict", "git checkout --ours").Omits("damaged")
+			r.Run("status").Exits(1).Blames("shop_uploader.record", "git checkout --ours").Omits("damaged")
 			r.git("checkout", side, "credmint-state/records/shop_uploader.record")
 			r.Run("status", "--json").Needs(assess.KeysNotRetired)
 			r.Run("rotate").Done().Omits("latest copy")
@@ -118,7 +118,7 @@ func TestTwoRotationsOfOneKeyEndWithOneKey(t *testing.T) {
 func TestAKeyOfADiscardedCheckoutCanBeEnded(t *testing.T) {
 	r := newRepository(t)
 	r.rotateTwice()
-	r.Unchanged(func() { r.Run(retire...).Exits(1).Says("two checkouts", "merge", "revoke") })
+	r.Unchanged(func() { r.Run(retire...).Exits(1).Blames("credmint revoke shop/uploader") })
 	r.Must("revoke", "shop/uploader", "--yes")
 	r.Must("verify")
 	if r.KeysWork(); len(r.IAM.Account().Keys) != 1 {
@@ -135,8 +135,8 @@ func TestRecordsRestoredOverALaterHistoryAreStale(t *testing.T) {
 	r.git("checkout", "HEAD~", "--", ".")
 	r.Check(os.RemoveAll(filepath.Join(r.Out, "manifests")))
 	r.Unchanged(func() {
-		r.Run("rotate", "--all").Exits(1).Says("this state is stale.*shop/web", "--adopt")
-		r.Run("status").Exits(3).Says("this state is stale")
+		r.Run("rotate", "--all").Exits(1).Blames("shop/web", "--adopt")
+		r.Run("status", "--json").Needs(assess.Stale)
 	})
 	r.Must(append(mintLine(r.World, everything), "--adopt")...)
 	r.Must("rotate", "--all")

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
@@ -63,8 +64,8 @@ func TestAnIdleRunLeavesEncryptedStateInItsFormat(t *testing.T) {
 	t.Parallel()
 	w := thawInUse(t, "v1", "encrypted")
 	w.Unchanged(func() {
-		w.Must("rotate").Says("Nothing to do")
-		w.Must("mint", "-f", filepath.Join("testdata", "v1", "input.yaml")).Says("Nothing to do")
+		w.Idle("rotate")
+		w.Idle("mint", "-f", filepath.Join("testdata", "v1", "input.yaml"))
 	})
 }
 
@@ -90,7 +91,7 @@ func TestARecordUnderBothOfItsNamesIsRefused(t *testing.T) {
 	old := w.Files()["credmint-state/records/shop_web.json"]
 	w.Must("rotate", "--only", "shop/web")
 	restored := w.Write("out/credmint-state/records/shop_web.json", old)
-	w.Unchanged(func() { w.Run("rotate").Exits(1).Says("shop_web.record and .*shop_web.json are two copies") })
+	w.Unchanged(func() { w.Run("rotate").Exits(1).Blames("shop_web.record", "shop_web.json") })
 	w.Check(os.Remove(restored))
 	w.Must("verify")
 }
@@ -114,7 +115,7 @@ func TestAKillDuringMigrationLosesNothing(t *testing.T) {
 
 			w.Must(renew...)
 			w.Must("verify")
-			w.Must("status").Says(`shop/uploader .* 1 superseded key`, `shop/root .* rollover`)
+			w.Must("status", "--json").Has(assess.Rotating, "shop/uploader").Has(assess.Rotating, "shop/root")
 			after := rendered(w)
 			for path, text := range before {
 				mayChange := strings.HasSuffix(path, "-web-secret.yaml")
@@ -156,7 +157,7 @@ func TestAnInstallThatWasAccountWideStaysSo(t *testing.T) {
 		t.Fatal("the state still has the setting")
 	}
 	w.Write("input.yaml", everything+clitest.Request("shop/reader", "is:Viewer"))
-	w.Must(mint...).Says(`\+ is: Viewer \(account-wide\)`)
+	w.Must(append(mint, "--json")...).Grants("add", "is: Viewer (account-wide)")
 	w.KeysWork()
 }
 
@@ -167,7 +168,7 @@ func TestFormat1OpensAfterASwitch(t *testing.T) {
 	w.Must(switchCA...)
 	toFormat1(w)
 	before := rendered(w)
-	if w.Must(append(mint, "--verbose")...).Says("Nothing to do", `\(group prod\)`); !maps.Equal(before, rendered(w)) {
+	if w.Must(append(mint, "--verbose", "--json")...).ChangedNothing().Names(`"resourceGroup": "prod"`); !maps.Equal(before, rendered(w)) {
 		t.Error("a manifest changed")
 	}
 	w.AsPlanned(retire...).Exits(0)
@@ -180,7 +181,7 @@ func TestFormat1GetsItsResourceGroupBack(t *testing.T) {
 	w, _ := minted(t)
 	toFormat1(w, "resourceGroupID")
 	w.Must("verify")
-	w.Must("retire", "--prune", "--assume-delivered", "--yes").Says("Nothing to remove")
+	w.Idle("retire", "--prune", "--assume-delivered", "--yes")
 }
 
 func TestRevokeNamesWhatFormat1DidNotKeep(t *testing.T) {

@@ -29,8 +29,8 @@ func TestTheStateMovesToABucketAndBack(t *testing.T) {
 	before, identity := w.Files(), w.Env["CREDMINT_AGE_IDENTITY"]
 
 	delete(w.Env, "CREDMINT_AGE_IDENTITY")
-	w.Unchanged(func() { w.Must(at(folder, "move-state", url, "--dry-run")...).Says(url+" +state +create", "dry run") })
-	w.Must(at(folder, "move-state", url)...).Says("--state-dir " + url)
+	w.Unchanged(func() { w.Must(at(folder, "move-state", url, "--dry-run", "--json")...).Does("create", url) })
+	w.Must(at(folder, "move-state", url)...).Names("--state-dir " + url)
 	w.Env["CREDMINT_AGE_IDENTITY"] = identity
 	objectHoldsNoSecret(w)
 	for path := range w.Files() {
@@ -39,12 +39,12 @@ func TestTheStateMovesToABucketAndBack(t *testing.T) {
 		}
 	}
 	w.Unchanged(func() {
-		w.Must(at(folder, "move-state", url)...).Says("Nothing to do")
-		w.Run(at(folder, "move-state", url+"-2")...).Exits(2).Says("has moved to " + url + " already")
+		w.Idle(at(folder, "move-state", url)...)
+		w.Run(at(folder, "move-state", url+"-2")...).Exits(2).Blames(url)
 		for _, line := range [][]string{mint, {"status"}, {"destroy", "--yes"}} {
-			w.Run(at(folder, line...)...).Exits(2).Says("this state has moved to " + url)
+			w.Run(at(folder, line...)...).Exits(2).Blames(url)
 		}
-		w.Must(mint...).Says("Nothing to do")
+		w.Idle(mint...)
 		w.Must("verify")
 	})
 
@@ -52,7 +52,7 @@ func TestTheStateMovesToABucketAndBack(t *testing.T) {
 	if diff := cmp.Diff(before, w.Files()); diff != "" {
 		t.Errorf("the files differ after both moves:\n%.3000s", diff)
 	}
-	w.Run(mint...).Exits(2).Says("this state has moved to " + folder)
+	w.Run(mint...).Exits(2).Blames(folder)
 
 	// A run in the bucket has named the output folder, and that is remembered in any folder.
 	w.Must(at(folder, "move-state", url)...)
@@ -61,7 +61,7 @@ func TestTheStateMovesToABucketAndBack(t *testing.T) {
 	w.Must("move-state", elsewhere)
 	w.Must(at(elsewhere, "verify")...)
 	w.NamesOwnFolders = true
-	w.Run(at(elsewhere, "rotate")...).Exits(2).Says("output folder is " + w.Out + ",")
+	w.Run(at(elsewhere, "rotate")...).Exits(2).Blames(w.Out + ",")
 }
 
 func TestAMoveOverwritesNothingAndTakesNoClearKey(t *testing.T) {
@@ -99,7 +99,7 @@ func TestAMoveOverwritesNothingAndTakesNoClearKey(t *testing.T) {
 		}
 		return bucket.Fault{}
 	})
-	w.Unchanged(func() { w.Run(at(folder, "move-state", "s3://"+w.Bucket.Name+"/new/state")...).Exits(1).Says("403") })
+	w.Unchanged(func() { w.Run(at(folder, "move-state", "s3://"+w.Bucket.Name+"/new/state")...).Exits(1).Names("403") })
 	w.Must(at(folder, "verify")...)
 }
 
@@ -164,7 +164,7 @@ func TestAnEarlierFormatMovesToABucket(t *testing.T) {
 		if got := formats(w); len(got) != 1 || got["install.json"] != "3" {
 			t.Errorf("%s: the folder has %v, want only a note that earlier releases refuse", version, got)
 		}
-		w.Must("mint", "-f", filepath.Join("testdata", version, "input.yaml")).Omits("create|renew")
+		w.Must("mint", "-f", filepath.Join("testdata", version, "input.yaml"), "--json").DoesNot("create", "renew")
 		w.Must(switchCA...)
 		w.Must(retire...)
 		w.Must("verify")

@@ -31,7 +31,7 @@ func TestAdoptOverwritesOnlyAFileThatReallyHoldsAKey(t *testing.T) {
 	w := clitest.New(t)
 	w.Write("out/manifests/shop-uploader-credentials.yaml", "# To do: set ibmcloud_api_key: from the vault.\nkind: ConfigMap\n")
 	w.Unchanged(func() {
-		w.Run(append(mintLine(w, everything), "--adopt")...).Exits(2).Says("did not make the one that is there")
+		w.Run(append(mintLine(w, everything), "--adopt")...).Exits(2).Blames("shop-uploader-credentials.yaml")
 	})
 }
 
@@ -41,8 +41,8 @@ func TestAReformattedManifestStillShowsALaterRun(t *testing.T) {
 	id := w.Secrets()["shop/web"].Annotations["credmint.io/install-id"]
 	w.Write("out/manifests/shop-web-secret.yaml", `{"data": {}, "metadata": {"annotations": {"credmint.io/generation": "2", "credmint.io/install-id": "`+id+`"}}}`)
 	w.Unchanged(func() {
-		w.Run("rotate").Exits(1).Says("this state is stale")
-		w.Run("rotate", "--only", "shop/uploader").Exits(1).Says("this state is stale")
+		w.Run("rotate").Exits(1).Blames("manifests/shop-web-secret.yaml", "--adopt")
+		w.Run("rotate", "--only", "shop/uploader").Exits(1).Blames("manifests/shop-web-secret.yaml", "--adopt")
 	})
 }
 
@@ -93,7 +93,9 @@ func TestOurManifestIsStillKnownWhenItNoLongerParses(t *testing.T) {
 	w.Must("rotate", "--only", "shop/web")
 	const name = "manifests/shop-web-secret.yaml"
 	w.Write("out/"+name, w.Files()[name]+"=======\n")
-	w.Unchanged(func() { w.Run("rotate", "--state-dir", stale).Exits(1).Says("this state is stale") })
+	w.Unchanged(func() {
+		w.Run("rotate", "--state-dir", stale).Exits(1).Blames("manifests/shop-web-secret.yaml", "--adopt")
+	})
 	if w.Must("destroy", "--yes"); w.Files()[name] != "" {
 		t.Error("destroy left a private key behind")
 	}
@@ -123,7 +125,7 @@ func TestARerunRepairsAnEditedOrEarlierCertificateFile(t *testing.T) {
 func TestRevokeWithNoClusterSaysHowToDeliver(t *testing.T) {
 	t.Parallel()
 	w, _ := minted(t)
-	w.Must("revoke", "shop/uploader", "--yes").Says("credmint apply --restart --only shop/uploader")
+	w.Must("revoke", "shop/uploader", "--yes").Names("credmint apply --restart --only shop/uploader")
 }
 
 func TestAnEditedFileHoldsUpNoOtherSecretsRevocation(t *testing.T) {

@@ -113,7 +113,7 @@ func TestSealedOutputOpensAndChangesOnlyWithItsSecretOrKey(t *testing.T) {
 			r.hasNoClearSecret()
 			all := r.changed()
 
-			r.run(mint...).Exits(0).Says("Nothing to do")
+			r.run(append(mint, "--json")...).Exits(0).ChangedNothing()
 			r.Check(os.RemoveAll(filepath.Join(r.Out, "sealed")))
 			r.Must("rotate")
 			r.Must("verify")
@@ -141,7 +141,7 @@ func TestSealedOutputOpensAndChangesOnlyWithItsSecretOrKey(t *testing.T) {
 			r.hasNoClearSecret()
 			r.run("rotate", "--only", "shop/uploader", flag).Exits(0)
 			r.Unchanged(func() {
-				r.Run(append(retire, "--sops=false")...).Exits(2).Says(`credmint rotate`).Omits(`pass --sops=false`)
+				r.Run(append(retire, "--sops=false")...).Exits(2).Blames("credmint rotate --sops=false").Omits("pass --sops=false")
 			})
 			r.Must("rotate", "--sops=false")
 			r.KeysWork()
@@ -184,9 +184,9 @@ func TestNoRunWritesClearKeysOverAFileThatWasEncryptedInPlace(t *testing.T) {
 		r.Write(file, string(r.program(manifest, encrypt...)))
 		r.Unchanged(func() {
 			for _, line := range [][]string{mintLine(r.World, everything), {"rotate"}, {"rotate", "--only", "shop/web"}} {
-				r.Run(line...).Exits(2).Says("shop-web-secret.yaml: was encrypted in place")
+				r.Run(line...).Exits(2).Blames("shop-web-secret.yaml", "--sops")
 			}
-			r.Run("verify").Exits(3).Says("was encrypted in place")
+			r.Run("verify").Exits(3).Finds("shop-web-secret.yaml", "--sops")
 		})
 	}
 }
@@ -196,8 +196,8 @@ func TestSealingThatCannotWorkChangesNothing(t *testing.T) {
 	r.Env["PATH"] = filepath.Dir(testkit.Program(t, "sops"))
 	flag := sealers["kubeseal"].newKey(r)
 	r.Unchanged(func() {
-		r.run("rotate", "--all", "--sops").Exits(1).Says("sops cannot encrypt", "SOPS_AGE_RECIPIENTS")
-		r.Run("rotate", "--all", "--seal-cert", filepath.Join(r.Out, "ca", "shop-root.crt")).Exits(2).Says("not RSA")
+		r.run("rotate", "--all", "--sops").Exits(1).Blames("SOPS_AGE_RECIPIENTS")
+		r.Run("rotate", "--all", "--seal-cert", filepath.Join(r.Out, "ca", "shop-root.crt")).Exits(2).Blames("--seal-cert", "RSA")
 		r.Run("rotate", "--sops", flag).Exits(2)
 		r.Ahead = 31 * 24 * time.Hour
 		r.Run("rotate", flag).Exits(2).Says("expired on")
@@ -219,9 +219,9 @@ func TestAStateThatIsLostOrOldBringsNoClearFileBack(t *testing.T) {
 	r.Must(append(mint, flag)...)
 	r.Check(os.RemoveAll(r.StateDir()))
 	r.Unchanged(func() {
-		r.Run(mint...).Exits(1).Says("was written from another state")
-		r.Run(append(mint, "--adopt")...).Exits(2).Says("this install seals its Secrets")
-		r.Run(append(mint, "--state-dir", backup)...).Exits(2).Says("this install seals its Secrets")
+		r.Run(mint...).Exits(1).Blames("sealed/shop-web-secret.yaml", "--adopt")
+		r.Run(append(mint, "--adopt")...).Exits(2).Blames("sealed/shop-web-secret.yaml", "--sops=false")
+		r.Run(append(mint, "--state-dir", backup)...).Exits(2).Blames("sealed/shop-web-secret.yaml", "--sops=false")
 	})
 
 	r.Check(os.RemoveAll(r.Out))
@@ -229,7 +229,7 @@ func TestAStateThatIsLostOrOldBringsNoClearFileBack(t *testing.T) {
 	r.Check(err)
 	encrypted := r.program(manifest, "sops", "encrypt", "--age="+identity.Recipient().String(), "--encrypted-regex=^data$", "--filename-override=a.yaml", "/dev/stdin")
 	r.Write("out/manifests/shop-web-secret.yaml", string(encrypted))
-	r.Unchanged(func() { r.Run(append(mint, "--adopt")...).Exits(2).Says("was encrypted in place") })
+	r.Unchanged(func() { r.Run(append(mint, "--adopt")...).Exits(2).Blames("manifests/shop-web-secret.yaml", "--sops") })
 	r.Write("out/manifests/shop-web-secret.yaml", string(r.program(manifest, "openssl", "enc", "-aes256", "-k", "example")))
-	r.Must(append(mint, flag, "--state-dir", backup)...).Says("was encrypted in place, and will go stale")
+	r.Must(append(mint, flag, "--state-dir", backup)...).Warns("manifests/shop-web-secret.yaml", "sealed/")
 }

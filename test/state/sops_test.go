@@ -90,7 +90,7 @@ func TestSOPSRulesThatCannotWorkAreRefusedWithAWayOut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			u := newSOPSUser(t)
 			u.writeRule(".", c.rule)
-			u.mint("").Exits(1).Says("hint: .*" + c.wayOut).Omits("SOPS_AGE_RECIPIENTS")
+			u.mint("").Exits(1).Says("hint: .*" + c.wayOut).NamesNone("SOPS_AGE_RECIPIENTS")
 			if _, err := os.Stat(filepath.Join(u.Out, "sealed")); err == nil {
 				t.Error("sealed/ was written")
 			}
@@ -108,7 +108,7 @@ func TestSOPSLeavesNoEntryReadableForItsName(t *testing.T) {
 {apiVersion: v1, kind: Secret, metadata: {name: binding, namespace: shop, annotations: {credmint.io/namespace-selector: team}}, data: {type: "12345678"}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: web, labels: {team: a}}}`
-	u.mint(binding).Exits(1).Says(`"type"`)
+	u.mint(binding).Exits(1).Blames(`"type"`)
 	if text := u.Files()["sealed/web-binding-secret.yaml"]; text != "" {
 		t.Errorf("it wrote:\n%s", text)
 	}

@@ -89,7 +89,7 @@ func TestNifiSignedByAClusterIssuer(t *testing.T) {
 	testkit.Slow(t)
 	t.Parallel()
 	input, w := testkit.Shared(t, "corpus", "tls", "nifi-keycloak"), clitest.New(t)
-	w.Must("mint", "-f", input).Says(`warning: .*nifi\.MY_DOMAIN\.com`)
+	w.Must("mint", "-f", input).Warns("nifi.MY_DOMAIN.com")
 	hasKeys(t, w.Secrets(), "nifi/nifi-cluster-controller nifi/nifi-cluster-1-server-certificate")
 	for name, secret := range w.Secrets() {
 		same(t, "signer", signerOf(w, name), "example-cert")
@@ -172,9 +172,9 @@ func TestBadNifiClustersChangeNothing(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
 	w.Unchanged(func() {
-		mint(w, nifi("", "create: false")).Exits(2).Says(`input.yaml:\d+: NifiCluster flow/c: .*tlsSecretName: is empty`, "set create: true")
-		mint(w, nifi("credmint.io/issuer: Issuer/absent", "create: true")).Exits(2).Says(`NifiCluster flow/c: .*Issuer "absent", which no input defines`)
-		mint(w, nifiUser("lonely", "")).Exits(2).Says(`NifiUser flow/lonely: spec.clusterRef`)
+		mint(w, nifi("", "create: false")).Exits(2).Blames("input.yaml:", "NifiCluster flow/c", "tlsSecretName", "create: true")
+		mint(w, nifi("credmint.io/issuer: Issuer/absent", "create: true")).Exits(2).Blames("NifiCluster flow/c", "credmint.io/issuer", `Issuer "absent"`)
+		mint(w, nifiUser("lonely", "")).Exits(2).Blames("NifiUser flow/lonely: spec.clusterRef")
 	})
 }
 
@@ -199,7 +199,7 @@ func TestExplicitRequestsWinOverNifis(t *testing.T) {
 	w := clitest.New(t)
 	mint(w, nifi("", "create: true", "nodes: [{id: 1}]")+
 		clitest.Certificate("flow/c-controller", "c-issuer", "commonName: mine")+
-		secret("flow/c-1-server-certificate", "", "stringData: {tls.crt: mine}")).Exits(0).Says("c-1-server-certificate comes from Secret")
+		secret("flow/c-1-server-certificate", "", "stringData: {tls.crt: mine}"), "--json").Exits(0).Skips("NifiCluster flow/c", "Secret flow/c-1-server-certificate")
 	hasKeys(t, w.Secrets(), "flow/c-controller")
 	same(t, "subject", w.Certificates(w.Secret("flow/c-controller")["tls.crt"])[0].Subject.CommonName, "mine")
 	// The operator still needs a Certificate for the node, and the input has the controller's.

@@ -78,7 +78,7 @@ func TestPullSecretFollowsItsRequest(t *testing.T) {
 	mint(w, request("two.example.com")).Exits(0)
 	same(t, "logins", logins(w, "app/login"), map[string]string{"two.example.com": "b:password-two"})
 	w.Unchanged(func() {
-		mint(w, request("one.example.com")).Exits(2).Says(`no login for "one.example.com"`, "--registry-auth")
+		mint(w, request("one.example.com")).Exits(2).Blames(`"one.example.com"`, "--registry-auth")
 	})
 	mint(w, request("two.example.com"), "--registry-auth", w.Write("new.json", `{"auths": {"two.example.com": `+auth("b:changed")+`}}`)).Exits(0)
 	same(t, "logins", logins(w, "app/login"), map[string]string{"two.example.com": "b:changed"})
@@ -92,8 +92,8 @@ func TestBadPullSecretsAreAllReported(t *testing.T) {
 		secret("app/plain", "credmint.io/service-accounts: default", "stringData: {key: value}") +
 		pullSecret("app/name", "credmint.io/service-accounts: Not_A_Name")
 	w.Unchanged(func() {
-		mint(w, input, registryAuth(w)).Exits(2).Says(`app/unknown: .*no login for "three.example.com"`, "app/full: .*already holds data", "app/plain: .*only for a pull secret", "app/name: .*Not_A_Name")
-		mint(w, pullSecret("app/login", "")).Exits(2).Says("pass --registry-auth")
+		mint(w, input, registryAuth(w)).Exits(2).Blames("app/unknown", `"three.example.com"`).Blames("app/full", "credmint.io/registries").Blames("app/plain").Blames("app/name", "Not_A_Name")
+		mint(w, pullSecret("app/login", "")).Exits(2).Blames("--registry-auth")
 	})
 }
 

@@ -65,7 +65,7 @@ func TestEveryKindOfRequestIsCopied(t *testing.T) {
 		key + clitest.Annotated(clitest.CA("shop/root", ""), selector) + clitest.Annotated(clitest.Certificate("shop/web", "root", "dnsNames: [web]"), selector) +
 		postgresql(selector, "caFile: ca.crt, caSecretName: db-root") + pullSecret("shop/login", selector+", credmint.io/service-accounts: default") +
 		secret("shop/given", selector+", note: kept", "type: kubernetes.io/basic-auth\nstringData: {password: given-password}")
-	mint(w, input, "--name", "demo", "--resource-group-name", clitest.Group, registryAuth(w)).Exits(0).Says("shop/root: .*copies nothing")
+	mint(w, input, "--name", "demo", "--resource-group-name", clitest.Group, registryAuth(w)).Exits(0).Warns("shop/root", "credmint.io/namespace-selector")
 	w.Must("rotate", "--all")
 	secrets := w.Secrets()
 	hasKeys(t, secrets, "shop/key dev/key shop/web dev/web shop/db-tls dev/db-tls shop/db-root dev/db-root shop/login dev/login dev/given")
@@ -163,7 +163,7 @@ func TestBadDefinitionsAreLoud(t *testing.T) {
 			`input.yaml:\d+: RBACDefinition nowhere: rbacBindings\[0\].roleBindings\[0\]: has neither`, "RBACDefinition typo: .*matchLabel", "RBACDefinition operator: .*Is",
 			"RBACDefinition x-b: .*other subjects", "RBACDefinition does-not: .*opposite", "Secret a/token: .*not a label selector").Omits("RBACDefinition good")
 	})
-	mint(w, good+definition("idle", "u", roleWhere("view", "team: none")), "--rbac").Exits(0).Says(`idle-b-view: "team=none" matches no namespace`)
+	mint(w, good+definition("idle", "u", roleWhere("view", "team: none")), "--rbac").Exits(0).Warns("idle-b-view", `"team=none"`)
 	hasKeys(t, bindings(w), "a/good-b-view")
 }
 
@@ -187,7 +187,7 @@ func TestTeamsExample(t *testing.T) {
 	t.Parallel()
 	w, folder := clitest.New(t), example(t, "teams")
 	line := []string{"mint", "-f", folder, "--rbac", "--create-namespaces", "--registry-auth", filepath.Join(folder, "registry-auth.example")}
-	w.Must(line...).Omits("warning")
+	w.Must(line...).NoWarning()
 	hasKeys(t, w.Secrets(), "platform/registry-login payments-dev/registry-login payments-prod/registry-login search-dev/registry-login payments-dev/test-mail search-dev/test-mail")
 	hasKeys(t, bindings(w), "payments-dev/teams-payments-edit payments-dev/teams-payments-view payments-prod/teams-payments-view search-dev/teams-search-edit "+
 		"payments-dev/teams-deployer-edit payments-prod/teams-deployer-edit search-dev/teams-deployer-edit")
@@ -237,7 +237,7 @@ func aNamespaceComesBack(t *testing.T, c cluster) {
 	w.Must("rotate", c.flag)
 	c.kubectl("label namespace back-a back=x")
 	w.Unchanged(func() {
-		w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Says("Secret back-a/login again", "credmint rotate --kubeconfig")
+		w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Blames("Secret back-a/login", "credmint rotate --kubeconfig")
 	})
 
 	w.Must("rotate", c.flag).Omits("Nothing to do")
@@ -262,7 +262,7 @@ func aSecretChangesHands(t *testing.T, c cluster) {
 	shared := strings.Replace(clitest.Request("hands/key", "is:Viewer"), "metadata: {", "metadata: {annotations: {"+selects("hands")+"}, ", 1)
 	mint(w, shared, "--name", "demo", "--resource-group-name", clitest.Group, c.flag).Exits(0)
 	mint(w, clitest.Request("hands-a/key", "is:Viewer")).Exits(0)
-	w.Unchanged(func() { w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Says("old value of hands-a/key") })
+	w.Unchanged(func() { w.Run("retire", "--prune", "--yes", c.flag).Exits(1).Blames("hands-a/key") })
 
 	w.Must("apply", c.flag)
 	w.Must("retire", "--prune", "--yes", c.flag)
@@ -281,7 +281,7 @@ func aSecretChangesHands(t *testing.T, c cluster) {
 	mint(w, elder+clitest.Request("hands-a/key", "is:Viewer")).Exits(0)
 	w.Must("rotate", "--only", "hands/key")
 	c.kubectl("apply --server-side --force-conflicts -f " + filepath.Join(w.Out, "manifests", "hands-key-credentials.yaml"))
-	w.Unchanged(func() { w.Run("retire", "--yes", c.flag).Exits(1).Says("old value of hands-a/key") })
+	w.Unchanged(func() { w.Run("retire", "--yes", c.flag).Exits(1).Blames("hands-a/key") })
 }
 
 func namespacesYetToBeCreated(t *testing.T, c cluster) {
@@ -300,7 +300,7 @@ func aRemovedLabelStaysRemoved(t *testing.T, c cluster) {
 	w.Must("retire", "--prune", "--yes", c.flag)
 	same(t, "has the Secret", c.has("ended-a", "secret/token"), false)
 
-	w.Must("apply", c.flag).Says("warning: namespace ended-a lacks the input's ended=x")
+	w.Must("apply", c.flag).Warns("ended-a", "ended=x")
 	same(t, "the label", c.kubectl("get namespace ended-a -o jsonpath={.metadata.labels.ended}"), "")
 	finds(w, []string{c.flag})
 }
@@ -319,7 +319,7 @@ func anEditedDefinition(t *testing.T, c cluster) {
 	c.allows("eve", "create", "edit-a", false)
 
 	// Another role is another binding, and the first stays until it is pruned.
-	mint(w, definition("edit", "di", roleWhere(viewer, "edit: x")), c.flag).Exits(0).Says("retire --prune")
+	mint(w, definition("edit", "di", roleWhere(viewer, "edit: x")), c.flag).Exits(0).Names("retire --prune")
 	c.allows("di", "create", "edit-a", true)
 	w.Must("retire", "--prune", "--yes", c.flag)
 	c.allows("di", "create", "edit-a", false)

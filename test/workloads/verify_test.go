@@ -92,8 +92,8 @@ func TestVerifyPassesOverAPrunedServiceIDThatOthersUse(t *testing.T) {
 func TestVerifySaysWhatItCouldNotCheck(t *testing.T) {
 	t.Parallel()
 	w := clitest.New(t)
-	w.Run("verify").Exits(2).Says("there is no state")
-	w.Run("verify", "-f", w.Write("input.yaml", shop("shop"))).Exits(2).Says("there is no state")
+	w.Run("verify").Exits(2).Blames(w.StateDir(), "--state-dir")
+	w.Run("verify", "-f", w.Write("input.yaml", shop("shop"))).Exits(2).Blames(w.StateDir(), "--state-dir")
 	mintShop(w, "shop")
 	w.IAM.Edit(func(a *sandbox.Account) { a.Keys = nil })
 	delete(w.Env, "IC_API_KEY")
@@ -119,7 +119,7 @@ func TestVerifyFindsChangedFiles(t *testing.T) {
 	w.Check(os.Remove(filepath.Join(w.Out, "manifests", "shop-key-credentials.yaml")))
 	w.Write("out/ca/shop-root.crt", "edited")
 	finds(w, nil, "shop-web-secret.yaml: differs from the state", "shop-key-credentials.yaml: is missing", "shop-root.crt: differs")
-	w.Run("verify").Exits(3).Says(`^finding: .*is missing\nfix: credmint rotate --output-dir \S+$`, "3 findings")
+	w.Run("verify").Exits(3).Says(`\A(finding: .*\n){3}fix: credmint rotate --output-dir \S+$`, "3 findings")
 	w.Must("rotate")
 	finds(w, nil)
 }
@@ -218,7 +218,7 @@ func TestVerifyConsumersBeforeAndAfterMint(t *testing.T) {
 	}
 	finds(after, []string{"-f", after.Write("input.yaml", requests+clitest.Certificate("shop/new", "root", "dnsNames: [new]")+mounting("shop", "secretName: new", ""))},
 		"Certificate shop/new: .*not minted yet => credmint mint")
-	after.Run("verify", "-f", after.Write("input.yaml", "a: [")).Exits(2).Says("input.yaml")
+	after.Run("verify", "-f", after.Write("input.yaml", "a: [")).Exits(2).Names("input.yaml")
 }
 
 func TestVerifyFindsAnUnreadableKeyOutsideOpenShift(t *testing.T) {

@@ -13,7 +13,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/credmint/credmint/internal/assess"
@@ -167,6 +169,7 @@ func (r Result) Done() Result {
 }
 
 // Says fails the test unless the output, on either stream, matches each pattern.
+// It is for where the wording is the subject, or nothing else tells two refusals apart; expect.go has the other checks.
 func (r Result) Says(patterns ...string) Result {
 	r.t.Helper()
 	for _, pattern := range patterns {
@@ -229,4 +232,21 @@ func (r Result) Needs(reasons ...mint.Reason) Result {
 		r.t.Fatalf("a person is needed for %v, want %v: %s", got, reasons, r)
 	}
 	return r
+}
+
+// Unreachable is a HOST:PORT on loopback that refuses connections. The test holds the port, so no other server can be there.
+func Unreachable(t TB) string {
+	t.Helper()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	syscall.CloseOnExec(socket)
+	t.Cleanup(func() { _ = syscall.Close(socket) })
+	err = syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}})
+	bound, nameErr := syscall.Getsockname(socket)
+	if err := cmp.Or(err, nameErr); err != nil {
+		t.Fatalf("%v", err)
+	}
+	return "127.0.0.1:" + strconv.Itoa(bound.(*syscall.SockaddrInet4).Port)
 }
