@@ -73,7 +73,7 @@ func TestARecordThatCouldNotBeRemovedIsRemovedLater(t *testing.T) {
 		}
 		return carryOut()
 	})
-	u.mint(site("web"), hook).Exits(0).Says("warning: .*may still be there")
+	u.mint(site("web"), hook).Exits(0).Warns("shop/web", "_acme-challenge.web.example.com", "cleanup")
 	same(t, "records", len(u.server.DNS.TXT()), 2)
 	u.Check(os.Rename(settings+".away", settings))
 	u.mint(site("web"), hook).Exits(0)
@@ -96,7 +96,7 @@ func TestADelegatingCNAMEIsFollowedAndAWildcardIsNot(t *testing.T) {
 	same(t, "TXT records", dns.TXT(), []string{"_acme-challenge.blog.example.com. someone else's"})
 
 	u.Check(dns.Add("_acme-challenge.loop.example.com. CNAME _acme-challenge.loop.example.com."))
-	u.mint(site("loop")).Exits(1).Says("make a loop")
+	u.mint(site("loop")).Exits(1).Blames("CNAME", "_acme-challenge.loop.example.com")
 }
 
 func TestNoChallengeIsAnsweredBeforeItsRecordIsSeen(t *testing.T) {

@@ -100,7 +100,7 @@ func aUserWhoMayNotListClustersProvesNothing(s *site) {
 	}
 	step := []string{"rotate", ca, "--switch", "--kubeconfig=" + s.server.KubeconfigFor(s.t, s.ns, "job")}
 	grant(strings.ReplaceAll(roles, "postgresql.cnpg.io", "example.com"), "no")
-	s.onlyNoted(func() { s.Run(step...).Exits(1).Says("may not list clusters") })
+	s.onlyNoted(func() { s.Run(step...).Exits(1).Blames("list clusters") })
 	grant(roles, "yes")
 	s.Must(step...)
 }

@@ -90,7 +90,7 @@ func TestOldPodsInAnotherClusterHoldUpRetire(t *testing.T) {
 	b.apply().Exits(0)
 	a.remove("Pod", oldA[0].Name)
 	a.awaitPods("reader", 1, oldA)
-	a.Run("retire", "--yes", a.admin).Exits(1).Says(b.clusterID() + ".*pods")
+	a.Run("retire", "--yes", a.admin).Exits(1).Blames(b.clusterID(), "pods")
 	b.podsCanLogIn("uploader", "reader")
 
 	b.remove("Pod", oldB[0].Name)
@@ -106,7 +106,7 @@ func TestClusterIsToldByItsSecretsWhenKubeSystemIsHidden(t *testing.T) {
 	a.mint(uploader, a.admin)
 	a.Must("rotate", "--all")
 	b.kubectl("", "apply", "-f", a.Out+"/manifests")
-	a.Run("retire", "--yes", b.reader()).Exits(1).Says("may not read namespace kube-system", a.clusterID())
+	a.Run("retire", "--yes", b.reader()).Exits(1).Blames("kube-system").Names(a.clusterID())
 	a.liveKeysWork()
 	b.Must("status", b.admin)
 

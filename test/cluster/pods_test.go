@@ -120,7 +120,8 @@ func TestEvictionRespectsADisruptionBudgetUntilTheDeadline(t *testing.T) {
 	s.mint(uploader, s.admin)
 	old := s.start(2, app{kind: "Deployment", name: "api", metadata: ownedBy("Shop"), spec: "replicas: 2", container: reads("uploader")})
 	s.kubectl("", "create", "poddisruptionbudget", "api", "--selector=app=api", "--min-available=2")
-	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s", "--json").Exits(3).Has(assess.Unfinished, "disruption budget", "apply --restart").InCluster("restart", "Deployment", s.ns+"/api")
+	s.Run("rotate", "--all", s.admin, "--restart", "--restart-timeout=2s", "--json").Exits(3).
+		Has(assess.Unfinished, "apply --restart").InCluster("restart", "Deployment", s.ns+"/api").Says("disruption budget")
 	s.equal("pods", uids(old), uids(s.pods("api")))
 	s.Run("retire", "--yes", s.admin).Exits(1)
 

@@ -33,7 +33,17 @@ func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
 	w := clitest.New(t)
 	w.Env["NO_COLOR"] = "1"
 	input := []string{"-f", filepath.Join(testkit.Root(t), "examples", "release"), "--name", "demo", "--resource-group-name", clitest.Group}
-	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
+	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(strings.ReplaceAll(text, ",", ""))) }
+	// A grant that is too long for a line is shown as two, each with the target and the scope.
+	split := regexp.MustCompile(`(?m)^( +[-+?] [^:\n]+: )(.*)( \(.*\))\n( +[-+?] [^:\n]+: )(.*)( \(.*\))$`)
+	rejoin := func(text string) string {
+		return split.ReplaceAllStringFunc(text, func(pair string) string {
+			if m := split.FindStringSubmatch(pair); m[1] == m[4] && m[3] == m[6] {
+				return m[1] + m[2] + ", " + m[5] + m[6]
+			}
+			return pair
+		})
+	}
 	check := func(args ...string) {
 		for _, columns := range []uint16{80, 120} {
 			shown := onTerminal(t, w, columns, args...)
@@ -42,7 +52,7 @@ func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
 					t.Errorf("%v at %d columns: %s", args, columns, line)
 				}
 			}
-			if piped := w.Run(args...).Stdout; !slices.Equal(words(shown), words(piped)) {
+			if piped := w.Run(args...).Stdout; !slices.Equal(words(rejoin(shown)), words(rejoin(piped))) {
 				t.Errorf("%v at %d columns has other words:\n%s\n%s", args, columns, shown, piped)
 			}
 		}

@@ -100,7 +100,9 @@ func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T)
 	config := w.Write("install-config.yaml", strings.Replace(installConfig, "prod}",
 		"prod, serviceEndpoints: [{name: IAM, url: '"+private+"'}, {name: ResourceManager, url: '"+private+"'}]}", 1))
 	line := with(mint, "--install-config", config)
-	w.Unchanged(func() { w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Blames("platform.ibmcloud.serviceEndpoints", "--iam-url") })
+	w.Unchanged(func() {
+		w.Start(clitest.DiskFault{}, line...).Wait().Exits(2).Blames("platform.ibmcloud.serviceEndpoints", "--iam-url")
+	})
 	w.Start(clitest.DiskFault{}, with(line, "--iam-url", private)...).Wait().Exits(0)
 }
 

@@ -27,7 +27,7 @@ func TestTheReadmesFirstCommandPrintsNoWarning(t *testing.T) {
 	w.Write(".git/HEAD", "ref: refs/heads/main\n")
 	w.Env = nil
 
-	w.Must(line...).Omits("(?i)warning")
+	w.Must(line...).NoWarning()
 	if report := w.Must(with(line, "--json")...).Report(); len(report.Warnings)+len(report.Conditions) > 0 {
 		t.Errorf("a second run has the warnings %v and the conditions %v", report.Warnings, report.Conditions)
 	}

@@ -71,7 +71,7 @@ func TestTheAPIsRolloverLocksNobodyOut(t *testing.T) {
 	s.Must("rotate", "--ca", "cert-manager/root", s.admin)
 	s.trust()
 	doSwitch := []string{"rotate", "--ca", "cert-manager/root", "--switch", s.admin}
-	s.refused(func() { s.Run(doSwitch...).Exits(1).Says("this kubeconfig does not trust the root") })
+	s.refused(func() { s.Run(doSwitch...).Exits(1).Blames("CN=root", "certificate-authority-data") })
 	s.trustInKubeconfig()
 	s.Must(doSwitch...)
 }
@@ -90,13 +90,13 @@ func TestOnlyTheBundleThatOpenShiftUsesCounts(t *testing.T) {
 	const damaged = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 
 	setBundle("openshift-config-managed", "trusted-ca-bundle", public)
-	s.refused(func() { s.Run("apply", s.admin).Exits(2).Says("has yet to merge it") })
+	s.refused(func() { s.Run("apply", s.admin).Exits(2).Blames("kubectl get clusteroperator network") })
 	setBundle("openshift-config", "custom-ca", ours+damaged)
 	s.refused(func() { s.Run("apply", s.admin).Exits(2).Blames("custom-ca", "PEM block 2") })
 
 	setBundle("openshift-config-managed", "trusted-ca-bundle", public+ours)
 	s.Run("apply", s.admin).Exits(3)
-	s.Run("verify", s.admin).Exits(3).Says("OpenShift rejects the whole bundle")
+	s.Run("verify", s.admin).Exits(3).Finds("ConfigMap openshift-config/custom-ca: ca-bundle.crt", "PEM block 2")
 	setBundle("openshift-config", "custom-ca", ours)
 	s.Must("verify", s.admin)
 }

@@ -67,7 +67,7 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	s.CreateManifests("out", text, `ibmcloud: {resourceGroupName: prod, dnsInstanceCRN: "`+clitest.PrivateDNS+`"}`)
 
 	s.Must("mint", "--release", source+"/openshift-release-dev/ocp-release@"+digest.String(), "-f", filepath.Join(testkit.Root(t), "examples", "ingress")).
-		Says("Add .*cert-manager-root.crt to the cluster's trusted CA bundle").NamesNone("account-wide")
+		Names("cert-manager-root.crt", "spec.trustedCA").NamesNone("account-wide")
 	s.wantGrants(slices.Concat(inOwnGroup, onNetwork, []string{onPrivateDNS})...)
 
 	// The bootstrap creates what credmint has put in manifests/, which must be Secrets alone.
@@ -80,7 +80,7 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	}
 	var refusal string
 	s.refused(func() {
-		refusal = s.Run("apply", s.admin, config).Exits(2).Says("trusted CA bundle lacks the root").Stderr
+		refusal = s.Run("apply", s.admin, config).Exits(2).Blames("CN=Demo root", "trustedCA").Stderr
 	})
 	_, commands, _ := strings.Cut(refusal, "so make one:")
 	if output, err := exec.Command("sh", "-ec", commands).CombinedOutput(); err != nil {

@@ -40,10 +40,10 @@ func TestApplySetsOnlyItsOwnListItem(t *testing.T) {
 	s.refused(func() { s.mint(root+api, s.admin).Exits(2).Says("its root is new") })
 	s.mint(root + api).Exits(0)
 	s.trust()
-	s.Run("verify", s.admin).Exits(3).Says("is not served")
-	s.refused(func() { s.Run("apply", s.admin, "--force").Exits(1).Says("this kubeconfig does not trust the root") })
+	s.Run("verify", s.admin).Exits(3).Finds("openshift-config/api", "spec.servingCerts.namedCertificates")
+	s.refused(func() { s.Run("apply", s.admin, "--force").Exits(1).Blames("CN=root", "certificate-authority-data") })
 	s.trustInKubeconfig()
-	s.AsPlanned("apply", s.admin).Exits(0).Says("any other kubeconfig that does not trust its root")
+	s.AsPlanned("apply", s.admin).Exits(0).Warns("cert-manager-root.crt", "certificate-authority-data")
 	s.wantSpec(s.spec("apiserver", "cluster"), apiServerA+theirs+`,{"names":["api.demo.example.com"],"servingCertificate":{"name":"api"}}]}}`)
 	s.refused(func() { s.Must("apply", s.admin, "--json").UpToDate().NoWarning() })
 	s.Must("verify", s.admin)
@@ -87,7 +87,7 @@ func TestARolloverWaitsForTheBundle(t *testing.T) {
 	s.mint(root + apps).Exits(0)
 	s.trust()
 	s.Must("apply", s.admin)
-	s.Must("rotate", "--ca", "cert-manager/root", s.admin).Says("Add .* to the cluster's trusted CA bundle")
+	s.Must("rotate", "--ca", "cert-manager/root", s.admin).Names("cert-manager-root.crt", "spec.trustedCA")
 	s.consoleWorks()
 	doSwitch := []string{"rotate", "--ca", "cert-manager/root", "--switch"}
 	s.refused(func() {
@@ -112,7 +112,7 @@ func TestARenewedRootMustReachTheBundle(t *testing.T) {
 	s.trust()
 	s.Must("apply", s.admin)
 	s.Ahead = 8 * 365 * 24 * time.Hour
-	s.Run("rotate", s.admin).Exits(3).Says("Add .* to the cluster's trusted CA bundle")
+	s.Run("rotate", s.admin).Exits(3).Names("cert-manager-root.crt", "spec.trustedCA")
 	s.consoleWorks()
 	s.Run("verify", s.admin).Exits(3).Says("trusts the root .* only until")
 	s.trust()

@@ -237,7 +237,7 @@ func TestAnIngressThatCertManagerWouldPassOverIsAFindingAfterTheHandOver(t *test
 		w.opensslVerifies("web")
 		w.Must(w.line("verify", input)...)
 		w.mint(input, "--include-ca-keys")
-		w.waits(w.line("verify", input)...).Finds("Ingress shop/i: spec.tls[1].secretName")
+		w.waits(w.line("verify", input)...).Says("cert-manager issues no certificate")
 	})
 }
 

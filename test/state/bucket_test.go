@@ -53,7 +53,7 @@ func TestAnInstallLivesInABucket(t *testing.T) {
 	}
 
 	first := w.APIKey("shop/uploader")
-	w.Must("rotate", "--all").Says("credmint apply .*--state-dir " + w.Bucket.URL + " --s3-endpoint " + w.Bucket.Endpoint)
+	w.Must("rotate", "--all").Names("credmint apply", "--state-dir "+w.Bucket.URL+" --s3-endpoint "+w.Bucket.Endpoint)
 	w.Must(retire...)
 	if w.KeysWork(); w.Works(first) {
 		t.Error("the old key still works")

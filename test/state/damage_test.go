@@ -232,7 +232,9 @@ func TestDamagedManifestsAreWrittenAgain(t *testing.T) {
 		w.Check(os.Remove(filepath.Join(w.Out, "manifests/shop-uploader-credentials.yaml")))
 		w.Check(os.Chmod(filepath.Join(w.Out, "manifests/shop-store-secret.yaml"), 0o644))
 		delete(w.Env, "IC_API_KEY")
-		w.Must("rotate").Says("2 files written")
+		if files := w.Must("rotate", "--json").Report().Files; len(files) != 2 {
+			t.Errorf("the run wrote %v, want two files", files)
+		}
 	})
 	if info, err := os.Stat(filepath.Join(w.Out, "manifests/shop-store-secret.yaml")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the Secret stays open to all: %v, %v", info, err)

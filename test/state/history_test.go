@@ -20,9 +20,17 @@ func TestHistoryTellsWhoMadeAndRevokedWhat(t *testing.T) {
 	first, serial := w.IAM.Account().Keys[0].ID, w.Certificates(w.Secret("shop/web")["tls.crt"])[0].SerialNumber.Text(16)
 	w.Must(mint...)
 	w.Ahead = 48 * time.Hour
-	w.Must("rotate", "--all", "--json").Says(`"keysMade": \[\s+"` + w.IAM.Account().Keys[0].ID[:7])
+	keys := func(args ...string) (made, revoked []string) {
+		for _, credential := range w.Must(append(args, "--json")...).Report().History[0].Credentials {
+			made, revoked = append(made, credential.KeysMade...), append(revoked, credential.KeysRevoked...)
+		}
+		return made, revoked
+	}
+	made, _ := keys("rotate", "--all")
 	second := w.IAM.Account().Keys[1].ID
-	w.Must(append(retire, "--json")...).Says(`"keysRevoked": \[\s+"` + first)
+	if _, revoked := keys(retire...); !slices.Equal(made, []string{second}) || !slices.Equal(revoked, []string{first}) {
+		t.Errorf("the runs made %v and revoked %v, want %s and %s", made, revoked, second, first)
+	}
 
 	env := w.Env
 	w.Env = nil

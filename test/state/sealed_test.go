@@ -141,7 +141,7 @@ func TestSealedOutputOpensAndChangesOnlyWithItsSecretOrKey(t *testing.T) {
 			r.hasNoClearSecret()
 			r.run("rotate", "--only", "shop/uploader", flag).Exits(0)
 			r.Unchanged(func() {
-				r.Run(append(retire, "--sops=false")...).Exits(2).Blames("credmint rotate --sops=false").Omits("pass --sops=false")
+				r.Run(append(retire, "--sops=false")...).Exits(2).Blames("credmint rotate", "--sops=false").Omits("pass --sops=false")
 			})
 			r.Must("rotate", "--sops=false")
 			r.KeysWork()
