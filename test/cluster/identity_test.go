@@ -106,7 +106,7 @@ func TestClusterIsToldByItsSecretsWhenKubeSystemIsHidden(t *testing.T) {
 	a.mint(uploader, a.admin)
 	a.Must("rotate", "--all")
 	b.kubectl("", "apply", "-f", a.Out+"/manifests")
-	a.Run("retire", "--yes", b.reader()).Exits(1).Blames("kube-system").Names(a.clusterID())
+	a.Run("retire", "--yes", b.reader()).Exits(1).Warns("kube-system").Blames(a.clusterID())
 	a.liveKeysWork()
 	b.Must("status", b.admin)
 

@@ -122,8 +122,8 @@ func TestKnownComponentsAreNamedForARestart(t *testing.T) {
 	input := clitest.Request(namespace+"/ibm-cloud-credentials", "is:Viewer")
 	s.mint(input, s.admin).NamesNone("--restart")
 	s.Must("rotate", "--all")
-	s.apply().Exits(0).Names(command)
-	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin, "--restart=false")...).Names(command, "daemonset/ibm-vpc-block-csi-node")
+	s.apply().Exits(0).Says(command)
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", input, s.admin, "--restart=false")...).Says(command, "daemonset/ibm-vpc-block-csi-node")
 }
 
 func TestRetireRestartsWhatTrustedTheOldRoot(t *testing.T) {

@@ -52,7 +52,7 @@ func TestAUserWhoMayNotListPodsTakesNothingAway(t *testing.T) {
 		s.kubectl("", "create", "clusterrolebinding", s.ns, "--clusterrole", s.ns, "--serviceaccount", s.ns+":job")
 		line := slices.Concat(c.line, []string{s.userWho("job", mayChangeSecrets, mayListOthers)})
 
-		s.Run(line...).Exits(1).Blames("list pods")
+		s.Run(line...).Exits(1).Says("(?i)may not list .*pod")
 		s.podsCanLogIn("uploader", "lone")
 		s.grant("job", "pods", mayListPods)
 		s.Run(line...).Exits(1).Blames("lone")
