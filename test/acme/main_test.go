@@ -55,7 +55,14 @@ func site(name string, lines ...string) string {
 }
 
 // line is a command line with the server's flags.
-func (u user) line(args ...string) []string { return slices.Concat(args, u.server.Flags()) }
+func (u user) line(args ...string) []string {
+	flags := slices.Clone(u.server.Flags())
+	if args[0] == "plan" {
+		// It looks nothing up.
+		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--acme-dns-resolver=") })
+	}
+	return slices.Concat(args, flags)
+}
 
 func (u user) run(args ...string) clitest.Result {
 	u.T.Helper()

@@ -27,7 +27,7 @@ func (w *World) Plan(args ...string) Plan {
 	w.stoppedAt = time.Now()
 	p := Plan{w: w, args: slices.Concat(args, []string{"--json"}), files: w.Files()}
 	dry := slices.Concat(p.args, []string{"--dry-run"})
-	if args[0] == "mint" {
+	if args[0] == "mint" && !slices.ContainsFunc(args, isOnlyForMint) {
 		dry = slices.Concat([]string{"plan"}, p.args[1:])
 	}
 	w.Unchanged(func() {
@@ -41,6 +41,12 @@ func (w *World) Plan(args ...string) Plan {
 		}
 	})
 	return p
+}
+
+// isOnlyForMint is true of a flag that plan has no use for. The dry run of such a mint is mint --dry-run.
+func isOnlyForMint(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return slices.Contains([]string{"--restart", "--restart-timeout", "--lock-timeout", "--acme-dns-resolver"}, name)
 }
 
 // Run runs the command for real, with --json.
