@@ -57,7 +57,7 @@ func site(name string, lines ...string) string {
 // line is a command line with the server's flags.
 func (u user) line(args ...string) []string {
 	flags := slices.Clone(u.server.Flags())
-	if args[0] == "plan" {
+	if slices.Contains(args, "plan") {
 		// It looks nothing up.
 		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--acme-dns-resolver=") })
 	}
