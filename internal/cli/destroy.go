@@ -21,7 +21,6 @@ When the state is gone, --name finds the service IDs by their descriptions.`,
 	}
 	yes := registerYes(cmd.Flags())
 	v.global.registerAccount(cmd.Flags())
-	v.global.registerRecipients(cmd.Flags())
 	v.global.registerForget(cmd.Flags())
 	v.global.registerDryRun(cmd.Flags())
 	v.global.registerEndpoints(cmd.Flags())

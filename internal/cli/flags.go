@@ -44,9 +44,10 @@ func (g *globalFlags) register(f *pflag.FlagSet) {
 	f.BoolVar(&g.Sandbox, "sandbox", false, "use the built-in IAM simulator, not IBM Cloud")
 	f.BoolVar(&g.json, "json", false, "print the result as JSON")
 	f.BoolVar(&g.verbose, "verbose", false, "list what is otherwise only counted, and log each IAM call")
-	// A bucket's login may need these two, whatever the command.
+	// A bucket's login may need the endpoints, whatever the command.
 	f.StringVar(&g.domain, "api-endpoint", "", "IBM Cloud's base `domain` (default cloud.ibm.com)")
 	f.StringVar(&g.iamURL, "iam-url", "", "IAM's `URL`; also IBMCLOUD_IAM_API_ENDPOINT")
+	f.StringVar(&g.managerURL, "resource-manager-url", "", "the resource manager's `URL`; also IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT")
 }
 
 const defaultConcurrency = 16
@@ -54,16 +55,12 @@ const defaultConcurrency = 16
 // registerAccount is for the commands that may read or change service IDs. All of them open the state's keys.
 func (g *globalFlags) registerAccount(f *pflag.FlagSet) {
 	f.IntVar(&g.IAM.Concurrency, "concurrency", defaultConcurrency, "IAM calls in flight")
-	f.StringVar(&g.managerURL, "resource-manager-url", "", "the resource manager's `URL`; also IBMCLOUD_RESOURCE_MANAGEMENT_API_ENDPOINT")
-	g.registerIdentity(f)
+	g.registerKeys(f)
 }
 
-func (g *globalFlags) registerIdentity(f *pflag.FlagSet) {
+// registerKeys is for the commands that open or save the state's keys, or suggest a command that does.
+func (g *globalFlags) registerKeys(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.identities, "age-identity", nil, "open the state with this age identity `file`; repeatable; also CREDMINT_AGE_IDENTITY")
-}
-
-// registerRecipients is for the commands that save keys.
-func (g *globalFlags) registerRecipients(f *pflag.FlagSet) {
 	f.StringArrayVar(&g.recipients, "age-recipient", nil, "encrypt the state for this age public `key`; repeatable; also CREDMINT_AGE_RECIPIENTS")
 }
 
@@ -153,7 +150,6 @@ func (g *globalFlags) registerActing(f *pflag.FlagSet) {
 
 func (g *globalFlags) registerIssuing(f *pflag.FlagSet) {
 	g.registerAccount(f)
-	g.registerRecipients(f)
 	g.registerPassphrase(f)
 	g.registerSealing(f)
 	f.StringVar(&g.Vault.Address, "vault-addr", "", "have the Vault at this `URL` sign for vault Issuers, with VAULT_TOKEN, VAULT_CACERT and VAULT_NAMESPACE")

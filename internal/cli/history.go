@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -60,7 +61,9 @@ func (p *printer) history(entries []mint.HistoryEntry) {
 		for _, event := range entry.Credentials {
 			p.labelled("  ", strings.TrimSpace(event.Name+": "+describeEvent(event, revoked)))
 			for _, permission := range event.Permissions {
-				p.command("    ", roleVerb(permission)+" "+permission.String())
+				for _, line := range p.grantLines("    "+roleVerb(permission)+" ", permission.Permission, "") {
+					fmt.Fprintln(p.w, line)
+				}
 			}
 		}
 		p.line("")

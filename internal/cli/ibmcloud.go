@@ -31,7 +31,6 @@ func (v *invocation) ccoctlInput(cmd *cobra.Command, selects bool) func() mint.I
 	preview := f.Bool("enable-tech-preview", false, "also select tech-preview requests")
 	v.global.registerDryRun(f)
 	v.global.registerAccount(f)
-	v.global.registerRecipients(f)
 	if selects {
 		registerResourceGroup(f, &in)
 		v.global.registerSealing(f)

@@ -33,18 +33,31 @@ func (a App) RunProcess() int {
 	case <-signals:
 		signal.Stop(signals) // A second signal kills the process.
 		deadline := time.After(windDown)
-		// The children are found first, since a child that has ended no longer leads to its own.
-		children := descendants()
+		children := suspendDescendants() // This comes first, since a child that has ended no longer leads to its own.
 		cancel()
 		kill(children)
 		select {
 		case code := <-done:
 			return code
 		case <-deadline:
-			kill(descendants())
+			kill(suspendDescendants())
 			newInvocation(a).console.printErrors(errInterrupted)
 			return exitFailed
 		}
+	}
+}
+
+// suspendDescendants looks again until it finds no more, since each may have started another just before it was suspended.
+func suspendDescendants() (suspended []*process.Process) {
+	for {
+		found := descendants()
+		for _, p := range found {
+			_ = p.Suspend() // It may have ended.
+		}
+		if len(found) <= len(suspended) {
+			return append(suspended, found...)
+		}
+		suspended = found
 	}
 }
 

@@ -20,8 +20,7 @@ If it is cut short, run it again with both the old and the new identity.`,
   credmint rekey --output-dir demo --age-recipient "$RECIPIENT"`,
 	}
 	v.global.registerDryRun(cmd.Flags())
-	v.global.registerIdentity(cmd.Flags())
-	v.global.registerRecipients(cmd.Flags())
+	v.global.registerKeys(cmd.Flags())
 	show := func(p *printer, report *mint.Report) { p.unchanged(report, "Nothing to do.") }
 	return v.runs(cmd, show, func(_ context.Context, o mint.Options) (*mint.Report, error) { return mint.Rekey(o) })
 }

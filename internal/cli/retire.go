@@ -32,7 +32,6 @@ Without a cluster to check, it needs --assume-delivered.`,
 	v.global.registerSealing(f)
 	v.global.registerDryRun(f)
 	v.global.registerAccount(f)
-	v.global.registerRecipients(f)
 	return v.runs(cmd, showRemoval, func(ctx context.Context, o mint.Options) (_ *mint.Report, err error) {
 		if o.Only, err = only(); err != nil {
 			return mint.NewReport(), err

@@ -31,6 +31,7 @@ urgent first. With --verbose it also lists the grants of each API key.`,
 	f.Var(durationValue{value: &within}, "within", "also count what falls due within this time, like 30d")
 	metrics := f.Bool("metrics", false, "print Prometheus metrics, and exit 0 whatever they say")
 	v.global.registerKeyMaxAge(f)
+	v.global.registerKeys(f)
 	v.global.registerCluster(f, "to compare with the state")
 	show := func(p *printer, report *mint.Report) {
 		if !*metrics {

@@ -123,19 +123,23 @@ var grantMarks = map[mint.Change]struct{ sign, colour, note string }{
 	mint.Foreign:     {"?", "\x1b[33m", ", not granted by credmint"},
 }
 
-// grant is never wrapped, so that no role is read without its service and scope. One that is too long is printed as two.
 func (p *printer) grant(grant mint.Permission) {
 	mark := grantMarks[grant.Change]
-	text := fmt.Sprintf("%1s %s%s", mark.sign, words.Printable(grant.String()), mark.note)
-	if half := len(grant.Roles) / 2; half > 0 && p.width > 0 && gap+utf8.RuneCountInString(text) > p.width {
-		first, second := grant, grant
-		first.Roles, second.Roles = grant.Roles[:half], grant.Roles[half:]
-		p.grant(first)
-		p.grant(second)
-		return
+	for _, text := range p.grantLines(fmt.Sprintf("  %1s ", mark.sign), grant, mark.note) {
+		if p.colours && mark.colour != "" {
+			text = mark.colour + text + "\x1b[0m"
+		}
+		fmt.Fprintln(p.w, text)
 	}
-	if p.colours && mark.colour != "" {
-		text = mark.colour + text + "\x1b[0m"
+}
+
+// grantLines never wraps a grant, so that no role is read without its service and scope. One that is too long is printed as two.
+func (p *printer) grantLines(before string, grant mint.Permission, after string) []string {
+	text, half := before+words.Printable(grant.String())+after, len(grant.Roles)/2
+	if half == 0 || p.width == 0 || utf8.RuneCountInString(text) <= p.width {
+		return []string{text}
 	}
-	fmt.Fprintln(p.w, "  "+text)
+	first, second := grant, grant
+	first.Roles, second.Roles = grant.Roles[:half], grant.Roles[half:]
+	return slices.Concat(p.grantLines(before, first, after), p.grantLines(before, second, after))
 }

@@ -57,15 +57,7 @@ func newUser(t *testing.T) *user {
 
 func (u *user) run(args ...string) clitest.Result {
 	u.t.Helper()
-	hasNoUseFor := map[string][]string{
-		"status": {"--age-identity", "--age-recipient"}, "verify": {"--age-recipient"}, "apply": {"--age-recipient"},
-	}[args[0]]
-	for flag := range slices.Chunk(u.flags, 2) {
-		if !slices.Contains(hasNoUseFor, flag[0]) {
-			args = slices.Concat(args, flag)
-		}
-	}
-	return u.Run(args...)
+	return u.Run(slices.Concat(args, u.flags)...)
 }
 
 var (
