@@ -35,7 +35,7 @@ func TestTablesFitTheTerminalAndKeepEveryWord(t *testing.T) {
 	input := []string{"-f", filepath.Join(testkit.Root(t), "examples", "release"), "--name", "demo", "--resource-group-name", clitest.Group}
 	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(strings.ReplaceAll(text, ",", ""))) }
 	// A grant that is too long for a line is shown as two, each with the target and the scope.
-	split := regexp.MustCompile(`(?m)^( +[-+?] [^:\n]+: )(.*)( \(.*\))\n( +[-+?] [^:\n]+: )(.*)( \(.*\))$`)
+	split := regexp.MustCompile(`(?m)^( +(?:[-+?]|granted) [^:\n]+: )(.*)( \(.*\))\n( +(?:[-+?]|granted) [^:\n]+: )(.*)( \(.*\))$`)
 	rejoin := func(text string) string {
 		return split.ReplaceAllStringFunc(text, func(pair string) string {
 			if m := split.FindStringSubmatch(pair); m[1] == m[4] && m[3] == m[6] {
@@ -70,7 +70,7 @@ func TestAPlanHasColourOnlyOnATerminal(t *testing.T) {
 	w := clitest.New(t)
 	w.Must("mint", "--name=demo", "--account-wide", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Viewer")))
 	plan := []string{"plan", "-f", w.Write("input.yaml", clitest.Request("shop/a", "is:Editor"))}
-	if shown := onTerminal(t, w, 120, plan...); !regexp.MustCompile(`\x1b\[32m\+ is: Editor.*\x1b\[0m\n *\x1b\[31m- is: Viewer`).MatchString(shown) {
+	if shown := onTerminal(t, w, 120, plan...); !regexp.MustCompile(`\x1b\[32m +\+ is: Editor.*\x1b\[0m\n\x1b\[31m +- is: Viewer`).MatchString(shown) {
 		t.Errorf("no colour in %q", shown)
 	}
 	w.Must(plan...).Omits("\x1b")
