@@ -140,7 +140,7 @@ func Undone(in Input) (findings manifests.Problems) {
 // Unserved takes apart the problems of a tree that was built with the Component. A request that is left in it has lost its Issuer to that.
 func Unserved(problems manifests.Problems) (findings, rest manifests.Problems) {
 	for _, p := range problems {
-		if strings.HasSuffix(p.Message, "which no input defines") {
+		if strings.HasSuffix(p.Message, problem.Undefined) {
 			p.Message = "is not served yet, or the patch that takes it out has matched nothing"
 			findings.Add(problem.WithAdvice(p, "with the tree that lacks the Component, run", advice.Mint()))
 		} else {

@@ -11,6 +11,9 @@ import (
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
+// Undefined ends the message of each problem with a reference to an object that the input lacks.
+const Undefined = "which no input defines"
+
 // New returns a problem that is about no file or object in particular.
 func New(message, hint string, commands ...advice.Command) manifests.Problem {
 	return WithAdvice(manifests.Problem{Message: message}, hint, commands...)

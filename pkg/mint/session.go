@@ -115,7 +115,7 @@ func (c command) checkOptions(o Options) (problems manifests.Problems) {
 }
 
 func (c command) openState(ctx context.Context, o Options, options store.Options) (*store.Store, *install.Inventory, error) {
-	opened, inv, err := store.OpenContext(ctx, o.StateDir, options)
+	opened, inv, err := store.Open(ctx, o.StateDir, options)
 	switch {
 	case errors.Is(err, store.ErrFIPS):
 		return nil, nil, problem.Usage(store.ErrFIPS.Error(), ageAndFIPSHint)

@@ -88,7 +88,7 @@ func TestAdminsKey(t *testing.T) {
 func TestAnInstallOnThePublicEndpointFollowsNoInstallConfigUnasked(t *testing.T) {
 	t.Parallel()
 	w, mint := minted(t)
-	opened, saved, err := store.Open(w.StateDir(), store.Options{Lock: true})
+	opened, saved, err := store.Open(t.Context(), w.StateDir(), store.Options{Lock: true})
 	w.Check(err)
 	private := saved.Install.Endpoint
 	saved.Install.Endpoint = "https://iam.cloud.ibm.com"

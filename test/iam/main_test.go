@@ -2,6 +2,7 @@
 package iam_test
 
 import (
+	"context"
 	"crypto/rand"
 	"os"
 	"path/filepath"
@@ -172,7 +173,7 @@ func (w world) settled(want grants, keys int) {
 
 func (w world) knowsEveryKey() {
 	w.T.Helper()
-	_, saved, err := store.Open(w.StateDir(), store.Options{})
+	_, saved, err := store.Open(context.Background(), w.StateDir(), store.Options{})
 	w.Check(err)
 	known := map[string]bool{}
 	for _, record := range saved.Records {

@@ -156,7 +156,7 @@ func TestVerifyFindsDamagedMaterial(t *testing.T) {
 			t.Parallel()
 			w := clitest.New(t)
 			mintShop(w, "shop")
-			opened, saved, err := store.Open(w.StateDir(), store.Options{Lock: true})
+			opened, saved, err := store.Open(t.Context(), w.StateDir(), store.Options{Lock: true})
 			w.Check(err)
 			record := saved.Records.Sorted()[slices.IndexFunc(saved.Records.Sorted(), func(r *install.Record) bool { return r.ID.Name == test.record })]
 			test.damage(&record.Private)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/pkg/manifests"
 )
 
@@ -255,7 +256,7 @@ func (d *deriver) nifiClusterOf(o *manifests.Object, user NifiUser) *nifiPKI {
 	ref := manifests.Ref{Namespace: cmp.Or(user.Cluster.Namespace, o.Namespace), Name: user.Cluster.Name}
 	cluster := d.Find(NifiClusterKind, ref)
 	if cluster == nil {
-		d.Problems.Add(o.Problem("spec.clusterRef", fmt.Sprintf("names NifiCluster %q, which no input defines", ref),
+		d.Problems.Add(o.Problem("spec.clusterRef", fmt.Sprintf("names NifiCluster %q, %s", ref, problem.Undefined),
 			"pass that NifiCluster with -f, since it decides who signs, or set createCert: false"))
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/credmint/credmint/internal/install"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/words"
 	"github.com/credmint/credmint/pkg/manifests"
 	"github.com/credmint/credmint/pkg/tls"
@@ -75,7 +76,7 @@ func (h *hierarchy) trustedIn(c *checker, kind string, ref manifests.Ref, key st
 	}
 	o := h.in.one("", kind, ref)
 	if o == nil {
-		c.failAnnotation(operators.ExtraTrustAnnotation, fmt.Sprintf("names %s %s, which no input defines", kind, ref),
+		c.failAnnotation(operators.ExtraTrustAnnotation, fmt.Sprintf("names %s %s, %s", kind, ref, problem.Undefined),
 			"add its file with -f; of a Secret that credmint makes, name ca.crt")
 		return nil
 	}

@@ -40,7 +40,7 @@ func TestWithOutcomesSaysHowEachChangeEnded(t *testing.T) {
 func begin(t *testing.T, dir string, kind install.Unfinished, edit func(install.Records)) (_ *change.Journal, _ *store.Store, written *[]string) {
 	t.Helper()
 	written = new([]string)
-	opened, saved, err := store.Open(dir, store.Options{Lock: true, Disk: disk.Disk{Before: func(step, path string) error {
+	opened, saved, err := store.Open(t.Context(), dir, store.Options{Lock: true, Disk: disk.Disk{Before: func(step, path string) error {
 		if filepath.Base(path) == "shop_unwritable.record" {
 			return syscall.ENOSPC
 		}

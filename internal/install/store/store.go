@@ -110,13 +110,8 @@ func newStore(at place, keys Keys) *Store {
 // None returns a store that saves nothing.
 func None() *Store { return newStore(nowhere{}, Keys{}) }
 
-// Open is OpenContext for a caller that has no context.
-func Open(where string, options Options) (*Store, *install.Inventory, error) {
-	return OpenContext(context.Background(), where, options)
-}
-
-// OpenContext reads the state in a folder, or at an s3:// URL. Where there is none it returns a new install, and creates nothing until Begin.
-func OpenContext(ctx context.Context, where string, options Options) (*Store, *install.Inventory, error) {
+// Open reads the state in a folder, or at an s3:// URL. Where there is none it returns a new install, and creates nothing until Begin.
+func Open(ctx context.Context, where string, options Options) (*Store, *install.Inventory, error) {
 	at, err := openPlace(ctx, where, options)
 	if err != nil {
 		return nil, nil, err

@@ -2,6 +2,7 @@ package clitest
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"errors"
 	"io/fs"
@@ -168,7 +169,8 @@ func (w *World) finished(r Result) Result {
 func (w *World) learnSecrets() {
 	w.KeepSecret(w.Env["CREDMINT_CA_PASSPHRASE"], w.Env["CREDMINT_AGE_IDENTITY"], w.Env["AWS_SECRET_ACCESS_KEY"])
 	keys, _ := store.ParseKeys(nil, [][]byte{[]byte(w.Env["CREDMINT_AGE_IDENTITY"])})
-	opened, saved, err := store.Open(w.statePlace(keys))
+	where, options := w.statePlace(keys)
+	opened, saved, err := store.Open(context.Background(), where, options)
 	if err != nil {
 		return // Some tests damage the state on purpose.
 	}
