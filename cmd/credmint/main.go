@@ -21,9 +21,6 @@ func main() {
 	}
 	// The collector works harder only as the container's limit comes near. The rest of that is for the program's code.
 	_, _ = memlimit.Set(memlimit.WithRatio(0.8)) // Without cgroups there is no limit to keep to.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(150)
-	}
 	// A goroutine that waits in fsync holds its turn on a core for a while. Two spare turns keep the cores busy.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
