@@ -1,8 +1,8 @@
 # Rook's Cassandra operator, from a private registry. Pass your own Docker or
 # Podman login file in place of the example's:
 #
-#   credmint mint -f examples/cassandra --output-dir ../demo-cassandra --name demo --registry-auth examples/cassandra/registry-auth.example
-#   credmint verify -f examples/cassandra
+#   credmint mint -f examples/cassandra --output-dir ../demo-cassandra --registry-auth examples/cassandra/registry-auth.example
+#   credmint verify -f examples/cassandra --output-dir ../demo-cassandra
 #
 # Rook's CRD and roles are left out here; they come with Rook.
 apiVersion: v1

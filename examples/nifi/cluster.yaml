@@ -2,8 +2,8 @@
 # the operator would ask cert-manager for: a Secret for each node and one for
 # the operator itself, with their Certificates in after-install/.
 #
-#   credmint mint -f examples/nifi --output-dir ../demo-nifi --name demo
-#   credmint verify -f examples/nifi
+#   credmint mint -f examples/nifi --output-dir ../demo-nifi
+#   credmint verify -f examples/nifi --output-dir ../demo-nifi
 apiVersion: v1
 kind: Namespace
 metadata:

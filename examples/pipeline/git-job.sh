@@ -3,13 +3,14 @@
 # Run it in a fresh checkout of the branch, one job at a time. Any arguments go to sync.
 set -uo pipefail
 : "${CREDMINT_AGE_RECIPIENTS:?}" "${KUBECONFIG:?}"
+git rev-parse '@{upstream}' >/dev/null || exit 1 # A detached checkout could not push what it makes.
 
 # A run that fails or is cancelled may have made keys, and only its state knows them. So the script always goes on.
 trap : INT TERM
 credmint sync -f requests --output-dir credentials "$@"
 code=$?
 
-git add --all credentials/credmint-state || exit 1
+git add --all credentials/credmint-state && git add --update credentials || exit 1
 git clean --quiet -dfx credentials # The manifests are in clear.
 git diff --cached --quiet && exit "$code"
 git commit --quiet -m "Update the credentials" || exit 1

@@ -3,8 +3,8 @@
 # Services orders-db, orders-db-repl and orders-db-pooler, so that clients can
 # use sslmode=verify-full with any of them.
 #
-#   credmint mint -f examples/postgres --output-dir ../demo-postgres --name demo
-#   credmint verify -f examples/postgres
+#   credmint mint -f examples/postgres --output-dir ../demo-postgres
+#   credmint verify -f examples/postgres --output-dir ../demo-postgres
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -2,7 +2,7 @@
 # namespaces count in place of these.
 #
 #   credmint mint -f examples/teams --output-dir ../demo-teams --rbac --create-namespaces --registry-auth examples/teams/registry-auth.example
-#   credmint verify -f examples/teams
+#   credmint verify -f examples/teams --output-dir ../demo-teams
 apiVersion: v1
 kind: Namespace
 metadata:

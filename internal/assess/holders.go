@@ -115,7 +115,8 @@ func (f *facts) mayHoldLeak(h Holder, record *install.Record) bool {
 		return false
 	}
 	hasLeakedKey := record.TLS != nil && record.TLS.Leak.Serial != "" && slices.ContainsFunc(f.earlierEditions(h, record), func(e install.Edition) bool {
-		return e.Serial == record.TLS.Leak.Serial && e.Expires.After(f.now)
+		endedEarlier := e.Version != "" && install.GenerationOf(e.Version) < install.GenerationOf(h.Oldest)
+		return e.Serial == record.TLS.Leak.Serial && e.Expires.After(f.now) && !endedEarlier
 	})
 	return hasLeakedKey || install.GenerationOf(h.Oldest) < f.past.leak[record.ID]
 }

@@ -23,7 +23,7 @@ type Verdict struct {
 }
 
 // RightsHint is the way out of a missing right.
-const RightsHint = "use a kubeconfig whose user has that right; the manual's page on clusters lists what each command needs"
+const RightsHint = "use a kubeconfig whose user has that right; the rbac command prints the roles that sync needs now"
 
 // ForgetHint starts the way out of a cluster that is behind.
 const ForgetHint = "if that cluster is gone, pass --forget-cluster %s;"

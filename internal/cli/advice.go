@@ -32,8 +32,8 @@ type advisor struct {
 	cmd          *cobra.Command
 	config       config
 	namesCluster bool
-	// These are the report's.
-	partialInput, configuredEndpoints bool
+	// report is the run's, as far as it has got.
+	report mint.Report
 }
 
 // line is a command with all that it inherits.
@@ -55,9 +55,9 @@ func (a advisor) line(c mint.Command) string {
 		c = a.inherit(c, "sandbox")
 	}
 	if !c.Stateless {
-		c = a.inherit(c, folderFlags...)
+		c = a.withSealing(a.inherit(c, folderFlags...))
 	}
-	if a.configuredEndpoints {
+	if a.report.ConfiguredEndpoints {
 		c = a.inherit(c, "install-config")
 	}
 	return a.inherit(c, accountFlags...).String()
@@ -73,13 +73,22 @@ func (a advisor) short(c mint.Command) string {
 
 // withInput passes this run's input on only if it is all of the install's: a mint of a part would orphan the rest.
 func (a advisor) withInput(c mint.Command) mint.Command {
-	if !a.partialInput {
+	if !a.report.PartialInput {
 		sources := a.sources()
 		c = a.inherit(c.With(sources...), inputFlags...)
 		c.NeedsInput = len(sources) == 0
 	}
 	c.NeedsInput = c.NeedsInput && !a.config.keys["filename"] && !a.config.keys["release"]
 	return a.inherit(c, installFlags...)
+}
+
+// withSealing adds the flag without which a sealed install refuses new content, if the command has not inherited it.
+func (a advisor) withSealing(c mint.Command) mint.Command {
+	isSealingFlag := func(arg string) bool { return arg == "--seal-cert" || strings.HasPrefix(arg, "--sops") }
+	if !a.takes(c, "sops") || slices.ContainsFunc(c.Args, isSealingFlag) || a.config.keys["seal-cert"] || a.config.keys["sops"] {
+		return c
+	}
+	return c.With(strings.Fields(a.report.SealingFlag)...)
 }
 
 func (a advisor) withCluster(c mint.Command) mint.Command {

@@ -38,8 +38,7 @@ func (v *invocation) runs(cmd *cobra.Command, show view, act action) *cobra.Comm
 			err = errInterrupted
 		}
 		v.attention = v.attention || report.Attention
-		v.console.advisor.partialInput = report.PartialInput
-		v.console.advisor.configuredEndpoints = report.ConfiguredEndpoints
+		v.console.advisor.report = *report
 		v.console.advisor.complete(report)
 		v.console.printJSON(cmd, report, err)
 		v.console.printReport(report, show, err)

@@ -39,7 +39,7 @@ func installName(report *mint.Report) (string, func(string) bool) {
 // confirm lists what is about to go, with the warnings, and unless yes is set asks.
 func (c *console) confirm(ctx context.Context, yes bool, ask question) func(*mint.Report) error {
 	return func(report *mint.Report) error {
-		c.advisor.configuredEndpoints = report.ConfiguredEndpoints
+		c.advisor.report = *report
 		asks := !yes && isTerminal(c.Stdin) && isTerminal(c.Stderr)
 		list := func(p *printer) {
 			p.tables(report.Credentials, report.Objects)

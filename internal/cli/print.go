@@ -140,7 +140,8 @@ func (c *console) printReport(report *mint.Report, show view, err error) {
 		switch {
 		case c.listed:
 			p.failures(report)
-			if c.endsHistory {
+			if c.endsHistory && len(report.History) > 0 {
+				p.line("The history goes too. These were its last runs:")
 				p.history(report.History)
 			}
 			if err == nil && !report.Attention {

@@ -28,6 +28,8 @@ type guard struct {
 	before *install.Snapshot
 	// force and ownsCluster each let a run overwrite a Secret that is not its own.
 	force, ownsCluster bool
+	// steps is all that the run compares.
+	steps []step
 }
 
 // obstacles says why the object in the cluster may not be written.
@@ -112,7 +114,7 @@ func (g guard) checkOwner(it *item) manifests.Problems {
 		return nil
 	case g.keyWasRevoked(it):
 		p = it.problem("in the cluster is newer than this state: refresh-keys ran without the state, and revoked its key",
-			"make and deliver a new key in one run:", advice.Renew(it.record.ID.String()).InCluster())
+			"make and deliver a new key in one run:", g.renewRevoked().InCluster())
 	case g.isFromLaterRun(it):
 		p = it.problem(fmt.Sprintf("in the cluster is newer than this state (generation %d), so the state is a stale copy", by.Generation),
 			staleHint, advice.Apply("--force"))
@@ -139,6 +141,17 @@ func (it *item) isInherited() bool {
 // keyWasRevoked reports whether refresh-keys has revoked the state's key, and this run brings no other.
 func (g guard) keyWasRevoked(it *item) bool {
 	return it.record.Generation <= g.before.Install.Generation && it.writtenBy().KeyRevoked
+}
+
+// renewRevoked names every Secret whose key was revoked, because a run that leaves one out is refused for that one.
+func (g guard) renewRevoked() advice.Command {
+	var names []string
+	for _, s := range g.steps {
+		if s.record != nil && s.live != nil && s.writtenBy().KeyRevoked {
+			names = append(names, s.record.ID.String())
+		}
+	}
+	return advice.Renew(lists.Distinct(names)...)
 }
 
 // isFromLaterRun reports whether another copy of the state has written the Secret since the two parted.

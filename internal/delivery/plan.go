@@ -192,7 +192,7 @@ func (p *Plan) checkTrust(preview *install.Snapshot) error {
 func (p Plan) Look() Look { return p.look }
 
 func (p Plan) guard(before *install.Snapshot) guard {
-	return guard{before: before, force: p.options.Force, ownsCluster: p.ownsCluster}
+	return guard{before: before, force: p.options.Force, ownsCluster: p.ownsCluster, steps: p.steps}
 }
 
 // CheckSandbox refuses to deliver the simulator's keys without consent.

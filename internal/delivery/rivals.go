@@ -34,7 +34,7 @@ type rival struct {
 func (r rival) problem() manifests.Problem {
 	hint := "take it out of what you apply, and delete it without its Secret:"
 	if owner := metav1.GetControllerOf(r); owner != nil {
-		hint = "take cert-manager's annotation off " + owner.Kind + " " + owner.Name + ", and delete it without its Secret:"
+		hint = "take cert-manager's annotation off " + owner.Kind + " " + owner.Name + " in the cluster, but not in the input, and delete it without its Secret:"
 	}
 	return r.secret.problem("is cert-manager's too, which would replace it for Certificate "+r.Name, hint,
 		advice.Kubectl("delete", "certificate.cert-manager.io", r.Name, "-n", r.Namespace, "--cascade=orphan"))

@@ -22,6 +22,9 @@ func (o owner) reasonToRenew(record *install.Record, selection change.Selection,
 	case !selection.DueBy.IsZero() && record.IBM.Key.Created.After(now.Add(24*time.Hour)):
 		return "it is dated in the future, so its age is unknown"
 	case selection.Covers(record.IBM.Key.Created, record.IBM.Key.Created.Add(o.keyMaxAge())):
+		if left := record.IBM.Key.Created.Add(o.keyMaxAge()).Sub(now); left > 0 {
+			return "it is due in " + words.Span(left)
+		}
 		return "it is " + words.Span(now.Sub(record.IBM.Key.Created)) + " old"
 	case selection.Covers(record.IBM.Key.Created, o.due(*record.IBM.Key)):
 		return "it expires in IAM on " + record.IBM.Key.Expires.Format(time.DateOnly)

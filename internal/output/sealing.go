@@ -46,14 +46,17 @@ func (s Sealing) pathOf(secret install.Secret) string {
 	return filepath.Join(s.folder.Dir, SealedFolder, secret.File)
 }
 
-var sealingFlags = map[install.Sealing]string{install.SealedSecrets: "--seal-cert FILE", install.SOPS: "--sops"}
+// SealingFlag is how the command line asks for a kind of sealing. It is empty for none.
+func SealingFlag(kind install.Sealing) string {
+	return map[install.Sealing]string{install.SealedSecrets: "--seal-cert FILE", install.SOPS: "--sops"}[kind]
+}
 
 // NewSealing finds the Secrets that have new content or a new key, and gives each a placeholder in the preview. sealer is nil if the run names none.
 func NewSealing(ctx context.Context, folder *Folder, preview *install.Preview, sealer seal.Sealer) (Sealing, error) {
 	s, secrets := Sealing{sealer: sealer, folder: folder, keys: map[install.ObjectID]string{}}, sealable(&preview.Snapshot)
 	if sealer == nil {
 		if i := slices.IndexFunc(secrets, func(secret install.Secret) bool { return folder.awaitsSeal(&preview.Snapshot, secret) }); i >= 0 {
-			flag := sealingFlags[preview.Install.Sealing]
+			flag := SealingFlag(preview.Install.Sealing)
 			return s, problem.Usage(fmt.Sprintf("this install seals its Secrets, %s has new content, and this run lacks %s", secrets[i].ID(), flag),
 				"pass "+flag+"; to go back to clear files in manifests/, pass --sops=false")
 		}

@@ -63,7 +63,7 @@ func RemarksOnLeak(records install.Records, record *install.Record, now time.Tim
 		}
 	}
 	if ca := hierarchyOf(records).certificate(t.Current.Issuer); ca != nil && ca.TLS.Request.KeepsCRL {
-		warnings.Add(record.Problem("its earlier certificates are refused only by servers that check ca.crl", "for PostgreSQL, set ssl_crl_file"))
+		warnings.Add(record.Problem("its earlier certificates are refused only by servers that check ca.crl", "for PostgreSQL, set ssl_crl_file and reload; under Spilo, set the variable SSL_CRL_FILE"))
 	}
 	if t.Current.IsSelfSigned() {
 		warnings.Add(record.Problem("is its own root, so a client outside the cluster trusts the old certificate until it gets the new ca.crt", ""))

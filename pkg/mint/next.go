@@ -65,6 +65,11 @@ func (r nextSteps) isForOpenShift() bool {
 	return r.latest.Records.Any(func(record *install.Record) bool { return record.Kind.IsCloudKey() || record.Placement.Serves != "" })
 }
 
+// hasAdopted reports whether the run has taken service IDs over, which shows that their cluster exists.
+func (r nextSteps) hasAdopted() bool {
+	return r.latest.Records.Any(func(record *install.Record) bool { return record.IBM != nil && record.IBM.Adopted })
+}
+
 // adviseToApply does not make it easy to put the simulator's keys in a real cluster.
 func (r nextSteps) adviseToApply(text string, flags ...string) {
 	if r.hasSandboxKeys() {
@@ -121,9 +126,9 @@ func (r nextSteps) adviseOfDelivery() {
 		r.advise("The keys in "+folder+" work only in the sandbox, so do not create the cluster yet. Before the real mint, remove them:", advice.Destroy("--sandbox"))
 	case r.first && r.hasSandboxKeys():
 		r.advise("The keys in " + folder + " work only in the sandbox. For real ones, export IC_API_KEY and mint into a new folder.")
-	case r.changedSecrets() && r.inInstaller:
+	case r.changes.HasWork(change.File) && r.inInstaller:
 		r.advise("Run openshift-install create cluster in " + r.OutputDir + ".")
-	case r.changedSecrets() && r.first && r.isForOpenShift():
+	case r.changedSecrets() && r.first && r.isForOpenShift() && !r.hasAdopted():
 		r.advise("Put the files of "+folder+" in the installer's manifests folder after openshift-install create manifests, or run", advice.Apply())
 	case r.changedSecrets() && r.first:
 		r.adviseToApply("Deliver the Secrets")
@@ -211,7 +216,7 @@ func (r nextSteps) adviseAfterRetire(pruned bool) {
 // adviseOfSpareKeys names the CAs and ACME accounts whose keys were adopted, and are still in the cluster.
 func (r nextSteps) adviseOfSpareKeys(secrets []manifests.Ref) {
 	for _, secret := range secrets {
-		r.advise("The key of "+string(r.latest.Records[install.IDOf(secret)].Kind)+" "+secret.String()+" is still in the cluster. Once the state is safe and cert-manager has let go, delete it there:",
+		r.advise("The key of "+string(r.latest.Records[install.IDOf(secret)].Kind)+" "+secret.String()+" is still in the cluster. Once the state is safe, delete any Certificate or Issuer there that would make it again, and then:",
 			advice.Kubectl("delete", "secret", secret.Name, "-n", secret.Namespace))
 	}
 }

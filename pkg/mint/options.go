@@ -189,3 +189,11 @@ func (r Rotation) line() commandLine {
 	}
 	return line.with("--switch", r.Switch).with("--withdraw", r.Withdraw)
 }
+
+// withEndpointsOf is for the commands whose input is optional. Without any, nothing else reads its install-config.
+func (o Options) withEndpointsOf(in Input) Options {
+	if !in.isGiven() {
+		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
+	}
+	return o
+}

@@ -162,6 +162,7 @@ func countProgress(progress func(what string, done, total int64), changes change
 
 func (r *result) warnOfEncryption(verb string, records int) {
 	if records > 0 {
-		r.warn(verb+" "+words.Count(records, "record")+" for this run's recipients", "a copy of the state made before now is as readable as it was")
+		r.warn("this run "+verb+" "+words.Count(records, "record")+" for its recipients, but an earlier copy of the state is as readable as it was",
+			"delete such copies, or rotate what they hold")
 	}
 }

@@ -56,6 +56,8 @@ type Report struct {
 	PartialInput bool `json:"-"`
 	// ConfiguredEndpoints means that the run's install-config names IBM Cloud's endpoints, so a command that advice suggests needs it too.
 	ConfiguredEndpoints bool `json:"-"`
+	// SealingFlag is the flag, with any placeholder, that a suggested command needs to write a sealed install's Secrets.
+	SealingFlag string `json:"-"`
 }
 
 // Condition is one thing that keeps an install from being settled. Its hint is the next step.

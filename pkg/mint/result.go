@@ -14,6 +14,7 @@ import (
 	"github.com/credmint/credmint/internal/install/change"
 	"github.com/credmint/credmint/internal/known"
 	"github.com/credmint/credmint/internal/lists"
+	"github.com/credmint/credmint/internal/output"
 	"github.com/credmint/credmint/internal/problem"
 	"github.com/credmint/credmint/internal/problem/advice"
 	"github.com/credmint/credmint/internal/problem/words"
@@ -108,6 +109,7 @@ func (r *result) report(s *session) *Report {
 	report.Changes, report.Attention = r.changed, r.attention
 	report.Install = summaryOf(r.latest, s.iam.Account())
 	report.PartialInput = r.partialInput
+	report.SealingFlag = output.SealingFlag(r.latest.Install.Sealing)
 	report.ConfiguredEndpoints = s.iam.Endpoints.Configured != ibmcloud.Endpoints{}
 	report.Credentials = append(report.Credentials, r.credentialSteps(s.now)...)
 	for _, c := range r.changes {

@@ -123,8 +123,8 @@ func (c command) openState(ctx context.Context, o Options, options store.Options
 		return nil, nil, problem.Usage(err.Error(),
 			"pass --age-identity FILE or set CREDMINT_AGE_IDENTITY; after a rekey that was cut short, give both the old and the new identity")
 	case errors.Is(err, store.ErrConflict):
-		return nil, nil, problem.Refuse(err.Error(), "keep one side of each such file whole, with git checkout --ours FILE, and keep all of history/; "+
-			"the other side's API key then counts as superseded, so these end with one key:", advice.Apply("--restart"), advice.Retire())
+		return nil, nil, problem.Refuse(err.Error(), "keep the side of each such file that the cluster has, whole, with git checkout --ours or --theirs, and keep all of history/; "+
+			"an API key of the other side then counts as superseded, so these end with one key:", advice.Apply("--restart"), advice.Retire())
 	case err != nil:
 		return nil, nil, err
 	case o.Sandbox && opened.Existed() && !inv.Install.Sandbox:

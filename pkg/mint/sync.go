@@ -29,7 +29,7 @@ type Schedule struct {
 // Sync mints if in names any input, and takes the next safe step for each credential: it renews, delivers, restarts,
 // switches and retires. It never prunes, forces or asks. Without a cluster, it takes nothing away.
 func Sync(ctx context.Context, o Options, in Input, schedule Schedule) (*Report, error) {
-	return syncCommand(o, in, schedule).run(ctx, o, func(s *session, r *result) error {
+	return syncCommand(o, in, schedule).run(ctx, o.withEndpointsOf(in), func(s *session, r *result) error {
 		s.clusters.log = func(string) {} // An idle run says nothing of its cluster.
 		s.clusters.skipsHidden = true
 		p, err := planSync(ctx, s, in, schedule)

@@ -1,7 +1,6 @@
 package mint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,10 +19,7 @@ import (
 
 // Verify checks what was minted and, given input or a cluster, what consumes it. It changes nothing.
 func Verify(ctx context.Context, o Options, in Input) (*Report, error) {
-	if !in.isGiven() {
-		o.InstallConfig = cmp.Or(in.InstallConfig, o.InstallConfig)
-	}
-	return verifyCommand(in).run(ctx, o, func(s *session, r *result) error {
+	return verifyCommand(in).run(ctx, o.withEndpointsOf(in), func(s *session, r *result) error {
 		if in.isGiven() {
 			ofInput, err := verifyConsumers(ctx, s, in)
 			r.add(ofInput)

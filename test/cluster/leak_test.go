@@ -74,6 +74,14 @@ func TestALeakIsOpenUntilEachPodHasTheList(t *testing.T) {
 	s.isSettled()
 }
 
+func TestAClosedLeakStaysClosedThroughRenewalsThatAreNotDelivered(t *testing.T) {
+	s := newListedSite(t)
+	s.revoke("web").Exits(0)
+	for range 3 {
+		s.Must("rotate", "--only", s.ns+"/web")
+	}
+}
+
 func TestALeakIsOpenWhileAStrangersKeyIsOnTheServiceID(t *testing.T) {
 	s := newSite(t)
 	s.mint(uploader, s.admin)

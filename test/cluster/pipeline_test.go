@@ -243,6 +243,8 @@ func TestTheGitJobKeepsEveryRecord(t *testing.T) {
 	g.equal("the commit after an idle run", commit, g.head())
 
 	g.Ahead = 91 * day
+	g.untouched(func() { g.run(1, "git checkout -q --detach") })
+	g.equal("the keys after a job that could not have pushed", 1, len(g.IAM.Account().Keys))
 	g.run(0, "(cd "+g.laptop+"; git pull -q; echo x >README; git add README; git commit -qm Unrelated; git push -q)")
 	second := g.liveKey("uploader")
 	g.equal("the two keys work", []bool{true, true}, []bool{g.Works(first), second != first && g.Works(second)})
@@ -263,6 +265,19 @@ func TestTheGitJobKeepsEveryRecord(t *testing.T) {
 
 	g.KeepSecret(first, second, g.liveKey("uploader"), string(g.live("web-tls").Data["tls.key"]), "PRIVATE KEY")
 	g.job(0, g.origin, "git log --all --patch --text")
+}
+
+func TestTheGitJobKeepsARootCurrentThatAPersonHasCommitted(t *testing.T) {
+	g := newGitSite(t, "")
+	g.run(0, "")
+	g.job(0, g.laptop, "git pull -q")
+	g.Must("rotate", "--ca", g.ns+"/root", g.admin)
+	g.job(0, g.laptop, "git add --all; git commit -qm Roll; git push -q")
+	for range 3 {
+		g.Ahead += day
+		g.run(0, "")
+	}
+	g.equal("the committed root", string(g.live("web-tls").Data["ca.crt"]), g.job(0, g.origin, "git show HEAD:credentials/ca/"+g.ns+"-root.crt"))
 }
 
 func TestTheGitJobServesAWebhookGoesPastACSRAndUndoesNoRevocation(t *testing.T) {

@@ -133,6 +133,15 @@ func TestStateElsewhereNeverDeliversTheKeyThatWasRevoked(t *testing.T) {
 	})
 }
 
+func TestTheSuggestedRotateReplacesEveryKeyThatWasRevoked(t *testing.T) {
+	s := newSite(t)
+	s.mint(uploader+volumes, s.admin)
+	s.elsewhere().Must(s.ccoctlLine("refresh-keys", uploader+volumes, s.admin)...)
+	s.follow(s.apply().Exits(2)).Exits(0)
+	s.delivered()
+	s.KeysWork()
+}
+
 func TestRefreshKeysSurvivesAKillAtEachCall(t *testing.T) {
 	type start struct{ state, create bool }
 	eachSite(t, map[string]start{

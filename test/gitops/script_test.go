@@ -52,6 +52,10 @@ func TestTheExamplesScriptPushesWhatChangesAndNothingElse(t *testing.T) {
 	first := s.loaded("webhook", "webhook-tls")["tls.crt"]
 	s.edit("base/webhook.yaml", "[webhook.shop.svc]", "[webhook.shop.svc, webhook.shop.svc.cluster.local]")
 	s.commit()
+	other := t.TempDir()
+	s.git("clone", "--quiet", "--branch=main", origin, other)
+	s.git("-C", other, "commit", "--quiet", "--allow-empty", "--message=Someone is quicker")
+	s.git("-C", other, "push", "--quiet")
 	night()
 	s.equal("the webhook serves its first certificate", false, bytes.Equal(first, s.loaded("webhook", "webhook-tls")["tls.crt"]))
 }

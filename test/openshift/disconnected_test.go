@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
@@ -90,5 +92,14 @@ func TestFromADisconnectedInstallConfigToTheIngressCertificate(t *testing.T) {
 	s.consoleWorks()
 	s.wantSpec(s.ingressSpec(), `{"defaultCertificate":{"name":"apps-tls"},"endpointPublishingStrategy":{"loadBalancer":{"scope":"Internal"}},"replicas":3}`)
 	s.Must("verify", s.admin, config).NoWarning()
+
+	// The installer consumes its manifests, so from then on only the install-config names the endpoints.
+	s.Check(os.RemoveAll(filepath.Join(s.Out, "manifests")))
+	s.Ahead = 91 * 24 * time.Hour
+	before := len(s.IAM.Account().Keys)
+	s.Must("sync", s.admin, config)
+	if after := len(s.IAM.Account().Keys); after != 2*before {
+		t.Errorf("sync has made %d keys beside the %d that are due", after-before, before)
+	}
 	s.KeysWork()
 }

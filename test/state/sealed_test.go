@@ -131,7 +131,11 @@ func TestSealedOutputOpensAndChangesOnlyWithItsSecretOrKey(t *testing.T) {
 			}
 			for _, step := range [][]string{{"rotate", "--ca=shop/root"}, switchCA, retire} {
 				r.run(append(slices.Clone(step), flag)...).Exits(0)
-				r.Must("verify")
+				for _, line := range r.Must("verify").Suggestions() {
+					if !strings.Contains(line, strings.Split(flag, "=")[0]) {
+						t.Errorf("%s would be refused, as it does not seal", line)
+					}
+				}
 			}
 			r.commit()
 			r.run("rotate", s.newKey(r)).Exits(0)

@@ -1,6 +1,7 @@
 package workloads_test
 
 import (
+	"crypto/x509"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/credmint/credmint/internal/testkit"
 	"github.com/credmint/credmint/internal/testkit/clitest"
+	"github.com/credmint/credmint/pkg/tls"
 )
 
 const (
@@ -36,6 +38,27 @@ func TestCNPGSecretsAreWatchedAndHoldNoCAKey(t *testing.T) {
 	hasKeys(t, w.Secret("shop/server-ca"), "ca.crt")
 	hasKeys(t, w.Secret("shop/client-ca"), "ca.crt")
 	w.Unchanged(func() { mint(w, input).Exits(0) })
+}
+
+func TestCNPGKeepsItsReplicationCertificateBesideAServerCertificateOfItsOwnIssuer(t *testing.T) {
+	t.Parallel()
+	w := clitest.New(t)
+	cluster := cnpg("Cluster", "", "certificates: {serverTLSSecret: server, serverCASecret: ca, replicationTLSSecret: replica, clientCASecret: ca}")
+	mint(w, cluster).Exits(0)
+	input := cluster + clitest.Certificate("shop/server", "db-issuer", reloadLabel, "dnsNames: [db-rw, db.example.com]")
+	fresh := clitest.New(t)
+	for _, w := range []*clitest.World{w, fresh} {
+		mint(w, input).Exits(0).NamesNone("--prune")
+		hasKeys(t, w.Secrets(), "shop/server shop/replica shop/ca")
+		trusted := x509.NewCertPool()
+		trusted.AppendCertsFromPEM(w.Secret("shop/ca")["ca.crt"])
+		for _, name := range []string{"shop/server", "shop/replica"} {
+			chain, err := tls.ParseCertificates(w.Secret(name)["tls.crt"])
+			w.Check(err)
+			_, err = chain[0].Verify(x509.VerifyOptions{Roots: trusted, CurrentTime: chain[0].NotAfter, KeyUsages: chain[0].ExtKeyUsage})
+			w.Check(err)
+		}
+	}
 }
 
 // verifiesAlike wants the same findings before the first mint and after it.

@@ -135,7 +135,8 @@ func (d *deriver) cnpgLeaves(cluster cnpgCluster) (leaves []Certificate) {
 func (d *deriver) whyNotDerived(cluster cnpgCluster, pair, other CNPGPair) string {
 	leaf, ca := Beside(cluster.Object, pair.Leaf.Text()), Beside(cluster.Object, pair.CA.Text())
 	isSharedCA := ca.Name != "" && (ca.Name == other.Leaf.Text() || ca.Name == other.CA.Text())
-	hasOtherCAs := ca != leaf && (d.isGiven(ca) || isSharedCA && d.isGiven(Beside(cluster.Object, other.Leaf.Text())))
+	otherLeaf := Beside(cluster.Object, other.Leaf.Text())
+	hasOtherCAs := ca != leaf && (d.hasOtherSigner(cluster, ca) || isSharedCA && d.hasOtherSigner(cluster, otherLeaf))
 	switch maker := d.Makers[leaf]; {
 	case leaf.Name == "" && ca.Name == "":
 		return pair.Leaf.Field + " is empty, so CloudNativePG signs that certificate with a CA of its own"
@@ -150,6 +151,14 @@ func (d *deriver) whyNotDerived(cluster cnpgCluster, pair, other CNPGPair) strin
 			"to have credmint make " + leaf.String() + ", name its signer with the annotation " + IssuerAnnotation
 	}
 	return ""
+}
+
+// hasOtherSigner is isGiven, but false of a Certificate that names the cluster's own signer.
+func (d *deriver) hasOtherSigner(cluster cnpgCluster, secret manifests.Ref) bool {
+	c := d.requested[secret]
+	isAlike := c != nil && c.Text("spec.issuerRef.name") == cluster.signer.Name &&
+		cmp.Or(c.Text("spec.issuerRef.kind"), cmapi.IssuerKind) == cluster.signer.Kind && cmp.Or(c.Text("spec.issuerRef.group"), certManagerGroup) == certManagerGroup
+	return d.isGiven(secret) && !isAlike
 }
 
 // isGiven reports whether something else in the input fills a Secret.

@@ -36,7 +36,9 @@ type deriver struct {
 	Derived
 
 	// supplied holds the Secrets that the input gives or asks for explicitly.
-	supplied     map[manifests.Ref]bool
+	supplied map[manifests.Ref]bool
+	// requested holds the Certificates of the input, by their Secrets.
+	requested    map[manifests.Ref]*manifests.Object
 	certificates map[manifests.Ref]Origin
 	// annotated holds the index of each certificate that an annotation has asked for.
 	annotated    map[manifests.Ref]int
@@ -51,6 +53,7 @@ func newDeriver(in Input) *deriver {
 		Input:        in,
 		Derived:      Derived{Makers: map[manifests.Ref]*manifests.Object{}},
 		supplied:     map[manifests.Ref]bool{},
+		requested:    map[manifests.Ref]*manifests.Object{},
 		certificates: map[manifests.Ref]Origin{},
 		annotated:    map[manifests.Ref]int{},
 		issuers:      map[objectKey]Issuer{},
@@ -58,7 +61,8 @@ func newDeriver(in Input) *deriver {
 		poolers:      in.cnpgPoolers(),
 	}
 	for _, o := range in.ByKind[CertificateKind] {
-		d.supplied[Beside(o, o.Text("spec.secretName"))] = true
+		secret := Beside(o, o.Text("spec.secretName"))
+		d.supplied[secret], d.requested[secret] = true, o
 	}
 	for _, o := range in.ByKind[secretKind] {
 		// A dump of the cluster holds credmint's own Secrets, which are still ours to write.

@@ -135,11 +135,12 @@ func (s *signer) Sign(ctx context.Context, at install.Signer, p tls.Profile, key
 		defer response.Body.Close()
 	}
 	if err != nil || response.StatusCode != http.StatusOK {
-		err = s.explain(response, err, at.VaultPath)
 		// Vault answers 500 to some faults of a single request.
-		if response == nil || response.StatusCode > http.StatusInternalServerError {
-			s.outage.Store(&err)
+		if response != nil && response.StatusCode <= http.StatusInternalServerError {
+			return tls.Bundle{}, s.explain(response, err, at.VaultPath)
 		}
+		err = s.explain(response, err, "a request")
+		s.outage.Store(&err)
 		return tls.Bundle{}, err
 	}
 	var r reply
@@ -158,6 +159,9 @@ const rerun = "the other credentials are saved, so fix this and run the same com
 // explain gives Vault's own reason on one line.
 func (s *signer) explain(response *api.Response, err error, path string) error {
 	if response == nil {
+		if call, ok := errors.AsType[*url.Error](err); ok {
+			err = call.Err // The path is that of only one certificate.
+		}
 		return problem.Refuse("Vault cannot be reached: "+err.Error(), "check --vault-addr and VAULT_CACERT; "+rerun)
 	}
 	message, hint := fmt.Sprintf("Vault answered %d to %s", response.StatusCode, path), "change the request, or Vault's role"

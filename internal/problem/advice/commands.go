@@ -22,8 +22,14 @@ func Mint(args ...string) Command {
 // Rotate is credmint rotate.
 func Rotate(args ...string) Command { return credmint("rotate", args) }
 
-// Renew is the command that renews one credential, named by its Secret.
-func Renew(secret string) Command { return Rotate("--only", secret) }
+// Renew is the command that renews these credentials, named by their Secrets.
+func Renew(secrets ...string) Command {
+	c := Rotate()
+	for _, secret := range secrets {
+		c = c.With("--only", secret)
+	}
+	return c
+}
 
 // Sync is credmint sync, which falls back on kubectl's current cluster.
 func Sync() Command { return credmint("sync", nil) }
