@@ -28,7 +28,7 @@ func secretsBehind(f *facts) (all Conditions) {
 		cluster := &f.Clusters[i]
 		for _, secret := range secrets {
 			h, exists := cluster.holderOf(secret, f.now)
-			if !exists || h.Lag == Current || h.Lag == Missing && secret.Orphaned {
+			if !exists || h.Lag == Current && h.UnsealFailure == "" || h.Lag == Missing && secret.Orphaned {
 				continue
 			}
 			if c := f.judgeHolder(cluster, h, secret.Record); c.Reason != "" {
@@ -68,6 +68,8 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 		return f.judgeCommit(h, record)
 	case h.Lag >= Outdated:
 		return condition(Undelivered, Credmint, h.Detail, "Deliver the current Secrets:", restart)
+	case h.ByCommit && h.Holds == "":
+		return condition(NotChecked, Person, "this user may not "+h.Detail+", so nothing shows that its commit has reached the cluster", RightsHint)
 	case h.Lag == Unchecked && (h.Oldest == record.Version() || !f.wasReplaced(record)):
 		return Condition{}
 	case h.Lag == Unchecked:

@@ -20,7 +20,9 @@ import (
 // lookAt adds fetched items to a look. For each Secret that is about to change, it also returns the pods that will then be old.
 func (t Target) lookAt(ctx context.Context, look Look, items []*item) (map[install.ObjectID]pods.Readers, error) {
 	for _, it := range lists.Filter(items, func(it *item) bool { return it.hidden && it.record != nil }) {
-		look.holders[it.id] = assess.Holder{Object: it.id, Credential: it.record.ID, Lag: assess.Unchecked, Detail: right{"get", it.id}.String()}
+		look.holders[it.id] = assess.Holder{
+			Object: it.id, Credential: it.record.ID, Lag: assess.Unchecked, Detail: right{"get", it.id}.String(), ByCommit: it.inv.Install.Settings.GitOps,
+		}
 	}
 	items = lists.Filter(items, func(it *item) bool { return !it.hidden })
 	var present, arriving []pods.Secret
@@ -94,6 +96,7 @@ func (t Target) judgeSecret(look Look, it *item, readers pods.Readers) (assess.H
 	h := assess.Holder{
 		Object: it.id, Credential: it.record.ID, Holds: it.version(), Oldest: last.Floor(),
 		Restarting: !it.restartAt.IsZero(), ByCommit: it.inv.Install.Settings.GitOps, Unstamped: it.unstamped(readers),
+		UnsealFailure: it.unsealFailure(),
 	}
 	if install.GenerationOf(h.Holds) < install.GenerationOf(h.Oldest) {
 		h.Oldest = h.Holds // Someone has deleted, edited or reverted it.
@@ -107,7 +110,6 @@ func (t Target) judgeSecret(look Look, it *item, readers pods.Readers) (assess.H
 	switch lag, detail := it.lag(); {
 	case lag != assess.Current:
 		h.Lag, h.Detail = lag, detail
-		h.UnsealFailure = it.unsealFailure()
 	case it.sealedLags():
 		h.Lag, h.Detail = assess.Outdated, "has an earlier SealedSecret, from which its controller would bring the old value back"
 		h.ByCommit = true

@@ -7,6 +7,8 @@ import (
 
 	sealed "github.com/bitnami/sealed-secrets/pkg/apis/sealedsecrets/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/credmint/credmint/internal/assess"
 )
 
 // deployPodsFirst is deploy with a slow controller. Flux applies a workload before its SealedSecret, so the new pods read the old Secrets.
@@ -83,13 +85,7 @@ func TestASealedSecretThatTheControllerCannotOpenNeedsAPerson(t *testing.T) {
 	s.commit()
 	s.apply(s.build("production"))
 	s.awaitRollouts()
-	s.await("the controller's refusal", func() error {
-		var secret sealed.SealedSecret
-		if s.Check(s.admin.Get(t.Context(), s.key("uploader"), &secret)); secret.Status.Conditions[0].Status != corev1.ConditionFalse {
-			return errors.New("it has not tried yet")
-		}
-		return nil
-	})
+	s.awaitRefusal("uploader")
 	s.sync().Exits(3)
 	s.equal("the key in the cluster works", true, s.Works(first))
 
@@ -98,6 +94,36 @@ func TestASealedSecretThatTheControllerCannotOpenNeedsAPerson(t *testing.T) {
 	s.deploy("the right certificate")
 	s.settle("the rotation")
 	s.equal("the old key works", false, s.Works(first))
+}
+
+// The Secret is current, but git could no longer restore it.
+func TestASealedSecretThatCannotBeOpenedNeedsAPersonBeforeItsContentChanges(t *testing.T) {
+	s := newShop(t)
+	s.requestAPIKey()
+	s.install()
+	s.sealFor(s.newSealingCertificate())
+	s.sync().Done()
+	s.commit()
+	s.apply(s.build("production"))
+	s.awaitRefusal("uploader")
+	s.sync("--json").Needs(assess.Undelivered)
+	s.Run("status", s.cluster).Exits(3)
+
+	s.sealFor(s.controller.Certificate)
+	s.sync().Done()
+	s.deploy("the right certificate")
+	s.sync().Exits(0)
+}
+
+func (s *shop) awaitRefusal(name string) {
+	s.t.Helper()
+	s.await("the controller's refusal", func() error {
+		var secret sealed.SealedSecret
+		if s.Check(s.admin.Get(s.t.Context(), s.key(name), &secret)); secret.Status.Conditions[0].Status != corev1.ConditionFalse {
+			return errors.New("it has not tried yet")
+		}
+		return nil
+	})
 }
 
 // listFiles wires in a sealed install that has no Component.

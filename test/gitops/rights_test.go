@@ -3,11 +3,13 @@ package gitops_test
 import (
 	"errors"
 	"strings"
+	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/credmint/credmint/internal/assess"
 	"github.com/credmint/credmint/internal/lists"
 )
 
@@ -59,4 +61,17 @@ func (s *shop) awaitRight(account, namespace string, rule rbacv1.PolicyRule) {
 func (s *shop) usePrintedRights() {
 	s.t.Helper()
 	s.useAccount("pipeline", s.Must("rbac", "--service-account="+s.ns+"/pipeline").Stdout)
+}
+
+func TestANewSecretThatThePipelineMayNotReadNeedsAPerson(t *testing.T) {
+	s := newShop(t, admission)
+	s.install()
+	s.usePrintedRights()
+	s.requestAPIKey()
+	s.sync("--json").Needs(assess.NotChecked)
+	s.deploy("the new key")
+	s.sync("--json").Needs(assess.NotChecked)
+
+	s.useAccount("renewed", s.Must("rbac", "--service-account="+s.ns+"/renewed").Stdout)
+	s.sync().Exits(0)
 }

@@ -138,7 +138,12 @@ func TestThePatchServesKubectl(t *testing.T) {
 	s := newSite(t)
 	s.mint(root + apps).Exits(0)
 	s.trust()
-	s.kubectl("apply", "--server-side", "-f", filepath.Join(s.Out, "manifests"), "-f", filepath.Join(s.Out, "patches"))
+	s.kubectl("apply", "-f", filepath.Join(s.Out, "manifests"))
+	patches, err := filepath.Glob(filepath.Join(s.Out, "patches", "*"))
+	s.Check(err)
+	for _, file := range patches {
+		s.kubectl("patch", "--type=merge", "-f", file, "--patch-file", file)
+	}
 	s.consoleWorks()
 	s.wantSpec(s.ingressSpec(), `{"defaultCertificate":{"name":"apps"},"endpointPublishingStrategy":{"loadBalancer":{"scope":"Internal"}},"replicas":3}`)
 	s.Must("verify", s.admin)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/credmint/credmint/internal/testkit/clitest"
 )
@@ -24,15 +23,11 @@ func (b *bench) growth() {
 		{"namespaces, each with a selector", 1000, selectors("team=t%d"), "plan"},
 		{"namespaces, each with a selector of two labels", 1000, selectors("stage=prod,team in (t%d)"), "plan"},
 		{"namespaces, each selected by a label's presence", 1000, selectors("only-%d"), "plan"},
+		{"roots, each with a revocation list and a leaf", 250, listedRoots, "mint"},
 	} {
-		cpu := func(n int) time.Duration {
-			var times []time.Duration
-			for range rounds {
-				times = append(times, b.in(b.folder(c.input(n)), nil, c.command, "-f", "input.yaml", "--name", "bench", "--resource-group-name", "bench", "--sandbox", "--rbac").cpu)
-			}
-			return median(times)
-		}
-		b.atMost(fmt.Sprintf("%d %s, CPU time", 4*c.size, c.what), cpu(4*c.size), fmt.Sprint(c.size), cpu(c.size), 5)
+		b.grows(c.what, c.size, func(n int) cost {
+			return b.in(b.folder(c.input(n)), nil, c.command, "-f", "input.yaml", "--name", "bench", "--resource-group-name", "bench", "--sandbox", "--rbac")
+		})
 	}
 }
 
@@ -50,6 +45,15 @@ func manyPolicies(n int) string {
 		grants[i] = fmt.Sprintf("service-%d:Viewer,Editor", i)
 	}
 	return clitest.Request("bench/credentials", grants...)
+}
+
+func listedRoots(n int) string {
+	var input strings.Builder
+	for i := range n {
+		input.WriteString(clitest.Annotated(clitest.CA(fmt.Sprintf("team-%d/root", i), "", ecdsaKey), `credmint.io/crl: "true"`))
+		input.WriteString(clitest.Certificate(fmt.Sprintf("team-%d/web", i), "root", ecdsaKey, "dnsNames: [web]"))
+	}
+	return input.String()
 }
 
 // selectors gives each namespace a copied Secret and a role binding, which select it alone.

@@ -131,6 +131,16 @@ func (b *bench) atMost(work string, ours time.Duration, baseline string, theirs 
 	b.row(work, ours, fmt.Sprintf("%s: %.2f s", baseline, theirs.Seconds()), fmt.Sprintf("%.3g times as long", ratio), fmt.Sprintf("at most %g", times), ratio <= times)
 }
 
+// grows compares the CPU time for one size with that for four times as much. The two take turns, since a machine's speed drifts.
+func (b *bench) grows(what string, size int, measure func(n int) cost) {
+	const rounds = 7
+	var small, large []time.Duration
+	for range rounds {
+		small, large = append(small, measure(size).cpu), append(large, measure(4*size).cpu)
+	}
+	b.atMost(fmt.Sprintf("%d %s, CPU time", 4*size, what), median(large), fmt.Sprint(size), median(small), 5)
+}
+
 func (b *bench) fits(work string, took cost, mib int64) {
 	b.row(work, took.time, "", fmt.Sprintf("%d MiB", took.mib), fmt.Sprint("at most ", mib), took.mib <= mib)
 }

@@ -32,14 +32,7 @@ func (b *bench) roots() {
 		for i := range cas {
 			cas[i] = must(tls.Issue(rootProfile(fmt.Sprint("Root ", i)), must(quickKey.Generate()), nil, time.Now()))
 		}
-		cpu := func(n int) time.Duration {
-			var costs []cost
-			for range rounds {
-				costs = append(costs, c.measure(cas[:n]))
-			}
-			return typical(costs).cpu
-		}
-		b.atMost(fmt.Sprintf("%d %s, CPU time", len(cas), c.what), cpu(len(cas)), fmt.Sprint(c.size), cpu(c.size), 5)
+		b.grows(c.what, c.size, func(n int) cost { return c.measure(cas[:n]) })
 	}
 }
 

@@ -42,7 +42,7 @@ func VerifyReferences(ctx context.Context, client *kube.Client) (findings manife
 	return findings, nil
 }
 
-func verify(ctx context.Context, client *kube.Client, c Certificate) (findings manifests.Problems, _ error) {
+func verify(ctx context.Context, client *kube.Client, c Certificate) (manifests.Problems, error) {
 	endpoint := c.endpoint()
 	live, err := read[liveConfig](ctx, client, endpoint.Object)
 	if err != nil || c.isOutOfService(live) {
@@ -50,15 +50,17 @@ func verify(ctx context.Context, client *kube.Client, c Certificate) (findings m
 	} else if live == nil {
 		return manifests.Problems{lacksObject(c)}, nil
 	}
+	var unserved manifests.Problems
 	if wanted, _ := live.With(c.Record); known.IsToServe(c.Record) && !reflect.DeepEqual(wanted, live.ServingConfig) {
-		findings.Add(c.Record.Problem(fmt.Sprintf("is not served, as %s of %s does not have it", endpoint.Field, endpoint.Object), "", advice.Apply()))
+		unserved.Add(c.Record.Problem(fmt.Sprintf("is not served, as %s of %s does not have it", endpoint.Field, endpoint.Object), "", advice.Apply()))
 	}
 	b, err := readBundle(ctx, client)
 	if err != nil {
-		return findings, err
+		return unserved, err
 	}
 	hosts, err := readHosts(ctx, client, c.Record.Placement.Serves)
-	return slices.Concat(findings, b.checkAccepted(), b.lacks(c), b.lags(c), checkNames(c, hosts)), err
+	// The apply that would serve it is refused until the rest is mended, so it comes last.
+	return slices.Concat(b.checkAccepted(), b.lacks(c), b.lags(c), checkNames(c, hosts), unserved), err
 }
 
 func followReferences(ctx context.Context, client *kube.Client, endpoint known.Endpoint) (findings manifests.Problems, _ error) {
