@@ -22,7 +22,7 @@ func (h hierarchy) covering(record *install.Record) []*install.Record {
 	for _, kept := range record.Kept {
 		sources = append(sources, lists.Filter(h.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, tls.Identity(kept)) })...)
 	}
-	return lists.Filter(h.cas(), func(ca *install.Record) bool {
+	return lists.Filter(h.casFrom(sources), func(ca *install.Record) bool {
 		return ca.Successor == nil && slices.ContainsFunc(h.withAllIssuers(ca), func(above *install.Record) bool { return slices.Contains(sources, above) })
 	})
 }

@@ -17,16 +17,50 @@ type hierarchy struct {
 	records install.Records
 	// cas lists the CAs, which are few among many leaves.
 	cas func() []*install.Record
+	// subordinates lists, by a CA's Secret, the CAs that it has signed or is to sign.
+	subordinates func() map[install.ID][]*install.Record
 }
 
 func hierarchyOf(records install.Records) hierarchy {
-	return hierarchy{records, sync.OnceValue(func() []*install.Record { return records.Where(isCA) })}
+	return hierarchyWith(records, sync.OnceValue(func() []*install.Record { return records.Where(isCA) }))
+}
+
+func hierarchyWith(records install.Records, cas func() []*install.Record) hierarchy {
+	return hierarchy{records, cas, sync.OnceValue(func() map[install.ID][]*install.Record {
+		byIssuer := map[install.ID][]*install.Record{}
+		for _, ca := range cas() {
+			for _, v := range append(ca.TLS.Versions(), &install.Version{Issuer: ca.TLS.Request.Issuer}) {
+				if v.Issuer != nil {
+					byIssuer[*v.Issuer] = append(byIssuer[*v.Issuer], ca)
+				}
+			}
+		}
+		return byIssuer
+	})}
+}
+
+// casFrom lists the CAs among some records, and all that are or will be beneath those.
+func (h hierarchy) casFrom(tops []*install.Record) []*install.Record {
+	all, seen := lists.Filter(tops, h.hasCA), lists.Set(tops)
+	for queue := slices.Clone(tops); len(queue) > 0; queue = queue[1:] {
+		for _, ca := range h.subordinates()[queue[0].ID] {
+			if !seen[ca] {
+				seen[ca], all, queue = true, append(all, ca), append(queue, ca)
+			}
+		}
+	}
+	return install.Distinct(all)
+}
+
+func (h hierarchy) hasCA(record *install.Record) bool {
+	_, found := slices.BinarySearchFunc(h.cas(), record.ID, func(ca *install.Record, id install.ID) int { return ca.ID.Compare(id) })
+	return found
 }
 
 // without leaves out the revocation lists of the CAs that are about to be pruned.
 func (h hierarchy) without(pruned map[install.ID]bool) hierarchy {
 	cas := slices.DeleteFunc(slices.Clone(h.cas()), func(ca *install.Record) bool { return pruned[ca.ID] })
-	return hierarchy{h.records, func() []*install.Record { return cas }}
+	return hierarchyWith(h.records, func() []*install.Record { return cas })
 }
 
 func isCA(record *install.Record) bool { return record.Kind == install.KindCA }
