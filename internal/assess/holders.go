@@ -66,6 +66,8 @@ func (f *facts) judgeHolder(c *Cluster, h Holder, record *install.Record) Condit
 			"Check that --seal-cert is this cluster's, which kubeseal --fetch-cert prints, and commit what a run with it writes.")
 	case h.ByCommit && h.Lag != Unchecked:
 		return f.judgeCommit(h, record)
+	case h.Lag >= Outdated && c.Aside[h.Object]:
+		return condition(Undelivered, Credmint, h.Detail, "The next sync delivers it, once nothing is in its way.")
 	case h.Lag >= Outdated:
 		return condition(Undelivered, Credmint, h.Detail, "Deliver the current Secrets:", restart)
 	case h.ByCommit && h.Holds == "":

@@ -26,6 +26,8 @@ type Cluster struct {
 	install.Cluster
 	// Live holds what this run has seen there. It is nil unless this is the run's own cluster. The history answers for the rest.
 	Live map[install.ObjectID]Holder
+	// Aside holds the objects that this run could not write there. Another condition says why.
+	Aside map[install.ObjectID]bool
 }
 
 // Unseen stands for a cluster of which nothing is known, so its pods may hold anything that was ever handed out.

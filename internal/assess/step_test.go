@@ -120,3 +120,17 @@ func TestWhoEndsAHoldersCondition(t *testing.T) {
 		enginetest.Same(t, name, lists.Map(conditions, func(c assess.Condition) standing { return standing{c.Reason, c.Needs} }), c.want)
 	}
 }
+
+func TestApplyIsNoNextStepForASecretThatIsSetAside(t *testing.T) {
+	t.Parallel()
+	inv := enginetest.Minted(t, roots+leaves("root", "root"))
+	for _, lag := range []assess.Lag{assess.Outdated, assess.Missing} {
+		for _, isAside := range []bool{false, true} {
+			observed := clusterAt(inv, inv, lag)
+			observed.Clusters[0].Aside = map[install.ObjectID]bool{db.In(db.Namespace): isAside}
+			conditions := assess.Install(inv, observed, enginetest.Now)
+			hasCommand := lists.Map(conditions, func(c assess.Condition) bool { return c.Problem.Advice != nil })
+			enginetest.Same(t, "has a command", hasCommand, []bool{!isAside})
+		}
+	}
+}

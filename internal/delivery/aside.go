@@ -78,7 +78,6 @@ func (p *Plan) setAsideInjected(ctx context.Context, preview *install.Snapshot) 
 		return err
 	}
 	trims, heldBack := lists.Set(p.options.Trims), map[install.ID]manifests.Problems{}
-	p.unpatched = map[install.ObjectID]bool{}
 	for _, in := range injections {
 		source := in.source()
 		in.trims = trims[source]
@@ -87,7 +86,7 @@ func (p *Plan) setAsideInjected(ctx context.Context, preview *install.Snapshot) 
 			return explain(p.target.Client, err)
 		}
 		for _, right := range denied {
-			p.unpatched[in.id] = true
+			p.look.aside[in.id] = true
 			p.undone.Add(right.problem())
 			if p.bringsNewRoot(preview, source) {
 				heldBack[source] = append(heldBack[source], right.problem())
@@ -119,15 +118,16 @@ func (p *Plan) setAside(problemsOf func(step) manifests.Problems) {
 	for i, s := range p.steps {
 		problems := problemsOf(s)
 		p.undone.Add(problems...)
-		if len(problems) > 0 && !s.isAside {
-			p.steps[i] = step{item: s.item, change: change.ToCluster(s.id, change.Skip, problems[0].Message), isAside: true}
+		if len(problems) > 0 && !p.look.aside[s.id] {
+			p.look.aside[s.id] = true
+			p.steps[i] = step{item: s.item, change: change.ToCluster(s.id, change.Skip, problems[0].Message)}
 		}
 	}
 }
 
 // remaining lists the objects that are not set aside.
 func (p *Plan) remaining() []*item {
-	return lists.Map(lists.Filter(p.steps, func(s step) bool { return !s.isAside }), func(s step) *item { return s.item })
+	return lists.Map(lists.Filter(p.steps, func(s step) bool { return !p.look.aside[s.id] }), func(s step) *item { return s.item })
 }
 
 // writes lists the objects that the plan writes.

@@ -185,7 +185,7 @@ func (p *Plan) planInjections(ctx context.Context, preview *install.Snapshot) (w
 		in.trims = trims[in.source()]
 		in.change = in.difference()
 		switch {
-		case p.unpatched[in.id]:
+		case p.look.aside[in.id]:
 			in.change = change.ToCluster(in.id, change.Skip, "this user may not set its caBundle")
 		case in.hidden && p.bringsNewRoot(preview, in.source()):
 			err = errors.Join(err, problem.Refuse("this user may not read "+in.id.String()+", whose caBundle must have the new root of "+

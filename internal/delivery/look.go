@@ -22,9 +22,13 @@ type Look struct {
 	// holders has the zero Holder for an object that the cluster neither has nor needs.
 	holders map[install.ObjectID]assess.Holder
 	seen    observations
+	// aside holds the objects that the run cannot write, and leaves to a person.
+	aside map[install.ObjectID]bool
 }
 
-func newLook() Look { return Look{map[install.ObjectID]assess.Holder{}, observations{}} }
+func newLook() Look {
+	return Look{holders: map[install.ObjectID]assess.Holder{}, seen: observations{}, aside: map[install.ObjectID]bool{}}
+}
 
 // Observe looks at the Secrets of the matching records, and at every caBundle. It needs none of the state's secrets.
 func Observe(ctx context.Context, t Target, inv *install.Snapshot, matches func(*install.Record) bool) (Look, error) {
@@ -43,7 +47,7 @@ func Observe(ctx context.Context, t Target, inv *install.Snapshot, matches func(
 
 // Observed is what the look shows of the target, with what the history remembers of it and of the other clusters.
 func (t Target) Observed(look Look) assess.Observed {
-	own := assess.Cluster{Cluster: t.remembered, Live: look.holders}
+	own := assess.Cluster{Cluster: t.remembered, Live: look.holders, Aside: look.aside}
 	own.ID, own.Servers = t.ID, []string{t.Server}
 	if own.Live == nil {
 		own.Live = newLook().holders
@@ -96,7 +100,10 @@ func (l Look) Completed(ctx context.Context, t Target, inv *install.Snapshot) (L
 }
 
 // Update takes over what a later look has seen.
-func (l Look) Update(later Look) { maps.Copy(l.holders, later.holders) }
+func (l Look) Update(later Look) {
+	maps.Copy(l.holders, later.holders)
+	maps.Copy(l.aside, later.aside)
+}
 
 func (l Look) has(id install.ObjectID) bool {
 	_, has := l.holders[id]

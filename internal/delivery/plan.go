@@ -72,8 +72,6 @@ type Plan struct {
 	serving    serving.Plan
 	// undone says which objects are left to a person, and why.
 	undone manifests.Problems
-	// unpatched holds the objects whose caBundles are set aside.
-	unpatched map[install.ObjectID]bool
 	// hasOldPods means that some pod reads a Secret, and started before its entries arrived or will.
 	hasOldPods bool
 	// Cluster is for the run's entry in the history.
@@ -90,8 +88,6 @@ type step struct {
 	change change.Change
 	// arrives means that a Secret gets other entries, and restarts that its old pods are restarted.
 	arrives, restarts bool
-	// isAside means that it is left to a person.
-	isAside bool
 }
 
 // wave orders what depends on what. cert-manager replaces a Secret that arrives after its Certificate.

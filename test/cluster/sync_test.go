@@ -154,7 +154,8 @@ func TestWhatWaitsOrFailsHoldsUpNoOtherStepOfASync(t *testing.T) {
 		certificate := s.live("web").Data["tls.crt"]
 		more := c.begin(s)
 		s.Ahead += 61 * day
-		s.Run(s.syncLine(uploader + root + web + more)...).Exits(c.code)
+		// What hinders sync would hinder apply too, so that is no next step.
+		s.Run(s.syncLine(uploader + root + web + more)...).Exits(c.code).NamesNone("credmint apply")
 		s.equal("the certificate is renewed", false, string(certificate) == string(s.live("web").Data["tls.crt"]))
 		s.equal("the old key is retired", true, s.Run("status", "--json").Report().Step(s.ns+"/uploader").RotatingSince.IsZero())
 	})
