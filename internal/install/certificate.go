@@ -126,6 +126,8 @@ type Version struct {
 	Signer  Signer       `json:"signer,omitzero"`
 	// Certificates is the certificate alone or, if it was supplied or has a Signer, its whole chain.
 	Certificates tls.Certificates `json:"certificates"`
+	// PrivateRoot identifies the root that Certificates lacks, if its ACME server is a private one.
+	PrivateRoot string `json:"privateRoot,omitempty"`
 	// Lineage is the identity of each CA above it when it was signed.
 	Lineage []string `json:"lineage,omitempty"`
 	// CRL is the revocation list that its key has signed, as PEM.

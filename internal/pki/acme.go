@@ -154,9 +154,11 @@ func (i *issuer) putIssued(j job, v *install.Version) error {
 	earlier := slices.Concat(t.ACME.Earlier, revocableAtServer(t))
 	old, signedAt := j.record.Slot(j.stage).Version, v.Certificates[0].NotBefore
 	isTrustedHere := i.plan.trusted[j.record.ID] || packagingOf(t).HoldsTrust()
+	roots := i.records[t.Request.ACME.Account].Account.CABundle
 	if isTrustedHere {
-		v.Certificates = v.Certificates.UpToRoot(i.records[t.Request.ACME.Account].Account.CABundle, signedAt)
+		v.Certificates = v.Certificates.UpToRoot(roots, signedAt)
 	}
+	v.PrivateRoot = privateRoot(v.Certificates, roots)
 	staysWithServer := old != nil && old.Signer.ACME == v.Signer.ACME && !v.Certificates.HasRoot()
 	if !isTrustedHere && (staysWithServer || v.Certificates.IsPubliclyTrusted(signedAt)) {
 		i.put(j, v)
@@ -170,6 +172,17 @@ func (i *issuer) putIssued(j job, v *install.Version) error {
 	t.ACME.Limit = install.RateLimit{}
 	t.ACME.Earlier = unexpiredAt(now, earlier).Without(t.ACME.Leaked)
 	return nil
+}
+
+// privateRoot identifies the one of these roots that a chain lacks, unless that is publicly trusted.
+// No machine comes with a private root, so a peer may depend on its own ca.crt for it.
+func privateRoot(chain, roots tls.Certificates) string {
+	signedAt := chain[0].NotBefore
+	whole := chain.UpToRoot(roots, signedAt)
+	if chain.HasRoot() || !whole.HasRoot() || chain.IsPubliclyTrusted(signedAt) {
+		return ""
+	}
+	return AnchorID(whole.Top())
 }
 
 // LacksClientAuth reports whether an ACME server has left out the client auth that a certificate's request lists.

@@ -119,6 +119,8 @@ func (a *adopter) adoptCertificate(record *install.Record) {
 	v := signerOf(t.Requested()).recognize(t.Request, served, len(entries[name(tls.CAEntry)]) > 0)
 	if v == nil {
 		v = a.versionOf(record, served)
+	} else {
+		v.PrivateRoot = privateRoot(served, a.records[t.Request.ACME.Account].Account.CABundle)
 	}
 	if v == nil {
 		a.Problems.Add(record.Problem("the cluster has it without the root that it leads to, so nothing can keep that trusted",
@@ -127,7 +129,7 @@ func (a *adopter) adoptCertificate(record *install.Record) {
 	}
 	a.keep(record, v, key)
 	trusted, _ := tls.ParseCertificates(entries[name(tls.CAEntry)])
-	a.keepTrust(record, trusted, install.Edition{Offer: offerOf(a.chain(v))})
+	a.keepTrust(record, trusted, install.Edition{Offer: a.offer(v)})
 }
 
 // keepsOwnCA reports whether a signing CA that the state has stays in place of the one that was found.

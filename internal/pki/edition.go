@@ -41,6 +41,14 @@ func offerOf(chain tls.Certificates) install.Offer {
 	return offer
 }
 
+func (h hierarchy) offer(v *install.Version) install.Offer {
+	offer := offerOf(h.chain(v))
+	if v.PrivateRoot != "" {
+		offer.Chain = append(offer.Chain, v.PrivateRoot)
+	}
+	return offer
+}
+
 // edition is what a record's Secret should hold now. It needs no secret.
 func (h hierarchy) edition(record *install.Record) (e install.Edition) {
 	if record.Trust != nil {
@@ -49,7 +57,7 @@ func (h hierarchy) edition(record *install.Record) (e install.Edition) {
 	if !record.HasCertificate() {
 		return e
 	}
-	e.Offer = offerOf(h.chain(record.TLS.Current))
+	e.Offer = h.offer(record.TLS.Current)
 	packaging := packagingOf(record.TLS)
 	if packaging.HoldsTrust() {
 		e.Acceptance = AcceptanceOf(h.trusted(record))
@@ -125,7 +133,7 @@ func (c Contents) backfillEditions(record *install.Record) {
 
 // Move returns the certificate that a record has, and the one that its switch would put in its place.
 func (c Contents) Move(record *install.Record) (from, to install.Offer) {
-	return offerOf(c.h.chain(record.TLS.Current)), offerOf(c.h.chain(record.TLS.Next))
+	return c.h.offer(record.TLS.Current), c.h.offer(record.TLS.Next)
 }
 
 // Retired is the records as a retire of everything would leave them. They share all else, and are only to be read.

@@ -325,6 +325,28 @@ func TestAKeystoreTrustsTheRootWhateverTheChain(t *testing.T) {
 	u.Must("verify")
 }
 
+func TestAPrivateServersRootStaysTrustedWhileAPeerNeedsIt(t *testing.T) {
+	u, _ := withPebble(t)
+	client := func(issuer string, annotations ...string) string {
+		certificate := clitest.Certificate("shop/client", issuer, "dnsNames: [client.example.com]")
+		return clitest.Issuer("shop/own", "selfSigned: {}") + clitest.Annotated(certificate, append(annotations, `credmint.io/ca-crt: "true"`)...)
+	}
+	reachesWeb := func() error {
+		return u.Certificates(u.Secret("shop/web")["tls.crt"]).Verify(u.Certificates(u.Secret("shop/client")["ca.crt"]), u.Now())
+	}
+	u.mint(site("web") + client("public")).Exits(0)
+	u.Check(reachesWeb())
+	u.mint(site("web") + client("own")).Exits(0)
+	u.run("rotate", "--ca=shop/client", "--switch", "--assume-delivered").Exits(3).Names("shop/web")
+	u.Run("retire", "--assume-delivered", "--yes").Exits(3)
+	u.Check(reachesWeb())
+
+	u.mint(site("web") + client("own", "credmint.io/extra-trust: secret/web/ca.crt")).Exits(0)
+	u.Must("retire", "--assume-delivered", "--yes")
+	u.run("rotate", "--only=shop/web").Exits(0)
+	u.Check(reachesWeb())
+}
+
 func TestAnOrderWorksInFIPSMode(t *testing.T) {
 	u, _ := withPebble(t)
 	u.Env["GODEBUG"] = "fips140=only"
