@@ -127,6 +127,10 @@ func (c *checker) checkCoverage(record *install.Record) {
 		c.refuse(record, annotationField("extra-trust"),
 			"credmint cannot sign a revocation list for "+extra[0].Subject.String()+consequence+"that CA's clients", "trust only CAs that credmint makes, or do without the lists")
 	}
+	if kept := c.keptWithoutList(record); len(kept) > 0 {
+		c.refuse(record, "spec.issuerRef", "it still trusts "+kept[0].Subject.String()+", which has no revocation list"+consequence+"that CA's clients",
+			"make this edit later; first move those clients under its own root, and drop the other root:", advice.Retire("--only", record.ID.String()))
+	}
 	for _, ca := range cas {
 		if cause, fix := whyNoList(ca); cause != "" && !c.uncovered[ca] {
 			c.uncovered[ca] = true
@@ -137,6 +141,19 @@ func (c *checker) checkCoverage(record *install.Record) {
 			c.refuse(record, field, ca.ID.String()+" "+cause+consequence+"all that it has signed", fix.Text, fix.Commands...)
 		}
 	}
+}
+
+// keptWithoutList lists the outside roots that a Secret still trusts, if this run would give it its first ca.crl.
+func (c *checker) keptWithoutList(record *install.Record) tls.Certificates {
+	saved := c.Saved[record.ID]
+	if saved == nil || !saved.HasCertificate() || packagingOf(saved.TLS).CRL || !packagingOf(record.TLS).CRL {
+		return nil
+	}
+	return lists.Filter(record.Kept, func(root *x509.Certificate) bool {
+		id := tls.Identity(root)
+		isOwn := slices.ContainsFunc(c.cas(), func(ca *install.Record) bool { return hasIdentity(ca.TLS, id) })
+		return !isOwn && !slices.Contains(record.TLS.GoneLists.Of, id)
+	})
 }
 
 // whyNoList returns "" for a CA that will have a list for each of its keys.

@@ -52,6 +52,22 @@ func TestAListLastsAsLongAsItsCAWhichKeepsItsKey(t *testing.T) {
 	same(t, "the list's file", w.Files()["ca/shop-root.crl"], "")
 }
 
+func TestASecretGainsNoListsWhileItKeepsAnOutsideRoot(t *testing.T) {
+	t.Parallel()
+	testkit.Program(t, "openssl")
+	w, corp, db := newWorld(t), newCorporation(t), leaf("db", "root")
+	w.waits(w.line("mint", root+csrLeaf+clitest.Annotated(db, "credmint.io/extra-trust: secret/web/ca.crt"))...)
+	w.Must("accept", corp.sign(w, "web", ""), corp.root())
+	w.Unchanged(func() { w.Run(w.line("mint", withCRL(root)+csrLeaf+db)...).Exits(2).Names("shop/db") })
+
+	moved := leaf("web", "root", stores) + db
+	for _, step := range [][]string{w.line("mint", root+moved), switchTo("shop/web"), retire} {
+		w.Must(step...)
+	}
+	w.mint(withCRL(root) + moved)
+	same(t, "web is accepted", w.accepts(w.Secret("shop/web")), true)
+}
+
 func TestPruningACATakesItsListOutOfTheSecrets(t *testing.T) {
 	t.Parallel()
 	testkit.Program(t, "openssl")
